@@ -1,0 +1,104 @@
+"""Delimited text to rows of cells: TSV, CSV and columns set apart by spaces."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from seqsmith.core.errors import InputError
+
+NumberedRow = tuple[int, list[str]]
+
+SPACES = "spaces"
+_NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
+_CSV_DELIMITERS = ("\t", ",", ";", "|")
+_GAP = re.compile(r"(?<=\S) {2,}(?=\S)")
+_SAMPLE_LINES = 200
+# Stands for a lone CR, where the csv module would end the row. Decoded text holds no surrogates.
+_CR_STAND_IN = "\ud800"
+
+
+def split_rows(
+    lines: list[str],
+    origin: str,
+    suffix: str,
+    delimiter: str | None,
+    has_header: Callable[[Sequence[NumberedRow]], bool],
+) -> list[NumberedRow]:
+    """Every row with the number of its first line. `has_header` helps to detect the delimiter."""
+    first_line = 1
+    if lines and (declared := re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.IGNORECASE)):
+        lines, first_line, suffix, delimiter = lines[1:], 2, ".csv", delimiter or declared[1]
+    if delimiter:
+        delimiter = _NAMED_DELIMITERS.get(delimiter, delimiter)
+    else:
+        delimiter = _detect_delimiter(lines[:_SAMPLE_LINES], origin, suffix, has_header)
+    if delimiter is None:
+        return [(number, [line]) for number, line in enumerate(lines, first_line)]
+    return list(_split(lines, delimiter, suffix, origin, first_line))
+
+
+def _detect_delimiter(
+    sample: list[str], origin: str, suffix: str, has_header: Callable[[Sequence[NumberedRow]], bool]
+) -> str | None:
+    if suffix in (".tsv", ".tab") and any("\t" in line for line in sample):
+        return "\t"
+    # Prose is full of commas, so outside a table's extension only a header makes them delimiters.
+    by_shape = _CSV_DELIMITERS if suffix in (".csv", ".tsv") else ("\t", " ||| ", SPACES)
+    regularity = {}
+    for delimiter in dict.fromkeys(by_shape + _CSV_DELIMITERS):
+        rows = list(_split(sample, delimiter, suffix, origin, strict=False))
+        rows = [(number, cells) for number, cells in rows if any(map(str.strip, cells))]
+        widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+        if widths and has_header(rows):
+            return delimiter
+        if widths and delimiter in by_shape:
+            regularity[delimiter] = max(widths.values()) / len(rows)
+    likely = {key: share for key, share in regularity.items() if share >= (0.8 if key == SPACES else 0.5)}
+    if not likely:
+        return "," if suffix == ".csv" else None
+    best = [delimiter for delimiter, share in likely.items() if share == max(likely.values())]
+    if "\t" in likely and (suffix != ".csv" or "\t" in best):
+        return "\t"
+    if len(best) > 1:
+        choices = " or ".join(map(repr, best))
+        raise InputError(f"the columns could be separated by {choices}. Choose with --delimiter.", origin)
+    return best[0]
+
+
+def _split(
+    lines: list[str], delimiter: str, suffix: str, origin: str, first_line: int = 1, strict: bool = True
+) -> Iterator[NumberedRow]:
+    if delimiter == SPACES:
+        return enumerate(map(_GAP.split, lines), first_line)
+    if delimiter in (",", ";") or (suffix == ".csv" and len(delimiter) == 1 and delimiter not in '"\r\n'):
+        return iter(_split_quoted(lines, delimiter, origin, first_line, strict))
+    return enumerate((line.split(delimiter) for line in lines), first_line)
+
+
+def _split_quoted(
+    lines: list[str], delimiter: str, origin: str, first_line: int, strict: bool
+) -> list[NumberedRow]:
+    # In a file typed as `a, b` throughout, the space belongs to the delimiter.
+    rests = [line.partition(delimiter)[2] for line in lines[:_SAMPLE_LINES]]
+    spaced = delimiter != " " and all(rest.startswith(" ") for rest in rests if rest.strip(delimiter))
+    reader = csv.reader(
+        (line.replace("\r", _CR_STAND_IN) + "\n" for line in lines),
+        delimiter=delimiter,
+        skipinitialspace=spaced,
+        strict=strict,
+    )
+    rows, number = [], first_line
+    previous_limit = csv.field_size_limit(2**31 - 1)
+    try:
+        for cells in reader:
+            rows.append((number, [cell.replace(_CR_STAND_IN, "\r") for cell in cells]))
+            number = first_line + reader.line_num
+    except csv.Error:
+        cause = (
+            'a field that opens with " does not end with one. Quote the whole field and double each " in it.'
+        )
+        raise InputError(cause, origin, number) from None
+    finally:
+        csv.field_size_limit(previous_limit)
+    return rows

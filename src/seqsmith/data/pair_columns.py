@@ -1,0 +1,158 @@
+"""Which columns of a table hold the sources and the targets, judged by their usual names."""
+
+import re
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.data.tables import Table, matching_columns
+
+_SOURCE_NAMES = """source src input question query prompt instruction context text sentence original document
+    article dialogue dialog utterance word grapheme spelling orthography incorrect noisy complex"""
+_TARGET_NAMES = """target tgt trg output answer response reply completion reference ref translation translated
+    summary highlight headline tldr pronunciation phoneme phone ipa transcription transliteration paraphrase
+    correct corrected correction clean simple simplified normalized normalised label"""
+_INDEX_NAMES = "id idx index no nr number row key unnamed"
+# Indonesian's `id` and Norwegian's `no` are left out: such columns nearly always number the rows.
+_LANGUAGES = """af afr afrikaans, am amh amharic, ar ara arabic, bg bul bulgarian, bn ben bengali,
+    ca cat catalan, cs ces czech, cy cym welsh, da dan danish, de deu ger german deutsch, el ell greek,
+    en eng english englisch anglais inglés, eo epo esperanto, es spa spanish español, et est estonian,
+    eu eus basque, fa fas persian, fi fin finnish, fr fra fre french français, ga gle irish, gu guj gujarati,
+    ha hau hausa, he heb hebrew, hi hin hindi, hr hrv croatian, hu hun hungarian, ind indonesian,
+    is isl icelandic, it ita italian italiano, ja jp jpn japanese, ka kat georgian, kk kaz kazakh,
+    kn kannada, ko kor korean, la lat latin, lt lit lithuanian, lv lav latvian, ml mal malayalam,
+    mr marathi, ms msa malay, nb nob norwegian, ne nep nepali, nl nld dutch nederlands, pa punjabi,
+    pl pol polish, pt por portuguese português, ro ron romanian, ru rus russian, sk slk slovak,
+    sl slv slovenian, sq sqi albanian, sr srp serbian, sv swe swedish, sw swa swahili, ta tam tamil,
+    te tel telugu, th tha thai, tl tgl tagalog, tr tur turkish, uk ukr ukrainian, ur urd urdu,
+    vi vie vietnamese, xh xho xhosa, yo yor yoruba, zh zho cmn chinese, zu zul zulu"""
+_LANGUAGE_OF = {name: names.split()[0] for names in _LANGUAGES.split(",") for name in names.split()}
+# `source_text` means `source`, and `English sentence` means `English`.
+_FILLER_WORDS = {"text", "texts", "sentence", "sentences", "seq", "sequence", "string"}
+
+
+class _Role(Enum):
+    SOURCE = auto()
+    TARGET = auto()
+    LANGUAGE = auto()
+    INDEX = auto()
+
+
+_ROLE_OF = {
+    **{name + plural: _Role.SOURCE for name in _SOURCE_NAMES.split() for plural in ("", "s")},
+    **{name + plural: _Role.TARGET for name in _TARGET_NAMES.split() for plural in ("", "s")},
+    **dict.fromkeys(_INDEX_NAMES.split(), _Role.INDEX),
+    **dict.fromkeys(_LANGUAGE_OF.values(), _Role.LANGUAGE),
+}
+
+
+def is_pair_header(cells: Sequence[str], chosen: Sequence[str | None] = ()) -> bool:
+    """Whether a row names the columns. Two columns lose their first row only if both its cells are names."""
+    if any(choice and not choice.isdecimal() and matching_columns(cells, choice) for choice in chosen):
+        return True
+    stems = {_stem(cell) for cell in cells if cell}
+    roles = [_ROLE_OF[stem] for stem in stems if stem in _ROLE_OF]
+    if sum(map(bool, cells)) > 2:
+        return len(roles) >= 2
+    if roles.count(_Role.LANGUAGE) == 1:  # `English, translation`, but not the word pair `it, word`
+        return _Role.TARGET in roles and all(len(cell) > 3 for cell in cells if cell)
+    return set(roles) == {_Role.SOURCE, _Role.TARGET} or roles.count(_Role.LANGUAGE) == 2
+
+
+def is_source_header(cells: Sequence[str], chosen: Sequence[str | None] = ()) -> bool:
+    """Whether a row names the columns of a table that need not have targets."""
+    roles = [_ROLE_OF.get(_stem(cell)) for cell in cells if cell]
+    others = [role for role in roles if role is not _Role.INDEX]
+    return others in ([_Role.SOURCE], [_Role.LANGUAGE]) or is_pair_header(cells, chosen)
+
+
+def has_known_name(cells: Sequence[object]) -> bool:
+    """Whether a row that was not taken for a header may yet be one."""
+    return any(_ROLE_OF.get(_stem(str(cell))) in (_Role.SOURCE, _Role.TARGET) for cell in cells)
+
+
+def choose_pair_columns(table: Table, source: str | None, target: str | None) -> tuple[int, list[int]]:
+    """The source column and the target columns: as the user chose them, else by name, else by position."""
+    sources = [table.find_column(source, "--source-column")] if source else []
+    targets = [table.find_column(target, "--target-column")] if target else []
+    if sources and sources == targets:
+        raise InputError("--source-column and --target-column name the same column.", table.origin)
+    free = [column for column in _content_columns(table) if column not in sources + targets]
+    named_sources, named_targets = _named_columns(table, free)
+    languages = _with_role(table, free, _Role.LANGUAGE)
+    if len(languages + sources + targets) == 2 and languages and not (named_sources and named_targets):
+        free, named_sources, named_targets = languages, [], []
+    sources, targets = sources or named_sources, targets or named_targets
+    rest = [column for column in free if column not in sources + targets]
+    if len(rest) == (not sources) + (not targets):
+        sources, targets = sources or rest[:1], targets or rest[-1:]
+    # Several target columns are references only if they share a name, like `ref1` and `ref2`.
+    if len(sources) != 1 or len({_stem_at(table, column) for column in targets}) != 1:
+        cause = f"cannot tell the source and the target. Found {table.describe_columns()}."
+        raise InputError(f"{cause} Choose with --source-column and --target-column.", table.origin)
+    if table.names and not (source and target):
+        target_names = ", ".join(repr(table.names[column]) for column in targets)
+        logger.info("%s: source %r, target %s.", table.origin, table.names[sources[0]], target_names)
+    return sources[0], targets
+
+
+def choose_source_column(table: Table, source: str | None, target: str | None) -> int:
+    """The source column of a table that need not have targets."""
+    if source:
+        return table.find_column(source, "--source-column")
+    columns = _content_columns(table)
+    if table.width == 1 or len(columns) == 1:
+        return columns[0] if columns else 0
+    if len(named := _with_role(table, columns, _Role.SOURCE)) == 1:
+        return named[0]
+    try:
+        return choose_pair_columns(table, None, target)[0]
+    except InputError:
+        cause = f"cannot tell the source. Found {table.describe_columns()}. Choose with --source-column."
+        raise InputError(cause, table.origin) from None
+
+
+def _content_columns(table: Table) -> list[int]:
+    """All columns but the empty ones and those that number the rows."""
+    columns = list(range(table.width))
+    if table.names is None and len(columns) <= 2:
+        return columns
+    columns = [column for column in columns if not table.is_empty(column)]
+    if table.names is None:
+        return columns
+    return [
+        column
+        for column in columns
+        if _ROLE_OF.get(_stem_at(table, column)) is not _Role.INDEX and (table.names[column] or column > 0)
+    ]
+
+
+def _with_role(table: Table, columns: list[int], role: _Role) -> list[int]:
+    return [column for column in columns if _ROLE_OF.get(_stem_at(table, column)) is role]
+
+
+def _named_columns(table: Table, columns: list[int]) -> tuple[list[int], list[int]]:
+    """Candidates for the source and the target. Columns called just that win over the other names."""
+    sources = [column for column in columns if _stem_at(table, column) in ("source", "src")]
+    targets = [column for column in columns if _stem_at(table, column) in ("target", "tgt", "trg")]
+    if sources and targets:
+        return sources, targets
+    return _with_role(table, columns, _Role.SOURCE), _with_role(table, columns, _Role.TARGET)
+
+
+def _stem_at(table: Table, column: int) -> str:
+    return _stem(table.names[column]) if table.names else ""
+
+
+def _stem(name: str) -> str:
+    """The core of a name: `source` for `Source Text`, `de` for `translation.de`, `ref` for `ref2`."""
+    name = re.sub(r"^(\w+\.)+(?=\w)", "", name.strip().strip('"'))
+    if regional := re.fullmatch(r"([a-z]{2,3})[-_]([A-Z]{2}|[A-Z][a-z]{3})", name):  # pt-BR, eng_Latn
+        name = regional[1]
+    words = re.split(r"[\s_-]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    stem = " ".join([word for word in words if word not in _FILLER_WORDS] or words)
+    unnumbered = re.sub(r":? ?\d+$", "", stem)
+    if _ROLE_OF.get(unnumbered) in (_Role.TARGET, _Role.INDEX):
+        return unnumbered
+    return _LANGUAGE_OF.get(stem, stem)

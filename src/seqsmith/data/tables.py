@@ -1,0 +1,263 @@
+"""Rows and columns from any tabular source: delimited text, workbooks, JSON, data frames and lists."""
+
+import datetime
+import numbers
+import reprlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger, name_lines
+from seqsmith.core.settings import flatten
+from seqsmith.data.delimited import split_rows
+from seqsmith.data.json_records import JSON_SUFFIXES, looks_like_json, parse_records
+from seqsmith.data.text import FilePath, clean, decode, display_name, format_suffix, read_bytes, split_lines
+from seqsmith.data.workbook import ZIP_MAGIC, read_sheets
+
+HeaderTest = Callable[[Sequence[str]], bool]
+_Rows = Sequence[tuple[int, list[Any]]]
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", *JSON_SUFFIXES)
+_MOST_TITLE_ROWS = 20
+_ABSENT = object()  # the value under a key that a record lacks
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of one width. Values stay as they came until `texts` or `text_lists` asks for a column."""
+
+    origin: str
+    names: list[str] | None
+    rows: list[list[Any]]
+    lines: list[int]
+    unit: str = "line"  # what `lines` count: line, row or item
+
+    @property
+    def width(self) -> int:
+        return len(self.names or (self.rows[0] if self.rows else ()))
+
+    def find_column(self, choice: str, flag: str) -> int:
+        """The index of the column that the user chose with `flag`, by name or by number from 1."""
+        matches = matching_columns(self.names or [], choice)
+        if len(matches) == 1:
+            return matches[0]
+        if not matches and choice.isdecimal() and 1 <= int(choice) <= self.width:
+            return int(choice) - 1
+        cause = f"{flag} '{choice}' matches {'several columns' if matches else 'no column'}"
+        raise InputError(f"{cause}. Found {self.describe_columns()}. Give a name or a number.", self.origin)
+
+    def describe_columns(self) -> str:
+        """The columns with their numbers, for messages."""
+        cells = map(repr, self.names) if self.names else map(reprlib.repr, self.rows[0] if self.rows else ())
+        listed = ", ".join(f"{number} {cell}" for number, cell in enumerate(cells, 1))
+        return f"columns {listed}" if self.names else f"no header, and a first row of {listed}"
+
+    def is_empty(self, column: int) -> bool:
+        """Whether a column has neither a name nor a value."""
+        return not (self.names and self.names[column]) and all(_is_blank(row[column]) for row in self.rows)
+
+    def texts(self, column: int) -> list[str]:
+        """One text a row. A list, as of sentences, is joined by spaces."""
+        return [" ".join(parts) for parts in self.text_lists(column)]
+
+    def text_lists(self, column: int) -> list[list[str]]:
+        """One or more texts a row: those of a list, or the cell's only one."""
+        lists = []
+        for row, line in zip(self.rows, self.lines, strict=True):
+            value = row[column]
+            if type(value) is str:
+                lists.append([clean(value)])
+                continue
+            value = _plain(value)
+            parts = value if isinstance(value, list | tuple) else [value]
+            texts = [text for text in map(_as_text, parts) if text is not None]
+            if len(texts) < len(parts):
+                name = repr(self.names[column]) if self.names else f"column {column + 1}"
+                problem = "is missing" if value is _ABSENT else f"holds {reprlib.repr(value)}"
+                cause = f"{name} {problem}. Give it a text or a list of texts."
+                raise _error_at(cause, self.origin, self.unit, line)
+            lists.append(texts or [""])
+        return lists
+
+
+def matching_columns(names: Sequence[str], choice: str) -> list[int]:
+    """Columns of that exact name; or else in any letter case; or else with it as their last dotted part."""
+    folded = clean(choice).strip().casefold()
+    return (
+        [index for index, name in enumerate(names) if name == choice]
+        or [index for index, name in enumerate(names) if name.strip().casefold() == folded]
+        or [index for index, name in enumerate(names) if name.casefold().endswith(f".{folded}")]
+    )
+
+
+def read_table(
+    path: FilePath,
+    is_header: HeaderTest,
+    *,
+    encoding: str | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+) -> Table:
+    """Read a file of any tabular format. `is_header` knows the task's column names; `header` overrules it."""
+    content, origin, suffix = read_bytes(path), display_name(path), format_suffix(path)
+    if content.startswith(ZIP_MAGIC):
+        return _from_workbook(content, origin, is_header, header)
+    text = decode(content, origin, encoding)
+    if suffix in JSON_SUFFIXES or (not delimiter and looks_like_json(text)):
+        records, lines, unit = parse_records(text, origin, suffix)
+        return _from_records(records, lines, origin, unit)
+    rows = split_rows(
+        split_lines(text), origin, suffix, delimiter, lambda rows: _find_header(rows, is_header) is not None
+    )
+    return _from_grid(rows, origin, "line", is_header, header)
+
+
+def table_from_memory(data: Any) -> Table:
+    """Read a data frame, a mapping of columns, or an iterable of mappings or of tuples."""
+    if hasattr(data, "columns") and (hasattr(data, "itertuples") or hasattr(data, "iter_rows")):
+        values = data.itertuples(index=False, name=None) if hasattr(data, "itertuples") else data.iter_rows()
+        rows, labels = [list(row) for row in values], list(data.columns)
+        names = None if labels == list(range(len(labels))) else [clean(str(label)) for label in labels]
+        return Table("the data frame", names, rows, list(range(1, len(rows) + 1)), "row")
+    if isinstance(data, Mapping):
+        columns = [list(column) for column in data.values() if _is_collection(column)]
+        if len(columns) < len(data) or len(set(map(len, columns))) > 1:
+            raise InputError("a mapping given as data must hold columns: lists of one length.")
+        data = [dict(zip(data, row, strict=True)) for row in zip(*columns, strict=True)]
+    if not _is_collection(data):
+        raise InputError(f"cannot read data from {reprlib.repr(data)}. Give paths, a list or a data frame.")
+    records = list(data)
+    return _from_records(records, list(range(1, len(records) + 1)), "the data", "item")
+
+
+def _from_records(records: list[Any], lines: list[int], origin: str, unit: str) -> Table:
+    """Records are all mappings, whose nested keys become dotted names, or all rows without names."""
+    keyed = bool(records) and isinstance(records[0], Mapping)
+    rows = [list(record) if _is_collection(record) else [record] for record in records]
+    for record, row, line in zip(records, rows, lines, strict=True):
+        if isinstance(record, Mapping) != keyed or (not keyed and len(row) != len(rows[0])):
+            cause = f"{reprlib.repr(record)} is not shaped like the first, {reprlib.repr(records[0])}."
+            raise _error_at(cause, origin, unit, line)
+    if not keyed:
+        return Table(origin, None, rows, lines, unit)
+    flat = [dict(flatten(record)) for record in records]
+    keys = list(dict.fromkeys(key for record in flat for key in record))
+    rows = [[record.get(key, _ABSENT) for key in keys] for record in flat]
+    return Table(origin, [clean(key) for key in keys], rows, lines, unit)
+
+
+def _from_workbook(content: bytes, origin: str, is_header: HeaderTest, header: bool | None) -> Table:
+    sheets = read_sheets(content, origin)
+    if not sheets:
+        return Table(origin, None, [], [], "row")
+    with_header = (title for title, rows in sheets.items() if _find_header(rows, is_header) is not None)
+    title = next(with_header, next(iter(sheets)))
+    if others := [repr(other) for other in sheets if other != title]:
+        logger.warning("%s: reading only the sheet '%s', not %s.", origin, title, ", ".join(others))
+    return _from_grid(sheets[title], origin, "row", is_header, header)
+
+
+def _from_grid(rows: _Rows, origin: str, unit: str, is_header: HeaderTest, header: bool | None) -> Table:
+    """Take the title and the header off rows of cells, and make the rest one width."""
+    start = None if header is False else _find_header(rows, is_header)
+    if header and start is None:
+        start = _find_header(rows, lambda names: True)
+    names = None
+    if start is not None:
+        names = _header_names(rows[start][1])
+        if titles := [number for number, cells in rows[:start] if _filled(cells)]:
+            logger.info("%s: skipped the title above the header (%s).", origin, name_lines(titles, unit))
+        listed = ", ".join(filter(None, names))
+        logger.info(
+            "%s: %s %d is the header (%s); --no-header keeps it.", origin, unit, rows[start][0], listed
+        )
+        rows = rows[start + 1 :]
+    body = [row for row in rows if _filled(row[1])]
+    width = _width(body, names, exact=unit == "row")
+    if width == 1:  # here an empty row is an empty text
+        body = [(number, cells or [""]) for number, cells in rows]
+    elif len(body) < len(rows):
+        empty = [number for number, cells in rows if not _filled(cells)]
+        logger.info("%s: skipped empty %s.", origin, name_lines(empty, unit))
+    for number, cells in body:
+        if len(cells) < width or (len(cells) > width and _filled(cells[width:])):
+            found = f"{len(cells)} column{'s' if len(cells) > 1 else ''}"
+            cause = f"{found} where the table has {width}. Correct the row, or name the --delimiter."
+            raise _error_at(cause, origin, unit, number)
+        del cells[width:]
+    names = names and names[:width]
+    return Table(origin, names, [cells for _, cells in body], [number for number, _ in body], unit)
+
+
+def _find_header(rows: _Rows, is_header: HeaderTest) -> int | None:
+    """The first row that `is_header` accepts, if only sparser rows, a title, stand above it."""
+    filled = ((index, count) for index, (_, cells) in enumerate(rows) if (count := _filled(cells)))
+    top = list(islice(filled, _MOST_TITLE_ROWS + 1))
+    one_column = sum(count == 1 for _, count in top) > len(top) / 2
+    for wanted in (2, 1) if one_column else (2,):
+        fullest_above = 0
+        for index, count in top:
+            if count >= wanted and count > fullest_above and is_header(_header_names(rows[index][1])):
+                return index
+            fullest_above = max(fullest_above, count)
+    return None
+
+
+def _width(body: _Rows, names: list[str] | None, exact: bool) -> int:
+    """The number of columns, without those that only a delimiter at the end of each line makes."""
+    if names is not None and not exact:
+        return max(index for index, name in enumerate(names, 1) if name)
+    if not body:
+        return len(names or ())
+    counts = Counter(len(cells) for _, cells in body)
+    width = max(counts, key=lambda length: (counts[length], length > 1))
+    while not exact and width > 2 and not any(_filled(cells[width - 1 :]) for _, cells in body):
+        width -= 1
+    return width
+
+
+def _header_names(cells: list[Any]) -> list[str]:
+    return [(_as_text(cell) or "").strip() for cell in cells]
+
+
+def _filled(cells: list[Any]) -> int:
+    return len(cells) - sum(map(_is_blank, cells))
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's arrays and scalars as Python's."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _as_text(value: Any) -> str | None:
+    """A single value as text, or None if it has no such reading. Null and NaN are empty."""
+    if isinstance(value, str):
+        return clean(value)
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, numbers.Number):
+        return str(value).removesuffix(".0") if value == value else ""
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return str(value).removesuffix(" 00:00:00")
+    return None
+
+
+def _error_at(cause: str, origin: str, unit: str, number: int) -> InputError:
+    return (
+        InputError(cause, origin, number)
+        if unit == "line"
+        else InputError(cause, f"{origin}, {unit} {number}")
+    )

@@ -1,0 +1,157 @@
+"""Bytes to text. Every task reads through here, so a file, standard input and the API give the same text."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import os
+import re
+import sys
+import unicodedata
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+
+FilePath = str | os.PathLike[str]
+STANDARD_INPUT = "-"
+
+_BOM = "\ufeff"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
+    rb"\x1f\x8b": gzip.decompress,
+    rb"BZh[1-9]1AY&SY": bz2.decompress,
+    rb"\xfd7zXZ\x00": lzma.decompress,
+}
+# UTF-32 comes first: its little-endian mark starts with UTF-16's.
+_MARKED_ENCODINGS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+# Windows-1252 by byte, with Latin-1 for the five bytes that it leaves undefined.
+_WINDOWS_1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
+
+
+def read_text(path: FilePath, encoding: str | None = None) -> str:
+    """A whole file in NFC, with `\\n` line ends. The path `-` is standard input."""
+    return unicodedata.normalize("NFC", decode(read_bytes(path), display_name(path), encoding))
+
+
+def read_lines(path: FilePath, encoding: str | None = None) -> list[str]:
+    """The lines of a file without their ends, empty ones included."""
+    return split_lines(read_text(path, encoding))
+
+
+def clean(text: str) -> str:
+    """Normalise a text in memory as if it had been read from a file. Lone surrogates become U+FFFD."""
+    if "\r" in text:
+        text = _replace_crlf(text)
+    text = text.rstrip("\n")
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text.lstrip(_BOM)))
+
+
+def display_name(path: FilePath) -> str:
+    """What messages call a file."""
+    return "standard input" if path == STANDARD_INPUT else os.fspath(path)
+
+
+def format_suffix(path: FilePath) -> str:
+    """The extension that tells a file's format: `.csv` for `Train.CSV.gz`."""
+    return Path(re.sub(r"\.(gz|bz2|xz)$", "", os.fspath(path).lower())).suffix
+
+
+def split_lines(text: str) -> list[str]:
+    """Split at `\\n` only: `str.splitlines` also splits at form feeds, U+2028 and more."""
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def read_bytes(path: FilePath) -> bytes:
+    """The content of a file, decompressed if need be."""
+    name = display_name(path)
+    try:
+        content = sys.stdin.buffer.read() if path == STANDARD_INPUT else Path(path).read_bytes()
+    except FileNotFoundError:
+        raise InputError("no such file. Check the path.", name) from None
+    except OSError as error:
+        cause = "this is a folder. Name a file in it" if Path(path).is_dir() else error.strerror
+        raise InputError(f"cannot be read: {cause}.", name) from None
+    for magic, decompress in _DECOMPRESSORS.items():
+        if re.match(magic, content):
+            try:
+                return decompress(content)
+            except (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError):
+                raise InputError("the compressed file is cut off or damaged. Copy it again.", name) from None
+    return content
+
+
+def decode(content: bytes, name: str, encoding: str | None = None) -> str:
+    """Text with `\\n` line ends and no byte-order mark, not yet in NFC."""
+    chosen = encoding or _wide_encoding(content)
+    text = _decode_as(chosen, content, name) if chosen else None
+    if not encoding and (b"\0" in content[:4096] if text is None else "\0" in text[:4096]):
+        raise InputError("this is a binary file, not text. If it is text, name its --encoding.", name)
+    if text is None:
+        text = _decode_utf8_or_windows_1252(content, name)
+    return _unify_line_ends(text.lstrip(_BOM))
+
+
+def _wide_encoding(content: bytes) -> str | None:
+    """UTF-16 or UTF-32 by its mark, or UTF-16 by the zero byte beside each ASCII character."""
+    for mark, encoding in _MARKED_ENCODINGS.items():
+        if content.startswith(mark):
+            return encoding
+    head = content[:4096]
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if len(content) % 2 == 0 and max(even, odd) > len(head) / 8 + 4 * min(even, odd):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def _decode_as(encoding: str, content: bytes, name: str) -> str:
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = _line_after(content[: error.start].decode(encoding, "replace"))
+        cause = f"byte 0x{content[error.start]:02X} is not valid {encoding}. Name the right --encoding."
+        raise InputError(cause, name, line) from None
+    except (LookupError, ValueError):
+        cause = f"unknown encoding '{encoding}'. Give --encoding a name such as utf-8, cp1252 or shift_jis."
+        raise InputError(cause, name) from None
+
+
+def _decode_utf8_or_windows_1252(content: bytes, name: str) -> str:
+    content = content.removeprefix(codecs.BOM_UTF8)
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = _line_after(content[: error.start].decode())
+    escaped = content.decode(errors="surrogateescape")
+    text, stray_bytes = _SURROGATE.subn(lambda byte: _WINDOWS_1252[ord(byte[0]) - 0xDC00], escaped)
+    valid_sequences = len(escaped) - len(escaped.encode("ascii", "ignore")) - stray_bytes
+    if valid_sequences >= stray_bytes:
+        outcome = f"read as UTF-8, with the invalid bytes ({stray_bytes:,}) as Windows-1252"
+    else:
+        text, outcome = content.decode("latin-1").translate(_WINDOWS_1252), "read as Windows-1252 (Latin-1)"
+    logger.warning("%s, line %d: not valid UTF-8; %s. --encoding chooses another.", name, line, outcome)
+    return text
+
+
+def _unify_line_ends(text: str) -> str:
+    if "\r" not in text:
+        return text
+    return _replace_crlf(text) if "\n" in text else text.replace("\r", "\n")
+
+
+def _replace_crlf(text: str) -> str:
+    # A file converted twice ends its lines in CR CR LF.
+    return "\n".join(line.rstrip("\r") for line in text.split("\n"))
+
+
+def _line_after(text: str) -> int:
+    return (text.count("\n") or text.count("\r")) + 1
