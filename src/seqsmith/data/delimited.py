@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
 
 NumberedRow = tuple[int, list[str]]
 
@@ -35,13 +36,18 @@ def split_rows(
         delimiter = _detect_delimiter(lines[:_SAMPLE_LINES], origin, suffix, has_header)
     if delimiter is None:
         return [(number, [line]) for number, line in enumerate(lines, first_line)]
-    return list(_split(lines, delimiter, suffix, origin, first_line))
+    rows = list(_split(lines, delimiter, suffix, origin, first_line))
+    cells = [cell for _, row in rows[:_SAMPLE_LINES] for cell in row if cell]
+    if delimiter == "\t" and suffix != ".csv" and cells and all(re.fullmatch('".*"', cell) for cell in cells):
+        logger.warning("%s: the quotes around each field are kept. To remove them, name it .csv.", origin)
+    return rows
 
 
 def _detect_delimiter(
     sample: list[str], origin: str, suffix: str, has_header: Callable[[Sequence[NumberedRow]], bool]
 ) -> str | None:
-    if suffix in (".tsv", ".tab") and any("\t" in line for line in sample):
+    tabbed = ["\t" in line for line in sample if line.strip()]
+    if any(tabbed) and (suffix in (".tsv", ".tab") or (suffix != ".csv" and all(tabbed))):
         return "\t"
     # Prose is full of commas, so outside a table's extension only a header makes them delimiters.
     by_shape = _CSV_DELIMITERS if suffix in (".csv", ".tsv") else ("\t", " ||| ", SPACES)
@@ -79,13 +85,10 @@ def _split(
 def _split_quoted(
     lines: list[str], delimiter: str, origin: str, first_line: int, strict: bool
 ) -> list[NumberedRow]:
-    # In a file typed as `a, b` throughout, the space belongs to the delimiter.
-    rests = [line.partition(delimiter)[2] for line in lines[:_SAMPLE_LINES]]
-    spaced = delimiter != " " and all(rest.startswith(" ") for rest in rests if rest.strip(delimiter))
     reader = csv.reader(
         (line.replace("\r", _CR_STAND_IN) + "\n" for line in lines),
         delimiter=delimiter,
-        skipinitialspace=spaced,
+        skipinitialspace=_has_space_after(delimiter, lines[:_SAMPLE_LINES]),
         strict=strict,
     )
     rows, number = [], first_line
@@ -102,3 +105,10 @@ def _split_quoted(
     finally:
         csv.field_size_limit(previous_limit)
     return rows
+
+
+def _has_space_after(delimiter: str, sample: list[str]) -> bool:
+    """In a file typed as `a, b` throughout, the space belongs to the delimiter."""
+    unquoted = re.sub(r'"[^"]*("|$)', "x", "\n".join(sample))
+    followers = re.findall(f"{re.escape(delimiter)}([^\n{re.escape(delimiter)}])", unquoted)
+    return set(followers) == {" "}

@@ -20,6 +20,8 @@ STANDARD_INPUT = "-"
 
 _BOM = "\ufeff"
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\ufffd]")
+_SAMPLE_BYTES = 4096
 _DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
     rb"\x1f\x8b": gzip.decompress,
     rb"BZh[1-9]1AY&SY": bz2.decompress,
@@ -93,11 +95,11 @@ def read_bytes(path: FilePath) -> bytes:
 def decode(content: bytes, name: str, encoding: str | None = None) -> str:
     """Text with `\\n` line ends and no byte-order mark, not yet in NFC."""
     chosen = encoding or _wide_encoding(content)
-    text = _decode_as(chosen, content, name) if chosen else None
-    if not encoding and (b"\0" in content[:4096] if text is None else "\0" in text[:4096]):
+    head = content[:_SAMPLE_BYTES].decode(chosen or "utf-8", "replace") if not encoding else ""
+    # A stray NUL, as fixed-width exports leave, does not make a file binary.
+    if "\0" in head and len(_NOT_TEXT.findall(head)) > 1 + len(head) / 8:
         raise InputError("this is a binary file, not text. If it is text, name its --encoding.", name)
-    if text is None:
-        text = _decode_utf8_or_windows_1252(content, name)
+    text = _decode_as(chosen, content, name) if chosen else _decode_utf8_or_windows_1252(content, name)
     return _unify_line_ends(text.lstrip(_BOM))
 
 
@@ -106,9 +108,9 @@ def _wide_encoding(content: bytes) -> str | None:
     for mark, encoding in _MARKED_ENCODINGS.items():
         if content.startswith(mark):
             return encoding
-    head = content[:4096]
+    head = content[:_SAMPLE_BYTES]
     even, odd = head[0::2].count(0), head[1::2].count(0)
-    if len(content) % 2 == 0 and max(even, odd) > len(head) / 8 + 4 * min(even, odd):
+    if len(content) % 2 == 0 and max(even, odd) > max(1, len(head) / 8 + 4 * min(even, odd)):
         return "utf-16-le" if odd > even else "utf-16-be"
     return None
 

@@ -1,0 +1,164 @@
+import csv
+import datetime
+import io
+import logging
+import sys
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seqsmith.core.errors import InputError
+from seqsmith.data.tables import read_table, table_from_memory
+
+
+def names_a_label(cells):
+    return "label" in cells
+
+
+def cells_of(table):
+    return [list(row) for row in zip(*map(table.texts, range(table.width)), strict=True)]
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+
+    def write_and_read(name, content, **options):
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(folder / name, names_a_label, **options)
+
+    return write_and_read
+
+
+def workbook(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "lines"),
+    [
+        ("t.csv", 'text,label\n"a, b",null\nNA,1.50\n', [2, 3]),
+        ("t.csv", "text;label\r\na, b;null\r\nNA;1.50", [2, 3]),
+        ("t.csv", 'text, label\n"a, b", null\nNA, 1.50\n', [2, 3]),
+        ("t.csv", 'text,label,\n"a, b",null,\nNA,1.50,\n', [2, 3]),
+        ("t.csv", "sep=:\ntext:label\na, b:null\nNA:1.50\n", [3, 4]),
+        ("t.csv", "My export;\n;\ntext;label\n\na, b;null\n;\nNA;1.50\n\n", [5, 7]),
+        ("t.txt", "text;label\na, b;null\nNA;1.50\n", [2, 3]),
+        ("t.txt", "text   label\na, b  null\nNA     1.50\n", [2, 3]),
+        ("t.TSV", "Title\ntext\tlabel\na, b\tnull\nNA\t1.50\n", [3, 4]),
+        ("t.jsonl", '{"text": "a, b", "label": "null"}\n\n{"label": 1.50, "text": "NA"}', [1, 3]),
+        ("t.data", '{"text": "a, b", "label": "null"}\n{"text": "NA", "label": 1.50}', [1, 2]),
+        ("t.json", '[{"text": "a, b", "label": "null"}, {"text": "NA", "label": 1.50}]', [1, 2]),
+        ("t.json", '{"data": [{"text": "a, b", "label": "null"}, {"text": "NA", "label": 1.50}]}', [1, 2]),
+        ("t.json", '{"text": ["a, b", "NA"], "label": ["null", 1.50]}', [1, 2]),
+    ],
+)
+def test_formats_give_the_same_table_with_their_own_line_numbers(read, name, content, lines):
+    table = read(name, content)
+    assert (table.names, cells_of(table)) == (["text", "label"], [["a, b", "null"], ["NA", "1.50"]])
+    assert table.lines == lines
+
+
+def test_header_title_and_empty_rows_are_announced(read, caplog):
+    caplog.set_level(logging.INFO)
+    read("t.csv", "Export\ntext,label\n\na,b\n")
+    for notice in ("title above the header (line 1)", "line 2 is the header", "skipped empty line 3"):
+        assert notice in caplog.text
+
+
+def test_header_and_delimiter_can_be_set(read):
+    assert cells_of(read("t.csv", "text,label\na,b\n", header=False)) == [["text", "label"], ["a", "b"]]
+    assert read("t.csv", "Title\nfoo,bar\na,b\n", header=True).names == ["foo", "bar"]
+    assert cells_of(read("t.txt", "a => b\tc\n", delimiter=" => ")) == [["a", "b\tc"]]
+    assert cells_of(read("t.csv", "a,b,c\td\n", delimiter="tab")) == [["a,b,c", "d"]]
+
+
+def test_csv_keeps_line_breaks_lone_cr_indents_and_long_fields(read):
+    long, limit = "x" * 200_000, csv.field_size_limit()
+    table = read("t.csv", f'text,label\r\n"one\r\ntwo",a\rb\r\n{long},  indented\r\n')
+    assert cells_of(table) == [["one\ntwo", "a\rb"], [long, "  indented"]]
+    assert table.lines == [2, 4]
+    assert csv.field_size_limit() == limit
+
+
+def test_tsv_has_no_quoting(read, caplog):
+    assert cells_of(read("t.tsv", '"open\tnan\nb\t"c"\n')) == [['"open', "nan"], ["b", '"c"']]
+    assert not caplog.records
+    assert cells_of(read("t.tsv", '"a"\t"b"\n')) == [['"a"', '"b"']]
+    assert "quotes" in caplog.text
+
+
+CELLS = st.text('a,;"\t\n |é', max_size=6).map(lambda text: f"{text}.")
+
+
+@given(st.lists(st.lists(CELLS, min_size=2, max_size=2), min_size=1, max_size=4), st.sampled_from(",;\t"))
+def test_whatever_the_csv_module_writes_is_read_back(read, rows, delimiter):
+    content = io.StringIO()
+    csv.writer(content, delimiter=delimiter).writerows([["text", "label"], *rows])
+    assert cells_of(read("t.csv", content.getvalue())) == rows
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.tsv", "a\tb\nc\td\te\nf\tg\n", "line 2: 3 columns where the table has 2"),
+        ("t.tsv", "a\nb\tc\nd\te\n", "line 1: 1 column where the table has 2"),
+        ("t.csv", "text,label,\na,b,c\n", "line 2: 3 columns"),
+        ("t.csv", 'text,label\na,b\n"open,c\nd,e\n', 'line 3: a field that opens with "'),
+        ("t.csv", "a,b;c\nd,e;f\n", "--delimiter"),
+        ("t.jsonl", '{"a": "b"}\n{"a": "c"\n{"a": "d"}\n', "line 2: not valid JSON"),
+        ("t.json", '[\n{"a": "b"},\n{"a": }\n]', "line 3: not valid JSON"),
+        ("t.jsonl", '{"a": "b"}\n{"b": "c"}\n', "line 2: 'a' is missing"),
+        ("t.json", '[{"a": "b"}, {"a": [{"c": "d"}]}]', "item 2: 'a' holds"),
+        ("t.json", '[{"a": "b"}, "c"]', "item 2: 'c' is not shaped like the first"),
+        ("t.xlsx", "PK\x03\x04 cut off", "not a readable xlsx"),
+    ],
+)
+def test_broken_tables_are_refused_with_their_place(read, name, content, message):
+    with pytest.raises(InputError, match=message):
+        cells_of(read(name, content))
+
+
+def test_columns_are_found_by_name_case_dotted_name_and_number(read):
+    table = read("t.jsonl", '{"ID": 7, "translation": {"de": "Hund", "en": "dog"}}')
+    assert [table.find_column(choice, "--x") for choice in ("id", "translation.de", "EN", "2")] == [
+        0,
+        1,
+        2,
+        1,
+    ]
+    for choice in ("fr", "0", "4"):
+        with pytest.raises(InputError, match=r"--x .* no column.*2 'translation\.de'"):
+            table.find_column(choice, "--x")
+
+
+def test_json_escapes_are_normalised_like_files(read):
+    assert read("t.json", r'[{"a": "e\u0301\r\nb \ud83d"}]').texts(0) == ["é\nb \ufffd"]
+
+
+def test_workbook(read, caplog):
+    rows = [["Title"], [], ["text", "label"], [12, 2.5], [datetime.date(2024, 3, 1)]]
+    table = read("t.xlsx", workbook(notes=[["Read me"]], data=rows))
+    assert (cells_of(table), table.lines) == ([["12", "2.5"], ["2024-03-01", ""]], [4, 5])
+    assert "only the sheet 'data', not 'notes'" in caplog.text
+
+
+def test_workbook_without_openpyxl_names_the_install_command(read, monkeypatch):
+    content = workbook(data=[["a", "b"]])
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(InputError, match=r"pip install 'seqsmith\[excel\]'"):
+        read("t.xlsx", content)
+
+
+def test_missing_values_of_a_data_frame_are_empty():
+    frame = pd.DataFrame({"text": pd.array(["nan", None], dtype="string"), "label": [float("nan"), 3]})
+    assert cells_of(table_from_memory(frame)) == [["nan", ""], ["", "3"]]

@@ -1,0 +1,122 @@
+import bz2
+import gzip
+import io
+import lzma
+import random
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seqsmith.core.errors import InputError
+from seqsmith.data.text import clean, decode, display_name, read_lines, read_text, split_lines
+
+LINES = ["Grüße aus Köln", "", "a “quoted” café"]
+TEXT = "\n".join(LINES) + "\n"
+SAVED_FORMS = {
+    "plain": TEXT.encode(),
+    "no final newline": TEXT[:-1].encode(),
+    "crlf": TEXT.replace("\n", "\r\n").encode(),
+    "converted twice": TEXT.replace("\n", "\r\r\n").encode(),
+    "cr only": TEXT.replace("\n", "\r").encode(),
+    "decomposed": unicodedata.normalize("NFD", TEXT).encode(),
+    **{f"marked {name}": f"\ufeff{TEXT}".encode(name) for name in ("utf-8", "utf-16-le", "utf-16-be")},
+    **{f"marked {name}": f"\ufeff{TEXT}".encode(name) for name in ("utf-32-le", "utf-32-be")},
+    **{f"unmarked {name}": TEXT.encode(name) for name in ("utf-16-le", "utf-16-be")},
+    **{module.__name__: module.compress(TEXT.encode()) for module in (gzip, bz2, lzma)},
+}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content):
+        (tmp_path / "file.txt").write_bytes(content)
+        return tmp_path / "file.txt"
+
+    return write
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_saved_forms_read_alike_from_file_and_standard_input(form, save, monkeypatch, caplog):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(SAVED_FORMS[form]), encoding="ascii"))
+    assert read_lines(save(SAVED_FORMS[form])) == read_lines("-") == LINES
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("inside", ["\r", "\u2028", "\u2029", "\x85", "\f", "\v", "\t", "\x1c", "\0", "\xa0"])
+def test_only_a_line_feed_ends_a_line(inside, save):
+    assert read_lines(save(f"a{inside}b\nc\n".encode())) == [f"a{inside}b", "c"]
+
+
+@pytest.mark.parametrize(("content", "lines"), [(b"", []), (b"\n", [""]), (b" a \n\n", [" a ", ""])])
+def test_empty_lines_and_spaces_are_kept(content, lines, save):
+    assert read_lines(save(content)) == lines
+
+
+def test_windows_1252_is_read_with_a_warning(save, caplog):
+    assert read_text(save(b"plain\n\x93caf\xe9\x94 \x81\n")) == "plain\n“café” \x81\n"
+    assert "line 2" in caplog.text and "read as Windows-1252" in caplog.text
+
+
+def test_one_bad_byte_leaves_the_rest_of_a_utf8_file_intact(save, caplog):
+    assert read_lines(save("Grüße\n中文\n".encode() + b"caf\xe9\n")) == ["Grüße", "中文", "café"]
+    assert "line 3" in caplog.text and "read as UTF-8" in caplog.text
+
+
+def test_windows_1252_that_is_partly_valid_utf8_by_chance(save):
+    assert read_lines(save("„Gruß“ für dich".encode("cp1252"))) == ["„Gruß“ für dich"]
+
+
+def test_a_named_encoding_overrides_detection(save, caplog):
+    assert read_lines(save("Привет\n".encode("cp1251")), "cp1251") == ["Привет"]
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "message"),
+    [
+        (b"one\ntwo\n\xff\n", "utf-8", "line 3: byte 0xFF is not valid utf-8"),
+        (b"one", "klingon", "unknown encoding 'klingon'"),
+        (b"one", "hex", "unknown encoding 'hex'"),
+        (gzip.compress(TEXT.encode())[:-9], None, "cut off"),
+        (bz2.compress(TEXT.encode())[:-9], None, "cut off"),
+        (lzma.compress(TEXT.encode())[:-9], None, "cut off"),
+        (random.Random(0).randbytes(5000), None, "binary"),
+        (bytes(100), None, "binary"),
+        ("Непроизносимые словосочетания\n".encode("utf-16-le"), None, "--encoding"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_unreadable_content_is_refused(content, encoding, message, save):
+    with pytest.raises(InputError, match=f"file.txt.*{message}"):
+        read_text(save(content), encoding)
+
+
+def test_missing_file_and_folder_are_refused(tmp_path):
+    with pytest.raises(InputError, match="absent: no such file"):
+        read_text(tmp_path / "absent")
+    with pytest.raises(InputError, match="folder"):
+        read_text(tmp_path)
+
+
+def test_clean():
+    assert clean("\ufeff cafe\u0301\r\nx\ry \r\n") == " café\nx\ry "
+    assert clean("cut \ud83d") == "cut \ufffd"
+
+
+@given(st.lists(st.text("ae\u0301 \t\r\u2028中", max_size=6), min_size=1, max_size=5))
+def test_lines_in_memory_equal_lines_of_a_file(lines):
+    content = "".join(f"{line}\r\n" for line in lines).encode()
+    from_file = split_lines(unicodedata.normalize("NFC", decode(content, "file")))
+    assert from_file == [clean(line) for line in lines] == [clean(line) for line in from_file]
+
+
+def test_display_name():
+    assert [display_name("-"), display_name("a/b.txt")] == ["standard input", "a/b.txt"]
+
+
+def test_trec_has_one_latin_1_byte(public_data, caplog):
+    lines = read_lines(public_data / "trec" / "TREC.train.gz")
+    assert len(lines) == 5452 and "ð" in lines[65]
+    assert "line 66" in caplog.text
