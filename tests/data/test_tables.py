@@ -49,6 +49,7 @@ def workbook(**sheets):
         ("t.csv", 'text,label\n"a, b",null\nNA,1.50\n', [2, 3]),
         ("t.csv", "text;label\r\na, b;null\r\nNA;1.50", [2, 3]),
         ("t.csv", 'text, label\n"a, b", null\nNA, 1.50\n', [2, 3]),
+        ("t.csv", 'text, label\n"a, b","null"\nNA, 1.50\n', [2, 3]),
         ("t.csv", 'text,label,\n"a, b",null,\nNA,1.50,\n', [2, 3]),
         ("t.csv", "sep=:\ntext:label\na, b:null\nNA:1.50\n", [3, 4]),
         ("t.csv", "My export;\n;\ntext;label\n\na, b;null\n;\nNA;1.50\n\n", [5, 7]),

@@ -109,6 +109,6 @@ def _split_quoted(
 
 def _has_space_after(delimiter: str, sample: list[str]) -> bool:
     """In a file typed as `a, b` throughout, the space belongs to the delimiter."""
-    unquoted = re.sub(r'"[^"]*("|$)', "x", "\n".join(sample))
+    unquoted = re.sub(r'"[^"]*("|$)', '"', "\n".join(sample))
     followers = re.findall(f"{re.escape(delimiter)}([^\n{re.escape(delimiter)}])", unquoted)
-    return set(followers) == {" "}
+    return set(followers) - {'"'} == {" "}
