@@ -26,7 +26,9 @@ class Settings(BaseModel):
             path = [str(part) for part in problem["loc"]]
             key = ".".join(filter(None, [section, *path]))
             if problem["type"] == "extra_forbidden":
-                raise InputError(f"unknown setting '{key}'. {suggest(path[-1], cls._keys_at(path))}") from None
+                raise InputError(
+                    f"unknown setting '{key}'. {suggest(path[-1], cls._keys_at(path))}"
+                ) from None
             cause = problem["msg"].removeprefix("Value error, ")
             given = f" (given {problem['input']!r})" if path else ""
             raise InputError(f"setting '{key}': {cause}{given}") from None

@@ -1,0 +1,37 @@
+"""Building blocks: ordinary `torch.nn.Module`s that also work in your own code."""
+
+from seqsmith.blocks.attention import (
+    AdditiveAttention,
+    Attention,
+    DotProductAttention,
+    MultiplicativeAttention,
+)
+from seqsmith.blocks.dropout import Dropout
+from seqsmith.blocks.feed_forward import FeedForward
+from seqsmith.blocks.multi_head import MultiHeadAttention
+from seqsmith.blocks.positions import LearnedPositions, RotaryPositions, SinusoidalPositions, rotate
+from seqsmith.blocks.recurrence import RecurrentLayer
+from seqsmith.blocks.residual import Residual
+from seqsmith.blocks.stack import StackSettings
+from seqsmith.core.memory import Memory, MemoryShape
+from seqsmith.core.packed import Layout
+
+__all__ = [
+    "AdditiveAttention",
+    "Attention",
+    "DotProductAttention",
+    "Dropout",
+    "FeedForward",
+    "Layout",
+    "LearnedPositions",
+    "Memory",
+    "MemoryShape",
+    "MultiHeadAttention",
+    "MultiplicativeAttention",
+    "RecurrentLayer",
+    "Residual",
+    "RotaryPositions",
+    "SinusoidalPositions",
+    "StackSettings",
+    "rotate",
+]

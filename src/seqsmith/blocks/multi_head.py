@@ -1,0 +1,76 @@
+"""Multi-head scaled dot-product attention: a full pass over packed batches, and cached steps."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from seqsmith.blocks.positions import rotate
+from seqsmith.core.kernels.attention import packed_attention
+from seqsmith.core.packed import Layout
+
+
+class MultiHeadAttention(nn.Module):
+    """Attention of a sequence to itself or, given `memory_width`, to a memory of that width."""
+
+    def __init__(self, width: int, heads: int, memory_width: int | None = None, bias: bool = True) -> None:
+        super().__init__()
+        if width % heads:
+            raise ValueError(f"{heads} heads do not divide a width of {width}")
+        self.heads = heads
+        self.query = nn.Linear(width, width, bias)
+        self.key_value = nn.Linear(memory_width or width, 2 * width, bias)
+        self.output = nn.Linear(width, width, bias)
+
+    def _queries(self, inputs: Tensor, rotation: Tensor | None) -> Tensor:
+        queries = self.query(inputs).unflatten(-1, (self.heads, -1))  # [..., heads, head width]
+        return queries if rotation is None else rotate(queries, rotation)
+
+    def _keys_values(self, inputs: Tensor, rotation: Tensor | None) -> Tensor:
+        both = self.key_value(inputs).unflatten(-1, (2, self.heads, -1))  # [..., 2, heads, head width]
+        if rotation is None:
+            return both
+        keys, values = both.unbind(-3)
+        return torch.stack([rotate(keys, rotation), values], -3)
+
+    def forward(
+        self,
+        inputs: Tensor,
+        layout: Layout,
+        memory: Tensor | None = None,
+        memory_layout: Layout | None = None,
+        *,
+        causal: bool = False,
+        rotation: Tensor | None = None,
+    ) -> Tensor:
+        """`[tokens, width]` to the same. With no `memory`, the inputs attend to themselves."""
+        keys_values = self._keys_values(inputs if memory is None else memory, rotation)
+        queries = self._queries(inputs, rotation)
+        attended = packed_attention(queries, keys_values, layout, memory_layout or layout, causal)
+        return self.output(attended.flatten(1))
+
+    def prepare(self, memory: Tensor, layout: Layout) -> Tensor:
+        """A packed memory's keys and values for `step_memory`: `[batch, 2, heads, length, head width]`."""
+        return layout.pad(self._keys_values(memory, None)).permute(0, 2, 3, 1, 4).contiguous()
+
+    def step_memory(self, inputs: Tensor, keys_values: Tensor, bias: Tensor) -> Tensor:
+        """`[batch, beam, width]` to the same. The beams are the queries, so they share one memory.
+
+        `bias`, `[batch, 1, 1, length]`, is added to the scores.
+        """
+        queries = self._queries(inputs, None).transpose(1, 2)
+        attended = functional.scaled_dot_product_attention(queries, *keys_values.unbind(1), bias)
+        return self.output(attended.transpose(1, 2).flatten(2))
+
+    def empty_cache(self, batch: int) -> Tensor:
+        """The cache before the first step: `[batch, beam = 1, steps = 0, 2, heads, head width]`."""
+        return self.output.weight.new_zeros(batch, 1, 0, 2, self.heads, self.output.in_features // self.heads)
+
+    def step_self(
+        self, inputs: Tensor, cache: Tensor, rotation: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """`[batch, beam, width]` to the same, attending to every step so far; and the longer cache."""
+        cache = torch.cat([cache, self._keys_values(inputs, rotation)[:, :, None]], 2)
+        keys, values = cache.flatten(0, 1).permute(2, 0, 3, 1, 4)  # [batch * beam, heads, steps, head width]
+        queries = self._queries(inputs, rotation).flatten(0, 1)[:, :, None]
+        attended = functional.scaled_dot_product_attention(queries, keys, values)
+        return self.output(attended.reshape(inputs.shape)), cache

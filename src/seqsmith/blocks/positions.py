@@ -1,0 +1,62 @@
+"""Telling a stack where each token stands: learned, sinusoidal and rotary positions."""
+
+import torch
+from torch import Tensor, nn
+
+
+def _frequencies(width: int) -> Tensor:
+    return 10000.0 ** (-torch.arange(0, width, 2) / width)
+
+
+class SinusoidalPositions(nn.Module):
+    """Channel 2i is `sin(p / 10000^(2i / width))`, and channel 2i + 1 the cosine of the same angle."""
+
+    frequencies: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+        self.register_buffer("frequencies", _frequencies(width), persistent=False)
+
+    def forward(self, positions: Tensor) -> Tensor:
+        """`[...]` to `[..., width]`."""
+        angles = positions[..., None] * self.frequencies
+        return torch.stack([angles.sin(), angles.cos()], -1).flatten(-2)[..., : self.width]
+
+
+class LearnedPositions(nn.Module):
+    """One vector for each position. Positions past the table share its last vector."""
+
+    def __init__(self, width: int, size: int, std: float = 0.5) -> None:
+        super().__init__()
+        self.table = nn.Embedding(size, width)
+        nn.init.normal_(self.table.weight, std=std)
+
+    def forward(self, positions: Tensor) -> Tensor:
+        """`[...]` to `[..., width]`."""
+        return self.table(positions.clamp(max=self.table.num_embeddings - 1))
+
+
+class RotaryPositions(nn.Module):
+    """Turns queries and keys by their positions, so that their product depends on distance alone.
+
+    Channel i pairs with channel i + head_width / 2.
+    """
+
+    frequencies: Tensor
+
+    def __init__(self, head_width: int) -> None:
+        super().__init__()
+        self.register_buffer("frequencies", _frequencies(head_width), persistent=False)
+
+    def forward(self, positions: Tensor) -> Tensor:
+        """`[...]` to the rotation that `rotate` takes, `[..., 2, head_width]`."""
+        angles = positions[..., None] * self.frequencies
+        cos, sin = angles.cos(), angles.sin()
+        return torch.stack([torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)], -2)
+
+
+def rotate(heads: Tensor, rotation: Tensor) -> Tensor:
+    """Apply a rotation from `RotaryPositions` to `[..., heads, head_width]`."""
+    cos, sin = rotation.to(heads.dtype)[..., None, :].unbind(-3)
+    return torch.addcmul(heads * cos, heads.roll(heads.shape[-1] // 2, -1), sin)

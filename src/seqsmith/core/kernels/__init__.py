@@ -1,0 +1,1 @@
+"""Hand-written kernels. Each has a test against plain PyTorch."""

@@ -1,0 +1,25 @@
+"""What an encoder hands to a decoder."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from seqsmith.core.packed import Layout
+
+
+@dataclass(frozen=True)
+class MemoryShape:
+    """What a decoder must know of its encoder in order to be built."""
+
+    width: int
+    final_state: tuple[int, int, int] | None = None  # (layers, parts, width) of a recurrent encoder
+    bidirectional: bool = False  # the second half of each vector comes from a backward pass
+
+
+@dataclass(frozen=True)
+class Memory:
+    """An encoded batch."""
+
+    values: Tensor  # [tokens, width]
+    layout: Layout
+    final_state: Tensor | None = None  # [batch, layers, parts, width]; an LSTM's parts are h and c

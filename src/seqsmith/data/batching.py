@@ -1,0 +1,72 @@
+"""Token ids of many sequences in one array, and their division into batches."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int64]
+
+
+class Sequences:
+    def __init__(self, ids: NDArray[np.int32], lengths: Indices) -> None:
+        self.ids, self.lengths = ids, lengths
+        self._starts = np.cumsum(lengths) - lengths
+
+    @classmethod
+    def pack(cls, sequences: Iterable[Sequence[int]]) -> Self:
+        ids, lengths = array("i"), array("q")
+        for sequence in sequences:
+            ids.extend(sequence)
+            lengths.append(len(sequence))
+        return cls(np.asarray(ids, dtype=np.int32), np.asarray(lengths, dtype=np.int64))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, index: int) -> list[int]:
+        return self.ids[self._starts[index] : self._starts[index] + self.lengths[index]].tolist()
+
+    def take(self, indices: Indices, most: int | None = None) -> Self:
+        """These sequences in this order. One of more than `most` tokens keeps its start and its last token."""
+        whole = self.lengths[indices]
+        lengths = whole if most is None else np.minimum(whole, most)
+        ends = np.cumsum(lengths)
+        rows = np.arange(lengths.sum()) + np.repeat(self._starts[indices] - (ends - lengths), lengths)
+        rows[ends - 1] += whole - lengths
+        return type(self)(self.ids[rows], lengths)
+
+
+def _cut_evenly(order: Indices, sizes: Indices, batch_tokens: int) -> list[Indices]:
+    """Consecutive batches of close to `batch_tokens` each, with no small one left at the end."""
+    ends = np.cumsum(sizes[order])
+    count = max(1, round(ends[-1] / batch_tokens))
+    cuts = np.searchsorted(ends, ends[-1] * np.arange(1, count) / count, side="right")
+    return [batch for batch in np.split(order, cuts) if len(batch)]
+
+
+def training_batches(
+    sizes: Indices, keys: Indices, batch_tokens: int, pool: int, random: np.random.Generator
+) -> list[Indices]:
+    """One shuffled epoch in batches of about `batch_tokens`, counted by `sizes`.
+
+    Each run of `pool` batches is sorted by `keys` first, which trades variety within a batch for less
+    padding in attention and fewer steps of recurrence.
+    """
+    batches: list[Indices] = []
+    for members in _cut_evenly(random.permutation(len(sizes)), sizes, batch_tokens * pool):
+        batches += _cut_evenly(members[np.argsort(keys[members], kind="stable")], sizes, batch_tokens)
+    return [batches[index] for index in random.permutation(len(batches))]
+
+
+def sorted_batches(lengths: Indices, most_sequences: int, most_padded_tokens: int) -> list[Indices]:
+    """Batches of similar lengths for inference, longest first."""
+    order = np.argsort(-lengths, kind="stable")
+    batches, start = [], 0
+    while start < len(order):
+        size = max(1, min(most_sequences, most_padded_tokens // int(lengths[order[start]])))
+        batches.append(order[start : start + size])
+        start += size
+    return batches

@@ -1,0 +1,54 @@
+"""Choosing what a token is from the look of the text."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+from seqsmith.data.splitters import WordSplitter
+from seqsmith.data.tokenizer import TokenKind, sample
+
+_SAMPLE = 20_000
+
+
+def _novelty(counts: Counter[str]) -> float:
+    """The Good-Turing estimate of how often new text will hold a symbol not seen yet."""
+    return sum(count == 1 for count in counts.values()) / max(1, counts.total())
+
+
+def _words(texts: Sequence[str]) -> Counter[str]:
+    return Counter(word for words in WordSplitter().split(sample(texts, _SAMPLE)) for word in words)
+
+
+def should_decompose(texts: Sequence[str]) -> bool:
+    """Whether decomposing halves the alphabet, as it does for Korean and Vietnamese."""
+    alphabet = set("".join(sample(texts, _SAMPLE)))
+    return 2 * len(set(unicodedata.normalize("NFD", "".join(alphabet)))) <= len(alphabet)
+
+
+def choose_token_kind(texts: Sequence[str]) -> TokenKind:
+    """Words for a closed set of symbols, characters for single words, and subwords for running text.
+
+    Bytes are for text whose large alphabet the examples do not cover.
+    """
+    texts = sample(texts, _SAMPLE)
+    words, characters = _words(texts), Counter("".join(texts))
+    letters_per_word = sum(len(word) * count for word, count in words.items()) / max(1, words.total())
+    spaced = words.total() >= 1.5 * len(texts)
+    closed = len(words) <= 2000 and _novelty(words) < 0.001
+    if spaced and (closed or (letters_per_word <= 2.2 and _novelty(words) < 0.2 and len(words) <= 1000)):
+        return "word"
+    if len(characters) > 256 and _novelty(characters) > 0.02 and not should_decompose(texts):
+        return "byte"
+    short = characters.total() <= 32 * len(texts)
+    return "character" if short and words.total() < 2.5 * len(texts) else "subword"
+
+
+def share_words(sources: Sequence[str], targets: Sequence[str]) -> bool:
+    """Whether targets mostly reuse their own source's words, as in summarising or correcting."""
+    step = max(1, len(sources) // 2000)
+    reused = total = 0
+    for source, target in zip(sources[::step], targets[::step], strict=True):
+        known = set(source.lower().split())
+        words = [word for word in target.lower().split() if any(map(str.isalpha, word))]
+        reused, total = reused + sum(word in known for word in words), total + len(words)
+    return reused > 0.3 * total

@@ -1,0 +1,146 @@
+"""Text to token ids and back: a splitter and a vocabulary."""
+
+import json
+import random
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, Self
+
+from pydantic import Field
+
+from seqsmith.core.settings import Settings
+from seqsmith.core.symbols import CONTROL_SYMBOLS, END, UNKNOWN
+from seqsmith.data.batching import Sequences
+from seqsmith.data.splitters import ByteSplitter, CharacterSplitter, Splitter, SubwordSplitter, WordSplitter
+
+TokenKind = Literal["subword", "word", "character", "byte"]
+
+_SUBWORD_SAMPLE = 200_000  # texts from which subwords are learned
+_CHUNK = 10_000  # texts whose pieces are in memory at once
+
+
+class TokenizerSettings(Settings):
+    tokens: TokenKind = Field("subword", description="What a token is.")
+    vocabulary: int | None = Field(
+        None, ge=1, description="Most subwords or words to keep. Unset, every word is kept."
+    )
+    decompose: bool = Field(False, description="Split accents and Hangul syllables into separate characters.")
+
+
+def sample(texts: Sequence[str], count: int) -> Sequence[str]:
+    """At most `count` texts, the same ones every time."""
+    return texts if len(texts) <= count else random.Random(0).sample(texts, count)
+
+
+def _split(splitter: Splitter, texts: Sequence[str]) -> Iterator[list[str]]:
+    for start in range(0, len(texts), _CHUNK):
+        yield from splitter.split([text.strip(" ") for text in texts[start : start + _CHUNK]])
+
+
+def _characters(texts: Sequence[str]) -> set[str]:
+    return set().union(*("".join(texts[start : start + _CHUNK]) for start in range(0, len(texts), _CHUNK)))
+
+
+def _plain_splitter(settings: TokenizerSettings) -> Splitter:
+    if settings.tokens == "character":
+        return CharacterSplitter(settings.decompose)
+    return WordSplitter() if settings.tokens == "word" else ByteSplitter()
+
+
+class Tokenizer:
+    """Ids below `CONTROL_SYMBOLS` are the control symbols; piece i has id `CONTROL_SYMBOLS + i`."""
+
+    def __init__(self, settings: TokenizerSettings, splitter: Splitter, pieces: list[str]) -> None:
+        self.settings, self._splitter, self.pieces = settings, splitter, pieces
+        self._ids = {piece: CONTROL_SYMBOLS + index for index, piece in enumerate(pieces)}
+        self._longest_piece = max(map(len, pieces), default=1)
+
+    def __len__(self) -> int:
+        return CONTROL_SYMBOLS + len(self.pieces)
+
+    @classmethod
+    def learn(cls, texts: Sequence[str], settings: TokenizerSettings) -> Self:
+        """The vocabulary holds the pieces that the texts use, and enough to spell any word of their letters."""
+        if settings.tokens != "subword":
+            return cls(settings, _plain_splitter(settings), []).grown(texts)
+        splitter = SubwordSplitter.learn(sample(texts, _SUBWORD_SAMPLE), settings.vocabulary or 8000)
+        used = Counter(
+            piece for pieces in _split(splitter, sample(texts, _SUBWORD_SAMPLE)) for piece in pieces
+        )
+        return cls(settings, splitter, [piece for piece, _ in used.most_common()]).grown(texts)
+
+    def grown(self, texts: Sequence[str]) -> Self:
+        """A tokenizer that also has the new characters or words of `texts`. Old ids stay as they are."""
+        if self.settings.tokens == "word":
+            counts = Counter(word for words in _split(self._splitter, texts) for word in words)
+            needed = [word for word, _ in counts.most_common(self.settings.vocabulary)]
+        else:
+            needed = sorted(self._splitter.alphabet(_characters(texts)))
+        new = [piece for piece in needed if piece not in self._ids]
+        return type(self)(self.settings, self._splitter, self.pieces + new)
+
+    def encode(self, texts: Sequence[str], approximate: bool = False) -> tuple[Sequences, dict[int, str]]:
+        """Each text's ids, ending in END; and for each text that has one, its first unseen symbol.
+
+        An unseen symbol becomes UNKNOWN or, with `approximate`, a known one that differs in case or accent.
+        """
+        unseen: dict[int, str] = {}
+
+        def all_ids() -> Iterator[list[int]]:
+            for index, pieces in enumerate(_split(self._splitter, texts)):
+                try:
+                    yield [*map(self._ids.__getitem__, pieces), END]
+                except KeyError:
+                    known = [part for piece in pieces for part in self._known_parts(piece)]
+                    if missing := [part for part in known if part not in self._ids]:
+                        unseen[index] = missing[0]
+                    yield [*(self._id(part, approximate) for part in known), END]
+
+        return Sequences.pack(all_ids()), unseen
+
+    def _known_parts(self, piece: str) -> Iterator[str]:
+        """Spell a piece with the longest ones in the vocabulary. A word stays whole."""
+        start = 0
+        while start < len(piece):
+            if self.settings.tokens == "word":
+                end = len(piece)
+            else:
+                ends = range(min(len(piece), start + self._longest_piece), start, -1)
+                end = next((end for end in ends if piece[start:end] in self._ids), start + 1)
+            yield piece[start:end]
+            start = end
+
+    def _id(self, piece: str, approximate: bool) -> int:
+        if piece in self._ids or not approximate:
+            return self._ids.get(piece, UNKNOWN)
+        bare = "".join(
+            part for part in unicodedata.normalize("NFKD", piece) if not unicodedata.combining(part)
+        )
+        similar = (piece.lower(), piece.upper(), bare, bare.lower(), bare.upper())
+        return next((self._ids[other] for other in similar if other in self._ids), UNKNOWN)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._splitter.join(
+            [self.pieces[id_ - CONTROL_SYMBOLS] for id_ in ids if id_ >= CONTROL_SYMBOLS]
+        )
+
+    def spell(self, ids: Sequence[int]) -> list[str | None]:
+        """Each token as it stands in the vocabulary: "" for END, and None for an unknown one."""
+        control = {END: ""}
+        return [
+            self.pieces[id_ - CONTROL_SYMBOLS] if id_ >= CONTROL_SYMBOLS else control.get(id_) for id_ in ids
+        ]
+
+    def files(self, name: str) -> dict[str, bytes]:
+        """What to store, by file name."""
+        files = {f"{name}.vocabulary.json": json.dumps(self.pieces, ensure_ascii=False, indent=0).encode()}
+        if isinstance(self._splitter, SubwordSplitter):
+            files[f"{name}.sentencepiece"] = self._splitter.model
+        return files
+
+    @classmethod
+    def from_files(cls, name: str, read: Callable[[str], bytes], settings: TokenizerSettings) -> Self:
+        subword = settings.tokens == "subword"
+        splitter = SubwordSplitter(read(f"{name}.sentencepiece")) if subword else _plain_splitter(settings)
+        return cls(settings, splitter, json.loads(read(f"{name}.vocabulary.json")))

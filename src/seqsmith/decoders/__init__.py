@@ -1,0 +1,12 @@
+"""Decoders: causal stacks that read a memory."""
+
+from seqsmith.core.registry import Registry
+from seqsmith.decoders.base import Decoder
+from seqsmith.decoders.recurrent import RecurrentDecoder
+from seqsmith.decoders.transformer import TransformerDecoder
+
+DECODERS = Registry[type[Decoder]](
+    "decoder", {"recurrent": RecurrentDecoder, "transformer": TransformerDecoder}
+)
+
+__all__ = ["DECODERS", "Decoder", "RecurrentDecoder", "TransformerDecoder"]

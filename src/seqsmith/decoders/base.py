@@ -1,0 +1,41 @@
+"""The decoder contract."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from seqsmith.blocks.stack import StackSettings
+from seqsmith.core.memory import Memory, MemoryShape
+from seqsmith.core.packed import Layout
+from seqsmith.core.state import TensorTree
+
+
+class Decoder(nn.Module, ABC):
+    """A causal stack that reads a memory, in one full pass or a step at a time, with equal results.
+
+    It keeps nothing between calls: the caller holds the context and the state.
+    """
+
+    Settings: ClassVar[type[StackSettings]] = StackSettings
+
+    def __init__(self, settings: StackSettings, memory: MemoryShape) -> None:
+        super().__init__()
+        self.width = settings.width  # of inputs and outputs
+
+    @abstractmethod
+    def forward(self, inputs: Tensor, layout: Layout, memory: Memory) -> Tensor:
+        """`[tokens, width]` to the same. No output may depend on a later input."""
+
+    @abstractmethod
+    def prepare(self, memory: Memory) -> tuple[TensorTree, TensorTree]:
+        """The context, whose tensors start with `[batch]`, and the first state, with `[batch, beam = 1]`.
+
+        The context never changes while decoding, and all beams of a sequence share it.
+        """
+
+    @abstractmethod
+    def step(
+        self, inputs: Tensor, position: Tensor, context: TensorTree, state: TensorTree
+    ) -> tuple[Tensor, TensorTree]:
+        """`[batch, beam, width]` at a scalar position (from 0) to the same shape, and the next state."""

@@ -1,0 +1,163 @@
+"""Stacked recurrent decoders, which read the source through their initial state, attention, or both."""
+
+from typing import Literal, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from seqsmith.blocks.attention import Attended, AttentionScore, build_attention
+from seqsmith.blocks.cells import CELLS, Cell, CellState
+from seqsmith.blocks.dropout import Dropout
+from seqsmith.blocks.recurrence import RecurrentSettings, keep_running, scan
+from seqsmith.core.kernels.stepwise import StepwiseLinear
+from seqsmith.core.memory import Memory, MemoryShape
+from seqsmith.core.packed import Layout
+from seqsmith.core.state import TensorTree, select_sequences
+from seqsmith.decoders.base import Decoder
+from seqsmith.decoders.initial_state import InitialState, InitialStateKind
+
+
+class RecurrentDecoderSettings(RecurrentSettings):
+    initial_state: InitialStateKind = Field("final", description="What the first state is made from.")
+    attention: AttentionScore | Literal["none"] = Field("multiplicative", description="The attention score.")
+    attention_width: int | None = Field(
+        None, ge=1, description="Inner width of additive attention; the state's width if unset."
+    )
+    wiring: Literal["bahdanau", "luong", "input-feeding"] = Field(
+        "input-feeding",
+        description="bahdanau: attend from the previous state, update with the context, read out by maxout. "
+        "luong: update, then attend from the new state. input-feeding: as luong, and each output joins "
+        "the next input.",
+    )
+
+    @model_validator(mode="after")
+    def _reads_the_source(self) -> Self:
+        if self.attention == "none" and self.initial_state == "zero":
+            raise ValueError("with no attention and a zero initial state, the decoder never sees the source")
+        return self
+
+
+class RecurrentDecoder(Decoder):
+    """Its state is one tuple a layer, then with input feeding a last tuple that holds the previous output."""
+
+    Settings = RecurrentDecoderSettings
+
+    def __init__(self, settings: RecurrentDecoderSettings, memory: MemoryShape) -> None:
+        super().__init__(settings, memory)
+        width, hidden, cell = settings.width, settings.hidden or settings.width, CELLS[settings.cell]
+        self.skip = settings.skip
+        self.wiring = "plain" if settings.attention == "none" else settings.wiring
+        fed_width = {"bahdanau": memory.width, "input-feeding": width}.get(self.wiring, 0)
+        # When attention feeds the first layer, all layers advance together, and upper ones are fed too.
+        upper_input, upper_fed = (0, hidden) if fed_width else (hidden, 0)
+        self.cells = nn.ModuleList([cell(width, hidden, fed_width, settings.layer_norm)])
+        self.cells.extend(
+            cell(upper_input, hidden, upper_fed, settings.layer_norm) for _ in range(1, settings.layers)
+        )
+        self.initial_state = InitialState(
+            settings.initial_state, memory, (settings.layers, cell.parts, hidden)
+        )
+        self.dropout = Dropout(settings.dropout)
+        if settings.attention == "none":
+            self.readout = nn.Linear(hidden, width)
+        else:
+            self.attention = build_attention(
+                settings.attention, hidden, memory.width, settings.attention_width
+            )
+            maxout = self.wiring == "bahdanau"
+            self.readout = nn.Linear(hidden + memory.width + maxout * width, (1 + maxout) * width)
+
+    def _cells(self) -> list[Cell]:
+        return [cell for cell in self.cells if isinstance(cell, Cell)]
+
+    def _start(self, memory: Memory) -> tuple[Attended | None, list[CellState]]:
+        state = [layer.unbind(1) for layer in self.initial_state(memory).unbind(1)]
+        if self.wiring == "plain":
+            return None, state
+        if self.wiring == "input-feeding":
+            state.append((memory.values.new_zeros(memory.layout.batch, self.width),))
+        return self.attention.prepare(memory.layout.pad(memory.values), memory.layout.mask), state
+
+    def forward(self, inputs: Tensor, layout: Layout, memory: Memory) -> Tensor:
+        order = layout.time_major
+        source, state = self._start(memory)
+        state = select_sequences(state, order.sequences)
+        inputs = self.dropout(inputs.index_select(0, order.tokens))
+        if source is not None and self.wiring != "luong":
+            outputs, _ = self._interleave(
+                inputs, order.sizes, select_sequences(source, order.sequences), state
+            )
+            return outputs.index_select(0, order.restore)
+        tops = self._layer_by_layer(inputs, order.sizes, state)[0].index_select(0, order.restore)
+        if source is None:
+            return self.readout(tops)
+        return self._combine(tops, layout.unpad(self.attention(layout.pad(tops), source)[0]))
+
+    def prepare(self, memory: Memory) -> tuple[TensorTree, TensorTree]:
+        source, state = self._start(memory)
+        return source, [tuple(part[:, None] for part in layer) for layer in state]
+
+    def step(
+        self, inputs: Tensor, position: Tensor, context: TensorTree, state: TensorTree
+    ) -> tuple[Tensor, TensorTree]:
+        beams = inputs.shape[:2]
+        rows = self.dropout(inputs.flatten(0, 1))
+        state = [tuple(part.flatten(0, 1) for part in layer) for layer in state]
+        if context is not None and self.wiring != "luong":
+            outputs, state = self._interleave(rows, [len(rows)], context, state)
+        else:
+            tops, state = self._layer_by_layer(rows, [len(rows)], state)
+            outputs = (
+                self.readout(tops) if context is None else self._combine(tops, self._attend(tops, context))
+            )
+        return outputs.unflatten(0, beams), [
+            tuple(part.unflatten(0, beams) for part in layer) for layer in state
+        ]
+
+    def _attend(self, queries: Tensor, source: Attended) -> Tensor:
+        """`[batch * beam, hidden]` to `[batch * beam, memory width]`."""
+        return self.attention(queries.unflatten(0, (len(source.keys), -1)), source)[0].flatten(0, 1)
+
+    def _combine(self, tops: Tensor, contexts: Tensor) -> Tensor:
+        return self.dropout(self.readout(torch.cat([tops, contexts], -1)).tanh())
+
+    def _layer_output(self, depth: int, output: Tensor, below: Tensor) -> Tensor:
+        return self.dropout(output, residual=below if depth and self.skip else None)
+
+    def _layer_by_layer(
+        self, hidden: Tensor, sizes: list[int], state: list[CellState]
+    ) -> tuple[Tensor, list[CellState]]:
+        """Run each layer over all steps in turn, which is possible when nothing is fed back."""
+        finals = []
+        for depth, cell in enumerate(self._cells()):
+            output, final = scan(cell, hidden, sizes, state[depth])
+            hidden = self._layer_output(depth, output, hidden)
+            finals.append(final)
+        return hidden, finals
+
+    def _interleave(
+        self, inputs: Tensor, sizes: list[int], source: Attended, state: list[CellState]
+    ) -> tuple[Tensor, list[CellState]]:
+        """Run all layers and the attention one step at a time."""
+        layers = [cell.unroll(inputs, sizes) for cell in self._cells()]
+        feeding = self.wiring == "input-feeding"
+        readout = StepwiseLinear(self.readout.weight, self.readout.bias, sizes) if feeding else None
+        outputs, contexts = [], []
+        for size in sizes:
+            if size < len(state[0][0]):
+                source = Attended(*keep_running(source, size))
+            state = [keep_running(layer, size) for layer in state]
+            hidden = state[-1][0] if feeding else self._attend(state[-1][0], source)
+            contexts.append(hidden)
+            for depth, advance in enumerate(layers):
+                state[depth] = advance(state[depth], hidden)
+                hidden = self._layer_output(depth, state[depth][0], hidden)
+            if readout is not None:
+                hidden = self.dropout(readout(torch.cat([hidden, self._attend(hidden, source)], -1)).tanh_())
+                state[-1] = (hidden,)
+            outputs.append(hidden)
+        if feeding:
+            return torch.cat(outputs), state
+        pairs = self.readout(torch.cat([torch.cat(outputs), torch.cat(contexts), inputs], -1))
+        return self.dropout(torch.maximum(*pairs.chunk(2, -1))), state

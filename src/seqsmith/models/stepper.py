@@ -1,0 +1,36 @@
+"""An encoder-decoder as the step function that the search sees."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from seqsmith.core.state import select_beams, select_sequences
+from seqsmith.models.encoder_decoder import EncoderDecoder, Tokens
+from seqsmith.search import Scores
+
+
+class NetworkStepper:
+    """Holds the context and state of one batch while it is decoded."""
+
+    def __init__(self, network: EncoderDecoder, source: Tokens) -> None:
+        self._network, self._device = network, source.layout.device
+        self._context, self._state = network.decoder.prepare(network.encode(source))
+        self._beams = (source.layout.batch, 1)
+
+    def _tensor(self, array: NDArray[np.int64]) -> torch.Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+    def step(self, tokens: NDArray[np.int64], position: int) -> Scores:
+        inputs = self._network.target_embedding(self._tensor(tokens))
+        at = torch.tensor(position, device=self._device)
+        hidden, self._state = self._network.decoder.step(inputs, at, self._context, self._state)
+        log_probs = self._network.log_probs(hidden)
+        return log_probs.numpy() if self._device.type == "cpu" else log_probs
+
+    def select(self, sequences: NDArray[np.int64], beams: NDArray[np.int64]) -> None:
+        kept = self._tensor(sequences)
+        if len(sequences) < self._beams[0]:
+            self._context = select_sequences(self._context, kept)
+        if beams.shape != self._beams or beams.shape[1] > 1:  # a greedy step usually moves nothing
+            self._state = select_beams(self._state, kept, self._tensor(beams))
+        self._beams = (len(sequences), beams.shape[1])

@@ -1,0 +1,111 @@
+"""Batched beam search. Greedy search is a beam of one."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from seqsmith.core.settings import Settings
+from seqsmith.core.symbols import END, PAD, START, UNKNOWN
+from seqsmith.search.top_k import Scores, top_k
+
+
+class SearchSettings(Settings):
+    beam: int = Field(5, ge=1, le=4096, description="Hypotheses kept at each step; 1 is greedy.")
+    length_penalty: float = Field(
+        1.0, ge=0, le=10, description="Hypotheses rank by log-probability / length to this power."
+    )
+    max_length_ratio: float = Field(2.0, ge=0, description="Output tokens allowed for each source token.")
+    max_length_extra: int = Field(10, ge=1, description="Output tokens allowed on top of that.")
+
+
+class Stepper(Protocol):
+    """A model in the middle of decoding a batch. It starts with one beam for each sequence."""
+
+    def step(self, tokens: NDArray[np.int64], position: int) -> Scores:
+        """Feed `[batch, beam]` tokens; get log-probabilities, `[batch, beam, symbols]`, to use up."""
+
+    def select(self, sequences: NDArray[np.int64], beams: NDArray[np.int64]) -> None:
+        """Go on with `sequences` (`[batch]`, ascending), and for each with its `beams` (`[batch, beam]`)."""
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: list[int]  # without START and END
+    log_probability: float  # END included
+    score: float  # what it is ranked by
+    capped: bool  # it was ended by the length limit
+
+
+def beam_search(
+    stepper: Stepper, limits: NDArray[np.int64], beam: int, length_penalty: float, nbest: int = 1
+) -> list[list[Hypothesis]]:
+    """The `nbest` best outputs of each sequence, with 1 to `limits[sequence]` tokens each.
+
+    A sequence leaves the batch once no running hypothesis can reach its list, or once `beam` have ended
+    and no running one scores better so far.
+    """
+    results: list[list[Hypothesis]] = [[] for _ in limits]
+    running = np.arange(len(limits))  # which sequence each row of the batch is
+    to_beat = np.full(len(limits), -np.inf)  # the score of the last entry in a full list
+    ended = np.zeros(len(limits), dtype=np.int64)
+    totals = np.zeros((len(limits), 1))  # [batch, beam]
+    history = np.full((len(limits), 1, 1), START)  # [batch, beam, steps]
+
+    for position in range(int(limits.max()) + 1):
+        log_probs = stepper.step(np.ascontiguousarray(history[:, :, -1]), position)
+        capped = limits[running] == position
+        _forbid(log_probs, position, capped)
+        totals, parents, tokens = _best_extensions(log_probs, totals, beam)
+        divisor = (position + 1) ** length_penalty
+
+        ends = tokens == END
+        for row, rank in zip(*np.nonzero(ends[:, :beam] & (totals[:, :beam] > -np.inf)), strict=True):
+            sequence, total = running[row], float(totals[row, rank])
+            ended[sequence] += 1
+            if total / divisor > to_beat[sequence]:
+                found = results[sequence]
+                output = history[row, parents[row, rank], 1:].tolist()
+                found.append(Hypothesis(output, total, total / divisor, bool(capped[row])))
+                found.sort(key=lambda hypothesis: -hypothesis.score)
+                del found[nbest:]
+                if len(found) == nbest:
+                    to_beat[sequence] = found[-1].score
+
+        totals[ends] = -np.inf
+        survivors = np.argsort(-totals, axis=1, kind="stable")[:, :beam]
+        best = np.take_along_axis(totals, survivors[:, :1], 1)[:, 0]
+        hopeless = best / (limits[running] + 1) ** length_penalty <= to_beat[running]
+        overtaken = (ended[running] >= beam) & (best / divisor <= to_beat[running])
+        kept = np.flatnonzero(~(hopeless | overtaken))
+        if not len(kept):
+            break
+        totals, parents, tokens = (
+            array[kept[:, None], survivors[kept]] for array in (totals, parents, tokens)
+        )
+        history = np.concatenate([history[kept[:, None], parents], tokens[:, :, None]], 2)
+        running = running[kept]
+        stepper.select(kept, parents)
+    return results
+
+
+def _forbid(log_probs: Scores, position: int, capped: NDArray[np.bool_]) -> None:
+    """Rule out control symbols, an empty output, and anything but END at the length limit."""
+    for symbol in (PAD, START, UNKNOWN, *([END] if position == 0 else [])):
+        log_probs[:, :, symbol] = -np.inf
+    for row in np.flatnonzero(capped).tolist():
+        log_probs[row, :, END + 1 :] = -np.inf
+
+
+def _best_extensions(
+    log_probs: Scores, totals: NDArray[np.float64], beam: int
+) -> tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]]:
+    """Totals, parent beams and tokens of the best extensions, best first: enough that `beam` are not END."""
+    batch, width, symbols = log_probs.shape
+    # A greedy search that meets END is over, so it needs no runner-up.
+    values, tokens = top_k(log_probs.reshape(-1, symbols), 1 if beam == 1 else beam + 1)
+    extended = (totals.reshape(-1, 1) + values).reshape(batch, -1)
+    best, chosen = top_k(extended, beam + width)
+    return best, chosen // tokens.shape[1], np.take_along_axis(tokens.reshape(batch, -1), chosen, 1)
