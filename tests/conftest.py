@@ -15,3 +15,11 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are absent: set SEQSMITH_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """Tiny models gain nothing from more, and a busy machine then cannot stall the tests."""
+    import torch
+
+    torch.set_num_threads(1)

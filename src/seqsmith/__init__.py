@@ -1,3 +1,51 @@
 """Train sequence models from scratch on your own files."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from seqsmith.core.errors import InputError, SeqsmithError, TrainingError
+
+if TYPE_CHECKING:
+    from seqsmith.api.extending import register_architecture, register_decoder, register_encoder
+    from seqsmith.api.model import Model, load
+    from seqsmith.api.scoring import metric
+    from seqsmith.api.training import train
+    from seqsmith.training.trainer import Progress
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "Model",
+    "Progress",
+    "SeqsmithError",
+    "TrainingError",
+    "load",
+    "metric",
+    "register_architecture",
+    "register_decoder",
+    "register_encoder",
+    "train",
+]
+
+# Imported on first use, so that `seqsmith --help` and `seqsmith metric` never wait for torch.
+_HOMES = {
+    "Model": "api.model",
+    "Progress": "training.trainer",
+    "load": "api.model",
+    "metric": "api.scoring",
+    "register_architecture": "api.extending",
+    "register_decoder": "api.extending",
+    "register_encoder": "api.extending",
+    "train": "api.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'seqsmith' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"seqsmith.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -3,7 +3,10 @@
 from torch import Tensor
 from torch.nn import functional
 
+from seqsmith.core.kernels.dispatch import LANES, use_compiled
 from seqsmith.core.packed import Layout
+
+_LONGEST_COMPILED = 384  # that kernel keeps all attention weights; beyond this, PyTorch's saves memory
 
 
 def packed_attention(
@@ -14,6 +17,19 @@ def packed_attention(
     `queries` and the result are `[query tokens, heads, head width]`; `keys_values` is
     `[key tokens, 2, heads, head width]`.
     """
+    expected = (query_layout.tokens, key_layout.batch, (key_layout.tokens, 2, *queries.shape[1:]))
+    if (len(queries), query_layout.batch, keys_values.shape) != expected or (
+        causal and key_layout is not query_layout
+    ):
+        raise ValueError("the queries, keys and values do not match their layouts")
+    # Inference spends little time here, and starts sooner without the compiled kernels.
+    suits = (
+        queries.requires_grad and queries.shape[2] % LANES == 0 and key_layout.longest <= _LONGEST_COMPILED
+    )
+    if suits and use_compiled(queries, keys_values):
+        from seqsmith.core.kernels.cpu.attention import PackedAttention
+
+        return PackedAttention.apply(queries, keys_values, query_layout, key_layout, causal)
     keys, values = key_layout.pad(keys_values).permute(2, 0, 3, 1, 4)  # [batch, heads, length, head width]
     mask = None if causal else key_layout.mask[:, None, None]  # padding lies in every real token's future
     attended = functional.scaled_dot_product_attention(

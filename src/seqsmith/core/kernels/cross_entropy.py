@@ -5,10 +5,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from seqsmith.core.kernels.dispatch import LANES, use_compiled
+
 # Logits held at once: few enough to stay in a CPU's cache, enough to fill a GPU.
 _CHUNK_ELEMENTS = {"cpu": 2**20}
 _ACCELERATOR_CHUNK_ELEMENTS = 2**27
 _FEWEST_CHUNK_ROWS = 256
+
+
+def _loss_and_errors(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+    """The summed loss and its gradient, which takes the logits' place."""
+    if logits.shape[1] >= LANES and use_compiled(logits):
+        from seqsmith.core.kernels.cpu.softmax_errors import softmax_errors_
+
+        return softmax_errors_(logits, targets, smoothing), logits
+    log_probs, wanted = torch.log_softmax(logits, -1), targets[:, None]
+    spread = smoothing / logits.shape[1]
+    loss = (smoothing - 1) * log_probs.gather(1, wanted).sum() - spread * log_probs.sum()
+    errors = log_probs.exp_().sub_(spread)
+    return loss, errors.scatter_add_(1, wanted, errors.new_full(wanted.shape, smoothing - 1))
 
 
 class _ProjectedCrossEntropy(torch.autograd.Function):
@@ -16,28 +31,25 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-        classes = len(weight)
         elements = _CHUNK_ELEMENTS.get(hidden.device.type, _ACCELERATOR_CHUNK_ELEMENTS)
-        chunks = max(1, len(hidden) // max(_FEWEST_CHUNK_ROWS, elements // classes))
-        exact = weight.dtype  # under autocast, only the products have less precision
-        loss = weight.new_zeros(())
-        hidden_grads, weight_grad = [], torch.zeros_like(weight)
-        for rows, wanted in zip(hidden.chunk(chunks), targets[:, None].chunk(chunks), strict=True):
-            log_probs = torch.log_softmax(rows @ weight.T, -1, dtype=exact)
-            loss -= (1 - smoothing) * log_probs.gather(1, wanted).sum()
-            if smoothing:
-                loss -= smoothing / classes * log_probs.sum()
-            errors = log_probs.exp_().scatter_add_(1, wanted, log_probs.new_full(wanted.shape, smoothing - 1))
+        chunks = max(1, len(hidden) // max(_FEWEST_CHUNK_ROWS, elements // len(weight)))
+        losses, hidden_grads, weight_grad = [], [], None
+        for rows, wanted in zip(hidden.chunk(chunks), targets.chunk(chunks), strict=True):
+            # Under autocast, only the products have less precision than the weight.
+            loss, errors = _loss_and_errors((rows @ weight.T).to(weight.dtype), wanted, smoothing)
+            losses.append(loss)
             hidden_grads.append(errors @ weight)
-            weight_grad += errors.T @ rows
-        hidden_grad = torch.cat(hidden_grads).to(hidden.dtype)
-        # Smoothing subtracts one constant from every error, which needs no pass over the logits.
-        hidden_grad -= smoothing * weight.mean(0)
-        weight_grad -= smoothing / classes * hidden.sum(0)
-        ctx.save_for_backward(hidden_grad, weight_grad)
-        return loss
+            if weight_grad is None:
+                weight_grad = (errors.T @ rows).to(weight.dtype)
+            elif torch.is_autocast_enabled(hidden.device.type):
+                weight_grad += errors.T @ rows
+            else:
+                weight_grad.addmm_(errors.T, rows)
+        ctx.save_for_backward(torch.cat(hidden_grads).to(hidden.dtype), weight_grad)
+        return torch.stack(losses).sum()
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
         hidden_grad, weight_grad = ctx.saved_tensors
         return hidden_grad * grad, weight_grad * grad, None, None

@@ -1,0 +1,1 @@
+"""The Python API. `import seqsmith` offers all of it."""

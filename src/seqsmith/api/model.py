@@ -1,0 +1,91 @@
+"""The trained model that users hold."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from seqsmith.core.device import choose_device, keep_freed_memory, using_threads
+from seqsmith.core.errors import InputError
+from seqsmith.core.settings import SettingsTree
+from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
+from seqsmith.tasks import TASKS, Task
+from seqsmith.training.checkpoint import load_weights
+
+
+def restore_task(folder: ModelFolder) -> Task:
+    """The task stored in a folder, with its weights, on the CPU."""
+    with folder.reading(MANIFEST):
+        task_class = TASKS[folder.manifest()["task"]]
+    if not folder.has(WEIGHTS):
+        raise InputError(
+            f"it has no {WEIGHTS}. If its training stopped early, run the same command again.", folder.path
+        )
+    with folder.reading(), torch.random.fork_rng([]):
+        try:
+            task = task_class.restore(folder.settings(), folder.read)
+        except InputError as error:
+            raise InputError(error.cause, error.path or folder.path, error.line) from None
+    load_weights(folder, task.network)
+    return task
+
+
+class Model:
+    """A trained model. Get one from `seqsmith.train` or `seqsmith.load`."""
+
+    def __init__(self, folder: Path | None, name: str, task: Task, threads: int | None) -> None:
+        self.folder = folder  # None for a model that was trained without `out`
+        self.task = name
+        self._task, self._threads = task, threads
+
+    @property
+    def settings(self) -> SettingsTree:
+        """The complete settings, as in the folder's `settings.toml`."""
+        return self._task.settings.model_dump(exclude_none=True)
+
+    @property
+    def network(self) -> nn.Module:
+        """The PyTorch module."""
+        return self._task.network
+
+    def predict(self, inputs: Any, *, details: bool = False, **options: Any) -> Any:
+        """An output for each text in a list, or each line of a `pathlib.Path`; one text gives one output.
+
+        Options: `beam`, `nbest`, `length_penalty`, `max_length_ratio`, `max_length_extra`, `batch_size`.
+        With `nbest`, each output is a list, best first. With `details`, it is the record that
+        `seqsmith predict --json` writes, with scores.
+        """
+        if isinstance(inputs, str):
+            return self.predict([inputs], details=details, **options)[0]
+        with using_threads(self._threads):
+            records = self._task.predict(inputs, **options)
+        if details:
+            return records
+        return [
+            [candidate["output"] for candidate in record["nbest"]] if "nbest" in record else record["output"]
+            for record in records
+        ]
+
+    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
+        """The scores on `data` (files or pairs, as for training), and their signatures."""
+        with using_threads(self._threads):
+            return self._task.evaluate(data, **options)
+
+    def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
+        """The log-probability of each given target, in total and by token."""
+        with using_threads(self._threads):
+            return self._task.score(data, **options)
+
+    def __repr__(self) -> str:
+        return f"<seqsmith.Model {self.task} {str(self.folder) if self.folder else 'in memory'!r}>"
+
+
+def load(folder: str | os.PathLike[str], *, device: str | None = None, threads: int | None = None) -> Model:
+    """Open a model folder, on `device` or the best one present."""
+    keep_freed_memory()
+    stored, chosen = ModelFolder(folder), choose_device(device)
+    task = restore_task(stored)
+    task.network.to(chosen).eval()
+    return Model(stored.path, stored.manifest()["task"], task, threads)

@@ -1,0 +1,92 @@
+"""What the user asked for, and whether a stored run is the same request."""
+
+import hashlib
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.settings import SettingsTree, flatten, merge
+from seqsmith.data.text import read_text
+from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
+from seqsmith.tasks import Task
+
+_BUDGETS = ("time", "epochs", "steps")
+# These leave the trained weights as they are, so a rerun may change them.
+INCIDENTAL_TRAINING = ("tensorboard", "checkpoint_every")
+_INCIDENTAL = ("data.", *(f"training.{name}" for name in INCIDENTAL_TRAINING))
+
+
+def gather_settings(config: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> SettingsTree:
+    """A TOML file's settings under those given directly, which also replace its budget and its stacks."""
+    direct = merge(given)
+    if config is None:
+        return direct
+    try:
+        stored = merge(tomllib.loads(read_text(config)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"not valid TOML: {error}", config) from None
+    merged = dict(flatten(merge(stored, direct)))
+    given_keys = dict(flatten(direct))
+    replaced: list[str] = []
+    if any(f"training.{name}" in given_keys for name in _BUDGETS):
+        replaced += [f"training.{name}" for name in _BUDGETS]
+    for side in ("encoder", "decoder"):
+        if f"{side}.name" in given_keys or given_keys.get("arch", stored.get("arch")) != stored.get("arch"):
+            replaced.append(f"{side}.")
+        replaced += [f"{side}.{key}" for key in ("width", "dropout") if f"model.{key}" in given_keys]
+    return merge(
+        {
+            key: value
+            for key, value in merged.items()
+            if key in given_keys or not key.startswith(tuple(replaced))
+        }
+    )
+
+
+def normalise(task: type[Task], request: SettingsTree) -> SettingsTree:
+    """The request in one spelling, so that `10m` and `600` are the same."""
+    return json.loads(json.dumps(task.Settings.parse(request).model_dump(exclude_unset=True), default=str))
+
+
+def weights_digest(folder: ModelFolder) -> str:
+    return hashlib.sha256(folder.read(WEIGHTS)).hexdigest()
+
+
+@dataclass(frozen=True)
+class RunIdentity:
+    """What makes two training commands the same one."""
+
+    task: str
+    request: SettingsTree
+    train_digest: str
+    valid_digest: str
+    init_digest: str | None
+
+    def record(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def difference(self, folder: ModelFolder) -> str | None:
+        """How the run stored in `folder` differs, in words; None if it does not."""
+        manifest = folder.manifest()
+        with folder.reading(MANIFEST):
+            stored = RunIdentity(**{key: manifest[key] for key in self.record()})
+        asked, before, complete = (
+            _leaves(tree) for tree in (self.request, stored.request, folder.settings())
+        )
+        if self.task != stored.task:
+            return f"its task is {stored.task}"
+        # Spelling out what was chosen anyway, as the saved settings do, asks for nothing new.
+        for key in sorted(asked.keys() | before.keys()):
+            if key not in asked or asked[key] not in (before.get(key), complete.get(key)):
+                return f"{key} was {before.get(key, complete.get(key))!r}, now {asked.get(key, 'not given')}"
+        if (self.train_digest, self.valid_digest) != (stored.train_digest, stored.valid_digest):
+            return "on other data"
+        return None if self.init_digest == stored.init_digest else "from another --init model"
+
+
+def _leaves(tree: SettingsTree) -> dict[str, Any]:
+    return {key: value for key, value in flatten(tree) if not key.startswith(_INCIDENTAL)}

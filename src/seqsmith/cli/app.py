@@ -1,0 +1,54 @@
+"""The commands joined into one program, and how it ends."""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import seqsmith
+from seqsmith.cli import demo, train, use
+from seqsmith.cli.console import say, showing_notices
+from seqsmith.core.errors import InputError, SeqsmithError
+
+app = typer.Typer(
+    help="Train sequence models from scratch on your own files.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (demo.demo, train.train, use.predict, use.evaluate, use.score, use.metric):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"seqsmith {seqsmith.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8 in any locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace", newline="\n")
+    words = train.repeat_data_flags(sys.argv[1:] if arguments is None else arguments)
+    try:
+        with showing_notices():
+            app(words, prog_name="seqsmith")
+    except SystemExit as ended:
+        return ended.code if isinstance(ended.code, int) else 1
+    except SeqsmithError as error:
+        say(f"error: {error}")
+        return 2 if isinstance(error, InputError) else 1
+    return 0

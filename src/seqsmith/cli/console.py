@@ -1,0 +1,92 @@
+"""Everything that goes to standard error: notices, warnings and live progress."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+from seqsmith.core.notices import logger
+
+if TYPE_CHECKING:
+    from seqsmith import Progress
+
+_PLAIN_PROGRESS_SECONDS = 15
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+@contextmanager
+def showing_notices() -> Iterator[None]:
+    handler, level = _Notices(), logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+def _describe(progress: "Progress") -> str:
+    return (
+        f"{int(progress.seconds // 60):3d}:{int(progress.seconds % 60):02d}  step {progress.step}  "
+        f"epoch {progress.epoch:.1f}  loss {progress.loss:.3f}  {progress.tokens_per_second:,.0f} tokens/s"
+    )
+
+
+def _plain_progress() -> Callable[["Progress"], None]:
+    shown_at = time.monotonic()
+
+    def show(progress: "Progress") -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at >= _PLAIN_PROGRESS_SECONDS:
+            shown_at = time.monotonic()
+            say(_describe(progress) + ("" if progress.fraction is None else f"  {progress.fraction:.0%}"))
+
+    return show
+
+
+def _progress_bar(scope: ExitStack) -> Callable[["Progress"], None]:
+    from rich import progress as rich
+    from rich.console import Console
+
+    columns = (
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(None),
+        rich.TaskProgressColumn(),
+    )
+    bar = rich.Progress(
+        *columns, console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False
+    )
+    scope.enter_context(bar)
+    line = bar.add_task("Preparing", total=None)
+
+    def show(progress: "Progress") -> None:
+        total = None if progress.fraction is None else 1
+        bar.update(
+            line, description=_describe(progress), total=total, completed=progress.fraction, refresh=True
+        )
+
+    return show
+
+
+@contextmanager
+def watching_training() -> Iterator[Callable[["Progress"], None]]:
+    """Yields a callback that shows progress: a bar on a terminal, else an occasional line."""
+    try:
+        with ExitStack() as scope:
+            yield _progress_bar(scope) if sys.stderr.isatty() else _plain_progress()
+    except KeyboardInterrupt as interrupt:
+        say("Stopped. Run the same command again to resume.")
+        raise typer.Exit(128 + getattr(interrupt, "signal_number", 2)) from None

@@ -1,0 +1,112 @@
+"""`seqsmith train`."""
+
+import shlex
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import seqsmith
+from seqsmith import cli
+from seqsmith.cli import options
+from seqsmith.cli.console import say, watching_training
+from seqsmith.core.errors import InputError
+
+_DATA_FLAGS = ("--train", "--valid")
+
+
+def repeat_data_flags(words: Sequence[str]) -> list[str]:
+    """Rewrite `--train a b` as `--train a --train b`, since a Typer option takes one value."""
+    rewritten: list[str] = []
+    flag = None
+    for word in words:
+        if word.startswith("-") and word != "-":
+            name = word.partition("=")[0]
+            flag = name if name in _DATA_FLAGS else None
+        elif flag is not None and rewritten[-1] != flag:
+            rewritten.append(flag)
+        rewritten.append(word)
+    return rewritten
+
+
+def _parse_assignment(assignment: str) -> tuple[str, Any]:
+    key, equals, text = assignment.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set takes key=value, such as model.width=256 (given {assignment!r})")
+    try:
+        return key.strip(), tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), text  # a word without quotes
+
+
+def train(
+    task: Annotated[str, Argument(metavar="TASK", help="seq2seq")],
+    train: Annotated[
+        list[str], Option(metavar="DATA...", help="One table, or parallel files: sources, targets.")
+    ],
+    out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
+    valid: Annotated[
+        list[str] | None, Option(metavar="DATA...", help="Validation data. Default: a part of --train.")
+    ] = None,
+    arch: Annotated[
+        str | None, Option(help="transformer (default), lstm, gru, rnn, bahdanau, sutskever.")
+    ] = None,
+    encoder: Annotated[str | None, Option(help="Take the encoder of this architecture.")] = None,
+    decoder: Annotated[str | None, Option(help="Take the decoder of this architecture.")] = None,
+    time: Annotated[str | None, Option(help="Time for the whole command: 90s, 10m, 2h.")] = None,
+    epochs: Annotated[int | None, Option(min=1, help="Passes over the data.")] = None,
+    steps: Annotated[int | None, Option(min=1, help="Updates of the weights.")] = None,
+    seed: Annotated[int | None, Option(help="Random seed. Default: 1.")] = None,
+    init: Annotated[Path | None, Option(metavar="MODEL", help="Fine-tune this model.")] = None,
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings; flags win over it.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting, as in settings.toml.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    encoding: options.Encoding = None,
+    source_column: options.SourceColumn = None,
+    target_column: options.TargetColumn = None,
+    header: options.Header = None,
+    delimiter: options.Delimiter = None,
+) -> None:
+    """Train a model, or resume training it.
+
+    With no budget, training stops when validation stops improving. Tokens, sizes and regularisation are
+    chosen from the data and the budget.
+    """
+    settings = dict(map(_parse_assignment, assignments or []))
+    reading = {
+        "encoding": encoding,
+        "source_column": source_column,
+        "target_column": target_column,
+        "header": header,
+        "delimiter": delimiter,
+    }
+    settings |= {f"data.{key}": value for key, value in reading.items() if value is not None}
+    with watching_training() as show:
+        seqsmith.train(
+            task,
+            train,
+            valid,
+            out=out,
+            arch=arch,
+            encoder=encoder,
+            decoder=decoder,
+            time=time,
+            epochs=epochs,
+            steps=steps,
+            seed=seed,
+            device=device,
+            threads=threads,
+            init=init,
+            config=config,
+            settings=settings,
+            overwrite=overwrite,
+            on_progress=show,
+            started=cli.STARTED,
+        )
+    say(f"The model is ready. Use it with: seqsmith predict {shlex.quote(str(out))} INPUT")

@@ -1,0 +1,6 @@
+"""Compiled CPU kernels for the work that PyTorch does slowly on short sequences and narrow models.
+
+Numba compiles them on first use and caches the result, so users need no compiler. Import this package
+only when a kernel is about to run. Kernels take the addresses of contiguous float32 tensors, and check
+nothing: their callers do.
+"""

@@ -1,0 +1,49 @@
+"""Compiling a kernel, and running it on as many threads as PyTorch uses."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import torch
+
+_one_at_a_time = threading.Lock()  # Numba's fallback thread pool aborts when two threads enter it
+_this_thread = threading.local()
+
+
+@functools.cache
+def _most_threads() -> int:
+    # With OpenMP, Numba shares PyTorch's threads instead of competing with them as they spin.
+    config: Any = numba.config
+    if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
+        config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+    threads = torch.get_num_threads()
+    numba.get_num_threads()  # starts the pool, which resets OpenMP's thread count
+    torch.set_num_threads(threads)
+    return config.NUMBA_NUM_THREADS
+
+
+def workers() -> int:
+    """How many threads the next kernel runs on."""
+    count = min(_most_threads(), torch.get_num_threads())
+    if getattr(_this_thread, "count", None) != count:
+        numba.set_num_threads(count)
+        _this_thread.count = count
+    return count
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function(workers, ...)`, which loops over `numba.prange(workers)`; callers omit `workers`."""
+    options: dict[str, Any] = {"parallel": True, "nogil": True, "error_model": "numpy"}
+    try:
+        compiled = numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # there is no folder to cache in
+        compiled = numba.njit(**options)(function)
+
+    def launch(*arguments: Any) -> Any:
+        with _one_at_a_time:
+            return compiled(workers(), *arguments)
+
+    return launch

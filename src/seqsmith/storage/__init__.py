@@ -1,0 +1,1 @@
+"""Model folders on disk. Nothing here imports torch, and nothing stored is a pickle."""

@@ -1,0 +1,131 @@
+"""Claiming a folder for one training run, without ever damaging the model that is in it."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import filelock
+
+from seqsmith.core.errors import InputError
+from seqsmith.storage.folder import (
+    COMMITTED,
+    INCOMING,
+    LOG,
+    MANIFEST,
+    PARTIAL,
+    RESUME,
+    TENSORBOARD,
+    WEIGHTS,
+    ModelFolder,
+)
+
+_LOCK = ".lock"
+_RUN_FILES = (RESUME, LOG, TENSORBOARD)
+
+
+@dataclass(frozen=True)
+class Claim:
+    folder: ModelFolder  # where the run writes
+    state: Literal["new", "resume", "finished"]
+
+
+@contextmanager
+def claim_folder(
+    path: Path, overwrite: bool, difference: Callable[[ModelFolder], str | None]
+) -> Iterator[Claim]:
+    """Lock `path` and decide what the run does there. `difference` says how a stored run differs, if it does.
+
+    A replacement trains in a subfolder, and takes the old model's place only when the block ends well.
+    """
+    folder = ModelFolder(path)
+    created = not path.exists()
+    with ExitStack() as held:
+        held.callback(lambda: _remove_if_unused(path) if created else None)
+        held.enter_context(_locked(path))
+        _move_committed_files(folder)
+        claim = _decide(folder, overwrite, difference)
+        if claim.state == "new":
+            for name in _RUN_FILES:
+                claim.folder.remove(name)
+        yield claim
+        if claim.folder is not folder:
+            _commit(folder)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    if path.is_dir() and not ModelFolder(path).has(MANIFEST) and _visible_entries(path):
+        raise InputError("this folder holds files, but no model. Give --out a new or empty folder.", path)
+    lock = filelock.FileLock(path / _LOCK, timeout=0)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(
+            "another training is writing to this folder. Stop it or change --out.", path
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot make a model folder here: {error.strerror}. Change --out.", path) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _visible_entries(path: Path) -> list[Path]:
+    return [entry for entry in path.iterdir() if not entry.name.startswith(".")]
+
+
+def _remove_if_unused(path: Path) -> None:
+    if path.is_dir() and all(entry.name == _LOCK for entry in path.iterdir()):
+        shutil.rmtree(path)
+
+
+def _decide(folder: ModelFolder, overwrite: bool, difference: Callable[[ModelFolder], str | None]) -> Claim:
+    incoming = ModelFolder(folder.path / INCOMING)
+    if not folder.has(WEIGHTS):
+        return Claim(folder, "new")
+    if incoming.has(RESUME) and difference(incoming) is None:
+        return Claim(incoming, "resume")
+    try:
+        differs, finished = difference(folder), folder.manifest().get("finished")
+    except InputError:
+        if not overwrite:
+            raise
+        differs, finished = "it is damaged", True
+    if differs is None and not finished:
+        return Claim(folder, "resume" if folder.has(RESUME) else "new")
+    if overwrite:
+        folder.remove(INCOMING)
+        with folder.writing(INCOMING):
+            incoming.path.mkdir()
+        return Claim(incoming, "new")
+    if differs is None:
+        return Claim(folder, "finished")
+    raise InputError(
+        f"this folder holds a model that was trained differently ({differs}). "
+        "Change --out, or add --overwrite to replace it; --init starts from its weights.",
+        folder.path,
+    )
+
+
+def _commit(folder: ModelFolder) -> None:
+    with folder.writing(COMMITTED):
+        folder.remove(RESUME)
+        (folder.path / INCOMING).rename(folder.path / COMMITTED)  # the one atomic switch
+        folder.remove(TENSORBOARD)
+        _move_committed_files(folder)
+
+
+def _move_committed_files(folder: ModelFolder) -> None:
+    committed = folder.path / COMMITTED
+    if committed.is_dir() and not committed.is_symlink():
+        for entry in list(committed.iterdir()):
+            if entry.is_dir():
+                folder.remove(entry.name)
+            if not entry.name.endswith(PARTIAL):
+                entry.replace(folder.path / entry.name)
+        folder.remove(COMMITTED)

@@ -1,0 +1,68 @@
+"""What every task provides. The API, the commands, the trainer and the model folder know nothing more."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Protocol, Self
+
+import torch
+from pydantic import Field
+from torch import nn
+
+from seqsmith.core.settings import Settings, SettingsTree
+from seqsmith.training.objective import Objective
+from seqsmith.training.settings import TrainingSettings
+
+
+class TaskSettings(Settings):
+    seed: int = Field(1, ge=0, lt=2**32, description="Seeds the split, the weights, the batches and dropout.")
+    training: TrainingSettings = TrainingSettings()
+
+
+class Examples(Protocol):
+    def digest(self) -> str:
+        """A hash of the content, by which a rerun recognises its data."""
+
+
+class Task(ABC):
+    """A network with everything needed to feed it and to read its results."""
+
+    Settings: ClassVar[type[TaskSettings]]
+    settings: TaskSettings
+    network: nn.Module
+
+    @classmethod
+    @abstractmethod
+    def check(cls, request: SettingsTree, initial: Self | None) -> None:
+        """Refuse the user's settings if they are wrong whatever the data."""
+
+    @classmethod
+    @abstractmethod
+    def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Examples, Examples]:
+        """Training and validation examples. With no `valid`, a part of `train` is held out."""
+
+    @classmethod
+    @abstractmethod
+    def create(cls, request: SettingsTree, train: Any, device: torch.device, initial: Self | None) -> Self:
+        """A new model for these examples, or one grown from `initial`. What `request` leaves out is chosen."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, settings: SettingsTree, read: Callable[[str], bytes]) -> Self:
+        """Rebuild from complete settings and stored `files`, all but the weights."""
+
+    @abstractmethod
+    def files(self) -> dict[str, bytes]:
+        """What to store beside the settings and the weights."""
+
+    @abstractmethod
+    def objective(self, train: Any, valid: Any) -> Objective: ...
+
+    @abstractmethod
+    def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
+        """A record for each input, with the result under "output" and any alternatives under "nbest"."""
+
+    @abstractmethod
+    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def score(self, data: Any, **options: Any) -> list[dict[str, Any]]: ...

@@ -1,0 +1,1 @@
+"""Sequence to sequence: translation, pronunciation, summarising and the like."""

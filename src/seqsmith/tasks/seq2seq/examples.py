@@ -1,0 +1,64 @@
+"""Which pairs train and which validate, with a word to the user about any that do neither."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger, name_lines
+from seqsmith.data.pairs import Pairs
+
+_MOST_HELD_OUT = 1000
+
+
+def is_blank(text: str) -> bool:
+    return not text.strip()
+
+
+def warn_about(pairs: Pairs, indices: Sequence[int], message: str) -> None:
+    """Warn of these examples, if there are any, by file and line."""
+    if len(indices):
+        lines = sorted({pairs.lines[index] for index in indices})
+        logger.warning("%s, %s: %s", pairs.origin, name_lines(lines, pairs.unit), message)
+
+
+def one_target_each(pairs: Pairs) -> Pairs:
+    """An example for every reference."""
+    spread = pairs.select(index for index, targets in enumerate(pairs.targets) for _ in targets)
+    spread.targets[:] = [[target] for targets in pairs.targets for target in targets]
+    return spread
+
+
+def without_blanks(pairs: Pairs) -> Pairs:
+    """One target each, and no pair with an empty side, which is usually a fault of alignment."""
+    pairs = one_target_each(pairs)
+    blank = np.array(
+        [
+            is_blank(source) or is_blank(targets[0])
+            for source, targets in zip(pairs.sources, pairs.targets, strict=True)
+        ]
+    )
+    if blank.all():
+        raise InputError(
+            "every pair has an empty side. Check that these are the right files and columns.", pairs.origin
+        )
+    warn_about(pairs, np.flatnonzero(blank).tolist(), "one side is empty, so the pair is not used.")
+    return pairs.select(np.flatnonzero(~blank).tolist()) if blank.any() else pairs
+
+
+def hold_out(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
+    """Split at random, keeping all pairs with the same source together."""
+    sources = list(dict.fromkeys(pairs.sources))
+    if len(sources) < 2:
+        raise InputError(
+            "there is only one distinct source, so none can be held out. Add examples, or give --valid.",
+            pairs.origin,
+        )
+    # A tenth of small data, up to 100; then a twentieth.
+    count = min(_MOST_HELD_OUT, max(1, min(len(sources) // 10, 100), len(sources) // 20))
+    chosen = {
+        sources[index] for index in np.random.default_rng(seed).choice(len(sources), count, replace=False)
+    }
+    held = np.array([source in chosen for source in pairs.sources])
+    logger.info("No validation data given: holding out %s of %s pairs.", f"{held.sum():,}", f"{len(pairs):,}")
+    return pairs.select(np.flatnonzero(~held).tolist()), pairs.select(np.flatnonzero(held).tolist())

@@ -1,0 +1,56 @@
+"""Sequence-to-sequence training as the trainer sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from seqsmith.data.batching import Indices, Sequences, training_batches
+from seqsmith.data.tokenizer import Tokenizer
+from seqsmith.metrics import compute
+from seqsmith.models.encoder_decoder import EncoderDecoder
+from seqsmith.tasks.seq2seq.inference import score_all, search_all, to_tokens
+from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
+from seqsmith.training.objective import Validation
+
+
+@dataclass(frozen=True)
+class EncodedPairs:
+    sources: Sequences
+    targets: Sequences  # for validation, the first reference of each source
+
+
+@dataclass(frozen=True)
+class Seq2SeqObjective:
+    network: EncoderDecoder
+    settings: Seq2SeqSettings
+    target_tokenizer: Tokenizer
+    train: EncodedPairs
+    valid: EncodedPairs
+    references: list[list[str]]
+
+    def batches(self, random: np.random.Generator) -> Sequence[Indices]:
+        both_sides = self.train.sources.lengths + self.train.targets.lengths
+        training = self.settings.training
+        return training_batches(both_sides, both_sides, 2 * training.batch_tokens, training.sort_pool, random)
+
+    def loss(self, batch: Indices) -> tuple[Tensor, int]:
+        source, target = (
+            to_tokens(side, batch, self.network) for side in (self.train.sources, self.train.targets)
+        )
+        return self.network.loss(source, target, self.settings.training.label_smoothing), target.layout.tokens
+
+    def validate(self) -> Validation:
+        log_probs = score_all(self.network, self.valid.sources, self.valid.targets)
+        loss = -float(np.concatenate(log_probs).mean(dtype=np.float64))
+        metric = self.settings.metric
+        if metric == "loss" or not np.isfinite(loss):
+            return Validation({"loss": loss}, -loss, loss)
+        greedy = self.settings.search.model_copy(update={"beam": 1})
+        found = search_all(self.network, self.valid.sources, greedy, self.settings.model.max_length)
+        outputs = [self.target_tokenizer.decode(best[0].tokens) for best in found]
+        shown = [metric, "exact_match"] if metric == "token_error_rate" else [metric]
+        scores = {name: compute(name, outputs, self.references).value for name in shown}
+        quality = -scores[metric] if metric == "token_error_rate" else scores[metric]
+        return Validation({"loss": loss, **scores}, quality, loss)

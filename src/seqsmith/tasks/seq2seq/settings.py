@@ -1,0 +1,44 @@
+"""The complete settings of a sequence-to-sequence model."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from seqsmith.core.settings import Settings
+from seqsmith.data.pairs import ReadSettings
+from seqsmith.data.tokenizer import TokenizerSettings
+from seqsmith.search import SearchSettings
+from seqsmith.tasks.base import TaskSettings
+
+METRIC_NAMES = ("bleu", "chrf", "exact_match", "token_error_rate", "rouge_1", "rouge_2", "rouge_l")
+
+
+class ModelSettings(Settings):
+    width: int = Field(256, ge=1, description="Width of both stacks; their inner widths follow it.")
+    dropout: float = Field(0.1, ge=0, lt=1, description="Dropout rate of both stacks.")
+    shared_vocabulary: bool = Field(
+        False, description="One tokenizer, set under [target], and one embedding table for both sides."
+    )
+    tie_output: bool = Field(True, description="The output layer reuses the target embeddings.")
+    max_length: int = Field(
+        1024,
+        ge=2,
+        description="Most tokens on a side. Longer training pairs are skipped and longer inputs cut, "
+        "with a warning.",
+    )
+
+
+class Seq2SeqSettings(TaskSettings):
+    arch: str = Field("transformer", description="The architecture that fills in [encoder] and [decoder].")
+    metric: Literal[
+        "loss", "bleu", "chrf", "exact_match", "token_error_rate", "rouge_1", "rouge_2", "rouge_l"
+    ] = Field(
+        "bleu", description="The validation score, of greedy outputs, by which the saved weights are chosen."
+    )
+    data: ReadSettings = ReadSettings()
+    source: TokenizerSettings = TokenizerSettings()
+    target: TokenizerSettings = TokenizerSettings()
+    model: ModelSettings = ModelSettings()
+    encoder: dict[str, Any] = Field(default_factory=dict, description="An encoder's name and settings.")
+    decoder: dict[str, Any] = Field(default_factory=dict, description="A decoder's name and settings.")
+    search: SearchSettings = SearchSettings()

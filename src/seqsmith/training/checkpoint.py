@@ -1,0 +1,65 @@
+"""Weights and the resume state, to and from a model folder."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from seqsmith.storage.folder import RESUME, WEIGHTS, Arrays, ModelFolder
+
+
+@dataclass
+class RunState:
+    """Everything but tensors that a stopped run needs. Randomness follows from the seed and the step."""
+
+    step: int = 0
+    epoch: int = 0
+    batch: int = 0  # batches of this epoch that are done
+    seconds: float = 0.0
+    progress: float = 0.0
+    validated_at: tuple[int, float] = (0, 0.0)  # step and progress
+    validation_seconds: float = 0.0  # what the last one took
+    best_rank: tuple[float, float] = (-math.inf, -math.inf)  # quality, and minus the loss
+    best_scores: dict[str, float] = field(default_factory=dict)
+    best_step: int = 0
+    lowest_loss: float = math.inf
+    stale_validations: int = 0
+    cooldown: tuple[int, int] | None = None  # first and last step of an early stop
+    log_size: int = 0
+
+
+def _arrays(tensors: Mapping[str, Tensor], prefix: str = "") -> Arrays:
+    return {prefix + name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
+
+
+def save_weights(folder: ModelFolder, network: nn.Module) -> None:
+    folder.write_arrays(WEIGHTS, _arrays(network.state_dict()))
+
+
+def load_weights(folder: ModelFolder, network: nn.Module) -> None:
+    arrays, _ = folder.read_arrays(WEIGHTS)
+    with folder.reading(WEIGHTS):
+        network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+
+
+def save_resume_state(
+    folder: ModelFolder, parts: Mapping[str, Mapping[str, Tensor]], state: RunState
+) -> None:
+    arrays = {
+        name: array for part, tensors in parts.items() for name, array in _arrays(tensors, f"{part}/").items()
+    }
+    folder.write_arrays(RESUME, arrays, asdict(state))
+
+
+def load_resume_state(folder: ModelFolder, parts: Mapping[str, Mapping[str, Tensor]]) -> RunState:
+    """Fill the tensors of `parts` in place."""
+    arrays, note = folder.read_arrays(RESUME)
+    with folder.reading(RESUME):
+        for part, tensors in parts.items():
+            for name, tensor in tensors.items():
+                tensor.copy_(torch.from_numpy(arrays[f"{part}/{name}"]))
+        return RunState(
+            **{key: tuple(value) if isinstance(value, list) else value for key, value in note.items()}
+        )

@@ -1,0 +1,28 @@
+"""What a task gives the trainer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Validation:
+    scores: dict[str, float]  # to show and log
+    quality: float  # the best model has the highest
+    loss: float  # breaks ties, and a fall in it counts as progress too
+
+
+class Objective(Protocol):
+    @property
+    def network(self) -> nn.Module: ...
+
+    def batches(self, random: np.random.Generator) -> Sequence[Any]:
+        """One epoch, as light descriptions of its batches, depending on nothing but `random`."""
+
+    def loss(self, batch: Any) -> tuple[Tensor, int]:
+        """The loss summed over a batch, and the number of things that it sums."""
+
+    def validate(self) -> Validation: ...

@@ -1,0 +1,92 @@
+"""One update from accumulated gradients: normalising, clipping, weight decay, and Muon or AdamW."""
+
+import math
+from collections import defaultdict
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+from seqsmith.training.muon import muon_step
+from seqsmith.training.settings import TrainingSettings
+
+_SECOND_BETA = 0.98
+
+
+class Optimizer:
+    """Its whole `state` is a flat mapping of tensors, which safetensors can store.
+
+    It uses PyTorch's functional AdamW, because building a `torch.optim.Optimizer` imports the compiler,
+    which takes seconds.
+    """
+
+    def __init__(self, network: nn.Module, settings: TrainingSettings) -> None:
+        self._settings = settings
+        self._weights: dict[str, Tensor] = {
+            name: weight for name, weight in network.named_parameters() if weight.requires_grad
+        }
+        embeddings = {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
+        self.state: dict[str, Tensor] = {}
+        self._muon_groups: dict[str, list[str]] = defaultdict(list)  # by shape
+        self._adam_groups: dict[tuple[float, float], list[str]] = defaultdict(list)  # by rate and decay
+        for name, weight in self._weights.items():
+            if id(weight) in embeddings:
+                self._add_to_adam(name, settings.embedding_rate, settings.weight_decay)
+            elif weight.ndim < 2:
+                self._add_to_adam(name, 1.0, 0.0)
+            elif settings.optimizer == "muon":
+                self._muon_groups[f"momentum.{'x'.join(map(str, weight.shape))}"].append(name)
+            else:
+                self._add_to_adam(name, 1.0, settings.weight_decay)
+        for key, names in self._muon_groups.items():
+            first = self._weights[names[0]]
+            self.state[key] = first.new_zeros(len(names), *first.flatten(1).shape)
+
+    def _add_to_adam(self, name: str, rate: float, decay: float) -> None:
+        self._adam_groups[rate, decay].append(name)
+        weight = self._weights[name]
+        self.state[f"mean.{name}"] = torch.zeros_like(weight)
+        self.state[f"square.{name}"] = torch.zeros_like(weight)
+        self.state[f"steps.{name}"] = torch.zeros((), device=weight.device)
+
+    @torch.no_grad()
+    def step(self, rate: float, count: int, skip: bool = False) -> float:
+        """Update from gradients summed over `count` things, clear them, and return their norm.
+
+        With `skip`, or if the norm is not finite, nothing is updated.
+        """
+        grads = {}
+        for name, weight in self._weights.items():
+            grads[name], weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad, None
+        norm = float(nn.utils.get_total_norm(grads.values())) / count
+        if skip or not math.isfinite(norm):
+            return norm
+        clip = self._settings.clip
+        torch._foreach_mul_(list(grads.values()), (clip / norm if 0 < clip < norm else 1.0) / count)
+        for key, names in self._muon_groups.items():
+            weights = [self._weights[name] for name in names]
+            torch._foreach_mul_(weights, 1 - rate * self._settings.weight_decay)
+            muon_step(
+                weights, [grads[name] for name in names], self.state[key], rate, self._settings.momentum
+            )
+        for (multiplier, decay), names in self._adam_groups.items():
+            means, squares, steps = (
+                [self.state[f"{kind}.{name}"] for name in names] for kind in ("mean", "square", "steps")
+            )
+            adamw(
+                [self._weights[name] for name in names],
+                [grads[name].contiguous() for name in names],
+                means,
+                squares,
+                [],
+                steps,
+                fused=True,
+                amsgrad=False,
+                beta1=self._settings.momentum,
+                beta2=_SECOND_BETA,
+                lr=rate * multiplier,
+                weight_decay=decay,
+                eps=1e-9,
+                maximize=False,
+            )
+        return norm
