@@ -48,7 +48,7 @@ def prepare(data: str, folder: str, source_pieces: int, target_pieces: int | Non
             minloglevel=2,
         )
         tokenizer = spm.SentencePieceProcessor(model_file="bpe.model")
-        # Listing every piece makes the dictionary exactly as large as the SentencePiece vocabulary.
+        # Every piece is listed, so symbol n + 1 is piece n; fairseq adds only the padding symbol.
         Path(f"dict.{languages[0]}").write_text(
             "".join(f"{tokenizer.id_to_piece(i)} 1\n" for i in range(3, size)), encoding="utf-8"
         )
