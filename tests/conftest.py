@@ -23,3 +23,11 @@ def one_thread():
     import torch
 
     torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def toy_model(tmp_path_factory, one_thread):
+    """The folder of a model that has learned the toy task. Tests must not change it."""
+    import toy
+
+    return toy.train(tmp_path_factory.mktemp("toy"), {"model.dropout": 0.0}, steps=300).folder

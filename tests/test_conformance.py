@@ -37,12 +37,12 @@ NAMED_ENCODERS = distinct_stacks("encoder", ENCODERS)
 NAMED_DECODERS = distinct_stacks("decoder", DECODERS)
 ENCODER_CASES = {name: stack_preset("encoder", name) for name in NAMED_ENCODERS} | {
     "post-norm-learned": {"name": "transformer", "norm": "post", "positions": "learned", "heads": 1},
-    "rotary": {"name": "transformer", "positions": "rotary", "activation": "swiglu", "heads": 2},
+    "sinusoidal": {"name": "transformer", "positions": "sinusoidal", "activation": "swiglu", "heads": 2},
     "normed-lstm": {"name": "recurrent", "layer_norm": True, "hidden": 12, "layers": 3, "skip": False},
 }
 DECODER_CASES = {name: stack_preset("decoder", name) for name in NAMED_DECODERS} | {
     "post-norm-learned": {"name": "transformer", "norm": "post", "positions": "learned", "heads": 1},
-    "rotary": {"name": "transformer", "positions": "rotary", "activation": "gelu", "heads": 2},
+    "sinusoidal": {"name": "transformer", "positions": "sinusoidal", "activation": "gelu", "heads": 2},
     "luong-dot": {"name": "recurrent", "wiring": "luong", "attention": "dot", "initial_state": "zero"},
     "luong-additive": {"name": "recurrent", "wiring": "luong", "attention": "additive", "cell": "rnn"},
     "normed-feeding": {"name": "recurrent", "wiring": "input-feeding", "layer_norm": True, "hidden": 12},

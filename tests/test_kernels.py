@@ -9,6 +9,7 @@ from torch.nn import functional
 from seqsmith.core.kernels.attention import packed_attention
 from seqsmith.core.kernels.cross_entropy import projected_cross_entropy
 from seqsmith.core.kernels.dropout import dropout
+from seqsmith.core.kernels.rotary import rotate
 from seqsmith.core.kernels.stepwise import StepwiseLinear
 from seqsmith.core.packed import Layout
 
@@ -133,3 +134,15 @@ def test_stepwise_linear(addend_shape):
     addends = iter(addend.expand(8, 4).split(sizes))
     plain = loop(lambda state: next(addends) + state @ weight.T)
     assert_same_with_gradients(loop(StepwiseLinear(weight, addend, sizes)), plain, inputs)
+
+
+@pytest.mark.parametrize("width", [6, 32, 64])
+@pytest.mark.parametrize("count", [2, 4])
+def test_rotation_is_multiplication_by_a_complex_unit(width, count):
+    (heads,) = leaves((5, 4, width))
+    angles = torch.randn(5, width // 2)
+    turned = torch.complex(*heads[:, :count].chunk(2, -1)) * torch.exp(1j * angles)[:, None]
+    plain = torch.cat([torch.cat([turned.real, turned.imag], -1), heads[:, count:]], 1)
+    assert_same_with_gradients(
+        rotate(heads, torch.stack([angles.cos(), angles.sin()], 1), count), plain, [heads]
+    )

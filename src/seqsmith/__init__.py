@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from seqsmith.api.model import Model, load
     from seqsmith.api.scoring import metric
     from seqsmith.api.training import train
-    from seqsmith.training.trainer import Progress
+    from seqsmith.training.meter import Progress
 
 __version__ = "0.1.0"
 
@@ -31,7 +31,7 @@ __all__ = [
 # Imported on first use, so that `seqsmith --help` and `seqsmith metric` never wait for torch.
 _HOMES = {
     "Model": "api.model",
-    "Progress": "training.trainer",
+    "Progress": "training.meter",
     "load": "api.model",
     "metric": "api.scoring",
     "register_architecture": "api.extending",

@@ -22,7 +22,8 @@ from seqsmith.storage.claim import claim_folder
 from seqsmith.storage.folder import RESUME, SETTINGS, ModelFolder
 from seqsmith.tasks import TASKS, Task
 from seqsmith.training.log import require_tensorboard
-from seqsmith.training.trainer import Progress, Trainer
+from seqsmith.training.meter import Progress
+from seqsmith.training.trainer import Trainer
 
 FilePath = str | os.PathLike[str]
 

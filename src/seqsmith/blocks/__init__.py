@@ -9,10 +9,11 @@ from seqsmith.blocks.attention import (
 from seqsmith.blocks.dropout import Dropout
 from seqsmith.blocks.feed_forward import FeedForward
 from seqsmith.blocks.multi_head import MultiHeadAttention
-from seqsmith.blocks.positions import LearnedPositions, RotaryPositions, SinusoidalPositions, rotate
+from seqsmith.blocks.positions import LearnedPositions, RotaryPositions, SinusoidalPositions
 from seqsmith.blocks.recurrence import RecurrentLayer
 from seqsmith.blocks.residual import Residual
 from seqsmith.blocks.stack import StackSettings
+from seqsmith.core.kernels.rotary import rotate
 from seqsmith.core.memory import Memory, MemoryShape
 from seqsmith.core.packed import Layout
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqsmith.blocks.positions import rotate
 from seqsmith.core.kernels.attention import packed_attention
+from seqsmith.core.kernels.rotary import rotate
 from seqsmith.core.packed import Layout
 
 
@@ -26,11 +26,10 @@ class MultiHeadAttention(nn.Module):
         return queries if rotation is None else rotate(queries, rotation)
 
     def _keys_values(self, inputs: Tensor, rotation: Tensor | None) -> Tensor:
-        both = self.key_value(inputs).unflatten(-1, (2, self.heads, -1))  # [..., 2, heads, head width]
-        if rotation is None:
-            return both
-        keys, values = both.unbind(-3)
-        return torch.stack([rotate(keys, rotation), values], -3)
+        both = self.key_value(inputs).unflatten(-1, (2 * self.heads, -1))
+        if rotation is not None:
+            both = rotate(both, rotation, self.heads)  # keys only
+        return both.unflatten(-2, (2, self.heads))  # [..., 2, heads, head width]
 
     def forward(
         self,

@@ -50,13 +50,6 @@ class RotaryPositions(nn.Module):
         self.register_buffer("frequencies", _frequencies(head_width), persistent=False)
 
     def forward(self, positions: Tensor) -> Tensor:
-        """`[...]` to the rotation that `rotate` takes, `[..., 2, head_width]`."""
+        """`[...]` to the cosines and sines that `rotate` takes, `[..., 2, head_width / 2]`."""
         angles = positions[..., None] * self.frequencies
-        cos, sin = angles.cos(), angles.sin()
-        return torch.stack([torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)], -2)
-
-
-def rotate(heads: Tensor, rotation: Tensor) -> Tensor:
-    """Apply a rotation from `RotaryPositions` to `[..., heads, head_width]`."""
-    cos, sin = rotation.to(heads.dtype)[..., None, :].unbind(-3)
-    return torch.addcmul(heads * cos, heads.roll(heads.shape[-1] // 2, -1), sin)
+        return torch.stack([angles.cos(), angles.sin()], -2)

@@ -53,7 +53,7 @@ class RecurrentLayer(nn.Module):
         self.backward_cell = CELLS[cell](input_width, width, layer_norm=layer_norm) if bidirectional else None
 
     def forward(self, inputs: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
-        """The outputs, `[tokens, directions * width]`, and final state, `[batch, parts, directions * width]`."""
+        """Outputs, `[tokens, directions * width]`, and last state, `[batch, parts, directions * width]`."""
         order = layout.time_major
         passes = [(self.forward_cell, order.tokens, order.restore)]
         if self.backward_cell is not None:

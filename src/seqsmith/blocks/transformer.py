@@ -23,7 +23,7 @@ class TransformerSettings(StackSettings):
     activation: Activation = Field("relu", description="Feed-forward activation.")
     norm: NormPlacement = Field("pre", description="Layer norm before each sublayer, or after its residual.")
     positions: Literal["sinusoidal", "learned", "rotary", "none"] = Field(
-        "sinusoidal", description="How positions are encoded."
+        "rotary", description="How positions are encoded."
     )
     learned_positions: int = Field(512, ge=1, description="Size of the table of learned positions.")
     bias: bool = Field(True, description="Whether linear maps have biases.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from seqsmith.core.notices import logger
+from seqsmith.core.notices import clock, logger
 
 if TYPE_CHECKING:
     from seqsmith import Progress
@@ -40,7 +40,7 @@ def showing_notices() -> Iterator[None]:
 
 def _describe(progress: "Progress") -> str:
     return (
-        f"{int(progress.seconds // 60):3d}:{int(progress.seconds % 60):02d}  step {progress.step}  "
+        f"{clock(progress.seconds)}  step {progress.step}  "
         f"epoch {progress.epoch:.1f}  loss {progress.loss:.3f}  {progress.tokens_per_second:,.0f} tokens/s"
     )
 

@@ -11,3 +11,8 @@ def name_lines(numbers: Sequence[int], unit: str = "line", most: int = 5) -> str
     shown = ", ".join(str(number) for number in numbers[:most])
     rest = f" and {len(numbers) - most:,} more" if len(numbers) > most else ""
     return f"{unit}{'s' if len(numbers) > 1 else ''} {shown}{rest}"
+
+
+def clock(seconds: float) -> str:
+    """Minutes and seconds, for the start of a progress line."""
+    return f"{int(seconds // 60):3d}:{int(seconds % 60):02d}"

@@ -26,19 +26,28 @@ class Settings(BaseModel):
             path = [str(part) for part in problem["loc"]]
             key = ".".join(filter(None, [section, *path]))
             if problem["type"] == "extra_forbidden":
-                raise InputError(
-                    f"unknown setting '{key}'. {suggest(path[-1], cls._keys_at(path))}"
-                ) from None
+                raise InputError(f"unknown setting '{key}'. {cls._remedy(path)}") from None
             cause = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] in ("model_type", "dict_type"):
+                raise _is_a_section(key) from None
             given = f" (given {problem['input']!r})" if path else ""
             raise InputError(f"setting '{key}': {cause}{given}") from None
 
     @classmethod
-    def _keys_at(cls, path: list[str]) -> list[str]:
-        if len(path) == 1:
-            return list(cls.model_fields)
-        inner = cls.model_fields[path[0]].annotation
-        return inner._keys_at(path[1:]) if isinstance(inner, type) and issubclass(inner, Settings) else []
+    def _remedy(cls, path: list[str]) -> str:
+        sections = {
+            name: field.annotation
+            for name, field in cls.model_fields.items()
+            if isinstance(field.annotation, type) and issubclass(field.annotation, Settings)
+        }
+        for name, section in sections.items():
+            if path[-1] in section.model_fields:
+                return f"Did you mean '{name}.{path[-1]}'?"
+        return suggest(path[-1], list((sections[path[0]] if len(path) > 1 else cls).model_fields))
+
+
+def _is_a_section(key: str) -> InputError:
+    return InputError(f"'{key}' is a section: set a key in it, as in '{key}.KEY=VALUE'")
 
 
 def suggest(word: str, choices: list[str]) -> str:
@@ -70,6 +79,6 @@ def merge(*trees: Mapping[str, Any]) -> SettingsTree:
                 if not isinstance(node, dict):
                     raise InputError(f"setting '{key}': '{section}' is a value, not a section of settings")
             if isinstance(node.get(leaf), dict):
-                raise InputError(f"setting '{key}' is a section: set a key in it, as in '{key}.KEY=VALUE'")
+                raise _is_a_section(key)
             node[leaf] = value
     return merged

@@ -30,7 +30,7 @@ class Sequences:
         return self.ids[self._starts[index] : self._starts[index] + self.lengths[index]].tolist()
 
     def take(self, indices: Indices, most: int | None = None) -> Self:
-        """These sequences in this order. One of more than `most` tokens keeps its start and its last token."""
+        """These sequences in this order. One longer than `most` keeps its start and its last token."""
         whole = self.lengths[indices]
         lengths = whole if most is None else np.minimum(whole, most)
         ends = np.cumsum(lengths)
@@ -48,16 +48,16 @@ def _cut_evenly(order: Indices, sizes: Indices, batch_tokens: int) -> list[Indic
 
 
 def training_batches(
-    sizes: Indices, keys: Indices, batch_tokens: int, pool: int, random: np.random.Generator
+    sizes: Indices, batch_tokens: int, pool: int, random: np.random.Generator
 ) -> list[Indices]:
     """One shuffled epoch in batches of about `batch_tokens`, counted by `sizes`.
 
-    Each run of `pool` batches is sorted by `keys` first, which trades variety within a batch for less
+    Each run of `pool` batches is sorted by size first, which trades variety within a batch for less
     padding in attention and fewer steps of recurrence.
     """
     batches: list[Indices] = []
     for members in _cut_evenly(random.permutation(len(sizes)), sizes, batch_tokens * pool):
-        batches += _cut_evenly(members[np.argsort(keys[members], kind="stable")], sizes, batch_tokens)
+        batches += _cut_evenly(members[np.argsort(sizes[members], kind="stable")], sizes, batch_tokens)
     return [batches[index] for index in random.permutation(len(batches))]
 
 

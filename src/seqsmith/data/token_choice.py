@@ -43,6 +43,13 @@ def choose_token_kind(texts: Sequence[str]) -> TokenKind:
     return "character" if short and words.total() < 2.5 * len(texts) else "subword"
 
 
+def choose_subword_count(texts: Sequence[str], readable: float) -> int:
+    """More text supports more subwords, if the budget lets the model read about three times as much."""
+    characters = min(sum(map(len, texts)), readable / 3)
+    alphabet = len(set("".join(sample(texts, _SAMPLE))))
+    return int(round(min(32_000, max(12 * characters**0.4, 1.5 * alphabet, 100)), -2))
+
+
 def share_words(sources: Sequence[str], targets: Sequence[str]) -> bool:
     """Whether targets mostly reuse their own source's words, as in summarising or correcting."""
     step = max(1, len(sources) // 2000)

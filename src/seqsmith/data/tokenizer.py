@@ -61,7 +61,7 @@ class Tokenizer:
 
     @classmethod
     def learn(cls, texts: Sequence[str], settings: TokenizerSettings) -> Self:
-        """The vocabulary holds the pieces that the texts use, and enough to spell any word of their letters."""
+        """The vocabulary holds the pieces that the texts use, and their whole alphabet."""
         if settings.tokens != "subword":
             return cls(settings, _plain_splitter(settings), []).grown(texts)
         splitter = SubwordSplitter.learn(sample(texts, _SUBWORD_SAMPLE), settings.vocabulary or 8000)

@@ -5,7 +5,7 @@ from typing import Literal
 from seqsmith.blocks.stack import StackSettings
 from seqsmith.core.errors import InputError
 from seqsmith.core.registry import Registry
-from seqsmith.core.settings import SettingsTree, suggest
+from seqsmith.core.settings import SettingsTree, merge, suggest
 from seqsmith.decoders import DECODERS, Decoder
 from seqsmith.encoders import ENCODERS, Encoder
 from seqsmith.models.presets import ARCHITECTURES
@@ -31,17 +31,29 @@ def stack_preset(side: Side, name: str) -> SettingsTree:
     )
 
 
-def settings_class(side: Side, name: str) -> type[StackSettings]:
-    return _STACKS[side][name].Settings
+def expand_names(request: SettingsTree, arch: str) -> SettingsTree:
+    """The request over the settings that its names stand for. `arch` holds unless it names another."""
+    preset = dict(ARCHITECTURES[request.get("arch", arch)])
+    for side in SIDES:
+        name = request.get(side, {}).get("name", preset[side]["name"])
+        if name != preset[side]["name"]:
+            preset[side] = stack_preset(side, name)
+    return merge({"arch": arch}, preset, request, {side: {"name": preset[side]["name"]} for side in SIDES})
+
+
+def applicable(side: Side, name: str, suggestions: SettingsTree) -> SettingsTree:
+    """Those of the suggested settings that this stack has."""
+    fields = _STACKS[side][name].Settings.model_fields
+    return {key: value for key, value in suggestions.items() if key in fields}
 
 
 def parse_stack(side: Side, tree: SettingsTree) -> StackSettings:
     values = {key: value for key, value in tree.items() if key != "name"}
-    return settings_class(side, tree["name"]).parse(values, side)
+    return _STACKS[side][tree["name"]].Settings.parse(values, side)
 
 
 def complete_stack(side: Side, tree: SettingsTree) -> SettingsTree:
-    """The tree with every default written out, so that later changes of default leave a stored model alone."""
+    """The tree with every default written out, so that a changed default leaves stored models alone."""
     return {"name": tree["name"], **parse_stack(side, tree).model_dump(exclude_none=True)}
 
 

@@ -45,7 +45,13 @@ class TokenEmbedding(nn.Embedding):
 
 
 class EncoderDecoder(nn.Module):
-    """With no `source_symbols`, the source shares the target's embeddings."""
+    """With no `source_symbols`, the source shares the target's embeddings.
+
+    `prior` is a fixed addition to the logits. Set to the symbols' log frequencies, it spares the network
+    learning them.
+    """
+
+    prior: Tensor
 
     def __init__(
         self,
@@ -62,23 +68,29 @@ class EncoderDecoder(nn.Module):
         )
         self.target_embedding = TokenEmbedding(target_symbols, decoder.width)
         self.output_embedding = None if tie_output else TokenEmbedding(target_symbols, decoder.width)
+        self.register_buffer("prior", torch.zeros(target_symbols))
 
     @property
     def output_weight(self) -> Tensor:
         return (self.output_embedding or self.target_embedding).weight
 
+    def set_prior(self, counts: NDArray[np.integer]) -> None:
+        """From how often each target symbol occurs."""
+        self.prior.copy_(torch.from_numpy(np.log((counts + 1) / (counts + 1).sum())))
+
     def inherit(self, other: "EncoderDecoder") -> None:
         """Take the weights of a network that differs only in having fewer symbols.
 
-        New symbols start near the mean embedding, so that they disturb no old prediction.
+        New symbols keep their prior and start near the mean embedding, where they disturb little.
         """
         mine = self.state_dict()
         for name, old in other.state_dict().items():
             if old.shape == mine[name].shape:
                 mine[name].copy_(old)
-            else:
+                continue
+            mine[name][: len(old)] = old
+            if name != "prior":
                 mine[name][len(old) :].mul_(0.5).add_(old.mean(0))
-                mine[name][: len(old)] = old
 
     def encode(self, source: Tokens) -> Memory:
         return self.encoder((self.source_embedding or self.target_embedding)(source.ids), source.layout)
@@ -90,13 +102,14 @@ class EncoderDecoder(nn.Module):
 
     def loss(self, source: Tokens, target: Tokens, smoothing: float = 0.0) -> Tensor:
         """The cross-entropy, summed over the target's tokens."""
-        return projected_cross_entropy(self(source, target), self.output_weight, target.ids, smoothing)
+        return projected_cross_entropy(
+            self(source, target), self.output_weight, target.ids, smoothing, self.prior
+        )
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         """`[..., width]` to `[..., target symbols]`."""
-        return torch.log_softmax(
-            functional.linear(hidden, self.output_weight), -1, dtype=self.output_weight.dtype
-        )
+        logits = functional.linear(hidden, self.output_weight, self.prior)
+        return torch.log_softmax(logits, -1, dtype=self.output_weight.dtype)
 
     def token_log_probs(self, source: Tokens, target: Tokens) -> Tensor:
         """`[target tokens]`: the log-probability of each."""

@@ -57,7 +57,7 @@ def claim_folder(
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    if path.is_dir() and not ModelFolder(path).has(MANIFEST) and _visible_entries(path):
+    if path.is_dir() and _visible_entries(path) and not _is_ours(ModelFolder(path)):
         raise InputError("this folder holds files, but no model. Give --out a new or empty folder.", path)
     lock = filelock.FileLock(path / _LOCK, timeout=0)
     try:
@@ -73,6 +73,10 @@ def _locked(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _is_ours(folder: ModelFolder) -> bool:
+    return folder.has(MANIFEST) and b'"seqsmith_version"' in folder.read(MANIFEST)
 
 
 def _visible_entries(path: Path) -> list[Path]:

@@ -43,7 +43,7 @@ class Task(ABC):
     @classmethod
     @abstractmethod
     def create(cls, request: SettingsTree, train: Any, device: torch.device, initial: Self | None) -> Self:
-        """A new model for these examples, or one grown from `initial`. What `request` leaves out is chosen."""
+        """A new model, or one grown from `initial`. What `request` leaves out is chosen for the data."""
 
     @classmethod
     @abstractmethod

@@ -17,6 +17,7 @@ class RunState:
     step: int = 0
     epoch: int = 0
     batch: int = 0  # batches of this epoch that are done
+    tokens: int = 0
     seconds: float = 0.0
     progress: float = 0.0
     validated_at: tuple[int, float] = (0, 0.0)  # step and progress

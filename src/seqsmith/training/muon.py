@@ -1,24 +1,11 @@
 """Muon (Jordan et al. 2024): momentum whose singular values are all moved towards 1."""
 
-import os
-
 import torch
 from torch import Tensor
 
 # Each row (a, b, c) maps a singular value s to a s + b s^3 + c s^5. Each is the minimax fit to 1 over the
 # range that the rows before it leave (Amsel et al. 2025); together they take [0.01, 1] to [0.72, 1.28].
 _POLYNOMIALS = ((8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357))
-_POLYNOMIALS = {
-    "2": [(6.6992, -17.8639, 12.6604), (2.5313, -1.8405, 0.4246)],
-    "3": _POLYNOMIALS,
-    "5": [
-        (8.3869, -24.3713, 17.7264),
-        (4.143, -3.0186, 0.5527),
-        (3.9312, -2.8741, 0.5367),
-        (3.2828, -2.4166, 0.4865),
-        (2.285, -1.6324, 0.4031),
-    ],
-}[os.environ.get("NS", "3")]
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:

@@ -19,6 +19,10 @@ class Objective(Protocol):
     @property
     def network(self) -> nn.Module: ...
 
+    @property
+    def validation_cost(self) -> float:
+        """About how many of the things that `loss` counts could be trained on in one validation's time."""
+
     def batches(self, random: np.random.Generator) -> Sequence[Any]:
         """One epoch, as light descriptions of its batches, depending on nothing but `random`."""
 

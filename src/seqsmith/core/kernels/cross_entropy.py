@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from seqsmith.core.kernels.dispatch import LANES, use_compiled
 
@@ -30,13 +31,17 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
     """Forms the gradients while each chunk of logits is at hand; the backward pass only scales them."""
 
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+    def forward(
+        ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, smoothing: float, offsets: Tensor | None
+    ) -> Tensor:
         elements = _CHUNK_ELEMENTS.get(hidden.device.type, _ACCELERATOR_CHUNK_ELEMENTS)
         chunks = max(1, len(hidden) // max(_FEWEST_CHUNK_ROWS, elements // len(weight)))
         losses, hidden_grads, weight_grad = [], [], None
         for rows, wanted in zip(hidden.chunk(chunks), targets.chunk(chunks), strict=True):
             # Under autocast, only the products have less precision than the weight.
-            loss, errors = _loss_and_errors((rows @ weight.T).to(weight.dtype), wanted, smoothing)
+            loss, errors = _loss_and_errors(
+                functional.linear(rows, weight, offsets).to(weight.dtype), wanted, smoothing
+            )
             losses.append(loss)
             hidden_grads.append(errors @ weight)
             if weight_grad is None:
@@ -50,13 +55,13 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
         hidden_grad, weight_grad = ctx.saved_tensors
-        return hidden_grad * grad, weight_grad * grad, None, None
+        return hidden_grad * grad, weight_grad * grad, None, None, None
 
 
 def projected_cross_entropy(
-    hidden: Tensor, weight: Tensor, targets: Tensor, smoothing: float = 0.0
+    hidden: Tensor, weight: Tensor, targets: Tensor, smoothing: float = 0.0, offsets: Tensor | None = None
 ) -> Tensor:
-    """The summed cross-entropy of `hidden @ weight.T` (`[tokens, classes]`) against `targets`."""
-    return _ProjectedCrossEntropy.apply(hidden, weight, targets, smoothing)
+    """The summed cross-entropy of `hidden @ weight.T + offsets` against `targets`; offsets are fixed."""
+    return _ProjectedCrossEntropy.apply(hidden, weight, targets, smoothing, offsets)

@@ -62,3 +62,7 @@ def hold_out(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
     held = np.array([source in chosen for source in pairs.sources])
     logger.info("No validation data given: holding out %s of %s pairs.", f"{held.sum():,}", f"{len(pairs):,}")
     return pairs.select(np.flatnonzero(~held).tolist()), pairs.select(np.flatnonzero(held).tolist())
+
+
+def first_targets(pairs: Pairs) -> list[str]:
+    return [targets[0] for targets in pairs.targets]

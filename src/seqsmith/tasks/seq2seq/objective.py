@@ -30,16 +30,21 @@ class Seq2SeqObjective:
     valid: EncodedPairs
     references: list[list[str]]
 
+    @property
+    def validation_cost(self) -> float:
+        return float(self.valid.targets.lengths.sum()) * (0.4 if self.settings.metric == "loss" else 1.2)
+
     def batches(self, random: np.random.Generator) -> Sequence[Indices]:
         both_sides = self.train.sources.lengths + self.train.targets.lengths
         training = self.settings.training
-        return training_batches(both_sides, both_sides, 2 * training.batch_tokens, training.sort_pool, random)
+        return training_batches(both_sides, 2 * training.batch_tokens, training.sort_pool, random)
 
     def loss(self, batch: Indices) -> tuple[Tensor, int]:
         source, target = (
             to_tokens(side, batch, self.network) for side in (self.train.sources, self.train.targets)
         )
-        return self.network.loss(source, target, self.settings.training.label_smoothing), target.layout.tokens
+        loss = self.network.loss(source, target, self.settings.training.label_smoothing)
+        return loss, target.layout.tokens
 
     def validate(self) -> Validation:
         log_probs = score_all(self.network, self.valid.sources, self.valid.targets)

@@ -1,33 +1,163 @@
+"""How large a model to train, and how, for a given amount of data and budget.
+
+These are general rules of thumb, explained in docs/training.md. They use nominal device speeds instead of
+a measurement, so that one command always builds the same model.
+"""
+
+import math
 from dataclasses import dataclass
 
+import torch
 
-@dataclass
+from seqsmith.core.settings import SettingsTree
+from seqsmith.training.settings import TrainingSettings
+
+_FLOPS_OF_A_THREAD = 40e9
+_ACCELERATOR_FLOPS = {"cuda": 8e12, "mps": 0.5e12}
+_ACCELERATOR_TOKENS_PER_SECOND = 200_000  # launching kernels limits small models
+_STARTUP_SECONDS = 5
+_OPEN_ENDED_SECONDS = 1800  # what a run with no budget is sized for,
+_OPEN_ENDED_EPOCHS = (3, 100)  # within these bounds
+_USEFUL_EPOCHS = 400
+_TOKENS_READ_PER_WEIGHT = 4  # with fewer, a smaller model gets further in the same time
+_WEIGHTS_PER_DATA_TOKEN = 10  # with more, a larger model only memorises
+
+
+@dataclass(frozen=True)
+class Shape:
+    width: int
+    encoder_layers: int
+    decoder_layers: int
+
+    @property
+    def weights(self) -> int:
+        """Of a Transformer, without embeddings. Other families get layer counts of similar cost."""
+        return self.width**2 * (10 * self.encoder_layers + 14 * self.decoder_layers)
+
+    def flops_per_token(self, symbols: int) -> float:
+        elementwise = 2500 * self.width * (self.encoder_layers + self.decoder_layers)
+        return 6 * (self.weights + self.width * symbols) + elementwise
+
+
+_LADDER = [
+    Shape(64, 2, 2),
+    Shape(96, 2, 2),
+    Shape(128, 3, 2),
+    Shape(160, 3, 2),
+    Shape(192, 4, 2),
+    Shape(256, 4, 3),
+    Shape(384, 6, 3),
+    Shape(512, 6, 6),
+    Shape(768, 8, 6),
+]
+
+
+@dataclass(frozen=True)
 class Corpus:
     pairs: int
-    source_lengths: object
-    target_lengths: object
-    target_symbols: int
+    tokens: float  # in one epoch: the mean of the two sides
+    symbols: int  # in the target vocabulary
 
 
-def stack_shape(width, stack):
-    width = stack.get("width", width)
-    return {"width": width, "heads": max(1, width // 32), "feed_forward": 3 * width}
+@dataclass(frozen=True)
+class Plan:
+    corpus: Corpus
+    shape: Shape
+    tokens_read: float  # expected over the whole run
+    batch_tokens: int
+
+    @property
+    def epochs(self) -> float:
+        return self.tokens_read / self.corpus.tokens
 
 
-def subwords(characters, side, training, device):
-    return 4000
+def make_plan(
+    corpus: Corpus, training: TrainingSettings, device: torch.device, width: int | None = None
+) -> Plan:
+    """The largest shape that the budget can train and the data can fill, or the nearest to a given width."""
+
+    def plan_for(shape: Shape) -> Plan:
+        tokens = _affordable_tokens(corpus, shape, training, device)
+        given = "batch_tokens" in training.model_fields_set
+        batch = training.batch_tokens if given else _batch_tokens(corpus, tokens, training.steps, device)
+        return Plan(
+            corpus, shape, min(tokens, batch * training.accumulate * (training.steps or math.inf)), batch
+        )
+
+    if width is not None:
+        nearest = min(_LADDER, key=lambda shape: abs(shape.width - width))
+        return plan_for(Shape(width, nearest.encoder_layers, nearest.decoder_layers))
+    plans = [plan_for(shape) for shape in _LADDER]
+    fitting = [
+        plan
+        for plan in plans
+        if plan.shape.weights
+        <= min(plan.tokens_read / _TOKENS_READ_PER_WEIGHT, corpus.tokens * _WEIGHTS_PER_DATA_TOKEN)
+    ]
+    return fitting[-1] if fitting else plans[0]
 
 
-def recipe(corpus, settings, request, device, fine_tuning):
-    width = request.get("model", {}).get("width", 128)
-    dropout = request.get("model", {}).get("dropout", 0.0)
+def _affordable_tokens(
+    corpus: Corpus, shape: Shape, training: TrainingSettings, device: torch.device
+) -> float:
+    flops = _ACCELERATOR_FLOPS.get(device.type, _FLOPS_OF_A_THREAD * torch.get_num_threads() ** 0.85)
+    speed = min(flops / shape.flops_per_token(corpus.symbols), _ACCELERATOR_TOKENS_PER_SECOND)
+    if not training.has_budget:
+        fewest, most = (epochs * corpus.tokens for epochs in _OPEN_ENDED_EPOCHS)
+        return min(most, max(fewest, speed * _OPEN_ENDED_SECONDS))
+    in_time = speed * max(1, training.time - _STARTUP_SECONDS) if training.time else math.inf
+    return min(in_time, corpus.tokens * (training.epochs or (_USEFUL_EPOCHS if training.time else math.inf)))
+
+
+def _batch_tokens(corpus: Corpus, tokens_read: float, steps: int | None, device: torch.device) -> int:
+    """The square root of the tokens read, which shares a larger budget between larger and more batches."""
+    wanted = min(0.9 * math.sqrt(tokens_read), 0.8 * steps if steps else math.inf)
+    fewest, most = (500, 8000) if device.type == "cpu" else (2000, 16000)
+    wanted = min(most, max(wanted, fewest, 8 * corpus.tokens / corpus.pairs))
+    return max(200, int(round(min(wanted, corpus.tokens / 8), -2)))
+
+
+def model_settings(plan: Plan) -> SettingsTree:
+    """Regularisation grows with the number of epochs, and with the weights for each token of data."""
+    weights = plan.shape.weights + 2 * plan.shape.width * plan.corpus.symbols
+    spare_capacity = min(1.0, math.sqrt(weights / plan.corpus.tokens / 4))
+    dropout = min(0.3, max(0.0, 0.065 * math.log(plan.epochs / 2))) * spare_capacity
+    return {"width": plan.shape.width, "dropout": round(dropout, 2), "tie_output": plan.epochs > 3}
+
+
+def stack_settings(plan: Plan, side: str, stacks: SettingsTree, width: int) -> SettingsTree:
+    """Suggestions for one stack, of which it takes those that it knows."""
+    layers = plan.shape.encoder_layers if side == "encoder" else plan.shape.decoder_layers
+    if stacks[side]["name"] == "recurrent":
+        # Without attention the state carries everything, and both sides need the same depth to hand it over.
+        layers = plan.shape.decoder_layers if stacks["decoder"].get("attention") == "none" else layers // 2
+    head_width = 32 if width <= 256 else 64
+    heads = next((count for count in range(width // head_width, 0, -1) if width % (2 * count) == 0), 1)
     return {
-        "model": {"width": width, "dropout": dropout},
-        "encoder": {**stack_shape(width, {}), "layers": 3, "dropout": dropout},
-        "decoder": {**stack_shape(width, {}), "layers": 2, "dropout": dropout},
-        "training": {
-            "batch_tokens": 1000,
-            "learning_rate": 0.008,
-            "patience": None if settings.training.has_budget else 4,
-        },
+        "width": width,
+        "layers": layers,
+        "heads": heads,
+        "feed_forward": 3 * width,
+        "attention_width": max(1, width // 2),
     }
+
+
+def training_settings(
+    plan: Plan, training: TrainingSettings, recurrent: bool, fine_tuning: bool
+) -> SettingsTree:
+    steps = max(500.0, plan.tokens_read / plan.batch_tokens / training.accumulate)
+    rate = 0.012 * (96 / plan.shape.width) ** 0.5 * (500 / steps) ** 0.15
+    rate *= (0.3 if training.optimizer == "adamw" else 1) * (0.3 if fine_tuning else 1)
+    long_sequences = plan.corpus.tokens / plan.corpus.pairs > 64
+    chosen = {
+        "batch_tokens": plan.batch_tokens,
+        "learning_rate": float(f"{rate:.2g}"),
+        "warmup": round(max(0.03, 50 / steps), 2),
+        "momentum": 0.85 if steps < 1500 else 0.9,
+        "sort_pool": 10 if recurrent or long_sequences else 1,
+    }
+    if not training.has_budget:
+        chosen["patience"] = 10 if plan.corpus.tokens / plan.batch_tokens < 100 else 4
+    elif training.time and not training.steps and plan.epochs > _USEFUL_EPOCHS / 4:
+        chosen["epochs"] = _USEFUL_EPOCHS
+    return chosen

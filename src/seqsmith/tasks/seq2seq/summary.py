@@ -38,6 +38,7 @@ def describe(
         f"Tokens:   {target + ' for both sides' if model.shared_vocabulary else f'{source} to {target}'}",
         f"Model:    {_stack(settings.encoder)} encoder, {_stack(settings.decoder)} decoder, "
         f"width {settings.decoder['width']}, {parameters:,} parameters",
-        f"Training: {budget} on {next(network.parameters()).device}; {training.optimizer} at {training.learning_rate:g}, "
-        f"{training.batch_tokens * training.accumulate:,} tokens a step, dropout {settings.decoder['dropout']:g}",
+        f"Training: {budget} on {next(network.parameters()).device}; "
+        f"{training.optimizer} at {training.learning_rate:g}, dropout {settings.decoder['dropout']:g}, "
+        f"{training.batch_tokens * training.accumulate:,} tokens a step",
     ]

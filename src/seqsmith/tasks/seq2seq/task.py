@@ -13,19 +13,28 @@ from seqsmith.core.settings import SettingsTree, merge, suggest
 from seqsmith.data.batching import Sequences
 from seqsmith.data.pairs import Pairs, ReadSettings, read_pairs, read_sources
 from seqsmith.data.text import clean, display_name
-from seqsmith.data.tokenizer import Tokenizer
+from seqsmith.data.tokenizer import Tokenizer, sample
 from seqsmith.metrics import report
 from seqsmith.models.assembly import build_stacks
 from seqsmith.models.encoder_decoder import EncoderDecoder
 from seqsmith.search import Hypothesis, SearchSettings
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.seq2seq import defaults
-from seqsmith.tasks.seq2seq.examples import hold_out, is_blank, one_target_each, warn_about, without_blanks
+from seqsmith.tasks.seq2seq.examples import (
+    first_targets,
+    hold_out,
+    is_blank,
+    one_target_each,
+    warn_about,
+    without_blanks,
+)
 from seqsmith.tasks.seq2seq.inference import score_all, search_all
 from seqsmith.tasks.seq2seq.objective import EncodedPairs, Seq2SeqObjective
 from seqsmith.tasks.seq2seq.settings import METRIC_NAMES, Seq2SeqSettings
 from seqsmith.tasks.seq2seq.summary import describe
+from seqsmith.tasks.seq2seq.tokenizers import grow_tokenizers, learn_tokenizers
 
+_COUNTED_TARGETS = 20_000  # for the symbols' frequencies
 _METRIC_OPTIONS = ("tokenizer", "lowercase")
 _NO_OUTPUT = {"output": "", "score": 0.0, "log_probability": 0.0, "capped": False}
 
@@ -46,7 +55,7 @@ class Seq2Seq(Task):
 
     @classmethod
     def check(cls, request: SettingsTree, initial: Self | None) -> None:
-        defaults.check_request(request, initial.settings if initial else None)
+        defaults.check(defaults.expand(request, initial.settings if initial else None))
 
     @classmethod
     def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Pairs, Pairs]:
@@ -58,16 +67,20 @@ class Seq2Seq(Task):
 
     @classmethod
     def create(cls, request: SettingsTree, train: Pairs, device: torch.device, initial: Self | None) -> Self:
+        request = defaults.expand(request, initial.settings if initial else None)
         if initial is None:
-            source, target = defaults.learn_tokenizers(request, train, device)
-            return cls(defaults.choose_settings(request, train, source, target, device), source, target)
-        source, target = defaults.grow_tokenizers(initial.source, initial.target, train)
+            source, target = learn_tokenizers(
+                request, train, defaults.readable_characters(request, train, device)
+            )
+        else:
+            source, target = grow_tokenizers(initial.source, initial.target, train)
         task = cls(
-            defaults.choose_settings(request, train, source, target, device, initial.settings), source, target
+            defaults.complete(request, train, source, target, device, initial is not None), source, target
         )
-        task.network.inherit(initial.network)
-        if added := len({*source.pieces, *target.pieces} - {*initial.source.pieces, *initial.target.pieces}):
-            logger.info("The vocabulary grows by %s new symbols.", f"{added:,}")
+        targets, _ = target.encode(sample(first_targets(train), _COUNTED_TARGETS))
+        task.network.set_prior(np.bincount(targets.ids, minlength=len(target)))
+        if initial is not None:
+            task.network.inherit(initial.network)
         return task
 
     @classmethod
@@ -87,7 +100,7 @@ class Seq2Seq(Task):
     def objective(self, train: Pairs, valid: Pairs) -> Seq2SeqObjective:
         most = self.settings.model.max_length
         sources = self.source.encode(train.sources)[0]
-        targets = self.target.encode([targets[0] for targets in train.targets])[0]
+        targets = self.target.encode(first_targets(train))[0]
         fits = np.maximum(sources.lengths, targets.lengths) <= most
         cause = f"more than {most:,} tokens on a side (model.max_length)"
         if not fits.any():
@@ -96,7 +109,7 @@ class Seq2Seq(Task):
         if not fits.all():
             sources, targets = sources.take(np.flatnonzero(fits)), targets.take(np.flatnonzero(fits))
         valid = valid.grouped()
-        first_references = self.target.encode([targets[0] for targets in valid.targets])[0]
+        first_references = self.target.encode(first_targets(valid))[0]
         encoded_valid = EncodedPairs(
             self._encode_sources(valid, warn_unseen=False), self._cut(first_references, valid, "target")
         )
@@ -143,7 +156,7 @@ class Seq2Seq(Task):
         batch_size = _pop_count(options, "batch_size")
         (reading,) = _split_options(options, ReadSettings.model_fields)
         pairs = one_target_each(self._read_like_training(data, reading))
-        targets, unseen = self.target.encode([targets[0] for targets in pairs.targets])
+        targets, unseen = self.target.encode(first_targets(pairs))
         warn_about(pairs, list(unseen), "the target has a symbol never seen in training, scored as unknown.")
         targets = self._cut(targets, pairs, "target")
         log_probs = score_all(self.network, self._encode_sources(pairs), targets, batch_size)

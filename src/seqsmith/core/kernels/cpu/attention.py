@@ -1,23 +1,24 @@
 """Attention over packed sequences, one head of one sequence at a time, with no padding.
 
 Queries are `[tokens, heads, width]` and keys and values `[tokens, 2, heads, width]`, where the width is a
-multiple of LANES. Each head's weights are kept as `[queries, keys rounded up to LANES]` for the backward pass.
+multiple of LANES. The backward pass reuses each head's weights, `[queries, keys rounded up to LANES]`.
 """
 
 from typing import Any
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from numpy.typing import NDArray
 from torch import Tensor
 
 from seqsmith.core.kernels.cpu.lanes import (
     FLOAT_BYTES,
+    called,
     exp,
     fill,
     first,
-    inner,
+    inlined,
     larger,
     largest,
     load,
@@ -35,7 +36,7 @@ from seqsmith.core.packed import Layout
 Matrix = tuple[int, int, int]
 
 
-@njit("void(UniTuple(int64, 3), UniTuple(int64, 3), UniTuple(int64, 3), int64, int64, int64)", cache=True)
+@called
 def _product(out: Matrix, left: Matrix, right: Matrix, rows: int, depth: int, columns: int) -> None:
     """out = left @ right, four rows by LANES columns at a time. Only `left` may have strided columns."""
     for row0 in range(0, rows, 4):
@@ -54,17 +55,17 @@ def _product(out: Matrix, left: Matrix, right: Matrix, rows: int, depth: int, co
             store(out[0], row3 * out[1] + column, sum3)
 
 
-@inner
+@inlined
 def _matrix(address: int, start: int, row_stride: int) -> Matrix:
     return address + FLOAT_BYTES * start, row_stride, np.int64(1)  # type: ignore[return-value]
 
 
-@inner
+@inlined
 def _transposed(matrix: Matrix) -> Matrix:
     return matrix[0], matrix[2], matrix[1]
 
 
-@inner
+@inlined
 def _copy_transposed(out: Matrix, matrix: Matrix, rows: int, columns: int) -> None:
     for column in range(columns):
         store(out[0], (column + 1) * out[1] - LANES, fill(0.0))
@@ -72,7 +73,7 @@ def _copy_transposed(out: Matrix, matrix: Matrix, rows: int, columns: int) -> No
             write(out[0], column * out[1] + row, read(matrix[0], row * matrix[1] + column))
 
 
-@inner
+@inlined
 def _softmax(scores: int, padded: int, visible: int, scale: float) -> None:
     top = sums = fill(-np.inf)
     for at in range(0, visible, LANES):
@@ -87,7 +88,7 @@ def _softmax(scores: int, padded: int, visible: int, scale: float) -> None:
         store(scores, at, load(scores, at) * inverse)
 
 
-@inner
+@inlined
 def _softmax_backward(grads: int, weights: int, padded: int, scale: float) -> None:
     sums = fill(0.0)
     for at in range(0, padded, LANES):
@@ -97,7 +98,7 @@ def _softmax_backward(grads: int, weights: int, padded: int, scale: float) -> No
         store(grads, at, (load(grads, at) - mean) * load(weights, at) * fill(scale))
 
 
-@njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@called
 def _share_of_heads(worker: int, count: int, layouts: Any, shape: Any, addresses: Any, causal: bool) -> None:
     """One worker's part of the forward pass or, given somewhere to write gradients, of the backward pass."""
     query_offsets, key_offsets, weight_offsets = layouts

@@ -11,7 +11,6 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from seqsmith.core.kernels.dispatch import LANES
 
-
 FLOAT_BYTES = 4
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -34,7 +33,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Make a function that emits LLVM instructions, given a builder and its arguments, callable in kernels."""
+    """Make a function that emits LLVM instructions through a builder callable in kernels."""
 
     def define(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -153,12 +152,13 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 # For functions that only kernels call.
-inner = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_INTERNAL: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+called, inlined = njit(**_INTERNAL), njit(forceinline=True, **_INTERNAL)
 
 _ROUNDER = 1.5 * 2**23 + 127  # adding it leaves a whole number, biased like an exponent, in the low bits
 
 
-@inner
+@inlined
 def exp(x: Any) -> Any:
     """e^x for x <= 0, to float32 precision. It stops falling at e^-60, so no product turns denormal."""
     x = larger(fill(-60.0), x)

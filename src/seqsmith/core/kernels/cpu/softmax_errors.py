@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import prange
 from torch import Tensor
 
 from seqsmith.core.kernels.cpu.lanes import (
     FLOAT_BYTES,
+    called,
     exp,
     fill,
     first,
@@ -24,7 +25,7 @@ from seqsmith.core.kernels.cpu.launch import kernel
 from seqsmith.core.kernels.dispatch import LANES
 
 
-@njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@called
 def _row(logits: int, classes: int, target: int, smoothing: float) -> float:
     """The row's last LANES are read once more as `tail`, in which the first `overlap` are repeats."""
     whole = (classes - 1) // LANES * LANES
@@ -57,7 +58,7 @@ def _rows(count: int, logits: int, classes: int, targets: Any, smoothing: float,
 
 
 def softmax_errors_(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-    """Overwrite contiguous `[rows, classes >= LANES]` logits with the loss's gradient; return the summed loss."""
+    """The summed loss of contiguous `[rows, classes >= LANES]` logits, which become its gradient."""
     wanted = targets.contiguous().numpy()
     if len(wanted) != len(logits) or wanted.min() < 0 or wanted.max() >= logits.shape[1]:
         raise IndexError("each row needs one target, within the number of classes")

@@ -1,0 +1,88 @@
+"""Running seqsmith's commands as a user would, on two threads."""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+WORK = Path(__file__).resolve().parent / "work"
+THREADS = 2
+
+
+@dataclass(frozen=True)
+class Finished:
+    output: str
+    seconds: float
+    peak_rss_mib: float
+
+
+def parse_arguments(description: str | None, names: Iterable[str]) -> tuple[Path, list[str]]:
+    """The data folder, and the benchmarks to run."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="+", choices=list(names))
+    folder = os.environ.get("SEQSMITH_DATA")
+    parser.add_argument("--data", type=Path, default=folder, required=not folder, help="or set SEQSMITH_DATA")
+    arguments = parser.parse_args()
+    WORK.mkdir(exist_ok=True)
+    return arguments.data, arguments.names
+
+
+def python(*words: object, environment: Mapping[str, str] | None = None) -> Finished:
+    settings = {
+        **os.environ,
+        "OMP_NUM_THREADS": str(THREADS),
+        "CUDA_VISIBLE_DEVICES": "",
+        **(environment or {}),
+    }
+    began = time.monotonic()
+    with subprocess.Popen(
+        [sys.executable, *map(str, words)], stdout=subprocess.PIPE, env=settings
+    ) as process:
+        assert process.stdout is not None
+        output = process.stdout.read().decode()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {' '.join(map(str, words))}")
+    return Finished(output, time.monotonic() - began, usage.ru_maxrss / 1024)
+
+
+def train(
+    name: str,
+    files: Sequence[Path],
+    valid: Sequence[Path],
+    *flags: object,
+    environment: Mapping[str, str] | None = None,
+) -> tuple[Path, Finished]:
+    """Train afresh into the work folder."""
+    model = WORK / name
+    shutil.rmtree(model, ignore_errors=True)
+    words = [
+        "train",
+        "seq2seq",
+        "--train",
+        *files,
+        "--valid",
+        *valid,
+        "--out",
+        model,
+        "--device",
+        "cpu",
+        *flags,
+    ]
+    return model, python("-m", "seqsmith", *words, environment=environment)
+
+
+def logged(model: Path, event: str) -> list[dict[str, Any]]:
+    records = map(json.loads, (model / "log.jsonl").read_text().splitlines())
+    return [record for record in records if record["event"] == event]
+
+
+def multi30k(data: Path, split: str) -> list[Path]:
+    return [data / "multi30k" / "raw" / f"{split}.{language}.gz" for language in ("de", "en")]

@@ -1,0 +1,60 @@
+"""A tokenizer for each side, chosen from the data."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import SettingsTree
+from seqsmith.data.pairs import Pairs
+from seqsmith.data.token_choice import choose_subword_count, choose_token_kind, share_words, should_decompose
+from seqsmith.data.tokenizer import Tokenizer, TokenizerSettings
+from seqsmith.tasks.seq2seq.examples import first_targets
+
+
+def learn_tokenizers(request: SettingsTree, train: Pairs, readable: float) -> tuple[Tokenizer, Tokenizer]:
+    """The source's and the target's tokenizer, which are one object if the vocabulary is shared.
+
+    `readable` is about how many characters of a side the budget lets the model read.
+    """
+    texts = {"source": train.sources, "target": first_targets(train)}
+    given = {side: request.get(side, {}) for side in texts}
+    kinds = {side: given[side].get("tokens") or choose_token_kind(texts[side]) for side in texts}
+    shared = request.get("model", {}).get("shared_vocabulary")
+    if shared is None:
+        same_tokens = kinds["source"] == kinds["target"] == "subword" and given["source"] == given["target"]
+        same_width = request["encoder"].get("width") == request["decoder"].get("width")
+        shared = same_tokens and same_width and share_words(texts["source"], texts["target"])
+    if shared:
+        if given["source"] not in ({}, given["target"]):
+            raise InputError("a shared vocabulary is set under [target]: leave the [source] settings out.")
+        texts = {"target": texts["source"] + texts["target"]}
+        kinds = {"target": given["target"].get("tokens") or choose_token_kind(texts["target"])}
+
+    def learn(side: str) -> Tokenizer:
+        chosen: SettingsTree = {"tokens": kinds[side]}
+        if kinds[side] == "character":
+            chosen["decompose"] = should_decompose(texts[side])
+        elif kinds[side] == "subword":
+            chosen["vocabulary"] = choose_subword_count(texts[side], readable)
+        tokenizer = Tokenizer.learn(texts[side], TokenizerSettings.parse(chosen | given[side], side))
+        asked = given[side].get("vocabulary")
+        if asked and not asked / 2 <= len(tokenizer.pieces) <= asked:
+            needed = f"{len(tokenizer.pieces):,} {kinds[side]}s"
+            logger.warning("%s.vocabulary is %s, but the text needs %s.", side, f"{asked:,}", needed)
+        return tokenizer
+
+    with ThreadPoolExecutor() as pool:  # SentencePiece learns without Python's lock
+        tokenizers = list(pool.map(learn, texts))
+    return tokenizers[0], tokenizers[-1]
+
+
+def grow_tokenizers(source: Tokenizer, target: Tokenizer, train: Pairs) -> tuple[Tokenizer, Tokenizer]:
+    """The same tokenizers, with the symbols that are new in `train`."""
+    if source is target:
+        grown = (target.grown(train.sources + first_targets(train)),) * 2
+    else:
+        grown = (source.grown(train.sources), target.grown(first_targets(train)))
+    for side, old, new in zip(("source", "target"), (source, target), grown, strict=True):
+        if len(new) > len(old):
+            logger.info("The %s vocabulary grows from %s to %s.", side, f"{len(old):,}", f"{len(new):,}")
+    return grown[0], grown[1]

@@ -1,0 +1,171 @@
+"""The commands, as a user runs them."""
+
+import gzip
+import io
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import toy
+
+import seqsmith
+from seqsmith.cli.app import run
+from seqsmith.data.cmudict import read_cmudict
+
+PROGRAM = [sys.executable, "-m", "seqsmith"]
+TINY = [word for key, value in toy.TINY.items() for word in ("--set", f"{key}={value}")]
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    def call(*words, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        status = run([str(word) for word in words])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+def parallel(folder, name, pairs):
+    return [
+        toy.write_lines(folder / f"{name}.{side}", lines)
+        for side, lines in enumerate(zip(*pairs, strict=True))
+    ]
+
+
+def test_train_predict_evaluate_and_metric_agree(command, tmp_path):
+    train, valid = parallel(tmp_path, "train", toy.TRAIN), parallel(tmp_path, "valid", toy.VALID)
+    model = tmp_path / "model"
+    status, out, err = command(
+        "train", "seq2seq", "--train", *train, "--valid", *valid, "--out", model, "--steps", 25, *TINY
+    )
+    assert (status, out) == (0, "")
+    assert "characters to 8 words" in err
+
+    (tmp_path / "out").write_text(command("predict", model, valid[0])[1], encoding="utf-8")
+    scores = json.loads(command("evaluate", model, *valid, "--json")[1])
+    assert scores == seqsmith.load(model).evaluate(toy.VALID)
+    for name in scores["signatures"]:
+        alone = json.loads(command("metric", name, tmp_path / "out", valid[1], "--json")[1])
+        assert (alone[name], alone["signatures"][name]) == (scores[name], scores["signatures"][name])
+    assert f"{scores['chrf']:.2f}  nrefs:1" in command("evaluate", model, *valid)[1]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "aé\n\nca\n".encode(),
+        "\ufeffae\u0301\r\n\r\nca".encode(),
+        "aé\r\rca\r".encode("utf-16"),
+        gzip.compress("aé\n\nca\n".encode("cp1252")),
+    ],
+)
+def test_every_form_of_input_gives_the_same_lines(command, toy_model, tmp_path, content):
+    (tmp_path / "input").write_bytes(content)
+    assert command("predict", toy_model, stdin=content)[:2] == (0, "A É\n\nC A\n")
+    assert command("predict", toy_model, tmp_path / "input")[:2] == (0, "A É\n\nC A\n")
+
+
+def test_nbest_and_json(command, toy_model):
+    rows = [
+        line.split("\t")
+        for line in command("predict", toy_model, "--nbest", 2, stdin=b"ab\nca\n")[1].splitlines()
+    ]
+    assert [row[0] for row in rows] == ["1", "1", "2", "2"]
+    assert (rows[0][2], rows[2][2]) == ("A B", "C A")
+    assert float(rows[0][1]) > float(rows[1][1])
+    (line,) = command("predict", toy_model, "--json", stdin="ab\u2028\n".encode())[1].splitlines()
+    assert json.loads(line).keys() == {"input", "output", "score", "log_probability", "capped"}
+
+
+def test_score_prefers_the_right_target(command, toy_model, tmp_path):
+    table = toy.write_lines(tmp_path / "pairs.tsv", ["ab\tA B", "ab\tB A"])
+    (right, by_token), (wrong, _) = (
+        line.split("\t") for line in command("score", toy_model, table)[1].splitlines()
+    )
+    assert float(right) > float(wrong) + 2
+    assert sum(map(float, by_token.split())) == pytest.approx(float(right), abs=1e-3)
+
+
+def test_an_output_with_a_line_break_stays_one_line(command, tmp_path):
+    pairs = [("a", "x\ny"), ("b", "z")]
+    toy.train(tmp_path, {"model.dropout": 0.0}, pairs * 5, pairs, steps=60)
+    _, out, err = command("predict", tmp_path, stdin=b"a\nb\n")
+    assert out == "x y\nz\n"
+    assert "--json keeps them" in err
+
+
+@pytest.mark.parametrize(
+    ("words", "parts"),
+    [
+        ("train seq2seq --train three two --out new", ["three has 3", "two has 2"]),
+        ("train seq2seq --train three three --valid ragged.tsv --out new", ["ragged.tsv, line 3"]),
+        ("train seq2seq --train absent --out new", ["absent: no such file"]),
+        ("train seq2seq --train three three --out two", ["two: cannot make a model folder"]),
+        ("train translate --train three three --out new", ["unknown task 'translate'", "seq2seq"]),
+        ("train seq2seq --train three three --out new --time soon", ["training.time", "10m"]),
+        ("train seq2seq --train three three --out new --set width", ["key=value"]),
+        ("train seq2seq --train three three --out new --config two", ["two: not valid TOML", "line 1"]),
+        ("predict new", ["new: not a model"]),
+        ("metric bleu three two", ["3 in three", "2 in two"]),
+        ("metric blue three three", ["Did you mean 'bleu'"]),
+    ],
+)
+def test_bad_input_exits_2_with_one_message(command, tmp_path, monkeypatch, words, parts):
+    monkeypatch.chdir(tmp_path)
+    toy.write_lines(tmp_path / "three", "abc")
+    toy.write_lines(tmp_path / "two", "ab")
+    toy.write_lines(tmp_path / "ragged.tsv", ["a\tb", "c\td", "e\tf\tg"])
+    status, out, err = command(*words.split())
+    (message,) = [line for line in err.splitlines() if line.startswith("error: ")]
+    assert (status, out) == (2, "")
+    assert all(part in message for part in parts)
+    assert not (tmp_path / "new").exists()
+
+
+def test_bad_usage_exits_2(command):
+    status, _, err = command("train", "seq2seq", "--out", "model")
+    assert status == 2
+    assert "--train" in err
+
+
+def test_help_and_metric_do_not_import_torch(tmp_path):
+    lines = toy.write_lines(tmp_path / "lines", ["a b c d"])
+    script = (
+        "import sys; from seqsmith.cli.app import run; "
+        f"sys.exit(run(['train', '--help']) or run(['metric', 'bleu', {lines!r}, {lines!r}]) "
+        "or 'torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=False).returncode == 0
+
+
+def test_an_ascii_locale_and_a_closed_pipe(toy_model, tmp_path):
+    inputs = toy.write_lines(tmp_path / "inputs", ["éa"] * 3000)
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    words = [*PROGRAM, "predict", toy_model, inputs, "--json", "--beam", "1", "--threads", "1"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment) as process:
+        assert json.loads(process.stdout.readline())["output"] == "É A"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_the_dictionary_is_read_without_importing_its_package():
+    words = read_cmudict()
+    assert words["tomato"] == ["T AH M EY T OW", "T AH M AA T OW"]
+    assert words["aalborg"][0] == "AO L B AO R G"
+    assert "cmudict" not in sys.modules
+
+
+def test_the_demo_trains_scores_and_says_what_to_do_next(command, tmp_path, monkeypatch):
+    from seqsmith.cli import demo
+
+    monkeypatch.setattr(demo, "read_cmudict", lambda: {word: [phones] for word, phones in toy.TRAIN})
+    monkeypatch.setattr(demo, "_TEST_WORDS", 30)
+    monkeypatch.setattr(demo, "_VALID_WORDS", 10)
+    status, out, _ = command("demo", "--time", "1s", "--out", tmp_path / "my model")
+    assert status == 0
+    assert "On 30 held-out words" in out
+    assert f"predict '{tmp_path / 'my model'}'" in out
+    assert seqsmith.load(tmp_path / "my model").predict("ab")
