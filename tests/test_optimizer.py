@@ -53,9 +53,8 @@ def test_adamw_with_clipping_equals_pytorch():
         loss_of(ours).backward()
         reference.zero_grad()
         (loss_of(theirs) / 5).backward()
-        assert optimizer.step(0.01, count=5) == pytest.approx(
-            nn.utils.clip_grad_norm_(theirs.parameters(), 0.5), 1e-4
-        )
+        norm = nn.utils.clip_grad_norm_(theirs.parameters(), 0.5).item()
+        assert optimizer.step(0.01, count=5) == pytest.approx(norm, 1e-4)
         reference.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 

@@ -59,7 +59,7 @@ def test_control_like_text_is_learned_as_text(tmp_path, kind):
 def test_a_shared_vocabulary_is_one_table(tmp_path):
     toy.train(tmp_path, {"model.shared_vocabulary": True, "target.tokens": "character"}, steps=2)
     model = seqsmith.load(tmp_path)
-    assert [name for name in model.network.state_dict() if "embedding" in name] == ["target_embedding.weight"]
+    assert not any("source" in name for name in [*model.network.state_dict(), *toy.contents(tmp_path)])
     assert model.score([("AB", "ab")])[0]["tokens"] == ["a", "b", ""]
 
 

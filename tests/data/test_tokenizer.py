@@ -38,7 +38,8 @@ def round_trip(tokenizer, texts):
 @pytest.mark.parametrize("kind", KINDS)
 def test_awkward_text_is_plain_text_and_survives_saving(kind):
     tokenizer = learn(AWKWARD, kind)
-    loaded = Tokenizer.from_files("side", tokenizer.files("side").__getitem__, tokenizer.settings)
+    files = tokenizer.files("side")
+    loaded = Tokenizer.from_files("side", lambda name, parse: parse(files[name]), tokenizer.settings)
     assert round_trip(loaded, AWKWARD) == AWKWARD
     assert loaded.encode(AWKWARD)[0].ids.tolist() == tokenizer.encode(AWKWARD)[0].ids.tolist()
 

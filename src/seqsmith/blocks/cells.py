@@ -5,7 +5,7 @@ Gates are ordered as in `torch.nn`, so weights can be copied to and from its lay
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ from seqsmith.core.kernels.stepwise import StepwiseLinear
 CellKind = Literal["rnn", "lstm", "gru", "gru-reset-first"]
 CellState = tuple[Tensor, ...]  # each [batch, width]; the first is the output
 Update = Callable[[Tensor, CellState], CellState]  # (the inputs' share of the gates, state) to state
-Advance = Callable[[CellState, Tensor | None], CellState]
+Advance = Callable[[CellState, Any], CellState]  # (state, the fed input or None) to state
 
 
 class Cell(nn.Module, ABC):
@@ -53,7 +53,7 @@ class Cell(nn.Module, ABC):
     def _from_state(self, sizes: list[int], gates: slice = slice(None)) -> StepwiseLinear:
         return StepwiseLinear(self.recurrent.weight[gates], self.recurrent.bias[gates], sizes)
 
-    def unroll(self, inputs: Tensor | None, sizes: list[int]) -> Advance:
+    def unroll(self, inputs: Tensor, sizes: list[int]) -> Advance:
         """Begin a loop over time-major `inputs`, `[sum(sizes), input_width]`.
 
         Call the result once for each entry of `sizes`, with the state and the fed input of that many rows.

@@ -57,7 +57,9 @@ class MultiHeadAttention(nn.Module):
         `bias`, `[batch, 1, 1, length]`, is added to the scores.
         """
         queries = self._queries(inputs, None).transpose(1, 2)
-        attended = functional.scaled_dot_product_attention(queries, *keys_values.unbind(1), bias)
+        attended = functional.scaled_dot_product_attention(
+            queries, keys_values[:, 0], keys_values[:, 1], bias
+        )
         return self.output(attended.transpose(1, 2).flatten(2))
 
     def empty_cache(self, batch: int) -> Tensor:

@@ -135,7 +135,7 @@ def score(
 def metric(
     name: Annotated[
         str,
-        Argument(metavar="NAME", help="bleu, chrf, exact_match, token_error_rate, or rouge_1, _2 or _l."),
+        Argument(metavar="NAME", help="A score that evaluate prints, such as bleu or chrf."),
     ],
     output: Annotated[str, Argument(metavar="OUTPUT", help="A system's output lines; - is standard input.")],
     references: Annotated[list[str], Argument(metavar="REFERENCE...", help="Files of reference lines.")],

@@ -44,8 +44,8 @@ def choose_token_kind(texts: Sequence[str]) -> TokenKind:
 
 
 def choose_subword_count(texts: Sequence[str], readable: float) -> int:
-    """More text supports more subwords, if the budget lets the model read about three times as much."""
-    characters = min(sum(map(len, texts)), readable / 3)
+    """More text supports more subwords, up to half of what the budget lets the model read."""
+    characters = min(sum(map(len, texts)), readable / 2)
     alphabet = len(set("".join(sample(texts, _SAMPLE))))
     return int(round(min(32_000, max(12 * characters**0.4, 1.5 * alphabet, 100)), -2))
 

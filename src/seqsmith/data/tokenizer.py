@@ -5,7 +5,7 @@ import random
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -15,6 +15,7 @@ from seqsmith.data.batching import Sequences
 from seqsmith.data.splitters import ByteSplitter, CharacterSplitter, Splitter, SubwordSplitter, WordSplitter
 
 TokenKind = Literal["subword", "word", "character", "byte"]
+ReadFile = Callable[[str, Callable[[bytes], Any]], Any]  # (file name, parser) to the parsed content
 
 _SUBWORD_SAMPLE = 200_000  # texts from which subwords are learned
 _CHUNK = 10_000  # texts whose pieces are in memory at once
@@ -140,7 +141,7 @@ class Tokenizer:
         return files
 
     @classmethod
-    def from_files(cls, name: str, read: Callable[[str], bytes], settings: TokenizerSettings) -> Self:
+    def from_files(cls, name: str, read: ReadFile, settings: TokenizerSettings) -> Self:
         subword = settings.tokens == "subword"
-        splitter = SubwordSplitter(read(f"{name}.sentencepiece")) if subword else _plain_splitter(settings)
-        return cls(settings, splitter, json.loads(read(f"{name}.vocabulary.json")))
+        splitter = read(f"{name}.sentencepiece", SubwordSplitter) if subword else _plain_splitter(settings)
+        return cls(settings, splitter, read(f"{name}.vocabulary.json", json.loads))

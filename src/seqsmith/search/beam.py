@@ -82,9 +82,8 @@ def beam_search(
         kept = np.flatnonzero(~(hopeless | overtaken))
         if not len(kept):
             break
-        totals, parents, tokens = (
-            array[kept[:, None], survivors[kept]] for array in (totals, parents, tokens)
-        )
+        chosen = (kept[:, None], survivors[kept])
+        totals, parents, tokens = totals[chosen], parents[chosen], tokens[chosen]
         history = np.concatenate([history[kept[:, None], parents], tokens[:, :, None]], 2)
         running = running[kept]
         stepper.select(kept, parents)

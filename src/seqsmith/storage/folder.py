@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -59,16 +59,16 @@ class ModelFolder:
             detail = " ".join(str(error).split())[:200]
             raise InputError(f"it is damaged ({detail}). Copy the whole model folder again.", place) from None
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, parse: Callable[[bytes], Any] = bytes) -> Any:
         with self.reading(name):
-            return self.locate(name).read_bytes()
+            return parse(self.locate(name).read_bytes())
 
     def manifest(self) -> dict[str, Any]:
         if not self.has(MANIFEST):
             cause = f"it has no {MANIFEST}" if self.path.is_dir() else "there is no such folder"
             raise InputError(f"not a model: {cause}. Name the --out folder of `seqsmith train`.", self.path)
         with self.reading(MANIFEST):
-            manifest = json.loads(self.read(MANIFEST))
+            manifest = self.read(MANIFEST, json.loads)
             if manifest["format_version"] > FORMAT_VERSION:
                 raise InputError(
                     f"it has format version {manifest['format_version']}, and this seqsmith reads up to "
@@ -78,8 +78,7 @@ class ModelFolder:
         return manifest
 
     def settings(self) -> SettingsTree:
-        with self.reading(SETTINGS):
-            return tomllib.loads(self.read(SETTINGS).decode())
+        return self.read(SETTINGS, lambda content: tomllib.loads(content.decode()))
 
     def read_arrays(self, name: str) -> tuple[Arrays, Any]:
         """The arrays of a safetensors file, and the note that was stored with them."""

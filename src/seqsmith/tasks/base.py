@@ -1,7 +1,6 @@
 """What every task provides. The API, the commands, the trainer and the model folder know nothing more."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, ClassVar, Protocol, Self
 
 import torch
@@ -9,6 +8,7 @@ from pydantic import Field
 from torch import nn
 
 from seqsmith.core.settings import Settings, SettingsTree
+from seqsmith.data.tokenizer import ReadFile
 from seqsmith.training.objective import Objective
 from seqsmith.training.settings import TrainingSettings
 
@@ -47,7 +47,7 @@ class Task(ABC):
 
     @classmethod
     @abstractmethod
-    def restore(cls, settings: SettingsTree, read: Callable[[str], bytes]) -> Self:
+    def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
         """Rebuild from complete settings and stored `files`, all but the weights."""
 
     @abstractmethod

@@ -62,5 +62,5 @@ def load_resume_state(folder: ModelFolder, parts: Mapping[str, Mapping[str, Tens
             for name, tensor in tensors.items():
                 tensor.copy_(torch.from_numpy(arrays[f"{part}/{name}"]))
         return RunState(
-            **{key: tuple(value) if isinstance(value, list) else value for key, value in note.items()}
+            **note | {key: tuple(value) for key, value in note.items() if isinstance(value, list)}
         )

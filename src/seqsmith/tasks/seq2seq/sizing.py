@@ -121,8 +121,10 @@ def model_settings(plan: Plan) -> SettingsTree:
     """Regularisation grows with the number of epochs, and with the weights for each token of data."""
     weights = plan.shape.weights + 2 * plan.shape.width * plan.corpus.symbols
     spare_capacity = min(1.0, math.sqrt(weights / plan.corpus.tokens / 4))
-    dropout = min(0.3, max(0.0, 0.065 * math.log(plan.epochs / 2))) * spare_capacity
-    return {"width": plan.shape.width, "dropout": round(dropout, 2), "tie_output": plan.epochs > 3}
+    dropout = min(0.2, max(0.0, 0.065 * math.log(plan.epochs / 2))) * spare_capacity
+    # Tying slows learning, and pays only by giving rare symbols more to learn from.
+    tie_output = plan.epochs > 3 and plan.corpus.symbols > 500
+    return {"width": plan.shape.width, "dropout": round(dropout, 2), "tie_output": tie_output}
 
 
 def stack_settings(plan: Plan, side: str, stacks: SettingsTree, width: int) -> SettingsTree:
@@ -146,13 +148,17 @@ def training_settings(
     plan: Plan, training: TrainingSettings, recurrent: bool, fine_tuning: bool
 ) -> SettingsTree:
     steps = max(500.0, plan.tokens_read / plan.batch_tokens / training.accumulate)
-    rate = 0.012 * (96 / plan.shape.width) ** 0.5 * (500 / steps) ** 0.15
+    rate = 0.016 * (96 / plan.shape.width) ** 0.5 * (500 / steps) ** 0.25
+    # Over the run, decay shrinks the weights by a factor that grows with the epochs: repeated data needs
+    # forgetting. A model that is being fine-tuned should forget little.
+    decay = 0.0 if fine_tuning else 1.1 * math.sqrt(plan.epochs) / (steps * rate)
     rate *= (0.3 if training.optimizer == "adamw" else 1) * (0.3 if fine_tuning else 1)
     long_sequences = plan.corpus.tokens / plan.corpus.pairs > 64
     chosen = {
         "batch_tokens": plan.batch_tokens,
         "learning_rate": float(f"{rate:.2g}"),
-        "warmup": round(max(0.03, 50 / steps), 2),
+        "weight_decay": round(min(1.5, max(0.05, decay)), 2),
+        "warmup": round(max(0.02, 100 / steps), 2),
         "momentum": 0.85 if steps < 1500 else 0.9,
         "sort_pool": 10 if recurrent or long_sequences else 1,
     }

@@ -1,7 +1,7 @@
 """The `seq2seq` task."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from seqsmith.core.settings import SettingsTree, merge, suggest
 from seqsmith.data.batching import Sequences
 from seqsmith.data.pairs import Pairs, ReadSettings, read_pairs, read_sources
 from seqsmith.data.text import clean, display_name
-from seqsmith.data.tokenizer import Tokenizer, sample
+from seqsmith.data.tokenizer import ReadFile, Tokenizer, sample
 from seqsmith.metrics import report
 from seqsmith.models.assembly import build_stacks
 from seqsmith.models.encoder_decoder import EncoderDecoder
@@ -84,7 +84,7 @@ class Seq2Seq(Task):
         return task
 
     @classmethod
-    def restore(cls, settings: SettingsTree, read: Callable[[str], bytes]) -> Self:
+    def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
         parsed = Seq2SeqSettings.parse(settings)
         target = Tokenizer.from_files("target", read, parsed.target)
         source = (
@@ -243,7 +243,7 @@ def _pop_count(options: dict[str, Any], name: str) -> int | None:
     value = options.pop(name, None)
     if value is not None and (not isinstance(value, int | np.integer) or value < 1):
         raise InputError(f"{name} must be a whole number of at least 1 (given {value!r})")
-    return value
+    return None if value is None else int(value)
 
 
 def _split_options(options: dict[str, Any], *groups: Iterable[str]) -> list[SettingsTree]:

@@ -1,5 +1,6 @@
 """A tokenizer for each side, chosen from the data."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 from seqsmith.core.errors import InputError
@@ -35,7 +36,10 @@ def learn_tokenizers(request: SettingsTree, train: Pairs, readable: float) -> tu
         if kinds[side] == "character":
             chosen["decompose"] = should_decompose(texts[side])
         elif kinds[side] == "subword":
-            chosen["vocabulary"] = choose_subword_count(texts[side], readable)
+            # Only the target's vocabulary costs time, in the output layer.
+            chosen["vocabulary"] = choose_subword_count(
+                texts[side], readable if side == "target" else math.inf
+            )
         tokenizer = Tokenizer.learn(texts[side], TokenizerSettings.parse(chosen | given[side], side))
         asked = given[side].get("vocabulary")
         if asked and not asked / 2 <= len(tokenizer.pieces) <= asked:

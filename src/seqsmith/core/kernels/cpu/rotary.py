@@ -33,7 +33,7 @@ def _turn(
                     store(out, at + half, high)
 
 
-def _turned(heads: Tensor, rotation: Tensor, count: int, sign: float) -> Tensor:
+def _turned(heads: Tensor, sign: float, rotation: Tensor, count: int) -> Tensor:
     heads = heads.contiguous()
     out = torch.empty_like(heads)
     _turn(out.data_ptr(), heads.data_ptr(), rotation.data_ptr(), tuple(heads.shape), count, sign)
@@ -46,9 +46,9 @@ class Rotate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, heads: Tensor, rotation: Tensor, count: int) -> Tensor:
         ctx.turn = (rotation.contiguous(), count)
-        return _turned(heads, *ctx.turn, sign=1.0)
+        return _turned(heads, 1.0, *ctx.turn)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return _turned(grad, *ctx.turn, sign=-1.0), None, None
+        return _turned(grad, -1.0, *ctx.turn), None, None
