@@ -58,6 +58,7 @@ def load_network(path: str) -> EncoderDecoder:
         elif name != "prior":
             weight.copy_(their_positions() if "table" in name else theirs[name])
     network.target_embedding.weight.data[START] = table[END]  # fairseq's decoder starts with END
+    network.arrange_for_decoding()
     return network
 
 

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from seqsmith.core.kernels.attention import packed_attention
+from seqsmith.core.kernels.attention import packed_attention, step_attention
 from seqsmith.core.kernels.cross_entropy import projected_cross_entropy
 from seqsmith.core.kernels.dropout import dropout
+from seqsmith.core.kernels.log_softmax import projected_log_softmax
 from seqsmith.core.kernels.rotary import rotate
 from seqsmith.core.kernels.stepwise import StepwiseLinear
 from seqsmith.core.packed import Layout
@@ -146,3 +147,24 @@ def test_rotation_is_multiplication_by_a_complex_unit(width, count):
     assert_same_with_gradients(
         rotate(heads, torch.stack([angles.cos(), angles.sin()], 1), count), plain, [heads]
     )
+
+
+@pytest.mark.parametrize(("length", "width"), [(1, 16), (16, 8), (37, 48)])
+@pytest.mark.parametrize("padded", [False, True])
+@torch.no_grad()
+def test_step_attention(length, width, padded):
+    queries, both = leaves((50, 3, 2, width), (50, length, 2, 2, width))
+    bias = torch.zeros(50, length).masked_fill(
+        padded & (torch.arange(length) > torch.arange(50)[:, None]), -torch.inf
+    )
+    scores = torch.einsum("bqhw,bkhw->bqhk", queries, both[:, :, 0]) / width**0.5 + bias[:, None, None]
+    plain = torch.einsum("bqhk,bkhw->bqhw", scores.softmax(-1), both[:, :, 1])
+    torch.testing.assert_close(step_attention(queries, both, bias if padded else None), plain)
+
+
+@pytest.mark.parametrize("classes", [3, 16, 17, 32, 1001])
+@torch.no_grad()
+def test_projected_log_softmax(classes):
+    hidden, weight, offsets = leaves((50, 3, 8), (classes, 8), (classes,), scale=3.0)
+    plain = torch.log_softmax(hidden @ weight.T + offsets, -1)
+    torch.testing.assert_close(projected_log_softmax(hidden, weight, offsets), plain, atol=1e-4, rtol=1e-5)

@@ -1,7 +1,8 @@
-"""The search, against hand-made tables of probabilities and without torch."""
+"""The search, against hand-made tables of probabilities."""
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -70,13 +71,19 @@ def test_each_sequence_has_its_own_cap_and_leaves_the_batch_at_it(beam):
     assert endless.batch_sizes == [2, 2, 2, 1, 1]
 
 
-@given(st.integers(1, 4), st.integers(1, 1500), st.integers(1, 12), st.integers(0, 99))
-def test_top_k_equals_sorting(rows, columns, count, seed):
+@given(
+    shape=st.tuples(st.integers(1, 3), st.integers(1, 4), st.sampled_from([1, 7, 128, 131, 1500])),
+    count=st.integers(1, 12),
+    seed=st.integers(0, 99),
+    on_accelerator=st.booleans(),
+)
+def test_top_k_equals_sorting(shape, count, seed, on_accelerator):
     random = np.random.default_rng(seed)
-    scores = random.normal(size=(rows, columns)).astype(np.float32)
-    scores[random.random(scores.shape) < seed / 100] = -np.inf
-    scores[0, -1] = 9
-    values, indices = top_k(scores, count)
-    assert values.tolist() == np.sort(scores)[:, ::-1][:, :count].tolist()
-    assert np.take_along_axis(scores, indices, 1).tolist() == values.tolist()
-    assert all(len(set(row)) == len(row) for row in indices.tolist())
+    scores, bonuses = random.normal(size=shape).astype(np.float32), random.normal(size=shape[:2])
+    scores[random.random(shape) < seed / 100] = -np.inf
+    scores[0, -1, -1] = 9
+    sums, beams, symbols = top_k(torch.from_numpy(scores) if on_accelerator else scores, bonuses, count)
+    for row, table in enumerate(scores + bonuses[:, :, None]):
+        assert sums[row].tolist() == sorted(table.flatten(), reverse=True)[:count]
+        assert table[beams[row], symbols[row]].tolist() == sums[row].tolist()
+        assert len(set(zip(beams[row], symbols[row], strict=True))) == sums.shape[1]

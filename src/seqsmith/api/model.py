@@ -39,6 +39,7 @@ class Model:
         self.folder = folder  # None for a model that was trained without `out`
         self.task = name
         self._task, self._threads = task, threads
+        task.prepare_for_use()
 
     @property
     def settings(self) -> SettingsTree:
@@ -87,5 +88,5 @@ def load(folder: str | os.PathLike[str], *, device: str | None = None, threads: 
     keep_freed_memory()
     stored, chosen = ModelFolder(folder), choose_device(device)
     task = restore_task(stored)
-    task.network.to(chosen).eval()
+    task.network.to(chosen)
     return Model(stored.path, stored.manifest()["task"], task, threads)

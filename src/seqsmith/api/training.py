@@ -101,7 +101,6 @@ def train(
             result = {"steps": state.step, "best_step": state.best_step, "validation": state.best_scores}
             claim.folder.write_manifest(manifest | result | {"finished": True})
         claim.folder.remove(RESUME)
-    model.network.eval()
     return Model(None if out is None else path, task, model, threads)
 
 

@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from seqsmith.core.kernels.attention import packed_attention
+from seqsmith.core.kernels.attention import packed_attention, step_attention
 from seqsmith.core.kernels.rotary import rotate
 from seqsmith.core.packed import Layout
 
@@ -48,19 +47,15 @@ class MultiHeadAttention(nn.Module):
         return self.output(attended.flatten(1))
 
     def prepare(self, memory: Tensor, layout: Layout) -> Tensor:
-        """A packed memory's keys and values for `step_memory`: `[batch, 2, heads, length, head width]`."""
-        return layout.pad(self._keys_values(memory, None)).permute(0, 2, 3, 1, 4).contiguous()
+        """A packed memory's keys and values for `step_memory`: `[batch, length, 2, heads, head width]`."""
+        return layout.pad(self._keys_values(memory, None))
 
     def step_memory(self, inputs: Tensor, keys_values: Tensor, bias: Tensor) -> Tensor:
         """`[batch, beam, width]` to the same. The beams are the queries, so they share one memory.
 
-        `bias`, `[batch, 1, 1, length]`, is added to the scores.
+        `bias`, `[batch, length]`, is -inf at padding and else 0.
         """
-        queries = self._queries(inputs, None).transpose(1, 2)
-        attended = functional.scaled_dot_product_attention(
-            queries, keys_values[:, 0], keys_values[:, 1], bias
-        )
-        return self.output(attended.transpose(1, 2).flatten(2))
+        return self.output(step_attention(self._queries(inputs, None), keys_values, bias).flatten(2))
 
     def empty_cache(self, batch: int) -> Tensor:
         """The cache before the first step: `[batch, beam = 1, steps = 0, 2, heads, head width]`."""
@@ -71,7 +66,5 @@ class MultiHeadAttention(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """`[batch, beam, width]` to the same, attending to every step so far; and the longer cache."""
         cache = torch.cat([cache, self._keys_values(inputs, rotation)[:, :, None]], 2)
-        keys, values = cache.flatten(0, 1).permute(2, 0, 3, 1, 4)  # [batch * beam, heads, steps, head width]
-        queries = self._queries(inputs, rotation).flatten(0, 1)[:, :, None]
-        attended = functional.scaled_dot_product_attention(queries, keys, values)
-        return self.output(attended.reshape(inputs.shape)), cache
+        queries = self._queries(inputs, rotation).flatten(0, 1)[:, None]  # each beam has its own keys
+        return self.output(step_attention(queries, cache.flatten(0, 1)).reshape(inputs.shape)), cache

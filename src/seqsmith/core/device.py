@@ -4,12 +4,17 @@ import ctypes
 import functools
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 
 from seqsmith.core.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
 
@@ -49,6 +54,26 @@ def using_threads(threads: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def map_over_cores(
+    work: Callable[[Item], Result], items: Sequence[Item], device: torch.device
+) -> list[Result]:
+    """`work` on each item. With enough items, each core takes its own: that beats sharing small operations."""
+    threads = torch.get_num_threads()
+    if device.type != "cpu" or threads == 1 or len(items) < 2 * threads:
+        return [work(item) for item in items]
+    pool = ThreadPoolExecutor(threads, initializer=_use_one_thread)
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)  # the default for new threads was changed too
+
+
+def _use_one_thread() -> None:
+    torch.get_num_threads()  # PyTorch sets a thread up on first use, which would undo the next line
+    torch.set_num_threads(1)
 
 
 @functools.cache

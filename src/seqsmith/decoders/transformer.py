@@ -32,7 +32,7 @@ class TransformerDecoder(Decoder):
 
     def prepare(self, memory: Memory) -> tuple[TensorTree, TensorTree]:
         projected = [layer.memory_attention.prepare(memory.values, memory.layout) for layer in self._layers()]
-        bias = padding_bias(memory.layout.mask[:, None, None], projected[0])
+        bias = padding_bias(memory.layout.mask, projected[0])
         return (projected, bias), [layer.self_attention.empty_cache(len(bias)) for layer in self._layers()]
 
     def step(

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from seqsmith.core.kernels.cross_entropy import projected_cross_entropy
+from seqsmith.core.kernels.log_softmax import projected_log_softmax
 from seqsmith.core.memory import Memory
 from seqsmith.core.packed import Layout
 from seqsmith.core.symbols import START
@@ -92,6 +92,13 @@ class EncoderDecoder(nn.Module):
             if name != "prior":
                 mine[name][len(old) :].mul_(0.5).add_(old.mean(0))
 
+    def arrange_for_decoding(self) -> None:
+        """Store matrices column by column: a CPU then multiplies a few rows by them about a fifth faster."""
+        linear = [module.weight for module in self.modules() if isinstance(module, nn.Linear)]
+        for weight in (*linear, self.output_weight):
+            if weight.is_cpu and isinstance(weight, nn.Parameter):
+                weight.data = weight.data.T.contiguous().T
+
     def encode(self, source: Tokens) -> Memory:
         return self.encoder((self.source_embedding or self.target_embedding)(source.ids), source.layout)
 
@@ -108,8 +115,7 @@ class EncoderDecoder(nn.Module):
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         """`[..., width]` to `[..., target symbols]`."""
-        logits = functional.linear(hidden, self.output_weight, self.prior)
-        return torch.log_softmax(logits, -1, dtype=self.output_weight.dtype)
+        return projected_log_softmax(hidden, self.output_weight, self.prior)
 
     def token_log_probs(self, source: Tokens, target: Tokens) -> Tensor:
         """`[target tokens]`: the log-probability of each."""

@@ -58,7 +58,8 @@ def beam_search(
         log_probs = stepper.step(np.ascontiguousarray(history[:, :, -1]), position)
         capped = limits[running] == position
         _forbid(log_probs, position, capped)
-        totals, parents, tokens = _best_extensions(log_probs, totals, beam)
+        # Enough that `beam` of them are not END. A greedy search that meets END needs no runner-up.
+        totals, parents, tokens = top_k(log_probs, totals, 1 if beam == 1 else beam + totals.shape[1])
         divisor = (position + 1) ** length_penalty
 
         ends = tokens == END
@@ -96,15 +97,3 @@ def _forbid(log_probs: Scores, position: int, capped: NDArray[np.bool_]) -> None
         log_probs[:, :, symbol] = -np.inf
     for row in np.flatnonzero(capped).tolist():
         log_probs[row, :, END + 1 :] = -np.inf
-
-
-def _best_extensions(
-    log_probs: Scores, totals: NDArray[np.float64], beam: int
-) -> tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]]:
-    """Totals, parent beams and tokens of the best extensions, best first: enough that `beam` are not END."""
-    batch, width, symbols = log_probs.shape
-    # A greedy search that meets END is over, so it needs no runner-up.
-    values, tokens = top_k(log_probs.reshape(-1, symbols), 1 if beam == 1 else beam + 1)
-    extended = (totals.reshape(-1, 1) + values).reshape(batch, -1)
-    best, chosen = top_k(extended, beam + width)
-    return best, chosen // tokens.shape[1], np.take_along_axis(tokens.reshape(batch, -1), chosen, 1)

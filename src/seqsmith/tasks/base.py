@@ -57,6 +57,10 @@ class Task(ABC):
     @abstractmethod
     def objective(self, train: Any, valid: Any) -> Objective: ...
 
+    def prepare_for_use(self) -> None:
+        """Called once the weights are final and on their device."""
+        self.network.eval()
+
     @abstractmethod
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         """A record for each input, with the result under "output" and any alternatives under "nbest"."""

@@ -1,9 +1,9 @@
-"""Multi-head scaled dot-product attention over packed batches."""
+"""Multi-head scaled dot-product attention, over packed batches and in decoding steps."""
 
 from torch import Tensor
 from torch.nn import functional
 
-from seqsmith.core.kernels.dispatch import LANES, use_compiled
+from seqsmith.core.kernels.dispatch import LANES, use_compiled, worth_compiling_for_decoding
 from seqsmith.core.packed import Layout
 
 _LONGEST_COMPILED = 384  # that kernel keeps all attention weights; beyond this, PyTorch's saves memory
@@ -36,3 +36,25 @@ def packed_attention(
         query_layout.pad(queries).transpose(1, 2), keys, values, mask, is_causal=causal
     )
     return query_layout.unpad(attended.transpose(1, 2))
+
+
+def step_attention(queries: Tensor, keys_values: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A few queries for each sequence attend to all of its keys.
+
+    `queries` and the result are `[batch, queries, heads, head width]`; `keys_values` is
+    `[batch, length, 2, heads, head width]`; `bias`, `[batch, length]`, is -inf at padding and else 0.
+    """
+    batch, count, heads, width = queries.shape
+    fits = keys_values.shape == (batch, keys_values.shape[1], 2, heads, width) and (
+        bias is None or bias.shape == keys_values.shape[:2]
+    )
+    tensors = (queries, keys_values) if bias is None else (queries, keys_values, bias)
+    if use_compiled(*tensors) and fits and width % LANES == 0 and worth_compiling_for_decoding(batch * count):
+        from seqsmith.core.kernels.cpu.decoding import attend
+
+        return attend(queries, keys_values, bias)
+    keys, values = keys_values.permute(2, 0, 3, 1, 4)
+    mask = None if bias is None else bias[:, None, None]
+    return functional.scaled_dot_product_attention(queries.transpose(1, 2), keys, values, mask).transpose(
+        1, 2
+    )

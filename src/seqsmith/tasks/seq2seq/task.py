@@ -126,6 +126,10 @@ class Seq2Seq(Task):
             valid.targets,
         )
 
+    def prepare_for_use(self) -> None:
+        super().prepare_for_use()
+        self.network.arrange_for_decoding()
+
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         nbest, batch_size = _pop_count(options, "nbest"), _pop_count(options, "batch_size")
         reading, search = _split_options(options, ReadSettings.model_fields, SearchSettings.model_fields)

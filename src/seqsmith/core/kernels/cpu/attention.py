@@ -28,7 +28,7 @@ from seqsmith.core.kernels.cpu.lanes import (
     total,
     write,
 )
-from seqsmith.core.kernels.cpu.launch import kernel, workers
+from seqsmith.core.kernels.cpu.launch import parallel, workers
 from seqsmith.core.kernels.dispatch import LANES
 from seqsmith.core.packed import Layout
 
@@ -74,7 +74,7 @@ def _copy_transposed(out: Matrix, matrix: Matrix, rows: int, columns: int) -> No
 
 
 @inlined
-def _softmax(scores: int, padded: int, visible: int, scale: float) -> None:
+def softmax_row(scores: int, padded: int, visible: int, scale: float) -> None:
     top = sums = fill(-np.inf)
     for at in range(0, visible, LANES):
         top = first(visible - at, larger(top, load(scores, at)), top)
@@ -126,7 +126,7 @@ def _share_of_heads(worker: int, count: int, layouts: Any, shape: Any, addresses
             if not query_grads:
                 _product(weight, query, turned, rows, width, padded)
                 for row in range(rows):
-                    _softmax(
+                    softmax_row(
                         weight[0] + FLOAT_BYTES * row * padded, padded, row + 1 if causal else keys, scale
                     )
                 _product(output, weight, value, rows, keys, width)
@@ -145,7 +145,7 @@ def _share_of_heads(worker: int, count: int, layouts: Any, shape: Any, addresses
             _product(value_grad, _transposed(weight), output, keys, rows, width)
 
 
-@kernel
+@parallel
 def _all_heads(count: int, layouts: Any, shape: Any, addresses: Any, causal: bool) -> None:
     for worker in prange(count):
         _share_of_heads(np.int64(worker), count, layouts, shape, addresses, causal)

@@ -8,11 +8,11 @@ from numba import prange
 from torch import Tensor
 
 from seqsmith.core.kernels.cpu.lanes import fill, keep_at_random, load, store
-from seqsmith.core.kernels.cpu.launch import kernel
+from seqsmith.core.kernels.cpu.launch import parallel
 from seqsmith.core.kernels.dispatch import LANES
 
 
-@kernel
+@parallel
 def _drop(count: int, out: int, values: int, residual: int, size: int, seed: int, rate: float) -> None:
     threshold, blocks = np.int64(rate * 2**32) - 2**31, (size + LANES - 1) // LANES
     for worker in prange(count):

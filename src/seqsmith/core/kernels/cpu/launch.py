@@ -34,16 +34,21 @@ def workers() -> int:
     return count
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function(workers, ...)`, which loops over `numba.prange(workers)`; callers omit `workers`."""
-    options: dict[str, Any] = {"parallel": True, "nogil": True, "error_model": "numpy"}
+def compiled(function: Callable[..., Any], parallel: bool = False) -> Callable[..., Any]:
+    """Compile on first call, and keep the result on disk if there is a folder to write to."""
+    options: dict[str, Any] = {"parallel": parallel, "nogil": True, "error_model": "numpy"}
     try:
-        compiled = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # there is no folder to cache in
-        compiled = numba.njit(**options)(function)
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:
+        return numba.njit(**options)(function)
+
+
+def parallel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function(workers, ...)`, which loops over `numba.prange(workers)`; callers omit `workers`."""
+    kernel = compiled(function, parallel=True)
 
     def launch(*arguments: Any) -> Any:
         with _one_at_a_time:
-            return compiled(workers(), *arguments)
+            return kernel(workers(), *arguments)
 
     return launch

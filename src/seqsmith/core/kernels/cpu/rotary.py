@@ -8,11 +8,11 @@ from numba import prange
 from torch import Tensor
 
 from seqsmith.core.kernels.cpu.lanes import fill, load, store
-from seqsmith.core.kernels.cpu.launch import kernel
+from seqsmith.core.kernels.cpu.launch import parallel
 from seqsmith.core.kernels.dispatch import LANES
 
 
-@kernel
+@parallel
 def _turn(
     count: int, out: int, values: int, rotation: int, shape: Any, turned_heads: int, sign: float
 ) -> None:

@@ -21,7 +21,7 @@ from seqsmith.core.kernels.cpu.lanes import (
     total,
     write,
 )
-from seqsmith.core.kernels.cpu.launch import kernel
+from seqsmith.core.kernels.cpu.launch import parallel
 from seqsmith.core.kernels.dispatch import LANES
 
 
@@ -49,7 +49,7 @@ def _row(logits: int, classes: int, target: int, smoothing: float) -> float:
     return total(top) / LANES + np.log(total(sums)) - expected
 
 
-@kernel
+@parallel
 def _rows(count: int, logits: int, classes: int, targets: Any, smoothing: float, losses: int) -> None:
     for worker in prange(count):
         share = np.int64(worker)
