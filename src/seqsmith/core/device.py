@@ -59,7 +59,7 @@ def using_threads(threads: int | None) -> Iterator[None]:
 def map_over_cores(
     work: Callable[[Item], Result], items: Sequence[Item], device: torch.device
 ) -> list[Result]:
-    """`work` on each item. With enough items, each core takes its own: that beats sharing small operations."""
+    """`work` on each item. Given enough, each core takes its own, which beats sharing small operations."""
     threads = torch.get_num_threads()
     if device.type != "cpu" or threads == 1 or len(items) < 2 * threads:
         return [work(item) for item in items]

@@ -1,6 +1,7 @@
 """Cutting text into pieces and joining them again: words, characters, bytes and subwords."""
 
 import io
+import os
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -103,7 +104,8 @@ class SubwordSplitter:
         return cls(model.getvalue())
 
     def split(self, texts: Sequence[str]) -> list[list[str]]:
-        return self._processor.encode([_escape(text) for text in texts], out_type=str, num_threads=1)
+        threads = min(os.cpu_count() or 1, 1 + len(texts) // 500)
+        return self._processor.encode([_escape(text) for text in texts], out_type=str, num_threads=threads)
 
     def join(self, pieces: Sequence[str]) -> str:
         text = "".join(pieces).replace(SPACE_MARK, " ").strip(" ")

@@ -4,7 +4,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-from seqsmith.data.splitters import WordSplitter
 from seqsmith.data.tokenizer import TokenKind, sample
 
 _SAMPLE = 20_000
@@ -16,7 +15,7 @@ def _novelty(counts: Counter[str]) -> float:
 
 
 def _words(texts: Sequence[str]) -> Counter[str]:
-    return Counter(word for words in WordSplitter().split(sample(texts, _SAMPLE)) for word in words)
+    return Counter(word for word in " ".join(texts).split(" ") if word)
 
 
 def should_decompose(texts: Sequence[str]) -> bool:

@@ -18,7 +18,7 @@ TokenKind = Literal["subword", "word", "character", "byte"]
 ReadFile = Callable[[str, Callable[[bytes], Any]], Any]  # (file name, parser) to the parsed content
 
 _SUBWORD_SAMPLE = 200_000  # texts from which subwords are learned
-_CHUNK = 10_000  # texts whose pieces are in memory at once
+_CHUNK = 2000  # texts whose pieces are in memory at once
 
 
 class TokenizerSettings(Settings):
@@ -65,11 +65,11 @@ class Tokenizer:
         """The vocabulary holds the pieces that the texts use, and their whole alphabet."""
         if settings.tokens != "subword":
             return cls(settings, _plain_splitter(settings), []).grown(texts)
-        splitter = SubwordSplitter.learn(sample(texts, _SUBWORD_SAMPLE), settings.vocabulary or 8000)
-        used = Counter(
-            piece for pieces in _split(splitter, sample(texts, _SUBWORD_SAMPLE)) for piece in pieces
-        )
-        return cls(settings, splitter, [piece for piece, _ in used.most_common()]).grown(texts)
+        examples = sample(texts, _SUBWORD_SAMPLE)
+        splitter = SubwordSplitter.learn(examples, settings.vocabulary or 8000)
+        words = list(set(" ".join(examples).split(" ")))  # no piece spans a space
+        used = {piece for pieces in _split(splitter, words) for piece in pieces}
+        return cls(settings, splitter, sorted(used)).grown(texts)
 
     def grown(self, texts: Sequence[str]) -> Self:
         """A tokenizer that also has the new characters or words of `texts`. Old ids stay as they are."""

@@ -26,7 +26,7 @@ def _best_columns(scores: NDArray, count: int) -> NDArray[np.int64]:
 def top_k(scores: Scores, bonuses: NDArray[np.float64], count: int) -> tuple[NDArray, NDArray, NDArray]:
     """The `count` largest of `scores + bonuses[..., None]` for each sequence, best first.
 
-    `scores` is `[batch, beam, symbols]`. Returns the sums, their beams and their symbols, each `[batch, count]`.
+    `scores` is `[batch, beam, symbols]`. Returns sums, beams and symbols, each `[batch, count]`.
     """
     batch, beam, symbols = scores.shape
     if not isinstance(scores, np.ndarray):

@@ -34,7 +34,7 @@ from seqsmith.tasks.seq2seq.settings import METRIC_NAMES, Seq2SeqSettings
 from seqsmith.tasks.seq2seq.summary import describe
 from seqsmith.tasks.seq2seq.tokenizers import grow_tokenizers, learn_tokenizers
 
-_COUNTED_TARGETS = 20_000  # for the symbols' frequencies
+_COUNTED_TARGETS = 10_000  # for the symbols' frequencies
 _METRIC_OPTIONS = ("tokenizer", "lowercase")
 _NO_OUTPUT = {"output": "", "score": 0.0, "log_probability": 0.0, "capped": False}
 
