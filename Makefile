@@ -9,7 +9,7 @@ demo: .venv/.demo
 	$(BIN)/seqsmith demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

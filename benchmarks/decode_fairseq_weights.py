@@ -10,7 +10,7 @@ import numpy as np
 import sentencepiece
 import torch
 
-from seqsmith.core.device import keep_freed_memory
+from seqsmith.core.allocator import keep_freed_memory
 from seqsmith.core.symbols import END, START, UNKNOWN
 from seqsmith.data.batching import Sequences
 from seqsmith.data.text import read_lines

@@ -8,7 +8,8 @@ import fairseq_peer
 from running import WORK, logged, multi30k, parse_arguments, python, train
 
 BLEU = 30
-BLEU_BUDGET = "26s"  # our only setting
+BLEU_BUDGET = ("--steps", 420, "--set", "training.batch_tokens=800")  # all else is left to the defaults
+_VALIDATE_ONCE = ("--set", "training.validate_every=1000")
 SEEDS = (1, 2, 3)
 WARM_UP_STEPS, TIMED_STEPS = 3, 16
 
@@ -43,11 +44,10 @@ def time_to_bleu(data: Path) -> None:
     train("warm-up", valid, valid, "--steps", 1, "--set", "model.dropout=0.1")  # compiles the kernels
     scores, training, whole = [], [], []
     for seed in SEEDS:
-        model, finished = train("time-to-bleu", files, valid, "--time", BLEU_BUDGET, "--seed", seed)
-        *earlier, last = logged(model, "valid")
-        waited = sum(record["duration"] for record in [*earlier, last]) + logged(model, "start")[0]["seconds"]
+        model, finished = train("time-to-bleu", files, valid, *BLEU_BUDGET, *_VALIDATE_ONCE, "--seed", seed)
+        (start,), (last,) = logged(model, "start"), logged(model, "valid")
         scores.append(last["bleu"])
-        training.append(last["seconds"] - waited)
+        training.append(last["seconds"] - last["duration"] - start["seconds"])
         whole.append(finished.seconds)
     print(f"valid BLEU: seqsmith {[round(score, 2) for score in scores]}, fairseq {theirs.curve[-1][1]:.2f}")
     if min(scores) < BLEU:

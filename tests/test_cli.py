@@ -59,7 +59,7 @@ def test_train_predict_evaluate_and_metric_agree(command, tmp_path):
         "aé\n\nca\n".encode(),
         "\ufeffae\u0301\r\n\r\nca".encode(),
         "aé\r\rca\r".encode("utf-16"),
-        gzip.compress("aé\n\nca\n".encode("cp1252")),
+        gzip.compress("aé\n\nca\n".encode("cp1252"), mtime=0),
     ],
 )
 def test_every_form_of_input_gives_the_same_lines(command, toy_model, tmp_path, content):
@@ -164,7 +164,8 @@ def test_the_demo_trains_scores_and_says_what_to_do_next(command, tmp_path, monk
     monkeypatch.setattr(demo, "read_cmudict", lambda: {word: [phones] for word, phones in toy.TRAIN})
     monkeypatch.setattr(demo, "_TEST_WORDS", 30)
     monkeypatch.setattr(demo, "_VALID_WORDS", 10)
-    status, out, _ = command("demo", "--time", "1s", "--out", tmp_path / "my model")
+    monkeypatch.setattr(seqsmith.cli, "STARTED", None)  # the time counts from the call
+    status, out, _ = command("demo", "--time", "3s", "--out", tmp_path / "my model")
     assert status == 0
     assert "On 30 held-out words" in out
     assert f"predict '{tmp_path / 'my model'}'" in out

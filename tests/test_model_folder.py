@@ -58,7 +58,7 @@ def test_flags_win_over_saved_settings(toy_model):
 
     assert "steps" not in changed()["training"]
     assert changed(arch="gru")["decoder"]["cell"] == "gru"
-    assert changed(settings={"model.width": 16})["encoder"]["width"] == 16
+    assert changed(settings={"model.width": 16})["encoder"]["feed_forward"] == 48
 
 
 @pytest.mark.parametrize(
@@ -87,11 +87,28 @@ def test_overwriting_keeps_the_old_model_until_the_new_one_is_done(folder):
         toy.train(folder, {"model.max_length": 2}, steps=3, overwrite=True)
     with pytest.raises(KeyboardInterrupt):
         toy.train(folder, steps=3, arch="gru", overwrite=True, on_progress=interrupt)
+    with pytest.raises(InputError, match="--overwrite"):
+        toy.train(folder, steps=3, arch="gru")
     assert toy.contents(folder) == before
     toy.train(folder, steps=3, arch="gru", overwrite=True)
     assert seqsmith.load(folder).settings["arch"] == "gru"
     assert sorted(toy.contents(folder)) == sorted(before)
     assert not (folder / ".incoming").exists()
+
+
+def test_overwriting_removes_the_old_models_files(folder):
+    toy.train(folder, {"model.shared_vocabulary": True}, steps=1, overwrite=True)
+    assert not (folder / "source.vocabulary.json").exists()
+
+
+def test_overwriting_gets_past_a_damaged_resume_state(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        toy.train(tmp_path, steps=2, on_progress=lambda progress: os.kill(os.getpid(), signal.SIGINT))
+    (tmp_path / "resume.safetensors").write_bytes(b"broken")
+    with pytest.raises(InputError, match=r"resume.safetensors: it is damaged.*--overwrite"):
+        toy.train(tmp_path, steps=2)
+    toy.train(tmp_path, steps=2, overwrite=True)
+    assert not (tmp_path / "resume.safetensors").exists()
 
 
 def test_a_folder_of_other_files_is_never_used(tmp_path):

@@ -104,7 +104,25 @@ def test_nbest_scores_are_the_models_own(model):
 
 def test_any_of_a_sources_targets_counts_as_right(model):
     scores = model.evaluate([("ab", "X"), ("ca", "X"), ("ab", "A B")])
-    assert (scores["exact_match"], scores["examples"]) == (50, 2)
+    assert (scores["exact_match"], scores["examples"]) == (50, 3)
+
+
+def test_repeated_sources_are_scored_as_other_tools_score_them(model):
+    rows = [("abca", "A B C A"), ("abca", "A B C A"), ("caab", "C A A A"), ("caab", "C A B B")]
+    outputs, scores = model.predict([source for source, _ in rows]), model.evaluate(rows)
+    assert scores["bleu"] == seqsmith.metric("bleu", outputs, [target for _, target in rows])["bleu"]
+    assert scores["exact_match"] == pytest.approx(200 / 3)
+
+
+def test_tables_give_the_column_that_was_named_for_training(tmp_path):
+    frame = pandas.DataFrame([(target, source) for source, target in toy.VALID], columns=["source", "target"])
+    model = toy.train(
+        None, {"data.source_column": "target", "data.target_column": "source"}, frame, frame, steps=1
+    )
+    frame.to_csv(tmp_path / "table.csv", index=False)
+    toy.write_lines(tmp_path / "lines.txt", SOURCES)
+    for inputs in (frame, tmp_path / "table.csv", tmp_path / "lines.txt"):
+        assert [record["input"] for record in model.predict(inputs, details=True, beam=1)] == SOURCES
 
 
 def test_the_held_out_part_is_shuffled_and_shares_no_source():

@@ -57,6 +57,12 @@ def test_a_time_budget_covers_earlier_work_and_anneals_within_it(tmp_path, monke
     assert rates[-1] < 0.001
 
 
+def test_time_used_up_by_preparation_is_an_error_and_leaves_the_folder_free(tmp_path):
+    with pytest.raises(seqsmith.InputError, match="all the --time"):
+        toy.train(tmp_path, time=1e-6)
+    assert toy.train(tmp_path, steps=1).predict("ab")
+
+
 def test_with_no_budget_it_stops_when_validation_stalls(tmp_path):
     unlearnable = [(source, "C C A B") for source, _ in toy.VALID]
     toy.train(tmp_path, {"training.patience": 2, "training.validate_every": 10}, valid=unlearnable)

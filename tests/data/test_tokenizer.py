@@ -129,3 +129,9 @@ def test_batches_hold_every_example_once_within_their_size(sizes, batch_tokens, 
         assert sorted(np.concatenate(batches)) == list(range(len(sizes)))
     assert all(sizes[batch].sum() <= 1.5 * batch_tokens + 60 for batch in for_training)
     assert all(len(batch) <= min(7, max(1, batch_tokens // sizes[batch].max())) for batch in for_inference)
+
+
+def test_one_long_example_does_not_pad_a_whole_batch():
+    sizes = np.array([15] * 2000 + [1000])
+    batches = training_batches(sizes, 4000, 1, np.random.default_rng(0))
+    assert max(len(batch) * sizes[batch].max() for batch in batches) <= 8 * 4000

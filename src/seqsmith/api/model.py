@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from seqsmith.core.device import choose_device, keep_freed_memory, using_threads
+from seqsmith import __version__
+from seqsmith.core.device import choose_device, using_threads
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
@@ -27,7 +28,11 @@ def restore_task(folder: ModelFolder) -> Task:
         try:
             task = task_class.restore(folder.settings(), folder.read)
         except InputError as error:
-            raise InputError(error.cause, error.path or folder.path, error.line) from None
+            version = folder.manifest().get("seqsmith_version")
+            remedy = (
+                "" if version == __version__ else f" It was written by seqsmith {version}: try upgrading."
+            )
+            raise InputError(error.cause + remedy, error.path or folder.path, error.line) from None
     load_weights(folder, task.network)
     return task
 
@@ -85,7 +90,6 @@ class Model:
 
 def load(folder: str | os.PathLike[str], *, device: str | None = None, threads: int | None = None) -> Model:
     """Open a model folder, on `device` or the best one present."""
-    keep_freed_memory()
     stored, chosen = ModelFolder(folder), choose_device(device)
     task = restore_task(stored)
     task.network.to(chosen)

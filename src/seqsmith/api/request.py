@@ -15,6 +15,10 @@ from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
 from seqsmith.tasks import Task
 
 _BUDGETS = ("time", "epochs", "steps")
+_FOLLOWERS = {
+    "model.width": ("width", "heads", "feed_forward", "attention_width"),
+    "model.dropout": ("dropout",),
+}
 # These leave the trained weights as they are, so a rerun may change them.
 INCIDENTAL_TRAINING = ("tensorboard", "checkpoint_every")
 _INCIDENTAL = ("data.", *(f"training.{name}" for name in INCIDENTAL_TRAINING))
@@ -37,7 +41,8 @@ def gather_settings(config: str | os.PathLike[str] | None, given: Mapping[str, A
     for side in ("encoder", "decoder"):
         if f"{side}.name" in given_keys or given_keys.get("arch", stored.get("arch")) != stored.get("arch"):
             replaced.append(f"{side}.")
-        replaced += [f"{side}.{key}" for key in ("width", "dropout") if f"model.{key}" in given_keys]
+        for master, followers in _FOLLOWERS.items():
+            replaced += [f"{side}.{key}" for key in followers if master in given_keys]
     return merge(
         {
             key: value

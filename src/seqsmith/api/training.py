@@ -14,7 +14,8 @@ import torch
 from seqsmith import __version__
 from seqsmith.api.model import Model, restore_task
 from seqsmith.api.request import INCIDENTAL_TRAINING, RunIdentity, gather_settings, normalise, weights_digest
-from seqsmith.core.device import choose_device, keep_freed_memory, using_threads
+from seqsmith.core.allocator import keep_freed_memory
+from seqsmith.core.device import choose_device, using_threads
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import merge
@@ -92,7 +93,8 @@ def train(
             )
         else:
             objective = model.objective(train, valid)
-            manifest = {"seqsmith_version": __version__, **identity.record(), "finished": False}
+            manifest = {"seqsmith_version": __version__, **identity.record()}
+            manifest |= {"files": sorted(model.files()), "finished": False}
             if new:
                 _write_description(claim.folder, model, manifest)
             incidental = given.training.model_dump(include=set(INCIDENTAL_TRAINING), exclude_unset=True)

@@ -7,8 +7,10 @@ STARTED = time.monotonic()  # before the slow imports, since --time covers the w
 
 
 def main() -> None:
-    # Imports and reading make millions of objects and no garbage; by default each 700 start a collection.
+    # Imports and reading make millions of objects, and by default every 700 start a garbage collection.
     gc.set_threshold(200_000)
     from seqsmith.cli.app import run
+    from seqsmith.core.allocator import keep_freed_memory
 
+    keep_freed_memory()
     raise SystemExit(run())

@@ -126,9 +126,9 @@ def score(
     if as_json:
         write_json(records)
         return
+    by_token = (" ".join(f"{value:.4f}" for value in record["token_log_probabilities"]) for record in records)
     write_lines(
-        f"{record['log_probability']:.4f}\t{' '.join(f'{value:.4f}' for value in record['token_log_probabilities'])}"
-        for record in records
+        f"{record['log_probability']:.4f}\t{line}" for record, line in zip(records, by_token, strict=True)
     )
 
 

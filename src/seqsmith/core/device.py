@@ -1,9 +1,5 @@
-"""Choosing the device and preparing the process for fast work on it."""
+"""Choosing the device and sharing work among its cores."""
 
-import ctypes
-import functools
-import os
-import platform
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,12 +12,11 @@ from seqsmith.core.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
-
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
     """The named device, or the best one present: CUDA, then MPS, then the CPU."""
-    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    cuda = torch.cuda.device_count() if torch.cuda.is_available() else 0  # the count ignores a bad driver
+    present = {"cuda": cuda, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     usable = [kind for kind, count in present.items() if count]
     if name is None or name == "auto":
         return torch.device(usable[0])
@@ -74,14 +69,3 @@ def map_over_cores(
 def _use_one_thread() -> None:
     torch.get_num_threads()  # PyTorch sets a thread up on first use, which would undo the next line
     torch.set_num_threads(1)
-
-
-@functools.cache
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each large tensor to the system, only to fault it in again next step."""
-    if platform.libc_ver()[0] != "glibc" or "MALLOC_MMAP_THRESHOLD_" in os.environ:
-        return
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_MMAP_THRESHOLD, 2**30)
-    mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-    mallopt(_M_TOP_PAD, 2**26)

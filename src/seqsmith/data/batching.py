@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 
+_MOST_PADDING = 8  # times a batch's size: some attention pads, so one long example could exhaust memory
+
 
 class Sequences:
     def __init__(self, ids: NDArray[np.int32], lengths: Indices) -> None:
@@ -47,6 +49,16 @@ def _cut_evenly(order: Indices, sizes: Indices, batch_tokens: int) -> list[Indic
     return [batch for batch in np.split(order, cuts) if len(batch)]
 
 
+def _limit_padding(batch: Indices, sizes: Indices, most: int) -> list[Indices]:
+    """Split the longest examples off an ascending batch while padding to them would exceed `most` tokens."""
+    parts = []
+    while len(batch):
+        count = max(1, most // int(sizes[batch[-1]]))
+        parts.append(batch[-count:])
+        batch = batch[:-count]
+    return parts
+
+
 def training_batches(
     sizes: Indices, batch_tokens: int, pool: int, random: np.random.Generator
 ) -> list[Indices]:
@@ -57,7 +69,8 @@ def training_batches(
     """
     batches: list[Indices] = []
     for members in _cut_evenly(random.permutation(len(sizes)), sizes, batch_tokens * pool):
-        batches += _cut_evenly(members[np.argsort(sizes[members], kind="stable")], sizes, batch_tokens)
+        for batch in _cut_evenly(members[np.argsort(sizes[members], kind="stable")], sizes, batch_tokens):
+            batches += _limit_padding(batch, sizes, _MOST_PADDING * batch_tokens)
     return [batches[index] for index in random.permutation(len(batches))]
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -106,15 +106,45 @@ def read_pairs(data: Any, settings: ReadSettings = _DETECT) -> Pairs:
     return pairs
 
 
+def read_inputs(inputs: Any, settings: ReadSettings, as_trained: ReadSettings = _DETECT) -> Pairs:
+    """Sources without targets, from a path object, a data frame or texts in memory.
+
+    In a table, the column that was named for training is the source unless `settings` names another.
+    """
+    column = settings.source_column or as_trained.source_column
+    in_table = settings.model_copy(update={"source_column": column})
+    if isinstance(inputs, os.PathLike):
+        path = os.fspath(inputs)
+        table = _reads_a_column(path, settings)
+        texts, origin = read_sources(path, in_table if table else settings), display_name(path)
+        unit = "input" if table else "line"
+    elif hasattr(inputs, "columns") or isinstance(inputs, Mapping):
+        frame = table_from_memory(inputs)
+        texts = frame.texts(choose_source_column(frame, column, None))
+        origin, unit = frame.origin, frame.unit
+    else:
+        texts, origin, unit = list(inputs), "inputs", "item"
+        for number, text in enumerate(texts, 1):
+            if not isinstance(text, str):
+                raise InputError(f"input {number} must be a text, not {type(text).__name__}.")
+        texts = [clean(text) for text in texts]
+    return Pairs(texts, [[] for _ in texts], list(range(1, len(texts) + 1)), origin, unit)
+
+
+def _reads_a_column(path: FilePath, settings: ReadSettings) -> bool:
+    """Whether `read_sources` takes this file for a table."""
+    suffix = format_suffix(path)
+    return bool(settings.source_column) or (suffix in TABLE_SUFFIXES and suffix not in _TSV_SUFFIXES)
+
+
 def read_sources(path: FilePath, settings: ReadSettings = _DETECT) -> list[str]:
     """Inputs to predict from: the lines of a file, or the source column of a table."""
-    suffix = format_suffix(path)
-    if not settings.source_column and (suffix not in TABLE_SUFFIXES or suffix in _TSV_SUFFIXES):
+    if not _reads_a_column(path, settings):
         return _clean_lines(path, settings)
     table = _read_table(path, settings, is_source_header)
     if not table.rows:
         return []
-    if table.width == 1 and table.names is None and suffix not in TABLE_SUFFIXES:
+    if table.width == 1 and table.names is None and format_suffix(path) not in TABLE_SUFFIXES:
         logger.warning("%s has no columns: reading whole lines, despite --source-column.", table.origin)
         return table.texts(0)
     return table.texts(choose_source_column(table, settings.source_column, settings.target_column))

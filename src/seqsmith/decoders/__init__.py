@@ -9,4 +9,4 @@ DECODERS = Registry[type[Decoder]](
     "decoder", {"recurrent": RecurrentDecoder, "transformer": TransformerDecoder}
 )
 
-__all__ = ["DECODERS", "Decoder", "RecurrentDecoder", "TransformerDecoder"]
+__all__ = ["Decoder", "RecurrentDecoder", "TransformerDecoder"]

@@ -9,4 +9,4 @@ ENCODERS = Registry[type[Encoder]](
     "encoder", {"recurrent": RecurrentEncoder, "transformer": TransformerEncoder}
 )
 
-__all__ = ["ENCODERS", "Encoder", "RecurrentEncoder", "TransformerEncoder"]
+__all__ = ["Encoder", "RecurrentEncoder", "TransformerEncoder"]

@@ -25,17 +25,18 @@ from seqsmith.storage.folder import (
 _LOCK = ".lock"
 _RUN_FILES = (RESUME, LOG, TENSORBOARD)
 
+State = Literal["new", "resume", "finished"]
+Difference = Callable[[ModelFolder], str | None]
+
 
 @dataclass(frozen=True)
 class Claim:
     folder: ModelFolder  # where the run writes
-    state: Literal["new", "resume", "finished"]
+    state: State
 
 
 @contextmanager
-def claim_folder(
-    path: Path, overwrite: bool, difference: Callable[[ModelFolder], str | None]
-) -> Iterator[Claim]:
+def claim_folder(path: Path, overwrite: bool, difference: Difference) -> Iterator[Claim]:
     """Lock `path` and decide what the run does there. `difference` says how a stored run differs, if it does.
 
     A replacement trains in a subfolder, and takes the old model's place only when the block ends well.
@@ -88,23 +89,35 @@ def _remove_if_unused(path: Path) -> None:
         shutil.rmtree(path)
 
 
-def _decide(folder: ModelFolder, overwrite: bool, difference: Callable[[ModelFolder], str | None]) -> Claim:
-    incoming = ModelFolder(folder.path / INCOMING)
+def _inspect(folder: ModelFolder, difference: Difference, overwrite: bool) -> tuple[str | None, State]:
+    """How the run stored in a folder differs from the one asked for, and how far it got."""
     if not folder.has(WEIGHTS):
-        return Claim(folder, "new")
-    if incoming.has(RESUME) and difference(incoming) is None:
-        return Claim(incoming, "resume")
+        return None, "new"
     try:
-        differs, finished = difference(folder), folder.manifest().get("finished")
-    except InputError:
+        differs = difference(folder)
+        if folder.manifest().get("finished"):
+            return differs, "finished"
+        if not folder.has(RESUME):
+            return differs, "new"
+        folder.read_arrays(RESUME)
+        return differs, "resume"
+    except InputError as error:
         if not overwrite:
-            raise
-        differs, finished = "it is damaged", True
-    if differs is None and not finished:
-        return Claim(folder, "resume" if folder.has(RESUME) else "new")
+            raise InputError(f"{error.cause} Or add --overwrite to train anew.", error.path) from None
+        return "it is damaged", "finished"
+
+
+def _decide(folder: ModelFolder, overwrite: bool, difference: Difference) -> Claim:
+    differs, state = _inspect(folder, difference, overwrite)
+    if differs is None and state != "finished":
+        return Claim(folder, state)
     if overwrite:
-        folder.remove(INCOMING)
+        incoming = ModelFolder(folder.path / INCOMING)
+        differs, state = _inspect(incoming, difference, overwrite)
+        if differs is None and state != "new":
+            return Claim(incoming, state)
         with folder.writing(INCOMING):
+            folder.remove(INCOMING)
             incoming.path.mkdir()
         return Claim(incoming, "new")
     if differs is None:
@@ -118,10 +131,24 @@ def _decide(folder: ModelFolder, overwrite: bool, difference: Callable[[ModelFol
 
 def _commit(folder: ModelFolder) -> None:
     with folder.writing(COMMITTED):
-        folder.remove(RESUME)
-        (folder.path / INCOMING).rename(folder.path / COMMITTED)  # the one atomic switch
-        folder.remove(TENSORBOARD)
+        old_files = _listed_files(folder)
+        (folder.path / INCOMING).replace(folder.path / COMMITTED)  # the one atomic switch
+        for name in (*old_files, *_RUN_FILES):
+            folder.remove(name)
         _move_committed_files(folder)
+
+
+def _listed_files(folder: ModelFolder) -> list[str]:
+    """The task's own files, as far as a possibly damaged manifest tells."""
+    try:
+        listed = folder.manifest().get("files")
+    except InputError:
+        return []
+    return [
+        path.name
+        for path in _visible_entries(folder.path)
+        if isinstance(listed, list) and path.name in listed
+    ]
 
 
 def _move_committed_files(folder: ModelFolder) -> None:

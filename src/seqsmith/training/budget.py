@@ -1,10 +1,12 @@
 """How much of a budget of time, epochs or steps is used."""
 
+import math
 import time
 
 from seqsmith.training.settings import TrainingSettings
 
 _LEAVING_SECONDS = 0.8  # for what the command does after its last validation
+_FIRST_STEP_SHARE = 0.001  # of the time; nothing is known of a step's length before one is taken
 
 
 class Budget:
@@ -25,19 +27,23 @@ class Budget:
         if self._schedule_start is None:
             self._schedule_start = self.elapsed()
 
+    def out_of_time(self) -> bool:
+        return self._settings.time is not None and self.elapsed() >= self._settings.time
+
+    def counted(self, steps: float, epochs: float) -> float:
+        """The used share of a budget of steps or epochs; 0 if there is none."""
+        return max(steps / (self._settings.steps or math.inf), epochs / (self._settings.epochs or math.inf))
+
     def progress(self, steps: float, epochs: float, validation_seconds: float) -> float | None:
         """The largest used share of any budget, or None. Time is kept back for a last validation."""
-        settings, shares = self._settings, []
-        if settings.steps:
-            shares.append(steps / settings.steps)
-        if settings.epochs:
-            shares.append(epochs / settings.epochs)
-        if settings.time:
-            used = 0.0
+        if not self._settings.has_budget:
+            return None
+        share = self.counted(steps, epochs)
+        if self._settings.time:
+            used = _FIRST_STEP_SHARE
             if self._schedule_start is not None:
-                available = (
-                    settings.time - self._schedule_start - _LEAVING_SECONDS - 1.25 * validation_seconds
-                )
+                left = self._settings.time - self._schedule_start
+                available = left - min(left / 4, _LEAVING_SECONDS + 1.25 * validation_seconds)
                 used = (self.elapsed() - self._schedule_start) / available if available > 0 else 1.0
-            shares.append(self._resumed_at + (1 - self._resumed_at) * used)
-        return min(1.0, max(shares)) if shares else None
+            share = max(share, self._resumed_at + (1 - self._resumed_at) * used)
+        return min(1.0, share)

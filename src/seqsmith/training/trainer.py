@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from seqsmith.core.device import mixed_precision
-from seqsmith.core.errors import TrainingError
+from seqsmith.core.errors import InputError, TrainingError
 from seqsmith.core.notices import clock, logger
 from seqsmith.storage.folder import RESUME, WEIGHTS, ModelFolder
 from seqsmith.training.averaging import WeightAverage
@@ -70,12 +70,20 @@ class Trainer:
         state = self._state
         if state.step:
             logger.info("Resuming at step %d.", state.step)
+        elif self._budget.out_of_time():
+            raise InputError(
+                f"preparing took {self._budget.elapsed():.0f} s, which was all the --time. Give more."
+            )
         parameters = sum(weight.numel() for weight in self._network.parameters())
         self._network.train()
         with closing(self._log), deferred_interrupts() as signals:
             self._write_log("start", device=str(self._device), parameters=parameters)
             while not self._finished():
-                self._step()
+                try:
+                    self._step()
+                except torch.OutOfMemoryError:
+                    remedy = "Lower training.batch_tokens and raise training.accumulate."
+                    raise self._stop("the device ran out of memory", remedy) from None
                 steps_per_epoch = len(self._batches) / self._settings.accumulate
                 if self._finished() or validation_due(state, self._settings, steps_per_epoch):
                     self._validate()
@@ -84,12 +92,11 @@ class Trainer:
                 if signals:
                     raise Interrupted(signals[0])
             if not state.best_step:
-                raise self._divergence("validation never gave a finite loss")
+                raise self._stop("validation never gave a finite loss")
             self._write_log("end", best_step=state.best_step)
         if (
-            self._settings.time
-            and not (self._settings.steps or self._settings.epochs)
-            and state.step < _TOO_FEW_STEPS
+            state.step < _TOO_FEW_STEPS
+            and self._budget.counted(state.step, self._epochs()) < 1 <= state.progress
         ):
             logger.warning("Training took only %d steps. Give it more --time.", state.step)
         load_weights(self._folder, self._network)
@@ -163,13 +170,11 @@ class Trainer:
         if self._failures == 1:
             logger.warning("Step %d was skipped: its loss or gradient is not finite.", self._state.step)
         if self._failures == _FAILURES_ALLOWED:
-            raise self._divergence(f"the loss was not finite for {_FAILURES_ALLOWED} steps in a row")
+            raise self._stop(f"the loss was not finite for {_FAILURES_ALLOWED} steps in a row")
 
-    def _divergence(self, cause: str) -> TrainingError:
+    def _stop(self, cause: str, remedy: str = "Try a lower training.learning_rate.") -> TrainingError:
         kept = f"The last good model is in {self._folder.path}. " if self._folder.has(WEIGHTS) else ""
-        return TrainingError(
-            f"training stopped at step {self._state.step}: {cause}. {kept}Try a lower training.learning_rate."
-        )
+        return TrainingError(f"training stopped at step {self._state.step}: {cause}. {kept}{remedy}")
 
     def _write_log(self, event: str, **values: object) -> None:
         self._log.write(

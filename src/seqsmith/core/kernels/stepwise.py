@@ -33,6 +33,8 @@ class StepwiseLinear:
             addend = _CollectWeightGradient.apply(addend, weight, self._inputs)
         self._addends = iter(addend.split(sizes))
         self._transposed = weight.detach().T
+        if torch.is_autocast_enabled(weight.device.type):  # or each step would make and keep its own copy
+            self._transposed = self._transposed.to(torch.get_autocast_dtype(weight.device.type))
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if self._inputs is not None:

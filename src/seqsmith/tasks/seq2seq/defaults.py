@@ -42,7 +42,7 @@ def expand(request: SettingsTree, initial: Seq2SeqSettings | None) -> SettingsTr
 
 def check(request: SettingsTree) -> None:
     """Complete an expanded request for imaginary data, which shows up its faults before any is read."""
-    _sized(request, sizing.Corpus(1000, 10_000, 100), torch.device("cpu"), fine_tuning=False)
+    sized(request, sizing.Corpus(1000, 10_000, 100), torch.device("cpu"), fine_tuning=False)
 
 
 def readable_characters(request: SettingsTree, train: Pairs, device: torch.device) -> float:
@@ -76,7 +76,7 @@ def complete(
         "model.shared_vocabulary": source is target,
     }
     corpus = sizing.Corpus(len(train), tokens, len(target))
-    return _sized(merge(from_text, request, from_tokenizers), corpus, device, fine_tuning)
+    return sized(merge(from_text, request, from_tokenizers), corpus, device, fine_tuning)
 
 
 def _plan(request: SettingsTree, corpus: sizing.Corpus, device: torch.device) -> sizing.Plan:
@@ -89,7 +89,7 @@ def _plan(request: SettingsTree, corpus: sizing.Corpus, device: torch.device) ->
     return sizing.make_plan(corpus, given.training, device, math.ceil(plan.shape.width / multiple) * multiple)
 
 
-def _sized(
+def sized(
     request: SettingsTree, corpus: sizing.Corpus, device: torch.device, fine_tuning: bool
 ) -> Seq2SeqSettings:
     given, plan = Seq2SeqSettings.parse(request), _plan(request, corpus, device)

@@ -9,6 +9,7 @@ from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.pairs import Pairs
 
 _MOST_HELD_OUT = 1000
+_MOST_VALIDATED = 2000
 
 
 def is_blank(text: str) -> bool:
@@ -66,3 +67,16 @@ def hold_out(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
 
 def first_targets(pairs: Pairs) -> list[str]:
     return [targets[0] for targets in pairs.targets]
+
+
+def validation_sample(pairs: Pairs) -> Pairs:
+    """Each source once, with all its targets; and few enough to check often."""
+    pairs = pairs.grouped()
+    if len(pairs) <= _MOST_VALIDATED:
+        return pairs
+    logger.info(
+        "Validating on a fixed sample of %s of %s sources.", f"{_MOST_VALIDATED:,}", f"{len(pairs):,}"
+    )
+    return pairs.select(
+        np.sort(np.random.default_rng(0).choice(len(pairs), _MOST_VALIDATED, replace=False)).tolist()
+    )

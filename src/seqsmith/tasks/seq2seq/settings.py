@@ -10,8 +10,6 @@ from seqsmith.data.tokenizer import TokenizerSettings
 from seqsmith.search import SearchSettings
 from seqsmith.tasks.base import TaskSettings
 
-METRIC_NAMES = ("bleu", "chrf", "exact_match", "token_error_rate", "rouge_1", "rouge_2", "rouge_l")
-
 
 class ModelSettings(Settings):
     width: int = Field(256, ge=1, description="Width of both stacks; their inner widths follow it.")

@@ -16,8 +16,10 @@ _FLOPS_OF_A_THREAD = 40e9
 _ACCELERATOR_FLOPS = {"cuda": 8e12, "mps": 0.5e12}
 _ACCELERATOR_TOKENS_PER_SECOND = 200_000  # launching kernels limits small models
 _STARTUP_SECONDS = 5
-_OPEN_ENDED_SECONDS = 1800  # what a run with no budget is sized for,
-_OPEN_ENDED_EPOCHS = (3, 100)  # within these bounds
+# A run with no budget is sized for half an hour; for longer if that reads less than the fewest epochs.
+_OPEN_ENDED_SECONDS = (1800, 8 * 3600)
+_OPEN_ENDED_EPOCHS = (3, 100)
+_LONGEST_SIZED_SECONDS = 24 * 3600  # more epochs or steps than fit in this buy no larger model
 _USEFUL_EPOCHS = 400
 _TOKENS_READ_PER_WEIGHT = 4  # with fewer, a smaller model gets further in the same time
 _WEIGHTS_PER_DATA_TOKEN = 10  # with more, a larger model only memorises
@@ -87,24 +89,30 @@ def make_plan(
     if width is not None:
         nearest = min(_LADDER, key=lambda shape: abs(shape.width - width))
         return plan_for(Shape(width, nearest.encoder_layers, nearest.decoder_layers))
-    plans = [plan_for(shape) for shape in _LADDER]
-    fitting = [
-        plan
-        for plan in plans
-        if plan.shape.weights
-        <= min(plan.tokens_read / _TOKENS_READ_PER_WEIGHT, corpus.tokens * _WEIGHTS_PER_DATA_TOKEN)
-    ]
-    return fitting[-1] if fitting else plans[0]
+
+    def fits(shape: Shape) -> bool:
+        in_time = _speed(corpus, shape, device) * (training.time or _LONGEST_SIZED_SECONDS)
+        tokens_read = min(plan_for(shape).tokens_read, in_time)
+        return shape.weights <= min(
+            tokens_read / _TOKENS_READ_PER_WEIGHT, corpus.tokens * _WEIGHTS_PER_DATA_TOKEN
+        )
+
+    return plan_for(next(filter(fits, reversed(_LADDER)), _LADDER[0]))
+
+
+def _speed(corpus: Corpus, shape: Shape, device: torch.device) -> float:
+    flops = _ACCELERATOR_FLOPS.get(device.type, _FLOPS_OF_A_THREAD * torch.get_num_threads() ** 0.85)
+    return min(flops / shape.flops_per_token(corpus.symbols), _ACCELERATOR_TOKENS_PER_SECOND)
 
 
 def _affordable_tokens(
     corpus: Corpus, shape: Shape, training: TrainingSettings, device: torch.device
 ) -> float:
-    flops = _ACCELERATOR_FLOPS.get(device.type, _FLOPS_OF_A_THREAD * torch.get_num_threads() ** 0.85)
-    speed = min(flops / shape.flops_per_token(corpus.symbols), _ACCELERATOR_TOKENS_PER_SECOND)
+    speed = _speed(corpus, shape, device)
     if not training.has_budget:
         fewest, most = (epochs * corpus.tokens for epochs in _OPEN_ENDED_EPOCHS)
-        return min(most, max(fewest, speed * _OPEN_ENDED_SECONDS))
+        usual, longest = (speed * seconds for seconds in _OPEN_ENDED_SECONDS)
+        return min(most, max(usual, min(fewest, longest)))
     in_time = speed * max(1, training.time - _STARTUP_SECONDS) if training.time else math.inf
     return min(in_time, corpus.tokens * (training.epochs or (_USEFUL_EPOCHS if training.time else math.inf)))
 

@@ -1,6 +1,5 @@
 """The `seq2seq` task."""
 
-import os
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -11,26 +10,26 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge, suggest
 from seqsmith.data.batching import Sequences
-from seqsmith.data.pairs import Pairs, ReadSettings, read_pairs, read_sources
-from seqsmith.data.text import clean, display_name
+from seqsmith.data.pairs import Pairs, ReadSettings, read_inputs, read_pairs
 from seqsmith.data.tokenizer import ReadFile, Tokenizer, sample
-from seqsmith.metrics import report
 from seqsmith.models.assembly import build_stacks
 from seqsmith.models.encoder_decoder import EncoderDecoder
 from seqsmith.search import Hypothesis, SearchSettings
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.seq2seq import defaults
+from seqsmith.tasks.seq2seq.evaluation import score_outputs
 from seqsmith.tasks.seq2seq.examples import (
     first_targets,
     hold_out,
     is_blank,
     one_target_each,
+    validation_sample,
     warn_about,
     without_blanks,
 )
 from seqsmith.tasks.seq2seq.inference import score_all, search_all
 from seqsmith.tasks.seq2seq.objective import EncodedPairs, Seq2SeqObjective
-from seqsmith.tasks.seq2seq.settings import METRIC_NAMES, Seq2SeqSettings
+from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.summary import describe
 from seqsmith.tasks.seq2seq.tokenizers import grow_tokenizers, learn_tokenizers
 
@@ -108,7 +107,7 @@ class Seq2Seq(Task):
         warn_about(train, np.flatnonzero(~fits).tolist(), f"{cause}, so the pair is not used.")
         if not fits.all():
             sources, targets = sources.take(np.flatnonzero(fits)), targets.take(np.flatnonzero(fits))
-        valid = valid.grouped()
+        valid = validation_sample(valid)
         first_references = self.target.encode(first_targets(valid))[0]
         encoded_valid = EncodedPairs(
             self._encode_sources(valid, warn_unseen=False), self._cut(first_references, valid, "target")
@@ -133,7 +132,7 @@ class Seq2Seq(Task):
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         nbest, batch_size = _pop_count(options, "nbest"), _pop_count(options, "batch_size")
         reading, search = _split_options(options, ReadSettings.model_fields, SearchSettings.model_fields)
-        pairs = _read_inputs(inputs, ReadSettings.parse(reading))
+        pairs = read_inputs(inputs, ReadSettings.parse(reading), self.settings.data)
         records = []
         for text, candidates in zip(
             pairs.sources, self._search(pairs, search, nbest or 1, batch_size), strict=True
@@ -147,14 +146,9 @@ class Seq2Seq(Task):
             options, ReadSettings.model_fields, SearchSettings.model_fields, _METRIC_OPTIONS
         )
         rows = self._read_like_training(data, reading)
-        pairs = rows.grouped()
-        if len(pairs) < len(rows):
-            logger.info(
-                "%s: %s rows have %s distinct sources. Each is scored once, against all of its targets.",
-                rows.origin, f"{len(rows):,}", f"{len(pairs):,}",
-            )  # fmt: skip
-        outputs = [candidates[0]["output"] for candidates in self._search(pairs, search, 1, batch_size)]
-        return report(METRIC_NAMES, outputs, pairs.targets, **scoring) | {"examples": len(pairs)}
+        distinct = rows.grouped()
+        outputs = [candidates[0]["output"] for candidates in self._search(distinct, search, 1, batch_size)]
+        return score_outputs(rows, dict(zip(distinct.sources, outputs, strict=True)), **scoring)
 
     def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
         batch_size = _pop_count(options, "batch_size")
@@ -225,22 +219,6 @@ class Seq2Seq(Task):
             record = {"output": text, "score": found.score, "log_probability": found.log_probability}
             candidates.setdefault(text, record | {"capped": found.capped})
         return list(candidates.values())
-
-
-def _read_inputs(inputs: Any, settings: ReadSettings) -> Pairs:
-    if isinstance(inputs, os.PathLike):
-        texts, origin, unit = (
-            read_sources(os.fspath(inputs), settings),
-            display_name(os.fspath(inputs)),
-            "line",
-        )
-    else:
-        texts, origin, unit = list(inputs), "inputs", "item"
-        for number, text in enumerate(texts, 1):
-            if not isinstance(text, str):
-                raise InputError(f"input {number} must be a text, not {type(text).__name__}.")
-        texts = [clean(text) for text in texts]
-    return Pairs(texts, [[]] * len(texts), list(range(1, len(texts) + 1)), origin, unit)
 
 
 def _pop_count(options: dict[str, Any], name: str) -> int | None:

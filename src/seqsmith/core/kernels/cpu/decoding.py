@@ -30,34 +30,38 @@ from seqsmith.core.kernels.dispatch import LANES
 def _attend(
     out: int, queries: int, keys_values: int, bias: int, weights: int, shape: tuple[int, ...]
 ) -> None:
+    """Keys are read in the order in which they lie, since they do not fit in the processor's cache."""
     groups, members, length, heads, width = shape
-    stride, padded = 2 * heads * width, (length + LANES - 1) // LANES * LANES
+    size, padded = heads * width, (length + LANES - 1) // LANES * LANES
     for row in range(groups * members):
         group = row // members
-        for head in range(heads):
-            query, key = (row * heads + head) * width, group * length * stride + head * width
-            for step in range(length):
+        for step in range(length):
+            key = (group * length + step) * 2 * size
+            offset = read(bias, group * length + step) if bias else np.float32(0)
+            for head in range(heads):
                 sums = fill(0.0)
-                for at in range(0, width, LANES):
-                    sums = multiply_add(
-                        load(queries, query + at), load(keys_values, key + step * stride + at), sums
-                    )
-                write(weights, step, total(sums) + read(bias, group * length + step) if bias else total(sums))
-            softmax_row(weights, padded, length, 1 / np.sqrt(width))
-            for at in range(0, width, LANES):
-                sums, value = fill(0.0), key + heads * width + at
-                for step in range(length):
-                    sums = multiply_add(
-                        fill(read(weights, step)), load(keys_values, value + step * stride), sums
-                    )
-                store(out, query + at, sums)
+                for at in range(head * width, (head + 1) * width, LANES):
+                    sums = multiply_add(load(queries, row * size + at), load(keys_values, key + at), sums)
+                write(weights, head * padded + step, total(sums) + offset)
+        for head in range(heads):
+            softmax_row(weights + FLOAT_BYTES * head * padded, padded, length, 1 / np.sqrt(width))
+        for step in range(length):
+            value = (group * length + step) * 2 * size + size
+            for head in range(heads):
+                weight = fill(read(weights, head * padded + step))
+                for at in range(head * width, (head + 1) * width, LANES):
+                    so_far = load(out, row * size + at) if step else fill(0.0)
+                    store(out, row * size + at, multiply_add(weight, load(keys_values, value + at), so_far))
 
 
 def attend(queries: Tensor, keys_values: Tensor, bias: Tensor | None) -> Tensor:
     """As `kernels.attention.step_attention`, for a head width that is a multiple of LANES."""
     queries, keys_values = queries.contiguous(), keys_values.contiguous()
     bias = None if bias is None else bias.contiguous()
-    out, weights = torch.empty_like(queries), queries.new_zeros(keys_values.shape[1] + LANES)
+    out, weights = (
+        torch.empty_like(queries),
+        queries.new_zeros(queries.shape[2], keys_values.shape[1] + LANES),
+    )
     shape = (*queries.shape[:2], keys_values.shape[1], *queries.shape[2:])
     addresses = [
         0 if part is None else part.data_ptr() for part in (out, queries, keys_values, bias, weights)

@@ -1,0 +1,66 @@
+"""Write docs/settings.md from the settings classes."""
+
+import json
+import typing
+from pathlib import Path
+
+from seqsmith.core.settings import Settings
+from seqsmith.decoders import DECODERS
+from seqsmith.encoders import ENCODERS
+from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
+
+PAGE = Path(__file__).with_name("settings.md")
+INTRODUCTION = """\
+# Settings
+
+Set any of these with `--set section.key=value`, in a `--config` file, or in `settings=` from Python.
+A default marked *chosen* is [fitted to the data and the budget](training.md#what-is-chosen).
+`docs/generate_settings.py` writes this page.
+"""
+CHOSEN = {
+    *("metric", "tokens", "vocabulary", "decompose", "shared_vocabulary", "tie_output", "max_length_ratio"),
+    *("width", "layers", "dropout", "heads", "feed_forward", "attention_width"),
+    *("batch_tokens", "sort_pool", "learning_rate", "momentum", "weight_decay", "warmup", "patience"),
+}
+
+
+def choices(annotation: object) -> list[str]:
+    if typing.get_origin(annotation) is typing.Literal:
+        return [f"`{choice}`" for choice in typing.get_args(annotation)]
+    return [choice for part in typing.get_args(annotation) for choice in choices(part)]
+
+
+def table(title: str, settings: type[Settings]) -> str:
+    rows = [f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|"]
+    for name, field in settings.model_fields.items():
+        if isinstance(field.default, Settings) or field.default_factory:
+            continue
+        default = (
+            "*chosen*"
+            if name in CHOSEN
+            else ""
+            if field.default is None
+            else f"`{json.dumps(field.default)}`"
+        )
+        allowed = f" One of {', '.join(options)}." if (options := choices(field.annotation)) else ""
+        rows.append(f"| `{name}` | {default} | {field.description}{allowed} |")
+    return "\n".join(rows) + "\n"
+
+
+def render() -> str:
+    sections: dict[type[Settings], list[str]] = {Seq2SeqSettings: ["Top level"]}
+    for name, field in Seq2SeqSettings.model_fields.items():
+        if isinstance(field.default, Settings):
+            sections.setdefault(type(field.default), []).append(f"`[{name}]`")
+    for registry in (ENCODERS, DECODERS):
+        for name in registry.names():
+            sections.setdefault(registry[name].Settings, []).append(
+                f'`[{registry.kind}]` with `name = "{name}"`'
+            )
+    return "\n".join(
+        [INTRODUCTION, *(table(", ".join(titles), settings) for settings, titles in sections.items())]
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")

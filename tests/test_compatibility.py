@@ -1,0 +1,67 @@
+"""What is released stays: stored model folders, public names, arguments, flags and settings."""
+
+import importlib
+import inspect
+import json
+from pathlib import Path
+
+import pytest
+import typer.main
+
+import seqsmith
+from seqsmith.cli.app import app
+
+STORED = Path(__file__).with_name("stored_models")
+
+NAMES = {
+    "seqsmith": "InputError Model Progress SeqsmithError TrainingError load metric register_architecture "
+    "register_decoder register_encoder train",
+    "seqsmith.blocks": "AdditiveAttention Attention DotProductAttention Dropout FeedForward Layout "
+    "LearnedPositions Memory MemoryShape MultiHeadAttention MultiplicativeAttention RecurrentLayer Residual "
+    "RotaryPositions SinusoidalPositions StackSettings rotate",
+    "seqsmith.encoders": "Encoder RecurrentEncoder TransformerEncoder",
+    "seqsmith.decoders": "Decoder RecurrentDecoder TransformerDecoder",
+    "seqsmith.metrics": "METRICS Metric Score compute report",
+}
+_READING = "--encoding --source-column --header --delimiter --device --threads"
+_SEARCH = "--beam --length-penalty --max-length-ratio --batch-size --json"
+FLAGS = {
+    "demo": "--time --out --overwrite --device --threads",
+    "train": "--train --valid --out --arch --encoder --decoder --time --epochs --steps --seed --init "
+    f"--config --set --overwrite --target-column {_READING}",
+    "predict": f"--nbest {_SEARCH} {_READING}",
+    "evaluate": f"--tokenizer --lowercase --target-column {_SEARCH} {_READING}",
+    "score": f"--batch-size --json --target-column {_READING}",
+    "metric": "--tokenizer --lowercase --json --encoding",
+}
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.glob("*/")), ids=lambda folder: folder.name)
+def test_a_stored_model_gives_its_recorded_results(folder):
+    model, recorded = (
+        seqsmith.load(folder),
+        json.loads((folder / "expected.json").read_text(encoding="utf-8")),
+    )
+    pairs = [(record["input"], record["output"]) for record in recorded]
+    assert model.predict([source for source, _ in pairs]) == [output for _, output in pairs]
+    scores = [record["log_probability"] for record in model.score(pairs)]
+    assert scores == pytest.approx([record["log_probability"] for record in recorded], abs=1e-3)
+
+
+@pytest.mark.parametrize("module", NAMES)
+def test_public_names_stay(module):
+    loaded = importlib.import_module(module)
+    assert {name for name in loaded.__all__ if hasattr(loaded, name)} >= set(NAMES[module].split())
+
+
+def test_the_arguments_of_train_stay():
+    parameters = list(inspect.signature(seqsmith.train).parameters)
+    named = "out arch encoder decoder time epochs steps seed device threads init config settings overwrite"
+    assert parameters[:3] == ["task", "train", "valid"]
+    assert set(parameters) >= {*named.split(), "on_progress", "started"}
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_flags_stay(command):
+    parameters = typer.main.get_command(app).commands[command].params
+    assert {flag for parameter in parameters for flag in parameter.opts} >= set(FLAGS[command].split())
