@@ -68,6 +68,21 @@ def test_every_form_of_input_gives_the_same_lines(command, toy_model, tmp_path, 
     assert command("predict", toy_model, tmp_path / "input")[:2] == (0, "A É\n\nC A\n")
 
 
+def test_typed_lines_are_answered_one_by_one(toy_model, capsys, monkeypatch):
+    class Terminal:
+        def isatty(self):
+            return True
+
+        def __iter__(self):
+            yield "ab\n"
+            assert capsys.readouterr().out == "A B\n"
+            yield "ca\n"
+
+    monkeypatch.setattr(sys, "stdin", Terminal())
+    assert run(["predict", str(toy_model)]) == 0
+    assert capsys.readouterr().out == "C A\n"
+
+
 def test_nbest_and_json(command, toy_model):
     rows = [
         line.split("\t")

@@ -79,7 +79,7 @@ def test_a_named_encoding_overrides_detection(save, caplog):
         (b"one\ntwo\n\xff\n", "utf-8", "line 3: byte 0xFF is not valid utf-8"),
         (b"one", "klingon", "unknown encoding 'klingon'"),
         (b"one", "hex", "unknown encoding 'hex'"),
-        (gzip.compress(TEXT.encode())[:-9], None, "cut off"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-9], None, "cut off"),
         (bz2.compress(TEXT.encode())[:-9], None, "cut off"),
         (lzma.compress(TEXT.encode())[:-9], None, "cut off"),
         (random.Random(0).randbytes(5000), None, "binary"),

@@ -1,6 +1,7 @@
 """`seqsmith predict`, `evaluate`, `score` and `metric`."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,11 @@ import seqsmith
 from seqsmith.cli import options
 from seqsmith.cli.console import say
 from seqsmith.cli.output import write_json, write_lines, write_scores
+
+
+def _typed_lines() -> Iterator[list[str]]:
+    say("Type one input on each line, and end with Ctrl-D.")
+    return ([line] for line in sys.stdin)
 
 
 def predict(
@@ -34,12 +40,10 @@ def predict(
 ) -> None:
     """Write one output line for each input line."""
     loaded = seqsmith.load(model, device=device, threads=threads)
-    if not inputs and sys.stdin.isatty():
-        say("Type one input on each line, and end with Ctrl-D.")
     done = 0
-    for path in inputs or [Path("-")]:
+    for batch in inputs or (_typed_lines() if sys.stdin.isatty() else [Path("-")]):
         records = loaded.predict(
-            path,
+            batch,
             details=True,
             beam=beam,
             nbest=nbest,

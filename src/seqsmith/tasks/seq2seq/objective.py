@@ -6,19 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from seqsmith.data.batching import Indices, Sequences, training_batches
+from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.metrics import compute
 from seqsmith.models.encoder_decoder import EncoderDecoder
+from seqsmith.tasks.seq2seq.encoding import EncodedPairs
 from seqsmith.tasks.seq2seq.inference import score_all, search_all, to_tokens
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.training.objective import Validation
-
-
-@dataclass(frozen=True)
-class EncodedPairs:
-    sources: Sequences
-    targets: Sequences  # for validation, the first reference of each source
 
 
 @dataclass(frozen=True)

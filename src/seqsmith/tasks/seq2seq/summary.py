@@ -3,6 +3,7 @@
 from torch import nn
 
 from seqsmith.core.settings import SettingsTree
+from seqsmith.tasks.seq2seq.encoding import Encoding
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 
 
@@ -12,16 +13,11 @@ def _stack(stack: SettingsTree) -> str:
 
 
 def describe(
-    settings: Seq2SeqSettings,
-    network: nn.Module,
-    source_symbols: int,
-    target_symbols: int,
-    train: int,
-    valid: int,
+    settings: Seq2SeqSettings, network: nn.Module, encoding: Encoding, train: int, valid: int
 ) -> list[str]:
     training, model = settings.training, settings.model
-    target = f"{target_symbols:,} {settings.target.tokens}s"
-    source = f"{source_symbols:,} {settings.source.tokens}s"
+    target = f"{len(encoding.target):,} {settings.target.tokens}s"
+    source = f"{len(encoding.source):,} {settings.source.tokens}s"
     limits = [
         f"{amount:,.0f} {unit}"
         for amount, unit in (
