@@ -13,4 +13,6 @@ def main() -> None:
     from seqsmith.core.allocator import keep_freed_memory
 
     keep_freed_memory()
-    raise SystemExit(run())
+    status = run()
+    gc.freeze()  # or leaving takes a second, collecting what the system is about to free
+    raise SystemExit(status)

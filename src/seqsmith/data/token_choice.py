@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from seqsmith.data.tokenizer import TokenKind, sample
 
 _SAMPLE = 20_000
+_LEAST_READ = 500_000  # characters; a trial run still gets a vocabulary that is worth fine-tuning
 
 
 def _novelty(counts: Counter[str]) -> float:
@@ -44,7 +45,7 @@ def choose_token_kind(texts: Sequence[str]) -> TokenKind:
 
 def choose_subword_count(texts: Sequence[str], readable: float) -> int:
     """More text supports more subwords, up to half of what the budget lets the model read."""
-    characters = min(sum(map(len, texts)), readable / 2)
+    characters = min(sum(map(len, texts)), max(readable / 2, _LEAST_READ))
     alphabet = len(set("".join(sample(texts, _SAMPLE))))
     return int(round(min(32_000, max(12 * characters**0.4, 1.5 * alphabet, 100)), -2))
 

@@ -5,7 +5,7 @@ import time
 
 from seqsmith.training.settings import TrainingSettings
 
-_LEAVING_SECONDS = 0.8  # for what the command does after its last validation
+_LEAVING_SECONDS = 1.5  # for what the command does after its last validation
 _FIRST_STEP_SHARE = 0.001  # of the time; nothing is known of a step's length before one is taken
 
 
@@ -43,7 +43,7 @@ class Budget:
             used = _FIRST_STEP_SHARE
             if self._schedule_start is not None:
                 left = self._settings.time - self._schedule_start
-                available = left - min(left / 4, _LEAVING_SECONDS + 1.25 * validation_seconds)
+                available = left - min(left / 4, _LEAVING_SECONDS + 1.5 * validation_seconds)
                 used = (self.elapsed() - self._schedule_start) / available if available > 0 else 1.0
             share = max(share, self._resumed_at + (1 - self._resumed_at) * used)
         return min(1.0, share)
