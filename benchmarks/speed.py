@@ -8,7 +8,7 @@ import fairseq_peer
 from running import WORK, logged, multi30k, parse_arguments, python, train
 
 BLEU = 30
-BLEU_BUDGET = ("--steps", 420, "--set", "training.batch_tokens=800")  # all else is left to the defaults
+BLEU_BUDGET = ("--steps", 460, "--set", "training.batch_tokens=800")  # all else is left to the defaults
 _VALIDATE_ONCE = ("--set", "training.validate_every=1000")
 SEEDS = (1, 2, 3)
 WARM_UP_STEPS, TIMED_STEPS = 3, 16

@@ -68,12 +68,7 @@ def training_speed(data: Path, model: str, seconds: float = 25.0) -> TrainingSpe
     )
 
 
-def time_to_bleu(data: Path, target: float = 30.0) -> TimeToBleu:
-    """The quickest of the best recipes. One that ends just short of the target counts as if it had not."""
-    return min((_race(data, target, recipe) for recipe in FASTEST), key=lambda result: result.curve[-1][0])
-
-
-def _race(data: Path, target: float, recipe: Recipe) -> TimeToBleu:
+def time_to_bleu(data: Path, target: float = 30.0, recipe: Recipe = FASTEST) -> TimeToBleu:
     """Train until greedy validation sacreBLEU reaches `target`, checking more often towards the end."""
     install()
     checks = [recipe.updates * percent // 100 for percent in (25, 50, 65, 75, *range(80, 101, 2))]

@@ -56,16 +56,15 @@ THROUGHPUT = {
 # Just enough training for translations of sensible length.
 DECODING = Recipe(f"{_TRANSFORMER} --dropout 0", max_tokens=600, rate=0.0015, warm_up=80, updates=400)
 
-# The two quickest ways to validation BLEU 30 found in a search over sizes, batches, rates and schedules.
-# Normalised embeddings and an untied output layer are what let them train at so high a rate.
-_QUICK = (
-    "--dropout 0 --no-scale-embedding --layernorm-embedding --encoder-learned-pos --decoder-learned-pos"
-    " --adam-betas (0.8,0.98) --weight-decay 0.1"
+# The quickest way to validation BLEU 30 found in a search over sizes, batches, rates and schedules.
+# Normalised embeddings and an untied output layer are what let it train at so high a rate.
+FASTEST = Recipe(
+    f"{transformer(2, 2, 64, 192, 2)} --dropout 0 --no-scale-embedding --layernorm-embedding"
+    " --encoder-learned-pos --decoder-learned-pos --adam-betas (0.8,0.98) --weight-decay 0.1",
+    max_tokens=1200,
+    rate=0.016,
+    warm_up=132,
+    updates=660,
+    source_pieces=4000,
+    target_pieces=3000,
 )
-FASTEST = [
-    Recipe(f"{model} {_QUICK}", batch, rate, warm_up=132, updates=660, source_pieces=4000, target_pieces=3000)
-    for model, batch, rate in (
-        (transformer(2, 2, 96, 256, 4), 1000, 0.012),
-        (transformer(2, 2, 64, 192, 2), 1200, 0.016),
-    )
-]
