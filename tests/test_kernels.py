@@ -10,8 +10,9 @@ from seqsmith.core.kernels.attention import packed_attention, step_attention
 from seqsmith.core.kernels.cross_entropy import projected_cross_entropy
 from seqsmith.core.kernels.dropout import dropout
 from seqsmith.core.kernels.log_softmax import projected_log_softmax
+from seqsmith.core.kernels.lstm import lstm_step
 from seqsmith.core.kernels.rotary import rotate
-from seqsmith.core.kernels.stepwise import StepwiseLinear
+from seqsmith.core.kernels.stepwise import StepwiseLinear, StepwiseProduct
 from seqsmith.core.packed import Layout
 
 
@@ -168,3 +169,27 @@ def test_projected_log_softmax(classes):
     hidden, weight, offsets = leaves((50, 3, 8), (classes, 8), (classes,), scale=3.0)
     plain = torch.log_softmax(hidden @ weight.T + offsets, -1)
     torch.testing.assert_close(projected_log_softmax(hidden, weight, offsets), plain, atol=1e-4, rtol=1e-5)
+
+
+def test_stepwise_product():
+    sizes = [3, 3, 1]
+    matrices, start = inputs = leaves((3, 4, 5), (3, 4))
+
+    def loop(product):
+        states = [start]
+        for size in sizes:
+            states.append(product(states[-1][:size])[:, 1:].tanh())
+        return torch.cat(states)
+
+    plain = loop(lambda rows: torch.einsum("bi,bio->bo", rows, matrices[: len(rows)]))
+    assert_same_with_gradients(loop(StepwiseProduct(matrices, sizes)), plain, inputs)
+
+
+@pytest.mark.parametrize("width", [5, 16, 48])
+@pytest.mark.parametrize("scale", [1.0, 100.0])
+def test_lstm_step(width, scale):
+    gates, old = inputs = leaves((7, 4 * width), (7, width), scale=scale)
+    write, forget, candidate, read = gates.double().chunk(4, 1)
+    cell = forget.sigmoid() * old + write.sigmoid() * candidate.tanh()
+    plain = torch.cat([read.sigmoid() * cell.tanh(), cell])
+    assert_same_with_gradients(torch.cat(lstm_step(gates, old)), plain, inputs)

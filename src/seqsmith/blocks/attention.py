@@ -1,10 +1,13 @@
 """Single-head attention with the three classic scores: additive, multiplicative and scaled dot-product."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from seqsmith.core.kernels.stepwise import StepwiseProduct
 
 AttentionScore = Literal["additive", "multiplicative", "dot"]
 
@@ -40,6 +43,22 @@ class Attention(nn.Module, ABC):
         weights = torch.softmax(self.scores(queries, source.keys) + source.bias, -1)
         return weights @ source.values, weights
 
+    def unroll(self, source: Attended, sizes: list[int]) -> Callable[[Tensor], Tensor]:
+        """Begin a recurrent loop over sequences ranked longest first.
+
+        Call the result once for each entry of `sizes`, with that many queries, to get their contexts.
+        """
+        score, mix = self._unroll_scores(source.keys, sizes), StepwiseProduct(source.values, sizes)
+        return lambda queries: mix(torch.softmax(score(queries) + source.bias[: len(queries), 0], -1))
+
+    def _unroll_scores(self, keys: Tensor, sizes: list[int]) -> Callable[[Tensor], Tensor]:
+        def score(queries: Tensor) -> Tensor:
+            nonlocal keys
+            keys = keys if len(keys) == len(queries) else keys[: len(queries)]
+            return self.scores(queries[:, None], keys).squeeze(1)
+
+        return score
+
 
 class AdditiveAttention(Attention):
     """`v · tanh(W q + U k)` (Bahdanau et al. 2015)."""
@@ -64,6 +83,9 @@ class MultiplicativeAttention(Attention):
 
     def scores(self, queries: Tensor, keys: Tensor) -> Tensor:
         return queries @ keys.mT
+
+    def _unroll_scores(self, keys: Tensor, sizes: list[int]) -> Callable[[Tensor], Tensor]:
+        return StepwiseProduct(keys.mT, sizes)
 
 
 class DotProductAttention(Attention):

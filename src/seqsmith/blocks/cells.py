@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
+from seqsmith.core.kernels.lstm import lstm_step
 from seqsmith.core.kernels.stepwise import StepwiseLinear
 
 CellKind = Literal["rnn", "lstm", "gru", "gru-reset-first"]
@@ -53,16 +54,15 @@ class Cell(nn.Module, ABC):
     def _from_state(self, sizes: list[int], gates: slice = slice(None)) -> StepwiseLinear:
         return StepwiseLinear(self.recurrent.weight[gates], self.recurrent.bias[gates], sizes)
 
+    def _known_share(self, inputs: Tensor, bias: Tensor) -> Tensor:
+        return bias if self.input is None else torch.addmm(bias, inputs, self.input.weight.T)
+
     def unroll(self, inputs: Tensor, sizes: list[int]) -> Advance:
         """Begin a loop over time-major `inputs`, `[sum(sizes), input_width]`.
 
         Call the result once for each entry of `sizes`, with the state and the fed input of that many rows.
         """
-        known = (
-            self.input_bias
-            if self.input is None
-            else torch.addmm(self.input_bias, inputs, self.input.weight.T)
-        )
+        known = self._known_share(inputs, self.input_bias)
         update = self._updater(sizes)
         if self.fed is None:
             steps = iter(self.input_norm(known).split(sizes))
@@ -95,13 +95,25 @@ class LSTMCell(Cell):
 
     def _updater(self, sizes: list[int]) -> Update:
         from_state = self._from_state(sizes)
+        return lambda driven, state: lstm_step(
+            driven + self.state_norm(from_state(state[0])), state[1], self.cell_norm
+        )
 
-        def update(driven: Tensor, state: CellState) -> CellState:
-            write, forget, candidate, read = (driven + self.state_norm(from_state(state[0]))).chunk(4, -1)
-            cell = torch.addcmul(forget.sigmoid() * state[1], write.sigmoid(), candidate.contiguous().tanh())
-            return read.sigmoid() * self.cell_norm(cell).tanh(), cell
-
-        return update
+    def unroll(self, inputs: Tensor, sizes: list[int]) -> Advance:
+        if self.layer_norm or not torch.is_grad_enabled():
+            return super().unroll(inputs, sizes)
+        # With no norm between them, the gates' shares are one product. Joining the weights pays in training.
+        weight = (
+            self.recurrent.weight
+            if self.fed is None
+            else torch.cat([self.recurrent.weight, self.fed.weight], 1)
+        )
+        gates = StepwiseLinear(
+            weight, self._known_share(inputs, self.input_bias + self.recurrent.bias), sizes
+        )
+        if self.fed is None:
+            return lambda state, _: lstm_step(gates(state[0]), state[1])
+        return lambda state, fed: lstm_step(gates(torch.cat([state[0], fed], 1)), state[1])
 
 
 class GRUCell(Cell):

@@ -1,5 +1,7 @@
 """Stacked recurrent decoders, which read the source through their initial state, attention, or both."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Literal, Self
 
 import torch
@@ -85,9 +87,8 @@ class RecurrentDecoder(Decoder):
         state = select_sequences(state, order.sequences)
         inputs = self.dropout(inputs.index_select(0, order.tokens))
         if source is not None and self.wiring != "luong":
-            outputs, _ = self._interleave(
-                inputs, order.sizes, select_sequences(source, order.sequences), state
-            )
+            attend = self.attention.unroll(select_sequences(source, order.sequences), order.sizes)
+            outputs, _ = self._interleave(inputs, order.sizes, attend, state)
             return outputs.index_select(0, order.restore)
         tops = self._layer_by_layer(inputs, order.sizes, state)[0].index_select(0, order.restore)
         if source is None:
@@ -105,7 +106,7 @@ class RecurrentDecoder(Decoder):
         rows = self.dropout(inputs.flatten(0, 1))
         state = [tuple(part.flatten(0, 1) for part in layer) for layer in state]
         if context is not None and self.wiring != "luong":
-            outputs, state = self._interleave(rows, [len(rows)], context, state)
+            outputs, state = self._interleave(rows, [len(rows)], partial(self._attend, source=context), state)
         else:
             tops, state = self._layer_by_layer(rows, [len(rows)], state)
             outputs = (
@@ -137,7 +138,7 @@ class RecurrentDecoder(Decoder):
         return hidden, finals
 
     def _interleave(
-        self, inputs: Tensor, sizes: list[int], source: Attended, state: list[CellState]
+        self, inputs: Tensor, sizes: list[int], attend: Callable[[Tensor], Tensor], state: list[CellState]
     ) -> tuple[Tensor, list[CellState]]:
         """Run all layers and the attention one step at a time."""
         layers = [cell.unroll(inputs, sizes) for cell in self._cells()]
@@ -145,16 +146,14 @@ class RecurrentDecoder(Decoder):
         readout = StepwiseLinear(self.readout.weight, self.readout.bias, sizes) if feeding else None
         outputs, contexts = [], []
         for size in sizes:
-            if size < len(state[0][0]):
-                source = Attended(*keep_running(source, size))
             state = [keep_running(layer, size) for layer in state]
-            hidden = state[-1][0] if feeding else self._attend(state[-1][0], source)
+            hidden = state[-1][0] if feeding else attend(state[-1][0])
             contexts.append(hidden)
             for depth, advance in enumerate(layers):
                 state[depth] = advance(state[depth], hidden)
                 hidden = self._layer_output(depth, state[depth][0], hidden)
             if readout is not None:
-                hidden = self.dropout(readout(torch.cat([hidden, self._attend(hidden, source)], -1)).tanh_())
+                hidden = self.dropout(readout(torch.cat([hidden, attend(hidden)], -1)).tanh_())
                 state[-1] = (hidden,)
             outputs.append(hidden)
         if feeding:

@@ -1,9 +1,10 @@
-"""A linear map inside a recurrent loop, whose weight gradient is one product instead of one a step."""
+"""Products inside a recurrent loop, whose fixed factor gets its gradient at once instead of every step."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 
 class _CollectWeightGradient(torch.autograd.Function):
@@ -32,11 +33,49 @@ class StepwiseLinear:
             self._inputs = []
             addend = _CollectWeightGradient.apply(addend, weight, self._inputs)
         self._addends = iter(addend.split(sizes))
-        self._transposed = weight.detach().T
-        if torch.is_autocast_enabled(weight.device.type):  # or each step would make and keep its own copy
-            self._transposed = self._transposed.to(torch.get_autocast_dtype(weight.device.type))
+        self._transposed = _in_product_precision(weight.detach().T)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if self._inputs is not None:
             self._inputs.append(inputs.detach())
         return torch.addmm(next(self._addends), inputs, self._transposed)
+
+
+class _CollectMatrixGradients(torch.autograd.Function):
+    """As `_CollectWeightGradient`, where each sequence has a matrix of its own."""
+
+    @staticmethod
+    def forward(ctx: Any, addend: Tensor, matrices: Tensor, inputs: list[Tensor]) -> Tensor:
+        ctx.inputs = inputs
+        return addend.view_as(addend)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, None]:
+        steps = (ctx.inputs, grad.split([len(rows) for rows in ctx.inputs]))
+        inputs, grads = (
+            pad_sequence(list(rows), batch_first=True) for rows in steps
+        )  # [steps, batch, width]
+        return None, inputs.to(grad.dtype).permute(1, 2, 0) @ grads.transpose(0, 1), None
+
+
+class StepwiseProduct:
+    """Multiplies the row of each running sequence by that sequence's matrix, once for each entry of `sizes`.
+
+    `matrices` is `[batch, inputs, outputs]`, longest sequence first.
+    """
+
+    def __init__(self, matrices: Tensor, sizes: list[int]) -> None:
+        zeros = matrices.new_zeros(()).expand(sum(sizes), matrices.shape[2])
+        self._inputs: list[Tensor] = []
+        self._zeros = iter(_CollectMatrixGradients.apply(zeros, matrices, self._inputs).split(sizes))
+        self._matrices = _in_product_precision(matrices.detach())
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        self._inputs.append(rows.detach())
+        return (rows[:, None] @ self._matrices[: len(rows)]).squeeze(1) + next(self._zeros)
+
+
+def _in_product_precision(factor: Tensor) -> Tensor:
+    """Cast once. Autocast would make a copy at every step, and keep each for the backward pass."""
+    device = factor.device.type
+    return factor.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else factor

@@ -160,7 +160,7 @@ _ROUNDER = 1.5 * 2**23 + 127  # adding it leaves a whole number, biased like an 
 
 @inlined
 def exp(x: Any) -> Any:
-    """e^x for x <= 0, to float32 precision. It stops falling at e^-60, so no product turns denormal."""
+    """e^x for x <= 60, to float32 precision. It stops falling at e^-60, so no product turns denormal."""
     x = larger(fill(-60.0), x)
     rounded = multiply_add(x, fill(1.4426950408889634), fill(_ROUNDER))
     twos = rounded - fill(_ROUNDER)
