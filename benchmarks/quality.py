@@ -30,6 +30,7 @@ BENCHMARKS = {
     "multi30k": Benchmark(_MULTI30K, "--time 10m", "BLEU", 38),
     "multi30k-bahdanau": Benchmark(_MULTI30K, "--time 10m --arch bahdanau", "BLEU", 34),
     "multi30k-sutskever": Benchmark(_MULTI30K, "--time 10m --arch sutskever", "BLEU", 18),
+    "multi30k-sutskever-short": Benchmark(_MULTI30K, "--time 2m --arch sutskever", "BLEU", 18),
     "cmudict": Benchmark(_CMUDICT, "--time 20m", "word error rate", 27),
     "french": Benchmark(_sigmorphon("fre"), "--time 5m", "word error rate", 10),
     "hungarian": Benchmark(_sigmorphon("hun"), "--time 5m", "word error rate", 2.5),

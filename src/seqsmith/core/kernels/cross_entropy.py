@@ -11,7 +11,7 @@ from seqsmith.core.kernels.dispatch import LANES, use_compiled
 # Logits held at once: few enough to stay in a CPU's cache, enough to fill a GPU.
 _CHUNK_ELEMENTS = {"cpu": 2**20}
 _ACCELERATOR_CHUNK_ELEMENTS = 2**27
-_FEWEST_CHUNK_ROWS = 256
+_FEWEST_ROWS_PER_CHANNEL = 4  # each chunk reads the whole weight again, which a wide one must earn
 
 
 def _loss_and_errors(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
@@ -35,7 +35,9 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, smoothing: float, offsets: Tensor | None
     ) -> Tensor:
         elements = _CHUNK_ELEMENTS.get(hidden.device.type, _ACCELERATOR_CHUNK_ELEMENTS)
-        chunks = max(1, len(hidden) // max(_FEWEST_CHUNK_ROWS, elements // len(weight)))
+        chunks = max(
+            1, len(hidden) // max(_FEWEST_ROWS_PER_CHANNEL * weight.shape[1], elements // len(weight))
+        )
         losses, hidden_grads, weight_grad = [], [], None
         for rows, wanted in zip(hidden.chunk(chunks), targets.chunk(chunks), strict=True):
             # Under autocast, only the products have less precision than the weight.
