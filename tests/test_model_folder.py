@@ -174,10 +174,11 @@ toy.train(sys.argv[1], {"model.dropout": 0.2}, steps=30)
 """
 
 
-def test_a_run_killed_while_saving_loads_and_resumes_exactly(tmp_path):
+def test_a_run_killed_while_saving_loads_and_resumes_exactly(tmp_path, caplog):
     command = [sys.executable, "-c", KILLED_WHILE_SAVING, tmp_path / "killed"]
     assert subprocess.run(command, cwd=Path(toy.__file__).parent, check=False).returncode == -signal.SIGKILL
     assert seqsmith.load(tmp_path / "killed").predict("ab")
+    assert "has not finished training" in caplog.text
     for name in ("killed", "unbroken"):
         toy.train(tmp_path / name, {"model.dropout": 0.2}, steps=30)
     assert len({toy.contents(tmp_path / name)["weights.safetensors"] for name in ("killed", "unbroken")}) == 1

@@ -10,6 +10,7 @@ from torch import nn
 from seqsmith import __version__
 from seqsmith.core.device import choose_device, using_threads
 from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
 from seqsmith.tasks import TASKS, Task
@@ -93,4 +94,7 @@ def load(folder: str | os.PathLike[str], *, device: str | None = None, threads: 
     stored, chosen = ModelFolder(folder), choose_device(device)
     task = restore_task(stored)
     task.network.to(chosen)
-    return Model(stored.path, stored.manifest()["task"], task, threads)
+    manifest = stored.manifest()
+    if not manifest.get("finished"):
+        logger.warning("%s has not finished training: these are its best weights so far.", stored.path)
+    return Model(stored.path, manifest["task"], task, threads)
