@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import seqsmith
-from seqsmith.cli import demo, train, use
+from seqsmith.cli import data, demo, recipe, train, use
 from seqsmith.cli.console import say, showing_notices
 from seqsmith.core.errors import InputError, SeqsmithError
 
@@ -19,8 +19,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, train.train, use.predict, use.evaluate, use.score, use.metric):
+for command in (demo.demo, train.train, recipe.recipe, use.predict, use.evaluate, use.score, use.metric):
     app.command()(command)
+app.add_typer(data.app, name="data")
 
 
 def _print_version(asked: bool) -> None:
