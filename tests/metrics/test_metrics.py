@@ -10,6 +10,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from seqsmith.core.errors import InputError
 from seqsmith.metrics import METRICS, compute, report
+from seqsmith.metrics.registry import REFERENCE_FREE_METRICS, TREE_METRICS
 
 TEXTS = st.lists(st.sampled_from(["a", "b", "The", "the", "it's", "x_1", "3.5", "."]), max_size=9).map(
     " ".join
@@ -89,10 +90,12 @@ def test_rouge_keeps_letters_and_marks_of_any_script(output, reference, f1):
 
 
 def test_report_hands_each_metric_its_options():
-    scores = report(METRICS, ["A b c d"], [["a b c d"]], lowercase=True, tokenizer="none")
+    names = [name for name in METRICS if name not in TREE_METRICS]
+    scores = report(names, ["A b c d"], [["a b c d"]], lowercase=True, tokenizer="none")
     signatures = scores.pop("signatures")
-    assert scores == {**dict.fromkeys(METRICS, 100), "token_error_rate": 0}
-    assert all("nrefs:1|case:lc" in signatures[name] for name in METRICS)
+    assert scores == {**dict.fromkeys(names, 100), "token_error_rate": 0}
+    assert all("case:lc" in signatures[name] for name in names)
+    assert {name for name in names if "nrefs:1|" not in signatures[name]} == set(REFERENCE_FREE_METRICS)
     assert "tok:none" in signatures["bleu"]
 
 

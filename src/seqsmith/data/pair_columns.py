@@ -67,6 +67,12 @@ def is_source_header(cells: Sequence[str], chosen: Sequence[str | None] = ()) ->
     return others in ([_Role.SOURCE], [_Role.LANGUAGE]) or is_pair_header(cells, chosen)
 
 
+def is_tree_header(cells: Sequence[str], chosen: Sequence[str | None] = ()) -> bool:
+    """Whether a row names the columns of a table that holds trees."""
+    named = any(_stem(cell) in ("tree", "trees", "parse") for cell in cells)
+    return (named and not any("(" in cell for cell in cells)) or is_pair_header(cells, chosen)
+
+
 def has_known_name(cells: Sequence[object]) -> bool:
     """Whether a row that was not taken for a header may yet be one."""
     return any(_ROLE_OF.get(_stem(str(cell))) in (_Role.SOURCE, _Role.TARGET) for cell in cells)

@@ -14,7 +14,7 @@ from seqsmith.core.notices import logger, name_lines
 from seqsmith.core.settings import flatten
 from seqsmith.data.delimited import split_rows
 from seqsmith.data.json_records import JSON_SUFFIXES, looks_like_json, parse_records
-from seqsmith.data.text import FilePath, clean, decode, display_name, format_suffix, read_bytes, split_lines
+from seqsmith.data.text import DataFile, FilePath, clean, split_lines
 from seqsmith.data.workbook import ZIP_MAGIC, read_sheets
 
 HeaderTest = Callable[[Sequence[str]], bool]
@@ -59,6 +59,13 @@ class Table:
         """Whether a column has neither a name nor a value."""
         return not (self.names and self.names[column]) and all(_is_blank(row[column]) for row in self.rows)
 
+    def values(self, column: int) -> list[Any]:
+        """One value a row, of any type."""
+        for row, line in zip(self.rows, self.lines, strict=True):
+            if self.names and row[column] is _ABSENT:
+                raise error_at(f"{self.names[column]!r} is missing. Add it.", self.origin, self.unit, line)
+        return [_plain(row[column]) for row in self.rows]
+
     def texts(self, column: int) -> list[str]:
         """One text a row. A list, as of sentences, is joined by spaces."""
         return [" ".join(parts) for parts in self.text_lists(column)]
@@ -73,12 +80,12 @@ class Table:
                 continue
             value = _plain(value)
             parts = value if isinstance(value, list | tuple) else [value]
-            texts = [text for text in map(_as_text, parts) if text is not None]
+            texts = [text for text in map(as_text, parts) if text is not None]
             if len(texts) < len(parts):
                 name = repr(self.names[column]) if self.names else f"column {column + 1}"
                 problem = "is missing" if value is _ABSENT else f"holds {reprlib.repr(value)}"
                 cause = f"{name} {problem}. Give it a text or a list of texts."
-                raise _error_at(cause, self.origin, self.unit, line)
+                raise error_at(cause, self.origin, self.unit, line)
             lists.append(texts or [""])
         return lists
 
@@ -102,13 +109,26 @@ def read_table(
     delimiter: str | None = None,
 ) -> Table:
     """Read a file of any tabular format. `is_header` knows the task's column names; `header` overrules it."""
-    content, origin, suffix = read_bytes(path), display_name(path), format_suffix(path)
-    if content.startswith(ZIP_MAGIC):
-        return _from_workbook(content, origin, is_header, header)
-    text = decode(content, origin, encoding)
+    return table_from_file(DataFile(path, encoding), is_header, header=header, delimiter=delimiter)
+
+
+def is_workbook(file: DataFile) -> bool:
+    """Whether a file is xlsx, and so has no text."""
+    return file.content.startswith(ZIP_MAGIC)
+
+
+def table_from_file(
+    file: DataFile, is_header: HeaderTest, *, header: bool | None = None, delimiter: str | None = None
+) -> Table:
+    """As `read_table`, for a file that has been read."""
+    if is_workbook(file):
+        return _from_workbook(file.content, file.name, is_header, header)
+    text, origin, suffix = file.text, file.name, file.suffix
     if suffix in JSON_SUFFIXES or (not delimiter and looks_like_json(text)):
         records, lines, unit = parse_records(text, origin, suffix)
-        return _from_records(records, lines, origin, unit)
+        return table_from_records(records, lines, origin, unit)
+    if suffix == ".csv" and "\r" in text:
+        text = _end_rows_at_cr(text)
     rows = split_rows(
         split_lines(text), origin, suffix, delimiter, lambda rows: _find_header(rows, is_header) is not None
     )
@@ -123,30 +143,39 @@ def table_from_memory(data: Any) -> Table:
         names = None if labels == list(range(len(labels))) else [clean(str(label)) for label in labels]
         return Table("the data frame", names, rows, list(range(1, len(rows) + 1)), "row")
     if isinstance(data, Mapping):
-        columns = [list(column) for column in data.values() if _is_collection(column)]
+        columns = [list(column) for column in data.values() if is_collection(column)]
         if len(columns) < len(data) or len(set(map(len, columns))) > 1:
             raise InputError("a mapping given as data must hold columns: lists of one length.")
         data = [dict(zip(data, row, strict=True)) for row in zip(*columns, strict=True)]
-    if not _is_collection(data):
+    if not is_collection(data):
         raise InputError(f"cannot read data from {reprlib.repr(data)}. Give paths, a list or a data frame.")
     records = list(data)
-    return _from_records(records, list(range(1, len(records) + 1)), "the data", "item")
+    return table_from_records(records, list(range(1, len(records) + 1)), "the data", "item")
 
 
-def _from_records(records: list[Any], lines: list[int], origin: str, unit: str) -> Table:
+def table_from_records(records: list[Any], lines: list[int], origin: str, unit: str) -> Table:
     """Records are all mappings, whose nested keys become dotted names, or all rows without names."""
     keyed = bool(records) and isinstance(records[0], Mapping)
-    rows = [list(record) if _is_collection(record) else [record] for record in records]
+    rows = [list(record) if is_collection(record) else [record] for record in records]
     for record, row, line in zip(records, rows, lines, strict=True):
         if isinstance(record, Mapping) != keyed or (not keyed and len(row) != len(rows[0])):
             cause = f"{reprlib.repr(record)} is not shaped like the first, {reprlib.repr(records[0])}."
-            raise _error_at(cause, origin, unit, line)
+            raise error_at(cause, origin, unit, line)
     if not keyed:
         return Table(origin, None, rows, lines, unit)
     flat = [dict(flatten(record)) for record in records]
     keys = list(dict.fromkeys(key for record in flat for key in record))
     rows = [[record.get(key, _ABSENT) for key in keys] for record in flat]
     return Table(origin, [clean(key) for key in keys], rows, lines, unit)
+
+
+def _end_rows_at_cr(text: str) -> str:
+    """Old Mac spreadsheets end rows in CR, and have LF only inside quoted fields."""
+    pieces = text.split('"')
+    if len(pieces) % 2 == 0 or any("\n" in unquoted for unquoted in pieces[::2]):
+        return text
+    pieces[::2] = [unquoted.replace("\r", "\n") for unquoted in pieces[::2]]
+    return '"'.join(pieces)
 
 
 def _from_workbook(content: bytes, origin: str, is_header: HeaderTest, header: bool | None) -> Table:
@@ -186,7 +215,7 @@ def _from_grid(rows: _Rows, origin: str, unit: str, is_header: HeaderTest, heade
         if len(cells) < width or (len(cells) > width and _filled(cells[width:])):
             found = f"{len(cells)} column{'s' if len(cells) > 1 else ''}"
             cause = f"{found} where the table has {width}. Correct the row, or name the --delimiter."
-            raise _error_at(cause, origin, unit, number)
+            raise error_at(cause, origin, unit, number)
         del cells[width:]
     names = names and names[:width]
     return Table(origin, names, [cells for _, cells in body], [number for number, _ in body], unit)
@@ -220,7 +249,7 @@ def _width(body: _Rows, names: list[str] | None, exact: bool) -> int:
 
 
 def _header_names(cells: list[Any]) -> list[str]:
-    return [(_as_text(cell) or "").strip() for cell in cells]
+    return [(as_text(cell) or "").strip() for cell in cells]
 
 
 def _filled(cells: list[Any]) -> int:
@@ -231,7 +260,8 @@ def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _is_collection(value: Any) -> bool:
+def is_collection(value: Any) -> bool:
+    """Whether a value holds several, which a text does not."""
     return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
@@ -240,7 +270,7 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _as_text(value: Any) -> str | None:
+def as_text(value: Any) -> str | None:
     """A single value as text, or None if it has no such reading. Null and NaN are empty."""
     if isinstance(value, str):
         return clean(value)
@@ -255,7 +285,8 @@ def _as_text(value: Any) -> str | None:
     return None
 
 
-def _error_at(cause: str, origin: str, unit: str, number: int) -> InputError:
+def error_at(cause: str, origin: str, unit: str, number: int) -> InputError:
+    """An error at a line, row or item."""
     return (
         InputError(cause, origin, number)
         if unit == "line"

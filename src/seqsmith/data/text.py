@@ -10,6 +10,8 @@ import sys
 import unicodedata
 import zlib
 from collections.abc import Callable
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from seqsmith.core.errors import InputError
@@ -36,6 +38,24 @@ _MARKED_ENCODINGS = {
 }
 # Windows-1252 by byte, with Latin-1 for the five bytes that it leaves undefined.
 _WINDOWS_1252 = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
+
+
+class DataFile:
+    """A file read and decoded once, so that standard input too can be examined before it is parsed."""
+
+    def __init__(self, path: FilePath, encoding: str | None = None) -> None:
+        self.name, self.suffix, self.content = display_name(path), format_suffix(path), read_bytes(path)
+        self._encoding = encoding
+
+    @cached_property
+    def text(self) -> str:
+        """As `decode` gives it."""
+        return decode(self.content, self.name, self._encoding)
+
+    @property
+    def normal_text(self) -> str:
+        """In NFC, and without the byte-order marks that files joined with `cat` have on later lines."""
+        return unicodedata.normalize("NFC", re.sub(f"\n{_BOM}+", "\n", self.text))
 
 
 def read_text(path: FilePath, encoding: str | None = None) -> str:
@@ -71,6 +91,11 @@ def format_suffix(path: FilePath) -> str:
 def split_lines(text: str) -> list[str]:
     """Split at `\\n` only: `str.splitlines` also splits at form feeds, U+2028 and more."""
     return text.removesuffix("\n").split("\n") if text else []
+
+
+def first_lines(text: str, count: int = 200) -> list[str]:
+    """The first lines that are not blank, stripped: a sample to judge a format by."""
+    return [line[0].rstrip() for line in islice(re.finditer(r"[^\s\ufeff].*", text), count)]
 
 
 def read_bytes(path: FilePath) -> bytes:

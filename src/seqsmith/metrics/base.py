@@ -14,13 +14,22 @@ class Score(NamedTuple):
     signature: str
 
 
-class Metric(ABC):
-    """A corpus score made from statistics that add up over examples, so that resampling them is cheap.
-
-    The keyword arguments of a metric's constructor are its options.
-    """
+class CorpusMetric(ABC):
+    """A score of all outputs together. The keyword arguments of its constructor are its options."""
 
     higher_is_better = True
+
+    @abstractmethod
+    def corpus_score(self, outputs: Sequence[str], references: References) -> float:
+        """The score of these examples."""
+
+    @abstractmethod
+    def signature(self, references: References) -> str:
+        """Everything that must agree for two scores to be comparable."""
+
+
+class Metric(CorpusMetric):
+    """A corpus score made from statistics that add up over examples, so that resampling them is cheap."""
 
     @abstractmethod
     def statistics(self, output: str, references: Sequence[str]) -> Sequence[float]:
@@ -30,9 +39,9 @@ class Metric(ABC):
     def total(self, sums: Sequence[float]) -> float:
         """The score of the examples whose statistics add up to `sums`."""
 
-    @abstractmethod
-    def signature(self, references: References) -> str:
-        """Everything that must agree for two scores to be comparable."""
+    def corpus_score(self, outputs: Sequence[str], references: References) -> float:
+        statistics = map(self.statistics, outputs, references)
+        return self.total([sum(column) for column in zip(*statistics, strict=True)])
 
 
 def count_references(references: References) -> int | None:
@@ -41,7 +50,8 @@ def count_references(references: References) -> int | None:
     return counts.pop() if len(counts) == 1 else None
 
 
-def format_signature(references: References, **fields: str) -> str:
+def format_signature(references: References | None, **fields: str) -> str:
     """A signature in sacreBLEU's style. Its version counts changes to the definitions in this package."""
-    parts = {"nrefs": count_references(references) or "var", **fields, "version": "seqsmith-1"}
+    counted = {} if references is None else {"nrefs": count_references(references) or "var"}
+    parts = {**counted, **fields, "version": "seqsmith-1"}
     return "|".join(f"{key}:{value}" for key, value in parts.items())

@@ -7,12 +7,14 @@ from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import suggest
-from seqsmith.metrics.base import Metric, References, Score
+from seqsmith.metrics.base import CorpusMetric, References, Score
+from seqsmith.metrics.brackets import BracketF1, WellFormed
+from seqsmith.metrics.diversity import Distinct
 from seqsmith.metrics.matching import ExactMatch, TokenErrorRate
 from seqsmith.metrics.rouge import RougeL, RougeN
 from seqsmith.metrics.sacre import Bleu, Chrf
 
-METRICS: dict[str, Callable[..., Metric]] = {
+METRICS: dict[str, Callable[..., CorpusMetric]] = {
     "bleu": Bleu,
     "chrf": Chrf,
     "exact_match": ExactMatch,
@@ -20,7 +22,13 @@ METRICS: dict[str, Callable[..., Metric]] = {
     "rouge_1": partial(RougeN, 1),
     "rouge_2": partial(RougeN, 2),
     "rouge_l": RougeL,
+    "bracket_f1": BracketF1,
+    "well_formed": WellFormed,
+    "distinct_1": partial(Distinct, 1),
+    "distinct_2": partial(Distinct, 2),
 }
+TREE_METRICS = ("bracket_f1", "well_formed")
+REFERENCE_FREE_METRICS = ("distinct_1", "distinct_2")
 
 
 def compute(name: str, outputs: Sequence[str], references: References, **options: Any) -> Score:
@@ -28,9 +36,7 @@ def compute(name: str, outputs: Sequence[str], references: References, **options
     _check_options([name], options)
     outputs, references = _checked_examples(outputs, references)
     metric = METRICS[name](**options)
-    statistics = map(metric.statistics, outputs, references)
-    sums = [sum(column) for column in zip(*statistics, strict=True)]
-    return Score(float(metric.total(sums)), metric.signature(references))
+    return Score(float(metric.corpus_score(outputs, references)), metric.signature(references))
 
 
 def report(
