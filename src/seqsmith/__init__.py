@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from seqsmith.core.errors import InputError, SeqsmithError, TrainingError
 
 if TYPE_CHECKING:
+    from seqsmith.api.ensemble import ensemble
     from seqsmith.api.extending import register_architecture, register_decoder, register_encoder
     from seqsmith.api.model import Model, load
     from seqsmith.api.scoring import metric
@@ -20,6 +21,7 @@ __all__ = [
     "Progress",
     "SeqsmithError",
     "TrainingError",
+    "ensemble",
     "load",
     "metric",
     "register_architecture",
@@ -32,6 +34,7 @@ __all__ = [
 _HOMES = {
     "Model": "api.model",
     "Progress": "training.meter",
+    "ensemble": "api.ensemble",
     "load": "api.model",
     "metric": "api.scoring",
     "register_architecture": "api.extending",

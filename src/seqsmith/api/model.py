@@ -46,6 +46,11 @@ class Model:
         self.task = name
         self._task, self._threads = task, threads
         task.prepare_for_use()
+        self._predictor = task.predictor([task], [1.0])
+
+    def _members(self) -> list[tuple[Task, float]]:
+        """The tasks that make up this model, with their shares."""
+        return [(self._task, 1.0)]
 
     @property
     def settings(self) -> SettingsTree:
@@ -60,14 +65,18 @@ class Model:
     def predict(self, inputs: Any, *, details: bool = False, **options: Any) -> Any:
         """An output for each text in a list, or each line of a `pathlib.Path`; one text gives one output.
 
-        Options: `beam`, `nbest`, `length_penalty`, `max_length_ratio`, `max_length_extra`, `batch_size`.
-        With `nbest`, each output is a list, best first. With `details`, it is the record that
-        `seqsmith predict --json` writes, with scores.
+        Search: `beam`, `nbest`, `length_penalty`, `mbr`, `mbr_metric`, `batch_size`.
+        Length: `min_length`, `max_length`, `max_length_ratio`, `max_length_extra`, `no_repeat_ngram`.
+        Sampling: `sample`, `temperature`, `top_k`, `top_p`, `seed`.
+        Wording: `prefix`, `require`, `glossary`, `ban`.
+
+        With `nbest`, each output is a list: best first, or samples as drawn. With `details`, it is the
+        record that `seqsmith predict --json` writes, with scores.
         """
         if isinstance(inputs, str):
             return self.predict([inputs], details=details, **options)[0]
         with using_threads(self._threads):
-            records = self._task.predict(inputs, **options)
+            records = self._predictor.predict(inputs, **options)
         if details:
             return records
         return [
@@ -76,14 +85,17 @@ class Model:
         ]
 
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
-        """The scores on `data` (files or pairs, as for training), and their signatures."""
+        """The scores on `data` (files or pairs, as for training), and their signatures.
+
+        It takes the options of `predict`, except `nbest`.
+        """
         with using_threads(self._threads):
-            return self._task.evaluate(data, **options)
+            return self._predictor.evaluate(data, **options)
 
     def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
         """The log-probability of each given target, in total and by token."""
         with using_threads(self._threads):
-            return self._task.score(data, **options)
+            return self._predictor.score(data, **options)
 
     def __repr__(self) -> str:
         return f"<seqsmith.Model {self.task} {str(self.folder) if self.folder else 'in memory'!r}>"

@@ -1,7 +1,10 @@
-"""Flags that several commands share."""
+"""Flags that several commands share, singly and in groups."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypedDict, get_type_hints, is_typeddict
 
 from typer import Argument, Option
 
@@ -18,17 +21,92 @@ Overwrite = Annotated[
 Json = Annotated[bool, Option("--json", help="Write JSON, with all details.")]
 
 Encoding = Annotated[str | None, Option(help="Encoding of the files. Default: detected.")]
-SourceColumn = Annotated[str | None, Option(help="A table's source column: name, or number from 1.")]
-TargetColumn = Annotated[str | None, Option(help="A table's target column: name, or number from 1.")]
-Header = Annotated[bool | None, Option("--header/--no-header", help="Whether a table names its columns.")]
-Delimiter = Annotated[str | None, Option(help="What separates a table's columns. Default: detected.")]
-
-Beam = Annotated[int | None, Option(min=1, help="Beam width; 1 is greedy. Default: the model's, usually 5.")]
-LengthPenalty = Annotated[float | None, Option(help="Rank by log-probability / length to this power.")]
-MaxLengthRatio = Annotated[float | None, Option(help="Output tokens allowed for each input token.")]
 BatchSize = Annotated[int | None, Option(min=1, help="Inputs handled at once. It does not change results.")]
 
 BleuTokenizer = Annotated[
     str | None, Option("--tokenizer", help="BLEU's tokenizer: 13a, intl, zh, char, none.")
 ]
 Lowercase = Annotated[bool, Option("--lowercase", help="Ignore letter case when scoring.")]
+
+
+class ModelFlags(TypedDict):
+    ensemble: Annotated[
+        list[Path] | None, Option(metavar="OTHER_MODEL", help="Combine MODEL with this one. Repeatable.")
+    ]
+    weight: Annotated[
+        list[float] | None, Option(help="A model's share in the ensemble: once for each, MODEL first.")
+    ]
+    device: Device
+    threads: Threads
+
+
+class InputFlags(TypedDict):
+    encoding: Encoding
+    header: Annotated[bool | None, Option("--header/--no-header", help="Whether a table names its columns.")]
+    delimiter: Annotated[str | None, Option(help="What separates a table's columns. Default: detected.")]
+    source_column: Annotated[str | None, Option(help="A table's source column: name, or number from 1.")]
+
+
+class PairFlags(InputFlags):
+    target_column: Annotated[str | None, Option(help="A table's target column: name, or number from 1.")]
+
+
+class SearchFlags(TypedDict):
+    beam: Annotated[
+        int | None, Option(min=1, help="Beam width; 1 is greedy. Default: the model's, usually 5.")
+    ]
+    length_penalty: Annotated[float | None, Option(help="Rank by log-probability / length to this power.")]
+    min_length: Annotated[int | None, Option(help="Fewest tokens in an output.")]
+    max_length: Annotated[int | None, Option(help="Most tokens in an output, whatever the input's length.")]
+    max_length_ratio: Annotated[float | None, Option(help="Output tokens allowed for each input token.")]
+    max_length_extra: Annotated[int | None, Option(help="Output tokens allowed on top of that.")]
+    no_repeat_ngram: Annotated[int | None, Option(metavar="N", help="Never write N tokens in a row twice.")]
+    sample: Annotated[bool | None, Option("--sample/--no-sample", help="Draw outputs at random.")]
+    temperature: Annotated[float | None, Option(help="Sample: below 1 more safely, above 1 more freely.")]
+    top_k: Annotated[int | None, Option(metavar="K", help="Sample among the K likeliest tokens.")]
+    top_p: Annotated[
+        float | None, Option(metavar="P", help="Sample among the likeliest, up to a total of P.")
+    ]
+    seed: Annotated[int | None, Option(help="Make sampling repeatable.")]
+    mbr: Annotated[int | None, Option(metavar="N", help="Of N candidates, take the one most like the rest.")]
+    mbr_metric: Annotated[str | None, Option(metavar="NAME", help="How --mbr compares. Default: chrf.")]
+
+
+class PhraseFlags(TypedDict):
+    prefix: Annotated[str | None, Option(metavar="TEXT", help="Start every output with this.")]
+    prefix_file: Annotated[Path | None, Option(metavar="FILE", help="A prefix for each input, one a line.")]
+    require: Annotated[
+        list[str] | None, Option(metavar="PHRASE", help="Put this in every output. Repeatable.")
+    ]
+    require_file: Annotated[
+        Path | None, Option(metavar="FILE", help="A line for each input: its phrases, between tabs.")
+    ]
+    glossary: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of source terms and the phrases they require.")
+    ]
+    ban: Annotated[list[str] | None, Option(metavar="PHRASE", help="Never write these words. Repeatable.")]
+    ban_file: Annotated[Path | None, Option(metavar="FILE", help="Phrases to ban, one a line.")]
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer a flag for each key of a keyword-only TypedDict parameter. One not given is None."""
+    groups: dict[str, dict[str, Any]] = {}
+    parameters = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_typeddict(parameter.annotation):
+            groups[name] = get_type_hints(parameter.annotation, include_extras=True)
+            parameters += [
+                parameter.replace(name=flag, annotation=hint, default=None)
+                for flag, hint in groups[name].items()
+            ]
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        gathered = {name: {flag: values.pop(flag) for flag in flags} for name, flags in groups.items()}
+        command(**values, **gathered)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -41,6 +41,7 @@ def _parse_assignment(assignment: str) -> tuple[str, Any]:
         return key.strip(), text  # a word without quotes
 
 
+@options.with_groups
 def train(
     task: Annotated[str, Argument(metavar="TASK", help="seq2seq")],
     train: Annotated[
@@ -67,11 +68,8 @@ def train(
     overwrite: options.Overwrite = False,
     device: options.Device = None,
     threads: options.Threads = None,
-    encoding: options.Encoding = None,
-    source_column: options.SourceColumn = None,
-    target_column: options.TargetColumn = None,
-    header: options.Header = None,
-    delimiter: options.Delimiter = None,
+    *,
+    reading: options.PairFlags,
 ) -> None:
     """Train a model, or resume training it.
 
@@ -79,13 +77,6 @@ def train(
     chosen from the data and the budget.
     """
     settings = dict(map(_parse_assignment, assignments or []))
-    reading = {
-        "encoding": encoding,
-        "source_column": source_column,
-        "target_column": target_column,
-        "header": header,
-        "delimiter": delimiter,
-    }
     settings |= {f"data.{key}": value for key, value in reading.items() if value is not None}
     with watching_training() as show:
         seqsmith.train(

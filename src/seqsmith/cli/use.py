@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,6 +11,7 @@ import seqsmith
 from seqsmith.cli import options
 from seqsmith.cli.console import say
 from seqsmith.cli.output import write_json, write_lines, write_scores
+from seqsmith.core.errors import InputError
 
 
 def _typed_lines() -> Iterator[list[str]]:
@@ -18,43 +19,54 @@ def _typed_lines() -> Iterator[list[str]]:
     return ([line] for line in sys.stdin)
 
 
+def _load(model: Path, flags: options.ModelFlags) -> "seqsmith.Model":
+    device, threads = flags["device"], flags["threads"]
+    if flags["ensemble"]:
+        models = [model, *flags["ensemble"]]
+        return seqsmith.ensemble(models, flags["weight"] or None, device=device, threads=threads)
+    if flags["weight"]:
+        raise InputError("--weight applies only with --ensemble.")
+    return seqsmith.load(model, device=device, threads=threads)
+
+
+def _phrase_options(flags: options.PhraseFlags) -> dict[str, Any]:
+    """The API takes texts and files under one name."""
+    if flags["prefix"] is not None and flags["prefix_file"]:
+        raise InputError("give --prefix or --prefix-file, not both.")
+    return {
+        "prefix": flags["prefix_file"] or flags["prefix"],
+        "require": [*(flags["require"] or ()), *filter(None, [flags["require_file"]])],
+        "glossary": flags["glossary"],
+        "ban": [*(flags["ban"] or ()), *filter(None, [flags["ban_file"]])],
+    }
+
+
+@options.with_groups
 def predict(
     model: options.ModelPath,
     inputs: Annotated[
         list[Path] | None, Argument(metavar="[INPUT]...", help="Files of inputs. Default: standard input.")
     ] = None,
-    beam: options.Beam = None,
+    *,
     nbest: Annotated[
         int | None, Option(min=1, help="Write up to this many outputs each: input number, score, text.")
     ] = None,
-    length_penalty: options.LengthPenalty = None,
-    max_length_ratio: options.MaxLengthRatio = None,
-    batch_size: options.BatchSize = None,
     as_json: options.Json = False,
-    device: options.Device = None,
-    threads: options.Threads = None,
-    encoding: options.Encoding = None,
-    source_column: options.SourceColumn = None,
-    header: options.Header = None,
-    delimiter: options.Delimiter = None,
+    search: options.SearchFlags,
+    phrases: options.PhraseFlags,
+    loading: options.ModelFlags,
+    batch_size: options.BatchSize = None,
+    reading: options.InputFlags,
 ) -> None:
     """Write one output line for each input line."""
-    loaded = seqsmith.load(model, device=device, threads=threads)
+    is_typed = not inputs and sys.stdin.isatty()
+    if (phrases["prefix_file"] or phrases["require_file"]) and (is_typed or len(inputs or ()) > 1):
+        raise InputError("--prefix-file and --require-file follow the lines of one INPUT. Give exactly one.")
+    given = {**search, **_phrase_options(phrases), **reading}
+    loaded = _load(model, loading)
     done = 0
-    for batch in inputs or (_typed_lines() if sys.stdin.isatty() else [Path("-")]):
-        records = loaded.predict(
-            batch,
-            details=True,
-            beam=beam,
-            nbest=nbest,
-            length_penalty=length_penalty,
-            max_length_ratio=max_length_ratio,
-            batch_size=batch_size,
-            encoding=encoding,
-            source_column=source_column,
-            header=header,
-            delimiter=delimiter,
-        )
+    for batch in inputs or (_typed_lines() if is_typed else [Path("-")]):
+        records = loaded.predict(batch, details=True, nbest=nbest, batch_size=batch_size, **given)
         if as_json:
             write_json(records)
         elif nbest:
@@ -68,65 +80,40 @@ def predict(
         done += len(records)
 
 
+@options.with_groups
 def evaluate(
     model: options.ModelPath,
     data: options.DataPaths,
-    beam: options.Beam = None,
-    length_penalty: options.LengthPenalty = None,
-    max_length_ratio: options.MaxLengthRatio = None,
-    batch_size: options.BatchSize = None,
+    *,
     tokenizer: options.BleuTokenizer = None,
     lowercase: options.Lowercase = False,
     as_json: options.Json = False,
-    device: options.Device = None,
-    threads: options.Threads = None,
-    encoding: options.Encoding = None,
-    source_column: options.SourceColumn = None,
-    target_column: options.TargetColumn = None,
-    header: options.Header = None,
-    delimiter: options.Delimiter = None,
+    search: options.SearchFlags,
+    phrases: options.PhraseFlags,
+    loading: options.ModelFlags,
+    batch_size: options.BatchSize = None,
+    reading: options.PairFlags,
 ) -> None:
     """Score a model's outputs against references."""
-    scores = seqsmith.load(model, device=device, threads=threads).evaluate(
-        data,
-        beam=beam,
-        length_penalty=length_penalty,
-        max_length_ratio=max_length_ratio,
-        batch_size=batch_size,
-        tokenizer=tokenizer,
-        lowercase=lowercase or None,
-        encoding=encoding,
-        source_column=source_column,
-        target_column=target_column,
-        header=header,
-        delimiter=delimiter,
+    given = {**search, **_phrase_options(phrases), **reading}
+    scores = _load(model, loading).evaluate(
+        data, batch_size=batch_size, tokenizer=tokenizer, lowercase=lowercase or None, **given
     )
     write_scores(scores, as_json)
 
 
+@options.with_groups
 def score(
     model: options.ModelPath,
     data: options.DataPaths,
-    batch_size: options.BatchSize = None,
+    *,
     as_json: options.Json = False,
-    device: options.Device = None,
-    threads: options.Threads = None,
-    encoding: options.Encoding = None,
-    source_column: options.SourceColumn = None,
-    target_column: options.TargetColumn = None,
-    header: options.Header = None,
-    delimiter: options.Delimiter = None,
+    loading: options.ModelFlags,
+    batch_size: options.BatchSize = None,
+    reading: options.PairFlags,
 ) -> None:
     """Write the log-probability of each given target, a tab, and that of each of its tokens."""
-    records = seqsmith.load(model, device=device, threads=threads).score(
-        data,
-        batch_size=batch_size,
-        encoding=encoding,
-        source_column=source_column,
-        target_column=target_column,
-        header=header,
-        delimiter=delimiter,
-    )
+    records = _load(model, loading).score(data, batch_size=batch_size, **reading)
     if as_json:
         write_json(records)
         return

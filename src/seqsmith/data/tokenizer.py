@@ -133,6 +133,21 @@ class Tokenizer:
             self.pieces[id_ - CONTROL_SYMBOLS] if id_ >= CONTROL_SYMBOLS else control.get(id_) for id_ in ids
         ]
 
+    def utf8_pieces(self) -> list[bytes]:
+        """What each id adds to a text, with the space before it if any; nothing for a control symbol."""
+        kind, pieces = self.settings.tokens, self.pieces
+        if kind == "word":
+            pieces = [f" {piece}" for piece in pieces]
+        elif kind == "subword":  # the dots keep spaces from being stripped
+            pieces = [self._splitter.join([".", piece, "."])[1:-1] for piece in pieces]
+        encoding = "latin-1" if kind == "byte" else "utf-8"
+        return [b""] * CONTROL_SYMBOLS + [piece.encode(encoding) for piece in pieces]
+
+    def as_written(self, text: str) -> str:
+        """`text` in the Unicode form in which the pieces spell it."""
+        decomposed = self.settings.tokens == "character" and self.settings.decompose
+        return unicodedata.normalize("NFD", text) if decomposed else text
+
     def files(self, name: str) -> dict[str, bytes]:
         """What to store, by file name."""
         files = {f"{name}.vocabulary.json": json.dumps(self.pieces, ensure_ascii=False, indent=0).encode()}

@@ -1,34 +1,17 @@
 """Batched beam search. Greedy search is a beam of one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
-from seqsmith.core.settings import Settings
 from seqsmith.core.symbols import END, PAD, START, UNKNOWN
+from seqsmith.search.stepper import Stepper
 from seqsmith.search.top_k import Scores, top_k
 
-
-class SearchSettings(Settings):
-    beam: int = Field(5, ge=1, le=4096, description="Hypotheses kept at each step; 1 is greedy.")
-    length_penalty: float = Field(
-        1.0, ge=0, le=10, description="Hypotheses rank by log-probability / length to this power."
-    )
-    max_length_ratio: float = Field(2.0, ge=0, description="Output tokens allowed for each source token.")
-    max_length_extra: int = Field(10, ge=1, description="Output tokens allowed on top of that.")
-
-
-class Stepper(Protocol):
-    """A model in the middle of decoding a batch. It starts with one beam for each sequence."""
-
-    def step(self, tokens: NDArray[np.int64], position: int) -> Scores:
-        """Feed `[batch, beam]` tokens; get log-probabilities, `[batch, beam, symbols]`, to use up."""
-
-    def select(self, sequences: NDArray[np.int64], beams: NDArray[np.int64]) -> None:
-        """Go on with `sequences` (`[batch]`, ascending), and for each with its `beams` (`[batch, beam]`)."""
+# From log-probabilities, the totals so far and the beam: the totals, parents and tokens that end or go on.
+Allocate = Callable[[Scores, NDArray[np.float64], int], tuple[NDArray, NDArray, NDArray]]
 
 
 @dataclass(frozen=True)
@@ -40,12 +23,18 @@ class Hypothesis:
 
 
 def beam_search(
-    stepper: Stepper, limits: NDArray[np.int64], beam: int, length_penalty: float, nbest: int = 1
+    stepper: Stepper,
+    limits: NDArray[np.int64],
+    beam: int,
+    length_penalty: float,
+    nbest: int = 1,
+    *,
+    allocate: Allocate | None = None,
 ) -> list[list[Hypothesis]]:
     """The `nbest` best outputs of each sequence, with 1 to `limits[sequence]` tokens each.
 
     A sequence leaves the batch once no running hypothesis can reach its list, or once `beam` have ended
-    and no running one scores better so far.
+    and no running one scores better so far. `allocate` fills the beam in place of taking the likeliest.
     """
     results: list[list[Hypothesis]] = [[] for _ in limits]
     running = np.arange(len(limits))  # which sequence each row of the batch is
@@ -57,13 +46,18 @@ def beam_search(
     for position in range(int(limits.max()) + 1):
         log_probs = stepper.step(np.ascontiguousarray(history[:, :, -1]), position)
         capped = limits[running] == position
-        _forbid(log_probs, position, capped)
-        # Enough that `beam` of them are not END. A greedy search that meets END needs no runner-up.
-        totals, parents, tokens = top_k(log_probs, totals, 1 if beam == 1 else beam + totals.shape[1])
+        forbid_invalid(log_probs, position, capped)
+        if allocate is None:
+            # Enough that `beam` of them are not END. A greedy search that meets END needs no runner-up.
+            totals, parents, tokens = top_k(log_probs, totals, 1 if beam == 1 else beam + totals.shape[1])
+            width = beam
+        else:
+            totals, parents, tokens = allocate(log_probs, totals, beam)
+            width = totals.shape[1]
         divisor = (position + 1) ** length_penalty
 
         ends = tokens == END
-        for row, rank in zip(*np.nonzero(ends[:, :beam] & (totals[:, :beam] > -np.inf)), strict=True):
+        for row, rank in zip(*np.nonzero(ends[:, :width] & (totals[:, :width] > -np.inf)), strict=True):
             sequence, total = running[row], float(totals[row, rank])
             ended[sequence] += 1
             if total / divisor > to_beat[sequence]:
@@ -76,7 +70,7 @@ def beam_search(
                     to_beat[sequence] = found[-1].score
 
         totals[ends] = -np.inf
-        survivors = np.argsort(-totals, axis=1, kind="stable")[:, :beam]
+        survivors = np.argsort(-totals, axis=1, kind="stable")[:, :width]
         best = np.take_along_axis(totals, survivors[:, :1], 1)[:, 0]
         hopeless = best / (limits[running] + 1) ** length_penalty <= to_beat[running]
         overtaken = (ended[running] >= beam) & (best / divisor <= to_beat[running])
@@ -91,7 +85,7 @@ def beam_search(
     return results
 
 
-def _forbid(log_probs: Scores, position: int, capped: NDArray[np.bool_]) -> None:
+def forbid_invalid(log_probs: Scores, position: int, capped: NDArray[np.bool_]) -> None:
     """Rule out control symbols, an empty output, and anything but END at the length limit."""
     for symbol in (PAD, START, UNKNOWN, *([END] if position == 0 else [])):
         log_probs[:, :, symbol] = -np.inf

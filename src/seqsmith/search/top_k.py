@@ -11,6 +11,10 @@ Scores = Any
 _GROUP = 32
 
 
+def on_host(scores: Scores) -> NDArray:
+    return scores if isinstance(scores, np.ndarray) else scores.float().cpu().numpy()
+
+
 def pick(values: NDArray, columns: NDArray[np.int64]) -> NDArray:
     """`values[row, columns[row]]` for every row."""
     return values.reshape(-1).take(columns + np.arange(0, values.size, values.shape[1])[:, None])

@@ -1,6 +1,7 @@
 """What every task provides. The API, the commands, the trainer and the model folder know nothing more."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol, Self
 
 import torch
@@ -21,6 +22,15 @@ class TaskSettings(Settings):
 class Examples(Protocol):
     def digest(self) -> str:
         """A hash of the content, by which a rerun recognises its data."""
+
+
+class Predictor(Protocol):
+    def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
+        """A record for each input, with the result under "output" and any alternatives under "nbest"."""
+
+    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]: ...
+
+    def score(self, data: Any, **options: Any) -> list[dict[str, Any]]: ...
 
 
 class Task(ABC):
@@ -61,12 +71,7 @@ class Task(ABC):
         """Called once the weights are final and on their device."""
         self.network.eval()
 
+    @classmethod
     @abstractmethod
-    def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
-        """A record for each input, with the result under "output" and any alternatives under "nbest"."""
-
-    @abstractmethod
-    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def score(self, data: Any, **options: Any) -> list[dict[str, Any]]: ...
+    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> Predictor:
+        """One model in use, or several as one. The weights are positive and add up to 1."""

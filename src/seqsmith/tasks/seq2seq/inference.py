@@ -1,8 +1,8 @@
 """Searching and scoring over token ids, in batches of similar lengths."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -12,7 +12,11 @@ from seqsmith.core.device import map_over_cores
 from seqsmith.data.batching import Indices, Sequences, sorted_batches
 from seqsmith.models.encoder_decoder import EncoderDecoder, Tokens
 from seqsmith.models.stepper import NetworkStepper
-from seqsmith.search import Hypothesis, SearchSettings, beam_search
+from seqsmith.search import Hypothesis, SearchSettings, Stepper, beam_search
+from seqsmith.search.averaging import Average
+from seqsmith.search.length import length_limits
+from seqsmith.search.sampling import sample
+from seqsmith.tasks.seq2seq.constraints import Constraints
 
 Result = TypeVar("Result")
 
@@ -21,21 +25,31 @@ _ACCELERATOR_HYPOTHESES = 4096
 _TOKENS_PER_HYPOTHESIS = 32  # batches of longer inputs hold fewer of them
 
 
+class Reader(NamedTuple):
+    """A network with the sources in its own tokens, and its share in an ensemble."""
+
+    network: EncoderDecoder
+    sources: Sequences
+    weight: float = 1.0
+
+
 def to_tokens(sequences: Sequences, indices: Indices, network: EncoderDecoder) -> Tokens:
     batch = sequences.take(indices)
     return Tokens.from_arrays(batch.ids, batch.lengths, network.output_weight.device)
 
 
 def _in_batches(
-    network: EncoderDecoder, work: Callable[[Indices], list[Result]], batches: list[Indices]
+    networks: Sequence[EncoderDecoder], work: Callable[[Indices], list[Result]], batches: list[Indices]
 ) -> list[Result]:
     """Each example's result, in the examples' own order."""
-    was_training = network.training
-    network.eval()
+    were_training = [network.training for network in networks]
+    for network in networks:
+        network.eval()
     try:
-        results = map_over_cores(torch.inference_mode()(work), batches, network.output_weight.device)
+        results = map_over_cores(torch.inference_mode()(work), batches, networks[0].output_weight.device)
     finally:
-        network.train(was_training)
+        for network, was_training in zip(networks, were_training, strict=True):
+            network.train(was_training)
     by_index = dict(zip(chain(*batches), chain(*results), strict=True))
     return [by_index[index] for index in range(len(by_index))]
 
@@ -54,17 +68,44 @@ def search_all(
     nbest: int = 1,
     batch_size: int | None = None,
 ) -> list[list[Hypothesis]]:
-    """The best hypotheses for each source, in the order of the sources."""
-    scaled = np.minimum(np.ceil(settings.max_length_ratio * (sources.lengths - 1)), max_length).astype(
-        np.int64
-    )
-    limits = np.minimum(scaled + settings.max_length_extra, max_length - 1)
+    """The best hypotheses of one network for each source, in the order of the sources."""
+    unconstrained = Constraints.none(len(sources))
+    return search_batches([Reader(network, sources)], settings, unconstrained, max_length, nbest, batch_size)
 
-    def search(batch: Indices) -> list[list[Hypothesis]]:
-        stepper = NetworkStepper(network, to_tokens(sources, batch, network))
-        return beam_search(stepper, limits[batch], settings.beam, settings.length_penalty, nbest)
 
-    return _in_batches(network, search, _batches(network, sources.lengths, settings.beam, batch_size))
+def search_batches(
+    readers: Sequence[Reader],
+    settings: SearchSettings,
+    constraints: Constraints,
+    max_length: int,
+    count: int = 1,
+    batch_size: int | None = None,
+    streams: Sequence[np.random.Generator] | None = None,
+) -> list[list[Hypothesis]]:
+    """Up to `count` hypotheses for each source: the best, or samples if each source has a random stream."""
+    lengths = readers[0].sources.lengths
+    limits = length_limits(settings, lengths - 1, constraints.room, max_length - 1)
+
+    def search(batch: Indices, beam: int = settings.beam) -> list[list[Hypothesis]]:
+        stepper, allocate = constraints.wrap(_stepper(readers, batch), batch, limits[batch], settings)
+        if streams is not None:
+            return sample(stepper, limits[batch], [streams[index] for index in batch], settings, count)
+        found = beam_search(stepper, limits[batch], beam, settings.length_penalty, count, allocate=allocate)
+        for row, index in enumerate(batch):
+            if (wider := constraints.beam_to_retry(index, found[row], beam, settings)) > beam:
+                (found[row],) = search(batch[row : row + 1], wider)
+        return found
+
+    width = count if streams is not None else settings.beam
+    if any(constraints.required):
+        width += max(width, int(constraints.room.mean()))
+    networks = [reader.network for reader in readers]
+    return _in_batches(networks, search, _batches(networks[0], lengths, width, batch_size))
+
+
+def _stepper(readers: Sequence[Reader], batch: Indices) -> Stepper:
+    members = [NetworkStepper(network, to_tokens(sources, batch, network)) for network, sources, _ in readers]
+    return members[0] if len(members) == 1 else Average(members, [reader.weight for reader in readers])
 
 
 def score_all(
@@ -78,4 +119,4 @@ def score_all(
         return np.split(log_probs.cpu().numpy(), target.layout.offsets[1:-1])
 
     longer_sides = np.maximum(sources.lengths, targets.lengths)
-    return _in_batches(network, score, _batches(network, longer_sides, 4, batch_size))
+    return _in_batches([network], score, _batches(network, longer_sides, 4, batch_size))

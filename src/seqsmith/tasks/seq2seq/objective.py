@@ -7,11 +7,13 @@ import numpy as np
 from torch import Tensor
 
 from seqsmith.data.batching import Indices, training_batches
+from seqsmith.data.pairs import Pairs
 from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.metrics import compute
 from seqsmith.models.encoder_decoder import EncoderDecoder
 from seqsmith.tasks.seq2seq.encoding import EncodedPairs
-from seqsmith.tasks.seq2seq.inference import score_all, search_all, to_tokens
+from seqsmith.tasks.seq2seq.inference import Reader, score_all, to_tokens
+from seqsmith.tasks.seq2seq.prediction import greedy_outputs
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.training.objective import Validation
 
@@ -23,7 +25,7 @@ class Seq2SeqObjective:
     target_tokenizer: Tokenizer
     train: EncodedPairs
     valid: EncodedPairs
-    references: list[list[str]]
+    valid_texts: Pairs
 
     @property
     def validation_cost(self) -> float:
@@ -47,10 +49,10 @@ class Seq2SeqObjective:
         metric = self.settings.metric
         if metric == "loss" or not np.isfinite(loss):
             return Validation({"loss": loss}, -loss, loss)
-        greedy = self.settings.search.model_copy(update={"beam": 1})
-        found = search_all(self.network, self.valid.sources, greedy, self.settings.model.max_length)
-        outputs = [self.target_tokenizer.decode(best[0].tokens) for best in found]
+        outputs = greedy_outputs(
+            Reader(self.network, self.valid.sources), self.target_tokenizer, self.valid_texts, self.settings
+        )
         shown = [metric, "exact_match"] if metric == "token_error_rate" else [metric]
-        scores = {name: compute(name, outputs, self.references).value for name in shown}
+        scores = {name: compute(name, outputs, self.valid_texts.targets).value for name in shown}
         quality = -scores[metric] if metric == "token_error_rate" else scores[metric]
         return Validation({"loss": loss, **scores}, quality, loss)

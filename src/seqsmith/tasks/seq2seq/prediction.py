@@ -1,55 +1,115 @@
-"""From source texts to ranked output texts."""
+"""From source texts to ranked output texts, for one model or several that share a target vocabulary."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from seqsmith.core.errors import InputError
-from seqsmith.core.settings import SettingsTree
 from seqsmith.data.pairs import Pairs
 from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.models.encoder_decoder import EncoderDecoder
-from seqsmith.search import Hypothesis, SearchSettings
+from seqsmith.search import Hypothesis
+from seqsmith.search.averaging import average
+from seqsmith.search.sampling import random_streams
+from seqsmith.tasks.seq2seq.constraints import Constraints
+from seqsmith.tasks.seq2seq.decoding import Decoding
 from seqsmith.tasks.seq2seq.encoding import Encoding
-from seqsmith.tasks.seq2seq.examples import is_blank, warn_about
-from seqsmith.tasks.seq2seq.inference import search_all
+from seqsmith.tasks.seq2seq.examples import warn_about
+from seqsmith.tasks.seq2seq.inference import Reader, score_all, search_batches
+from seqsmith.tasks.seq2seq.phrases import Phrases
+from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 
 Candidate = dict[str, Any]
 
 
-def search_settings(stored: SearchSettings, overrides: SettingsTree, nbest: int = 1) -> SearchSettings:
-    """The model's settings under the caller's. Unless the caller chose the beam, it widens to `nbest`."""
-    settings = SearchSettings.parse(stored.model_dump() | {"beam": max(stored.beam, nbest)} | overrides)
-    if nbest > settings.beam:
-        raise InputError(f"nbest ({nbest}) cannot exceed the beam ({settings.beam}). Widen the beam.")
-    return settings
+@dataclass(frozen=True)
+class Member:
+    network: EncoderDecoder
+    encoding: Encoding
+    weight: float = 1.0
 
 
-def best_outputs(
-    network: EncoderDecoder,
-    encoding: Encoding,
-    pairs: Pairs,
-    settings: SearchSettings,
-    nbest: int,
-    batch_size: int | None,
+def candidate(output: str, score: float, log_probability: float, capped: bool) -> Candidate:
+    return {"output": output, "score": score, "log_probability": log_probability, "capped": capped}
+
+
+def find_candidates(
+    members: Sequence[Member], pairs: Pairs, phrases: Phrases, decoding: Decoding
 ) -> list[list[Candidate]]:
-    """Up to `nbest` distinct outputs for each source. A blank source gets a blank output."""
-    filled = [index for index, text in enumerate(pairs.sources) if not is_blank(text)]
-    sources = encoding.sources(pairs.select(filled))
-    spare = nbest if nbest > 1 else 0  # different subwords can spell the same text
-    found = search_all(network, sources, settings, encoding.max_length, nbest + spare, batch_size)
-    results = [_distinct([Hypothesis([], 0.0, 0.0, capped=False)], encoding.target)] * len(pairs)
-    for index, hypotheses in zip(filled, found, strict=True):
+    """For each source, up to `decoding.candidates` outputs: distinct and best first, or samples as drawn."""
+    settings, wanted, tokenizer = decoding.search, decoding.candidates, members[0].encoding.target
+    max_length = min(member.encoding.max_length for member in members)
+    longest = min(max_length - 1, settings.max_length or max_length)
+    if settings.min_length > longest:
+        raise InputError(f"min_length cannot exceed the {longest:,} tokens that model.max_length allows.")
+    constraints = Constraints.from_phrases(phrases, tokenizer, longest)
+    readers = [Reader(member.network, member.encoding.sources(pairs), member.weight) for member in members]
+    streams = random_streams(pairs.sources, decoding.seed) if settings.samples else None
+    spare = wanted if wanted > 1 and not settings.samples else 0  # different subwords can spell one text
+    found = search_batches(
+        readers, settings, constraints, max_length, wanted + spare, decoding.batch_size, streams
+    )
+    for index, hypotheses in enumerate(found):
         if not hypotheses:
-            raise InputError("the model gives no finite probabilities: its weights are damaged.")
-        results[index] = _distinct(hypotheses, encoding.target)[:nbest]
-    capped = [index for index in filled if results[index][0]["capped"]]
-    warn_about(pairs, capped, "the output reached its length cap (search.max_length_ratio).")
+            raise _no_output(pairs, index, constraints.in_force(index, settings), settings.max_length)
+    results = _as_texts(found, tokenizer, pairs)
+    if not settings.samples:
+        return [_distinct(candidates)[:wanted] for candidates in results]
+    short = [index for index, candidates in enumerate(results) if len(candidates) < wanted]
+    warn_about(pairs, short, "some samples are left out: the constraints allowed them no next token.")
     return results
 
 
-def _distinct(hypotheses: list[Hypothesis], tokenizer: Tokenizer) -> list[Candidate]:
-    candidates: dict[str, Candidate] = {}
-    for found in hypotheses:
-        text = tokenizer.decode(found.tokens)
-        scores = {"score": found.score, "log_probability": found.log_probability}
-        candidates.setdefault(text, {"output": text, **scores, "capped": found.capped})
-    return list(candidates.values())
+def greedy_outputs(
+    reader: Reader, tokenizer: Tokenizer, pairs: Pairs, settings: Seq2SeqSettings
+) -> list[str]:
+    """The outputs that validation scores. Where none is found, it is empty, and nothing is reported."""
+    found = search_batches(
+        [reader], settings.search.greedy(), Constraints.none(len(pairs)), settings.model.max_length
+    )
+    return [best[0]["output"] if best else "" for best in _as_texts(found, tokenizer, pairs)]
+
+
+def score_targets(members: Sequence[Member], pairs: Pairs, batch_size: int | None) -> list[dict[str, Any]]:
+    """The log-probability of each first target, in total and by token."""
+    encoding = min((member.encoding for member in members), key=lambda encoding: encoding.max_length)
+    targets, weights = encoding.targets(pairs), [member.weight for member in members]
+    scored = [
+        score_all(member.network, member.encoding.sources(pairs), targets, batch_size) for member in members
+    ]
+    averaged = (average(by_member, weights) for by_member in zip(*scored, strict=True))
+    return [
+        {
+            "log_probability": float(values.sum(dtype=np.float64)),
+            "tokens": encoding.target.spell(targets[index]),
+            "token_log_probabilities": values.tolist(),
+        }
+        for index, values in enumerate(averaged)
+    ]
+
+
+def _as_texts(found: list[list[Hypothesis]], tokenizer: Tokenizer, pairs: Pairs) -> list[list[Candidate]]:
+    """Where ids become text, for prediction and validation alike."""
+    return [
+        [candidate(tokenizer.decode(one.tokens), one.score, one.log_probability, one.capped) for one in own]
+        for _source, own in zip(pairs.sources, found, strict=True)
+    ]
+
+
+def _distinct(candidates: list[Candidate]) -> list[Candidate]:
+    first: dict[str, Candidate] = {}
+    for one in candidates:
+        first.setdefault(one["output"], one)
+    return list(first.values())
+
+
+def _no_output(pairs: Pairs, index: int, in_force: list[str], max_length: int | None) -> InputError:
+    if not in_force:
+        return InputError("the model gives no finite probabilities: its weights are damaged.")
+    limit = "the length limit" if max_length is None else f"max_length ({max_length})"
+    return InputError(
+        f"found no output that obeys {', '.join(in_force)} and {limit} together. Loosen one of them.",
+        f"{pairs.origin}, {pairs.unit} {pairs.lines[index]}",
+    )

@@ -1,32 +1,29 @@
 """The `seq2seq` task."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import torch
 
 from seqsmith.core.notices import logger
-from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.data.pairs import Pairs, ReadSettings, read_inputs, read_pairs
+from seqsmith.core.settings import SettingsTree
+from seqsmith.data.pairs import Pairs, read_pairs
 from seqsmith.data.tokenizer import ReadFile, Tokenizer, sample
 from seqsmith.models.assembly import build_stacks
 from seqsmith.models.encoder_decoder import EncoderDecoder
-from seqsmith.search import SearchSettings
 from seqsmith.tasks.base import Task
-from seqsmith.tasks.options import pop_count, split_options
 from seqsmith.tasks.seq2seq import defaults, examples
+from seqsmith.tasks.seq2seq.consensus import check_metric
 from seqsmith.tasks.seq2seq.encoding import EncodedPairs, Encoding
-from seqsmith.tasks.seq2seq.evaluation import score_outputs
-from seqsmith.tasks.seq2seq.inference import score_all
 from seqsmith.tasks.seq2seq.objective import Seq2SeqObjective
-from seqsmith.tasks.seq2seq.prediction import best_outputs, search_settings
+from seqsmith.tasks.seq2seq.prediction import Member
+from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.summary import describe
 from seqsmith.tasks.seq2seq.tokenizers import grow_tokenizers, learn_tokenizers
 
 _COUNTED_TARGETS = 10_000  # for the symbols' frequencies
-_READING, _SEARCH = tuple(ReadSettings.model_fields), tuple(SearchSettings.model_fields)
-_SCORING = ("tokenizer", "lowercase")
 
 
 class Seq2Seq(Task):
@@ -46,6 +43,7 @@ class Seq2Seq(Task):
     @classmethod
     def check(cls, request: SettingsTree, initial: Self | None) -> None:
         defaults.check(defaults.expand(request, initial.settings if initial else None))
+        check_metric(Seq2SeqSettings.parse(request).search.mbr_metric)
 
     @classmethod
     def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Pairs, Pairs]:
@@ -91,51 +89,15 @@ class Seq2Seq(Task):
         )
         for line in describe(self.settings, self.network, encoding, len(training.sources), len(valid)):
             logger.info("%s", line)
-        return Seq2SeqObjective(
-            self.network, self.settings, encoding.target, training, checked, valid.targets
-        )
+        return Seq2SeqObjective(self.network, self.settings, encoding.target, training, checked, valid)
 
     def prepare_for_use(self) -> None:
         super().prepare_for_use()
         self.network.arrange_for_decoding()
 
-    def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
-        nbest, batch_size = pop_count(options, "nbest"), pop_count(options, "batch_size")
-        reading, overrides = split_options(options, _READING, _SEARCH)
-        search = search_settings(self.settings.search, overrides, nbest or 1)
-        pairs = read_inputs(inputs, ReadSettings.parse(reading), self.settings.data)
-        found = best_outputs(self.network, self.encoding, pairs, search, nbest or 1, batch_size)
-        return [
-            {"input": text, **candidates[0], **({"nbest": candidates} if nbest else {})}
-            for text, candidates in zip(pairs.sources, found, strict=True)
+    @classmethod
+    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> Seq2SeqPredictor:
+        members = [
+            Member(task.network, task.encoding, weight) for task, weight in zip(tasks, weights, strict=True)
         ]
-
-    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
-        batch_size = pop_count(options, "batch_size")
-        reading, overrides, scoring = split_options(options, _READING, _SEARCH, _SCORING)
-        search, rows = search_settings(self.settings.search, overrides), self._read_as_trained(data, reading)
-        distinct = rows.grouped()
-        found = best_outputs(self.network, self.encoding, distinct, search, 1, batch_size)
-        outputs = {source: best[0]["output"] for source, best in zip(distinct.sources, found, strict=True)}
-        return score_outputs(rows, outputs, **scoring)
-
-    def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
-        batch_size = pop_count(options, "batch_size")
-        (reading,) = split_options(options, _READING)
-        pairs = examples.one_target_each(self._read_as_trained(data, reading))
-        sources, targets = self.encoding.sources(pairs), self.encoding.targets(pairs)
-        return [
-            {
-                "source": pairs.sources[index],
-                "target": pairs.targets[index][0],
-                "log_probability": float(values.sum(dtype=np.float64)),
-                "tokens": self.encoding.target.spell(targets[index]),
-                "token_log_probabilities": values.tolist(),
-            }
-            for index, values in enumerate(score_all(self.network, sources, targets, batch_size))
-        ]
-
-    def _read_as_trained(self, data: Any, reading: SettingsTree) -> Pairs:
-        """Columns that were named for training are used again; the form of the file is detected anew."""
-        columns = self.settings.data.model_dump(include={"source_column", "target_column"})
-        return read_pairs(data, ReadSettings.parse(merge(columns, reading)))
+        return Seq2SeqPredictor(members, tasks[0].settings)

@@ -1,0 +1,30 @@
+"""Forcing the start of an output."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqsmith.search.stepper import Constraint, Stepper
+from seqsmith.search.top_k import Scores
+
+
+class Prefix(NamedTuple):
+    tokens: Sequence[int] = ()
+    not_next: NDArray[np.int64] | None = None  # symbols that would spoil it by following
+
+
+class ForcePrefix(Constraint):
+    def __init__(self, inner: Stepper, prefixes: Sequence[Prefix]) -> None:
+        super().__init__(inner, len(prefixes))
+        self._prefixes = prefixes
+
+    def restrict(self, scores: Scores, tokens: NDArray[np.int64], position: int) -> None:
+        for row, sequence in enumerate(self.rows):
+            forced, not_next = self._prefixes[sequence]
+            if position < len(forced):
+                scores[row, :, : forced[position]] = -np.inf
+                scores[row, :, forced[position] + 1 :] = -np.inf
+            elif position == len(forced) and not_next is not None:
+                scores[row][:, not_next] = -np.inf

@@ -1,0 +1,160 @@
+"""Required phrases, by dynamic beam allocation (Post and Vilar 2018) over the text and not its tokens."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqsmith.core.symbols import END
+from seqsmith.search.spelling import Spelling
+from seqsmith.search.stepper import Constraint, Stepper
+from seqsmith.search.top_k import Scores, on_host, top_k
+from seqsmith.search.words import PhraseMatcher, Reading, joins
+
+_MOST_UNFINISHED = 64  # hypotheses still short of a phrase, unless the beam is wider
+
+
+class Bank(NamedTuple):
+    """How far a hypothesis is from holding every phrase. Only those in one bank compete."""
+
+    tokens: float  # still to write
+    open_word: bool  # it ends in a phrase, which more letters would undo
+
+
+_DONE = Bank(0, False)
+
+
+class Progress(NamedTuple):
+    reading: Reading
+    missing: frozenset[str]
+
+
+class Outlook(NamedTuple):
+    bank: Bank
+    advancing: list[int]  # symbols that start or continue a missing phrase
+
+
+def phrase_cost(phrase: str, spelling: Spelling) -> float:
+    """The tokens that add `phrase` to a text; infinite if the vocabulary cannot spell it."""
+    spaced, bare = spelling.cost(f" {phrase}".encode()), spelling.cost(phrase.encode())
+    return spaced if joins(phrase[0]) and spaced < math.inf else min(spaced, bare)
+
+
+class _Goal:
+    """The phrases of one sequence."""
+
+    def __init__(self, phrases: Iterable[str], spelling: Spelling) -> None:
+        self._matcher, self._spelling = PhraseMatcher(phrases), spelling
+        self._costs = {phrase: phrase_cost(phrase, spelling) for phrase in self._matcher.phrases}
+        self._outlooks: dict[Progress, Outlook] = {}
+        self.start = Progress(Reading(), self._matcher.phrases)
+        self.banks = int(sum(self._costs.values())) + 1 if self._costs else 0  # besides the finished one
+
+    def after(self, progress: Progress, symbol: int) -> Progress:
+        if not progress.missing:
+            return progress
+        reading, found = self._matcher.read(progress.reading, self._spelling.pieces[symbol])
+        return Progress(reading, progress.missing.difference(found) if found else progress.missing)
+
+    def outlook(self, progress: Progress) -> Outlook:
+        if progress not in self._outlooks:
+            self._outlooks[progress] = self._look_ahead(progress)
+        return self._outlooks[progress]
+
+    def _look_ahead(self, progress: Progress) -> Outlook:
+        unwritten = progress.missing.difference(self._matcher.at_end(progress.reading))
+        total = sum(self._costs[phrase] for phrase in unwritten)
+        fewest, advancing = math.inf if unwritten else 0, set()
+        for phrase in unwritten:
+            for text in self._completions(phrase, progress.reading):
+                fewest = min(fewest, total - self._costs[phrase] + self._spelling.cost(text))
+                steps = self._spelling.first_pieces(text)
+                advancing |= {symbol for symbol, rest in steps if self._spelling.cost(rest) < math.inf}
+        return Outlook(Bank(fewest, unwritten != progress.missing), sorted(advancing))
+
+    def _completions(self, phrase: str, reading: Reading) -> Iterator[bytes]:
+        """What could be written next to finish `phrase`."""
+        yield f" {phrase}".encode()
+        rests = [phrase[len(start) :] for start in reading.begun if phrase.startswith(start)]
+        if reading.last == " " or not joins(phrase[0]):
+            rests.append(phrase)
+        for rest in map(str.encode, rests):
+            if rest.startswith(reading.pending):
+                yield rest[len(reading.pending) :]
+
+
+class Require(Constraint):
+    """No output ends before it holds its phrases. Give `allocate` to the beam search, to get them in."""
+
+    def __init__(self, inner: Stepper, phrases: Sequence[Iterable[str]], spelling: Spelling) -> None:
+        super().__init__(inner, len(phrases))
+        self._goals, self._spelling = [_Goal(own, spelling) for own in phrases], spelling
+        self.states = np.empty((len(phrases), 1), object)
+        for row, goal in enumerate(self._goals):
+            self.states[row, 0] = goal.start
+
+    def restrict(self, scores: Scores, tokens: NDArray[np.int64], position: int) -> None:
+        unfinished = np.zeros(tokens.shape, bool)
+        for (row, beam), token in np.ndenumerate(tokens):
+            goal = self._goals[self.rows[row]]
+            progress = self.states[row, beam] = goal.after(self.states[row, beam], token)
+            unfinished[row, beam] = goal.outlook(progress).bank.tokens > 0
+        scores[(*np.nonzero(unfinished), END)] = -np.inf
+
+    def allocate(
+        self, log_probs: Scores, totals: NDArray[np.float64], beam: int
+    ) -> tuple[NDArray, NDArray, NDArray]:
+        """`beam` places go to hypotheses that hold every phrase, and further ones to each bank in turn."""
+        scores = on_host(log_probs)
+        _, parents, tokens = top_k(scores, totals, 2 * beam)
+        favourites = scores.argmax(2)
+        chosen = []
+        for row, sequence in enumerate(self.rows):
+            candidates = set(zip(parents[row].tolist(), tokens[row].tolist(), strict=True))
+            if self._goals[sequence].banks:
+                for parent in np.flatnonzero(totals[row] > -np.inf).tolist():
+                    proposed = self._proposals(row, parent, scores[row, parent])
+                    candidates.update((parent, token) for token in (int(favourites[row, parent]), *proposed))
+            sums = (
+                (totals[row, parent] + scores[row, parent, token], parent, token)
+                for parent, token in candidates
+            )
+            possible = sorted((entry for entry in sums if entry[0] > -np.inf), reverse=True)
+            chosen.append(self._share_places(row, possible, beam))
+        table = np.tile([-np.inf, 0, END], (len(chosen), max(1, *map(len, chosen)), 1))
+        for row, entries in enumerate(chosen):
+            table[row, : len(entries)] = np.reshape(entries, (-1, 3))
+        return table[:, :, 0], table[:, :, 1].astype(np.int64), table[:, :, 2].astype(np.int64)
+
+    def _proposals(self, row: int, parent: int, scores: NDArray) -> list[int]:
+        """Tokens that deserve a try however unlikely they are."""
+        progress = self.states[row, parent]
+        bank, advancing = self._goals[self.rows[row]].outlook(progress)
+        if not bank.open_word:
+            return [END, *advancing]
+        enders = self._spelling.word_enders(progress.reading.last)
+        return [END, *advancing, int(np.where(enders, scores, -np.inf).argmax())]
+
+    def _share_places(
+        self, row: int, candidates: list[tuple[float, int, int]], beam: int
+    ) -> list[tuple[float, int, int]]:
+        """Of `(total, parent, token)`, best first: those that end, and those that go on."""
+        goal = self._goals[self.rows[row]]
+        ending: list[tuple[float, int, int]] = []
+        queue = []
+        members: Counter[Bank] = Counter()
+        for candidate in candidates:
+            _, parent, token = candidate
+            if token == END:
+                if len(ending) + members[_DONE] < beam:
+                    ending.append(candidate)
+                continue
+            bank = goal.outlook(goal.after(self.states[row, parent], token)).bank
+            is_assured = not queue or (bank == _DONE and members[bank] < beam)
+            queue.append((-1 if is_assured else members[bank], bank, len(queue), candidate))
+            members[bank] += 1
+        places = beam + (max(beam, min(goal.banks, _MOST_UNFINISHED)) if goal.banks else 0)
+        return ending + [entry[-1] for entry in sorted(queue)[:places]]

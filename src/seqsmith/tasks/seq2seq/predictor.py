@@ -1,0 +1,110 @@
+"""`predict`, `evaluate` and `score`, for one model or an ensemble."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.data.pairs import Pairs, ReadSettings, read_inputs, read_pairs
+from seqsmith.tasks.options import pop_count, split_options
+from seqsmith.tasks.seq2seq.consensus import Consensus
+from seqsmith.tasks.seq2seq.decoding import DECODING_OPTIONS, Decoding
+from seqsmith.tasks.seq2seq.evaluation import score_outputs
+from seqsmith.tasks.seq2seq.examples import is_blank, one_target_each, warn_about
+from seqsmith.tasks.seq2seq.phrases import PHRASE_OPTIONS, Phrases
+from seqsmith.tasks.seq2seq.pooling import pooled_candidates, pooled_scores, share_vocabulary
+from seqsmith.tasks.seq2seq.prediction import Candidate, Member, candidate, find_candidates, score_targets
+from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
+
+_READING, _SCORING = tuple(ReadSettings.model_fields), ("tokenizer", "lowercase")
+
+
+class Seq2SeqPredictor:
+    """`settings` are those of the first member, and give the defaults."""
+
+    def __init__(self, members: Sequence[Member], settings: Seq2SeqSettings) -> None:
+        self._members, self._settings = members, settings
+        self._pools = not share_vocabulary(members)
+        if self._pools:
+            logger.info(
+                "The models' target vocabularies differ, so they are combined on whole outputs, "
+                "not token by token."
+            )
+
+    def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
+        nbest, batch_size = pop_count(options, "nbest"), pop_count(options, "batch_size")
+        reading, search, wording = split_options(options, _READING, DECODING_OPTIONS, PHRASE_OPTIONS)
+        decoding = Decoding.parse(self._settings.search, search, nbest or 1, batch_size)
+        pairs = read_inputs(inputs, ReadSettings.parse(reading), self._settings.data)
+        found = self._outputs(pairs, Phrases.read(pairs, **wording), decoding)
+        return [
+            {"input": text, **candidates[0], **({"nbest": candidates} if nbest else {})}
+            for text, candidates in zip(pairs.sources, found, strict=True)
+        ]
+
+    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
+        batch_size = pop_count(options, "batch_size")
+        reading, search, wording, scoring = split_options(
+            options, _READING, DECODING_OPTIONS, PHRASE_OPTIONS, _SCORING
+        )
+        decoding = Decoding.parse(self._settings.search, search, 1, batch_size)
+        rows = self._read_as_trained(data, reading)
+        phrases = Phrases.read(rows, **wording)
+        # Rows that must get the same output are decoded once.
+        first_like: dict[object, int] = {}
+        twins = [
+            first_like.setdefault(row if decoding.search.samples else (source, phrases.demands(row)), row)
+            for row, source in enumerate(rows.sources)
+        ]
+        decoded = list(first_like.values())
+        found = self._outputs(rows.select(decoded), phrases.select(decoded), decoding)
+        outputs = {row: best[0]["output"] for row, best in zip(decoded, found, strict=True)}
+        return score_outputs(rows, [outputs[row] for row in twins], **scoring)
+
+    def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
+        batch_size = pop_count(options, "batch_size")
+        (reading,) = split_options(options, _READING)
+        pairs = one_target_each(self._read_as_trained(data, reading))
+        records = (pooled_scores if self._pools else score_targets)(self._members, pairs, batch_size)
+        return [
+            {"source": source, "target": targets[0], **record}
+            for source, targets, record in zip(pairs.sources, pairs.targets, records, strict=True)
+        ]
+
+    def _outputs(self, pairs: Pairs, phrases: Phrases, decoding: Decoding) -> list[list[Candidate]]:
+        """Up to `nbest` outputs for each source. A blank source gets a blank output."""
+        search = decoding.search
+        if search.samples and any(phrases.required):
+            raise InputError(
+                "require and glossary need the beam search to place a phrase. Turn sampling off."
+            )
+        filled = [index for index, text in enumerate(pairs.sources) if not is_blank(text)]
+        unmet = [i for i, text in enumerate(pairs.sources) if is_blank(text) and any(phrases.demands(i))]
+        warn_about(
+            pairs, unmet, "the input is blank, so its output is too, with no prefix or required phrase."
+        )
+        find = pooled_candidates if self._pools else find_candidates
+        found = find(self._members, pairs.select(filled), phrases.select(filled), decoding)
+        if search.mbr:
+            consensus = Consensus(search.mbr_metric)
+            found = [_by_consensus(candidates, consensus)[: decoding.nbest] for candidates in found]
+        results = [[candidate("", 0.0, 0.0, capped=False)] for _ in pairs.sources]
+        for index, candidates in zip(filled, found, strict=True):
+            results[index] = candidates
+        capped = [index for index in filled if results[index][0]["capped"]]
+        limit = "max_length_ratio" if search.max_length is None else "max_length"
+        warn_about(pairs, capped, f"the output reached its length cap (search.{limit}).")
+        return results
+
+    def _read_as_trained(self, data: Any, reading: SettingsTree) -> Pairs:
+        """Columns that were named for training are used again; the form of the file is detected anew."""
+        columns = self._settings.data.model_dump(include={"source_column", "target_column"})
+        return read_pairs(data, ReadSettings.parse(merge(columns, reading)))
+
+
+def _by_consensus(candidates: list[Candidate], consensus: Consensus) -> list[Candidate]:
+    likeliest_first = sorted(candidates, key=lambda one: -one["score"])
+    by_text = {one["output"]: one for one in reversed(likeliest_first)}
+    ranked = consensus.ranked([one["output"] for one in likeliest_first])
+    return [by_text[text] | {"utility": utility} for text, utility in ranked]
