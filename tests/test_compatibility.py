@@ -14,8 +14,8 @@ from seqsmith.cli.app import app
 STORED = Path(__file__).with_name("stored_models")
 
 NAMES = {
-    "seqsmith": "InputError Model Progress SeqsmithError TrainingError load metric register_architecture "
-    "register_decoder register_encoder train",
+    "seqsmith": "InputError Model Progress SeqsmithError TrainingError ensemble load metric "
+    "register_architecture register_decoder register_encoder train",
     "seqsmith.blocks": "AdditiveAttention Attention DotProductAttention Dropout FeedForward Layout "
     "LearnedPositions Memory MemoryShape MultiHeadAttention MultiplicativeAttention RecurrentLayer Residual "
     "RotaryPositions SinusoidalPositions StackSettings rotate",
@@ -24,14 +24,18 @@ NAMES = {
     "seqsmith.metrics": "METRICS Metric Score compute report",
 }
 _READING = "--encoding --source-column --header --delimiter --device --threads"
-_SEARCH = "--beam --length-penalty --max-length-ratio --batch-size --json"
+_SEARCH = (
+    "--beam --length-penalty --max-length-ratio --batch-size --json --min-length --max-length "
+    "--max-length-extra --no-repeat-ngram --sample --temperature --top-k --top-p --seed --mbr --mbr-metric "
+    "--prefix --prefix-file --require --require-file --glossary --ban --ban-file --ensemble --weight"
+)
 FLAGS = {
     "demo": "--time --out --overwrite --device --threads",
     "train": "--train --valid --out --arch --encoder --decoder --time --epochs --steps --seed --init "
     f"--config --set --overwrite --target-column {_READING}",
     "predict": f"--nbest {_SEARCH} {_READING}",
     "evaluate": f"--tokenizer --lowercase --target-column {_SEARCH} {_READING}",
-    "score": f"--batch-size --json --target-column {_READING}",
+    "score": f"--batch-size --json --ensemble --weight --target-column {_READING}",
     "metric": "--tokenizer --lowercase --json --encoding",
 }
 
@@ -59,6 +63,26 @@ def test_the_arguments_of_train_stay():
     named = "out arch encoder decoder time epochs steps seed device threads init config settings overwrite"
     assert parameters[:3] == ["task", "train", "valid"]
     assert set(parameters) >= {*named.split(), "on_progress", "started"}
+
+
+def test_the_arguments_of_ensemble_stay():
+    assert list(inspect.signature(seqsmith.ensemble).parameters)[:4] == [
+        "models",
+        "weights",
+        "device",
+        "threads",
+    ]
+
+
+def test_the_options_of_predict_stay():
+    named = (
+        "beam nbest batch_size length_penalty min_length max_length max_length_ratio max_length_extra "
+        "no_repeat_ngram sample temperature top_k top_p seed mbr mbr_metric prefix require glossary ban"
+    )
+    with pytest.raises(seqsmith.InputError) as refusal:
+        seqsmith.load(min(STORED.glob("*/"))).predict([], nbest=1, batch_size=1, q=1)
+    listed = str(refusal.value).partition("Choose from: ")[2].rstrip(".").split(", ")
+    assert {"nbest", "batch_size", *listed} >= set(named.split())
 
 
 @pytest.mark.parametrize("command", FLAGS)

@@ -10,7 +10,9 @@ from seqsmith.core.symbols import END
 from seqsmith.search.spelling import Spelling
 from seqsmith.search.stepper import Constraint, Stepper
 from seqsmith.search.top_k import Scores
-from seqsmith.search.words import PhraseMatcher, Reading
+from seqsmith.search.words import PhraseMatcher, Reading, joins
+
+_FIRST_HAN = "\u3400"
 
 
 class BannedPhrases:
@@ -51,10 +53,15 @@ class BannedPhrases:
             suspects = [symbol for first in firsts for symbol in spelling.by_first_byte.get(first, ())]
         for symbol in suspects:
             after, found = self._matcher.read(reading, spelling.pieces[symbol])
-            cannot_grow = final or after.last != "a"
-            mask[symbol] = bool(found or (after.begun and cannot_grow and self._matcher.at_end(after)))
+            written = self._matcher.at_end(after) if after.begun else []
+            mask[symbol] = bool(found) or any(final or not self._can_grow(phrase) for phrase in written)
         mask[END] = bool(self._matcher.at_end(reading))
         return mask
+
+    def _can_grow(self, phrase: str) -> bool:
+        """Whether more text could make another word of it. Thai and kana take marks; Han does not."""
+        last = phrase[-1]
+        return joins(last) or (last.isalpha() and last < _FIRST_HAN and len(self._spelling.marks) > 0)
 
 
 class Ban(Constraint):
@@ -69,9 +76,10 @@ class Ban(Constraint):
     def restrict(self, scores: Scores, tokens: NDArray[np.int64], position: int) -> None:
         final = (self._limits[self.rows] == position + 1).tolist()
         forbidden = []
-        for (row, beam), token in np.ndenumerate(tokens):
-            reading = self.states[row, beam] = self._banned.after(self.states[row, beam], token)
-            forbidden.append(self._banned.forbidden(reading, final[row]))
+        for row, (states, written) in enumerate(zip(self.states.tolist(), tokens.tolist(), strict=True)):
+            for beam, reading in enumerate(map(self._banned.after, states, written)):
+                self.states[row, beam] = reading
+                forbidden.append(self._banned.forbidden(reading, final[row]))
         owners = np.repeat(np.arange(tokens.size), [len(symbols) for symbols in forbidden])
         rows, beams = np.divmod(owners, tokens.shape[1])
         scores[rows, beams, np.concatenate(forbidden)] = -np.inf

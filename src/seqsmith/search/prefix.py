@@ -21,7 +21,7 @@ class ForcePrefix(Constraint):
         self._prefixes = prefixes
 
     def restrict(self, scores: Scores, tokens: NDArray[np.int64], position: int) -> None:
-        for row, sequence in enumerate(self.rows):
+        for row, sequence in enumerate(self.rows.tolist()):
             forced, not_next = self._prefixes[sequence]
             if position < len(forced):
                 scores[row, :, : forced[position]] = -np.inf

@@ -15,16 +15,19 @@ from seqsmith.search.top_k import Scores, on_host, top_k
 from seqsmith.search.words import PhraseMatcher, Reading, joins
 
 _MOST_UNFINISHED = 64  # hypotheses still short of a phrase, unless the beam is wider
+_Candidate = tuple[float, int, int]  # total, parent, token
 
 
 class Bank(NamedTuple):
     """How far a hypothesis is from holding every phrase. Only those in one bank compete."""
 
     tokens: float  # still to write
+    size: float  # in bytes; a phrase's usual first token need not lower the count of tokens
     open_word: bool  # it ends in a phrase, which more letters would undo
+    unwritten: tuple[str, ...] = ()
 
 
-_DONE = Bank(0, False)
+_DONE = Bank(0, 0, False)
 
 
 class Progress(NamedTuple):
@@ -50,10 +53,20 @@ class _Goal:
         self._matcher, self._spelling = PhraseMatcher(phrases), spelling
         self._costs = {phrase: phrase_cost(phrase, spelling) for phrase in self._matcher.phrases}
         self._outlooks: dict[Progress, Outlook] = {}
+        self._moves: dict[tuple[Progress, int], tuple[Progress, Bank]] = {}
         self.start = Progress(Reading(), self._matcher.phrases)
-        self.banks = int(sum(self._costs.values())) + 1 if self._costs else 0  # besides the finished one
+        # For hypotheses still short of a phrase: about two in each bank.
+        size = sum(len(phrase.encode()) + 1 for phrase in self._costs)
+        self.places = min(size * 2 ** len(self._costs), _MOST_UNFINISHED)
 
-    def after(self, progress: Progress, symbol: int) -> Progress:
+    def after(self, progress: Progress, symbol: int) -> tuple[Progress, Bank]:
+        move = self._moves.get((progress, symbol))
+        if move is None:
+            reached = self._read(progress, symbol)
+            move = self._moves[progress, symbol] = (reached, self.outlook(reached).bank)
+        return move
+
+    def _read(self, progress: Progress, symbol: int) -> Progress:
         if not progress.missing:
             return progress
         reading, found = self._matcher.read(progress.reading, self._spelling.pieces[symbol])
@@ -67,13 +80,17 @@ class _Goal:
     def _look_ahead(self, progress: Progress) -> Outlook:
         unwritten = progress.missing.difference(self._matcher.at_end(progress.reading))
         total = sum(self._costs[phrase] for phrase in unwritten)
-        fewest, advancing = math.inf if unwritten else 0, set()
+        size = sum(len(phrase.encode()) + 1 for phrase in unwritten)
+        fewest, advancing = (math.inf if unwritten else 0, size), set()
         for phrase in unwritten:
             for text in self._completions(phrase, progress.reading):
-                fewest = min(fewest, total - self._costs[phrase] + self._spelling.cost(text))
+                tokens = total - self._costs[phrase] + self._spelling.cost(text)
+                fewest = min(fewest, (tokens, size - len(phrase.encode()) - 1 + len(text)))
                 steps = self._spelling.first_pieces(text)
                 advancing |= {symbol for symbol, rest in steps if self._spelling.cost(rest) < math.inf}
-        return Outlook(Bank(fewest, unwritten != progress.missing), sorted(advancing))
+        return Outlook(
+            Bank(*fewest, unwritten != progress.missing, tuple(sorted(unwritten))), sorted(advancing)
+        )
 
     def _completions(self, phrase: str, reading: Reading) -> Iterator[bytes]:
         """What could be written next to finish `phrase`."""
@@ -98,10 +115,9 @@ class Require(Constraint):
 
     def restrict(self, scores: Scores, tokens: NDArray[np.int64], position: int) -> None:
         unfinished = np.zeros(tokens.shape, bool)
-        for (row, beam), token in np.ndenumerate(tokens):
-            goal = self._goals[self.rows[row]]
-            progress = self.states[row, beam] = goal.after(self.states[row, beam], token)
-            unfinished[row, beam] = goal.outlook(progress).bank.tokens > 0
+        for row, (states, written) in enumerate(zip(self.states.tolist(), tokens.tolist(), strict=True)):
+            for beam, (progress, bank) in enumerate(map(self._goals[self.rows[row]].after, states, written)):
+                self.states[row, beam], unfinished[row, beam] = progress, bank.tokens > 0
         scores[(*np.nonzero(unfinished), END)] = -np.inf
 
     def allocate(
@@ -114,15 +130,14 @@ class Require(Constraint):
         chosen = []
         for row, sequence in enumerate(self.rows):
             candidates = set(zip(parents[row].tolist(), tokens[row].tolist(), strict=True))
-            if self._goals[sequence].banks:
+            if self._goals[sequence].places:
                 for parent in np.flatnonzero(totals[row] > -np.inf).tolist():
                     proposed = self._proposals(row, parent, scores[row, parent])
                     candidates.update((parent, token) for token in (int(favourites[row, parent]), *proposed))
-            sums = (
-                (totals[row, parent] + scores[row, parent, token], parent, token)
-                for parent, token in candidates
-            )
-            possible = sorted((entry for entry in sums if entry[0] > -np.inf), reverse=True)
+            beams, symbols = np.array(sorted(candidates)).T
+            sums = totals[row, beams] + scores[row, beams, symbols]
+            order = np.argsort(-sums, kind="stable")[: np.count_nonzero(sums > -np.inf)]
+            possible = zip(sums[order].tolist(), beams[order].tolist(), symbols[order].tolist(), strict=True)
             chosen.append(self._share_places(row, possible, beam))
         table = np.tile([-np.inf, 0, END], (len(chosen), max(1, *map(len, chosen)), 1))
         for row, entries in enumerate(chosen):
@@ -138,23 +153,25 @@ class Require(Constraint):
         enders = self._spelling.word_enders(progress.reading.last)
         return [END, *advancing, int(np.where(enders, scores, -np.inf).argmax())]
 
-    def _share_places(
-        self, row: int, candidates: list[tuple[float, int, int]], beam: int
-    ) -> list[tuple[float, int, int]]:
-        """Of `(total, parent, token)`, best first: those that end, and those that go on."""
-        goal = self._goals[self.rows[row]]
-        ending: list[tuple[float, int, int]] = []
-        queue = []
+    def _share_places(self, row: int, candidates: Iterable[_Candidate], beam: int) -> list[_Candidate]:
+        """Of candidates that come best first: those that end, and those that go on."""
+        goal, states = self._goals[self.rows[row]], self.states[row].tolist()
+        ending: list[_Candidate] = []
+        queue: list[tuple[bool, int, int, float, int, _Candidate]] = []
         members: Counter[Bank] = Counter()
+        tiers: Counter[tuple[int, float]] = Counter()
         for candidate in candidates:
             _, parent, token = candidate
             if token == END:
                 if len(ending) + members[_DONE] < beam:
                     ending.append(candidate)
                 continue
-            bank = goal.outlook(goal.after(self.states[row, parent], token)).bank
-            is_assured = not queue or (bank == _DONE and members[bank] < beam)
-            queue.append((-1 if is_assured else members[bank], bank, len(queue), candidate))
+            bank = goal.after(states[parent], token)[1]
+            # When places run short, each count of tokens to write still gets its turn.
+            rank, tier = members[bank], (members[bank], bank.tokens)
+            is_assured = not queue or (bank == _DONE and rank < beam)
+            queue.append((not is_assured, rank, tiers[tier], bank.tokens, len(queue), candidate))
             members[bank] += 1
-        places = beam + (max(beam, min(goal.banks, _MOST_UNFINISHED)) if goal.banks else 0)
+            tiers[tier] += 1
+        places = beam + (max(beam, goal.places) if goal.places else 0)
         return ending + [entry[-1] for entry in sorted(queue)[:places]]

@@ -45,7 +45,7 @@ def sample(
         log_probs = on_host(stepper.step(history[:, : beams[-1] + 1, -1].copy(), position))
         capped = limits[running] == position
         forbid_invalid(log_probs, position, capped)
-        uniform = np.stack([streams[sequence].random(count) for sequence in running])
+        uniform = np.stack([streams[sequence].random(count) for sequence in running.tolist()])
         alive &= (log_probs.max(2) > -np.inf)[:, beams]
         rows, draws = np.nonzero(alive)
         tokens = np.full(alive.shape, END)
