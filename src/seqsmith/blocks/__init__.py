@@ -6,6 +6,9 @@ from seqsmith.blocks.attention import (
     DotProductAttention,
     MultiplicativeAttention,
 )
+from seqsmith.blocks.convolution import Convolution, History
+from seqsmith.blocks.convolution_stack import ConvolutionStack
+from seqsmith.blocks.dilated import ByteNetBlock, TemporalBlock
 from seqsmith.blocks.dropout import Dropout
 from seqsmith.blocks.feed_forward import FeedForward
 from seqsmith.blocks.multi_head import MultiHeadAttention
@@ -20,9 +23,13 @@ from seqsmith.core.packed import Layout
 __all__ = [
     "AdditiveAttention",
     "Attention",
+    "ByteNetBlock",
+    "Convolution",
+    "ConvolutionStack",
     "DotProductAttention",
     "Dropout",
     "FeedForward",
+    "History",
     "Layout",
     "LearnedPositions",
     "Memory",
@@ -34,5 +41,6 @@ __all__ = [
     "RotaryPositions",
     "SinusoidalPositions",
     "StackSettings",
+    "TemporalBlock",
     "rotate",
 ]

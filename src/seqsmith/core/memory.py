@@ -23,3 +23,10 @@ class Memory:
     values: Tensor  # [tokens, width]
     layout: Layout
     final_state: Tensor | None = None  # [batch, layers, parts, width]; an LSTM's parts are h and c
+    embeddings: Tensor | None = None  # [tokens, width]: the inputs, which ConvS2S adds to what it attends to
+
+    def at_tokens(self, source: Layout) -> Tensor:
+        """`[source tokens, width]`: the vector nearest to each, if the encoder changed the lengths."""
+        if self.layout is source:
+            return self.values
+        return self.values.index_select(0, self.layout.nearest_rows(source))

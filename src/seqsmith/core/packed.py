@@ -40,6 +40,7 @@ class Layout:
         self.batch = len(self.lengths)
         self.tokens = int(self.offsets[-1])
         self.longest = int(self.lengths.max())
+        self._neighbours: dict[tuple[int, ...], tuple[Tensor, Tensor, Tensor]] = {}
 
     def _tensor(self, array: NDArray) -> Tensor:
         return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
@@ -60,6 +61,11 @@ class Layout:
     def positions(self) -> Tensor:
         """`[tokens]`: each token's position in its sequence, from 0."""
         return self._tensor(self._positions)
+
+    @cached_property
+    def own_lengths(self) -> Tensor:
+        """`[tokens]`: the length of each token's sequence."""
+        return self._tensor(self.lengths[self._owners])
 
     @cached_property
     def first(self) -> Tensor:
@@ -88,6 +94,40 @@ class Layout:
         step_starts = np.cumsum(sizes) - sizes
         restore = step_starts[self._positions] + np.argsort(sequences)[self._owners]
         return TimeMajor(sizes.tolist(), *map(self._tensor, (sequences, np.argsort(restore), restore)))
+
+    def neighbours(self, shifts: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
+        """For the token at each shift from each token: its row, and whether it is inside the sequence.
+
+        Both are `[tokens, shifts]`. The third result lists the flat indices of those outside.
+        """
+        if shifts not in self._neighbours:
+            positions = self._positions[:, None] + np.array(shifts)
+            inside = (positions >= 0) & (positions < self.lengths[self._owners, None])
+            rows = self.offsets[self._owners, None] + positions * inside
+            self._neighbours[shifts] = (
+                self._tensor(rows),
+                self._tensor(inside),
+                self._tensor(np.flatnonzero(~inside)),
+            )
+        return self._neighbours[shifts]
+
+    def trimmed(self, before: int, after: int) -> tuple[Tensor, "Layout"]:
+        """The rows left when each sequence loses tokens at its ends, and their layout. One always stays."""
+        shorter = Layout(np.maximum(1, self.lengths - before - after), self.device)
+        starts = np.where(self.lengths > before + after, before, (self.lengths - 1) // 2)
+        return self._tensor((self.offsets[:-1] + starts)[shorter._owners] + shorter._positions), shorter
+
+    def resize(self, packed: Tensor, other: "Layout") -> Tensor:
+        """`[tokens, width]` in another layout: each sequence is cut, or lengthened with zeros."""
+        inside = other._positions < self.lengths[other._owners]
+        rows = self.offsets[other._owners] + other._positions * inside
+        return packed.index_select(0, self._tensor(rows)) * self._tensor(inside)[:, None]
+
+    def nearest_rows(self, original: "Layout") -> Tensor:
+        """The row for each token of `original`, whose sequences were trimmed evenly or lengthened."""
+        lost = np.maximum(0, original.lengths - self.lengths)[original._owners] // 2
+        positions = np.clip(original._positions - lost, 0, self.lengths[original._owners] - 1)
+        return self._tensor(self.offsets[original._owners] + positions)
 
     def pad(self, packed: Tensor) -> Tensor:
         """`[tokens, ...]` to `[batch, longest, ...]`, with zeros as padding."""

@@ -2,11 +2,27 @@
 
 from seqsmith.core.registry import Registry
 from seqsmith.decoders.base import Decoder
+from seqsmith.decoders.convs2s import ConvS2SDecoder
+from seqsmith.decoders.dilated import ByteNetDecoder, TCNDecoder
 from seqsmith.decoders.recurrent import RecurrentDecoder
 from seqsmith.decoders.transformer import TransformerDecoder
 
 DECODERS = Registry[type[Decoder]](
-    "decoder", {"recurrent": RecurrentDecoder, "transformer": TransformerDecoder}
+    "decoder",
+    {
+        "recurrent": RecurrentDecoder,
+        "transformer": TransformerDecoder,
+        "convs2s": ConvS2SDecoder,
+        "tcn": TCNDecoder,
+        "bytenet": ByteNetDecoder,
+    },
 )
 
-__all__ = ["Decoder", "RecurrentDecoder", "TransformerDecoder"]
+__all__ = [
+    "ByteNetDecoder",
+    "ConvS2SDecoder",
+    "Decoder",
+    "RecurrentDecoder",
+    "TCNDecoder",
+    "TransformerDecoder",
+]

@@ -18,6 +18,7 @@ class Decoder(nn.Module, ABC):
     """
 
     Settings: ClassVar[type[StackSettings]] = StackSettings
+    receptive_field: int | None = None  # the span of inputs that one output sees; None if it has no limit
 
     def __init__(self, settings: StackSettings, memory: MemoryShape) -> None:
         super().__init__()

@@ -14,6 +14,7 @@ class Encoder(nn.Module, ABC):
     """Turns packed vectors into a memory. It is built from an instance of its `Settings`."""
 
     Settings: ClassVar[type[StackSettings]] = StackSettings
+    receptive_field: int | None = None  # the span of tokens that one output sees; None if it has no limit
 
     def __init__(self, settings: StackSettings) -> None:
         super().__init__()
@@ -22,4 +23,4 @@ class Encoder(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, inputs: Tensor, layout: Layout) -> Memory:
-        """Encode `[tokens, input_width]`. No sequence may influence another."""
+        """Encode `[tokens, input_width]`. No sequence may influence another, except through batch norm."""

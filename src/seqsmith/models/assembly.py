@@ -25,7 +25,9 @@ def stack_preset(side: Side, name: str) -> SettingsTree:
     if name in stacks:
         return {"name": name}
     if name in architectures:
-        return dict(ARCHITECTURES[name][side])
+        preset = ARCHITECTURES[name]
+        shared = {key: value for key, value in preset.get("model", {}).items() if key in ("width", "dropout")}
+        return shared | preset[side]
     raise InputError(
         f"unknown {side} '{name}'. {suggest(str(name), list(dict.fromkeys(architectures + stacks)))}"
     )
@@ -41,20 +43,24 @@ def expand_names(request: SettingsTree, arch: str) -> SettingsTree:
     return merge({"arch": arch}, preset, request, {side: {"name": preset[side]["name"]} for side in SIDES})
 
 
+def stack_settings_class(side: Side, name: str) -> type[StackSettings]:
+    return _STACKS[side][name].Settings
+
+
 def applicable(side: Side, name: str, suggestions: SettingsTree) -> SettingsTree:
     """Those of the suggested settings that this stack has."""
-    fields = _STACKS[side][name].Settings.model_fields
+    fields = stack_settings_class(side, name).model_fields
     return {key: value for key, value in suggestions.items() if key in fields}
 
 
 def parse_stack(side: Side, tree: SettingsTree) -> StackSettings:
     values = {key: value for key, value in tree.items() if key != "name"}
-    return _STACKS[side][tree["name"]].Settings.parse(values, side)
+    return stack_settings_class(side, tree["name"]).parse(values, side)
 
 
 def complete_stack(side: Side, tree: SettingsTree) -> SettingsTree:
     """The tree with every default written out, so that a changed default leaves stored models alone."""
-    return {"name": tree["name"], **parse_stack(side, tree).model_dump(exclude_none=True)}
+    return {"name": tree["name"], **parse_stack(side, tree).model_dump(mode="json", exclude_none=True)}
 
 
 def build_stacks(encoder: SettingsTree, decoder: SettingsTree) -> tuple[Encoder, Decoder]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 
 from seqsmith.core.settings import SettingsTree
+from seqsmith.models.assembly import Side, stack_settings_class
 from seqsmith.training.settings import TrainingSettings
 
 _FLOPS_OF_A_THREAD = 40e9
@@ -59,6 +60,7 @@ class Corpus:
     pairs: int
     tokens: float  # in one epoch: the mean of the two sides
     symbols: int  # in the target vocabulary
+    unfolding: float = 1.2  # target tokens for each source token that few pairs exceed
 
 
 @dataclass(frozen=True)
@@ -135,12 +137,13 @@ def model_settings(plan: Plan) -> SettingsTree:
     return {"width": plan.shape.width, "dropout": round(dropout, 2), "tie_output": tie_output}
 
 
-def stack_settings(plan: Plan, side: str, stacks: SettingsTree, width: int) -> SettingsTree:
+def stack_settings(plan: Plan, side: Side, stacks: SettingsTree, width: int) -> SettingsTree:
     """Suggestions for one stack, of which it takes those that it knows."""
     layers = plan.shape.encoder_layers if side == "encoder" else plan.shape.decoder_layers
     if stacks[side]["name"] == "recurrent":
         # Without attention the state carries everything, and both sides need the same depth to hand it over.
         layers = plan.shape.decoder_layers if stacks["decoder"].get("attention") == "none" else layers // 2
+    layers = math.ceil(layers * stack_settings_class(side, stacks[side]["name"]).relative_depth)
     head_width = 32 if width <= 256 else 64
     heads = next((count for count in range(width // head_width, 0, -1) if width % (2 * count) == 0), 1)
     return {
@@ -149,6 +152,7 @@ def stack_settings(plan: Plan, side: str, stacks: SettingsTree, width: int) -> S
         "heads": heads,
         "feed_forward": 3 * width,
         "attention_width": max(1, width // 2),
+        "unfold_ratio": plan.corpus.unfolding,
     }
 
 

@@ -1,0 +1,134 @@
+"""The dilated residual blocks of the TCN (Bai et al. 2018) and of ByteNet (Kalchbrenner et al. 2016)."""
+
+from typing import ClassVar
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from seqsmith.blocks.convolution import Convolution, ConvolutionSettings, Sizes, Timeline
+from seqsmith.blocks.dropout import Dropout
+from seqsmith.blocks.normalisation import Normalisation, Projection, activation_norm, refuse_leak
+
+_TORCH_DEFAULT_VARIANCE = 1 / 3  # which the TCN's code keeps: weight norm overwrites its N(0, 0.01)
+
+
+class TemporalBlock(nn.Module):
+    """Twice convolution, ReLU and dropout; then the input is added, and ReLU applied to the sum."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel_width: int = 3,
+        dilation: int = 1,
+        *,
+        causal: bool = True,
+        norm: Normalisation = "weight",
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        refuse_leak(norm, causal)
+        self.first, self.second = (
+            Convolution(
+                width,
+                outputs,
+                kernel_width,
+                dilation,
+                causal=causal,
+                weight_norm=norm == "weight",
+                variance=_TORCH_DEFAULT_VARIANCE,
+            )
+            for width in (inputs, outputs)
+        )
+        self.first_norm, self.second_norm = activation_norm(norm, outputs), activation_norm(norm, outputs)
+        self.shortcut = nn.Identity() if inputs == outputs else Projection(inputs, outputs)
+        self.dropout = Dropout(dropout)
+
+    def forward(self, inputs: Tensor, timeline: Timeline) -> Tensor:
+        hidden = self.dropout(self.first_norm(self.first(inputs, timeline)).relu())
+        hidden = self.second_norm(self.second(hidden, timeline)).relu()
+        return self.dropout(hidden, residual=self.shortcut(inputs)).relu()
+
+
+class ByteNetBlock(nn.Module):
+    """Adds to its `2 * width` channels: pointwise to `width`, dilated, and pointwise back.
+
+    Normalisation and ReLU come before each of the three.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        kernel_width: int = 3,
+        dilation: int = 1,
+        *,
+        causal: bool = True,
+        norm: Normalisation = "layer",
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        refuse_leak(norm, causal)
+        shapes = ((2 * width, width, 1), (width, width, kernel_width), (width, 2 * width, 1))
+        self.norms = nn.ModuleList(activation_norm(norm, inputs) for inputs, _, _ in shapes)
+        self.convolutions = nn.ModuleList(
+            Convolution(*shape, dilation, causal=causal, weight_norm=norm == "weight") for shape in shapes
+        )
+        self.dropout = Dropout(dropout)
+
+    def forward(self, inputs: Tensor, timeline: Timeline) -> Tensor:
+        hidden = inputs
+        for norm, convolution in zip(self.norms, self.convolutions, strict=True):
+            hidden = convolution(norm(hidden).relu(), timeline)
+        return self.dropout(hidden, residual=inputs)
+
+
+class TCNSettings(ConvolutionSettings):
+    relative_depth: ClassVar[float] = 1.25
+
+    kernel_width: int = Field(3, ge=1, description="Tokens that each convolution reads.")
+    hidden: int | None = Field(None, ge=1, description="Width of the blocks; the stack's width if unset.")
+    dilations: Sizes | None = Field(
+        None, description="Dilation of each block, repeated in turn. Unset, block i has 2 to the power i."
+    )
+
+    def blocks(self, causal: bool) -> nn.ModuleList:
+        hidden = self.hidden or self.width
+        return nn.ModuleList(
+            TemporalBlock(
+                hidden if depth else self.width,
+                hidden,
+                self.kernel_width,
+                self.dilations[depth % len(self.dilations)] if self.dilations else 2**depth,
+                causal=causal,
+                norm=self.norm,
+                dropout=self.dropout,
+            )
+            for depth in range(self.layers)
+        )
+
+
+class ByteNetSettings(ConvolutionSettings):
+    relative_depth: ClassVar[float] = 2.0
+
+    norm: Normalisation = Field("layer", description=ConvolutionSettings.model_fields["norm"].description)
+    kernel_width: int = Field(3, ge=1, description="Tokens that each dilated convolution reads.")
+    dilations: Sizes = Field((1, 2, 4, 8, 16), description="Dilation of each block, repeated in turn.")
+
+    def blocks(self, causal: bool) -> nn.ModuleList:
+        return nn.ModuleList(
+            ByteNetBlock(
+                self.width,
+                self.kernel_width,
+                self.dilations[depth % len(self.dilations)],
+                causal=causal,
+                norm=self.norm,
+                dropout=self.dropout,
+            )
+            for depth in range(self.layers)
+        )
+
+    def readout(self) -> nn.Module:
+        """From the blocks' `2 * width` channels back to `width`."""
+        doubled = 2 * self.width
+        projection = Projection(doubled, self.width, self.norm == "weight", variance=2)
+        return nn.Sequential(activation_norm(self.norm, doubled), nn.ReLU(), projection)
