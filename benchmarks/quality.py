@@ -30,8 +30,11 @@ BENCHMARKS = {
     "multi30k": Benchmark(_MULTI30K, "--time 10m", "BLEU", 38),
     "multi30k-bahdanau": Benchmark(_MULTI30K, "--time 10m --arch bahdanau", "BLEU", 34),
     "multi30k-sutskever": Benchmark(_MULTI30K, "--time 10m --arch sutskever", "BLEU", 18),
-    "multi30k-sutskever-short": Benchmark(_MULTI30K, "--time 2m --arch sutskever", "BLEU", 18),
+    "multi30k-convs2s": Benchmark(_MULTI30K, "--time 10m --arch convs2s", "BLEU", 35),
+    "multi30k-tcn": Benchmark(_MULTI30K, "--time 10m --arch tcn", "BLEU", 33),
+    "multi30k-bytenet": Benchmark(_MULTI30K, "--time 10m --arch bytenet", "BLEU", 24),
     "cmudict": Benchmark(_CMUDICT, "--time 20m", "word error rate", 27),
+    "cmudict-bytenet": Benchmark(_CMUDICT, "--time 10m --arch bytenet", "word error rate", 34),
     "french": Benchmark(_sigmorphon("fre"), "--time 5m", "word error rate", 10),
     "hungarian": Benchmark(_sigmorphon("hun"), "--time 5m", "word error rate", 2.5),
 }

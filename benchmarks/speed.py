@@ -25,8 +25,11 @@ _SAME_MODEL = {
         for side in ("encoder", "decoder")
     ),
     "lstm": "encoder.layers=1 decoder.layers=1 decoder.wiring=input-feeding decoder.attention=multiplicative",
+    # fconv cannot share the source's embeddings, so ours get their second table by being untied.
+    "convs2s": "encoder.layers=4 decoder.layers=3 model.tie_output=false "
+    "encoder.learned_positions=1024 decoder.learned_positions=1024",
 }
-_TRAINING_TARGETS = {"transformer": 1.15, "lstm": 1.5}
+_TRAINING_TARGETS = {"transformer": 1.15, "lstm": 1.5, "convs2s": 1.25}
 
 
 def show(name: str, ours: float, theirs: float, ratio: float, target: float | None = None) -> None:
@@ -107,6 +110,7 @@ BENCHMARKS = {
     "time-to-bleu": time_to_bleu,
     "transformer": lambda data: training_speed(data, "transformer"),
     "lstm": lambda data: training_speed(data, "lstm"),
+    "convs2s": lambda data: training_speed(data, "convs2s"),
     "decoding": decoding_speed,
 }
 

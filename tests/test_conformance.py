@@ -1,4 +1,4 @@
-"""What must hold for every pairing of an encoder with a decoder.
+"""What must hold for any pairing of an encoder with a decoder.
 
 Every registered stack and every architecture's halves are covered without being listed here.
 """
@@ -15,9 +15,10 @@ from seqsmith.core.symbols import CONTROL_SYMBOLS, END, PAD, START, UNKNOWN
 from seqsmith.decoders import DECODERS
 from seqsmith.encoders import ENCODERS
 from seqsmith.models.assembly import build_stacks, parse_stack, stack_preset
-from seqsmith.models.encoder_decoder import EncoderDecoder, Tokens
-from seqsmith.models.presets import ARCHITECTURES
+from seqsmith.models.encoder_decoder import EncoderDecoder
+from seqsmith.models.presets import FAMILIES
 from seqsmith.models.stepper import NetworkStepper
+from seqsmith.models.tokens import Tokens
 from seqsmith.search import beam_search
 
 SYMBOLS = CONTROL_SYMBOLS + 3
@@ -27,7 +28,7 @@ TARGETS = [[5, 4, 2], [4, 4, 6, 5, 6, 2], [2], [6, 5, 4, 2]]
 
 def distinct_stacks(side, registry):
     by_settings = {}
-    for name in [*ARCHITECTURES.names(), *registry.names()]:
+    for name in [*FAMILIES, *registry.names()]:
         preset = stack_preset(side, name)
         by_settings.setdefault(parse_stack(side, preset), name)
     return list(by_settings.values())
@@ -35,10 +36,14 @@ def distinct_stacks(side, registry):
 
 NAMED_ENCODERS = distinct_stacks("encoder", ENCODERS)
 NAMED_DECODERS = distinct_stacks("decoder", DECODERS)
+NAMED = (("encoder", NAMED_ENCODERS), ("decoder", NAMED_DECODERS))
 ENCODER_CASES = {name: stack_preset("encoder", name) for name in NAMED_ENCODERS} | {
     "post-norm-learned": {"name": "transformer", "norm": "post", "positions": "learned", "heads": 1},
     "sinusoidal": {"name": "transformer", "positions": "sinusoidal", "activation": "swiglu", "heads": 2},
     "normed-lstm": {"name": "recurrent", "layer_norm": True, "hidden": 12, "layers": 3, "skip": False},
+    "unpadded-cnn": {"name": "cnn", "kernel_widths": [1, 2, 3], "padding": "none", "activation": "gelu"},
+    "widening-convs2s": {"name": "convs2s", "channels": [12, 20], "kernel_widths": [5, 1], "norm": "layer"},
+    "narrow-tcn": {"name": "tcn", "hidden": 12, "causal": True, "norm": "layer"},
 }
 DECODER_CASES = {name: stack_preset("decoder", name) for name in NAMED_DECODERS} | {
     "post-norm-learned": {"name": "transformer", "norm": "post", "positions": "learned", "heads": 1},
@@ -47,7 +52,28 @@ DECODER_CASES = {name: stack_preset("decoder", name) for name in NAMED_DECODERS}
     "luong-additive": {"name": "recurrent", "wiring": "luong", "attention": "additive", "cell": "rnn"},
     "normed-feeding": {"name": "recurrent", "wiring": "input-feeding", "layer_norm": True, "hidden": 12},
     "normed-bahdanau": stack_preset("decoder", "bahdanau") | {"layer_norm": True, "initial_state": "mean"},
+    "widening-convs2s": {"name": "convs2s", "channels": [12, 20], "kernel_widths": [5, 1], "norm": "layer"},
+    "column-tcn": {"name": "tcn", "hidden": 12, "reading": "columns", "norm": "none"},
+    "attending-bytenet": {"name": "bytenet", "reading": "attention", "norm": "weight"},
 }
+
+
+def round_robin(encoders, decoders, rounds):
+    """Pairs in which every encoder and every decoder takes part at least `rounds` times."""
+    encoders, decoders = list(encoders), list(decoders)
+    turns = itertools.product(range(max(len(encoders), len(decoders))), range(rounds))
+    return [(encoders[at % len(encoders)], decoders[(at + 4 * turn) % len(decoders)]) for at, turn in turns]
+
+
+# Every registered encoder meets every registered decoder, and each variant meets several others.
+PAIRINGS = dict.fromkeys(
+    [
+        *itertools.product(
+            *({stack_preset(side, name)["name"]: name for name in names}.values() for side, names in NAMED)
+        ),
+        *round_robin(ENCODER_CASES, DECODER_CASES, 3),
+    ]
+)
 
 
 def tokens(sequences):
@@ -55,11 +81,12 @@ def tokens(sequences):
     return Tokens.from_arrays(np.concatenate(sequences), lengths, torch.device("cpu"))
 
 
-@pytest.fixture(scope="module", params=itertools.product(ENCODER_CASES, DECODER_CASES), ids="/".join)
+@pytest.fixture(scope="module", params=PAIRINGS, ids="/".join)
 def network(request):
     torch.manual_seed(0)
     small = {"width": 16, "layers": 2, "dropout": 0.2}
     stacks = build_stacks(small | ENCODER_CASES[request.param[0]], small | DECODER_CASES[request.param[1]])
+    stacks[1].encoder_gradient = 1.0  # ConvS2S shrinks it on purpose, which has a test of its own
     return EncoderDecoder(*stacks, SYMBOLS, SYMBOLS, tie_output=False).eval()
 
 
@@ -188,6 +215,10 @@ def test_a_wide_beam_equals_exhaustive_search(network, penalty):
         assert [scores[tuple(hypothesis.tokens)] for hypothesis in found] == pytest.approx(best, abs=1e-4)
 
 
+def layers_to_see_it_all(side, name):
+    return 1 if stack_preset(side, name)["name"] in ("recurrent", "transformer") else 3
+
+
 def copy_and_reverse_pairs():
     """The first symbol says which to do."""
     words = [word for length in (2, 3, 4) for word in itertools.product("abcde", repeat=length)]
@@ -197,13 +228,18 @@ def copy_and_reverse_pairs():
     return pairs[100:], pairs[:100]
 
 
-@pytest.mark.parametrize(("encoder", "decoder"), list(itertools.product(NAMED_ENCODERS, NAMED_DECODERS)))
+@pytest.mark.parametrize(
+    ("encoder", "decoder"),
+    dict.fromkeys(
+        [*zip(FAMILIES, FAMILIES, strict=True), *round_robin(NAMED_ENCODERS, NAMED_DECODERS[::-1], 1)]
+    ),
+)
 def test_it_learns_to_copy_and_reverse_and_survives_saving(encoder, decoder, tmp_path):
     train, unseen = copy_and_reverse_pairs()
     settings = {
         "model": {"width": 48, "dropout": 0.0},
-        "encoder.layers": 1,
-        "decoder.layers": 1,
+        "encoder.layers": layers_to_see_it_all("encoder", encoder),
+        "decoder.layers": layers_to_see_it_all("decoder", decoder),
         "training": {"batch_tokens": 300, "learning_rate": 0.02, "validate_every": 1000, "sort_pool": 1},
     }
     model = seqsmith.train(

@@ -53,7 +53,7 @@ class DecodingSpeed:
 
 
 def training_speed(data: Path, model: str, seconds: float = 25.0) -> TrainingSpeed:
-    """Training throughput of "transformer" or "lstm", after three untimed updates."""
+    """Training throughput of a model in THROUGHPUT, after three untimed updates."""
     if model not in THROUGHPUT:
         raise ValueError(f"model must be one of {', '.join(THROUGHPUT)}, not {model!r}")
     flags = THROUGHPUT[model].flags

@@ -47,10 +47,11 @@ _LSTM = (
     "--arch lstm --encoder-embed-dim 256 --encoder-hidden-size 256 --encoder-bidirectional"
     " --decoder-embed-dim 256 --decoder-hidden-size 256 --decoder-out-embed-dim 256 --share-all-embeddings"
 )
+_CONVS2S = "--arch fconv_iwslt_de_en --share-input-output-embed"
 
 THROUGHPUT = {
     name: Recipe(f"{model} --dropout 0.1", max_tokens=4096, rate=0.001, warm_up=100, updates=10_000)
-    for name, model in (("transformer", _TRANSFORMER), ("lstm", _LSTM))
+    for name, model in (("transformer", _TRANSFORMER), ("lstm", _LSTM), ("convs2s", _CONVS2S))
 }
 
 # Just enough training for translations of sensible length.

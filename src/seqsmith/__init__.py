@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from seqsmith.api.ensemble import ensemble
     from seqsmith.api.extending import register_architecture, register_decoder, register_encoder
     from seqsmith.api.model import Model, load
+    from seqsmith.api.recipes import run_recipe
     from seqsmith.api.scoring import metric
     from seqsmith.api.training import train
     from seqsmith.training.meter import Progress
@@ -27,6 +28,7 @@ __all__ = [
     "register_architecture",
     "register_decoder",
     "register_encoder",
+    "run_recipe",
     "train",
 ]
 
@@ -40,6 +42,7 @@ _HOMES = {
     "register_architecture": "api.extending",
     "register_decoder": "api.extending",
     "register_encoder": "api.extending",
+    "run_recipe": "api.recipes",
     "train": "api.training",
 }
 

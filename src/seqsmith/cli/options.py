@@ -45,9 +45,14 @@ class InputFlags(TypedDict):
     header: Annotated[bool | None, Option("--header/--no-header", help="Whether a table names its columns.")]
     delimiter: Annotated[str | None, Option(help="What separates a table's columns. Default: detected.")]
     source_column: Annotated[str | None, Option(help="A table's source column: name, or number from 1.")]
+    format: Annotated[
+        str | None, Option(help="pairs, trees or conversations. Default: detected, or the model's.")
+    ]
+    detokenize: Annotated[bool | None, Option("--detokenize", help="Undo spaces around punctuation.")]
 
 
 class PairFlags(InputFlags):
+    history: Annotated[int | None, Option(help="Conversations: turns before the answered one. Default: 2.")]
     target_column: Annotated[str | None, Option(help="A table's target column: name, or number from 1.")]
 
 

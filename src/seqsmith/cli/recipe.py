@@ -10,7 +10,7 @@ from seqsmith import cli
 from seqsmith.cli import options
 from seqsmith.cli.console import say, watching_training
 from seqsmith.cli.output import write_json, write_lines, write_scores
-from seqsmith.cli.train import _parse_assignment
+from seqsmith.cli.train import parse_assignment
 from seqsmith.data.recipes import find_recipe, read_recipe, recipe_names
 from seqsmith.data.text import read_lines
 
@@ -56,7 +56,7 @@ def recipe(
             seed=seed,
             device=device,
             threads=threads,
-            settings=dict(map(_parse_assignment, assignments or [])),
+            settings=dict(map(parse_assignment, assignments or [])),
             overwrite=overwrite,
             on_progress=on_progress,
             started=cli.STARTED,

@@ -31,7 +31,7 @@ def repeat_data_flags(words: Sequence[str]) -> list[str]:
     return rewritten
 
 
-def _parse_assignment(assignment: str) -> tuple[str, Any]:
+def parse_assignment(assignment: str) -> tuple[str, Any]:
     key, equals, text = assignment.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set takes key=value, such as model.width=256 (given {assignment!r})")
@@ -52,7 +52,10 @@ def train(
         list[str] | None, Option(metavar="DATA...", help="Validation data. Default: a part of --train.")
     ] = None,
     arch: Annotated[
-        str | None, Option(help="transformer (default), lstm, gru, rnn, bahdanau, sutskever.")
+        str | None,
+        Option(
+            help="transformer (default), lstm, gru, rnn, bahdanau, sutskever, convs2s, tcn, bytenet, cnn."
+        ),
     ] = None,
     encoder: Annotated[str | None, Option(help="Take the encoder of this architecture.")] = None,
     decoder: Annotated[str | None, Option(help="Take the decoder of this architecture.")] = None,
@@ -76,7 +79,7 @@ def train(
     With no budget, training stops when validation stops improving. Tokens, sizes and regularisation are
     chosen from the data and the budget.
     """
-    settings = dict(map(_parse_assignment, assignments or []))
+    settings = dict(map(parse_assignment, assignments or []))
     settings |= {f"data.{key}": value for key, value in reading.items() if value is not None}
     with watching_training() as show:
         seqsmith.train(

@@ -129,7 +129,9 @@ def metric(
         Argument(metavar="NAME", help="A score that evaluate prints, such as bleu or chrf."),
     ],
     output: Annotated[str, Argument(metavar="OUTPUT", help="A system's output lines; - is standard input.")],
-    references: Annotated[list[str], Argument(metavar="REFERENCE...", help="Files of reference lines.")],
+    references: Annotated[
+        list[str] | None, Argument(metavar="REFERENCE...", help="Files of reference lines.")
+    ] = None,
     tokenizer: options.BleuTokenizer = None,
     lowercase: options.Lowercase = False,
     as_json: options.Json = False,
@@ -137,6 +139,6 @@ def metric(
 ) -> None:
     """Score any system's output against references."""
     scores = seqsmith.metric(
-        name, output, *references, encoding=encoding, tokenizer=tokenizer, lowercase=lowercase or None
+        name, output, *references or (), encoding=encoding, tokenizer=tokenizer, lowercase=lowercase or None
     )
     write_scores(scores, as_json)

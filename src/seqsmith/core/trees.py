@@ -39,7 +39,7 @@ def tree_actions(text: str) -> list[str]:
     """The top-down actions of one tree. Raises ValueError if it is malformed or has an empty constituent."""
     actions = parse_tree(text).actions
     for action, following in pairwise(actions):
-        if _opens(action) and _closes(following):
+        if opens(action) and _closes(following):
             raise TreeError(f"the constituent '{action})' is empty")
     return actions
 
@@ -56,7 +56,7 @@ def sentence_words(text: str) -> list[str]:
 
 def build_tree(actions: Sequence[str], words: Sequence[str]) -> str:
     """The tree on one line. Raises ValueError unless the actions make one tree over all the words."""
-    if (taken := sum(map(_takes_word, actions))) != len(words):
+    if (taken := sum(map(takes_word, actions))) != len(words):
         raise TreeError(f"the actions take {taken} words, but there are {len(words)}")
     remaining = (word.replace("(", "-LRB-").replace(")", "-RRB-") for word in words)
     pieces: list[str] = []
@@ -64,7 +64,7 @@ def build_tree(actions: Sequence[str], words: Sequence[str]) -> str:
     for action in actions:
         if pieces and not labels:
             raise TreeError(f"'{action}' follows the end of the tree")
-        if _opens(action):
+        if opens(action):
             labels.append(action[1:])
             pieces.append(f" {action}")
         elif _closes(action):
@@ -127,11 +127,11 @@ def without_empty_elements(tree: Tree) -> Tree:
     for action in tree.actions:
         if action == _EMPTY_ELEMENT:
             next(words)
-        elif _closes(action) and _opens(kept.actions[-1]):
+        elif _closes(action) and opens(kept.actions[-1]):
             kept.actions.pop()
         else:
             kept.actions.append(action)
-            if _takes_word(action):
+            if takes_word(action):
                 kept.words.append(next(words))
     return kept
 
@@ -141,7 +141,7 @@ def tags_and_spans(tree: Tree) -> tuple[list[str], list[tuple[str, int, int]]]:
     tags: list[str] = []
     spans, starts = [], []
     for action in tree.actions:
-        if _opens(action):
+        if opens(action):
             starts.append(len(tags))
         elif _closes(action):
             spans.append((action[:-1], starts.pop(), len(tags)))
@@ -150,7 +150,7 @@ def tags_and_spans(tree: Tree) -> tuple[list[str], list[tuple[str, int, int]]]:
     return tags, spans
 
 
-def _opens(action: str) -> bool:
+def opens(action: str) -> bool:
     return action.startswith("(") and not action.endswith(")")
 
 
@@ -158,8 +158,12 @@ def _closes(action: str) -> bool:
     return not action.startswith("(")
 
 
-def _takes_word(action: str) -> bool:
+def takes_word(action: str) -> bool:
     return action.startswith("(") and action.endswith(")")
+
+
+def closing_action(opening: str) -> str:
+    return f"{opening[1:]})"
 
 
 def _unescape(word: str) -> str:

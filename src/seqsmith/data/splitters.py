@@ -9,6 +9,8 @@ from typing import Protocol, Self
 
 import sentencepiece
 
+from seqsmith.core.trees import tree_actions
+
 
 class Splitter(Protocol):
     def split(self, texts: Sequence[str]) -> list[list[str]]: ...
@@ -30,6 +32,13 @@ class WordSplitter:
 
     def alphabet(self, characters: set[str]) -> set[str]:
         return set()
+
+
+class TreeSplitter(WordSplitter):
+    """A tree's actions, without its words."""
+
+    def split(self, texts: Sequence[str]) -> list[list[str]]:
+        return [tree_actions(text) if text else [] for text in texts]
 
 
 class CharacterSplitter:
@@ -71,6 +80,20 @@ _LEARNED_CHARACTERS = 4000  # of each text; SentencePiece would skip a long one 
 
 def _escape(text: str) -> str:
     return _TO_ESCAPE.sub(lambda match: _ESCAPES[match[0]], text)
+
+
+JOINER = "\ufdd6"  # a noncharacter that takes back the space after it
+_JOINT = re.compile(rf"(?<={JOINER})|(?<=[\t-\r!-/:-@\[-^`{{-~¡«»¿\u2010-\u2027])(?=\w)")
+_MARKED_JOINT = re.compile(f"{JOINER}(?!{JOINER}) ?")
+
+
+def detach(text: str) -> str:
+    """Set each word apart from punctuation before it, so that `a.name` and `a name` share their pieces."""
+    return _JOINT.sub(f"{JOINER} ", text)
+
+
+def reattach(text: str) -> str:
+    return _MARKED_JOINT.sub("", text)
 
 
 class SubwordSplitter:

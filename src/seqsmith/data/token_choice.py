@@ -1,5 +1,6 @@
 """Choosing what a token is from the look of the text."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 from seqsmith.data.tokenizer import TokenKind, sample
 
 _SAMPLE = 20_000
+_WORD = re.compile(r"[^\s!-&(-/:-@\[-^`{-~]+")  # between spaces and ASCII punctuation, but for ' and _
 _LEAST_READ = 500_000  # characters; a trial run still gets a vocabulary that is worth fine-tuning
 
 
@@ -55,7 +57,7 @@ def share_words(sources: Sequence[str], targets: Sequence[str]) -> bool:
     step = max(1, len(sources) // 2000)
     reused = total = 0
     for source, target in zip(sources[::step], targets[::step], strict=True):
-        known = set(source.lower().split())
-        words = [word for word in target.lower().split() if any(map(str.isalpha, word))]
+        known = set(_WORD.findall(source.lower()))
+        words = [word for word in _WORD.findall(target.lower()) if any(map(str.isalpha, word))]
         reused, total = reused + sum(word in known for word in words), total + len(words)
     return reused > 0.3 * total

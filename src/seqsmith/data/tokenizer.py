@@ -12,9 +12,20 @@ from pydantic import Field
 from seqsmith.core.settings import Settings
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, UNKNOWN
 from seqsmith.data.batching import Sequences
-from seqsmith.data.splitters import ByteSplitter, CharacterSplitter, Splitter, SubwordSplitter, WordSplitter
+from seqsmith.data.splitters import (
+    JOINER,
+    SPACE_MARK,
+    ByteSplitter,
+    CharacterSplitter,
+    Splitter,
+    SubwordSplitter,
+    TreeSplitter,
+    WordSplitter,
+    detach,
+    reattach,
+)
 
-TokenKind = Literal["subword", "word", "character", "byte"]
+TokenKind = Literal["subword", "word", "character", "byte", "tree"]
 ReadFile = Callable[[str, Callable[[bytes], Any]], Any]  # (file name, parser) to the parsed content
 
 _SUBWORD_SAMPLE = 200_000  # texts from which subwords are learned
@@ -27,6 +38,19 @@ class TokenizerSettings(Settings):
         None, ge=1, description="Most subwords or words to keep. Unset, every word is kept."
     )
     decompose: bool = Field(False, description="Split accents and Hangul syllables into separate characters.")
+    detach: bool = Field(
+        False,
+        description="Subwords: cut a word after punctuation as after a space, so that it can be copied.",
+    )
+
+    @property
+    def whole_pieces(self) -> bool:
+        """Whether a piece that the vocabulary lacks cannot be spelled with others."""
+        return self.tokens in ("word", "tree")
+
+    def prepared(self, texts: Sequence[str]) -> Sequence[str]:
+        """The texts as the splitter gets them."""
+        return [detach(text) for text in texts] if self.detach and self.tokens == "subword" else texts
 
 
 def sample(texts: Sequence[str], count: int) -> Sequence[str]:
@@ -46,7 +70,9 @@ def _characters(texts: Sequence[str]) -> set[str]:
 def _plain_splitter(settings: TokenizerSettings) -> Splitter:
     if settings.tokens == "character":
         return CharacterSplitter(settings.decompose)
-    return WordSplitter() if settings.tokens == "word" else ByteSplitter()
+    if settings.tokens == "byte":
+        return ByteSplitter()
+    return TreeSplitter() if settings.tokens == "tree" else WordSplitter()
 
 
 class Tokenizer:
@@ -65,19 +91,21 @@ class Tokenizer:
         """The vocabulary holds the pieces that the texts use, and their whole alphabet."""
         if settings.tokens != "subword":
             return cls(settings, _plain_splitter(settings), []).grown(texts)
-        examples = sample(texts, _SUBWORD_SAMPLE)
+        examples = settings.prepared(sample(texts, _SUBWORD_SAMPLE))
         splitter = SubwordSplitter.learn(examples, settings.vocabulary or 8000)
         words = list(set(" ".join(examples).split(" ")))  # no piece spans a space
         used = {piece for pieces in _split(splitter, words) for piece in pieces}
         return cls(settings, splitter, sorted(used)).grown(texts)
 
-    def grown(self, texts: Sequence[str]) -> Self:
+    def grown(self, texts: Sequence[str], every_word: bool = False) -> Self:
         """A tokenizer that also has the new characters or words of `texts`. Old ids stay as they are."""
-        if self.settings.tokens == "word":
+        if self.settings.whole_pieces:
             counts = Counter(word for words in _split(self._splitter, texts) for word in words)
-            needed = [word for word, _ in counts.most_common(self.settings.vocabulary)]
+            limited = self.settings.tokens == "word" and not every_word
+            needed = [word for word, _ in counts.most_common(self.settings.vocabulary if limited else None)]
         else:
-            needed = sorted(self._splitter.alphabet(_characters(texts)))
+            joiner = {JOINER} if self.settings.detach and self.settings.tokens == "subword" else set()
+            needed = sorted(self._splitter.alphabet(_characters(texts) | joiner))
         new = [piece for piece in needed if piece not in self._ids]
         return type(self)(self.settings, self._splitter, self.pieces + new)
 
@@ -89,7 +117,7 @@ class Tokenizer:
         unseen: dict[int, str] = {}
 
         def all_ids() -> Iterator[list[int]]:
-            for index, pieces in enumerate(_split(self._splitter, texts)):
+            for index, pieces in enumerate(_split(self._splitter, self.settings.prepared(texts))):
                 try:
                     yield [*map(self._ids.__getitem__, pieces), END]
                 except KeyError:
@@ -104,7 +132,7 @@ class Tokenizer:
         """Spell a piece with the longest ones in the vocabulary. A word stays whole."""
         start = 0
         while start < len(piece):
-            if self.settings.tokens == "word":
+            if self.settings.whole_pieces:
                 end = len(piece)
             else:
                 ends = range(min(len(piece), start + self._longest_piece), start, -1)
@@ -122,9 +150,10 @@ class Tokenizer:
         return next((self._ids[other] for other in similar if other in self._ids), UNKNOWN)
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self._splitter.join(
+        text = self._splitter.join(
             [self.pieces[id_ - CONTROL_SYMBOLS] for id_ in ids if id_ >= CONTROL_SYMBOLS]
         )
+        return reattach(text) if self.settings.detach and self.settings.tokens == "subword" else text
 
     def spell(self, ids: Sequence[int]) -> list[str | None]:
         """Each token as it stands in the vocabulary: "" for END, and None for an unknown one."""
@@ -144,9 +173,16 @@ class Tokenizer:
         return [b""] * CONTROL_SYMBOLS + [piece.encode(encoding) for piece in pieces]
 
     def as_written(self, text: str) -> str:
-        """`text` in the Unicode form in which the pieces spell it."""
+        """`text` in the form in which the pieces spell it."""
         decomposed = self.settings.tokens == "character" and self.settings.decompose
-        return unicodedata.normalize("NFD", text) if decomposed else text
+        return unicodedata.normalize("NFD", text) if decomposed else self.settings.prepared([text])[0]
+
+    def word_starts(self) -> list[bool]:
+        """Whether a new word begins at each id. END counts as a word."""
+        space = SPACE_MARK if self.settings.tokens == "subword" else " "
+        starts = [self.settings.whole_pieces or piece.startswith(space) for piece in self.pieces]
+        whole = self.settings.whole_pieces
+        return [id_ == END or (id_ == UNKNOWN and whole) for id_ in range(CONTROL_SYMBOLS)] + starts
 
     def files(self, name: str) -> dict[str, bytes]:
         """What to store, by file name."""

@@ -1,54 +1,30 @@
 """Any encoder joined to any decoder, between token embeddings and an output layer."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from seqsmith.blocks.normalisation import Projection
 from seqsmith.core.kernels.cross_entropy import projected_cross_entropy
 from seqsmith.core.kernels.log_softmax import projected_log_softmax
 from seqsmith.core.memory import Memory
-from seqsmith.core.packed import Layout
-from seqsmith.core.symbols import START
+from seqsmith.core.state import TensorTree
+from seqsmith.core.symbols import UNKNOWN
 from seqsmith.decoders import Decoder
 from seqsmith.encoders import Encoder
+from seqsmith.models.cursor import WordCursor
+from seqsmith.models.pointer import Pointer
+from seqsmith.models.tokens import TokenEmbedding, Tokens
 
 _SCORED_AT_ONCE = 2**24  # logits
-
-
-@dataclass(frozen=True)
-class Tokens:
-    """A packed batch of token ids."""
-
-    ids: Tensor  # [tokens]
-    layout: Layout
-
-    @classmethod
-    def from_arrays(
-        cls, ids: NDArray[np.integer], lengths: NDArray[np.integer], device: torch.device
-    ) -> Self:
-        return cls(torch.from_numpy(ids).to(device, torch.int64), Layout(lengths, device))
-
-
-class TokenEmbedding(nn.Embedding):
-    """Rows have about unit length, to suit an output layer, and are scaled by sqrt(width) as inputs."""
-
-    def reset_parameters(self) -> None:
-        nn.init.normal_(self.weight, std=self.embedding_dim**-0.5)
-
-    def forward(self, input: Tensor) -> Tensor:
-        rows = self.weight.index_select(0, input.flatten()).unflatten(0, input.shape)
-        return rows * self.embedding_dim**0.5
 
 
 class EncoderDecoder(nn.Module):
     """With no `source_symbols`, the source shares the target's embeddings.
 
     `prior` is a fixed addition to the logits. Set to the symbols' log frequencies, it spares the network
-    learning them.
+    learning them. With `copying`, which needs shared embeddings, tokens can also be taken from the source.
     """
 
     prior: Tensor
@@ -60,6 +36,9 @@ class EncoderDecoder(nn.Module):
         source_symbols: int | None,
         target_symbols: int,
         tie_output: bool = True,
+        *,
+        copying: bool = False,
+        cursor: WordCursor | None = None,
     ) -> None:
         super().__init__()
         self.encoder, self.decoder = encoder, decoder
@@ -69,6 +48,8 @@ class EncoderDecoder(nn.Module):
         self.target_embedding = TokenEmbedding(target_symbols, decoder.width)
         self.output_embedding = None if tie_output else TokenEmbedding(target_symbols, decoder.width)
         self.register_buffer("prior", torch.zeros(target_symbols))
+        self.pointer = Pointer(decoder.width, encoder.memory_shape.width, target_symbols) if copying else None
+        self.cursor = cursor
 
     @property
     def output_weight(self) -> Tensor:
@@ -89,12 +70,12 @@ class EncoderDecoder(nn.Module):
                 mine[name].copy_(old)
                 continue
             mine[name][: len(old)] = old
-            if name != "prior":
+            if old.ndim == 2:
                 mine[name][len(old) :].mul_(0.5).add_(old.mean(0))
 
     def arrange_for_decoding(self) -> None:
         """Store matrices column by column: a CPU then multiplies a few rows by them about a fifth faster."""
-        linear = [module.weight for module in self.modules() if isinstance(module, nn.Linear)]
+        linear = [module.weight for module in self.modules() if isinstance(module, nn.Linear | Projection)]
         for weight in (*linear, self.output_weight):
             if weight.is_cpu and isinstance(weight, nn.Parameter):
                 weight.data = weight.data.T.contiguous().T
@@ -102,23 +83,73 @@ class EncoderDecoder(nn.Module):
     def encode(self, source: Tokens) -> Memory:
         return self.encoder((self.source_embedding or self.target_embedding)(source.ids), source.layout)
 
+    def _decode(self, source: Tokens, target: Tokens, memory: Memory) -> Tensor:
+        inputs = self.target_embedding(target.previous())
+        if self.cursor is not None:
+            inputs = inputs + self.cursor(
+                self.cursor.prepare(memory.at_tokens(source.layout), source), target
+            )
+        return self.decoder(inputs, target.layout, memory)
+
     def forward(self, source: Tokens, target: Tokens) -> Tensor:
         """`[target tokens, width]`: the vector from which each target token is predicted."""
-        previous = target.ids.roll(1).index_fill_(0, target.layout.first, START)
-        return self.decoder(self.target_embedding(previous), target.layout, self.encode(source))
+        return self._decode(source, target, self.encode(source))
 
     def loss(self, source: Tokens, target: Tokens, smoothing: float = 0.0) -> Tensor:
         """The cross-entropy, summed over the target's tokens."""
-        return projected_cross_entropy(
-            self(source, target), self.output_weight, target.ids, smoothing, self.prior
-        )
+        if self.pointer is None:
+            hidden = self(source, target)
+            return projected_cross_entropy(hidden, self.output_weight, target.ids, smoothing, self.prior)
+        if self.training:
+            source, target = self.pointer.hide(source, target)
+        wanted, spread = self._score(source, target)
+        return -((1 - smoothing) * wanted + smoothing * spread).sum()
 
     def log_probs(self, hidden: Tensor) -> Tensor:
-        """`[..., width]` to `[..., target symbols]`."""
+        """The output layer: `[..., width]` to `[..., target symbols]`."""
         return projected_log_softmax(hidden, self.output_weight, self.prior)
 
     def token_log_probs(self, source: Tokens, target: Tokens) -> Tensor:
         """`[target tokens]`: the log-probability of each."""
-        rows = max(1, _SCORED_AT_ONCE // len(self.output_weight))
-        chunks = zip(self(source, target).split(rows), target.ids[:, None].split(rows), strict=True)
-        return torch.cat([self.log_probs(hidden).gather(1, wanted)[:, 0] for hidden, wanted in chunks])
+        return self._score(source, target)[0]
+
+    def _score(self, source: Tokens, target: Tokens) -> tuple[Tensor, Tensor]:
+        """Each target token's log-probability, and the mean of the output layer's at its place."""
+        memory = self.encode(source)
+        hidden = self._decode(source, target, memory)
+        known = target.ids.masked_fill(target.ids >= len(self.prior), UNKNOWN)
+        rows, parts = max(1, _SCORED_AT_ONCE // len(self.prior)), []
+        for vectors, ids in zip(hidden.split(rows), known[:, None].split(rows), strict=True):
+            log_probs = self.log_probs(vectors)
+            parts.append(torch.stack([log_probs.gather(1, ids)[:, 0], log_probs.mean(1)]))
+        wanted, spread = torch.cat(parts, 1)
+        if self.pointer is not None:
+            copyable = self.pointer.prepare(memory.at_tokens(source.layout), source)
+            wanted = self.pointer(hidden, wanted, target, copyable)
+        return wanted, spread
+
+    def prepare(self, source: Tokens) -> tuple[TensorTree, TensorTree]:
+        """The context and the first state for `step`, as a decoder's."""
+        memory = self.encode(source)
+        context, state = self.decoder.prepare(memory)
+        copyable, words = (
+            None if part is None else part.prepare(memory.at_tokens(source.layout), source)
+            for part in (self.pointer, self.cursor)
+        )
+        taken = None if self.cursor is None else source.ids.new_zeros(source.layout.batch, 1)
+        return (context, copyable, words), (state, taken)
+
+    def step(
+        self, ids: Tensor, position: Tensor, context: TensorTree, state: TensorTree, symbols: int
+    ) -> tuple[Tensor, TensorTree]:
+        """`[batch, beam]` to `[batch, beam, symbols]`, which only copying makes more than the vocabulary."""
+        (context, copyable, words), (state, taken) = context, state
+        inputs = self.target_embedding(ids)
+        if self.cursor is not None:
+            word, taken = self.cursor.step(words, ids, taken)
+            inputs = inputs + word
+        hidden, state = self.decoder.step(inputs, position, context, state)
+        log_probs = self.log_probs(hidden)
+        if self.pointer is not None:
+            log_probs = self.pointer.step(hidden, log_probs, ids, copyable, symbols)
+        return log_probs, (state, taken)

@@ -5,26 +5,31 @@ import torch
 from numpy.typing import NDArray
 
 from seqsmith.core.state import select_beams, select_sequences
-from seqsmith.models.encoder_decoder import EncoderDecoder, Tokens
+from seqsmith.models.encoder_decoder import EncoderDecoder
+from seqsmith.models.tokens import Tokens
 from seqsmith.search import Scores
 
 
 class NetworkStepper:
-    """Holds the context and state of one batch while it is decoded."""
+    """Holds the context and state of one batch while it is decoded.
 
-    def __init__(self, network: EncoderDecoder, source: Tokens) -> None:
+    `symbols` counts the target vocabulary and any unseen symbols that can be copied.
+    """
+
+    def __init__(self, network: EncoderDecoder, source: Tokens, symbols: int | None = None) -> None:
         self._network, self._device = network, source.layout.device
-        self._context, self._state = network.decoder.prepare(network.encode(source))
+        self._context, self._state = network.prepare(source)
+        self._symbols = symbols or len(network.prior)
         self._beams = (source.layout.batch, 1)
 
     def _tensor(self, array: NDArray[np.int64]) -> torch.Tensor:
         return torch.from_numpy(array).to(self._device)
 
     def step(self, tokens: NDArray[np.int64], position: int) -> Scores:
-        inputs = self._network.target_embedding(self._tensor(tokens))
         at = torch.tensor(position, device=self._device)
-        hidden, self._state = self._network.decoder.step(inputs, at, self._context, self._state)
-        log_probs = self._network.log_probs(hidden)
+        log_probs, self._state = self._network.step(
+            self._tensor(tokens), at, self._context, self._state, self._symbols
+        )
         return log_probs.numpy() if self._device.type == "cpu" else log_probs
 
     def select(self, sequences: NDArray[np.int64], beams: NDArray[np.int64]) -> None:

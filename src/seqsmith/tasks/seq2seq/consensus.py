@@ -8,19 +8,23 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import suggest
-from seqsmith.metrics import METRICS
+from seqsmith.metrics import METRICS, Metric
 
 _CHRF_ORDER, _CHRF_BETA = 6, 2
 
 
-def check_metric(name: str) -> None:
+def utility_metric(name: str) -> Metric:
     if name not in METRICS:
         raise InputError(f"unknown mbr_metric '{name}'. {suggest(name, list(METRICS))}")
+    metric = METRICS[name]()
+    if not isinstance(metric, Metric):
+        raise InputError(f"mbr_metric '{name}' cannot compare one output with another. Choose chrf or bleu.")
+    return metric
 
 
 class Consensus:
     def __init__(self, metric: str) -> None:
-        self._name, self._metric = metric, METRICS[metric]()
+        self._name, self._metric = metric, utility_metric(metric)
 
     def ranked(self, candidates: Sequence[str]) -> list[tuple[str, float]]:
         """The distinct texts, best first, each with its mean score when every candidate is the reference."""

@@ -1,13 +1,16 @@
 """What the outputs of one call must obey, in terms of a target vocabulary."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from seqsmith.core.errors import InputError
+from seqsmith.core.trees import sentence_words
 from seqsmith.data.batching import Indices
+from seqsmith.data.pairs import Pairs
 from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.search import Hypothesis, SearchSettings, Stepper
 from seqsmith.search.banned import Ban, BannedPhrases
@@ -17,9 +20,15 @@ from seqsmith.search.prefix import ForcePrefix, Prefix
 from seqsmith.search.repeats import NoRepeat
 from seqsmith.search.required import Require, phrase_cost
 from seqsmith.search.spelling import Spelling
+from seqsmith.search.trees import TreeActions, TreeGrammar
 from seqsmith.tasks.seq2seq.phrases import Phrase, Phrases
 
 _DEAD_END_BEAM, _DETOUR_BEAM = 32, 4
+
+
+class Trees(NamedTuple):
+    actions: TreeActions
+    words: Indices  # of each input
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,7 @@ class Constraints:
     room: Indices  # tokens by which each input's length limit grows
     banned: BannedPhrases | None = None
     spelling: Spelling | None = None  # only if there are phrases
+    trees: Trees | None = None
 
     @classmethod
     def none(cls, inputs: int) -> Self:
@@ -39,6 +49,10 @@ class Constraints:
         """Refuses what the tokenizer cannot write, or not within `longest` tokens."""
         if not (phrases.banned or any(phrases.required) or any(prefix.text for prefix in phrases.prefixes)):
             return cls.none(len(phrases.prefixes))
+        if tokenizer.settings.tokens == "tree":
+            raise InputError(
+                "a tree's words are its input's, so prefix, require, glossary and ban cannot apply."
+            )
         spelling = Spelling(tokenizer.utf8_pieces(), whole_words=tokenizer.settings.tokens == "word")
         encode = cache(partial(_prefix, tokenizer=tokenizer, spelling=spelling, longest=longest))
         measure = cache(partial(_room, tokenizer=tokenizer, spelling=spelling, longest=longest))
@@ -49,8 +63,17 @@ class Constraints:
         ]
         required = [[tokenizer.as_written(phrase.text) for phrase in own] for own in phrases.required]
         banned = [tokenizer.as_written(phrase.text) for phrase in phrases.banned]
+        if tokenizer.settings.detach:  # pieces can also spell a phrase without its joiners
+            banned = list(dict.fromkeys(banned + [phrase.text for phrase in phrases.banned]))
         rules = BannedPhrases(banned, spelling) if banned else None
         return cls(prefixes, required, np.array(room, np.int64), rules, spelling)
+
+    def with_grammar(self, tokenizer: Tokenizer, pairs: Pairs) -> Self:
+        """If the tokens are tree actions, each output must be a tree over its input's words."""
+        if tokenizer.settings.tokens != "tree":
+            return self
+        words = np.array([len(sentence_words(text)) for text in pairs.sources], np.int64)
+        return replace(self, trees=Trees(TreeActions(tokenizer.pieces), words))
 
     def in_force(self, index: int, settings: SearchSettings) -> list[str]:
         """The options that may leave an input with no output at all."""
@@ -58,6 +81,7 @@ class Constraints:
             "prefix": self.prefixes[index].tokens,
             f"require ({', '.join(map(repr, self.required[index]))})": self.required[index],
             "ban": self.banned,
+            "the grammar of trees": self.trees,
             "no_repeat_ngram": settings.no_repeat_ngram,
             "min_length": settings.min_length > 1,
         }
@@ -78,6 +102,8 @@ class Constraints:
         """The stepper of a batch under whichever constraints it has, and how its beam must be filled."""
         prefixes, required = [self.prefixes[i] for i in batch], [self.required[i] for i in batch]
         forced = np.array([len(prefix.tokens) for prefix in prefixes])
+        if self.trees is not None:
+            stepper = TreeGrammar(stepper, self.trees.actions, self.trees.words[batch], limits)
         if forced.any():
             stepper = ForcePrefix(stepper, prefixes)
         if settings.min_length > 1:

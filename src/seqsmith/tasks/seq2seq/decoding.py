@@ -8,7 +8,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
 from seqsmith.search import SearchSettings
 from seqsmith.search.settings import SAMPLING_SETTINGS
-from seqsmith.tasks.seq2seq.consensus import check_metric
+from seqsmith.tasks.seq2seq.consensus import utility_metric
 
 DECODING_OPTIONS = (*SearchSettings.model_fields, "seed")
 _RELATIVE_LIMIT = ("max_length_ratio", "max_length_extra")
@@ -35,6 +35,8 @@ class Decoding:
         search = SearchSettings.parse(values | given)
         decoding = cls(search, nbest, batch_size, _seed(options.get("seed")))
         decoding._refuse_idle(options)
+        if search.mbr:
+            utility_metric(search.mbr_metric)  # refuses a bad one before the search
         if search.mbr and nbest > search.mbr:
             raise InputError(f"nbest ({nbest}) cannot exceed mbr ({search.mbr}). Raise mbr.")
         if search.samples or decoding.candidates <= search.beam:
@@ -53,7 +55,6 @@ class Decoding:
     def _refuse_idle(self, options: SettingsTree) -> None:
         """Refuse any option that would have no effect."""
         search = self.search
-        check_metric(search.mbr_metric)
         if search.samples and options.get("beam", 1) != 1:
             raise InputError("sampling uses no beam. Leave out beam; nbest gives several samples.")
         for name in (*SAMPLING_SETTINGS, "seed"):

@@ -24,7 +24,8 @@ def expand(request: SettingsTree, initial: Seq2SeqSettings | None) -> SettingsTr
     """The request with all that its names, or the model to fine-tune, fix."""
     expanded = expand_names(request, Seq2SeqSettings.parse(request).arch)
     if initial is None:
-        return expanded
+        needed = {"model.shared_vocabulary": True} if expanded.get("model", {}).get("copy_source") else {}
+        return merge(needed, expanded)
     # The weights fit only this structure. Dropout is chosen anew for the new data.
     stored = flatten(initial.model_dump(include=set(_STRUCTURE), exclude_none=True))
     structure = {key: value for key, value in stored if not key.endswith(".dropout")}
@@ -43,6 +44,21 @@ def expand(request: SettingsTree, initial: Seq2SeqSettings | None) -> SettingsTr
 def check(request: SettingsTree) -> None:
     """Complete an expanded request for imaginary data, which shows up its faults before any is read."""
     sized(request, sizing.Corpus(1000, 10_000, 100), torch.device("cpu"), fine_tuning=False)
+
+
+def for_format(request: SettingsTree, train: Pairs) -> SettingsTree:
+    """The request, with what the kind of data calls for."""
+    implied: SettingsTree = {} if train.format == "pairs" else {"data.format": train.format}
+    if train.format == "trees" and request.get("target", {}).get("tokens", "tree") == "tree":
+        implied |= {"target.tokens": "tree", "model.shared_vocabulary": False, "metric": "bracket_f1"}
+    request = merge(implied, request)
+    check(request)
+    wants_trees = request.get("target", {}).get("tokens") == "tree" or request.get("metric") == "bracket_f1"
+    if wants_trees and train.format != "trees":
+        raise InputError(
+            "tree tokens and bracket_f1 need trees as targets. Add --format trees.", train.origin
+        )
+    return request
 
 
 def readable_characters(request: SettingsTree, train: Pairs, device: torch.device) -> float:
@@ -75,7 +91,8 @@ def complete(
         "target": target.settings.model_dump(),
         "model.shared_vocabulary": source is target,
     }
-    corpus = sizing.Corpus(len(train), tokens, len(target))
+    unfolding = float(np.clip(np.quantile(target_lengths / source_lengths, 0.9), 1, 64).round(2))
+    corpus = sizing.Corpus(len(train), tokens, len(target), unfolding)
     return sized(merge(from_text, request, from_tokenizers), corpus, device, fine_tuning)
 
 
@@ -103,9 +120,9 @@ def sized(
         width = StackSettings.parse({"width": request[side].get("width", plan.shape.width)}, side).width
         suggested = sizing.stack_settings(plan, side, request, width) | {"dropout": tree["model"]["dropout"]}
         tree[side] = complete_stack(side, applicable(side, request[side]["name"], suggested) | request[side])
-    if given.model.shared_vocabulary and tree["encoder"]["width"] != tree["decoder"]["width"]:
-        raise InputError("a shared vocabulary needs the same encoder.width and decoder.width.")
-    return Seq2SeqSettings.parse(tree)
+    settings = Seq2SeqSettings.parse(tree)
+    settings.refuse_misfits()
+    return settings
 
 
 def _metric(target: Tokenizer, texts: list[str]) -> str:

@@ -1,10 +1,13 @@
 """Pairs of texts to token ids, with a warning for whatever does not come through whole."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.trees import build_tree, sentence_words
 from seqsmith.data.batching import Sequences
 from seqsmith.data.pairs import Pairs
 from seqsmith.data.tokenizer import Tokenizer
@@ -22,6 +25,29 @@ class Encoding:
     source: Tokenizer
     target: Tokenizer  # the same object, if the vocabulary is shared
     max_length: int
+    copying: bool = False
+
+    @property
+    def writes_trees(self) -> bool:
+        return self.target.settings.tokens == "tree"
+
+    def able_to_copy(self, pairs: Pairs) -> Self:
+        """With copying, the sources' unseen symbols get ids past the vocabulary, for this use only."""
+        if not self.copying:
+            return self
+        grown = self.source.grown(pairs.sources, every_word=True)
+        return replace(self, source=grown, target=grown)
+
+    def source_texts(self, pairs: Pairs) -> list[str]:
+        """Under a tree, words are exactly one space apart."""
+        return (
+            [" ".join(sentence_words(text)) for text in pairs.sources] if self.writes_trees else pairs.sources
+        )
+
+    def text(self, ids: Sequence[int], source: str) -> str:
+        """The output that these target ids stand for."""
+        text = self.target.decode(ids)
+        return build_tree(text.split(" "), sentence_words(source)) if self.writes_trees else text
 
     def for_training(self, pairs: Pairs) -> EncodedPairs:
         """Pairs that are too long are left out: a cut one would teach the model to omit or invent."""
@@ -36,7 +62,7 @@ class Encoding:
         return EncodedPairs(sources.take(np.flatnonzero(fits)), targets.take(np.flatnonzero(fits)))
 
     def sources(self, pairs: Pairs, warn_unseen: bool = True) -> Sequences:
-        sources, unseen = self.source.encode(pairs.sources, approximate=True)
+        sources, unseen = self.source.encode(self.source_texts(pairs), approximate=True)
         if warn_unseen:
             shown = ", ".join(repr(symbol[:20]) for symbol in list(dict.fromkeys(unseen.values()))[:5])
             message = f"symbols never seen in training ({shown}) are read as a similar one, or as unknown."

@@ -1,5 +1,6 @@
 """All scores of a test set, in which a source may be repeated or have several right targets."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 from seqsmith.core.notices import logger
 from seqsmith.data.pairs import Pairs
 from seqsmith.metrics import report
+from seqsmith.metrics.base import format_signature
 
 _BY_ROW = ("bleu", "chrf", "rouge_1", "rouge_2", "rouge_l")
 _BY_SOURCE = ("exact_match", "token_error_rate")
+_LARGEST_EXPONENT = 700  # that a float survives
+_FOR_FORMAT = {"trees": ("bracket_f1", "well_formed"), "conversations": ("distinct_1", "distinct_2")}
 
 
 def score_outputs(
@@ -21,7 +25,7 @@ def score_outputs(
     different targets are alternatives and count once, as a dictionary's do; identical rows each count.
     """
     for_bleu = {} if tokenizer is None else {"tokenizer": tokenizer}
-    by_row = report(_BY_ROW, outputs, rows.targets, **for_bleu, **options)
+    by_row = report(_BY_ROW + _FOR_FORMAT.get(rows.format, ()), outputs, rows.targets, **for_bleu, **options)
 
     counts: Counter[str] = Counter()
     for (source, _), repeats in Counter(zip(rows.sources, map(tuple, rows.targets), strict=True)).items():
@@ -43,3 +47,13 @@ def score_outputs(
         | by_source
         | {"signatures": by_row["signatures"] | by_source["signatures"], "examples": len(rows)}
     )
+
+
+def with_perplexity(
+    scores: dict[str, Any], log_probabilities: Sequence[float], pairs: Pairs
+) -> dict[str, Any]:
+    """Per word, with one more for each end, so that models with different subwords can be compared."""
+    words = sum(len(targets[0].split()) + 1 for targets in pairs.targets)
+    perplexity = math.exp(min(-sum(log_probabilities) / words, _LARGEST_EXPONENT))
+    signature = format_signature(pairs.targets, unit="word", ends="counted")
+    return scores | {"perplexity": perplexity, "signatures": scores["signatures"] | {"perplexity": signature}}

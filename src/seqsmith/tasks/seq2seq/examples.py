@@ -48,8 +48,10 @@ def without_blanks(pairs: Pairs) -> Pairs:
 
 
 def hold_out(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
-    """Split at random, keeping all pairs with the same source together."""
-    sources = list(dict.fromkeys(pairs.sources))
+    """Split at random, keeping all pairs with the same source, or of the same conversation, together."""
+    whole_conversations = pairs.format == "conversations" and len(set(pairs.lines)) > 1
+    keys: Sequence[object] = pairs.lines if whole_conversations else pairs.sources
+    sources = list(dict.fromkeys(keys))
     if len(sources) < 2:
         raise InputError(
             "there is only one distinct source, so none can be held out. Add examples, or give --valid.",
@@ -60,7 +62,7 @@ def hold_out(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
     chosen = {
         sources[index] for index in np.random.default_rng(seed).choice(len(sources), count, replace=False)
     }
-    held = np.array([source in chosen for source in pairs.sources])
+    held = np.array([key in chosen for key in keys])
     logger.info("No validation data given: holding out %s of %s pairs.", f"{held.sum():,}", f"{len(pairs):,}")
     return pairs.select(np.flatnonzero(~held).tolist()), pairs.select(np.flatnonzero(held).tolist())
 

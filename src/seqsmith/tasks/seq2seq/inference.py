@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from seqsmith.core.device import map_over_cores
 from seqsmith.data.batching import Indices, Sequences, sorted_batches
-from seqsmith.models.encoder_decoder import EncoderDecoder, Tokens
+from seqsmith.models.encoder_decoder import EncoderDecoder
 from seqsmith.models.stepper import NetworkStepper
+from seqsmith.models.tokens import Tokens
 from seqsmith.search import Hypothesis, SearchSettings, Stepper, beam_search
 from seqsmith.search.averaging import Average
 from seqsmith.search.length import length_limits
 from seqsmith.search.sampling import sample
+from seqsmith.search.trees import smallest_trees
 from seqsmith.tasks.seq2seq.constraints import Constraints
 
 Result = TypeVar("Result")
@@ -23,6 +25,7 @@ Result = TypeVar("Result")
 _HYPOTHESES_AT_ONCE = {"cpu": 640}
 _ACCELERATOR_HYPOTHESES = 4096
 _TOKENS_PER_HYPOTHESIS = 32  # batches of longer inputs hold fewer of them
+_USUAL_UNFINISHED = 32  # hypotheses that a search for required phrases keeps besides its beam
 
 
 class Reader(NamedTuple):
@@ -31,6 +34,7 @@ class Reader(NamedTuple):
     network: EncoderDecoder
     sources: Sequences
     weight: float = 1.0
+    symbols: int | None = None  # that it can write, if copying adds to its vocabulary
 
 
 def to_tokens(sequences: Sequences, indices: Indices, network: EncoderDecoder) -> Tokens:
@@ -85,6 +89,8 @@ def search_batches(
     """Up to `count` hypotheses for each source: the best, or samples if each source has a random stream."""
     lengths = readers[0].sources.lengths
     limits = length_limits(settings, lengths - 1, constraints.room, max_length - 1)
+    if constraints.trees is not None and settings.max_length is None:
+        limits = np.maximum(limits, smallest_trees(constraints.trees.words))
 
     def search(batch: Indices, beam: int = settings.beam) -> list[list[Hypothesis]]:
         stepper, allocate = constraints.wrap(_stepper(readers, batch), batch, limits[batch], settings)
@@ -98,13 +104,16 @@ def search_batches(
 
     width = count if streams is not None else settings.beam
     if any(constraints.required):
-        width += max(width, int(constraints.room.mean()))
+        width += max(width, _USUAL_UNFINISHED)
     networks = [reader.network for reader in readers]
     return _in_batches(networks, search, _batches(networks[0], lengths, width, batch_size))
 
 
 def _stepper(readers: Sequence[Reader], batch: Indices) -> Stepper:
-    members = [NetworkStepper(network, to_tokens(sources, batch, network)) for network, sources, _ in readers]
+    members = [
+        NetworkStepper(network, to_tokens(sources, batch, network), symbols)
+        for network, sources, _, symbols in readers
+    ]
     return members[0] if len(members) == 1 else Average(members, [reader.weight for reader in readers])
 
 

@@ -8,10 +8,9 @@ from torch import Tensor
 
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.pairs import Pairs
-from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.metrics import compute
 from seqsmith.models.encoder_decoder import EncoderDecoder
-from seqsmith.tasks.seq2seq.encoding import EncodedPairs
+from seqsmith.tasks.seq2seq.encoding import EncodedPairs, Encoding
 from seqsmith.tasks.seq2seq.inference import Reader, score_all, to_tokens
 from seqsmith.tasks.seq2seq.prediction import greedy_outputs
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
@@ -22,7 +21,7 @@ from seqsmith.training.objective import Validation
 class Seq2SeqObjective:
     network: EncoderDecoder
     settings: Seq2SeqSettings
-    target_tokenizer: Tokenizer
+    valid_encoding: Encoding
     train: EncodedPairs
     valid: EncodedPairs
     valid_texts: Pairs
@@ -49,9 +48,8 @@ class Seq2SeqObjective:
         metric = self.settings.metric
         if metric == "loss" or not np.isfinite(loss):
             return Validation({"loss": loss}, -loss, loss)
-        outputs = greedy_outputs(
-            Reader(self.network, self.valid.sources), self.target_tokenizer, self.valid_texts, self.settings
-        )
+        reader = Reader(self.network, self.valid.sources, symbols=len(self.valid_encoding.target))
+        outputs = greedy_outputs(reader, self.valid_encoding, self.valid_texts, self.settings.search)
         shown = [metric, "exact_match"] if metric == "token_error_rate" else [metric]
         scores = {name: compute(name, outputs, self.valid_texts.targets).value for name in shown}
         quality = -scores[metric] if metric == "token_error_rate" else scores[metric]

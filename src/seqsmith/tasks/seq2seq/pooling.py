@@ -15,10 +15,11 @@ from seqsmith.tasks.seq2seq.prediction import Candidate, Member, candidate, find
 
 
 def share_vocabulary(members: Sequence[Member]) -> bool:
-    first, *others = (member.encoding.target for member in members)
-    return all(
-        (other.settings.tokens, other.pieces) == (first.settings.tokens, first.pieces) for other in others
+    first, *others = (
+        (own.target.settings.model_dump(exclude={"vocabulary"}), own.target.pieces, own.copying)
+        for own in (member.encoding for member in members)
     )
+    return all(other == first for other in others)
 
 
 def pooled_candidates(
@@ -40,8 +41,10 @@ def pooled_candidates(
     owners = np.array([index for index, _ in capped], np.int64)
     totals, lengths = np.zeros((2, len(capped)))
     for member in members:
-        encoding, everything = member.encoding, np.arange(len(capped))
-        sources = encoding.source.encode(pairs.sources, approximate=True)[0].take(owners, encoding.max_length)
+        encoding, everything = member.encoding.able_to_copy(pairs), np.arange(len(capped))
+        sources = encoding.source.encode(encoding.source_texts(pairs), approximate=True)[0].take(
+            owners, encoding.max_length
+        )
         targets = encoding.target.encode([text for _, text in capped])[0].take(
             everything, encoding.max_length
         )

@@ -1,16 +1,15 @@
 """From source texts to ranked output texts, for one model or several that share a target vocabulary."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.pairs import Pairs
-from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.models.encoder_decoder import EncoderDecoder
-from seqsmith.search import Hypothesis
+from seqsmith.search import Hypothesis, SearchSettings
 from seqsmith.search.averaging import average
 from seqsmith.search.sampling import random_streams
 from seqsmith.tasks.seq2seq.constraints import Constraints
@@ -19,7 +18,6 @@ from seqsmith.tasks.seq2seq.encoding import Encoding
 from seqsmith.tasks.seq2seq.examples import warn_about
 from seqsmith.tasks.seq2seq.inference import Reader, score_all, search_batches
 from seqsmith.tasks.seq2seq.phrases import Phrases
-from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 
 Candidate = dict[str, Any]
 
@@ -30,6 +28,9 @@ class Member:
     encoding: Encoding
     weight: float = 1.0
 
+    def able_to_copy(self, pairs: Pairs) -> Self:
+        return replace(self, encoding=self.encoding.able_to_copy(pairs))
+
 
 def candidate(output: str, score: float, log_probability: float, capped: bool) -> Candidate:
     return {"output": output, "score": score, "log_probability": log_probability, "capped": capped}
@@ -39,13 +40,17 @@ def find_candidates(
     members: Sequence[Member], pairs: Pairs, phrases: Phrases, decoding: Decoding
 ) -> list[list[Candidate]]:
     """For each source, up to `decoding.candidates` outputs: distinct and best first, or samples as drawn."""
+    members = [member.able_to_copy(pairs) for member in members]
     settings, wanted, tokenizer = decoding.search, decoding.candidates, members[0].encoding.target
     max_length = min(member.encoding.max_length for member in members)
     longest = min(max_length - 1, settings.max_length or max_length)
     if settings.min_length > longest:
         raise InputError(f"min_length cannot exceed the {longest:,} tokens that model.max_length allows.")
-    constraints = Constraints.from_phrases(phrases, tokenizer, longest)
-    readers = [Reader(member.network, member.encoding.sources(pairs), member.weight) for member in members]
+    constraints = Constraints.from_phrases(phrases, tokenizer, longest).with_grammar(tokenizer, pairs)
+    readers = [
+        Reader(member.network, member.encoding.sources(pairs), member.weight, len(tokenizer))
+        for member in members
+    ]
     streams = random_streams(pairs.sources, decoding.seed) if settings.samples else None
     spare = wanted if wanted > 1 and not settings.samples else 0  # different subwords can spell one text
     found = search_batches(
@@ -54,7 +59,7 @@ def find_candidates(
     for index, hypotheses in enumerate(found):
         if not hypotheses:
             raise _no_output(pairs, index, constraints.in_force(index, settings), settings.max_length)
-    results = _as_texts(found, tokenizer, pairs)
+    results = _as_texts(found, members[0].encoding, pairs)
     if not settings.samples:
         return [_distinct(candidates)[:wanted] for candidates in results]
     short = [index for index, candidates in enumerate(results) if len(candidates) < wanted]
@@ -62,18 +67,16 @@ def find_candidates(
     return results
 
 
-def greedy_outputs(
-    reader: Reader, tokenizer: Tokenizer, pairs: Pairs, settings: Seq2SeqSettings
-) -> list[str]:
+def greedy_outputs(reader: Reader, encoding: Encoding, pairs: Pairs, settings: SearchSettings) -> list[str]:
     """The outputs that validation scores. Where none is found, it is empty, and nothing is reported."""
-    found = search_batches(
-        [reader], settings.search.greedy(), Constraints.none(len(pairs)), settings.model.max_length
-    )
-    return [best[0]["output"] if best else "" for best in _as_texts(found, tokenizer, pairs)]
+    constraints = Constraints.none(len(pairs)).with_grammar(encoding.target, pairs)
+    found = search_batches([reader], settings.greedy(), constraints, encoding.max_length)
+    return [best[0]["output"] if best else "" for best in _as_texts(found, encoding, pairs)]
 
 
 def score_targets(members: Sequence[Member], pairs: Pairs, batch_size: int | None) -> list[dict[str, Any]]:
     """The log-probability of each first target, in total and by token."""
+    members = [member.able_to_copy(pairs) for member in members]
     encoding = min((member.encoding for member in members), key=lambda encoding: encoding.max_length)
     targets, weights = encoding.targets(pairs), [member.weight for member in members]
     scored = [
@@ -90,11 +93,14 @@ def score_targets(members: Sequence[Member], pairs: Pairs, batch_size: int | Non
     ]
 
 
-def _as_texts(found: list[list[Hypothesis]], tokenizer: Tokenizer, pairs: Pairs) -> list[list[Candidate]]:
+def _as_texts(found: list[list[Hypothesis]], encoding: Encoding, pairs: Pairs) -> list[list[Candidate]]:
     """Where ids become text, for prediction and validation alike."""
     return [
-        [candidate(tokenizer.decode(one.tokens), one.score, one.log_probability, one.capped) for one in own]
-        for _source, own in zip(pairs.sources, found, strict=True)
+        [
+            candidate(encoding.text(one.tokens, source), one.score, one.log_probability, one.capped)
+            for one in own
+        ]
+        for source, own in zip(pairs.sources, found, strict=True)
     ]
 
 

@@ -10,7 +10,7 @@ from seqsmith.data.pairs import Pairs, ReadSettings, read_inputs, read_pairs
 from seqsmith.tasks.options import pop_count, split_options
 from seqsmith.tasks.seq2seq.consensus import Consensus
 from seqsmith.tasks.seq2seq.decoding import DECODING_OPTIONS, Decoding
-from seqsmith.tasks.seq2seq.evaluation import score_outputs
+from seqsmith.tasks.seq2seq.evaluation import score_outputs, with_perplexity
 from seqsmith.tasks.seq2seq.examples import is_blank, one_target_each, warn_about
 from seqsmith.tasks.seq2seq.phrases import PHRASE_OPTIONS, Phrases
 from seqsmith.tasks.seq2seq.pooling import pooled_candidates, pooled_scores, share_vocabulary
@@ -26,6 +26,8 @@ class Seq2SeqPredictor:
     def __init__(self, members: Sequence[Member], settings: Seq2SeqSettings) -> None:
         self._members, self._settings = members, settings
         self._pools = not share_vocabulary(members)
+        if len({member.encoding.writes_trees for member in members}) > 1:
+            raise InputError("models that write trees cannot be combined with models that write text.")
         if self._pools:
             logger.info(
                 "The models' target vocabularies differ, so they are combined on whole outputs, "
@@ -36,7 +38,8 @@ class Seq2SeqPredictor:
         nbest, batch_size = pop_count(options, "nbest"), pop_count(options, "batch_size")
         reading, search, wording = split_options(options, _READING, DECODING_OPTIONS, PHRASE_OPTIONS)
         decoding = Decoding.parse(self._settings.search, search, nbest or 1, batch_size)
-        pairs = read_inputs(inputs, ReadSettings.parse(reading), self._settings.data)
+        as_trained = self._settings.data.model_copy(update={"format": self._settings.data.format or "pairs"})
+        pairs = read_inputs(inputs, ReadSettings.parse(reading), as_trained)
         found = self._outputs(pairs, Phrases.read(pairs, **wording), decoding)
         return [
             {"input": text, **candidates[0], **({"nbest": candidates} if nbest else {})}
@@ -60,17 +63,25 @@ class Seq2SeqPredictor:
         decoded = list(first_like.values())
         found = self._outputs(rows.select(decoded), phrases.select(decoded), decoding)
         outputs = {row: best[0]["output"] for row, best in zip(decoded, found, strict=True)}
-        return score_outputs(rows, [outputs[row] for row in twins], **scoring)
+        scores = score_outputs(rows, [outputs[row] for row in twins], **scoring)
+        if rows.format == "conversations":
+            pairs = one_target_each(rows)
+            totals = [record["log_probability"] for record in self._log_probabilities(pairs, batch_size)]
+            scores = with_perplexity(scores, totals, pairs)
+        return scores
 
     def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
         batch_size = pop_count(options, "batch_size")
         (reading,) = split_options(options, _READING)
         pairs = one_target_each(self._read_as_trained(data, reading))
-        records = (pooled_scores if self._pools else score_targets)(self._members, pairs, batch_size)
+        records = self._log_probabilities(pairs, batch_size)
         return [
             {"source": source, "target": targets[0], **record}
             for source, targets, record in zip(pairs.sources, pairs.targets, records, strict=True)
         ]
+
+    def _log_probabilities(self, pairs: Pairs, batch_size: int | None) -> list[dict[str, Any]]:
+        return (pooled_scores if self._pools else score_targets)(self._members, pairs, batch_size)
 
     def _outputs(self, pairs: Pairs, phrases: Phrases, decoding: Decoding) -> list[list[Candidate]]:
         """Up to `nbest` outputs for each source. A blank source gets a blank output."""
@@ -98,9 +109,12 @@ class Seq2SeqPredictor:
         return results
 
     def _read_as_trained(self, data: Any, reading: SettingsTree) -> Pairs:
-        """Columns that were named for training are used again; the form of the file is detected anew."""
-        columns = self._settings.data.model_dump(include={"source_column", "target_column"})
-        return read_pairs(data, ReadSettings.parse(merge(columns, reading)))
+        """The kind of data and its named columns are as in training; the file's form is detected anew."""
+        kept = self._settings.data.model_dump(include={"source_column", "target_column", "format", "history"})
+        rows = read_pairs(data, ReadSettings.parse(merge(kept, reading)))
+        if self._members[0].encoding.writes_trees and rows.format != "trees":
+            raise InputError("this model writes trees, so its targets must be trees.", rows.origin)
+        return rows
 
 
 def _by_consensus(candidates: list[Candidate], consensus: Consensus) -> list[Candidate]:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from seqsmith.core.errors import InputError
 from seqsmith.core.settings import Settings
 from seqsmith.data.pairs import ReadSettings
 from seqsmith.data.tokenizer import TokenizerSettings
@@ -18,6 +19,9 @@ class ModelSettings(Settings):
         False, description="One tokenizer, set under [target], and one embedding table for both sides."
     )
     tie_output: bool = Field(True, description="The output layer reuses the target embeddings.")
+    copy_source: bool = Field(
+        False, description="Tokens can be copied from the source, unseen ones too. It shares the vocabulary."
+    )
     max_length: int = Field(
         1024,
         ge=2,
@@ -29,7 +33,15 @@ class ModelSettings(Settings):
 class Seq2SeqSettings(TaskSettings):
     arch: str = Field("transformer", description="The architecture that fills in [encoder] and [decoder].")
     metric: Literal[
-        "loss", "bleu", "chrf", "exact_match", "token_error_rate", "rouge_1", "rouge_2", "rouge_l"
+        "loss",
+        "bleu",
+        "chrf",
+        "exact_match",
+        "token_error_rate",
+        "rouge_1",
+        "rouge_2",
+        "rouge_l",
+        "bracket_f1",
     ] = Field(
         "bleu", description="The validation score, of greedy outputs, by which the saved weights are chosen."
     )
@@ -40,3 +52,17 @@ class Seq2SeqSettings(TaskSettings):
     encoder: dict[str, Any] = Field(default_factory=dict, description="An encoder's name and settings.")
     decoder: dict[str, Any] = Field(default_factory=dict, description="A decoder's name and settings.")
     search: SearchSettings = SearchSettings()
+
+    def refuse_misfits(self) -> None:
+        """Refuse settings of different sections that cannot hold together."""
+        model = self.model
+        if model.copy_source and not model.shared_vocabulary:
+            raise InputError(
+                "model.copy_source needs a shared vocabulary. Leave model.shared_vocabulary out."
+            )
+        if model.shared_vocabulary and self.encoder["width"] != self.decoder["width"]:
+            raise InputError("a shared vocabulary needs the same encoder.width and decoder.width.")
+        if self.source.tokens == "tree" or (self.target.tokens == "tree" and model.shared_vocabulary):
+            raise InputError("tree tokens are for the target alone, with no shared vocabulary or copying.")
+        if self.target.tokens == "tree" and self.source.detach:
+            raise InputError("source.detach would split the words that trees are made over. Leave it out.")

@@ -16,7 +16,8 @@ def describe(
     settings: Seq2SeqSettings, network: nn.Module, encoding: Encoding, train: int, valid: int
 ) -> list[str]:
     training, model = settings.training, settings.model
-    target = f"{len(encoding.target):,} {settings.target.tokens}s"
+    target = f"{len(encoding.target):,} {'tree action' if encoding.writes_trees else settings.target.tokens}s"
+    shared = f"{target} for both sides{', with copying' * model.copy_source}"
     source = f"{len(encoding.source):,} {settings.source.tokens}s"
     limits = [
         f"{amount:,.0f} {unit}"
@@ -31,7 +32,7 @@ def describe(
     parameters = sum(weight.numel() for weight in network.parameters())
     return [
         f"Data:     {train:,} pairs to train on, {valid:,} to validate by {settings.metric}",
-        f"Tokens:   {target + ' for both sides' if model.shared_vocabulary else f'{source} to {target}'}",
+        f"Tokens:   {shared if model.shared_vocabulary else f'{source} to {target}'}",
         f"Model:    {_stack(settings.encoder)} encoder, {_stack(settings.decoder)} decoder, "
         f"width {settings.decoder['width']}, {parameters:,} parameters",
         f"Training: {budget} on {next(network.parameters()).device}; "

@@ -5,25 +5,33 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.pairs import Pairs, read_pairs
 from seqsmith.data.tokenizer import ReadFile, Tokenizer, sample
 from seqsmith.models.assembly import build_stacks
+from seqsmith.models.cursor import WordCursor
 from seqsmith.models.encoder_decoder import EncoderDecoder
+from seqsmith.search.trees import TreeActions
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.seq2seq import defaults, examples
-from seqsmith.tasks.seq2seq.consensus import check_metric
+from seqsmith.tasks.seq2seq.consensus import utility_metric
 from seqsmith.tasks.seq2seq.encoding import EncodedPairs, Encoding
 from seqsmith.tasks.seq2seq.objective import Seq2SeqObjective
 from seqsmith.tasks.seq2seq.prediction import Member
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.summary import describe
-from seqsmith.tasks.seq2seq.tokenizers import grow_tokenizers, learn_tokenizers
+from seqsmith.tasks.seq2seq.tokenizers import choose_sharing, grow_tokenizers, learn_tokenizers
 
-_COUNTED_TARGETS = 10_000  # for the symbols' frequencies
+_COUNTED_TEXTS = 10_000
+
+
+def _counts(tokenizer: Tokenizer, texts: Sequence[str]) -> NDArray[np.int64]:
+    """How often each symbol occurs in a sample of the texts."""
+    return np.bincount(tokenizer.encode(sample(texts, _COUNTED_TEXTS))[0].ids, minlength=len(tokenizer))
 
 
 class Seq2Seq(Task):
@@ -32,18 +40,28 @@ class Seq2Seq(Task):
     network: EncoderDecoder
 
     def __init__(self, settings: Seq2SeqSettings, source: Tokenizer, target: Tokenizer) -> None:
-        self.settings, self.encoding = settings, Encoding(source, target, settings.model.max_length)
+        model = settings.model
+        self.settings, self.encoding = settings, Encoding(source, target, model.max_length, model.copy_source)
+        encoder, decoder = build_stacks(settings.encoder, settings.decoder)
+        cursor = None
+        if self.encoding.writes_trees:
+            takes_word = TreeActions(target.pieces).takes.tolist()
+            cursor = WordCursor(decoder.width, encoder.memory_shape.width, source.word_starts(), takes_word)
         self.network = EncoderDecoder(
-            *build_stacks(settings.encoder, settings.decoder),
-            None if settings.model.shared_vocabulary else len(source),
+            encoder,
+            decoder,
+            None if model.shared_vocabulary else len(source),
             len(target),
-            settings.model.tie_output,
+            model.tie_output,
+            copying=model.copy_source,
+            cursor=cursor,
         )
 
     @classmethod
     def check(cls, request: SettingsTree, initial: Self | None) -> None:
         defaults.check(defaults.expand(request, initial.settings if initial else None))
-        check_metric(Seq2SeqSettings.parse(request).search.mbr_metric)
+        if "mbr_metric" in request.get("search", {}):
+            utility_metric(request["search"]["mbr_metric"])
 
     @classmethod
     def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Pairs, Pairs]:
@@ -51,20 +69,24 @@ class Seq2Seq(Task):
         pairs = examples.without_blanks(read_pairs(train, settings.data))
         if valid is None:
             return examples.hold_out(pairs, settings.seed)
-        return pairs, examples.without_blanks(read_pairs(valid, settings.data))
+        as_trained = settings.data.model_copy(update={"format": "trees"} if pairs.format == "trees" else {})
+        return pairs, examples.without_blanks(read_pairs(valid, as_trained))
 
     @classmethod
     def create(cls, request: SettingsTree, train: Pairs, device: torch.device, initial: Self | None) -> Self:
         request = defaults.expand(request, initial.settings if initial else None)
+        request = defaults.for_format(request, train)
         if initial is None:
+            request = choose_sharing(request, train)
             readable = defaults.readable_characters(request, train, device)
             source, target = learn_tokenizers(request, train, readable)
         else:
             source, target = grow_tokenizers(initial.encoding.source, initial.encoding.target, train)
         settings = defaults.complete(request, train, source, target, device, fine_tuning=initial is not None)
         task = cls(settings, source, target)
-        targets, _ = target.encode(sample(examples.first_targets(train), _COUNTED_TARGETS))
-        task.network.set_prior(np.bincount(targets.ids, minlength=len(target)))
+        task.network.set_prior(_counts(target, examples.first_targets(train)))
+        if task.network.pointer is not None:
+            task.network.pointer.set_hiding(_counts(source, train.sources))
         if initial is not None:
             task.network.inherit(initial.network)
         return task
@@ -82,14 +104,15 @@ class Seq2Seq(Task):
         return target.files("target") | ({} if source is target else source.files("source"))
 
     def objective(self, train: Pairs, valid: Pairs) -> Seq2SeqObjective:
-        encoding, valid = self.encoding, examples.validation_sample(valid)
-        training = encoding.for_training(train)
+        valid = examples.validation_sample(valid)
+        training = self.encoding.able_to_copy(train).for_training(train)
+        encoding = self.encoding.able_to_copy(valid)
         checked = EncodedPairs(
             encoding.sources(valid, warn_unseen=False), encoding.targets(valid, warn_unseen=False)
         )
-        for line in describe(self.settings, self.network, encoding, len(training.sources), len(valid)):
+        for line in describe(self.settings, self.network, self.encoding, len(training.sources), len(valid)):
             logger.info("%s", line)
-        return Seq2SeqObjective(self.network, self.settings, encoding.target, training, checked, valid)
+        return Seq2SeqObjective(self.network, self.settings, encoding, training, checked, valid)
 
     def prepare_for_use(self) -> None:
         super().prepare_for_use()

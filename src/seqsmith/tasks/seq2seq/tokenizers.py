@@ -5,11 +5,26 @@ from concurrent.futures import ThreadPoolExecutor
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.core.settings import SettingsTree
+from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.pairs import Pairs
 from seqsmith.data.token_choice import choose_subword_count, choose_token_kind, share_words, should_decompose
 from seqsmith.data.tokenizer import Tokenizer, TokenizerSettings
 from seqsmith.tasks.seq2seq.examples import first_targets
+
+
+def choose_sharing(request: SettingsTree, train: Pairs) -> SettingsTree:
+    """The request, with a shared vocabulary and copying if targets mostly reuse their sources' words."""
+    if "shared_vocabulary" in request.get("model", {}):
+        return request
+    given = {side: request.get(side, {}) for side in ("source", "target")}
+    texts = {"source": train.sources, "target": first_targets(train)}
+    shared = (
+        given["source"] == given["target"]
+        and request["encoder"].get("width") == request["decoder"].get("width")
+        and share_words(texts["source"], texts["target"])
+        and all((given[side].get("tokens") or choose_token_kind(texts[side])) == "subword" for side in texts)
+    )
+    return merge({"model": {"shared_vocabulary": shared, "copy_source": shared}}, request)
 
 
 def learn_tokenizers(request: SettingsTree, train: Pairs, readable: float) -> tuple[Tokenizer, Tokenizer]:
@@ -19,23 +34,18 @@ def learn_tokenizers(request: SettingsTree, train: Pairs, readable: float) -> tu
     """
     texts = {"source": train.sources, "target": first_targets(train)}
     given = {side: request.get(side, {}) for side in texts}
-    kinds = {side: given[side].get("tokens") or choose_token_kind(texts[side]) for side in texts}
-    shared = request.get("model", {}).get("shared_vocabulary")
-    if shared is None:
-        same_tokens = kinds["source"] == kinds["target"] == "subword" and given["source"] == given["target"]
-        same_width = request["encoder"].get("width") == request["decoder"].get("width")
-        shared = same_tokens and same_width and share_words(texts["source"], texts["target"])
-    if shared:
+    if request["model"]["shared_vocabulary"]:
         if given["source"] not in ({}, given["target"]):
             raise InputError("a shared vocabulary is set under [target]: leave the [source] settings out.")
         texts = {"target": texts["source"] + texts["target"]}
-        kinds = {"target": given["target"].get("tokens") or choose_token_kind(texts["target"])}
+    kinds = {side: given[side].get("tokens") or choose_token_kind(texts[side]) for side in texts}
 
     def learn(side: str) -> Tokenizer:
         chosen: SettingsTree = {"tokens": kinds[side]}
         if kinds[side] == "character":
             chosen["decompose"] = should_decompose(texts[side])
         elif kinds[side] == "subword":
+            chosen["detach"] = request["model"].get("copy_source", False)
             # Only the target's vocabulary costs time, in the output layer.
             chosen["vocabulary"] = choose_subword_count(
                 texts[side], readable if side == "target" else math.inf

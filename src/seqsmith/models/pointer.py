@@ -1,0 +1,93 @@
+"""Copying: each output token is generated, or taken from the source (Merity et al. 2017; See et al. 2017).
+
+Both sides share their ids. An id past the vocabulary is a symbol that can only be copied.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from seqsmith.blocks.attention import padding_bias
+from seqsmith.core.symbols import CONTROL_SYMBOLS, UNKNOWN
+from seqsmith.models.tokens import Tokens
+
+_LEAST_HIDING = 0.01
+
+
+class Copyable(NamedTuple):
+    """A padded source."""
+
+    keys: Tensor  # [batch, length, width]
+    ids: Tensor  # [batch, length]
+    previous_ids: Tensor  # [batch, length]
+    bias: Tensor  # [batch, length]: -inf at padding, else 0
+
+
+class Pointer(nn.Module):
+    """One softmax chooses among the source's positions and, as a last choice, the output layer."""
+
+    hiding: Tensor  # [symbols]: how often training passes each off as unseen
+
+    def __init__(self, width: int, memory_width: int, symbols: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(memory_width, width, bias=False)
+        self.gates = nn.Linear(width, 2)  # for going on with a run of copies, and for generating
+        self.register_buffer("hiding", torch.zeros(symbols))
+
+    def set_hiding(self, counts: NDArray[np.integer]) -> None:
+        """From how often each symbol occurs in the sources: rare ones are most like unseen ones."""
+        self.hiding.copy_(torch.from_numpy(_LEAST_HIDING + 0.5 / (1 + counts)))
+        self.hiding[:CONTROL_SYMBOLS] = 0
+
+    def hide(self, source: Tokens, target: Tokens) -> tuple[Tokens, Tokens]:
+        """Give some source symbols unseen ids, on both sides, so that the model learns to copy such ids."""
+        hidden = torch.rand_like(self.hiding) < self.hiding
+
+        def renamed(ids: Tensor) -> Tensor:
+            known = ids.masked_fill(ids >= len(hidden), UNKNOWN)
+            return ids + hidden[known] * torch.iinfo(torch.int32).max
+
+        in_source = (target.layout.pad(target.ids)[:, :, None] == source.layout.pad(source.ids)[:, None]).any(
+            2
+        )
+        target_ids = torch.where(target.layout.unpad(in_source), renamed(target.ids), target.ids)
+        return Tokens(renamed(source.ids), source.layout), Tokens(target_ids, target.layout)
+
+    def prepare(self, encoded: Tensor, source: Tokens) -> Copyable:
+        """`encoded` has a vector for each source token."""
+        keys, ids, previous = map(source.layout.pad, (self.key(encoded), source.ids, source.previous()))
+        return Copyable(keys, ids, previous, padding_bias(source.layout.mask, keys))
+
+    def _choices(self, queries: Tensor, gates: Tensor, fed: Tensor, source: Copyable) -> Tensor:
+        """Log-probabilities, `[batch, queries, length + 1]`, where `fed` is the id before each query."""
+        continuing, generating = gates.split(1, -1)
+        scores = queries @ source.keys.mT * queries.shape[-1] ** -0.5 + source.bias[:, None]
+        scores = scores + continuing * (fed[:, :, None] == source.previous_ids[:, None])
+        return torch.cat([scores, generating], -1).log_softmax(-1, dtype=self.hiding.dtype)
+
+    def forward(self, hidden: Tensor, generated: Tensor, target: Tokens, source: Copyable) -> Tensor:
+        """`[target tokens]`: the log-probability of each, given that from the output layer alone.
+
+        For an unseen symbol, `generated` holds UNKNOWN's, which counts only if the source lacks the symbol.
+        """
+        layout = target.layout
+        queries, gates, fed = map(layout.pad, (self.query(hidden), self.gates(hidden), target.previous()))
+        choices = layout.unpad(self._choices(queries, gates, fed, source))
+        matches = layout.unpad(layout.pad(target.ids)[:, :, None] == source.ids[:, None])
+        generated = generated.masked_fill((target.ids >= len(self.hiding)) & matches.any(1), -torch.inf)
+        ways = [choices[:, :-1].masked_fill(~matches, -torch.inf), choices[:, -1:] + generated[:, None]]
+        return torch.cat(ways, 1).logsumexp(1)
+
+    def step(self, hidden: Tensor, generated: Tensor, fed: Tensor, source: Copyable, symbols: int) -> Tensor:
+        """From the output layer's `[batch, beam, vocabulary]` to all `[batch, beam, symbols]`."""
+        choices = self._choices(self.query(hidden), self.gates(hidden), fed, source)
+        mixed = functional.pad(generated, (0, symbols - generated.shape[2]), value=-torch.inf)
+        mixed += choices[:, :, -1:]
+        ids = source.ids[:, None].expand(-1, hidden.shape[1], -1)
+        copied = torch.zeros_like(mixed).scatter_add_(2, ids, choices[:, :, :-1].exp()).gather(2, ids).log()
+        return mixed.scatter_(2, ids, torch.logaddexp(mixed.gather(2, ids), copied))
