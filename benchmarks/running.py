@@ -1,4 +1,4 @@
-"""Running seqsmith's commands as a user would, on two threads."""
+"""Running seqsmith's commands as a user would, on two threads unless OMP_NUM_THREADS says otherwise."""
 
 import argparse
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 WORK = Path(__file__).resolve().parent / "work"
-THREADS = 2
+THREADS = int(os.environ.get("OMP_NUM_THREADS", 2))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torch.nn import functional
 from seqsmith.core.kernels.attention import packed_attention, step_attention
 from seqsmith.core.kernels.cross_entropy import projected_cross_entropy
 from seqsmith.core.kernels.dropout import dropout
-from seqsmith.core.kernels.log_softmax import projected_log_softmax
+from seqsmith.core.kernels.log_softmax import chosen_and_mean_log_probs, projected_log_softmax
 from seqsmith.core.kernels.lstm import lstm_step
 from seqsmith.core.kernels.rotary import rotate
 from seqsmith.core.kernels.stepwise import StepwiseLinear, StepwiseProduct
@@ -193,3 +193,13 @@ def test_lstm_step(width, scale):
     cell = forget.sigmoid() * old + write.sigmoid() * candidate.tanh()
     plain = torch.cat([read.sigmoid() * cell.tanh(), cell])
     assert_same_with_gradients(torch.cat(lstm_step(gates, old)), plain, inputs)
+
+
+def test_chosen_and_mean_log_probs_equal_plain_torch():
+    hidden, weight = torch.randn(7, 5, requires_grad=True), torch.randn(9, 5, requires_grad=True)
+    offsets, chosen, grad = torch.randn(9), torch.randint(9, (7,)), torch.randn(2, 7)
+    log_probs = (hidden @ weight.T + offsets).log_softmax(1)
+    expected = torch.stack([log_probs[range(7), chosen], log_probs.mean(1)])
+    actual = chosen_and_mean_log_probs(hidden, weight, offsets, chosen)
+    torch.testing.assert_close(actual, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(one, [hidden, weight], grad) for one in (actual, expected)))

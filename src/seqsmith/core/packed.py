@@ -63,6 +63,11 @@ class Layout:
         return self._tensor(self._positions)
 
     @cached_property
+    def owners(self) -> Tensor:
+        """`[tokens]`: each token's sequence."""
+        return self._tensor(self._owners)
+
+    @cached_property
     def own_lengths(self) -> Tensor:
         """`[tokens]`: the length of each token's sequence."""
         return self._tensor(self.lengths[self._owners])

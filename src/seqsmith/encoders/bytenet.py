@@ -1,8 +1,9 @@
 """The ByteNet encoder (Kalchbrenner et al. 2016), with dynamic unfolding."""
 
 import numpy as np
+import torch
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 
 from seqsmith.blocks.convolution import receptive_field
 from seqsmith.blocks.dilated import ByteNetSettings
@@ -21,7 +22,7 @@ class ByteNetEncoderSettings(ByteNetSettings):
 
 
 class ByteNetEncoder(Encoder):
-    """Lengthens each source with zeros to about its target's length, and convolves over all of that."""
+    """Lengthens each source with a filler to about its target's length, and convolves over all of that."""
 
     Settings = ByteNetEncoderSettings
 
@@ -29,6 +30,7 @@ class ByteNetEncoder(Encoder):
         super().__init__(settings)
         self.ratio, self.extra = settings.unfold_ratio, settings.unfold_extra
         self.dropout = Dropout(settings.dropout)
+        self.filler = nn.Parameter(torch.randn(settings.width))  # layer norm is too steep at zero
         self.input = Projection(settings.width, 2 * settings.width, settings.norm == "weight")
         self.blocks = settings.blocks(causal=False)
         self.readout = settings.readout()
@@ -37,7 +39,7 @@ class ByteNetEncoder(Encoder):
     def forward(self, inputs: Tensor, layout: Layout) -> Memory:
         lengths = np.ceil(np.round(self.ratio * layout.lengths, 6)).astype(np.int64) + self.extra
         unfolded = Layout(lengths, layout.device)
-        hidden = self.input(layout.resize(self.dropout(inputs), unfolded))
+        hidden = self.input(layout.resize(self.dropout(inputs) - self.filler, unfolded) + self.filler)
         for block in self.blocks:
             hidden = block(hidden, unfolded)
         return Memory(self.readout(hidden), unfolded)

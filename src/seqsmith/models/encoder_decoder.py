@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from seqsmith.blocks.normalisation import Projection
 from seqsmith.core.kernels.cross_entropy import projected_cross_entropy
-from seqsmith.core.kernels.log_softmax import projected_log_softmax
+from seqsmith.core.kernels.log_softmax import chosen_and_mean_log_probs, projected_log_softmax
 from seqsmith.core.memory import Memory
 from seqsmith.core.state import TensorTree
 from seqsmith.core.symbols import UNKNOWN
@@ -118,10 +118,11 @@ class EncoderDecoder(nn.Module):
         memory = self.encode(source)
         hidden = self._decode(source, target, memory)
         known = target.ids.masked_fill(target.ids >= len(self.prior), UNKNOWN)
-        rows, parts = max(1, _SCORED_AT_ONCE // len(self.prior)), []
-        for vectors, ids in zip(hidden.split(rows), known[:, None].split(rows), strict=True):
-            log_probs = self.log_probs(vectors)
-            parts.append(torch.stack([log_probs.gather(1, ids)[:, 0], log_probs.mean(1)]))
+        rows = max(1, _SCORED_AT_ONCE // len(self.prior))
+        parts = [
+            chosen_and_mean_log_probs(vectors, self.output_weight, self.prior, ids)
+            for vectors, ids in zip(hidden.split(rows), known.split(rows), strict=True)
+        ]
         wanted, spread = torch.cat(parts, 1)
         if self.pointer is not None:
             copyable = self.pointer.prepare(memory.at_tokens(source.layout), source)

@@ -52,40 +52,42 @@ class Pointer(nn.Module):
             known = ids.masked_fill(ids >= len(hidden), UNKNOWN)
             return ids + hidden[known] * torch.iinfo(torch.int32).max
 
-        in_source = (target.layout.pad(target.ids)[:, :, None] == source.layout.pad(source.ids)[:, None]).any(
-            2
-        )
-        target_ids = torch.where(target.layout.unpad(in_source), renamed(target.ids), target.ids)
+        in_source = (source.layout.pad(source.ids)[target.layout.owners] == target.ids[:, None]).any(1)
+        target_ids = torch.where(in_source, renamed(target.ids), target.ids)
         return Tokens(renamed(source.ids), source.layout), Tokens(target_ids, target.layout)
 
     def prepare(self, encoded: Tensor, source: Tokens) -> Copyable:
         """`encoded` has a vector for each source token."""
-        keys, ids, previous = map(source.layout.pad, (self.key(encoded), source.ids, source.previous()))
+        keys = self.key(encoded) * self.key.out_features**-0.5
+        keys, ids, previous = map(source.layout.pad, (keys, source.ids, source.previous()))
         return Copyable(keys, ids, previous, padding_bias(source.layout.mask, keys))
 
-    def _choices(self, queries: Tensor, gates: Tensor, fed: Tensor, source: Copyable) -> Tensor:
-        """Log-probabilities, `[batch, queries, length + 1]`, where `fed` is the id before each query."""
-        continuing, generating = gates.split(1, -1)
-        scores = queries @ source.keys.mT * queries.shape[-1] ** -0.5 + source.bias[:, None]
-        scores = scores + continuing * (fed[:, :, None] == source.previous_ids[:, None])
-        return torch.cat([scores, generating], -1).log_softmax(-1, dtype=self.hiding.dtype)
+    def _choices(self, hidden: Tensor, scores: Tensor, continues: Tensor) -> Tensor:
+        """From `[..., length]` to log-probabilities, `[..., length + 1]`.
+
+        `continues` marks the positions that follow the token just written.
+        """
+        continuing, generating = self.gates(hidden).split(1, -1)
+        choices = torch.cat([scores + continuing * continues, generating], -1)
+        return choices.log_softmax(-1, dtype=self.hiding.dtype)
 
     def forward(self, hidden: Tensor, generated: Tensor, target: Tokens, source: Copyable) -> Tensor:
         """`[target tokens]`: the log-probability of each, given that from the output layer alone.
 
         For an unseen symbol, `generated` holds UNKNOWN's, which counts only if the source lacks the symbol.
         """
-        layout = target.layout
-        queries, gates, fed = map(layout.pad, (self.query(hidden), self.gates(hidden), target.previous()))
-        choices = layout.unpad(self._choices(queries, gates, fed, source))
-        matches = layout.unpad(layout.pad(target.ids)[:, :, None] == source.ids[:, None])
+        layout, owners = target.layout, target.layout.owners
+        scores = layout.unpad(layout.pad(self.query(hidden)) @ source.keys.mT) + source.bias[owners]
+        choices = self._choices(hidden, scores, source.previous_ids[owners] == target.previous()[:, None])
+        matches = source.ids[owners] == target.ids[:, None]
         generated = generated.masked_fill((target.ids >= len(self.hiding)) & matches.any(1), -torch.inf)
         ways = [choices[:, :-1].masked_fill(~matches, -torch.inf), choices[:, -1:] + generated[:, None]]
         return torch.cat(ways, 1).logsumexp(1)
 
     def step(self, hidden: Tensor, generated: Tensor, fed: Tensor, source: Copyable, symbols: int) -> Tensor:
         """From the output layer's `[batch, beam, vocabulary]` to all `[batch, beam, symbols]`."""
-        choices = self._choices(self.query(hidden), self.gates(hidden), fed, source)
+        scores = self.query(hidden) @ source.keys.mT + source.bias[:, None]
+        choices = self._choices(hidden, scores, source.previous_ids[:, None] == fed[:, :, None])
         mixed = functional.pad(generated, (0, symbols - generated.shape[2]), value=-torch.inf)
         mixed += choices[:, :, -1:]
         ids = source.ids[:, None].expand(-1, hidden.shape[1], -1)

@@ -1,0 +1,53 @@
+"""Run the shipped recipes, and set each test score beside its target."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from running import WORK, logged, parse_arguments, python
+
+TARGETS = {
+    "geoquery": {"exact_match": 80},
+    "atis": {"exact_match": 78},
+    "django": {"exact_match": 60},
+    "samsum": {"rouge_1": 36},
+    "gum": {"bracket_f1": 70, "well_formed": 100},
+}
+
+
+def run(name: str, data: Path, *flags: str) -> tuple[Path, dict[str, Any]]:
+    model = WORK / "-".join([name, *flags[1::2]])
+    shutil.rmtree(model, ignore_errors=True)
+    words = ("-m", "seqsmith", "recipe", name, "--out", model, "--device", "cpu", "--json", *flags)
+    finished = python(*words, environment={"SEQSMITH_DATA": str(data)})
+    last = logged(model, "valid")[-1]
+    print(f"{model.name}: {last['epoch']:.1f} epochs in {last['seconds']:.0f} s; {finished.output}", end="")
+    return model, json.loads(finished.output)
+
+
+def against_targets(name: str, data: Path) -> None:
+    _, scores = run(name, data)
+    for key, target in TARGETS[name].items():
+        verdict = "met" if scores[key] >= target else "missed"
+        print(f"{name}: {key} {scores[key]:.2f} (target {target}: {verdict})", flush=True)
+
+
+def dialogue(data: Path) -> None:
+    """With two turns of history and with none, on the test set and on chats like those trained on."""
+    checks = {
+        "dailydialog": [data / "dailydialog" / "dialogues_test.txt.gz", "--detokenize"],
+        "samsum": [data / "samsum" / "test.json.gz"],
+    }
+    for history in (2, 0):
+        model, _ = run("dialogue", data, "--set", f"data.history={history}")
+        for check, words in checks.items():
+            scores = json.loads(python("-m", "seqsmith", "evaluate", model, *words, "--json").output)
+            shown = ", ".join(f"{key} {scores[key]:.1f}" for key in ("perplexity", "distinct_1", "distinct_2"))
+            print(f"history {history}, {check}: {shown}", flush=True)
+
+
+if __name__ == "__main__":
+    folder, names = parse_arguments(__doc__, [*TARGETS, "dialogue"])
+    for chosen in names:
+        dialogue(folder) if chosen == "dialogue" else against_targets(chosen, folder)
