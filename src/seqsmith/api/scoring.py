@@ -5,12 +5,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.text import clean, display_name, read_lines
+from seqsmith.data.conll import parse_columns
+from seqsmith.data.tag_formats import guess_format
+from seqsmith.data.tagged import TagReadSettings, tagged_from_file
+from seqsmith.data.text import DataFile, clean, split_lines
 from seqsmith.data.treebank import parse_tree_texts, parse_treebank, split_output_trees
 from seqsmith.metrics import report
-from seqsmith.metrics.registry import REFERENCE_FREE_METRICS, TREE_METRICS
+from seqsmith.metrics.registry import REFERENCE_FREE_METRICS, TAG_METRICS, TREE_METRICS
+from seqsmith.metrics.tagging import mark_spans
 
 Lines = str | os.PathLike[str] | Iterable[str]
+_Source = DataFile | Iterable[str]
 
 
 def metric(
@@ -18,18 +23,26 @@ def metric(
 ) -> dict[str, Any]:
     """Score `outputs` against one or more sets of references. Each is a file, or a list of its lines.
 
-    The result holds the score under `name`, and its signature. Options: `tokenizer` (BLEU), `lowercase`.
-    For the scores of trees, a file may be an indented treebank.
+    The result holds the score under `name`, and its signature. Options: `tokenizer` (BLEU), `lowercase`,
+    `unit`. For the scores of trees, a file may be an indented treebank. For those of tags and words, it may
+    be CoNLL or CoNLL-U, and the option `column` chooses the tags.
     """
     if not references and name not in REFERENCE_FREE_METRICS:
         raise InputError("give at least one set of references.")
-    output_name, output_lines = _lines(outputs, "the outputs", encoding)
+    given_options = {key: value for key, value in options.items() if value is not None}
+    sources = [
+        DataFile(given, encoding) if isinstance(given, str | os.PathLike) else given
+        for given in (outputs, *references)
+    ]
+    if name in TAG_METRICS and any(map(_column_format, sources[1:])):
+        return _score_columns(name, sources, given_options)
+    output_name, output_lines = _lines(sources[0], "the outputs")
     reference_sets = []
-    for number, given in enumerate(references, 1):
-        reference_name, lines = _lines(given, f"reference set {number}", encoding)
+    for number, given in enumerate(sources[1:], 1):
+        reference_name, lines = _lines(given, f"reference set {number}")
         unit = "tree" if name in TREE_METRICS else "line"
         if name in TREE_METRICS:
-            lines = _reference_trees(lines, reference_name, isinstance(given, str | os.PathLike))
+            lines = _reference_trees(lines, reference_name, isinstance(given, DataFile))
             if number == 1 and isinstance(outputs, str | os.PathLike):
                 output_lines = split_output_trees(output_lines, len(lines))
         if len(lines) != len(output_lines):
@@ -38,10 +51,70 @@ def metric(
                 f"in {reference_name}. Each set of references needs one {unit} for each output."
             )
         reference_sets.append(lines)
-    given_options = {key: value for key, value in options.items() if value is not None}
     by_example = list(zip(*reference_sets, strict=True)) or [("",)] * len(output_lines)
     scores = report([name], output_lines, by_example, **given_options)
     return scores | {"examples": len(output_lines)}
+
+
+def _column_format(source: _Source) -> str | None:
+    guess = guess_format(source, columns=2) if isinstance(source, DataFile) else None
+    if guess is None or guess.format == "lines":
+        return None
+    # A single column is a label a line.
+    return guess.format if not guess.in_doubt or " " in _lines(source, "")[1][0].strip() else None
+
+
+def _score_columns(name: str, sources: list[_Source], options: dict[str, Any]) -> dict[str, Any]:
+    """Score the tags, or the words, of files with a word a line."""
+    files = [source for source in sources if isinstance(source, DataFile)]
+    if len(files) < len(sources):
+        raise InputError("references in columns need outputs in a file. Give all as files, or all as lists.")
+    settings = TagReadSettings.parse({"column": options.pop("column", None)})
+    formats = [_column_format(file) for file in files]
+    words = [_sentences(file, chosen) for file, chosen in zip(files, formats, strict=True)]
+    for file, sentences in zip(files[1:], words[1:], strict=True):
+        if len(sentences) != len(words[0]):
+            raise InputError(
+                f"the numbers of sentences differ: {len(words[0]):,} in {files[0].name} and "
+                f"{len(sentences):,} in {file.name}. Give both in one format, with the same sentences."
+            )
+    resegmented = not formats[0] or (formats[0] == "conllu" and words[0] != words[1])
+    unit = options.setdefault("unit", "tags" if name == "accuracy" else "words" if resegmented else "spans")
+    items = words if unit == "words" else _aligned_tags(files, settings)
+    if unit == "spans" and not mark_spans(items[1]):
+        cause = (
+            f"its tags mark no spans, so they have no {name}. Use accuracy, or unit='words' for the words."
+        )
+        raise InputError(cause, files[1].name)
+    # On a line of items, a space inside one would split it.
+    inner_space = "" if unit == "words" else "\xa0"
+    outputs, *references = (
+        [" ".join(inner_space.join(item.split()) for item in sentence) for sentence in sentences]
+        for sentences in items
+    )
+    return report([name], outputs, list(zip(*references, strict=True)), **options) | {
+        "examples": len(outputs)
+    }
+
+
+def _sentences(file: DataFile, chosen: str | None) -> list[list[str]]:
+    if chosen is None:
+        return [line.split() for line in split_lines(file.normal_text) if line.strip()]
+    parsed = parse_columns(file, chosen == "conllu")
+    return parsed.column(parsed.word_column)
+
+
+def _aligned_tags(files: list[DataFile], settings: TagReadSettings) -> list[list[list[str]]]:
+    output, *references = (tagged_from_file(file, settings) for file in files)
+    for reference in references:
+        for index, (given, wanted) in enumerate(zip(output.words, reference.words, strict=False)):
+            if given != wanted:
+                cause = (
+                    f"sentence {index + 1} has other words than in {reference.origin}, line "
+                    f"{reference.lines[index]}. Tags can be compared only on the same words."
+                )
+                raise InputError(cause, output.origin, output.lines[index])
+    return [data.tags for data in (output, *references)]
 
 
 def _reference_trees(lines: list[str], origin: str, from_file: bool) -> list[str]:
@@ -52,9 +125,9 @@ def _reference_trees(lines: list[str], origin: str, from_file: bool) -> list[str
     return [tree for (tree,) in trees.targets]
 
 
-def _lines(given: Lines, role: str, encoding: str | None) -> tuple[str, list[str]]:
-    if isinstance(given, str | os.PathLike):
-        return display_name(given), [clean(line) for line in read_lines(given, encoding)]
+def _lines(given: _Source, role: str) -> tuple[str, list[str]]:
+    if isinstance(given, DataFile):
+        return given.name, [clean(line) for line in split_lines(given.text)]
     lines = list(given)
     if not all(isinstance(line, str) for line in lines):
         raise InputError(

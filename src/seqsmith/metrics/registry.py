@@ -13,6 +13,7 @@ from seqsmith.metrics.diversity import Distinct
 from seqsmith.metrics.matching import ExactMatch, TokenErrorRate
 from seqsmith.metrics.rouge import RougeL, RougeN
 from seqsmith.metrics.sacre import Bleu, Chrf
+from seqsmith.metrics.tagging import SPAN_METRICS, Accuracy, SpanScore
 
 METRICS: dict[str, Callable[..., CorpusMetric]] = {
     "bleu": Bleu,
@@ -26,7 +27,10 @@ METRICS: dict[str, Callable[..., CorpusMetric]] = {
     "well_formed": WellFormed,
     "distinct_1": partial(Distinct, 1),
     "distinct_2": partial(Distinct, 2),
+    "accuracy": Accuracy,
+    **{name: partial(SpanScore, name) for name in SPAN_METRICS},
 }
+TAG_METRICS = ("accuracy", *SPAN_METRICS)
 TREE_METRICS = ("bracket_f1", "well_formed")
 REFERENCE_FREE_METRICS = ("distinct_1", "distinct_2")
 

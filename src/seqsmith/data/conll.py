@@ -1,0 +1,181 @@
+"""CoNLL and CoNLL-U: a word a line, its annotations in columns, and a blank line after each sentence."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger, name_lines
+from seqsmith.core.settings import suggest
+from seqsmith.data.text import DataFile, first_lines, split_lines
+
+CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+UPOS = CONLLU_COLUMNS.index("upos")
+DOCUMENT_START = "-DOCSTART-"
+
+_BETWEEN_TABS = re.compile(r"[^\t ](?:[^\t]*[^\t ])?")
+_BETWEEN_SPACES = re.compile(r"[^\t ]+")
+_CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
+_METADATA = re.compile(r"# ?[\w.:-]+( \w+)? = |# (id|sent_id|newdoc|newpar)\b")
+_HEADER = re.compile(r"(word|token|form)s?\s(.*\s)?((ner|pos)_)?(tag|label|ner|pos)s?\s*", re.IGNORECASE)
+
+
+class Row(NamedTuple):
+    """The line of one word."""
+
+    line: int  # counted from 1
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class ColumnFile:
+    """All lines of a file, and the rows of its words, which have one width."""
+
+    name: str
+    lines: list[str]
+    sentences: list[list[Row]]
+    width: int
+    word_column: int
+    cell: re.Pattern[str]
+    is_conllu: bool
+
+    def column(self, index: int) -> list[list[str]]:
+        """For each sentence, its cells in one column."""
+        return [[row.cells[index] for row in rows] for rows in self.sentences]
+
+    def starts(self) -> list[int]:
+        """The line of each sentence's first word."""
+        return [rows[0].line for rows in self.sentences]
+
+    def tag_column(self, choice: str | None) -> int:
+        """The index of the column chosen by number or name, or else of the usual one."""
+        if self.width <= self.word_column + 1:
+            cause = "there are words but no tags. Put each word's tag after it, with a tab or space between."
+            raise InputError(cause, self.name, self.sentences[0][0].line)
+        if choice is None:
+            return UPOS if self.is_conllu else self.width - 1
+        if choice.isdecimal():
+            index = int(choice) - 1
+        elif not self.is_conllu:
+            cause = f"only CoNLL-U has named columns. Give the tag column as a number, not '{choice}'."
+            raise InputError(cause, self.name)
+        elif choice.lower() in CONLLU_COLUMNS:
+            index = CONLLU_COLUMNS.index(choice.lower())
+        else:
+            remedy = suggest(choice.lower(), list(CONLLU_COLUMNS[2:]))
+            raise InputError(f"CoNLL-U has no column '{choice}'. {remedy}", self.name)
+        if not self.word_column < index < self.width:
+            raise InputError(
+                f"column {choice} cannot hold the tags: the words are in column {self.word_column + 1} of "
+                f"{self.width}. Choose a column after theirs.",
+                self.name,
+            )
+        return index
+
+
+def is_conllu(file: DataFile) -> bool:
+    """Whether the extension says so, or most lines are ten columns with a word's number first."""
+    if file.suffix == ".conllu":
+        return True
+    lines = [line for line in first_lines(file.text) if not line.startswith("#")]
+    rows = list(map(cell_pattern(lines).findall, lines))
+    fitting = [row for row in rows if len(row) == len(CONLLU_COLUMNS) and _CONLLU_ID.fullmatch(row[0])]
+    # Ten words of plain text may start with a number too.
+    return len(fitting) > len(rows) / 2 and any(row[6] == "_" or row[6].isdecimal() for row in fitting)
+
+
+def cell_pattern(lines: Sequence[str]) -> re.Pattern[str]:
+    """What matches a cell. Where tabs separate the columns, a cell may hold spaces."""
+    rows = [
+        row for line in lines if (row := line.strip(" \t")) and not row.startswith(("# ", DOCUMENT_START))
+    ]
+    return _BETWEEN_TABS if 2 * sum("\t" in row for row in rows) >= max(1, len(rows)) else _BETWEEN_SPACES
+
+
+def parse_columns(file: DataFile, conllu: bool) -> ColumnFile:
+    """Find the words of each sentence, and refuse a row of another width than the rest."""
+    lines = split_lines(file.normal_text)
+    cell = cell_pattern(lines)
+    blocks = _blocks(lines, cell)
+    if conllu:
+        width, sentences = len(CONLLU_COLUMNS), [_conllu_words(rows, file.name) for rows in blocks]
+    else:
+        width, sentences = _conll_words(blocks, lines, file.name)
+    sentences = [rows for rows in sentences if rows]
+    numbered = conllu or (width > 1 and _are_numbered(sentences))
+    if numbered and not conllu:
+        logger.info("%s: column 1 numbers the words, which are read from column 2.", file.name)
+    return ColumnFile(file.name, lines, sentences, width, int(numbered), cell, conllu)
+
+
+def _blocks(lines: list[str], cell: re.Pattern[str]) -> list[list[Row]]:
+    blocks: list[list[Row]] = [[]]
+    for number, line in enumerate(lines, 1):
+        if line.strip() and not line.lstrip().startswith(DOCUMENT_START):
+            blocks[-1].append(Row(number, cell.findall(line)))
+        elif blocks[-1]:
+            blocks.append([])
+    return [rows for rows in blocks if rows]
+
+
+def _conllu_words(rows: list[Row], name: str) -> list[Row]:
+    words: list[Row] = []
+    for row in rows:
+        if row.cells[0].startswith("#"):
+            continue
+        if not _CONLLU_ID.fullmatch(row.cells[0]):
+            cause = f"'{row.cells[0][:30]}' is no word number, as CoNLL-U needs. Correct the row"
+            raise InputError(f"{cause}, or set data.format=conll.", name, row.line)
+        if row.cells[0].isdecimal():
+            _check_width(row, len(CONLLU_COLUMNS), name)
+            if words and row.cells[0] == "1":
+                raise InputError("a sentence starts here. Put a blank line before it.", name, row.line)
+            words.append(row)
+    return words
+
+
+def _conll_words(blocks: list[list[Row]], lines: list[str], name: str) -> tuple[int, list[list[Row]]]:
+    if blocks and _HEADER.fullmatch(lines[blocks[0][0].line - 1]):
+        logger.info("%s: line %d names the columns, and is not a word.", name, blocks[0].pop(0).line)
+    widths = Counter(len(row.cells) for rows in blocks for row in rows if row.cells[0][0] != "#")
+    widths = widths or Counter(len(rows[-1].cells) for rows in blocks if rows)
+    width = max(widths, key=lambda count: (widths[count], count), default=0)
+    comments = []
+    for rows in blocks:
+        while rows and _is_comment(lines[rows[0].line - 1], len(rows[0].cells) == width):
+            comments.append(rows.pop(0).line)
+        for row in rows:
+            _check_width(row, width, name)
+    if comments:
+        logger.info("%s: read %s as comments.", name, name_lines(comments))
+    return width, blocks
+
+
+def _is_comment(line: str, fits_columns: bool) -> bool:
+    """For a line above a sentence, whose first word may well be `#` or a hashtag."""
+    if _METADATA.match(line):
+        return True
+    if line.startswith("# ") and not fits_columns:
+        return True
+    return line.startswith("#\t") and "://" in line  # the source of a sentence
+
+
+def _check_width(row: Row, width: int, name: str) -> None:
+    found = len(row.cells)
+    if found == width:
+        return
+    if found < width:
+        remedy = "Add the missing tag or cell."
+    else:
+        remedy = "Remove the extra cell; a word with a space needs tabs between the columns."
+    cause = f"{found} column{'s' if found > 1 else ''} where the file has {width}. {remedy}"
+    raise InputError(cause, name, row.line)
+
+
+def _are_numbered(sentences: list[list[Row]]) -> bool:
+    if all(len(rows) < 2 for rows in sentences) or sentences[0][0].cells[0] not in ("0", "1"):
+        return False
+    first = int(sentences[0][0].cells[0])
+    return all(row.cells[0] == str(number) for rows in sentences for number, row in enumerate(rows, first))

@@ -1,0 +1,166 @@
+"""Scores of tags, of the spans that they mark, and of segmentations into words."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.spans import OUTSIDE, Span, detect_scheme, spans_of
+from seqsmith.metrics.base import Metric, References, format_signature
+
+SPAN_METRICS = ("precision", "recall", "f1")
+
+
+class _ItemMetric(Metric):
+    """A score of lines of items, in one of several units."""
+
+    def __init__(self, unit: str | None, units: Sequence[str]) -> None:
+        if unit is not None and unit not in units:
+            raise InputError(f"unit must be {' or '.join(units)}, not {unit!r}.")
+        self.unit = unit
+
+    def corpus_score(self, outputs: Sequence[str], references: References) -> float:
+        rows = []
+        for number, example in enumerate(zip(outputs, references, strict=True), 1):
+            try:
+                rows.append(self.statistics(*example))
+            except InputError as error:
+                raise InputError(f"example {number}: {error.cause}") from None
+        return self.total([sum(column) for column in zip(*rows, strict=True)])
+
+
+class SpanScore(_ItemMetric):
+    """Precision, recall or F1 of labelled spans, or of words. Of several references the best counts."""
+
+    def __init__(self, name: str, unit: str | None = None) -> None:
+        super().__init__(unit, ("spans", "words"))
+        self.name = name
+
+    def corpus_score(self, outputs: Sequence[str], references: References) -> float:
+        if self.unit is None:
+            return SpanScore(self.name, self._unit_for(references)).corpus_score(outputs, references)
+        return super().corpus_score(outputs, references)
+
+    def statistics(self, output: str, references: Sequence[str]) -> Sequence[float]:
+        count = _count_spans if self._unit_for([references]) == "spans" else _count_words
+        counts = [count(_items(output), _items(reference)) for reference in references]
+        return max(counts, key=lambda row: (_span_scores(*row)["f1"], -row[2]))
+
+    def total(self, sums: Sequence[float]) -> float:
+        return _span_scores(*sums)[self.name]
+
+    def signature(self, references: References) -> str:
+        return format_signature(references, unit=self._unit_for(references))
+
+    def _unit_for(self, references: References) -> str:
+        if self.unit:
+            return self.unit
+        return "spans" if mark_spans([_items(text) for texts in references for text in texts]) else "words"
+
+
+class Accuracy(_ItemMetric):
+    """The share of right labels, each a whole line, or of right tags."""
+
+    def __init__(self, unit: str = "lines") -> None:
+        super().__init__(unit, ("lines", "tags"))
+
+    def statistics(self, output: str, references: Sequence[str]) -> Sequence[float]:
+        if self.unit == "tags":
+            return max(_count_tags(_items(output), _items(reference)) for reference in references)
+        return output.strip() in map(str.strip, references), 1
+
+    def total(self, sums: Sequence[float]) -> float:
+        return _percent(*sums)
+
+    def signature(self, references: References) -> str:
+        return format_signature(references, unit=self.unit or "lines")
+
+
+def mark_spans(sequences: Sequence[Sequence[str]]) -> bool:
+    """Whether these are tags of a span scheme, even if they mark no span."""
+    return detect_scheme(sequences) is not None or {tag for tags in sequences for tag in tags} == {OUTSIDE}
+
+
+def tag_scores(
+    outputs: Sequence[Sequence[str]], references: Sequence[Sequence[str]], spans: bool
+) -> dict[str, Any]:
+    """`accuracy`, with `spans` also `precision`, `recall`, `f1` and those of `classes`, and `signatures`."""
+    if len(outputs) != len(references):
+        raise InputError(f"there are {len(outputs):,} outputs for {len(references):,} references.")
+    right_tags = 0
+    for number, (output, reference) in enumerate(zip(outputs, references, strict=True), 1):
+        try:
+            right_tags += _count_tags(output, reference)[0]
+        except InputError as error:
+            raise InputError(f"example {number}: {error.cause}") from None
+    scores: dict[str, Any] = {"accuracy": _percent(right_tags, sum(map(len, references)))}
+    one_reference = [[""]]
+    signatures = {"accuracy": format_signature(one_reference, unit="tags")}
+    if spans:
+        scores |= _scores_by_class(outputs, references)
+        signatures |= dict.fromkeys(SPAN_METRICS, format_signature(one_reference, unit="spans"))
+    return scores | {"signatures": signatures}
+
+
+def _scores_by_class(outputs: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> dict[str, Any]:
+    found, wanted = (
+        {(index, span) for index, tags in enumerate(side) for span in spans_of(tags)}
+        for side in (outputs, references)
+    )
+    right, given, support = (
+        Counter(span.label for _, span in side) for side in (found & wanted, found, wanted)
+    )
+    classes = {
+        label: {**_span_scores(right[label], given[label], support[label]), "support": support[label]}
+        for label in sorted(given | support)
+    }
+    return {**_span_scores(right.total(), given.total(), support.total()), "classes": classes}
+
+
+def _items(line: str) -> list[str]:
+    return re.findall(r"[^ \t\n\r\u3000]+", line)
+
+
+def _count_tags(output: Sequence[str], reference: Sequence[str]) -> tuple[int, int]:
+    if len(output) != len(reference):
+        raise InputError(
+            f"the numbers of tags differ: {len(output)} in the output and {len(reference)} in the reference. "
+            "Give each word one tag."
+        )
+    return sum(tag == wanted for tag, wanted in zip(output, reference, strict=True)), len(reference)
+
+
+def _count_spans(output: list[str], reference: list[str]) -> tuple[int, int, int]:
+    _count_tags(output, reference)
+    return _overlap(spans_of(output), spans_of(reference))
+
+
+def _count_words(output: list[str], reference: list[str]) -> tuple[int, int, int]:
+    if "".join(output) != "".join(reference):
+        raise InputError(
+            "the output has other characters than its reference, so they are not two segmentations of one "
+            "text. For tags that mark no spans, use accuracy."
+        )
+    return _overlap(_word_spans(output), _word_spans(reference))
+
+
+def _word_spans(words: list[str]) -> list[Span]:
+    return [Span("", start, end) for start, end in pairwise(accumulate(map(len, words), initial=0))]
+
+
+def _overlap(found: list[Span], wanted: list[Span]) -> tuple[int, int, int]:
+    return len(set(found) & set(wanted)), len(found), len(wanted)
+
+
+def _span_scores(right: float, found: float, wanted: float) -> dict[str, float]:
+    return {
+        "precision": _percent(right, found),
+        "recall": _percent(right, wanted),
+        "f1": _percent(2 * right, found + wanted),
+    }
+
+
+def _percent(part: float, whole: float) -> float:
+    return 100 * part / whole if whole else 0.0
