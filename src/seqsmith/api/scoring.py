@@ -57,11 +57,16 @@ def metric(
 
 
 def _column_format(source: _Source) -> str | None:
-    guess = guess_format(source, columns=2) if isinstance(source, DataFile) else None
-    if guess is None or guess.format == "lines":
+    """`conll` or `conllu`, or None for an example a line."""
+    if not isinstance(source, DataFile):
         return None
-    # A single column is a label a line.
-    return guess.format if not guess.in_doubt or " " in _lines(source, "")[1][0].strip() else None
+    guess = guess_format(source, columns=2)
+    if guess.format != "conll":
+        return "conllu" if guess.format == "conllu" else None
+    # Labels such as `Group A` are columns too, but have neither sentence breaks nor spans.
+    rows = [line.split() for line in split_lines(source.text)]
+    has_sentences = [] in rows and not guess.in_doubt
+    return "conll" if has_sentences or mark_spans([[row[-1] for row in rows if len(row) > 1]]) else None
 
 
 def _score_columns(name: str, sources: list[_Source], options: dict[str, Any]) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def tags_of(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
     tags = [OUTSIDE] * length
     previous = None
     for label, start, end in sorted(spans, key=lambda span: span[1]):
-        prefixes = [single] if end - start == 1 else [first, *"I" * (end - start - 2), last]
+        prefixes = [single] if end - start == 1 else [first, *["I"] * (end - start - 2), last]
         if scheme == "iob1" and previous == (label, start):
             prefixes[0] = "B"
         tags[start:end] = [f"{prefix}-{label}" if label else prefix for prefix in prefixes]

@@ -1,9 +1,11 @@
 """Sentences with a tag for each word, from files or memory."""
 
+import re
 from typing import Any
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.conll import CONLLU_COLUMNS, UPOS, is_conllu, parse_columns
+from seqsmith.core.spans import detect_scheme
+from seqsmith.data.conll import CONLLU_COLUMNS, UPOS, cell_pattern, is_conllu, parse_columns
 from seqsmith.data.json_records import JSON_SUFFIXES, looks_like_json, parse_records
 from seqsmith.data.tables import is_workbook
 from seqsmith.data.tag_formats import paths_in
@@ -58,6 +60,7 @@ def _from_lines(file: DataFile) -> Tagged:
 
 
 def _from_columns(file: DataFile, chosen: str, choice: str | None) -> Tagged:
+    _refuse_csv(file)
     parsed = parse_columns(file, chosen == "conllu")
     if not parsed.sentences:
         return Tagged([], [], [], file.name)
@@ -70,4 +73,17 @@ def _from_columns(file: DataFile, chosen: str, choice: str | None) -> Tagged:
     if blank and parsed.is_conllu and index == UPOS:
         raise InputError("the word has '_' in place of its UPOS tag. Fill it in.", file.name, blank[0])
     words = parsed.column(parsed.word_column)
-    return Tagged(words, parsed.column(index), parsed.starts(), file.name, columns=parsed.width)
+    tags = parsed.column(index)
+    if any(word.startswith(("B-", "I-")) for sentence in words for word in sentence) and detect_scheme(words):
+        raise InputError("the first column holds tags. Put the words first.", file.name, parsed.starts()[0])
+    return Tagged(words, tags, parsed.starts(), file.name, columns=parsed.width)
+
+
+def _refuse_csv(file: DataFile) -> None:
+    lines = first_lines(file.text)
+    rows = list(map(cell_pattern(lines).findall, lines))
+    delimited = sum(len(row) == 1 and bool(re.search(".[,;].", row[0])) for row in rows) > len(rows) / 2
+    quoted = bool(rows) and all(re.fullmatch('".*"', cell) for row in rows for cell in row)
+    if delimited or quoted:
+        cause = "this is CSV, with commas, semicolons or quotes. Save it with tabs between unquoted columns."
+        raise InputError(cause, file.name)

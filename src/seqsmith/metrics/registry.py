@@ -9,6 +9,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.settings import suggest
 from seqsmith.metrics.base import CorpusMetric, References, Score
 from seqsmith.metrics.brackets import BracketF1, WellFormed
+from seqsmith.metrics.classes import MacroF1
 from seqsmith.metrics.diversity import Distinct
 from seqsmith.metrics.matching import ExactMatch, TokenErrorRate
 from seqsmith.metrics.rouge import RougeL, RougeN
@@ -28,6 +29,7 @@ METRICS: dict[str, Callable[..., CorpusMetric]] = {
     "distinct_1": partial(Distinct, 1),
     "distinct_2": partial(Distinct, 2),
     "accuracy": Accuracy,
+    "macro_f1": MacroF1,
     **{name: partial(SpanScore, name) for name in SPAN_METRICS},
 }
 TAG_METRICS = ("accuracy", *SPAN_METRICS)

@@ -16,10 +16,16 @@ SPAN_METRICS = ("precision", "recall", "f1")
 class _ItemMetric(Metric):
     """A score of lines of items, in one of several units."""
 
-    def __init__(self, unit: str | None, units: Sequence[str]) -> None:
+    def __init__(self, unit: str | None, units: Sequence[str], lowercase: bool) -> None:
         if unit is not None and unit not in units:
             raise InputError(f"unit must be {' or '.join(units)}, not {unit!r}.")
-        self.unit = unit
+        self.unit, self.lowercase = unit, lowercase
+
+    def _cased(self, text: str) -> str:
+        return text.lower() if self.lowercase else text
+
+    def _signature(self, references: References, unit: str) -> str:
+        return format_signature(references, case="lc" if self.lowercase else "mixed", unit=unit)
 
     def corpus_score(self, outputs: Sequence[str], references: References) -> float:
         rows = []
@@ -34,25 +40,32 @@ class _ItemMetric(Metric):
 class SpanScore(_ItemMetric):
     """Precision, recall or F1 of labelled spans, or of words. Of several references the best counts."""
 
-    def __init__(self, name: str, unit: str | None = None) -> None:
-        super().__init__(unit, ("spans", "words"))
+    def __init__(self, name: str, unit: str | None = None, lowercase: bool = False) -> None:
+        super().__init__(unit, ("spans", "words"), lowercase)
         self.name = name
 
     def corpus_score(self, outputs: Sequence[str], references: References) -> float:
         if self.unit is None:
-            return SpanScore(self.name, self._unit_for(references)).corpus_score(outputs, references)
+            metric = SpanScore(self.name, self._unit_for(references), self.lowercase)
+            return metric.corpus_score(outputs, references)
         return super().corpus_score(outputs, references)
 
     def statistics(self, output: str, references: Sequence[str]) -> Sequence[float]:
-        count = _count_spans if self._unit_for([references]) == "spans" else _count_words
-        counts = [count(_items(output), _items(reference)) for reference in references]
+        if self._unit_for([references]) == "spans":
+            counts = [_count_spans(self._tags(output), self._tags(text)) for text in references]
+        else:
+            words = _items(self._cased(output))
+            counts = [_count_words(words, _items(self._cased(text))) for text in references]
         return max(counts, key=lambda row: (_span_scores(*row)["f1"], -row[2]))
 
     def total(self, sums: Sequence[float]) -> float:
         return _span_scores(*sums)[self.name]
 
     def signature(self, references: References) -> str:
-        return format_signature(references, unit=self._unit_for(references))
+        return self._signature(references, self._unit_for(references))
+
+    def _tags(self, line: str) -> list[str]:
+        return [tag[0] + self._cased(tag[1:]) for tag in _items(line)]
 
     def _unit_for(self, references: References) -> str:
         if self.unit:
@@ -63,10 +76,11 @@ class SpanScore(_ItemMetric):
 class Accuracy(_ItemMetric):
     """The share of right labels, each a whole line, or of right tags."""
 
-    def __init__(self, unit: str = "lines") -> None:
-        super().__init__(unit, ("lines", "tags"))
+    def __init__(self, unit: str = "lines", lowercase: bool = False) -> None:
+        super().__init__(unit, ("lines", "tags"), lowercase)
 
     def statistics(self, output: str, references: Sequence[str]) -> Sequence[float]:
+        output, references = self._cased(output), [self._cased(text) for text in references]
         if self.unit == "tags":
             return max(_count_tags(_items(output), _items(reference)) for reference in references)
         return output.strip() in map(str.strip, references), 1
@@ -75,7 +89,7 @@ class Accuracy(_ItemMetric):
         return _percent(*sums)
 
     def signature(self, references: References) -> str:
-        return format_signature(references, unit=self.unit or "lines")
+        return self._signature(references, self.unit or "lines")
 
 
 def mark_spans(sequences: Sequence[Sequence[str]]) -> bool:
@@ -97,10 +111,10 @@ def tag_scores(
             raise InputError(f"example {number}: {error.cause}") from None
     scores: dict[str, Any] = {"accuracy": _percent(right_tags, sum(map(len, references)))}
     one_reference = [[""]]
-    signatures = {"accuracy": format_signature(one_reference, unit="tags")}
+    signatures = {"accuracy": Accuracy("tags").signature(one_reference)}
     if spans:
         scores |= _scores_by_class(outputs, references)
-        signatures |= dict.fromkeys(SPAN_METRICS, format_signature(one_reference, unit="spans"))
+        signatures |= dict.fromkeys(SPAN_METRICS, SpanScore("f1", "spans").signature(one_reference))
     return scores | {"signatures": signatures}
 
 

@@ -1,0 +1,156 @@
+import logging
+
+import pandas as pd
+import pytest
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.spans import detect_scheme
+from seqsmith.data.segmented import read_segmented
+from seqsmith.data.tagged import TagReadSettings, read_tagged, read_untagged
+from seqsmith.data.text import read_text
+
+WORDS = [["#", "Ann", "10\xa0000"], ["#fun", "ends"]]
+TAGS = [["O", "B-PER", "O"], ["B-X", "O"]]
+CONLL = "-DOCSTART- -X- O\n\n# id = 1\n# S O\nAnn N B-PER\n10\xa0000 C O\n\t\n#fun N B-X\nends V O\n\n"
+CONLLU = (
+    "# text = Don't go\n1-2\tDon't" + "\t_" * 8 + "\n"
+    "1\tDo\tdo\tAUX\tVB\t_\t3\taux\t_\t_\n2\tn't\tnot\tPART\tRB\t_\t3\tadvmod\t_\t_\n"
+    "2.1\tgo" + "\t_" * 8 + "\n3\tgo on\tgo\tVERB\tVB\t_\t0\troot\t_\t_\n\n"
+)
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text, name="data.txt"):
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return write
+
+
+def tag_all(path, columns, **settings):
+    sentences = read_untagged(path, TagReadSettings(**settings), lambda word: False, columns)
+    return "".join(sentence.filled(["T"] * len(sentence.words)) + "\n" for sentence in sentences)
+
+
+def test_every_form_gives_the_same_sentences(file):
+    forms = [
+        file(CONLL),
+        file("word\ttag\r\n#\tO\r\nAnn\tB-PER\r\n10\xa0000\tO\t\r\n\r\n#fun\tB-X\r\nends\tO", "tabs"),
+        file("1 # O\n2 Ann B-PER\n3 10\xa0000 O\n\n1 #fun B-X\n2 ends O\n", "numbered"),
+        file("#/O Ann/B-PER 10\xa0000/O\n#fun/B-X ends/O\n", "slashes"),
+        file(pd.DataFrame({"tokens": WORDS, "tags": TAGS}).to_json(orient="records", lines=True), "json"),
+        pd.DataFrame({"Labels": TAGS, "words": WORDS}),
+        zip(WORDS, TAGS, strict=True),
+        [list(zip(*sentence, strict=True)) for sentence in zip(WORDS, TAGS, strict=True)],
+    ]
+    for data in map(read_tagged, forms):
+        assert (data.words, data.tags) == (WORDS, TAGS)
+    joined = read_tagged(forms[:2])
+    assert (joined.lines, joined.columns) == ([4, 8, 2, 6], 3)
+    assert joined.select([2, 3]).digest() == joined.select([0, 1]).digest() != joined.select([1, 0]).digest()
+
+
+def test_a_lone_sentence_of_two_words_is_read_by_its_types():
+    assert read_tagged([(["a", "b"], ["X", "Y"])]).tags == [["X", "Y"]]
+    assert read_tagged([[("a", "X"), ("b", "Y")]]).tags == [["X", "Y"]]
+
+
+def test_conllu_gives_real_words_and_the_chosen_column(file):
+    data = read_tagged(file(CONLLU))
+    assert (data.words, data.tags) == ([["Do", "n't", "go on"]], [["AUX", "PART", "VERB"]])
+    for column in ("XPOS", 5):
+        assert read_tagged(file(CONLLU), TagReadSettings(column=column)).tags == [["VB", "RB", "VB"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "column", "message"),
+    [
+        ("a O\nb\nc O\n", None, "line 2: 1 column where the file has 2"),
+        ("a\tO\nNew York\t\nc\tO\n", None, "line 2: 1 column"),
+        ("a O\nNew York O\nc O\n", None, "line 2: 3 columns"),
+        ("a\nb\n", None, "no tags"),
+        ("a;O\nb;O\n", None, "this is CSV"),
+        ('"a"\t"O"\n', None, "this is CSV"),
+        ("B-PER Ann\nO ran\n", None, "Put the words first"),
+        ("a O\n", "upos", "as a number"),
+        ("a O\n", "3", "column 3 cannot"),
+        ("a/X b/X c/X d\n", None, "line 1: 'd' has no tag"),
+        ("\n", None, "no sentences"),
+        (CONLLU, "feats", "line 3: column feats holds only"),
+        (CONLLU.replace("PART", "_"), None, "line 4: .*UPOS"),
+        ('{"words": ["a"], "tags": []}', None, r"line 1: .*words \(1\) and tags \(0\)"),
+    ],
+)
+def test_faults_are_named(file, text, column, message):
+    with pytest.raises(InputError, match=f"data.txt.*{message}"):
+        read_tagged(file(text), TagReadSettings(column=column))
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "column", "expected"),
+    [
+        (CONLL, 3, None, CONLL.replace("B-PER", "T").replace("B-X", "T").replace(" O", " T")),
+        (CONLLU, 3, "3", CONLLU.replace("AUX", "T").replace("PART", "T").replace("VERB", "T")),
+        ("a DT\ndog NN\n", 3, None, "a DT T\ndog NN T\n"),
+        ("a DT\ndog NN\n", 3, "2", "a T DT\ndog T NN\n"),
+        ("a\ndog\n\nit\nran\n", 2, None, "a\tT\ndog\tT\n\nit\tT\nran\tT\n"),
+        ("a dog\n\nit ran\n", 2, None, "a/T dog/T\n\nit/T ran/T\n"),
+        ("I love NY\n", 3, None, "I/T love/T NY/T\n"),
+        ("it ran .\nwe sat .\n", 3, None, "it/T ran/T ./T\nwe/T sat/T ./T\n"),
+    ],
+)
+def test_inputs_come_back_with_their_tags(file, text, columns, column, expected):
+    assert tag_all(file(text), columns, column=column) == expected.replace("-X- T", "-X- O")
+
+
+def test_a_doubtful_format_is_announced_and_can_be_chosen(file, caplog):
+    with caplog.at_level(logging.INFO, "seqsmith"):
+        assert tag_all(file("yes\nno\n"), 2) == "yes/T\nno/T\n"
+    assert "data.format=conll" in caplog.text
+    assert tag_all(file("yes\nno\n"), 2, format="conll") == "yes\tT\nno\tT\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('"Mr. Li\'s dog didn’t...", (Mr.)', '" Mr. Li \'s dog did n’t ... " , ( Mr. )'),
+        ("$1,000.50, -3% in the U.S.", "$ 1,000.50 , -3 % in the U.S."),
+        ("(@ann) #fun! http://a.org/b_(c)?d=1.", "( @ann ) #fun ! http://a.org/b_(c)?d=1 ."),
+    ],
+)
+def test_raw_text_is_split_into_words(text, words):
+    raw, listed = read_untagged([text, words.split()], TagReadSettings(), {"Mr."}.__contains__, None)
+    for sentence in (raw, listed):
+        assert (
+            sentence.words == [sentence.text[start:end] for start, end in sentence.offsets] == words.split()
+        )
+
+
+def test_segmented_text(file):
+    words = [["我", "喜歡", "貓"], ["好"]]
+    for data in (file("我\u3000喜歡  貓\n\n好\n"), ["我 喜歡 貓", "好"], words):
+        assert read_segmented(data).words == words
+    with pytest.raises(InputError, match="no such file"):
+        read_segmented(["absent.txt"])
+
+
+@pytest.mark.parametrize(
+    ("name", "sentences", "words", "scheme"),
+    [
+        ("ud_english_ewt/en_ewt-ud-dev.conllu.gz", 2001, 25147, None),
+        ("ud_chinese_gsd/zh-ud-dev.conllu.gz", 500, 12663, None),
+        ("conll2003/eng.testa.gz", 3250, 51362, "iob1"),
+        ("wnut17/wnut17train.conll.gz", 3394, 62730, "bio"),
+        ("conll2000/test.txt.gz", 2012, 47377, "bio"),
+    ],
+)
+def test_public_data_is_read_and_written_back(public_data, name, sentences, words, scheme):
+    path = public_data / name
+    data = read_tagged(path)
+    assert (len(data), sum(map(len, data.words)), detect_scheme(data.tags)) == (sentences, words, scheme)
+    inputs = read_untagged(path, TagReadSettings(), bool, data.columns)
+    written = [sentence.filled(tags) for sentence, tags in zip(inputs, data.tags, strict=True)]
+    assert "\n".join(written).split("\n") == read_text(path).removesuffix("\n").split("\n")
+    if "ud_" in name:
+        assert read_segmented(path).words == data.words
