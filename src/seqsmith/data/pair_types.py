@@ -11,8 +11,8 @@ from pydantic import Field
 from seqsmith.core.settings import Settings
 
 
-class ReadSettings(Settings):
-    """How to read data files. What is left out is detected."""
+class TableSettings(Settings):
+    """How to read a text file or a table with two columns of interest."""
 
     encoding: str | None = Field(default=None, description="Text encoding, such as cp1252 or shift_jis.")
     source_column: str | None = Field(
@@ -29,6 +29,11 @@ class ReadSettings(Settings):
     delimiter: str | None = Field(
         default=None, description="What separates columns: any text, 'tab', or 'spaces' for two or more."
     )
+
+
+class ReadSettings(TableSettings):
+    """How to read data files. What is left out is detected."""
+
     format: Literal["pairs", "trees", "conversations"] | None = Field(
         default=None, description="What the data holds: pairs, trees in Penn brackets, or conversations."
     )

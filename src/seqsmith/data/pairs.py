@@ -24,7 +24,7 @@ from seqsmith.data.pair_columns import (
     is_source_header,
     is_tree_header,
 )
-from seqsmith.data.pair_types import Pairs, ReadSettings
+from seqsmith.data.pair_types import Pairs, ReadSettings, TableSettings
 from seqsmith.data.tables import TABLE_SUFFIXES, Table, is_workbook, table_from_file, table_from_memory
 from seqsmith.data.text import (
     STANDARD_INPUT,
@@ -82,7 +82,7 @@ def read_inputs(inputs: Any, settings: ReadSettings, as_trained: ReadSettings = 
     in_table = settings.model_copy(update={"source_column": column})
     if isinstance(inputs, os.PathLike):
         path = os.fspath(inputs)
-        if _reads_a_column(path, settings):
+        if reads_a_column(path, settings):
             texts, origin, unit = read_sources(path, in_table), display_name(path), "input"
         else:
             file = DataFile(path, settings.encoding)
@@ -116,7 +116,7 @@ def _holds_input_trees(file: DataFile, known_format: str | None) -> bool:
     return known_format == "trees" and file.text.rstrip().endswith(")")
 
 
-def _reads_a_column(path: FilePath, settings: ReadSettings) -> bool:
+def reads_a_column(path: FilePath, settings: TableSettings) -> bool:
     """Whether `read_sources` takes this file for a table."""
     suffix = format_suffix(path)
     return bool(settings.source_column) or (suffix in TABLE_SUFFIXES and suffix not in _TSV_SUFFIXES)
@@ -124,7 +124,7 @@ def _reads_a_column(path: FilePath, settings: ReadSettings) -> bool:
 
 def read_sources(path: FilePath, settings: ReadSettings = _DETECT) -> list[str]:
     """Inputs to predict from: the lines of a file, or the source column of a table."""
-    if not _reads_a_column(path, settings):
+    if not reads_a_column(path, settings):
         return _clean_lines(path, settings)
     table = _read_table(DataFile(path, settings.encoding), settings, is_source_header)
     if not table.rows:

@@ -5,7 +5,7 @@ import numbers
 import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -58,6 +58,10 @@ class Table:
     def is_empty(self, column: int) -> bool:
         """Whether a column has neither a name nor a value."""
         return not (self.names and self.names[column]) and all(_is_blank(row[column]) for row in self.rows)
+
+    def with_absent_as_empty(self) -> "Table":
+        """The same table, in which a record may lack a key."""
+        return replace(self, rows=[[None if cell is _ABSENT else cell for cell in row] for row in self.rows])
 
     def values(self, column: int) -> list[Any]:
         """One value a row, of any type."""

@@ -78,6 +78,14 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text.lstrip(_BOM)))
 
 
+def as_paths(data: object) -> list[str] | None:
+    """The files that a path or a list of paths names, or None for data in memory."""
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if isinstance(paths, list | tuple) and paths and all(isinstance(one, str | os.PathLike) for one in paths):
+        return [os.fspath(path) for path in paths]
+    return None
+
+
 def display_name(path: FilePath) -> str:
     """What messages call a file."""
     return "standard input" if path == STANDARD_INPUT else os.fspath(path)
@@ -119,7 +127,7 @@ def read_bytes(path: FilePath) -> bytes:
 
 def decode(content: bytes, name: str, encoding: str | None = None) -> str:
     """Text with `\\n` line ends and no byte-order mark, not yet in NFC."""
-    chosen = encoding or _wide_encoding(content)
+    chosen = encoding or wide_encoding(content)
     head = content[:_SAMPLE_BYTES].decode(chosen or "utf-8", "replace") if not encoding else ""
     # A stray NUL, as fixed-width exports leave, does not make a file binary.
     if "\0" in head and len(_NOT_TEXT.findall(head)) > 1 + len(head) / 8:
@@ -128,7 +136,7 @@ def decode(content: bytes, name: str, encoding: str | None = None) -> str:
     return _unify_line_ends(text.lstrip(_BOM))
 
 
-def _wide_encoding(content: bytes) -> str | None:
+def wide_encoding(content: bytes) -> str | None:
     """UTF-16 or UTF-32 by its mark, or UTF-16 by the zero byte beside each ASCII character."""
     for mark, encoding in _MARKED_ENCODINGS.items():
         if content.startswith(mark):

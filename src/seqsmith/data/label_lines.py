@@ -1,0 +1,123 @@
+"""Lines that carry their own labels, `label text` or fastText's, and how to tell them from a table."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger, name_lines
+from seqsmith.data.label_columns import is_label_header, repeats
+from seqsmith.data.pair_types import Pairs
+from seqsmith.data.tables import HeaderTest
+from seqsmith.data.text import DataFile, split_lines
+
+LineParser = Callable[[str], tuple[str, list[str]]]
+
+_MARK = "__label__"
+_LEADING_LABELS = re.compile(rf"(?:{_MARK}\S*(?:\s+|$))*")
+_FEWEST_LINES_TO_JUDGE = 50
+_MOST_TITLE_LINES = 5
+
+
+def parse_first_word(line: str) -> tuple[str, list[str]]:
+    """The text and the label of a `label text` line."""
+    label, *text = line.split(None, 1)
+    return "".join(text).strip(), [label]
+
+
+def parse_fasttext(line: str) -> tuple[str, list[str]]:
+    """The text and the labels of a line with `__label__x` at its start, its end or both."""
+    line = line.strip()
+    text = _LEADING_LABELS.sub("", line, count=1)
+    leading, trailing = line[: len(line) - len(text)].split(), list[str]()
+    while _MARK in text and (parts := text.rsplit(None, 1))[-1].startswith(_MARK):
+        trailing.insert(0, parts.pop())
+        text = "".join(parts)
+    return text, [label.removeprefix(_MARK) for label in leading + trailing]
+
+
+def looks_like_fasttext(sample: Sequence[str], suffix: str) -> bool:
+    """Whether many lines carry marked labels, which are not cells of a CSV file."""
+    labels = ["".join(parse_fasttext(line)[1]) for line in sample]
+    marked = [label for label in labels if label and not (suffix == ".csv" and re.search('[,;"]', label))]
+    return bool(marked) and len(marked) >= len(sample) / 4
+
+
+def has_header_row(sample: Sequence[str], is_header: HeaderTest) -> bool:
+    """Whether one of the first lines names delimited columns, or declares the delimiter as Excel does."""
+    rows = (re.split(r"[\t,;|]+", line) for line in sample[:_MOST_TITLE_LINES])
+    declared = bool(sample) and re.match(r'"?sep=.', sample[0]) is not None
+    return declared or any(len(row) > 1 and is_header([cell.strip() for cell in row]) for row in rows)
+
+
+def find_delimiter(sample: Sequence[str], label_separator: str | None) -> str | None:
+    """What separates the columns of lines without a header, or None if they are `label text` lines."""
+    first_words = [line.split(None, 1)[0] for line in sample]
+    for delimiter in ("\t", " ||| "):
+        rows = [line.split(delimiter) for line in sample]
+        delimited = [row for row in rows if len(row) > 1]
+        if len(delimited) <= len(rows) / 2:
+            continue
+        if len(set(map(len, delimited))) > 1 and not any(" " in row[0].strip() for row in rows):
+            return None  # `label<tab>text`, with more tabs in some texts
+        has_labels = any(repeats(cells) and len(set(cells)) > 1 for cells in zip(*delimited, strict=False))
+        if has_labels or not repeats(first_words) or not any(" " in row[0] for row in rows):
+            return delimiter
+    for delimiter in ",;|":
+        if delimiter != label_separator and _separates_labels(sample, first_words, delimiter):
+            return delimiter
+    return None
+
+
+def _separates_labels(sample: Sequence[str], first_words: Sequence[str], delimiter: str) -> bool:
+    """Prose has a space after its commas, and none in its first word on every line."""
+    try:
+        rows = list(csv.reader((line.replace("\r", " ") for line in sample), delimiter=delimiter))
+    except csv.Error:
+        return False
+    rows = [row for row in rows if len(row) > 1]
+    if len(rows) < 0.9 * len(sample):
+        return False
+    if sum(delimiter in word for word in first_words) >= 0.9 * len(sample):
+        return True
+    last_cells = [row[-1] for row in rows]
+    spaced = any(cell.startswith(" ") for cell in last_cells)
+    return repeats(last_cells) and len(set(last_cells)) > 1 and not (spaced and repeats(first_words))
+
+
+def read_label_lines(file: DataFile, parse: LineParser, header: bool | None) -> Pairs:
+    """One example for each line that is not blank."""
+    numbered = list(enumerate(split_lines(file.normal_text), 1))
+    if blank := [number for number, line in numbered if not line.strip()]:
+        logger.info("%s: skipped empty %s.", file.name, name_lines(blank))
+    numbered = [(number, line) for number, line in numbered if line.strip()]
+    if numbered and header is not False:
+        number, words = numbered[0][0], numbered[0][1].split()
+        if header or (len(words) == 2 and is_label_header(words)):
+            logger.info("%s: line %d is the header; --no-header keeps it.", file.name, number)
+            del numbered[0]
+    examples = [parse(line) for _, line in numbered]
+    lines = [number for number, _ in numbered]
+    return Pairs([text for text, _ in examples], [labels for _, labels in examples], lines, file.name)
+
+
+def check_first_words_are_labels(pairs: Pairs) -> None:
+    """Any text has first words: refuse or doubt those that seldom repeat."""
+    if not any(pairs.sources):
+        cause = "found one column, but each example needs a text and a label."
+        raise InputError(f"{cause} Give the file of labels too, or name the --delimiter.", pairs.origin)
+    if len(pairs) < _FEWEST_LINES_TO_JUDGE:
+        return
+    counts = Counter(label for labels in pairs.targets for label in labels)
+    single = [label for label, count in counts.items() if count == 1]
+    if len(single) <= counts.total() / 10:
+        return
+    cause = (
+        f"the first word of each line is read as its label, but {len(single):,} such labels occur only "
+        f"once, as {single[0]!r} does. If they are no labels, give the file of labels too or name the "
+        "--delimiter; if they are, add --delimiter space."
+    )
+    if len(single) > counts.total() / 2:
+        raise InputError(cause, pairs.origin)
+    logger.warning("%s: %s", pairs.origin, cause)
