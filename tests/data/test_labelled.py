@@ -1,0 +1,116 @@
+import json
+import logging
+
+import pytest
+
+from seqsmith.core.errors import InputError
+from seqsmith.data.labelled import LabelReadSettings, read_labelled, read_texts
+
+ROWS = [(f"{word} film, take {n}", ("pos", "neg")[n % 2]) for n, word in enumerate("abcdefghij")]
+TEXTS, LABELS = [text for text, _ in ROWS], [[label] for _, label in ROWS]
+
+
+def rows(template):
+    return "".join(template.format(t=text, l=label, n=n) + "\n" for n, (text, label) in enumerate(ROWS))
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return write
+
+
+FORMS = [
+    ("a.csv", "text,category\n" + rows('"{t}",{l}')),
+    ("a.csv", "Export\n\nID;Airline_Sentiment;Review\n" + rows("{n};{l};{t}")),
+    ("a.csv", rows('{l},"{t}"')),
+    ("a.csv", rows('{n},"{t}", {l} ')),
+    ("a.csv", "v1,v2\n" + rows('{l},"{t}"')),
+    ("a.csv", "tweet,mood\n" + rows('"{t}",{l}')),
+    ("a.csv", rows("__label__{l} {t}")),
+    ("a.tsv", rows("{t}\t{l}")),
+    ("a.txt", rows("{t}\t{l}")),
+    ("a.txt", rows("{l}\t{t}")),
+    ("a.txt", rows('{l},"{t}"')),
+    ("a.txt", rows('"{t}",{l}')),
+    ("a.txt", "label,text\n" + rows('{l},"{t}"')),
+    ("a.txt", "label text\n\n" + rows("{l} {t}\r")),
+    ("a.txt", rows("{t} __label__{l}")),
+    ("a.jsonl", rows('{{"intent": "{l}", "sentence": "{t}"}}')),
+    ("a.json", json.dumps([{"x": label, "y": text} for text, label in ROWS])),
+]
+
+
+@pytest.mark.parametrize(("name", "text"), FORMS, ids=range(len(FORMS)))
+def test_every_form_gives_the_same_examples(write, name, text):
+    pairs = read_labelled(write(name, text))
+    assert (pairs.sources, pairs.targets) == (TEXTS, LABELS)
+
+
+@pytest.mark.parametrize("line", ["{l} {t}\tend {n}", "{l} {t}, thanks", "{l} {t}; x|y  {n}"])
+def test_delimiters_in_the_texts_make_no_table(write, line):
+    pairs = read_labelled(write("a.txt", rows(line)))
+    assert (pairs.sources, pairs.targets) == (rows(line[4:]).splitlines(), LABELS)
+
+
+def test_two_files_in_either_order(write):
+    paths = [write("texts", rows("{t}")), write("labels", rows("{l} "))]
+    for pairs in read_labelled(paths), read_labelled(paths[::-1]):
+        assert (pairs.sources, pairs.targets) == (TEXTS, LABELS)
+
+
+def test_several_labels_and_none(write):
+    fasttext = write("a.txt", "__label__b __label__a x __label__b __label__c\nplain\n")
+    assert read_labelled(fasttext).targets == [["b", "a", "c"], []]
+    table = write("a.csv", "text,tags\nx,b:1| a:2|b:3\ny,\n")
+    assert read_labelled(table).targets == [["b:1| a:2|b:3"], []]
+    settings = LabelReadSettings(label_separator="|", label_prefix_end=":")
+    assert read_labelled(table, settings).targets == [["b", "a"], []]
+    memory = read_labelled([("v", 1.0), ("w", True), ("x", []), ("y", {"b", "a"}), ("z", None)])
+    assert memory.targets == [["1"], ["true"], [], ["a", "b"], []]
+    assert read_labelled(memory) is memory
+
+
+def test_ambiguous_columns_are_listed_and_can_be_chosen(write):
+    path = write("a.csv", "text,topic,sentiment\nx,a,b\n")
+    with pytest.raises(InputError, match=r"2 'topic', 3 'sentiment'.*--target-column"):
+        read_labelled(path)
+    assert read_labelled(path, LabelReadSettings(target_column="Topic")).targets == [["a"]]
+
+
+def test_a_class_named_like_a_column_is_no_header(write, caplog):
+    caplog.set_level(logging.INFO, "seqsmith")
+    assert len(read_labelled(write("a.csv", "why,question\nit is so,remark\nhow so,question\n"))) == 3
+    assert "header" not in caplog.text
+
+
+def test_texts_without_labels_are_refused(write):
+    path = write("a.txt", "".join(f"word{n} and more\n" for n in range(60)))
+    with pytest.raises(InputError, match="occur only once"):
+        read_labelled(path)
+    assert read_labelled(path, LabelReadSettings(delimiter="space")).targets[1] == ["word1"]
+    with pytest.raises(InputError, match="no examples"):
+        read_labelled(write("empty", "\n"))
+
+
+def test_inputs(write):
+    assert read_texts(write("a.csv", "sentiment,review\n" + rows('{l},"{t}"'))).sources == TEXTS
+    assert read_texts(write("b.csv", "review\nfine\n")).sources == ["fine"]
+    assert read_texts(write("c.txt", "a\tb\n\n(S (N c))\n")).sources == ["a\tb", "", "(S (N c))"]
+    trained = LabelReadSettings(source_column="body")
+    assert read_texts(write("d.csv", "title,body\nx,y\n"), as_trained=trained).sources == ["y"]
+    assert read_texts({"text": ["z"]}, as_trained=trained).sources == ["z"]
+
+
+@pytest.mark.parametrize(
+    ("name", "examples", "classes"),
+    [("trec/TREC.train.gz", 5452, 6), ("sst5/stsa.fine.dev", 1101, 5), ("banking77/test.csv", 3080, 77)],
+)
+def test_public_data(public_data, name, examples, classes):
+    pairs = read_labelled(public_data / name, LabelReadSettings(label_prefix_end=":"))
+    assert (len(pairs), len({label for (label,) in pairs.targets})) == (examples, classes)
+    if name.endswith(".csv"):
+        assert read_texts(public_data / name).sources == pairs.sources
