@@ -22,8 +22,10 @@ def run(name: str, data: Path, *flags: str) -> tuple[Path, dict[str, Any]]:
     words = ("-m", "seqsmith", "recipe", name, "--out", model, "--device", "cpu", "--json", *flags)
     finished = python(*words, environment={"SEQSMITH_DATA": str(data)})
     last = logged(model, "valid")[-1]
-    print(f"{model.name}: {last['epoch']:.1f} epochs in {last['seconds']:.0f} s; {finished.output}", end="")
-    return model, json.loads(finished.output)
+    scores = json.loads(finished.output)
+    shown = ", ".join(f"{key} {scores[key]:.1f}" for key in scores["signatures"])
+    print(f"{model.name}: {last['epoch']:.1f} epochs in {last['seconds']:.0f} s; {shown}")
+    return model, scores
 
 
 def against_targets(name: str, data: Path) -> None:
@@ -34,16 +36,21 @@ def against_targets(name: str, data: Path) -> None:
 
 
 def dialogue(data: Path) -> None:
-    """With two turns of history and with none, on the test set and on chats like those trained on."""
+    """With two turns of history and with none: the recipe's sampled replies, then greedy ones."""
     checks = {
         "dailydialog": [data / "dailydialog" / "dialogues_test.txt.gz", "--detokenize"],
         "samsum": [data / "samsum" / "test.json.gz"],
     }
     for history in (2, 0):
-        model, _ = run("dialogue", data, "--set", f"data.history={history}")
+        model, sampled = run("dialogue", data, "--set", f"data.history={history}")
+        results = {"dailydialog, sampled": sampled}
         for check, words in checks.items():
-            scores = json.loads(python("-m", "seqsmith", "evaluate", model, *words, "--json").output)
-            shown = ", ".join(f"{key} {scores[key]:.1f}" for key in ("perplexity", "distinct_1", "distinct_2"))
+            greedy = python("-m", "seqsmith", "evaluate", model, *words, "--beam", 1, "--json")
+            results[f"{check}, greedy"] = json.loads(greedy.output)
+        for check, scores in results.items():
+            shown = ", ".join(
+                f"{key} {scores[key]:.1f}" for key in ("perplexity", "distinct_1", "distinct_2")
+            )
             print(f"history {history}, {check}: {shown}", flush=True)
 
 

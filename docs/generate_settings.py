@@ -7,7 +7,7 @@ from pathlib import Path
 from seqsmith.core.settings import Settings
 from seqsmith.decoders import DECODERS
 from seqsmith.encoders import ENCODERS
-from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
+from seqsmith.tasks import TASKS
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """\
@@ -19,7 +19,7 @@ A default marked *chosen* is [fitted to the data and the budget](training.md#wha
 """
 CHOSEN = {
     *("metric", "tokens", "vocabulary", "decompose", "shared_vocabulary", "tie_output", "max_length_ratio"),
-    *("copy_source", "detach", "unfold_ratio"),
+    *("copy_source", "detach", "unfold_ratio", "head", "features", "characters", "linear_start"),
     *("width", "layers", "dropout", "heads", "feed_forward", "attention_width"),
     *("batch_tokens", "sort_pool", "learning_rate", "momentum", "weight_decay", "warmup", "patience"),
 }
@@ -49,10 +49,18 @@ def table(title: str, settings: type[Settings]) -> str:
 
 
 def render() -> str:
-    sections: dict[type[Settings], list[str]] = {Seq2SeqSettings: ["Top level"]}
-    for name, field in Seq2SeqSettings.model_fields.items():
-        if isinstance(field.default, Settings):
-            sections.setdefault(type(field.default), []).append(f"`[{name}]`")
+    sections: dict[type[Settings], list[str]] = {}
+    tasks_of: dict[type[Settings], list[str]] = {}
+    for task in TASKS.names():
+        top = TASKS[task].Settings
+        parts = {f"`[{name}]`": type(field.default) for name, field in top.model_fields.items()}
+        for title, settings in ({"Top level": top} | parts).items():
+            if issubclass(settings, Settings):
+                sections[settings] = list(dict.fromkeys([*sections.get(settings, []), title]))
+                tasks_of[settings] = list(dict.fromkeys([*tasks_of.get(settings, []), task]))
+    for settings, tasks in tasks_of.items():
+        if len(tasks) < len(TASKS.names()):
+            sections[settings][-1] += f" of {' and '.join(tasks)}"
     for registry in (ENCODERS, DECODERS):
         for name in registry.names():
             sections.setdefault(registry[name].Settings, []).append(

@@ -202,4 +202,6 @@ def test_chosen_and_mean_log_probs_equal_plain_torch():
     expected = torch.stack([log_probs[range(7), chosen], log_probs.mean(1)])
     actual = chosen_and_mean_log_probs(hidden, weight, offsets, chosen)
     torch.testing.assert_close(actual, expected)
-    torch.testing.assert_close(*(torch.autograd.grad(one, [hidden, weight], grad) for one in (actual, expected)))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(one, [hidden, weight], grad) for one in (actual, expected))
+    )

@@ -8,10 +8,13 @@ from seqsmith.blocks.attention import (
 )
 from seqsmith.blocks.convolution import Convolution, History
 from seqsmith.blocks.convolution_stack import ConvolutionStack
+from seqsmith.blocks.crf import CRF
 from seqsmith.blocks.dilated import ByteNetBlock, TemporalBlock
 from seqsmith.blocks.dropout import Dropout
 from seqsmith.blocks.feed_forward import FeedForward
 from seqsmith.blocks.multi_head import MultiHeadAttention
+from seqsmith.blocks.pooling import Pooling
+from seqsmith.blocks.position_encoding import PositionEncoding
 from seqsmith.blocks.positions import LearnedPositions, RotaryPositions, SinusoidalPositions
 from seqsmith.blocks.recurrence import RecurrentLayer
 from seqsmith.blocks.residual import Residual
@@ -21,6 +24,7 @@ from seqsmith.core.memory import Memory, MemoryShape
 from seqsmith.core.packed import Layout
 
 __all__ = [
+    "CRF",
     "AdditiveAttention",
     "Attention",
     "ByteNetBlock",
@@ -36,6 +40,8 @@ __all__ = [
     "MemoryShape",
     "MultiHeadAttention",
     "MultiplicativeAttention",
+    "Pooling",
+    "PositionEncoding",
     "RecurrentLayer",
     "Residual",
     "RotaryPositions",

@@ -21,6 +21,7 @@ Overwrite = Annotated[
 Json = Annotated[bool, Option("--json", help="Write JSON, with all details.")]
 
 Encoding = Annotated[str | None, Option(help="Encoding of the files. Default: detected.")]
+TagColumn = Annotated[str | None, Option(help="The column of tags: a number from 1, or upos, xpos, feats.")]
 BatchSize = Annotated[int | None, Option(min=1, help="Inputs handled at once. It does not change results.")]
 
 BleuTokenizer = Annotated[
@@ -46,17 +47,21 @@ class InputFlags(TypedDict):
     delimiter: Annotated[str | None, Option(help="What separates a table's columns. Default: detected.")]
     source_column: Annotated[str | None, Option(help="A table's source column: name, or number from 1.")]
     format: Annotated[
-        str | None, Option(help="pairs, trees or conversations. Default: detected, or the model's.")
+        str | None, Option(help="pairs, trees, conversations; conll, conllu, lines. Default: detected.")
     ]
     detokenize: Annotated[bool | None, Option("--detokenize", help="Undo spaces around punctuation.")]
+    column: TagColumn
 
 
 class PairFlags(InputFlags):
     history: Annotated[int | None, Option(help="Conversations: turns before the answered one. Default: 2.")]
     target_column: Annotated[str | None, Option(help="A table's target column: name, or number from 1.")]
+    label_separator: Annotated[str | None, Option(help="What separates several labels in one cell.")]
+    label_prefix_end: Annotated[str | None, Option(help="Keep each label only up to this text.")]
 
 
 class SearchFlags(TypedDict):
+    threshold: Annotated[float | None, Option(help="With several labels: the probability that one needs.")]
     beam: Annotated[
         int | None, Option(min=1, help="Beam width; 1 is greedy. Default: the model's, usually 5.")
     ]

@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 
+from seqsmith.cli.tables import class_table, confusion_table
 from seqsmith.core.errors import SeqsmithError
 from seqsmith.core.notices import logger
 
@@ -47,3 +48,6 @@ def write_scores(scores: Mapping[str, Any], as_json: bool) -> None:
         write_lines(
             f"{name:{width}}  {scores[name]:6.2f}  {how}" for name, how in scores["signatures"].items()
         )
+        for table in (class_table, confusion_table) if scores.get("classes") else ():
+            if lines := table(scores):
+                write_lines(["", *lines])

@@ -43,9 +43,10 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
 
 @options.with_groups
 def train(
-    task: Annotated[str, Argument(metavar="TASK", help="seq2seq")],
+    task: Annotated[str, Argument(metavar="TASK", help="seq2seq, tag, segment, classify or qa.")],
     train: Annotated[
-        list[str], Option(metavar="DATA...", help="One table, or parallel files: sources, targets.")
+        list[str],
+        Option(metavar="DATA...", help="The task's files, such as one table, or sources and targets."),
     ],
     out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
     valid: Annotated[
@@ -53,9 +54,7 @@ def train(
     ] = None,
     arch: Annotated[
         str | None,
-        Option(
-            help="transformer (default), lstm, gru, rnn, bahdanau, sutskever, convs2s, tcn, bytenet, cnn."
-        ),
+        Option(help="transformer, lstm, gru, rnn, bahdanau, sutskever, convs2s, tcn, bytenet, cnn, memn2n."),
     ] = None,
     encoder: Annotated[str | None, Option(help="Take the encoder of this architecture.")] = None,
     decoder: Annotated[str | None, Option(help="Take the decoder of this architecture.")] = None,

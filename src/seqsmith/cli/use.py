@@ -35,10 +35,14 @@ def _phrase_options(flags: options.PhraseFlags) -> dict[str, Any]:
         raise InputError("give --prefix or --prefix-file, not both.")
     return {
         "prefix": flags["prefix_file"] or flags["prefix"],
-        "require": [*(flags["require"] or ()), *filter(None, [flags["require_file"]])],
+        "require": [*(flags["require"] or ()), *filter(None, [flags["require_file"]])] or None,
         "glossary": flags["glossary"],
-        "ban": [*(flags["ban"] or ()), *filter(None, [flags["ban_file"]])],
+        "ban": [*(flags["ban"] or ()), *filter(None, [flags["ban_file"]])] or None,
     }
+
+
+def _lines_of(record: dict[str, Any]) -> list[str]:
+    return record["formatted"].split("\n") if "formatted" in record else [record["output"]]
 
 
 @options.with_groups
@@ -58,7 +62,7 @@ def predict(
     batch_size: options.BatchSize = None,
     reading: options.InputFlags,
 ) -> None:
-    """Write one output line for each input line."""
+    """Write an output for each input: a line, or a CoNLL file with its tags filled in."""
     is_typed = not inputs and sys.stdin.isatty()
     if (phrases["prefix_file"] or phrases["require_file"]) and (is_typed or len(inputs or ()) > 1):
         raise InputError("--prefix-file and --require-file follow the lines of one INPUT. Give exactly one.")
@@ -76,7 +80,7 @@ def predict(
                 for candidate in record["nbest"]
             )
         else:
-            write_lines(record["output"] for record in records)
+            write_lines(line for record in records for line in _lines_of(record))
         done += len(records)
 
 
@@ -136,9 +140,10 @@ def metric(
     lowercase: options.Lowercase = False,
     as_json: options.Json = False,
     encoding: options.Encoding = None,
+    unit: Annotated[str | None, Option(help="For accuracy: lines or tags. For f1: spans or words.")] = None,
+    column: options.TagColumn = None,
 ) -> None:
     """Score any system's output against references."""
-    scores = seqsmith.metric(
-        name, output, *references or (), encoding=encoding, tokenizer=tokenizer, lowercase=lowercase or None
-    )
+    given = {"tokenizer": tokenizer, "lowercase": lowercase or None, "unit": unit, "column": column}
+    scores = seqsmith.metric(name, output, *references or (), encoding=encoding, **given)
     write_scores(scores, as_json)

@@ -31,13 +31,19 @@ class Sequences:
     def __getitem__(self, index: int) -> list[int]:
         return self.ids[self._starts[index] : self._starts[index] + self.lengths[index]].tolist()
 
+    def rows(self, indices: Indices, lengths: Indices | None = None) -> Indices:
+        """Where in `ids` these sequences lie, or their first `lengths` tokens."""
+        lengths = self.lengths[indices] if lengths is None else lengths
+        return np.arange(lengths.sum()) + np.repeat(
+            self._starts[indices] - (np.cumsum(lengths) - lengths), lengths
+        )
+
     def take(self, indices: Indices, most: int | None = None) -> Self:
         """These sequences in this order. One longer than `most` keeps its start and its last token."""
         whole = self.lengths[indices]
         lengths = whole if most is None else np.minimum(whole, most)
-        ends = np.cumsum(lengths)
-        rows = np.arange(lengths.sum()) + np.repeat(self._starts[indices] - (ends - lengths), lengths)
-        rows[ends - 1] += whole - lengths
+        rows = self.rows(indices, lengths)
+        rows[np.cumsum(lengths) - 1] += whole - lengths
         return type(self)(self.ids[rows], lengths)
 
 

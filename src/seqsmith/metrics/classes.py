@@ -7,19 +7,25 @@ from typing import Any
 from seqsmith.core.errors import InputError
 from seqsmith.metrics.base import CorpusMetric, References, format_signature
 
-_MACRO_F1_SIGNATURE = format_signature(None, average="macro", classes="true+predicted")
+_MACRO = {"average": "macro", "classes": "true+predicted"}
 
 
 class MacroF1(CorpusMetric):
     """The mean F1 of the classes that are true or predicted at least once. Each line is one label."""
 
+    def __init__(self, lowercase: bool = False) -> None:
+        self.lowercase = lowercase
+
+    def _label(self, line: str) -> str:
+        return (line.lower() if self.lowercase else line).strip()
+
     def corpus_score(self, outputs: Sequence[str], references: References) -> float:
-        predicted = [[output.strip()] for output in outputs]
-        true = [[label.strip() for label in labels] for labels in references]
+        predicted = [[self._label(output)] for output in outputs]
+        true = [list(map(self._label, labels)) for labels in references]
         return float(class_scores(predicted, true, multiple=False)["macro_f1"])
 
     def signature(self, references: References) -> str:
-        return _MACRO_F1_SIGNATURE
+        return format_signature(references, case="lc" if self.lowercase else "mixed", **_MACRO)
 
 
 def class_scores(outputs: References, references: References, multiple: bool) -> dict[str, Any]:
@@ -49,7 +55,7 @@ def class_scores(outputs: References, references: References, multiple: bool) ->
     }
     signatures = {
         "accuracy": format_signature(None, match="set" if multiple else "label"),
-        "macro_f1": _MACRO_F1_SIGNATURE,
+        "macro_f1": format_signature(None, case="mixed", **_MACRO),
     }
     if multiple:
         scores["micro_f1"] = _percent(2 * right.total(), predicted.total() + true.total())

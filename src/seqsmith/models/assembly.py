@@ -19,6 +19,10 @@ _STACKS: dict[Side, Registry[type[Encoder]] | Registry[type[Decoder]]] = {
 }
 
 
+def _for_stacks(model: SettingsTree) -> SettingsTree:
+    return {key: value for key, value in model.items() if key in ("width", "dropout")}
+
+
 def stack_preset(side: Side, name: str) -> SettingsTree:
     """The settings that a name stands for: a registered stack, or that half of an architecture."""
     stacks, architectures = _STACKS[side].names(), ARCHITECTURES.names()
@@ -26,8 +30,7 @@ def stack_preset(side: Side, name: str) -> SettingsTree:
         return {"name": name}
     if name in architectures:
         preset = ARCHITECTURES[name]
-        shared = {key: value for key, value in preset.get("model", {}).items() if key in ("width", "dropout")}
-        return shared | preset[side]
+        return _for_stacks(preset.get("model", {})) | preset[side]
     raise InputError(
         f"unknown {side} '{name}'. {suggest(str(name), list(dict.fromkeys(architectures + stacks)))}"
     )
@@ -41,6 +44,13 @@ def expand_names(request: SettingsTree, arch: str) -> SettingsTree:
         if name != preset[side]["name"]:
             preset[side] = stack_preset(side, name)
     return merge({"arch": arch}, preset, request, {side: {"name": preset[side]["name"]} for side in SIDES})
+
+
+def expand_encoder(request: SettingsTree, arch: str) -> SettingsTree:
+    """As `expand_names`, for a model that takes only the encoder of an architecture."""
+    encoder = expand_names(request, arch)["encoder"]
+    preset = ARCHITECTURES[request.get("arch", arch)].get("model", {})
+    return merge({"arch": arch, "model": _for_stacks(preset)}, request, {"encoder": encoder})
 
 
 def stack_settings_class(side: Side, name: str) -> type[StackSettings]:

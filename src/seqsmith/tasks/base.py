@@ -26,7 +26,10 @@ class Examples(Protocol):
 
 class Predictor(Protocol):
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
-        """A record for each input, with the result under "output" and any alternatives under "nbest"."""
+        """A record for each input, with the result under "output" and any alternatives under "nbest".
+
+        If the command should write something other than the result, its lines are under "formatted".
+        """
 
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]: ...
 

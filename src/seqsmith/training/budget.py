@@ -3,10 +3,19 @@
 import math
 import time
 
+import torch
+
 from seqsmith.training.settings import TrainingSettings
 
 _LEAVING_SECONDS = 1.5  # for what the command does after its last validation
 _FIRST_STEP_SHARE = 0.001  # of the time; nothing is known of a step's length before one is taken
+_FLOPS_OF_A_THREAD = 40e9
+_ACCELERATOR_FLOPS = {"cuda": 8e12, "mps": 0.5e12}
+
+
+def nominal_flops(device: torch.device) -> float:
+    """What a second is taken to buy. It is not measured, so that one command always builds the same model."""
+    return _ACCELERATOR_FLOPS.get(device.type, _FLOPS_OF_A_THREAD * torch.get_num_threads() ** 0.85)
 
 
 class Budget:

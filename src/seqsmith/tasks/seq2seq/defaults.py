@@ -7,10 +7,11 @@ import torch
 
 from seqsmith.blocks.stack import StackSettings
 from seqsmith.core.errors import InputError
-from seqsmith.core.settings import SettingsTree, flatten, merge
+from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.pairs import Pairs
 from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.models.assembly import SIDES, applicable, complete_stack, expand_names
+from seqsmith.tasks.fine_tuning import keep_structure
 from seqsmith.tasks.seq2seq import sizing
 from seqsmith.tasks.seq2seq.examples import first_targets
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
@@ -26,19 +27,8 @@ def expand(request: SettingsTree, initial: Seq2SeqSettings | None) -> SettingsTr
     if initial is None:
         needed = {"model.shared_vocabulary": True} if expanded.get("model", {}).get("copy_source") else {}
         return merge(needed, expanded)
-    # The weights fit only this structure. Dropout is chosen anew for the new data.
-    stored = flatten(initial.model_dump(include=set(_STRUCTURE), exclude_none=True))
-    structure = {key: value for key, value in stored if not key.endswith(".dropout")}
-    named = [side for side in SIDES if "arch" in request or "name" in request.get(side, {})]
-    asked = merge(request, {side: expanded[side] for side in named})
-    for key, value in flatten(asked):
-        free = key.split(".")[0] not in _STRUCTURE or key.endswith((".dropout", ".max_length"))
-        if not free and structure.get(key) != value:
-            raise InputError(
-                f"setting '{key}' is {structure.get(key)!r} in the --init model, so it cannot be {value!r}. "
-                "Leave it out, or train without --init."
-            )
-    return merge(structure, asked)
+    structure = initial.model_dump(include=set(_STRUCTURE), exclude_none=True)
+    return keep_structure(structure, request, expanded, retrainable=("dropout",), adjustable=("max_length",))
 
 
 def check(request: SettingsTree) -> None:

@@ -11,7 +11,8 @@ from seqsmith.core.trees import build_tree, sentence_words
 from seqsmith.data.batching import Sequences
 from seqsmith.data.pairs import Pairs
 from seqsmith.data.tokenizer import Tokenizer
-from seqsmith.tasks.seq2seq.examples import first_targets, warn_about
+from seqsmith.tasks.examples import warn_about
+from seqsmith.tasks.seq2seq.examples import first_targets
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,17 @@
 """Which pairs train and which validate, with a word to the user about any that do neither."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger, name_lines
+from seqsmith.core.notices import logger
 from seqsmith.data.pairs import Pairs
+from seqsmith.tasks.examples import hold_out, warn_about
 
-_MOST_HELD_OUT = 1000
 _MOST_VALIDATED = 2000
 
 
 def is_blank(text: str) -> bool:
     return not text.strip()
-
-
-def warn_about(pairs: Pairs, indices: Sequence[int], message: str) -> None:
-    """Warn of these examples, if there are any, by file and line."""
-    if len(indices):
-        lines = sorted({pairs.lines[index] for index in indices})
-        logger.warning("%s, %s: %s", pairs.origin, name_lines(lines, pairs.unit), message)
 
 
 def one_target_each(pairs: Pairs) -> Pairs:
@@ -47,24 +38,10 @@ def without_blanks(pairs: Pairs) -> Pairs:
     return pairs.select(np.flatnonzero(~blank).tolist()) if blank.any() else pairs
 
 
-def hold_out(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
+def split(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
     """Split at random, keeping all pairs with the same source, or of the same conversation, together."""
     whole_conversations = pairs.format == "conversations" and len(set(pairs.lines)) > 1
-    keys: Sequence[object] = pairs.lines if whole_conversations else pairs.sources
-    sources = list(dict.fromkeys(keys))
-    if len(sources) < 2:
-        raise InputError(
-            "there is only one distinct source, so none can be held out. Add examples, or give --valid.",
-            pairs.origin,
-        )
-    # A tenth of small data, up to 100; then a twentieth.
-    count = min(_MOST_HELD_OUT, max(1, min(len(sources) // 10, 100), len(sources) // 20))
-    chosen = {
-        sources[index] for index in np.random.default_rng(seed).choice(len(sources), count, replace=False)
-    }
-    held = np.array([key in chosen for key in keys])
-    logger.info("No validation data given: holding out %s of %s pairs.", f"{held.sum():,}", f"{len(pairs):,}")
-    return pairs.select(np.flatnonzero(~held).tolist()), pairs.select(np.flatnonzero(held).tolist())
+    return hold_out(pairs, pairs.lines if whole_conversations else pairs.sources, seed, "source", "pairs")
 
 
 def first_targets(pairs: Pairs) -> list[str]:

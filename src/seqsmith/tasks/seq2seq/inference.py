@@ -1,14 +1,11 @@
 """Searching and scoring over token ids, in batches of similar lengths."""
 
-from collections.abc import Callable, Sequence
-from itertools import chain
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from seqsmith.core.device import map_over_cores
 from seqsmith.data.batching import Indices, Sequences, sorted_batches
 from seqsmith.models.encoder_decoder import EncoderDecoder
 from seqsmith.models.stepper import NetworkStepper
@@ -18,9 +15,8 @@ from seqsmith.search.averaging import Average
 from seqsmith.search.length import length_limits
 from seqsmith.search.sampling import sample
 from seqsmith.search.trees import smallest_trees
+from seqsmith.tasks.batches import in_batches
 from seqsmith.tasks.seq2seq.constraints import Constraints
-
-Result = TypeVar("Result")
 
 _HYPOTHESES_AT_ONCE = {"cpu": 640}
 _ACCELERATOR_HYPOTHESES = 4096
@@ -40,22 +36,6 @@ class Reader(NamedTuple):
 def to_tokens(sequences: Sequences, indices: Indices, network: EncoderDecoder) -> Tokens:
     batch = sequences.take(indices)
     return Tokens.from_arrays(batch.ids, batch.lengths, network.output_weight.device)
-
-
-def _in_batches(
-    networks: Sequence[EncoderDecoder], work: Callable[[Indices], list[Result]], batches: list[Indices]
-) -> list[Result]:
-    """Each example's result, in the examples' own order."""
-    were_training = [network.training for network in networks]
-    for network in networks:
-        network.eval()
-    try:
-        results = map_over_cores(torch.inference_mode()(work), batches, networks[0].output_weight.device)
-    finally:
-        for network, was_training in zip(networks, were_training, strict=True):
-            network.train(was_training)
-    by_index = dict(zip(chain(*batches), chain(*results), strict=True))
-    return [by_index[index] for index in range(len(by_index))]
 
 
 def _batches(network: EncoderDecoder, lengths: Indices, beam: int, batch_size: int | None) -> list[Indices]:
@@ -106,7 +86,7 @@ def search_batches(
     if any(constraints.required):
         width += max(width, _USUAL_UNFINISHED)
     networks = [reader.network for reader in readers]
-    return _in_batches(networks, search, _batches(networks[0], lengths, width, batch_size))
+    return in_batches(networks, search, _batches(networks[0], lengths, width, batch_size))
 
 
 def _stepper(readers: Sequence[Reader], batch: Indices) -> Stepper:
@@ -128,4 +108,4 @@ def score_all(
         return np.split(log_probs.cpu().numpy(), target.layout.offsets[1:-1])
 
     longer_sides = np.maximum(sources.lengths, targets.lengths)
-    return _in_batches([network], score, _batches(network, longer_sides, 4, batch_size))
+    return in_batches([network], score, _batches(network, longer_sides, 4, batch_size))

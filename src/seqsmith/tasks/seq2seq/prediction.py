@@ -12,10 +12,10 @@ from seqsmith.models.encoder_decoder import EncoderDecoder
 from seqsmith.search import Hypothesis, SearchSettings
 from seqsmith.search.averaging import average
 from seqsmith.search.sampling import random_streams
+from seqsmith.tasks.examples import warn_about
 from seqsmith.tasks.seq2seq.constraints import Constraints
 from seqsmith.tasks.seq2seq.decoding import Decoding
 from seqsmith.tasks.seq2seq.encoding import Encoding
-from seqsmith.tasks.seq2seq.examples import warn_about
 from seqsmith.tasks.seq2seq.inference import Reader, score_all, search_batches
 from seqsmith.tasks.seq2seq.phrases import Phrases
 

@@ -7,11 +7,12 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.pairs import Pairs, ReadSettings, read_inputs, read_pairs
+from seqsmith.tasks.examples import warn_about
 from seqsmith.tasks.options import pop_count, split_options
 from seqsmith.tasks.seq2seq.consensus import Consensus
 from seqsmith.tasks.seq2seq.decoding import DECODING_OPTIONS, Decoding
 from seqsmith.tasks.seq2seq.evaluation import score_outputs, with_perplexity
-from seqsmith.tasks.seq2seq.examples import is_blank, one_target_each, warn_about
+from seqsmith.tasks.seq2seq.examples import is_blank, one_target_each
 from seqsmith.tasks.seq2seq.phrases import PHRASE_OPTIONS, Phrases
 from seqsmith.tasks.seq2seq.pooling import pooled_candidates, pooled_scores, share_vocabulary
 from seqsmith.tasks.seq2seq.prediction import Candidate, Member, candidate, find_candidates, score_targets

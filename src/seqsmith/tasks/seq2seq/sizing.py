@@ -11,10 +11,9 @@ import torch
 
 from seqsmith.core.settings import SettingsTree
 from seqsmith.models.assembly import Side, stack_settings_class
+from seqsmith.training.budget import nominal_flops
 from seqsmith.training.settings import TrainingSettings
 
-_FLOPS_OF_A_THREAD = 40e9
-_ACCELERATOR_FLOPS = {"cuda": 8e12, "mps": 0.5e12}
 _ACCELERATOR_TOKENS_PER_SECOND = 200_000  # launching kernels limits small models
 _STARTUP_SECONDS = 5
 # A run with no budget is sized for half an hour; for longer if that reads less than the fewest epochs.
@@ -103,8 +102,7 @@ def make_plan(
 
 
 def _speed(corpus: Corpus, shape: Shape, device: torch.device) -> float:
-    flops = _ACCELERATOR_FLOPS.get(device.type, _FLOPS_OF_A_THREAD * torch.get_num_threads() ** 0.85)
-    return min(flops / shape.flops_per_token(corpus.symbols), _ACCELERATOR_TOKENS_PER_SECOND)
+    return min(nominal_flops(device) / shape.flops_per_token(corpus.symbols), _ACCELERATOR_TOKENS_PER_SECOND)
 
 
 def _affordable_tokens(

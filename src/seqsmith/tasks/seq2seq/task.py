@@ -68,7 +68,7 @@ class Seq2Seq(Task):
         settings = Seq2SeqSettings.parse(request)
         pairs = examples.without_blanks(read_pairs(train, settings.data))
         if valid is None:
-            return examples.hold_out(pairs, settings.seed)
+            return examples.split(pairs, settings.seed)
         as_trained = settings.data.model_copy(update={"format": "trees"} if pairs.format == "trees" else {})
         return pairs, examples.without_blanks(read_pairs(valid, as_trained))
 

@@ -1,0 +1,52 @@
+"""A word encoder under a head that labels each word, or the whole text."""
+
+import torch
+from torch import Tensor, nn
+
+from seqsmith.blocks.crf import CRF, Chain
+from seqsmith.blocks.dropout import Dropout
+from seqsmith.blocks.pooling import Pooling, PoolingKind
+from seqsmith.data.lexicon import EncodedWords
+from seqsmith.models.linear import SparseLinear
+from seqsmith.models.word_encoder import WordEncoder
+
+
+class Labeller(nn.Module):
+    def __init__(self, words: WordEncoder, labels: int) -> None:
+        super().__init__()
+        self.words = words
+        width = words.encoder.memory_shape.width
+        # One vector for each label, which an optimiser should treat as an embedding.
+        self.output = nn.Embedding.from_pretrained(torch.zeros(labels, width), freeze=False)
+        self.bias = nn.Parameter(torch.zeros(labels))
+
+    def _scores(self, vectors: Tensor) -> Tensor:
+        return nn.functional.linear(vectors, self.output.weight, self.bias).to(self.bias.dtype)
+
+
+class Tagger(Labeller):
+    def __init__(self, words: WordEncoder, crf: CRF) -> None:
+        super().__init__(words, len(crf.allowed) - 1)
+        self.crf = crf
+
+    def forward(self, words: EncodedWords) -> Chain:
+        memory, layout = self.words(words)
+        return self.crf(self._scores(memory.at_tokens(layout)), layout)
+
+
+class Classifier(Labeller):
+    """The network and the linear model of n-grams are trained apart, and `blend` weighs their scores."""
+
+    blend: Tensor  # [2]
+
+    def __init__(
+        self, words: WordEncoder, labels: int, pooling: PoolingKind, dropout: float, ngrams: int
+    ) -> None:
+        super().__init__(words, labels)
+        self.pooling, self.dropout = Pooling(pooling, words.encoder.memory_shape), Dropout(dropout)
+        self.linear = SparseLinear(ngrams, labels) if ngrams else None
+        self.register_buffer("blend", torch.ones(2))
+
+    def forward(self, words: EncodedWords) -> Tensor:
+        """`[texts, labels]`: the network's scores alone."""
+        return self._scores(self.dropout(self.pooling(self.words(words)[0])))

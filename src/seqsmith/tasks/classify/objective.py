@@ -1,0 +1,73 @@
+"""Training a classifier, as the trainer sees it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from seqsmith.data.batching import Indices, training_batches
+from seqsmith.data.pairs import Pairs
+from seqsmith.metrics.classes import class_scores
+from seqsmith.tasks.classify.scoring import both_scores, fit_blend
+from seqsmith.training.objective import Validation
+
+if TYPE_CHECKING:
+    from seqsmith.tasks.classify.task import Classify
+
+
+class ClassifyObjective:
+    """Making one fits the linear model of n-grams, which takes seconds and no gradients."""
+
+    def __init__(self, task: "Classify", train: Pairs, valid: Pairs) -> None:
+        self.network, self._settings, self._labels = task.network, task.settings, task.label_set
+        sentences, checked = task.sentences(train), task.sentences(valid)
+        self._words, self._valid_words = task.lexicon.encode(sentences), task.lexicon.encode(checked)
+        self._belongs, self._references = self._labels.encode(train.targets), valid.targets
+        self._shares = np.maximum(1, self._belongs.sum(0)) / len(train)
+        self._valid_ngrams = None
+        if task.ngrams is not None and self.network.linear is not None:
+            rows = task.ngram_sample(sentences)
+            costs = self._settings.model.ngram_cost * self._weights(self._belongs[rows])
+            self.network.linear.fit(
+                task.ngrams.encode([sentences[row] for row in rows]), self._belongs[rows], costs
+            )
+            self._valid_ngrams = task.ngrams.encode(checked)
+        self.validation_cost = 0.5 * len(valid)
+
+    def _weights(self, belongs: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """`[texts, labels]`. Balanced, all classes weigh alike, or with several labels each yes and no."""
+        weights = np.ones(belongs.shape, np.float32)
+        if self._settings.model.class_weights == "balanced":
+            if self._labels.multiple:
+                weights *= 0.5 / np.where(
+                    belongs, self._shares, np.maximum(1 - self._shares, self._shares.min())
+                )
+            else:
+                weights /= (len(self._shares) * self._shares[belongs.argmax(1)])[:, None]
+        return weights
+
+    def batches(self, random: np.random.Generator) -> Sequence[Indices]:
+        training = self._settings.training
+        return training_batches(self._words.lengths, training.batch_tokens, training.sort_pool, random)
+
+    def loss(self, batch: Indices) -> tuple[Tensor, int]:
+        scores, rows = self.network(self._words.take(batch)), self._belongs[batch]
+        belongs, weights = (torch.from_numpy(part).to(scores.device) for part in (rows, self._weights(rows)))
+        losses = self._labels.losses(scores, belongs, self._settings.training.label_smoothing)
+        return (losses * weights).sum(), len(batch)
+
+    def validate(self) -> Validation:
+        labels, both = self._labels, both_scores(self.network, self._valid_words, self._valid_ngrams, None)
+        rows = labels.encode(self._references)
+        belongs, weights = torch.from_numpy(rows), torch.from_numpy(self._weights(rows))
+        blend = fit_blend(labels, both, belongs, weights, linear=self._valid_ngrams is not None)
+        self.network.blend.copy_(blend)
+        loss = float((labels.losses(both @ blend, belongs) * weights).sum(1).mean())
+        outputs = labels.choose(labels.probabilities(both @ blend).numpy(), self._settings.threshold)
+        scores = class_scores(outputs, self._references, labels.multiple)
+        shown = {"loss": loss, "accuracy": scores["accuracy"], "macro_f1": scores["macro_f1"]}
+        metric = self._settings.metric
+        return Validation(shown, -loss if metric == "loss" else shown[metric], loss)

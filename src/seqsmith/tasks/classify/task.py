@@ -1,0 +1,155 @@
+"""The `classify` task."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from seqsmith.blocks.pooling import PoolingKind
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import SettingsTree
+from seqsmith.data.batching import Indices
+from seqsmith.data.labelled import LabelReadSettings, read_labelled
+from seqsmith.data.lexicon import Lexicon, Sentence
+from seqsmith.data.ngrams import NGrams, split_words
+from seqsmith.data.pairs import Pairs
+from seqsmith.data.tokenizer import ReadFile
+from seqsmith.models.labellers import Classifier
+from seqsmith.models.word_encoder import WordEncoder
+from seqsmith.tasks.classify.objective import ClassifyObjective
+from seqsmith.tasks.classify.predictor import ClassifyPredictor
+from seqsmith.tasks.classify.scoring import LabelSet
+from seqsmith.tasks.examples import hold_out, warn_about
+from seqsmith.tasks.words.settings import WordModelSettings, WordTaskSettings
+from seqsmith.tasks.words.sizing import Habits
+from seqsmith.tasks.words.task import WordTask
+
+_NGRAMS = "ngrams.json"
+_MOST_NGRAMS, _MOST_NGRAM_WEIGHTS = 500_000, 2**23
+_MOST_NGRAM_WORDS = 2_000_000  # that the linear model is fitted to
+
+
+class ClassifierSettings(WordModelSettings):
+    pooling: PoolingKind = Field("max", description="How the encoder's vectors become one.")
+    ngrams: bool = Field(True, description="Blend in a linear model of word and character n-grams.")
+    ngram_cost: float = Field(0.5, gt=0, description="That model's C: higher fits the training texts closer.")
+    class_weights: Literal["none", "balanced"] = Field(
+        "none", description="balanced: rare classes weigh as much in training as common ones."
+    )
+
+
+class ClassifySettings(WordTaskSettings):
+    metric: Literal["loss", "accuracy", "macro_f1"] = Field(
+        "loss", description="The validation score by which the saved weights are chosen."
+    )
+    threshold: float = Field(
+        0.5, gt=0, lt=1, description="With several labels: the probability that one needs."
+    )
+    data: LabelReadSettings = LabelReadSettings()
+    model: ClassifierSettings = ClassifierSettings()
+
+
+class Classify(WordTask):
+    Settings = ClassifySettings
+    habits = Habits(layers=1, useful_epochs=20)
+    settings: ClassifySettings
+    network: Classifier
+
+    def __init__(self, settings: ClassifySettings, lexicon: Lexicon, labels: dict[str, Any]) -> None:
+        super().__init__(settings, lexicon, labels)
+        self.label_set = LabelSet(labels)
+        self.ngrams: NGrams | None = None
+
+    @staticmethod
+    def usable(examples: Pairs, multiple: bool) -> Pairs:
+        """Without empty texts and, where each text has one label, without those that have none."""
+        unusable = [
+            index
+            for index, (text, labels) in enumerate(zip(examples.sources, examples.targets, strict=True))
+            if not text.strip() or not (labels or multiple)
+        ]
+        if len(unusable) == len(examples):
+            raise InputError("every example lacks its text or its label. Check the columns.", examples.origin)
+        for labels, line in zip(examples.targets, examples.lines, strict=True):
+            if len(labels) > 1 and not multiple:
+                cause = "this has several labels, but the training data has one for each text."
+                raise InputError(cause, f"{examples.origin}, {examples.unit} {line}")
+        warn_about(examples, unusable, "the text or the label is empty, so the example is not used.")
+        return examples.select(sorted(set(range(len(examples))) - set(unusable)))
+
+    @classmethod
+    def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Pairs, Pairs]:
+        settings = ClassifySettings.parse(request)
+        examples = read_labelled(train, settings.data)
+        multiple = any(len(labels) > 1 for labels in examples.targets)
+        examples = cls.usable(examples, multiple)
+        if valid is not None:
+            return examples, cls.usable(read_labelled(valid, settings.data), multiple)
+        kept, held = hold_out(examples, examples.sources, settings.seed, "text", "examples")
+        return _with_every_label(kept, held)
+
+    @staticmethod
+    def sentences(examples: Pairs) -> Sequence[Sentence]:
+        return [split_words(text) for text in examples.sources]
+
+    @classmethod
+    def learn_labels(cls, train: Pairs, known: dict[str, Any] | None) -> tuple[dict[str, Any], SettingsTree]:
+        found = sorted({label for labels in train.targets for label in labels})
+        names = list(dict.fromkeys((known["names"] if known else []) + found))
+        multiple = any(len(labels) > 1 for labels in train.targets) or bool(known and known["multiple"])
+        if len(names) < 2:
+            raise InputError(f"every text has the label {names[0]!r}. Check the label column.", train.origin)
+        if len(found) > max(100, len(train) / 2) and not multiple:
+            cause = (
+                f"there are {len(found):,} labels for {len(train):,} texts, too many to learn."
+            )
+            raise InputError(f"{cause} Check the label column.", train.origin)
+        return {"names": names, "multiple": multiple}, {}
+
+    @staticmethod
+    def ngram_sample(sentences: Sequence[Sentence]) -> Indices:
+        """The texts that the linear model learns from, the same ones every time."""
+        order = np.random.default_rng(0).permutation(len(sentences))
+        words = np.cumsum([len(sentences[index]) for index in order])
+        return np.sort(order[: max(1, np.searchsorted(words, _MOST_NGRAM_WORDS))])
+
+    def learn_more(self, sentences: Sequence[Sentence]) -> None:
+        if self.settings.model.ngrams:
+            rows = self.ngram_sample(sentences)
+            if len(rows) < len(sentences):
+                logger.info("The n-gram model learns from a sample of %s texts.", f"{len(rows):,}")
+            most = min(_MOST_NGRAMS, _MOST_NGRAM_WEIGHTS // len(self.label_set.names))
+            self.ngrams = NGrams.learn([sentences[row] for row in rows], most)
+
+    def read_more(self, read: ReadFile) -> None:
+        self.ngrams = read(_NGRAMS, NGrams.from_json) if self.settings.model.ngrams else None
+
+    def files(self) -> dict[str, bytes]:
+        return super().files() | ({} if self.ngrams is None else {_NGRAMS: self.ngrams.to_json()})
+
+    def build(self, words: WordEncoder) -> Classifier:
+        model = self.settings.model
+        return Classifier(
+            words, len(self.label_set.names), model.pooling, model.dropout, len(self.ngrams or ())
+        )
+
+    def objective(self, train: Pairs, valid: Pairs) -> ClassifyObjective:
+        labels = f"{len(self.label_set.names):,} labels{', several to a text' * self.label_set.multiple}"
+        ngrams = f" beside {len(self.ngrams):,} n-grams" if self.ngrams else ""
+        data = f"{len(train):,} texts to train on, {len(valid):,} to validate by {self.settings.metric}; {labels}"
+        self.describe(data, f"{self.settings.model.pooling} pooling{ngrams}")
+        return ClassifyObjective(self, train, valid)
+
+    @classmethod
+    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> ClassifyPredictor:
+        return ClassifyPredictor(tasks, weights)
+
+
+def _with_every_label(train: Pairs, valid: Pairs) -> tuple[Pairs, Pairs]:
+    """Also train on any held-out text whose label would otherwise be lost."""
+    known = {label for labels in train.targets for label in labels}
+    needed = valid.select(index for index, labels in enumerate(valid.targets) if not known >= set(labels))
+    joined = (train.sources + needed.sources, train.targets + needed.targets, train.lines + needed.lines)
+    return Pairs(*joined, train.origin, train.unit), valid

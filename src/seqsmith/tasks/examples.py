@@ -1,0 +1,58 @@
+"""What every task does with its examples: warning about some, and holding some out."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Protocol, Self, TypeVar
+
+import numpy as np
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger, name_lines
+
+_MOST_HELD_OUT = 1000
+
+
+class Located(Protocol):
+    """Examples that know where in their file they are."""
+
+    @property
+    def lines(self) -> list[int]: ...
+
+    @property
+    def origin(self) -> str: ...
+
+    @property
+    def unit(self) -> str: ...
+
+    def select(self, indices: Iterable[int]) -> Self: ...
+
+
+Some = TypeVar("Some", bound=Located)
+
+
+def warn_about(examples: Located, indices: Sequence[int], message: str) -> None:
+    """Warn of these examples, if there are any, by file and line."""
+    if len(indices):
+        lines = sorted({examples.lines[index] for index in indices})
+        logger.warning("%s, %s: %s", examples.origin, name_lines(lines, examples.unit), message)
+
+
+def hold_out(
+    examples: Some, keys: Sequence[Hashable], seed: int, key_name: str, plural: str
+) -> tuple[Some, Some]:
+    """Split at random into training and validation, keeping examples with the same key together."""
+    distinct = list(dict.fromkeys(keys))
+    if len(distinct) < 2:
+        raise InputError(
+            f"there is only one distinct {key_name}, so none can be held out. Add examples, or give --valid.",
+            examples.origin,
+        )
+    # A tenth of small data, up to 100; then a twentieth.
+    count = min(_MOST_HELD_OUT, max(1, min(len(distinct) // 10, 100), len(distinct) // 20))
+    chosen = {
+        distinct[index] for index in np.random.default_rng(seed).choice(len(distinct), count, replace=False)
+    }
+    held = np.array([key in chosen for key in keys])
+    logger.info(
+        "No validation data given: holding out %s of %s %s.", f"{held.sum():,}", f"{len(keys):,}", plural
+    )
+    return examples.select(np.flatnonzero(~held).tolist()), examples.select(np.flatnonzero(held).tolist())

@@ -1,0 +1,97 @@
+"""Stories and questions to token ids."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+import numpy as np
+import torch
+
+from seqsmith.core.packed import Layout
+from seqsmith.core.symbols import CONTROL_SYMBOLS, UNKNOWN
+from seqsmith.data.batching import Indices, Sequences
+from seqsmith.data.ngrams import split_words
+from seqsmith.data.stories import Questions
+from seqsmith.models.memory_network import Stories
+from seqsmith.models.tokens import Tokens
+
+_WORDLIKE = re.compile(r"\w")
+
+
+def words_of(sentence: str) -> list[str]:
+    """In lower case, without punctuation."""
+    return [word for word in split_words(sentence.lower()) if _WORDLIKE.search(word)]
+
+
+@dataclass(frozen=True)
+class EncodedQuestions:
+    sentences: Sequences  # each distinct sentence or question once
+    questions: Indices
+    memories: Sequences  # newest first
+
+    def take(self, indices: Indices, device: torch.device) -> Stories:
+        memories = self.memories.take(indices)
+        distinct, places = np.unique(
+            np.concatenate([self.questions[indices], memories.ids]), return_inverse=True
+        )
+        sentences, rows = self.sentences.take(distinct), torch.from_numpy(places).to(device)
+        tokens = Tokens.from_arrays(sentences.ids, sentences.lengths, device)
+        return Stories(tokens, rows[: len(indices)], rows[len(indices) :], Layout(memories.lengths, device))
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """An answer is one symbol, shared with the word if it is one."""
+
+    words: list[str]
+    answers: list[str]
+    span: int  # the words of the longest sentence, and a place for its time
+
+    @classmethod
+    def learn(cls, train: Questions, known: Self | None) -> Self:
+        """What is `known` keeps its ids."""
+        sentences = [words_of(text) for text in dict.fromkeys(chain(train.questions, *train.stories))]
+        answers: dict[str, str] = {}
+        for answer in chain(known.answers if known else (), train.answers):
+            answers.setdefault(answer.lower(), answer)
+        words = dict.fromkeys(chain(known.words if known else (), *sentences, answers))
+        return cls(list(words), list(answers.values()), known.span if known else max(map(len, sentences)) + 1)
+
+    def __len__(self) -> int:
+        return CONTROL_SYMBOLS + len(self.words)
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {word: id_ for id_, word in enumerate(self.words, CONTROL_SYMBOLS)}
+
+    @property
+    def answer_symbols(self) -> list[int]:
+        return [self._ids[answer.lower()] for answer in self.answers]
+
+    def answer_numbers(self, answers: Sequence[str]) -> Indices:
+        """Each one's place in `answers`, whatever its letter case; -1 for one never seen."""
+        numbers = {answer.lower(): number for number, answer in enumerate(self.answers)}
+        return np.array([numbers.get(answer.lower(), -1) for answer in answers], np.int64)
+
+    def encode(self, examples: Questions, memory: int) -> EncodedQuestions:
+        distinct: dict[str, int] = {}
+        questions = np.array(
+            [distinct.setdefault(text, len(distinct)) for text in examples.questions], np.int64
+        )
+        memories = Sequences.pack(
+            [distinct.setdefault(text, len(distinct)) for text in story[: -memory - 1 : -1] or [""]]
+            for story in examples.stories
+        )
+        ids = ([self._ids.get(word, UNKNOWN) for word in words_of(text)] or [UNKNOWN] for text in distinct)
+        return EncodedQuestions(Sequences.pack(ids), questions, memories)
+
+    def to_json(self) -> bytes:
+        return json.dumps(asdict(self), ensure_ascii=False, indent=0).encode()
+
+    @classmethod
+    def from_json(cls, content: bytes) -> Self:
+        return cls(**json.loads(content))

@@ -1,0 +1,113 @@
+"""The `qa` task."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import Field
+
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import Settings, SettingsTree, merge
+from seqsmith.data.stories import Questions, read_questions
+from seqsmith.data.tokenizer import ReadFile
+from seqsmith.models.memory_network import MemoryNetwork, MemoryNetworkSettings
+from seqsmith.tasks.base import Task, TaskSettings
+from seqsmith.tasks.examples import hold_out
+from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
+from seqsmith.tasks.qa.answering import AnsweringObjective, AnsweringPredictor, warn_of_long_stories
+from seqsmith.tasks.qa.encoding import Vocabulary
+from seqsmith.tasks.summary import describe_training
+
+_VOCABULARY = "vocabulary.json"
+_USEFUL_EPOCHS = 100
+_QUESTIONS_PER_SECOND = 5000  # nominal
+_LINEAR_SHARE = 0.15  # of the epochs
+
+
+class StoryReadSettings(Settings):
+    encoding: str | None = Field(None, description="Text encoding, such as cp1252 or shift_jis.")
+
+
+class AnsweringSettings(TaskSettings):
+    arch: Literal["memn2n"] = Field("memn2n", description="The architecture.")
+    data: StoryReadSettings = StoryReadSettings()
+    model: MemoryNetworkSettings = MemoryNetworkSettings()
+
+
+def _complete(request: SettingsTree, questions: int, initial: AnsweringSettings | None) -> AnsweringSettings:
+    """Without a budget it trains for a fixed number of epochs: progress stalls, and then jumps."""
+    if initial is not None:
+        structure = initial.model_dump(include={"model"})
+        request = keep_structure(structure, request, request, retrainable=("time_gaps", "linear_start"))
+    given = AnsweringSettings.parse(request).training
+    batch = request.get("training", {}).get("batch_tokens", 32 if questions < 5000 else 128)
+    epochs = given.epochs or (None if given.steps else _USEFUL_EPOCHS)
+    affordable = min((given.steps or math.inf) * batch, (given.time or math.inf) * _QUESTIONS_PER_SECOND)
+    linear_start = 0 if initial else round(_LINEAR_SHARE * min(epochs or math.inf, affordable / questions), 2)
+    training = {
+        "epochs": epochs,
+        "batch_tokens": batch,
+        "optimizer": "adamw",
+        "learning_rate": 0.003 if initial else 0.01,
+        "weight_decay": 0.03,
+        "label_smoothing": 0.0,
+    }
+    return AnsweringSettings.parse(merge({"training": training, "model.linear_start": linear_start}, request))
+
+
+class Answering(Task):
+    Settings = AnsweringSettings
+    settings: AnsweringSettings
+    network: MemoryNetwork
+
+    def __init__(self, settings: AnsweringSettings, vocabulary: Vocabulary) -> None:
+        self.settings, self.vocabulary = settings, vocabulary
+        self.network = MemoryNetwork(
+            settings.model, len(vocabulary), vocabulary.answer_symbols, vocabulary.span
+        )
+
+    @classmethod
+    def check(cls, request: SettingsTree, initial: Self | None) -> None:
+        _complete(request, 1000, initial.settings if initial else None)
+
+    @classmethod
+    def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Questions, Questions]:
+        settings = AnsweringSettings.parse(request)
+        examples = read_questions(train, settings.data.encoding)
+        if valid is None:
+            return hold_out(examples, examples.story_numbers, settings.seed, "story", "questions")
+        return examples, read_questions(valid, settings.data.encoding)
+
+    @classmethod
+    def create(
+        cls, request: SettingsTree, train: Questions, device: torch.device, initial: Self | None
+    ) -> Self:
+        settings = _complete(request, len(train), initial.settings if initial else None)
+        task = cls(settings, Vocabulary.learn(train, initial.vocabulary if initial else None))
+        if initial is not None:
+            inherit_rows(task.network, initial.network)
+        task.network.linear_left.fill_(round(settings.model.linear_start * len(train)))
+        return task
+
+    @classmethod
+    def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
+        return cls(AnsweringSettings.parse(settings), read(_VOCABULARY, Vocabulary.from_json))
+
+    def files(self) -> dict[str, bytes]:
+        return {_VOCABULARY: self.vocabulary.to_json()}
+
+    def objective(self, train: Questions, valid: Questions) -> AnsweringObjective:
+        model, training = self.settings.model, self.settings.training
+        warn_of_long_stories(train, model.memory)
+        counts = (f"{count:,}" for count in (len(train), len(valid), len(self.vocabulary.answers)))
+        logger.info("Data:     %s questions to train on, %s to validate; %s answers", *counts)
+        logger.info(
+            "Model:    memory network, %d hops, %s tying, width %d", model.hops, model.tying, model.width
+        )
+        logger.info("%s", describe_training(training, self.network, 0, "questions"))
+        return AnsweringObjective(self.network, training, self.vocabulary, train, valid)
+
+    @classmethod
+    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> AnsweringPredictor:
+        return AnsweringPredictor([(task.network, task.vocabulary) for task in tasks], weights)

@@ -1,0 +1,1 @@
+"""Tagging words, and segmenting text as the tagging of characters."""

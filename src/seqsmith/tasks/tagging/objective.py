@@ -1,0 +1,65 @@
+"""Training a tagger, as the trainer sees it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from seqsmith.data.batching import Indices, Sequences, training_batches
+from seqsmith.data.lexicon import Lexicon
+from seqsmith.data.tagged import Tagged
+from seqsmith.metrics.tagging import tag_scores
+from seqsmith.models.labellers import Tagger
+from seqsmith.tasks.tagging.inference import Member, find_paths
+from seqsmith.tasks.tagging.tagset import TagSet
+from seqsmith.training.objective import Validation
+from seqsmith.training.settings import TrainingSettings
+
+
+class TaggingObjective:
+    def __init__(
+        self,
+        network: Tagger,
+        training: TrainingSettings,
+        lexicon: Lexicon,
+        tags: TagSet,
+        train: Tagged,
+        valid: Tagged,
+    ) -> None:
+        self.network, self._training, self._tags, self._references = network, training, tags, valid.tags
+        self._words, self._valid = lexicon.encode(train.words), lexicon.encode(valid.words)
+        self._targets = Sequences.pack(tags.encode(own) or [] for own in train.tags)
+        # A sentence with a tag that training lacks counts in the scores, but has no loss.
+        known = {index: ids for index, ids in enumerate(map(tags.encode, valid.tags)) if ids}
+        self._scorable = (
+            lexicon.encode([valid.words[index] for index in known]),
+            Sequences.pack(known.values()),
+        )
+        self.validation_cost = 0.7 * float(self._valid.lengths.sum())
+
+    def batches(self, random: np.random.Generator) -> Sequence[Indices]:
+        return training_batches(
+            self._words.lengths, self._training.batch_tokens, self._training.sort_pool, random
+        )
+
+    def loss(self, batch: Indices) -> tuple[Tensor, int]:
+        chain, smoothing = self.network(self._words.take(batch)), self._training.label_smoothing
+        targets = torch.from_numpy(self._targets.take(batch).ids).to(chain.scores.device, torch.int64)
+        if self.network.crf.table is None:
+            loss = functional.cross_entropy(chain.scores, targets, reduction="sum", label_smoothing=smoothing)
+        else:
+            loss = (1 - smoothing) * chain.loss(targets) - smoothing * chain.scores.log_softmax(1).mean(
+                1
+            ).sum()
+        return loss, len(targets)
+
+    def validate(self) -> Validation:
+        words, targets = self._scorable
+        given = find_paths([Member(self.network, words)], given=targets)
+        loss = -sum(float(path.in_turn.sum()) for path in given) / max(1, len(targets.ids))
+        outputs = [self._tags.decode(path.ids) for path in find_paths([Member(self.network, self._valid)])]
+        name = "f1" if self._tags.scheme else "accuracy"
+        quality = tag_scores(outputs, self._references, spans=bool(self._tags.scheme))[name]
+        return Validation({"loss": loss, name: quality}, quality, loss)

@@ -1,0 +1,82 @@
+"""The `tag` task."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+from pydantic import Field
+
+from seqsmith.blocks.crf import CRF
+from seqsmith.core.settings import SettingsTree
+from seqsmith.core.spans import detect_scheme
+from seqsmith.data.lexicon import Lexicon, Sentence
+from seqsmith.data.tagged import Tagged, TagReadSettings, read_tagged
+from seqsmith.models.labellers import Tagger
+from seqsmith.models.word_encoder import WordEncoder
+from seqsmith.tasks.examples import hold_out
+from seqsmith.tasks.tagging.objective import TaggingObjective
+from seqsmith.tasks.tagging.predictor import TagPredictor
+from seqsmith.tasks.tagging.tagset import TagSet, learn_tags
+from seqsmith.tasks.words.settings import WordModelSettings, WordTaskSettings
+from seqsmith.tasks.words.sizing import Habits
+from seqsmith.tasks.words.task import WordTask
+
+
+class TaggerSettings(WordModelSettings):
+    head: Literal["crf", "softmax"] = Field(
+        "crf", description="Whether neighbouring tags are scored together. Chosen: crf for spans."
+    )
+
+
+class TagSettings(WordTaskSettings):
+    data: TagReadSettings = TagReadSettings()
+    model: TaggerSettings = TaggerSettings()
+
+
+class Tag(WordTask):
+    Settings = TagSettings
+    habits = Habits(layers=2, useful_epochs=60)
+    Predictor: ClassVar[type[TagPredictor]] = TagPredictor
+    settings: TagSettings
+    network: Tagger
+
+    def __init__(self, settings: TagSettings, lexicon: Lexicon, labels: dict[str, Any]) -> None:
+        super().__init__(settings, lexicon, labels)
+        self.tags = TagSet(labels)
+
+    @staticmethod
+    def read_examples(data: Any, settings: TagReadSettings) -> Tagged:
+        return read_tagged(data, settings)
+
+    @classmethod
+    def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Tagged, Tagged]:
+        settings = TagSettings.parse(request)
+        examples = cls.read_examples(train, settings.data)
+        if valid is None:
+            return hold_out(
+                examples, list(map(tuple, examples.words)), settings.seed, "sentence", "sentences"
+            )
+        return examples, cls.read_examples(valid, settings.data)
+
+    @staticmethod
+    def sentences(examples: Tagged) -> Sequence[Sentence]:
+        return examples.words
+
+    @classmethod
+    def learn_labels(cls, train: Tagged, known: dict[str, Any] | None) -> tuple[dict[str, Any], SettingsTree]:
+        labels = learn_tags(train, known, detect_scheme(train.tags))
+        return labels, {"model.head": "crf" if labels["scheme"] else "softmax"}
+
+    def build(self, words: WordEncoder) -> Tagger:
+        allowed = torch.tensor(self.tags.allowed())
+        return Tagger(words, CRF(len(self.tags.names), allowed, learned=self.settings.model.head == "crf"))
+
+    def objective(self, train: Tagged, valid: Tagged) -> TaggingObjective:
+        scheme = f"spans in {self.tags.scheme.upper()}" if self.tags.scheme else "plain tags"
+        data = f"{len(train):,} sentences to train on, {len(valid):,} to validate; {scheme}"
+        self.describe(data, f"{self.settings.model.head} over {len(self.tags.names):,} tags")
+        return TaggingObjective(self.network, self.settings.training, self.lexicon, self.tags, train, valid)
+
+    @classmethod
+    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> TagPredictor:
+        return cls.Predictor(tasks, weights)

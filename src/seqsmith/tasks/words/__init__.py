@@ -1,0 +1,1 @@
+"""What the tasks that label words or texts share: a lexicon, an encoder, their settings and sizes."""

@@ -1,0 +1,132 @@
+"""The base of the tasks that put a head on a word encoder."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.data.lexicon import Lexicon, Sentence
+from seqsmith.data.tokenizer import ReadFile
+from seqsmith.data.vectors import read_vectors
+from seqsmith.encoders import ENCODERS
+from seqsmith.models.assembly import expand_encoder, parse_stack
+from seqsmith.models.labellers import Labeller
+from seqsmith.models.word_encoder import WordEncoder
+from seqsmith.tasks.base import Task
+from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
+from seqsmith.tasks.summary import describe_stack, describe_training
+from seqsmith.tasks.words.settings import WordTaskSettings
+from seqsmith.tasks.words.sizing import Habits, chosen_settings
+
+_LEXICON, _LABELS = "lexicon.json", "labels.json"
+_RETRAINABLE = ("dropout", "word_dropout", "class_weights", "ngram_cost")
+
+
+class WordTask(Task):
+    """`labels` is what the task stores about its outputs, as JSON: under "names", the list of them."""
+
+    Settings: ClassVar[type[WordTaskSettings]]
+    habits: ClassVar[Habits]
+    settings: WordTaskSettings
+    network: Labeller
+
+    def __init__(self, settings: WordTaskSettings, lexicon: Lexicon, labels: dict[str, Any]) -> None:
+        self.settings, self.lexicon, self.labels = settings, lexicon, labels
+
+    @staticmethod
+    @abstractmethod
+    def sentences(examples: Any) -> Sequence[Sentence]: ...
+
+    @classmethod
+    @abstractmethod
+    def learn_labels(cls, train: Any, known: dict[str, Any] | None) -> tuple[dict[str, Any], SettingsTree]:
+        """The labels, which go on from those `known`, and the settings that they call for."""
+
+    @abstractmethod
+    def build(self, words: WordEncoder) -> Labeller: ...
+
+    def learn_more(self, sentences: Sequence[Sentence]) -> None:
+        """Learn whatever else `build` needs; `read_more` restores it."""
+
+    def read_more(self, read: ReadFile) -> None:
+        pass
+
+    def _assemble(self) -> Self:
+        encoder = ENCODERS[self.settings.encoder["name"]](parse_stack("encoder", self.settings.encoder))
+        self.network = self.build(WordEncoder(self.lexicon, encoder, self.settings.model.characters))
+        return self
+
+    @classmethod
+    def _complete(
+        cls,
+        request: SettingsTree,
+        implied: SettingsTree,
+        tokens: int,
+        device: torch.device,
+        initial: Self | None,
+    ) -> WordTaskSettings:
+        expanded = expand_encoder(request, cls.Settings.parse(request).arch)
+        if initial is not None:
+            structure = initial.settings.model_dump(mode="json", include={"arch", "model", "encoder"})
+            expanded = keep_structure(structure, request, expanded, _RETRAINABLE)
+        expanded = merge(implied, expanded)
+        given = cls.Settings.parse(expanded)
+        return cls.Settings.parse(
+            chosen_settings(expanded, given, tokens, cls.habits, device, initial is not None)
+        )
+
+    @classmethod
+    def check(cls, request: SettingsTree, initial: Self | None) -> None:
+        cls._complete(request, {}, 10_000, torch.device("cpu"), initial)
+
+    @classmethod
+    def create(cls, request: SettingsTree, train: Any, device: torch.device, initial: Self | None) -> Self:
+        sentences = cls.sentences(train)
+        labels, implied = cls.learn_labels(train, initial.labels if initial else None)
+        settings = cls._complete(request, implied, sum(map(len, sentences)), device, initial)
+        lexicon, vectors = initial.lexicon if initial else Lexicon(settings.model.features), None
+        if settings.model.vectors and initial is None:
+            wanted = {form for sentence in sentences for word in sentence for form in (word, word.lower())}
+            words, vectors = read_vectors(settings.model.vectors, wanted, settings.model.most_vectors)
+            lexicon = replace(lexicon, vector_words=words, vector_width=vectors.shape[1])
+        task = cls(settings, lexicon.grown(sentences), labels)
+        task.learn_more(sentences)
+        network, encoded = task._assemble().network, task.lexicon.encode(sentences)
+        if initial is not None:
+            inherit_rows(network, initial.network, anew=("crf.", "linear."))
+        network.words.set_hiding(encoded, settings.model.word_dropout)
+        if vectors is not None:
+            network.words.set_vectors(vectors)
+            found = encoded.vector_rows > 0
+            shares = (100 * np.mean(found[encoded.words.ids]), 100 * np.mean(found))
+            logger.info("Vectors:  found for %.1f%% of the training tokens, and %.1f%% of the words", *shares)
+        return task
+
+    @classmethod
+    def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
+        task = cls(cls.Settings.parse(settings), read(_LEXICON, Lexicon.from_json), read(_LABELS, json.loads))
+        task.read_more(read)
+        return task._assemble()
+
+    def files(self) -> dict[str, bytes]:
+        labels = json.dumps(self.labels, ensure_ascii=False, indent=0).encode()
+        return {_LEXICON: self.lexicon.to_json(), _LABELS: labels}
+
+    def describe(self, data: str, head: str) -> None:
+        """Tell the user what was chosen."""
+        encoder, parameters = (
+            self.settings.encoder,
+            sum(weight.numel() for weight in self.network.parameters()),
+        )
+        logger.info("Data:     %s", data)
+        model = (
+            f"{describe_stack(encoder)} encoder, {head}, width {encoder['width']}, {parameters:,} parameters"
+        )
+        logger.info("Model:    %s", model)
+        logger.info("%s", describe_training(self.settings.training, self.network, encoder["dropout"]))
