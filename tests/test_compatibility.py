@@ -18,9 +18,12 @@ NAMES = {
     "register_architecture register_decoder register_encoder train",
     "seqsmith.blocks": "AdditiveAttention Attention DotProductAttention Dropout FeedForward Layout "
     "LearnedPositions Memory MemoryShape MultiHeadAttention MultiplicativeAttention RecurrentLayer Residual "
-    "RotaryPositions SinusoidalPositions StackSettings rotate",
-    "seqsmith.encoders": "Encoder RecurrentEncoder TransformerEncoder",
-    "seqsmith.decoders": "Decoder RecurrentDecoder TransformerDecoder",
+    "RotaryPositions SinusoidalPositions StackSettings rotate ByteNetBlock Convolution ConvolutionStack "
+    "History TemporalBlock CRF Pooling PositionEncoding",
+    "seqsmith.encoders": "Encoder RecurrentEncoder TransformerEncoder ByteNetEncoder CNNEncoder "
+    "ConvS2SEncoder TCNEncoder",
+    "seqsmith.decoders": "Decoder RecurrentDecoder TransformerDecoder ByteNetDecoder ConvS2SDecoder "
+    "TCNDecoder",
     "seqsmith.metrics": "METRICS Metric Score compute report",
 }
 _READING = "--encoding --source-column --header --delimiter --device --threads"

@@ -104,8 +104,18 @@ def test_copying_is_chosen_when_targets_reuse_their_sources_and_spells_unseen_ch
     assert model.predict("please call self.aωb, and return") == "return self . aωb ( )"
     assert model.predict(pairs[0][0], require=["self.ab"]).count("self.ab") == 1
 
+    assert "\ufdd6" not in "".join(model.predict(pairs[0][0], temperature=50.0, seed=0, nbest=200))
+
     unrelated = [(source, "something else entirely " + source[::-1]) for source, _ in pairs[:200]]
     assert not seqsmith.train("seq2seq", unrelated, steps=1, settings=SMALL).settings["model"]["copy_source"]
+
+
+def test_a_prefix_may_end_in_punctuation_that_a_word_is_attached_to():
+    texts = [f"{a}.{b} {c}" for a, b, c in itertools.product("uvwxyz", repeat=3)]
+    settings = SMALL | {"model.copy_source": True, "target.tokens": "subword", "training.validate_every": 999}
+    model = seqsmith.train("seq2seq", [(text, text) for text in texts], steps=50, settings=settings)
+    assert model.predict("x.y z", prefix="x.") == "x.y z"
+    assert "x.y" not in model.predict("x.y z", ban=["x.y"]).split()
 
 
 def test_copying_needs_a_shared_vocabulary():

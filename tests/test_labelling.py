@@ -158,6 +158,8 @@ def test_segmenting(tmp_path, capsys):
     assert command(capsys, "predict", tmp_path / "model", raw) == "大学生 喜欢 中国 。\n\n中 国 人\n"
     model = seqsmith.load(tmp_path / "model")
     assert model.evaluate(lines[:20])["f1"] == 100
+    with pytest.raises(seqsmith.InputError, match="not trained for tag"):
+        seqsmith.train("tag", sentences(9), init=tmp_path / "model")
     found = model.predict("人\u0e31 喜欢", details=True)
     assert (found["output"], found["offsets"]) == ("人\u0e31 喜欢", [(0, 2), (3, 5)])
 
@@ -222,6 +224,25 @@ def test_balanced_weights_move_a_doubtful_text_to_the_rare_class():
         assert model.predict("doubtful") == expected
 
 
+def test_fine_tuning_a_classifier_keeps_what_its_ngrams_knew(tmp_path):
+    train("classify", reviews(90), steps=1, out=tmp_path)
+    more = [("so dull", "boring"), ("very dull", "boring"), *reviews(3, seed=5)]
+    model = seqsmith.train("classify", more, more, init=tmp_path, steps=1)
+    assert model.predict(["weird", "awful", "great", "so dull"]) == ["odd", "bad", "good", "boring"]
+
+
+def test_whether_there_are_several_labels_does_not_depend_on_the_split():
+    examples = [("one", ["a", "b"]), ("two", ["a"]), ("three", ["b"])]
+    for seed in range(6):
+        assert isinstance(train("classify", examples, steps=1, seed=seed).predict("two"), list)
+
+
+def test_a_warning_names_the_one_of_several_files_that_it_is_about(tagger, tmp_path, caplog):
+    files = [write_lines(tmp_path / f"{tag}.txt", ["a X O", "", f"b X {tag}"]) for tag in ("O", "B-NEW")]
+    seqsmith.load(tagger).evaluate(files)
+    assert caplog.messages == [f"{files[1]}, line 3: a tag never seen in training counts as an error."]
+
+
 def test_a_label_is_never_lost_to_the_held_out_part():
     examples = [(f"text {number}", f"label {number}") for number in range(20)]
     assert len(train("classify", examples, steps=1).predict("text", details=True)["probabilities"]) == 20
@@ -274,9 +295,10 @@ def test_order_matters_only_with_the_encodings(positions, times):
 
 def test_linear_start_ends_and_a_long_story_is_reported(tmp_path, caplog):
     data = read_questions(write_lines(tmp_path / "train.txt", stories(40)))
-    for epochs, linear in ((1, True), (3, False)):
-        settings = {"model": {"linear_start": 2, "memory": 3}, "training.validate_every": 999}
-        model = seqsmith.train("qa", data, data, epochs=epochs, settings=settings)
+    settings = {"model": {"linear_start": 0.5, "memory": 3}, "training.validate_every": 1}
+    model = seqsmith.train("qa", data, data, epochs=2, settings=settings)
+    for linear in (False, True):
         weights = [weight for record in model.predict(data, details=True) for weight in record["hops"][0]]
         assert (min(weights) < 0) == linear
+        model.network.linear_left = torch.tensor(1)
     assert "only the newest 3 sentences" in caplog.text

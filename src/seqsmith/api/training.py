@@ -68,7 +68,7 @@ def train(
         require_tensorboard()
     chosen_device = choose_device(device)
     initial = None if init is None else restore_task(ModelFolder(init))
-    if initial is not None and not isinstance(initial, task_class):
+    if initial is not None and type(initial) is not task_class:
         raise InputError(f"the --init model was not trained for {task}.", init)
     task_class.check(request, initial)
     train, valid = task_class.read(train, valid, request)

@@ -9,6 +9,7 @@ from seqsmith.blocks.convolution import Convolution, ConvolutionSettings, Sizes,
 from seqsmith.blocks.dropout import Dropout
 from seqsmith.blocks.normalisation import Normalisation, Projection, activation_norm, refuse_leak
 
+_DOUBLINGS = 10  # a decoding step's state grows with the dilation
 _TORCH_DEFAULT_VARIANCE = 1 / 3  # which the TCN's code keeps: weight norm overwrites its N(0, 0.01)
 
 
@@ -88,7 +89,7 @@ class TCNSettings(ConvolutionSettings):
     kernel_width: int = Field(3, ge=1, description="Tokens that each convolution reads.")
     hidden: int | None = Field(None, ge=1, description="Width of the blocks; the stack's width if unset.")
     dilations: Sizes | None = Field(
-        None, description="Dilation of each block, repeated in turn. Unset, block i has 2 to the power i."
+        None, description="Dilation of each block, repeated in turn. Unset: 1, 2, 4 and so on to 512."
     )
 
     def blocks(self, causal: bool) -> nn.ModuleList:
@@ -98,7 +99,7 @@ class TCNSettings(ConvolutionSettings):
                 hidden if depth else self.width,
                 hidden,
                 self.kernel_width,
-                self.dilations[depth % len(self.dilations)] if self.dilations else 2**depth,
+                self.dilations[depth % len(self.dilations)] if self.dilations else 2 ** (depth % _DOUBLINGS),
                 causal=causal,
                 norm=self.norm,
                 dropout=self.dropout,

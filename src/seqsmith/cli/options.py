@@ -49,7 +49,9 @@ class InputFlags(TypedDict):
     format: Annotated[
         str | None, Option(help="pairs, trees, conversations; conll, conllu, lines. Default: detected.")
     ]
-    detokenize: Annotated[bool | None, Option("--detokenize", help="Undo spaces around punctuation.")]
+    detokenize: Annotated[
+        bool | None, Option("--detokenize/--no-detokenize", help="Undo spaces around punctuation.")
+    ]
     column: TagColumn
 
 

@@ -63,6 +63,12 @@ class NGrams:
             counts.update(dict.fromkeys(chain(_word_ngrams(words), *map(spelled, words))).keys())
         return cls(len(sentences), dict(counts.most_common(most)))
 
+    def continuing(self, earlier: Self) -> Self:
+        """The n-grams of both, counted over the texts of both. The earlier ones keep their ids."""
+        return type(self)(
+            earlier._texts + self._texts, Counter(earlier._frequencies) + Counter(self._frequencies)
+        )
+
     def encode(self, sentences: Sequence[Sentence]) -> SparseRows:
         """`(1 + log count) * idf`. The word half and the character half of a row each have length 1."""
         ids = self._ids

@@ -43,6 +43,7 @@ class Questions:
     origin: str  # what messages call the data
     unit: str  # what `lines` count: line, row or item
     story_numbers: list[int]  # which story each question belongs to, counted from 1
+    files: list[str] | None = None  # of each, if several were joined
 
     def __len__(self) -> int:
         return len(self.questions)
@@ -57,6 +58,7 @@ class Questions:
             answers=[self.answers[index] for index in indices],
             lines=[self.lines[index] for index in indices],
             story_numbers=[self.story_numbers[index] for index in indices],
+            files=self.files and [self.files[index] for index in indices],
         )
 
     def digest(self) -> str:
@@ -112,6 +114,7 @@ def _joined(parts: Sequence[Questions]) -> Questions:
         " and ".join(part.origin for part in parts),
         parts[0].unit,
         story_numbers,
+        [part.origin for part in parts for _ in part.lines] if len(parts) > 1 else None,
     )
 
 

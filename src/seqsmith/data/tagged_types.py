@@ -37,6 +37,7 @@ class Tagged:
     origin: str  # what messages call the data
     unit: str = "line"  # what `lines` count: line, row or item
     columns: int | None = None  # how many the file had, if it had any
+    files: list[str] | None = None  # of each, if several were joined
 
     def __len__(self) -> int:
         return len(self.words)
@@ -49,6 +50,7 @@ class Tagged:
             words=[self.words[index] for index in indices],
             tags=[self.tags[index] for index in indices],
             lines=[self.lines[index] for index in indices],
+            files=self.files and [self.files[index] for index in indices],
         )
 
     def digest(self) -> str:
@@ -71,4 +73,5 @@ def join_tagged(parts: Sequence[Tagged]) -> Tagged:
         " + ".join(part.origin for part in parts),
         parts[0].unit,
         next((part.columns for part in parts if part.columns), None),
+        [part.origin for part in parts for _ in part.lines] if len(parts) > 1 else None,
     )

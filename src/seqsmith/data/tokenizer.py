@@ -177,6 +177,10 @@ class Tokenizer:
         decomposed = self.settings.tokens == "character" and self.settings.decompose
         return unicodedata.normalize("NFD", text) if decomposed else self.settings.prepared([text])[0]
 
+    def joining(self, id_: int) -> int | None:
+        """The piece that writes the same as this one, and lets a word follow without a space."""
+        return self._ids.get(self.pieces[id_ - CONTROL_SYMBOLS] + JOINER) if self.settings.detach else None
+
     def word_starts(self) -> list[bool]:
         """Whether a new word begins at each id. END counts as a word."""
         space = SPACE_MARK if self.settings.tokens == "subword" else " "

@@ -30,7 +30,7 @@ class MemoryNetworkSettings(Settings):
         0.1, ge=0, le=1, description="Empty memories put in during training, per sentence."
     )
     linear_start: float = Field(
-        10, ge=0, description="Epochs at the start in which the hops have no softmax."
+        0.15, ge=0, le=0.5, description="First share of training, in which the hops have no softmax."
     )
 
 

@@ -13,6 +13,7 @@ from seqsmith.search.top_k import Scores
 class Prefix(NamedTuple):
     tokens: Sequence[int] = ()
     not_next: NDArray[np.int64] | None = None  # symbols that would spoil it by following
+    other_last: int | None = None  # a symbol that spells the last token too
 
 
 class ForcePrefix(Constraint):
@@ -22,9 +23,13 @@ class ForcePrefix(Constraint):
 
     def restrict(self, scores: Scores, tokens: NDArray[np.int64], position: int) -> None:
         for row, sequence in enumerate(self.rows.tolist()):
-            forced, not_next = self._prefixes[sequence]
+            forced, not_next, other_last = self._prefixes[sequence]
             if position < len(forced):
-                scores[row, :, : forced[position]] = -np.inf
-                scores[row, :, forced[position] + 1 :] = -np.inf
+                wanted = [forced[position]]
+                if other_last is not None and position == len(forced) - 1:
+                    wanted.append(other_last)
+                kept = scores[row][:, wanted]
+                scores[row] = -np.inf
+                scores[row][:, wanted] = kept
             elif position == len(forced) and not_next is not None:
                 scores[row][:, not_next] = -np.inf

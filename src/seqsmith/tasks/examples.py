@@ -7,6 +7,7 @@ import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
+from seqsmith.data.tables import error_at
 
 _MOST_HELD_OUT = 1000
 
@@ -31,9 +32,21 @@ Some = TypeVar("Some", bound=Located)
 
 def warn_about(examples: Located, indices: Sequence[int], message: str) -> None:
     """Warn of these examples, if there are any, by file and line."""
-    if len(indices):
-        lines = sorted({examples.lines[index] for index in indices})
-        logger.warning("%s, %s: %s", examples.origin, name_lines(lines, examples.unit), message)
+    by_file: dict[str, set[int]] = {}
+    for index in indices:
+        by_file.setdefault(_file_of(examples, index), set()).add(examples.lines[index])
+    for file, lines in by_file.items():
+        logger.warning("%s, %s: %s", file, name_lines(sorted(lines), examples.unit), message)
+
+
+def error_about(examples: Located, index: int, cause: str) -> InputError:
+    return error_at(cause, _file_of(examples, index), examples.unit, examples.lines[index])
+
+
+def _file_of(examples: Located, index: int) -> str:
+    """Examples that were joined from several files list each one's as `files`."""
+    files = getattr(examples, "files", None)
+    return files[index] if files else examples.origin
 
 
 def hold_out(

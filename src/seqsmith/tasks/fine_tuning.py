@@ -36,10 +36,10 @@ def keep_structure(
 
 
 def inherit_rows(network: nn.Module, other: nn.Module, anew: tuple[str, ...] = ()) -> None:
-    """Take the weights of a network with shorter tables. Those named in `anew` start over unless they fit."""
+    """Take the weights of a network with smaller tables. Those named in `anew` start over unless they fit."""
     mine = network.state_dict()
     for name, old in other.state_dict().items():
         if old.shape == mine[name].shape:
             mine[name].copy_(old)
         elif not name.startswith(anew):
-            mine[name][: len(old)] = old
+            mine[name][tuple(map(slice, old.shape))] = old

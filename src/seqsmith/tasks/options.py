@@ -7,6 +7,8 @@ from typing import Any
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, suggest
 
+FORM_OF_A_FILE = {"encoding", "header", "delimiter"}  # reading settings that are detected anew for each file
+
 
 def pop_count(options: dict[str, Any], name: str) -> int | None:
     value = options.pop(name, None)

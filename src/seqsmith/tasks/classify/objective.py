@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from seqsmith.data.batching import Indices, training_batches
@@ -19,35 +18,17 @@ if TYPE_CHECKING:
 
 
 class ClassifyObjective:
-    """Making one fits the linear model of n-grams, which takes seconds and no gradients."""
-
     def __init__(self, task: "Classify", train: Pairs, valid: Pairs) -> None:
         self.network, self._settings, self._labels = task.network, task.settings, task.label_set
-        sentences, checked = task.sentences(train), task.sentences(valid)
-        self._words, self._valid_words = task.lexicon.encode(sentences), task.lexicon.encode(checked)
+        checked = task.sentences(valid)
+        self._words, self._valid_words = (
+            task.lexicon.encode(task.sentences(train)),
+            task.lexicon.encode(checked),
+        )
         self._belongs, self._references = self._labels.encode(train.targets), valid.targets
-        self._shares = np.maximum(1, self._belongs.sum(0)) / len(train)
-        self._valid_ngrams = None
-        if task.ngrams is not None and self.network.linear is not None:
-            rows = task.ngram_sample(sentences)
-            costs = self._settings.model.ngram_cost * self._weights(self._belongs[rows])
-            self.network.linear.fit(
-                task.ngrams.encode([sentences[row] for row in rows]), self._belongs[rows], costs
-            )
-            self._valid_ngrams = task.ngrams.encode(checked)
+        self._weights = task.class_weights(self._belongs)
+        self._valid_ngrams = None if task.ngrams is None else task.ngrams.encode(checked)
         self.validation_cost = 0.5 * len(valid)
-
-    def _weights(self, belongs: NDArray[np.bool_]) -> NDArray[np.float32]:
-        """`[texts, labels]`. Balanced, all classes weigh alike, or with several labels each yes and no."""
-        weights = np.ones(belongs.shape, np.float32)
-        if self._settings.model.class_weights == "balanced":
-            if self._labels.multiple:
-                weights *= 0.5 / np.where(
-                    belongs, self._shares, np.maximum(1 - self._shares, self._shares.min())
-                )
-            else:
-                weights /= (len(self._shares) * self._shares[belongs.argmax(1)])[:, None]
-        return weights
 
     def batches(self, random: np.random.Generator) -> Sequence[Indices]:
         training = self._settings.training

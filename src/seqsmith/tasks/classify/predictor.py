@@ -13,14 +13,13 @@ from seqsmith.data.ngrams import split_words
 from seqsmith.data.pairs import Pairs
 from seqsmith.metrics.classes import class_scores
 from seqsmith.tasks.classify.scoring import both_scores
-from seqsmith.tasks.examples import warn_about
-from seqsmith.tasks.options import pop_count, split_options
+from seqsmith.tasks.examples import error_about, warn_about
+from seqsmith.tasks.options import FORM_OF_A_FILE, pop_count, split_options
 
 if TYPE_CHECKING:
     from seqsmith.tasks.classify.task import Classify
 
 _TEXTS_AT_ONCE = 4096  # whose n-grams are in memory
-_FORM_OF_THE_FILE = {"encoding", "header", "delimiter"}  # detected anew; the rest is as in training
 
 
 class ClassifyPredictor:
@@ -52,7 +51,7 @@ class ClassifyPredictor:
 
     def _read(self, data: Any, options: SettingsTree) -> Pairs:
         (reading,) = split_options(options, LabelReadSettings.model_fields)
-        stored = self._settings.data.model_dump(exclude=_FORM_OF_THE_FILE)
+        stored = self._settings.data.model_dump(exclude=FORM_OF_A_FILE)
         examples = read_labelled(data, LabelReadSettings.parse(merge(stored, reading)))
         return self._tasks[0].usable(examples, self._labels.multiple)
 
@@ -86,10 +85,10 @@ class ClassifyPredictor:
     def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
         batch_size = pop_count(options, "batch_size")
         examples = self._read(data, options)
-        for labels, line in zip(examples.targets, examples.lines, strict=True):
+        for index, labels in enumerate(examples.targets):
             if unseen := [label for label in labels if label not in self._labels.ids]:
                 cause = f"the label {unseen[0]!r} was never seen in training, so it has no probability."
-                raise InputError(cause, f"{examples.origin}, {examples.unit} {line}")
+                raise error_about(examples, index, cause)
         probabilities = self._probabilities(examples.sources, batch_size)
         otherwise = 1 - probabilities if self._labels.multiple else 1
         terms = np.where(self._labels.encode(examples.targets), probabilities, otherwise)

@@ -53,6 +53,23 @@ class LabelSet:
         return [[self.names[id_] for id_ in ids[:count]] for ids, count in zip(ranked, counts, strict=True)]
 
 
+class ClassWeights:
+    """Balanced, all classes weigh alike in training, or with several labels each one's yes and no."""
+
+    def __init__(self, trained_on: NDArray[np.bool_], balanced: bool, multiple: bool) -> None:
+        self._balanced, self._multiple = balanced, multiple
+        self._shares = (trained_on.sum(0) + 1) / (len(trained_on) + 2)
+
+    def __call__(self, belongs: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """`[texts, labels]` to the same."""
+        weights = np.ones(belongs.shape, np.float32)
+        if self._balanced and self._multiple:
+            weights /= 2 * np.where(belongs, self._shares, 1 - self._shares)
+        elif self._balanced:
+            weights /= (len(self._shares) * self._shares[belongs.argmax(1)])[:, None]
+        return weights
+
+
 def both_scores(
     network: Classifier, words: EncodedWords, ngrams: SparseRows | None, batch_size: int | None
 ) -> Tensor:

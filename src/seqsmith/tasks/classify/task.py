@@ -1,9 +1,12 @@
 """The `classify` task."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
 from pydantic import Field
 
 from seqsmith.blocks.pooling import PoolingKind
@@ -20,13 +23,13 @@ from seqsmith.models.labellers import Classifier
 from seqsmith.models.word_encoder import WordEncoder
 from seqsmith.tasks.classify.objective import ClassifyObjective
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
-from seqsmith.tasks.classify.scoring import LabelSet
-from seqsmith.tasks.examples import hold_out, warn_about
+from seqsmith.tasks.classify.scoring import ClassWeights, LabelSet
+from seqsmith.tasks.examples import error_about, hold_out, warn_about
 from seqsmith.tasks.words.settings import WordModelSettings, WordTaskSettings
-from seqsmith.tasks.words.sizing import Habits
 from seqsmith.tasks.words.task import WordTask
 
 _NGRAMS = "ngrams.json"
+_SEVERAL_LABELS = "several labels"  # a format, which outlasts any split of the examples
 _MOST_NGRAMS, _MOST_NGRAM_WEIGHTS = 500_000, 2**23
 _MOST_NGRAM_WORDS = 2_000_000  # that the linear model is fitted to
 
@@ -44,6 +47,9 @@ class ClassifySettings(WordTaskSettings):
     metric: Literal["loss", "accuracy", "macro_f1"] = Field(
         "loss", description="The validation score by which the saved weights are chosen."
     )
+    multiple_labels: bool | None = Field(
+        None, description="Whether a text has any number of labels. Unset, it has if one does."
+    )
     threshold: float = Field(
         0.5, gt=0, lt=1, description="With several labels: the probability that one needs."
     )
@@ -53,7 +59,7 @@ class ClassifySettings(WordTaskSettings):
 
 class Classify(WordTask):
     Settings = ClassifySettings
-    habits = Habits(layers=1, useful_epochs=20)
+    useful_epochs = 20
     settings: ClassifySettings
     network: Classifier
 
@@ -72,18 +78,21 @@ class Classify(WordTask):
         ]
         if len(unusable) == len(examples):
             raise InputError("every example lacks its text or its label. Check the columns.", examples.origin)
-        for labels, line in zip(examples.targets, examples.lines, strict=True):
+        for index, labels in enumerate(examples.targets):
             if len(labels) > 1 and not multiple:
-                cause = "this has several labels, but the training data has one for each text."
-                raise InputError(cause, f"{examples.origin}, {examples.unit} {line}")
+                cause = "this has several labels, but the model gives one. Train with multiple_labels=true."
+                raise error_about(examples, index, cause)
         warn_about(examples, unusable, "the text or the label is empty, so the example is not used.")
-        return examples.select(sorted(set(range(len(examples))) - set(unusable)))
+        kept = examples.select(sorted(set(range(len(examples))) - set(unusable)))
+        return replace(kept, format=_SEVERAL_LABELS) if multiple else kept
 
     @classmethod
     def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Pairs, Pairs]:
         settings = ClassifySettings.parse(request)
         examples = read_labelled(train, settings.data)
-        multiple = any(len(labels) > 1 for labels in examples.targets)
+        multiple = settings.multiple_labels
+        if multiple is None:
+            multiple = any(len(labels) > 1 for labels in examples.targets)
         examples = cls.usable(examples, multiple)
         if valid is not None:
             return examples, cls.usable(read_labelled(valid, settings.data), multiple)
@@ -98,13 +107,15 @@ class Classify(WordTask):
     def learn_labels(cls, train: Pairs, known: dict[str, Any] | None) -> tuple[dict[str, Any], SettingsTree]:
         found = sorted({label for labels in train.targets for label in labels})
         names = list(dict.fromkeys((known["names"] if known else []) + found))
-        multiple = any(len(labels) > 1 for labels in train.targets) or bool(known and known["multiple"])
-        if len(names) < 2:
-            raise InputError(f"every text has the label {names[0]!r}. Check the label column.", train.origin)
-        if len(found) > max(100, len(train) / 2) and not multiple:
-            cause = (
-                f"there are {len(found):,} labels for {len(train):,} texts, too many to learn."
+        multiple = train.format == _SEVERAL_LABELS
+        if known and known["multiple"] and not multiple:
+            raise InputError(
+                "the --init model gives several labels to a text. Set multiple_labels=true.", train.origin
             )
+        if len(names) < (1 if multiple else 2):
+            raise InputError(f"too few labels to choose from: {names}. Check the label column.", train.origin)
+        if len(found) > max(100, len(train) / 2) and not multiple:
+            cause = f"there are {len(found):,} labels for {len(train):,} texts, too many to learn."
             raise InputError(f"{cause} Check the label column.", train.origin)
         return {"names": names, "multiple": multiple}, {}
 
@@ -115,13 +126,33 @@ class Classify(WordTask):
         words = np.cumsum([len(sentences[index]) for index in order])
         return np.sort(order[: max(1, np.searchsorted(words, _MOST_NGRAM_WORDS))])
 
-    def learn_more(self, sentences: Sequence[Sentence]) -> None:
+    def learn_more(self, sentences: Sequence[Sentence], initial: Self | None) -> None:
         if self.settings.model.ngrams:
             rows = self.ngram_sample(sentences)
             if len(rows) < len(sentences):
                 logger.info("The n-gram model learns from a sample of %s texts.", f"{len(rows):,}")
             most = min(_MOST_NGRAMS, _MOST_NGRAM_WEIGHTS // len(self.label_set.names))
             self.ngrams = NGrams.learn([sentences[row] for row in rows], most)
+            if initial is not None and initial.ngrams is not None:
+                self.ngrams = self.ngrams.continuing(initial.ngrams)
+
+    @classmethod
+    def create(cls, request: SettingsTree, train: Pairs, device: torch.device, initial: Self | None) -> Self:
+        """This fits the linear model too, which takes seconds and no gradients."""
+        task = super().create(request, train, device, initial)
+        if task.ngrams is not None and task.network.linear is not None:
+            sentences, belongs = cls.sentences(train), task.label_set.encode(train.targets)
+            rows = cls.ngram_sample(sentences)
+            costs = task.settings.model.ngram_cost * task.class_weights(belongs)(belongs[rows])
+            task.network.linear.fit(
+                task.ngrams.encode([sentences[row] for row in rows]), belongs[rows], costs
+            )
+        return task
+
+    def class_weights(self, trained_on: NDArray[np.bool_]) -> ClassWeights:
+        return ClassWeights(
+            trained_on, self.settings.model.class_weights == "balanced", self.label_set.multiple
+        )
 
     def read_more(self, read: ReadFile) -> None:
         self.ngrams = read(_NGRAMS, NGrams.from_json) if self.settings.model.ngrams else None
@@ -152,4 +183,4 @@ def _with_every_label(train: Pairs, valid: Pairs) -> tuple[Pairs, Pairs]:
     known = {label for labels in train.targets for label in labels}
     needed = valid.select(index for index, labels in enumerate(valid.targets) if not known >= set(labels))
     joined = (train.sources + needed.sources, train.targets + needed.targets, train.lines + needed.lines)
-    return Pairs(*joined, train.origin, train.unit), valid
+    return Pairs(*joined, train.origin, train.unit, train.format), valid

@@ -16,7 +16,7 @@ from seqsmith.data.stories import Questions, read_questions
 from seqsmith.metrics import report
 from seqsmith.models.memory_network import MemoryNetwork
 from seqsmith.tasks.batches import in_batches, one_pass_batches
-from seqsmith.tasks.examples import warn_about
+from seqsmith.tasks.examples import error_about, warn_about
 from seqsmith.tasks.options import pop_count, split_options
 from seqsmith.tasks.qa.encoding import EncodedQuestions, Vocabulary
 from seqsmith.training.objective import Validation
@@ -77,7 +77,8 @@ class AnsweringObjective:
         (log_probs, _), wanted = _answer(self.network, self._valid, None), self._valid_wanted
         loss = -float(log_probs[wanted >= 0, wanted[wanted >= 0]].sum()) / len(wanted)
         accuracy = 100 * float(np.mean(log_probs.argmax(1) == wanted))
-        return Validation({"loss": loss, "accuracy": accuracy}, accuracy, loss)
+        unfinished = 101 if self.network.linear_left else 0  # any model with its softmaxes is preferred
+        return Validation({"loss": loss, "accuracy": accuracy}, accuracy - unfinished, loss)
 
 
 class AnsweringPredictor:
@@ -111,6 +112,10 @@ class AnsweringPredictor:
 
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         nbest = pop_count(options, "nbest")
+        if isinstance(inputs, list) and any(isinstance(item, str) for item in inputs):
+            raise InputError(
+                "a text alone is no question. Give a list of (story, question), or a pathlib.Path."
+            )
         examples, log_probs, reads = self._run(inputs, options, need_answers=False)
         records = []
         for story, question, row, read in zip(
@@ -140,8 +145,8 @@ class AnsweringPredictor:
         examples, log_probs, _ = self._run(data, options, need_answers=True)
         wanted = self._vocabulary.answer_numbers(examples.answers)
         if wanted.min() < 0:
-            place = f"{examples.origin}, {examples.unit} {examples.lines[wanted.argmin()]}"
-            raise InputError("an answer never seen in training has no probability.", place)
+            cause = "an answer never seen in training has no probability."
+            raise error_about(examples, int(wanted.argmin()), cause)
         return [
             {
                 "source": question,

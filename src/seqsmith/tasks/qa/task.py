@@ -18,11 +18,11 @@ from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
 from seqsmith.tasks.qa.answering import AnsweringObjective, AnsweringPredictor, warn_of_long_stories
 from seqsmith.tasks.qa.encoding import Vocabulary
 from seqsmith.tasks.summary import describe_training
+from seqsmith.training.settings import TrainingSettings
 
 _VOCABULARY = "vocabulary.json"
 _USEFUL_EPOCHS = 100
 _QUESTIONS_PER_SECOND = 5000  # nominal
-_LINEAR_SHARE = 0.15  # of the epochs
 
 
 class StoryReadSettings(Settings):
@@ -43,8 +43,6 @@ def _complete(request: SettingsTree, questions: int, initial: AnsweringSettings 
     given = AnsweringSettings.parse(request).training
     batch = request.get("training", {}).get("batch_tokens", 32 if questions < 5000 else 128)
     epochs = given.epochs or (None if given.steps else _USEFUL_EPOCHS)
-    affordable = min((given.steps or math.inf) * batch, (given.time or math.inf) * _QUESTIONS_PER_SECOND)
-    linear_start = 0 if initial else round(_LINEAR_SHARE * min(epochs or math.inf, affordable / questions), 2)
     training = {
         "epochs": epochs,
         "batch_tokens": batch,
@@ -53,7 +51,17 @@ def _complete(request: SettingsTree, questions: int, initial: AnsweringSettings 
         "weight_decay": 0.03,
         "label_smoothing": 0.0,
     }
-    return AnsweringSettings.parse(merge({"training": training, "model.linear_start": linear_start}, request))
+    return AnsweringSettings.parse(
+        merge({"training": training, "model.linear_start": 0 if initial else None}, request)
+    )
+
+
+def _planned_questions(training: TrainingSettings, in_an_epoch: int) -> float:
+    return min(
+        (training.epochs or math.inf) * in_an_epoch,
+        (training.steps or math.inf) * training.batch_tokens * training.accumulate,
+        (training.time or math.inf) * _QUESTIONS_PER_SECOND,
+    )
 
 
 class Answering(Task):
@@ -87,7 +95,9 @@ class Answering(Task):
         task = cls(settings, Vocabulary.learn(train, initial.vocabulary if initial else None))
         if initial is not None:
             inherit_rows(task.network, initial.network)
-        task.network.linear_left.fill_(round(settings.model.linear_start * len(train)))
+        task.network.linear_left.fill_(
+            round(settings.model.linear_start * _planned_questions(settings.training, len(train)))
+        )
         return task
 
     @classmethod

@@ -127,7 +127,9 @@ def _prefix(prefix: Phrase, tokenizer: Tokenizer, spelling: Spelling, longest: i
         raise _unwritable(prefix, "the prefix", unseen.get(0, " "))
     tokens = encoded[0][:-1]
     _check_fit(prefix, "the prefix", len(tokens) + wants_space, longest)
-    return Prefix(tokens, spelling.unspaced if wants_space else spelling.marks)
+    if wants_space:
+        return Prefix(tokens, spelling.unspaced)
+    return Prefix(tokens, spelling.marks, tokenizer.joining(tokens[-1]) if tokens else None)
 
 
 def _room(phrase: Phrase, tokenizer: Tokenizer, spelling: Spelling, longest: int) -> int:

@@ -10,6 +10,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.trees import build_tree, sentence_words
 from seqsmith.data.batching import Sequences
 from seqsmith.data.pairs import Pairs
+from seqsmith.data.splitters import JOINER
 from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.tasks.examples import warn_about
 from seqsmith.tasks.seq2seq.examples import first_targets
@@ -48,6 +49,8 @@ class Encoding:
     def text(self, ids: Sequence[int], source: str) -> str:
         """The output that these target ids stand for."""
         text = self.target.decode(ids)
+        if self.target.settings.detach and JOINER not in source:  # two in a row would stand for a real one
+            text = text.replace(JOINER, "")
         return build_tree(text.split(" "), sentence_words(source)) if self.writes_trees else text
 
     def for_training(self, pairs: Pairs) -> EncodedPairs:

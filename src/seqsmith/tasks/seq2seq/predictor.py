@@ -8,7 +8,7 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.pairs import Pairs, ReadSettings, read_inputs, read_pairs
 from seqsmith.tasks.examples import warn_about
-from seqsmith.tasks.options import pop_count, split_options
+from seqsmith.tasks.options import FORM_OF_A_FILE, pop_count, split_options
 from seqsmith.tasks.seq2seq.consensus import Consensus
 from seqsmith.tasks.seq2seq.decoding import DECODING_OPTIONS, Decoding
 from seqsmith.tasks.seq2seq.evaluation import score_outputs, with_perplexity
@@ -40,7 +40,10 @@ class Seq2SeqPredictor:
         reading, search, wording = split_options(options, _READING, DECODING_OPTIONS, PHRASE_OPTIONS)
         decoding = Decoding.parse(self._settings.search, search, nbest or 1, batch_size)
         as_trained = self._settings.data.model_copy(update={"format": self._settings.data.format or "pairs"})
-        pairs = read_inputs(inputs, ReadSettings.parse(reading), as_trained)
+        settings = ReadSettings.parse(merge({"detokenize": as_trained.detokenize}, reading))
+        if settings.detokenize and self._members[0].encoding.writes_trees:
+            raise InputError("detokenize would change the words of the trees. Leave it out.")
+        pairs = read_inputs(inputs, settings, as_trained)
         found = self._outputs(pairs, Phrases.read(pairs, **wording), decoding)
         return [
             {"input": text, **candidates[0], **({"nbest": candidates} if nbest else {})}
@@ -111,7 +114,7 @@ class Seq2SeqPredictor:
 
     def _read_as_trained(self, data: Any, reading: SettingsTree) -> Pairs:
         """The kind of data and its named columns are as in training; the file's form is detected anew."""
-        kept = self._settings.data.model_dump(include={"source_column", "target_column", "format", "history"})
+        kept = self._settings.data.model_dump(exclude=FORM_OF_A_FILE)
         rows = read_pairs(data, ReadSettings.parse(merge(kept, reading)))
         if self._members[0].encoding.writes_trees and rows.format != "trees":
             raise InputError("this model writes trees, so its targets must be trees.", rows.origin)

@@ -10,7 +10,7 @@ from seqsmith.data.batching import Sequences
 from seqsmith.data.lexicon import Sentence
 from seqsmith.data.tagged import Tagged, TagReadSettings, Untagged, read_untagged
 from seqsmith.metrics.tagging import tag_scores
-from seqsmith.tasks.examples import warn_about
+from seqsmith.tasks.examples import error_about, warn_about
 from seqsmith.tasks.options import pop_count, split_options
 from seqsmith.tasks.tagging.inference import Member, Path, find_paths
 
@@ -79,8 +79,7 @@ class TagPredictor:
         examples, batch_size = self._read(data, options)
         given = [self._tags.encode(tags) or [] for tags in examples.tags]
         if [] in given:
-            place = f"{examples.origin}, {examples.unit} {examples.lines[given.index([])]}"
-            raise InputError("a tag never seen in training has no probability.", place)
+            raise error_about(examples, given.index([]), "a tag never seen in training has no probability.")
         paths = find_paths(self._members(examples.words), batch_size, Sequences.pack(given))
         return [
             {

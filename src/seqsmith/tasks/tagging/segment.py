@@ -14,6 +14,7 @@ from seqsmith.data.pairs import ReadSettings, read_inputs
 from seqsmith.data.segmented import read_segmented
 from seqsmith.data.tagged import Tagged, TagReadSettings
 from seqsmith.metrics import report
+from seqsmith.tasks.options import pop_count, split_options
 from seqsmith.tasks.tagging.inference import Path, find_paths
 from seqsmith.tasks.tagging.predictor import TagPredictor
 from seqsmith.tasks.tagging.tagset import learn_tags
@@ -57,8 +58,9 @@ class SegmentPredictor(TagPredictor):
         return records
 
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
-        reading, batch_size = self._options(options)
-        lines = read_inputs(inputs, ReadSettings(encoding=reading.encoding, format="pairs"))
+        batch_size = pop_count(options, "batch_size")
+        (reading,) = split_options(options, ["encoding"])
+        lines = read_inputs(inputs, ReadSettings.parse(reading | {"format": "pairs"}))
         return self._segment(lines.sources, batch_size)
 
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:

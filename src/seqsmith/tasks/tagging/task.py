@@ -18,7 +18,6 @@ from seqsmith.tasks.tagging.objective import TaggingObjective
 from seqsmith.tasks.tagging.predictor import TagPredictor
 from seqsmith.tasks.tagging.tagset import TagSet, learn_tags
 from seqsmith.tasks.words.settings import WordModelSettings, WordTaskSettings
-from seqsmith.tasks.words.sizing import Habits
 from seqsmith.tasks.words.task import WordTask
 
 
@@ -35,7 +34,7 @@ class TagSettings(WordTaskSettings):
 
 class Tag(WordTask):
     Settings = TagSettings
-    habits = Habits(layers=2, useful_epochs=60)
+    useful_epochs = 40
     Predictor: ClassVar[type[TagPredictor]] = TagPredictor
     settings: TagSettings
     network: Tagger

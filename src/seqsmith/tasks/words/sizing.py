@@ -1,7 +1,6 @@
 """How large an encoder to train, and how, for a given amount of data and budget (docs/labelling.md)."""
 
 import math
-from typing import NamedTuple
 
 import torch
 
@@ -12,23 +11,16 @@ from seqsmith.tasks.words.settings import WordTaskSettings
 from seqsmith.training.budget import nominal_flops
 
 _WIDTHS = (64, 96, 128, 192, 256, 384)
-_FLOPS_PER_SQUARED_WIDTH = 400  # for a token, with two layers
+_FLOPS_PER_SQUARED_WIDTH = 270  # for a token
 _FEWEST_EPOCHS, _OPEN_ENDED_SECONDS = 8, 1800
 _FEWEST_STEPS = 300
-
-
-class Habits(NamedTuple):
-    """What differs between the tasks."""
-
-    layers: int  # of a recurrent encoder; others get more
-    useful_epochs: int  # more only memorise
 
 
 def chosen_settings(
     request: SettingsTree,
     given: WordTaskSettings,
     tokens: int,
-    habits: Habits,
+    useful_epochs: int,
     device: torch.device,
     tuning: bool,
 ) -> SettingsTree:
@@ -47,7 +39,7 @@ def chosen_settings(
     width = request.get("model", {}).get("width", max(fitting, default=_WIDTHS[0]))
     batch = int(min(4000 if device.type == "cpu" else 8000, max(100, round(3 * math.sqrt(tokens), -2))))
     batch = request.get("training", {}).get("batch_tokens", batch)
-    useful_epochs = max(habits.useful_epochs, math.ceil(_FEWEST_STEPS / max(1, tokens / batch)))
+    useful_epochs = max(useful_epochs, math.ceil(_FEWEST_STEPS / max(1, tokens / batch)))
     limits = [
         training.epochs or (math.inf if training.steps else useful_epochs),
         (training.steps or math.inf) * batch / tokens,
@@ -67,10 +59,10 @@ def chosen_settings(
 
     name = tree["encoder"]["name"]
     width = StackSettings.parse({"width": tree["encoder"].get("width", width)}, "encoder").width
-    depth = 1 if name == "recurrent" else 1.5 * stack_settings_class("encoder", name).relative_depth
+    depth = 1 if name == "recurrent" else 2 * stack_settings_class("encoder", name).relative_depth
     suggested = {
         "width": width,
-        "layers": round(habits.layers * depth),
+        "layers": math.ceil(depth * (1 if width < 256 else 2)),
         "dropout": tree["model"]["dropout"],
         "heads": next((count for count in range(width // 32, 0, -1) if width % (2 * count) == 0), 1),
         "feed_forward": 2 * width,

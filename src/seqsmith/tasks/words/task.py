@@ -22,7 +22,7 @@ from seqsmith.tasks.base import Task
 from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
 from seqsmith.tasks.summary import describe_stack, describe_training
 from seqsmith.tasks.words.settings import WordTaskSettings
-from seqsmith.tasks.words.sizing import Habits, chosen_settings
+from seqsmith.tasks.words.sizing import chosen_settings
 
 _LEXICON, _LABELS = "lexicon.json", "labels.json"
 _RETRAINABLE = ("dropout", "word_dropout", "class_weights", "ngram_cost")
@@ -32,7 +32,7 @@ class WordTask(Task):
     """`labels` is what the task stores about its outputs, as JSON: under "names", the list of them."""
 
     Settings: ClassVar[type[WordTaskSettings]]
-    habits: ClassVar[Habits]
+    useful_epochs: ClassVar[int]  # more only memorise
     settings: WordTaskSettings
     network: Labeller
 
@@ -51,7 +51,7 @@ class WordTask(Task):
     @abstractmethod
     def build(self, words: WordEncoder) -> Labeller: ...
 
-    def learn_more(self, sentences: Sequence[Sentence]) -> None:
+    def learn_more(self, sentences: Sequence[Sentence], initial: Self | None) -> None:
         """Learn whatever else `build` needs; `read_more` restores it."""
 
     def read_more(self, read: ReadFile) -> None:
@@ -78,7 +78,7 @@ class WordTask(Task):
         expanded = merge(implied, expanded)
         given = cls.Settings.parse(expanded)
         return cls.Settings.parse(
-            chosen_settings(expanded, given, tokens, cls.habits, device, initial is not None)
+            chosen_settings(expanded, given, tokens, cls.useful_epochs, device, initial is not None)
         )
 
     @classmethod
@@ -96,10 +96,10 @@ class WordTask(Task):
             words, vectors = read_vectors(settings.model.vectors, wanted, settings.model.most_vectors)
             lexicon = replace(lexicon, vector_words=words, vector_width=vectors.shape[1])
         task = cls(settings, lexicon.grown(sentences), labels)
-        task.learn_more(sentences)
+        task.learn_more(sentences, initial)
         network, encoded = task._assemble().network, task.lexicon.encode(sentences)
         if initial is not None:
-            inherit_rows(network, initial.network, anew=("crf.", "linear."))
+            inherit_rows(network, initial.network, anew=("crf.",))
         network.words.set_hiding(encoded, settings.model.word_dropout)
         if vectors is not None:
             network.words.set_vectors(vectors)

@@ -1,0 +1,55 @@
+"""Tagging, segmentation, classification and question answering with default settings."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from running import WORK, logged, parse_arguments, python
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    task: str
+    files: str  # a pattern within the data folder, with {} for the split
+    splits: tuple[str, str | None, str]  # train, valid and test
+    flags: str
+    measure: str
+    target: float
+
+    def paths(self, data: Path) -> list[list[Path]]:
+        return [sorted(data.glob(self.files.format(split))) if split else [] for split in self.splits]
+
+
+_USUAL, _NO_VALID = ("train", "dev", "test"), ("train", None, "test")
+BENCHMARKS = {
+    "upos": Benchmark("tag", "ud_english_ewt/*-{}.conllu*", _USUAL, "--time 5m", "accuracy", 95),
+    "entities": Benchmark("tag", "conll2003/eng.{}*", ("train", "testa", "testb"), "--time 10m", "f1", 85),
+    "chinese": Benchmark("segment", "ud_chinese_gsd/*-{}.conllu*", _USUAL, "--time 5m", "f1", 92),
+    "trec": Benchmark("classify", "trec/TREC.{}*", _NO_VALID, "--time 2m --label-prefix-end :", "accuracy", 91),
+    "sst2": Benchmark("classify", "sst2/stsa.binary.{}*", _USUAL, "--time 2m", "accuracy", 83),
+    "banking77": Benchmark("classify", "banking77/{}.csv*", _NO_VALID, "--time 2m", "accuracy", 91.5),
+    # Every task has 1,000 test questions, so the error over all of them is the mean over the tasks.
+    "babi": Benchmark("qa", "babi/en/qa*_{}.txt*", _NO_VALID, "", "accuracy", 84),
+}
+
+
+def run(name: str, data: Path) -> None:
+    benchmark, model = BENCHMARKS[name], WORK / name
+    files, valid, test = benchmark.paths(data)
+    shutil.rmtree(model, ignore_errors=True)
+    words = ["--train", *files, *(["--valid", *valid] if valid else []), *benchmark.flags.split()]
+    trained = python("-m", "seqsmith", "train", benchmark.task, *words, "--out", model, "--device", "cpu")
+    value = json.loads(python("-m", "seqsmith", "evaluate", model, *test, "--json").output)[benchmark.measure]
+    print(
+        f"{name}: {benchmark.measure} {value:.2f} "
+        f"(target {benchmark.target}: {'met' if value >= benchmark.target else 'missed'}); "
+        f"{logged(model, 'valid')[-1]['epoch']:.1f} epochs in {trained.seconds:.0f} s",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    folder, names = parse_arguments(__doc__, BENCHMARKS)
+    for chosen in names:
+        run(chosen, folder)
