@@ -26,7 +26,9 @@ BENCHMARKS = {
     "upos": Benchmark("tag", "ud_english_ewt/*-{}.conllu*", _USUAL, "--time 5m", "accuracy", 95),
     "entities": Benchmark("tag", "conll2003/eng.{}*", ("train", "testa", "testb"), "--time 10m", "f1", 85),
     "chinese": Benchmark("segment", "ud_chinese_gsd/*-{}.conllu*", _USUAL, "--time 5m", "f1", 92),
-    "trec": Benchmark("classify", "trec/TREC.{}*", _NO_VALID, "--time 2m --label-prefix-end :", "accuracy", 91),
+    "trec": Benchmark(
+        "classify", "trec/TREC.{}*", _NO_VALID, "--time 2m --label-prefix-end :", "accuracy", 91
+    ),
     "sst2": Benchmark("classify", "sst2/stsa.binary.{}*", _USUAL, "--time 2m", "accuracy", 83),
     "banking77": Benchmark("classify", "banking77/{}.csv*", _NO_VALID, "--time 2m", "accuracy", 91.5),
     # Every task has 1,000 test questions, so the error over all of them is the mean over the tasks.

@@ -15,7 +15,7 @@ STORED = Path(__file__).with_name("stored_models")
 
 NAMES = {
     "seqsmith": "InputError Model Progress SeqsmithError TrainingError ensemble load metric "
-    "register_architecture register_decoder register_encoder train",
+    "register_architecture register_decoder register_encoder run_recipe train",
     "seqsmith.blocks": "AdditiveAttention Attention DotProductAttention Dropout FeedForward Layout "
     "LearnedPositions Memory MemoryShape MultiHeadAttention MultiplicativeAttention RecurrentLayer Residual "
     "RotaryPositions SinusoidalPositions StackSettings rotate ByteNetBlock Convolution ConvolutionStack "
@@ -24,22 +24,25 @@ NAMES = {
     "ConvS2SEncoder TCNEncoder",
     "seqsmith.decoders": "Decoder RecurrentDecoder TransformerDecoder ByteNetDecoder ConvS2SDecoder "
     "TCNDecoder",
-    "seqsmith.metrics": "METRICS Metric Score compute report",
+    "seqsmith.metrics": "METRICS CorpusMetric Metric Score compute report",
 }
-_READING = "--encoding --source-column --header --delimiter --device --threads"
+_READING = "--encoding --source-column --header --delimiter --device --threads --format --detokenize --column"
+_PAIRS = "--target-column --history --label-separator --label-prefix-end"
 _SEARCH = (
     "--beam --length-penalty --max-length-ratio --batch-size --json --min-length --max-length "
     "--max-length-extra --no-repeat-ngram --sample --temperature --top-k --top-p --seed --mbr --mbr-metric "
-    "--prefix --prefix-file --require --require-file --glossary --ban --ban-file --ensemble --weight"
+    "--prefix --prefix-file --require --require-file --glossary --ban --ban-file --ensemble --weight "
+    "--threshold"
 )
 FLAGS = {
     "demo": "--time --out --overwrite --device --threads",
     "train": "--train --valid --out --arch --encoder --decoder --time --epochs --steps --seed --init "
-    f"--config --set --overwrite --target-column {_READING}",
+    f"--config --set --overwrite {_PAIRS} {_READING}",
     "predict": f"--nbest {_SEARCH} {_READING}",
-    "evaluate": f"--tokenizer --lowercase --target-column {_SEARCH} {_READING}",
-    "score": f"--batch-size --json --ensemble --weight --target-column {_READING}",
-    "metric": "--tokenizer --lowercase --json --encoding",
+    "evaluate": f"--tokenizer --lowercase {_PAIRS} {_SEARCH} {_READING}",
+    "score": f"--batch-size --json --ensemble --weight {_PAIRS} {_READING}",
+    "metric": "--tokenizer --lowercase --json --encoding --unit --column",
+    "recipe": "--show --out --time --arch --set --seed --overwrite --device --threads --json",
 }
 
 
@@ -49,9 +52,10 @@ def test_a_stored_model_gives_its_recorded_results(folder):
         seqsmith.load(folder),
         json.loads((folder / "expected.json").read_text(encoding="utf-8")),
     )
-    pairs = [(record["input"], record["output"]) for record in recorded]
-    assert model.predict([source for source, _ in pairs]) == [output for _, output in pairs]
-    scores = [record["log_probability"] for record in model.score(pairs)]
+    outputs = model.predict([record["input"] for record in recorded])
+    assert json.loads(json.dumps(outputs)) == [record["output"] for record in recorded]
+    examples = [record.get("example", (record["input"], record["output"])) for record in recorded]
+    scores = [record["log_probability"] for record in model.score(examples)]
     assert scores == pytest.approx([record["log_probability"] for record in recorded], abs=1e-3)
 
 

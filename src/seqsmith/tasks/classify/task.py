@@ -169,7 +169,7 @@ class Classify(WordTask):
     def objective(self, train: Pairs, valid: Pairs) -> ClassifyObjective:
         labels = f"{len(self.label_set.names):,} labels{', several to a text' * self.label_set.multiple}"
         ngrams = f" beside {len(self.ngrams):,} n-grams" if self.ngrams else ""
-        data = f"{len(train):,} texts to train on, {len(valid):,} to validate by {self.settings.metric}; {labels}"
+        data = f"{len(train):,} texts to train on, {len(valid):,} to validate; {labels}"
         self.describe(data, f"{self.settings.model.pooling} pooling{ngrams}")
         return ClassifyObjective(self, train, valid)
 
