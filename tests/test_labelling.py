@@ -150,6 +150,22 @@ def test_pretrained_vectors_carry_over_to_words_that_training_lacks(tmp_path, ca
     assert seqsmith.load(tmp_path / "m").evaluate(examples[100:])["accuracy"] == 100
 
 
+@pytest.mark.parametrize("task", ["seq2seq", "qa"])
+def test_other_tasks_start_their_embeddings_from_vectors(task, tmp_path):
+    vectors = write_lines(
+        tmp_path / "vectors.txt", ["cat 1 0 2", "kitten 1 0 2", "dog 0 5 1", "unused 9 9 9"]
+    )
+    settings = {"model": {"vectors": vectors, "width": 2}, "training.learning_rate": 1e-9}
+    if task == "seq2seq":
+        data, settings = [("cat kitten dog", "x")] * 2, settings | {"source.tokens": "word"}
+    else:
+        data = [(["a."], "cat kitten dog?", "x")] * 2
+    network = seqsmith.train(task, data, data, steps=1, settings=settings).network
+    cat, kitten, dog = (network.source_embedding if task == "seq2seq" else network.words).weight[4:7]
+    assert torch.allclose(cat, kitten, atol=1e-5)
+    assert torch.allclose(dog, -2 * cat, atol=1e-5)
+
+
 def test_segmenting(tmp_path, capsys):
     draw = random.Random(0)
     lines = [" ".join(draw.choices(["中国", "人", "大学生", "学", "喜欢", "。"], k=6)) for _ in range(120)]

@@ -1,14 +1,18 @@
 """The base of all settings, and the plain nested dictionaries in which they travel."""
 
 import difflib
+import os
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from seqsmith.core.errors import InputError
 
 SettingsTree = dict[str, Any]
+PathText = Annotated[
+    str, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)
+]
 
 
 class Settings(BaseModel):

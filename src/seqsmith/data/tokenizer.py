@@ -181,6 +181,13 @@ class Tokenizer:
         """The piece that writes the same as this one, and lets a word follow without a space."""
         return self._ids.get(self.pieces[id_ - CONTROL_SYMBOLS] + JOINER) if self.settings.detach else None
 
+    def possible_words(self) -> dict[int, str]:
+        """By id, the pieces that may be whole words."""
+        pieces = enumerate(self.pieces, CONTROL_SYMBOLS)
+        if self.settings.tokens == "subword":
+            return {id_: piece[1:] for id_, piece in pieces if piece.startswith(SPACE_MARK)}
+        return dict(pieces) if self.settings.tokens in ("word", "character") else {}
+
     def word_starts(self) -> list[bool]:
         """Whether a new word begins at each id. END counts as a word."""
         space = SPACE_MARK if self.settings.tokens == "subword" else " "

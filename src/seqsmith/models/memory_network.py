@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from seqsmith.blocks.position_encoding import PositionEncoding
 from seqsmith.core.packed import Layout
-from seqsmith.core.settings import Settings
+from seqsmith.core.settings import PathText, Settings
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.models.tokens import Tokens
 
@@ -17,6 +17,9 @@ _DEVIATION = 0.1
 
 class MemoryNetworkSettings(Settings):
     width: int = Field(50, ge=1, description="Width of the embeddings.")
+    vectors: PathText | None = Field(
+        None, description="Pretrained word vectors that the embeddings start from."
+    )
     hops: int = Field(3, ge=1, description="Times that the story is read.")
     tying: Literal["adjacent", "layer-wise"] = Field(
         "adjacent", description="Each hop's output embedding is the next one's input, or all hops share both."

@@ -9,12 +9,14 @@ from pydantic import Field
 
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import Settings, SettingsTree, merge
+from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.data.stories import Questions, read_questions
 from seqsmith.data.tokenizer import ReadFile
 from seqsmith.models.memory_network import MemoryNetwork, MemoryNetworkSettings
 from seqsmith.tasks.base import Task, TaskSettings
 from seqsmith.tasks.examples import hold_out
 from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
+from seqsmith.tasks.pretrained import start_from_vectors
 from seqsmith.tasks.qa.answering import AnsweringObjective, AnsweringPredictor, warn_of_long_stories
 from seqsmith.tasks.qa.encoding import Vocabulary
 from seqsmith.tasks.summary import describe_training
@@ -95,6 +97,10 @@ class Answering(Task):
         task = cls(settings, Vocabulary.learn(train, initial.vocabulary if initial else None))
         if initial is not None:
             inherit_rows(task.network, initial.network)
+        elif settings.model.vectors:
+            tables = task.network.words.weight.unflatten(1, (-1, settings.model.width))
+            words = dict(enumerate(task.vocabulary.words, CONTROL_SYMBOLS))
+            start_from_vectors(tables.detach(), words, settings.model.vectors)
         task.network.linear_left.fill_(
             round(settings.model.linear_start * _planned_questions(settings.training, len(train)))
         )

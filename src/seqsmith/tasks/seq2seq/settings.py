@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.settings import Settings
+from seqsmith.core.settings import PathText, Settings
 from seqsmith.data.pairs import ReadSettings
 from seqsmith.data.tokenizer import TokenizerSettings
 from seqsmith.search import SearchSettings
@@ -22,6 +22,10 @@ class ModelSettings(Settings):
     copy_source: bool = Field(
         False, description="Tokens can be copied from the source, unseen ones too. It shares the vocabulary."
     )
+    vectors: PathText | None = Field(
+        None, description="Pretrained word vectors that the embeddings start from."
+    )
+    target_vectors: PathText | None = Field(None, description="Other vectors for the target side.")
     max_length: int = Field(
         1024,
         ge=2,
@@ -62,6 +66,8 @@ class Seq2SeqSettings(TaskSettings):
             )
         if model.shared_vocabulary and self.encoder["width"] != self.decoder["width"]:
             raise InputError("a shared vocabulary needs the same encoder.width and decoder.width.")
+        if model.shared_vocabulary and model.vectors and model.target_vectors:
+            raise InputError("a shared vocabulary takes one file of vectors. Leave model.target_vectors out.")
         if self.source.tokens == "tree" or (self.target.tokens == "tree" and model.shared_vocabulary):
             raise InputError("tree tokens are for the target alone, with no shared vocabulary or copying.")
         if self.target.tokens == "tree" and self.source.detach:

@@ -16,6 +16,7 @@ from seqsmith.models.cursor import WordCursor
 from seqsmith.models.encoder_decoder import EncoderDecoder
 from seqsmith.search.trees import TreeActions
 from seqsmith.tasks.base import Task
+from seqsmith.tasks.pretrained import start_from_vectors
 from seqsmith.tasks.seq2seq import defaults, examples
 from seqsmith.tasks.seq2seq.consensus import utility_metric
 from seqsmith.tasks.seq2seq.encoding import EncodedPairs, Encoding
@@ -89,7 +90,18 @@ class Seq2Seq(Task):
             task.network.pointer.set_hiding(_counts(source, train.sources))
         if initial is not None:
             task.network.inherit(initial.network)
+        else:
+            task._start_from_vectors()
         return task
+
+    def _start_from_vectors(self) -> None:
+        model, network = self.settings.model, self.network
+        for embedding, tokenizer, path in (
+            (network.source_embedding, self.encoding.source, model.vectors),
+            (network.target_embedding, self.encoding.target, model.target_vectors or model.vectors),
+        ):
+            if embedding is not None and path:
+                start_from_vectors(embedding.weight, tokenizer.possible_words(), path)
 
     @classmethod
     def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:

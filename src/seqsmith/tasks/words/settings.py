@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from seqsmith.core.settings import Settings
+from seqsmith.core.settings import PathText, Settings
 from seqsmith.data.lexicon import Feature
 from seqsmith.tasks.base import TaskSettings
 
@@ -21,7 +21,7 @@ class WordModelSettings(Settings):
     word_dropout: float = Field(
         1.0, ge=0, description="A feature seen n times is hidden in training at the rate a / (a + n)."
     )
-    vectors: str | None = Field(None, description="A text file of pretrained word vectors.")
+    vectors: PathText | None = Field(None, description="A text file of pretrained word vectors.")
     most_vectors: int = Field(
         50_000, ge=0, description="Vectors kept from the top of that file, besides the training words'."
     )
@@ -30,11 +30,6 @@ class WordModelSettings(Settings):
     @classmethod
     def _each_once(cls, value: tuple[Feature, ...]) -> tuple[Feature, ...]:
         return tuple(dict.fromkeys(value))
-
-    @field_validator("vectors", mode="before")
-    @classmethod
-    def _path_as_text(cls, value: Any) -> Any:
-        return value.__fspath__() if hasattr(value, "__fspath__") else value
 
 
 class WordTaskSettings(TaskSettings):
