@@ -19,7 +19,7 @@ A default marked *chosen* is [fitted to the data and the budget](training.md#wha
 """
 CHOSEN = {
     *("metric", "tokens", "vocabulary", "decompose", "shared_vocabulary", "tie_output", "max_length_ratio"),
-    *("copy_source", "detach", "unfold_ratio", "head", "features", "characters"),
+    *("copy_source", "detach", "unfold_ratio", "head", "word_dropout", "networks", "features", "characters"),
     *("width", "layers", "dropout", "heads", "feed_forward", "attention_width"),
     *("batch_tokens", "sort_pool", "learning_rate", "momentum", "weight_decay", "warmup", "patience"),
 }

@@ -191,7 +191,7 @@ def reviews(count, seed=0):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"model.pooling": "final", "model.ngrams": False},
+        {"model.pooling": "final", "model.ngrams": False, "model.networks": 2},
         {"model.pooling": "attention", "model.ngrams": False, "arch": "transformer"},
         {"model.pooling": "mean", "arch": "bytenet", "encoder.norm": "batch"},
         {"arch": "cnn", "encoder.kernel_widths": [3, 4, 5], "encoder.padding": "none", "model.ngrams": False},

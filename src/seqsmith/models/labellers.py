@@ -1,5 +1,7 @@
 """A word encoder under a head that labels each word, or the whole text."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -34,19 +36,27 @@ class Tagger(Labeller):
         return self.crf(self._scores(memory.at_tokens(layout)), layout)
 
 
-class Classifier(Labeller):
-    """The network and the linear model of n-grams are trained apart, and `blend` weighs their scores."""
+class PooledLabeller(Labeller):
+    def __init__(self, words: WordEncoder, labels: int, pooling: PoolingKind, dropout: float) -> None:
+        super().__init__(words, labels)
+        self.pooling, self.dropout = Pooling(pooling, words.encoder.memory_shape), Dropout(dropout)
+
+    def forward(self, words: EncodedWords) -> Tensor:
+        """`[texts, labels]`."""
+        return self._scores(self.dropout(self.pooling(self.words(words)[0])))
+
+
+class Classifier(nn.Module):
+    """Networks and a linear model of n-grams, each trained apart. `blend` weighs the two kinds' scores."""
 
     blend: Tensor  # [2]
 
-    def __init__(
-        self, words: WordEncoder, labels: int, pooling: PoolingKind, dropout: float, ngrams: int
-    ) -> None:
-        super().__init__(words, labels)
-        self.pooling, self.dropout = Pooling(pooling, words.encoder.memory_shape), Dropout(dropout)
-        self.linear = SparseLinear(ngrams, labels) if ngrams else None
+    def __init__(self, networks: Sequence[PooledLabeller], ngrams: int) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(networks)
+        self.linear = SparseLinear(ngrams, len(networks[0].bias)) if ngrams else None
         self.register_buffer("blend", torch.ones(2))
 
     def forward(self, words: EncodedWords) -> Tensor:
-        """`[texts, labels]`: the network's scores alone."""
-        return self._scores(self.dropout(self.pooling(self.words(words)[0])))
+        """`[networks, texts, labels]`."""
+        return torch.stack([network(words) for network in self.networks])

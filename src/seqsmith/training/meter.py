@@ -13,6 +13,7 @@ class Progress:
     fraction: float | None  # of the budget; None without one
     loss: float  # per token since the last report, with label smoothing
     tokens_per_second: float
+    unit: str = "tokens"  # what the loss and the speed count: texts or questions in some tasks
 
 
 @dataclass

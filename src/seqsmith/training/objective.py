@@ -20,6 +20,10 @@ class Objective(Protocol):
     def network(self) -> nn.Module: ...
 
     @property
+    def unit(self) -> str:
+        """What `loss` counts, such as tokens."""
+
+    @property
     def validation_cost(self) -> float:
         """About how many of the things that `loss` counts could be trained on in one validation's time."""
 

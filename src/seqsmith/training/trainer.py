@@ -193,7 +193,9 @@ class Trainer:
                 state.validation_seconds = self._objective.validation_cost / speed
             if self._on_progress is not None:
                 fraction = state.progress if self._settings.has_budget else None
-                self._on_progress(Progress(state.step, self._epochs(), seconds, fraction, loss, speed))
+                self._on_progress(
+                    Progress(state.step, self._epochs(), seconds, fraction, loss, speed, self._objective.unit)
+                )
 
     def _validate(self) -> None:
         state, began = self._state, time.monotonic()

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class ClassifyObjective:
+    unit = "texts"
+
     def __init__(self, task: "Classify", train: Pairs, valid: Pairs) -> None:
         self.network, self._settings, self._labels = task.network, task.settings, task.label_set
         checked = task.sentences(valid)
@@ -38,7 +40,7 @@ class ClassifyObjective:
         scores, rows = self.network(self._words.take(batch)), self._belongs[batch]
         belongs, weights = (torch.from_numpy(part).to(scores.device) for part in (rows, self._weights(rows)))
         losses = self._labels.losses(scores, belongs, self._settings.training.label_smoothing)
-        return (losses * weights).sum(), len(batch)
+        return (losses.mean(0) * weights).sum(), len(batch)
 
     def validate(self) -> Validation:
         labels, both = self._labels, both_scores(self.network, self._valid_words, self._valid_ngrams, None)

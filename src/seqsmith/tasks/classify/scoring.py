@@ -36,13 +36,15 @@ class LabelSet:
         return scores.sigmoid() if self.multiple else scores.softmax(-1)
 
     def losses(self, scores: Tensor, belongs: Tensor, smoothing: float = 0.0) -> Tensor:
-        """`[texts, labels]`: terms that add up to each text's cross-entropy."""
+        """`[..., texts, labels]`: terms that add up to each text's cross-entropy."""
         wanted = belongs.to(scores.dtype) * (1 - smoothing) + smoothing / (
             2 if self.multiple else len(self.names)
         )
         if self.multiple:
-            return functional.binary_cross_entropy_with_logits(scores, wanted, reduction="none")
-        return -wanted * scores.log_softmax(1)
+            return functional.binary_cross_entropy_with_logits(
+                scores, wanted.expand_as(scores), reduction="none"
+            )
+        return -wanted * scores.log_softmax(-1)
 
     def choose(self, probabilities: NDArray[np.floating], threshold: float) -> list[list[str]]:
         """The likeliest label; of several, all that reach the threshold, likeliest first."""
@@ -73,10 +75,10 @@ class ClassWeights:
 def both_scores(
     network: Classifier, words: EncodedWords, ngrams: SparseRows | None, batch_size: int | None
 ) -> Tensor:
-    """`[texts, labels, 2]` on the CPU: the network's scores, and the n-grams' margins or zeros."""
+    """`[texts, labels, 2]` on the CPU: the networks' mean scores, and the n-grams' margins or zeros."""
 
     def run(batch: Indices) -> list[Tensor]:
-        return list(network(words.take(batch)).cpu())
+        return list(network(words.take(batch)).mean(0).cpu())
 
     scores = torch.stack(in_batches([network], run, one_pass_batches(words.lengths, batch_size)))
     margins = torch.zeros_like(scores) if network.linear is None else network.linear(ngrams).cpu()

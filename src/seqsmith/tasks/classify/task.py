@@ -19,8 +19,7 @@ from seqsmith.data.lexicon import Lexicon, Sentence
 from seqsmith.data.ngrams import NGrams, split_words
 from seqsmith.data.pairs import Pairs
 from seqsmith.data.tokenizer import ReadFile
-from seqsmith.models.labellers import Classifier
-from seqsmith.models.word_encoder import WordEncoder
+from seqsmith.models.labellers import Classifier, PooledLabeller
 from seqsmith.tasks.classify.objective import ClassifyObjective
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
 from seqsmith.tasks.classify.scoring import ClassWeights, LabelSet
@@ -36,6 +35,7 @@ _MOST_NGRAM_WORDS = 2_000_000  # that the linear model is fitted to
 
 class ClassifierSettings(WordModelSettings):
     pooling: PoolingKind = Field("max", description="How the encoder's vectors become one.")
+    networks: int = Field(1, ge=1, le=64, description="Networks that train side by side and are averaged.")
     ngrams: bool = Field(True, description="Blend in a linear model of word and character n-grams.")
     ngram_cost: float = Field(0.5, gt=0, description="That model's C: higher fits the training texts closer.")
     class_weights: Literal["none", "balanced"] = Field(
@@ -59,7 +59,7 @@ class ClassifySettings(WordTaskSettings):
 
 class Classify(WordTask):
     Settings = ClassifySettings
-    useful_epochs = 20
+    useful_epochs = 6
     settings: ClassifySettings
     network: Classifier
 
@@ -117,7 +117,7 @@ class Classify(WordTask):
         if len(found) > max(100, len(train) / 2) and not multiple:
             cause = f"there are {len(found):,} labels for {len(train):,} texts, too many to learn."
             raise InputError(f"{cause} Check the label column.", train.origin)
-        return {"names": names, "multiple": multiple}, {}
+        return {"names": names, "multiple": multiple}, {"model.word_dropout": 2}
 
     @staticmethod
     def ngram_sample(sentences: Sequence[Sentence]) -> Indices:
@@ -160,17 +160,22 @@ class Classify(WordTask):
     def files(self) -> dict[str, bytes]:
         return super().files() | ({} if self.ngrams is None else {_NGRAMS: self.ngrams.to_json()})
 
-    def build(self, words: WordEncoder) -> Classifier:
-        model = self.settings.model
-        return Classifier(
-            words, len(self.label_set.names), model.pooling, model.dropout, len(self.ngrams or ())
-        )
+    def build(self) -> Classifier:
+        model, labels = self.settings.model, len(self.label_set.names)
+        networks = [
+            PooledLabeller(self.word_encoder(), labels, model.pooling, model.dropout)
+            for _ in range(model.networks)
+        ]
+        return Classifier(networks, len(self.ngrams or ()))
 
     def objective(self, train: Pairs, valid: Pairs) -> ClassifyObjective:
         labels = f"{len(self.label_set.names):,} labels{', several to a text' * self.label_set.multiple}"
         ngrams = f" beside {len(self.ngrams):,} n-grams" if self.ngrams else ""
         data = f"{len(train):,} texts to train on, {len(valid):,} to validate; {labels}"
-        self.describe(data, f"{self.settings.model.pooling} pooling{ngrams}")
+        model = self.settings.model
+        self.describe(
+            data, f"{model.pooling} pooling{f', {model.networks} times' * (model.networks > 1)}{ngrams}"
+        )
         return ClassifyObjective(self, train, valid)
 
     @classmethod

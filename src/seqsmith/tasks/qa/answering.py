@@ -42,6 +42,8 @@ def _answer(
 
 
 class AnsweringObjective:
+    unit = "questions"
+
     def __init__(
         self,
         network: MemoryNetwork,

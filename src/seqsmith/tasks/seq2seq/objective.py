@@ -25,6 +25,7 @@ class Seq2SeqObjective:
     train: EncodedPairs
     valid: EncodedPairs
     valid_texts: Pairs
+    unit: str = "tokens"
 
     @property
     def validation_cost(self) -> float:

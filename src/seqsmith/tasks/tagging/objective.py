@@ -19,6 +19,8 @@ from seqsmith.training.settings import TrainingSettings
 
 
 class TaggingObjective:
+    unit = "tokens"
+
     def __init__(
         self,
         network: Tagger,

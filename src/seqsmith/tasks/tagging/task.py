@@ -12,7 +12,6 @@ from seqsmith.core.spans import detect_scheme
 from seqsmith.data.lexicon import Lexicon, Sentence
 from seqsmith.data.tagged import Tagged, TagReadSettings, read_tagged
 from seqsmith.models.labellers import Tagger
-from seqsmith.models.word_encoder import WordEncoder
 from seqsmith.tasks.examples import hold_out
 from seqsmith.tasks.tagging.objective import TaggingObjective
 from seqsmith.tasks.tagging.predictor import TagPredictor
@@ -64,11 +63,20 @@ class Tag(WordTask):
     @classmethod
     def learn_labels(cls, train: Tagged, known: dict[str, Any] | None) -> tuple[dict[str, Any], SettingsTree]:
         labels = learn_tags(train, known, detect_scheme(train.tags))
-        return labels, {"model.head": "crf" if labels["scheme"] else "softmax"}
+        if not labels["scheme"]:
+            return labels, {"model.head": "softmax"}
+        # Spans are mostly made of rare words, which are easier to memorise than to recognise.
+        return labels, {
+            "model.head": "crf",
+            "model.word_dropout": 4,
+            "training.weight_decay": None if known else 0.5,
+        }
 
-    def build(self, words: WordEncoder) -> Tagger:
+    def build(self) -> Tagger:
         allowed = torch.tensor(self.tags.allowed())
-        return Tagger(words, CRF(len(self.tags.names), allowed, learned=self.settings.model.head == "crf"))
+        return Tagger(
+            self.word_encoder(), CRF(len(self.tags.names), allowed, learned=self.settings.model.head == "crf")
+        )
 
     def objective(self, train: Tagged, valid: Tagged) -> TaggingObjective:
         scheme = f"spans in {self.tags.scheme.upper()}" if self.tags.scheme else "plain tags"

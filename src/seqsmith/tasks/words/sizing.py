@@ -14,6 +14,7 @@ _WIDTHS = (64, 96, 128, 192, 256, 384)
 _FLOPS_PER_SQUARED_WIDTH = 270  # for a token
 _FEWEST_EPOCHS, _OPEN_ENDED_SECONDS = 8, 1800
 _FEWEST_STEPS = 300
+_MOST_NETWORKS = 5
 
 
 def chosen_settings(
@@ -55,7 +56,13 @@ def chosen_settings(
         "patience": None if training.has_budget else 5,
         "epochs": useful_epochs if training.time and not training.steps else None,
     }
-    tree = merge({"model": {"width": width, "dropout": dropout}, "training": recipe}, request)
+    model: SettingsTree = {"width": width, "dropout": dropout}
+    # Time that one network cannot use goes to more of them. Each would store the pretrained vectors again.
+    if "networks" in type(given.model).model_fields and not (
+        training.epochs or training.steps or given.model.vectors
+    ):
+        model["networks"] = max(1, min(_MOST_NETWORKS, int(affordable_epochs(width) / useful_epochs)))
+    tree = merge({"model": model, "training": recipe}, request)
 
     name = tree["encoder"]["name"]
     width = StackSettings.parse({"width": tree["encoder"].get("width", width)}, "encoder").width

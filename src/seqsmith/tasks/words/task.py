@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from torch import nn
 
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
@@ -16,7 +17,6 @@ from seqsmith.data.tokenizer import ReadFile
 from seqsmith.data.vectors import read_vectors
 from seqsmith.encoders import ENCODERS
 from seqsmith.models.assembly import expand_encoder, parse_stack
-from seqsmith.models.labellers import Labeller
 from seqsmith.models.word_encoder import WordEncoder
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
@@ -34,7 +34,6 @@ class WordTask(Task):
     Settings: ClassVar[type[WordTaskSettings]]
     useful_epochs: ClassVar[int]  # more only memorise
     settings: WordTaskSettings
-    network: Labeller
 
     def __init__(self, settings: WordTaskSettings, lexicon: Lexicon, labels: dict[str, Any]) -> None:
         self.settings, self.lexicon, self.labels = settings, lexicon, labels
@@ -49,7 +48,8 @@ class WordTask(Task):
         """The labels, which go on from those `known`, and the settings that they call for."""
 
     @abstractmethod
-    def build(self, words: WordEncoder) -> Labeller: ...
+    def build(self) -> nn.Module:
+        """The network, from one or more of `word_encoder`."""
 
     def learn_more(self, sentences: Sequence[Sentence], initial: Self | None) -> None:
         """Learn whatever else `build` needs; `read_more` restores it."""
@@ -57,10 +57,9 @@ class WordTask(Task):
     def read_more(self, read: ReadFile) -> None:
         pass
 
-    def _assemble(self) -> Self:
+    def word_encoder(self) -> WordEncoder:
         encoder = ENCODERS[self.settings.encoder["name"]](parse_stack("encoder", self.settings.encoder))
-        self.network = self.build(WordEncoder(self.lexicon, encoder, self.settings.model.characters))
-        return self
+        return WordEncoder(self.lexicon, encoder, self.settings.model.characters)
 
     @classmethod
     def _complete(
@@ -97,12 +96,15 @@ class WordTask(Task):
             lexicon = replace(lexicon, vector_words=words, vector_width=vectors.shape[1])
         task = cls(settings, lexicon.grown(sentences), labels)
         task.learn_more(sentences, initial)
-        network, encoded = task._assemble().network, task.lexicon.encode(sentences)
+        task.network, encoded = task.build(), task.lexicon.encode(sentences)
         if initial is not None:
-            inherit_rows(network, initial.network, anew=("crf.",))
-        network.words.set_hiding(encoded, settings.model.word_dropout)
+            inherit_rows(task.network, initial.network, anew=("crf.",))
+        for part in task.network.modules():
+            if isinstance(part, WordEncoder):
+                part.set_hiding(encoded, settings.model.word_dropout)
+                if vectors is not None:
+                    part.set_vectors(vectors)
         if vectors is not None:
-            network.words.set_vectors(vectors)
             found = encoded.vector_rows > 0
             shares = (100 * np.mean(found[encoded.words.ids]), 100 * np.mean(found))
             logger.info("Vectors:  found for %.1f%% of the training tokens, and %.1f%% of the words", *shares)
@@ -112,7 +114,8 @@ class WordTask(Task):
     def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
         task = cls(cls.Settings.parse(settings), read(_LEXICON, Lexicon.from_json), read(_LABELS, json.loads))
         task.read_more(read)
-        return task._assemble()
+        task.network = task.build()
+        return task
 
     def files(self) -> dict[str, bytes]:
         labels = json.dumps(self.labels, ensure_ascii=False, indent=0).encode()
