@@ -40,8 +40,8 @@ def showing_notices() -> Iterator[None]:
 
 def _describe(progress: "Progress") -> str:
     return (
-        f"{clock(progress.seconds)}  step {progress.step}  "
-        f"epoch {progress.epoch:.1f}  loss {progress.loss:.3f}  {progress.tokens_per_second:,.0f} {progress.unit}/s"
+        f"{clock(progress.seconds)}  step {progress.step}  epoch {progress.epoch:.1f}  "
+        f"loss {progress.loss:.3f}  {progress.tokens_per_second:,.0f} {progress.unit}/s"
     )
 
 

@@ -41,7 +41,7 @@ def spans_of(tags: Sequence[str]) -> list[Span]:
 
 def tags_of(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
     """The tags of a sentence of `length` words with these spans, which must not overlap."""
-    single, first, last = {"iob1": "III", "bio": "BBI", "bioes": "SBE", "bilou": "UBL"}[scheme]
+    single, first, last = tuple({"iob1": "III", "bio": "BBI", "bioes": "SBE", "bilou": "UBL"}[scheme])
     tags = [OUTSIDE] * length
     previous = None
     for label, start, end in sorted(spans, key=lambda span: span[1]):

@@ -14,8 +14,8 @@ def start_from_vectors(table: Tensor, words: Mapping[int, str], path: str) -> No
     """Give the rows of `words` their vectors' principal components, at the size that the table has now."""
     known, vectors = read_vectors(path, {form for word in words.values() for form in (word, word.lower())}, 0)
     places = {word: place for place, word in enumerate(known)}
-    found = {row: places.get(word, places.get(word.lower())) for row, word in words.items()}
-    rows = [row for row, place in found.items() if place is not None]
+    found = {row: places.get(word, places.get(word.lower(), -1)) for row, word in words.items()}
+    rows = [row for row, place in found.items() if place >= 0]
     if len(rows) < 2:
         logger.warning("%s has vectors for %d of the vocabulary's words, so it is not used.", path, len(rows))
         return
