@@ -1,6 +1,7 @@
 """The tag, segment, classify and qa tasks, from files to results."""
 
 import io
+import itertools
 import json
 import math
 import random
@@ -14,6 +15,7 @@ from seqsmith.cli.app import run
 from seqsmith.core.spans import Span, bioes_follows, tags_of
 from seqsmith.data.stories import read_questions
 from seqsmith.encoders import ENCODERS
+from seqsmith.training.optimizer import Optimizer
 
 SMALL = {
     "model.width": 32,
@@ -164,6 +166,33 @@ def test_other_tasks_start_their_embeddings_from_vectors(task, tmp_path):
     cat, kitten, dog = (network.source_embedding if task == "seq2seq" else network.words).weight[4:7]
     assert torch.allclose(cat, kitten, atol=1e-5)
     assert torch.allclose(dog, -2 * cat, atol=1e-5)
+
+
+@pytest.mark.parametrize("task", ["tag", "classify", "qa"])
+def test_a_resumed_run_equals_an_unbroken_one(task, tmp_path, monkeypatch):
+    told = [([f"it is {label}."], text, label) for text, label in reviews(40)]
+    data = {"tag": sentences(40), "classify": reviews(40), "qa": told}[task]
+    options = {"steps": 6, "settings": {"model.width": 16, "training.validate_every": 2}}
+    unbroken = seqsmith.train(task, data, out=tmp_path / "unbroken", **options)
+    step, steps = Optimizer.step, itertools.count()
+
+    def fail_at_the_fourth(*arguments, **named):
+        if next(steps) == 3:
+            raise KeyboardInterrupt
+        return step(*arguments, **named)
+
+    monkeypatch.setattr(Optimizer, "step", fail_at_the_fourth)
+    with pytest.raises(KeyboardInterrupt):
+        seqsmith.train(task, data, out=tmp_path / "broken", **options)
+    resumed = seqsmith.train(task, data, out=tmp_path / "broken", **options)
+    assert next(steps) == 8  # it went on from the second
+    assert resumed.score(data) == unbroken.score(data)
+
+
+def test_without_a_budget_a_small_classifier_gets_several_networks_and_stops():
+    model = seqsmith.train("classify", reviews(30), settings={"model.width": 8, "training.validate_every": 2})
+    assert len(model.network.networks) == 5
+    assert model.predict("great") == "good"
 
 
 def test_segmenting(tmp_path, capsys):

@@ -66,6 +66,8 @@ def settings_for(recipe: Recipe, given: SettingsTree) -> SettingsTree:
     """The recipe's settings under the `given` ones, checked before anything is downloaded."""
     with naming_file(recipe.path):
         task = TASKS[recipe.task]
+        if recipe.task != "seq2seq":
+            raise InputError(f"recipes are for seq2seq only. Use seqsmith train {recipe.task}.")
         for key, value in recipe.settings.items():
             if isinstance(value, dict) and key not in task.Settings.model_fields:
                 choices = [*RECIPE_KEYS, *task.Settings.model_fields]

@@ -30,7 +30,7 @@ from seqsmith.tasks.words.task import WordTask
 _NGRAMS = "ngrams.json"
 _SEVERAL_LABELS = "several labels"  # a format, which outlasts any split of the examples
 _MOST_NGRAMS, _MOST_NGRAM_WEIGHTS = 500_000, 2**23
-_MOST_NGRAM_WORDS = 2_000_000  # that the linear model is fitted to
+_MOST_NGRAM_WORDS = 1_000_000  # that the linear model is fitted to
 
 
 class ClassifierSettings(WordModelSettings):
