@@ -173,7 +173,7 @@ def test_a_resumed_run_equals_an_unbroken_one(task, tmp_path, monkeypatch):
     told = [([f"it is {label}."], text, label) for text, label in reviews(40)]
     data = {"tag": sentences(40), "classify": reviews(40), "qa": told}[task]
     options = {"steps": 6, "settings": {"model.width": 16, "training.validate_every": 2}}
-    unbroken = seqsmith.train(task, data, out=tmp_path / "unbroken", **options)
+    unbroken = seqsmith.train(task, data, data, out=tmp_path / "unbroken", **options)
     step, steps = Optimizer.step, itertools.count()
 
     def fail_at_the_fourth(*arguments, **named):
@@ -183,8 +183,8 @@ def test_a_resumed_run_equals_an_unbroken_one(task, tmp_path, monkeypatch):
 
     monkeypatch.setattr(Optimizer, "step", fail_at_the_fourth)
     with pytest.raises(KeyboardInterrupt):
-        seqsmith.train(task, data, out=tmp_path / "broken", **options)
-    resumed = seqsmith.train(task, data, out=tmp_path / "broken", **options)
+        seqsmith.train(task, data, data, out=tmp_path / "broken", **options)
+    resumed = seqsmith.train(task, data, data, out=tmp_path / "broken", **options)
     assert next(steps) == 8  # it went on from the second
     assert resumed.score(data) == unbroken.score(data)
 
