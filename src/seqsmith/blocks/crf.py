@@ -38,7 +38,8 @@ class CRF(nn.Module):
 
     def forward(self, scores: Tensor, layout: Layout) -> "Chain":
         """From each token's `[tokens, tags]` scores to the distribution over whole sequences."""
-        return Chain(scores.to(self.transitions.dtype), self.transitions, layout)
+        transitions = self.transitions
+        return Chain(scores.to(transitions.dtype), transitions, layout)
 
 
 class Chain:

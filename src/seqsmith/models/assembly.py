@@ -57,6 +57,11 @@ def stack_settings_class(side: Side, name: str) -> type[StackSettings]:
     return _STACKS[side][name].Settings
 
 
+def fitting_heads(width: int, head_width: int) -> int:
+    """The most heads of at least `head_width` whose own width is even, as rotary positions need."""
+    return next((count for count in range(width // head_width, 0, -1) if width % (2 * count) == 0), 1)
+
+
 def applicable(side: Side, name: str, suggestions: SettingsTree) -> SettingsTree:
     """Those of the suggested settings that this stack has."""
     fields = stack_settings_class(side, name).model_fields

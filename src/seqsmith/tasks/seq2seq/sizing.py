@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 
 from seqsmith.core.settings import SettingsTree
-from seqsmith.models.assembly import Side, stack_settings_class
+from seqsmith.models.assembly import Side, fitting_heads, stack_settings_class
 from seqsmith.training.budget import nominal_flops
 from seqsmith.training.settings import TrainingSettings
 
@@ -142,12 +142,10 @@ def stack_settings(plan: Plan, side: Side, stacks: SettingsTree, width: int) -> 
         # Without attention the state carries everything, and both sides need the same depth to hand it over.
         layers = plan.shape.decoder_layers if stacks["decoder"].get("attention") == "none" else layers // 2
     layers = math.ceil(layers * stack_settings_class(side, stacks[side]["name"]).relative_depth)
-    head_width = 32 if width <= 256 else 64
-    heads = next((count for count in range(width // head_width, 0, -1) if width % (2 * count) == 0), 1)
     return {
         "width": width,
         "layers": layers,
-        "heads": heads,
+        "heads": fitting_heads(width, 32 if width <= 256 else 64),
         "feed_forward": 3 * width,
         "attention_width": max(1, width // 2),
         "unfold_ratio": plan.corpus.unfolding,

@@ -6,7 +6,7 @@ import torch
 
 from seqsmith.blocks.stack import StackSettings
 from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.models.assembly import applicable, complete_stack, stack_settings_class
+from seqsmith.models.assembly import applicable, complete_stack, fitting_heads, stack_settings_class
 from seqsmith.tasks.words.settings import WordTaskSettings
 from seqsmith.training.budget import nominal_flops
 
@@ -71,7 +71,7 @@ def chosen_settings(
         "width": width,
         "layers": math.ceil(depth * (1 if width < 256 else 2)),
         "dropout": tree["model"]["dropout"],
-        "heads": next((count for count in range(width // 32, 0, -1) if width % (2 * count) == 0), 1),
+        "heads": fitting_heads(width, 32),
         "feed_forward": 2 * width,
         "unfold_ratio": 1,
     }
