@@ -7,7 +7,7 @@ from numbers import Real
 
 from seqsmith.api.model import Model, load
 from seqsmith.core.errors import InputError
-from seqsmith.tasks import Task
+from seqsmith.tasks import BaseTask
 
 
 class Ensemble(Model):
@@ -23,7 +23,7 @@ class Ensemble(Model):
         super().__init__(None, models[0].task, tasks[0], models[0]._threads if threads is None else threads)
         self._predictor = self._task.predictor(tasks, weights)
 
-    def _members(self) -> list[tuple[Task, float]]:
+    def _members(self) -> list[tuple[BaseTask, float]]:
         return self._weighted
 
     def __repr__(self) -> str:

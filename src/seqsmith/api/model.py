@@ -13,21 +13,28 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
-from seqsmith.tasks import TASKS, Task
+from seqsmith.tasks import BaseTask, StatisticalTask, Task, task_class
 from seqsmith.training.checkpoint import load_weights
 
 
-def restore_task(folder: ModelFolder) -> Task:
+def restore_task(folder: ModelFolder) -> BaseTask:
     """The task stored in a folder, with its weights, on the CPU."""
     with folder.reading(MANIFEST):
-        task_class = TASKS[folder.manifest()["task"]]
+        name = folder.manifest()["task"]
+    if name == "align":
+        raise InputError("this is an aligner. Use it with: seqsmith align --model", folder.path)
     if not folder.has(WEIGHTS):
         raise InputError(
             f"it has no {WEIGHTS}. If its training stopped early, run the same command again.", folder.path
         )
     with folder.reading(), torch.random.fork_rng([]):
         try:
-            task = task_class.restore(folder.settings(), folder.read)
+            settings = folder.settings()
+            kind = task_class(name, settings.get("arch"))
+            if issubclass(kind, StatisticalTask):
+                return kind.restore(settings, folder.read, folder.read_arrays(WEIGHTS)[0])
+            assert issubclass(kind, Task)
+            task = kind.restore(settings, folder.read)
         except InputError as error:
             version = folder.manifest().get("seqsmith_version")
             remedy = (
@@ -41,14 +48,14 @@ def restore_task(folder: ModelFolder) -> Task:
 class Model:
     """A trained model. Get one from `seqsmith.train` or `seqsmith.load`."""
 
-    def __init__(self, folder: Path | None, name: str, task: Task, threads: int | None) -> None:
+    def __init__(self, folder: Path | None, name: str, task: BaseTask, threads: int | None) -> None:
         self.folder = folder  # None for a model that was trained without `out`
         self.task = name
         self._task, self._threads = task, threads
         task.prepare_for_use()
         self._predictor = task.predictor([task], [1.0])
 
-    def _members(self) -> list[tuple[Task, float]]:
+    def _members(self) -> list[tuple[BaseTask, float]]:
         """The tasks that make up this model, with their shares."""
         return [(self._task, 1.0)]
 
@@ -60,6 +67,8 @@ class Model:
     @property
     def network(self) -> nn.Module:
         """The PyTorch module."""
+        if not isinstance(self._task, Task):
+            raise InputError("a statistical model has no network.", self.folder)
         return self._task.network
 
     def predict(self, inputs: Any, *, details: bool = False, **options: Any) -> Any:
@@ -97,6 +106,12 @@ class Model:
         with using_threads(self._threads):
             return self._predictor.score(data, **options)
 
+    def export(self, format: str, out: str | os.PathLike[str]) -> None:
+        """Write the model for another tool: `arpa` for an n-gram model, `moses` for a phrase-based one."""
+        if len(self._members()) > 1:
+            raise InputError("an ensemble cannot be exported. Export its members.")
+        self._task.export(format, Path(out))
+
     def __repr__(self) -> str:
         return f"<seqsmith.Model {self.task} {str(self.folder) if self.folder else 'in memory'!r}>"
 
@@ -105,7 +120,8 @@ def load(folder: str | os.PathLike[str], *, device: str | None = None, threads: 
     """Open a model folder, on `device` or the best one present."""
     stored, chosen = ModelFolder(folder), choose_device(device)
     task = restore_task(stored)
-    task.network.to(chosen)
+    if isinstance(task, Task):
+        task.network.to(chosen)
     manifest = stored.manifest()
     if not manifest.get("finished"):
         logger.warning("%s has not finished training: these are its best weights so far.", stored.path)

@@ -12,7 +12,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, flatten, merge
 from seqsmith.data.text import read_text
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
-from seqsmith.tasks import Task
+from seqsmith.tasks import BaseTask
 
 _BUDGETS = ("time", "epochs", "steps")
 _FOLLOWERS = {
@@ -56,7 +56,7 @@ def gather_settings(config: str | os.PathLike[str] | None, given: Mapping[str, A
     )
 
 
-def normalise(task: type[Task], request: SettingsTree) -> SettingsTree:
+def normalise(task: type[BaseTask], request: SettingsTree) -> SettingsTree:
     """The request in one spelling, so that `10m` and `600` are the same."""
     return json.loads(json.dumps(task.Settings.parse(request).model_dump(exclude_unset=True), default=str))
 

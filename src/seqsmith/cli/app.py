@@ -19,7 +19,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, train.train, recipe.recipe, use.predict, use.evaluate, use.score, use.metric):
+for command in (
+    demo.demo,
+    train.train,
+    recipe.recipe,
+    use.predict,
+    use.evaluate,
+    use.score,
+    use.metric,
+    use.export,
+):
     app.command()(command)
 app.add_typer(data.app, name="data")
 

@@ -127,6 +127,15 @@ def score(
     )
 
 
+def export(
+    model: options.ModelPath,
+    format: Annotated[str, Option(help="arpa for an n-gram model, moses for a phrase-based one.")],
+    out: Annotated[Path, Option(metavar="PATH", help="The file or folder to write.")],
+) -> None:
+    """Write a model in another tool's format."""
+    seqsmith.load(model).export(format, out)
+
+
 def metric(
     name: Annotated[
         str,

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 import torch
 from pydantic import Field
 from torch import nn
 
+from seqsmith.core.errors import InputError
 from seqsmith.core.settings import Settings, SettingsTree
 from seqsmith.data.tokenizer import ReadFile
 from seqsmith.training.objective import Objective
@@ -36,12 +38,11 @@ class Predictor(Protocol):
     def score(self, data: Any, **options: Any) -> list[dict[str, Any]]: ...
 
 
-class Task(ABC):
-    """A network with everything needed to feed it and to read its results."""
+class BaseTask(ABC):
+    """A model with everything needed to feed it and to read its results."""
 
-    Settings: ClassVar[type[TaskSettings]]
-    settings: TaskSettings
-    network: nn.Module
+    Settings: ClassVar[type[Settings]]
+    settings: Any
 
     @classmethod
     @abstractmethod
@@ -52,6 +53,30 @@ class Task(ABC):
     @abstractmethod
     def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Examples, Examples]:
         """Training and validation examples. With no `valid`, a part of `train` is held out."""
+
+    @abstractmethod
+    def files(self) -> dict[str, bytes]:
+        """What to store beside the settings and the weights."""
+
+    def prepare_for_use(self) -> None:  # noqa: B027 - optional
+        """Called once the weights are final and on their device."""
+
+    @classmethod
+    @abstractmethod
+    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> Predictor:
+        """One model in use, or several as one. The weights are positive and add up to 1."""
+
+    def export(self, format: str, path: Path) -> None:
+        """Write the model in another tool's format."""
+        raise InputError(f"a model of this kind cannot be exported as {format}.")
+
+
+class Task(BaseTask):
+    """A task whose model is a network, which the trainer trains."""
+
+    Settings: ClassVar[type[TaskSettings]]
+    settings: TaskSettings
+    network: nn.Module
 
     @classmethod
     @abstractmethod
@@ -64,17 +89,7 @@ class Task(ABC):
         """Rebuild from complete settings and stored `files`, all but the weights."""
 
     @abstractmethod
-    def files(self) -> dict[str, bytes]:
-        """What to store beside the settings and the weights."""
-
-    @abstractmethod
     def objective(self, train: Any, valid: Any) -> Objective: ...
 
     def prepare_for_use(self) -> None:
-        """Called once the weights are final and on their device."""
         self.network.eval()
-
-    @classmethod
-    @abstractmethod
-    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> Predictor:
-        """One model in use, or several as one. The weights are positive and add up to 1."""

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seqsmith.core.compiling import compiled
 from seqsmith.core.kernels.cpu.attention import softmax_row
 from seqsmith.core.kernels.cpu.lanes import (
     FLOAT_BYTES,
@@ -22,7 +23,6 @@ from seqsmith.core.kernels.cpu.lanes import (
     total,
     write,
 )
-from seqsmith.core.kernels.cpu.launch import compiled
 from seqsmith.core.kernels.dispatch import LANES
 
 

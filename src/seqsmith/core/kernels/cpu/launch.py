@@ -1,4 +1,4 @@
-"""Compiling a kernel, and running it on as many threads as PyTorch uses."""
+"""Running a compiled kernel on as many threads as PyTorch uses."""
 
 import functools
 import os
@@ -8,6 +8,8 @@ from typing import Any
 
 import numba
 import torch
+
+from seqsmith.core.compiling import compiled
 
 _one_at_a_time = threading.Lock()  # Numba's fallback thread pool aborts when two threads enter it
 _this_thread = threading.local()
@@ -32,15 +34,6 @@ def workers() -> int:
         numba.set_num_threads(count)
         _this_thread.count = count
     return count
-
-
-def compiled(function: Callable[..., Any], parallel: bool = False) -> Callable[..., Any]:
-    """Compile on first call, and keep the result on disk if there is a folder to write to."""
-    options: dict[str, Any] = {"parallel": parallel, "nogil": True, "error_model": "numpy"}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:
-        return numba.njit(**options)(function)
 
 
 def parallel(function: Callable[..., Any]) -> Callable[..., Any]:

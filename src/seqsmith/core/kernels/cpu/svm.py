@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.kernels.cpu.launch import compiled
+from seqsmith.core.compiling import compiled
 
 
 @compiled
