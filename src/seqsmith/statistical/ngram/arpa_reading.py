@@ -18,6 +18,7 @@ from seqsmith.statistical.ngram.trie import Ids
 
 _DATA = re.compile(rb"^[ \t]*\\data\\[ \t\r]*$", re.MULTILINE)
 _COUNT = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
+_IRSTLM_FORM = re.compile(rb"\s*[iq]ARPA\b")  # laid out like ARPA, but the numbers mean something else
 _NEXT_LINE = re.compile(rb"\s*([^\n]*)")
 _ABSENT_LOG10 = -100  # as in KenLM
 _CUT_OFF = "The file may be cut off: copy or export it again."
@@ -67,6 +68,9 @@ class _ArpaFile:
         data = _DATA.search(self._content)
         if data is None:
             raise InputError("there is no line '\\data\\'. Give a language model in ARPA format.", self.name)
+        if _IRSTLM_FORM.match(self._content):
+            cause = "this is IRSTLM's own form of ARPA. Convert it with 'compile-lm --text=yes'."
+            raise InputError(cause, self.name, 1)
         self.escaped = ESCAPE_MARK.encode() in self._content[: data.start()]
         self._at = data.end()
         self._section_starts: list[int] = []

@@ -8,18 +8,16 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from seqsmith.core.compiling import compiled
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.data.text import FilePath
+from seqsmith.statistical.ngram.arpa_rows import Bytes
 from seqsmith.statistical.ngram.arpa_words import CONTROL_WORDS, ESCAPE_MARK, escape, needs_escape
 from seqsmith.statistical.ngram.model import NgramModel
 from seqsmith.statistical.ngram.trie import Ids, Trie
-
-Bytes = NDArray[np.uint8]
 
 _BUFFER_BYTES = 1 << 24
 _NUMBER_BYTES = 20  # at most, with the separator
@@ -57,10 +55,10 @@ def write_arpa(model: NgramModel, words: Sequence[str], path: FilePath) -> None:
                 partial.unlink()
     if awkward:
         logger.warning(
-            "%s: %s that ARPA cannot hold %s percent-escaped, such as %r as %s. "
+            "%s: words that ARPA cannot hold (%d) are percent-escaped, such as %r as %s. "
             "seqsmith undoes this on reading; other tools need text that is escaped alike.",
             path,
-            *(("1 word", "is") if len(awkward) == 1 else (f"{len(awkward):,} words", "are")),
+            len(awkward),
             awkward[0],
             escape(awkward[0]),
         )

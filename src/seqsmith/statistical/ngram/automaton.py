@@ -9,7 +9,8 @@ words, as a decoder does, stays in the cache.
 | header     | ~(number of word rows) | back-off weight | the next shorter state      |
 | word row   | the word; PAD if empty | log-probability | the state after the word    |
 
-Numba's cache notices changes only in a kernel's own file, so the kernels that call `advance` are here.
+Numba's cache notices changes only in a kernel's own file, so after changing this layout delete the
+`__pycache__` of every module whose kernels call `advance`.
 """
 
 from typing import Any, NamedTuple
@@ -41,22 +42,23 @@ def advance(tables: Tables, state: int, word: int) -> tuple[float, int]:
     rows = tables.rows
     header, backoff, found = int(np.int64(state)), 0.0, 0
     while header and not found:
-        slots = ~rows[header]["key"]
+        head = rows[np.uint64(header)]  # an unsigned index spares Numba's test for a negative one
+        slots = ~head["key"]
         if slots <= _LONGEST_LIST:
             for row in range(header + 1, header + 1 + slots):
-                if rows[row]["key"] == word:
+                if rows[np.uint64(row)]["key"] == word:
                     found = row
         else:
             row = header + 1 + _first_slot(word, slots)
-            while rows[row]["key"] != PAD:
-                if rows[row]["key"] == word:
+            while rows[np.uint64(row)]["key"] != PAD:
+                if rows[np.uint64(row)]["key"] == word:
                     found = row
                     break
                 row = row + 1 if row < header + slots else header + 1
         if not found:
-            backoff += rows[header]["weight"]
-            header = rows[header]["target"]
-    entry = rows[found if found else 1 + word]
+            backoff += head["weight"]
+            header = head["target"]
+    entry = rows[np.uint64(found if found else 1 + word)]
     return backoff + entry["weight"], int(np.int64(entry["target"]))
 
 

@@ -92,7 +92,7 @@ def _deal(
 
 @compiled
 def _merge_equal(ngrams: Ids, sizes: NDArray[np.int64], below: Counted, out: Counted) -> int:
-    """Fill `out` and return its length. `ngrams` comes with each place's suffix and leaves with its n-gram."""
+    """Fill `out` and return its length. In `ngrams`, each place's suffix is replaced by its n-gram."""
     distinct = end = context = 0
     for word in range(len(sizes)):
         begin, end, previous = end, end + sizes[word], -1

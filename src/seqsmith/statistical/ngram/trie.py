@@ -59,7 +59,7 @@ class Trie(NamedTuple):
         for name, kind in _TYPES.items():
             _require(name in arrays, f"'{name}' is missing")
             _require(arrays[name].dtype == kind and arrays[name].ndim == 1, f"'{name}' has the wrong type")
-        trie = cls(*(np.require(arrays[name], requirements="CAW") for name in _TYPES))
+        trie = cls(*(np.require(arrays[name], requirements=["C", "A", "W"]) for name in _TYPES))
         trie._check_shape()
         trie._check_content()
         return trie
