@@ -1,6 +1,8 @@
 """The trained model that users hold."""
 
 import os
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,10 @@ from seqsmith.core.device import choose_device, using_threads
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
+from seqsmith.data.text import clean
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
 from seqsmith.tasks import BaseTask, StatisticalTask, Task, task_class
+from seqsmith.tasks.base import Generator
 from seqsmith.training.checkpoint import load_weights
 
 
@@ -30,7 +34,7 @@ def restore_task(folder: ModelFolder) -> BaseTask:
     with folder.reading(), torch.random.fork_rng([]):
         try:
             settings = folder.settings()
-            kind = task_class(name, settings.get("arch"))
+            kind = task_class(name, settings)
             if issubclass(kind, StatisticalTask):
                 return kind.restore(settings, folder.read, folder.read_arrays(WEIGHTS)[0])
             assert issubclass(kind, Task)
@@ -78,6 +82,7 @@ class Model:
         Length: `min_length`, `max_length`, `max_length_ratio`, `max_length_extra`, `no_repeat_ngram`.
         Sampling: `sample`, `temperature`, `top_k`, `top_p`, `seed`.
         Wording: `prefix`, `require`, `glossary`, `ban`.
+        Other models, loaded or as folders: `lm`, `lm_weight`, `reverse`, `reverse_weight`, `rerank`.
 
         With `nbest`, each output is a list: best first, or samples as drawn. With `details`, it is the
         record that `seqsmith predict --json` writes, with scores.
@@ -85,7 +90,7 @@ class Model:
         if isinstance(inputs, str):
             return self.predict([inputs], details=details, **options)[0]
         with using_threads(self._threads):
-            records = self._predictor.predict(inputs, **options)
+            records = self._predictor.predict(inputs, **self._with_advisers(options))
         if details:
             return records
         return [
@@ -93,18 +98,61 @@ class Model:
             for record in records
         ]
 
+    def _with_advisers(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Tasks take other models as their predictors."""
+        for name, task in (("lm", "lm"), ("reverse", "seq2seq")):
+            if (given := options.get(name)) is None:
+                continue
+            if not isinstance(given, Model | str | os.PathLike):
+                raise InputError(f"{name} must be a model or a model folder (given {given!r})")
+            model = given if isinstance(given, Model) else load(given, device=self._device)
+            if model.task != task:
+                raise InputError(
+                    f"{name} must be a model of the task {task}, not {model.task}.", model.folder
+                )
+            options = options | {name: model._predictor}
+        return options
+
+    @property
+    def _device(self) -> str:
+        return str(next(self.network.parameters()).device) if isinstance(self._task, Task) else "cpu"
+
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
         """The scores on `data` (files or pairs, as for training), and their signatures.
 
         It takes the options of `predict`, except `nbest`.
         """
         with using_threads(self._threads):
-            return self._predictor.evaluate(data, **options)
+            return self._predictor.evaluate(data, **self._with_advisers(options))
 
     def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
         """The log-probability of each given target, in total and by token."""
         with using_threads(self._threads):
             return self._predictor.score(data, **options)
+
+    def generate(self, prompt: str = "", *, streaming: bool = False, **options: Any) -> Any:
+        """A language model's text: `prompt`, and what it draws to follow, with a break after every line.
+
+        Options: `temperature`, `top_k`, `top_p`, `seed`, `max_length`, `lines`. With `streaming`, the result
+        is an iterator of pieces, each given as soon as it is drawn.
+        """
+        if not isinstance(self._predictor, Generator):
+            raise InputError(
+                f"only an lm model generates, and this is a {self.task} model. Use predict.", self.folder
+            )
+        if not isinstance(prompt, str):
+            raise InputError(f"the prompt must be a text, not {type(prompt).__name__}.")
+        pieces = self._on_own_threads(self._predictor.generate(clean(f"{prompt}.")[:-1], **options))
+        return pieces if streaming else unicodedata.normalize("NFC", "".join(pieces))
+
+    def _on_own_threads(self, pieces: Iterator[str]) -> Iterator[str]:
+        """The caller's thread count is back in force between the pieces."""
+        while True:
+            with using_threads(self._threads):
+                piece = next(pieces, None)
+            if piece is None:
+                return
+            yield piece
 
     def export(self, format: str, out: str | os.PathLike[str]) -> None:
         """Write the model for another tool: `arpa` for an n-gram model, `moses` for a phrase-based one."""

@@ -64,7 +64,7 @@ def train(
     named = {"arch": arch, "encoder.name": encoder, "decoder.name": decoder, "seed": seed}
     budget = {"training": {"time": time, "epochs": epochs, "steps": steps}}
     gathered = gather_settings(config, merge(settings or {}, named, budget))
-    kind = task_class(task, gathered.get("arch"))
+    kind = task_class(task, gathered, train)
     request = normalise(kind, gathered)
     if request.get("training", {}).get("tensorboard"):
         require_tensorboard()

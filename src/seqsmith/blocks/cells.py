@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
+from seqsmith.core.kernels.dropout import dropout
 from seqsmith.core.kernels.lstm import lstm_step
 from seqsmith.core.kernels.stepwise import StepwiseLinear
 
@@ -27,6 +28,7 @@ class Cell(nn.Module, ABC):
 
     gates: ClassVar[int]
     parts: ClassVar[int] = 1  # tensors in the state
+    weight_dropout = 0.0  # of the recurrent weights, with one mask for a whole loop (Merity et al. 2018)
 
     def __init__(self, input_width: int, width: int, fed_width: int = 0, layer_norm: bool = False) -> None:
         super().__init__()
@@ -51,8 +53,11 @@ class Cell(nn.Module, ABC):
     @abstractmethod
     def _updater(self, sizes: list[int]) -> Update: ...
 
+    def _recurrent_weight(self, gates: slice = slice(None)) -> Tensor:
+        return dropout(self.recurrent.weight[gates], self.weight_dropout if self.training else 0.0)
+
     def _from_state(self, sizes: list[int], gates: slice = slice(None)) -> StepwiseLinear:
-        return StepwiseLinear(self.recurrent.weight[gates], self.recurrent.bias[gates], sizes)
+        return StepwiseLinear(self._recurrent_weight(gates), self.recurrent.bias[gates], sizes)
 
     def _known_share(self, inputs: Tensor, bias: Tensor) -> Tensor:
         return bias if self.input is None else torch.addmm(bias, inputs, self.input.weight.T)
@@ -103,11 +108,9 @@ class LSTMCell(Cell):
         if self.layer_norm or not torch.is_grad_enabled():
             return super().unroll(inputs, sizes)
         # With no norm between them, the gates' shares are one product. Joining the weights pays in training.
-        weight = (
-            self.recurrent.weight
-            if self.fed is None
-            else torch.cat([self.recurrent.weight, self.fed.weight], 1)
-        )
+        weight = self._recurrent_weight()
+        if self.fed is not None:
+            weight = torch.cat([weight, self.fed.weight], 1)
         gates = StepwiseLinear(
             weight, self._known_share(inputs, self.input_bias + self.recurrent.bias), sizes
         )

@@ -26,6 +26,7 @@ for command in (
     use.predict,
     use.evaluate,
     use.score,
+    use.generate,
     use.metric,
     use.export,
 ):

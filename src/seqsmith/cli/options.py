@@ -9,9 +9,7 @@ from typing import Annotated, Any, TypedDict, get_type_hints, is_typeddict
 from typer import Argument, Option
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model folder.", show_default=False)]
-DataPaths = Annotated[
-    list[str], Argument(metavar="DATA...", help="One table, or parallel files: sources, then references.")
-]
+DataPaths = Annotated[list[str], Argument(metavar="DATA...", help="The task's files, as for train.")]
 
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. Default: the best one present.")]
 Threads = Annotated[int | None, Option(min=1, help="CPU threads. Default: one for each core.")]
@@ -23,6 +21,15 @@ Json = Annotated[bool, Option("--json", help="Write JSON, with all details.")]
 Encoding = Annotated[str | None, Option(help="Encoding of the files. Default: detected.")]
 TagColumn = Annotated[str | None, Option(help="The column of tags: a number from 1, or upos, xpos, feats.")]
 BatchSize = Annotated[int | None, Option(min=1, help="Inputs handled at once. It does not change results.")]
+
+Stream = Annotated[
+    bool | None,
+    Option("--stream/--no-stream", help="lm: read each line after the one before. Default: as trained."),
+]
+Temperature = Annotated[float | None, Option(help="Sample: below 1 more safely, above 1 more freely.")]
+TopK = Annotated[int | None, Option(metavar="K", help="Sample among the K likeliest tokens.")]
+TopP = Annotated[float | None, Option(metavar="P", help="Sample among the likeliest, up to a total of P.")]
+Seed = Annotated[int | None, Option(help="Make sampling repeatable.")]
 
 BleuTokenizer = Annotated[
     str | None, Option("--tokenizer", help="BLEU's tokenizer: 13a, intl, zh, char, none.")
@@ -53,6 +60,7 @@ class InputFlags(TypedDict):
         bool | None, Option("--detokenize/--no-detokenize", help="Undo spaces around punctuation.")
     ]
     column: TagColumn
+    part: Annotated[str | None, Option(help="Frames: read the arrays whose names start with this.")]
 
 
 class PairFlags(InputFlags):
@@ -74,14 +82,35 @@ class SearchFlags(TypedDict):
     max_length_extra: Annotated[int | None, Option(help="Output tokens allowed on top of that.")]
     no_repeat_ngram: Annotated[int | None, Option(metavar="N", help="Never write N tokens in a row twice.")]
     sample: Annotated[bool | None, Option("--sample/--no-sample", help="Draw outputs at random.")]
-    temperature: Annotated[float | None, Option(help="Sample: below 1 more safely, above 1 more freely.")]
-    top_k: Annotated[int | None, Option(metavar="K", help="Sample among the K likeliest tokens.")]
-    top_p: Annotated[
-        float | None, Option(metavar="P", help="Sample among the likeliest, up to a total of P.")
-    ]
-    seed: Annotated[int | None, Option(help="Make sampling repeatable.")]
+    temperature: Temperature
+    top_k: TopK
+    top_p: TopP
+    seed: Seed
     mbr: Annotated[int | None, Option(metavar="N", help="Of N candidates, take the one most like the rest.")]
     mbr_metric: Annotated[str | None, Option(metavar="NAME", help="How --mbr compares. Default: chrf.")]
+
+
+class AdviceFlags(TypedDict):
+    lm: Annotated[
+        Path | None, Option(metavar="MODEL", help="A language model to fuse in, or to rerank with.")
+    ]
+    lm_weight: Annotated[float | None, Option(help="The weight of --lm. Default: 0.1.")]
+    reverse: Annotated[
+        Path | None, Option(metavar="MODEL", help="A model of the other direction, to rerank with.")
+    ]
+    reverse_weight: Annotated[float | None, Option(help="The weight of --reverse. Default: 0.5.")]
+    rerank: Annotated[int | None, Option(metavar="N", help="Outputs to rerank. Default: the --beam, or 10.")]
+
+
+class DrawingFlags(TypedDict):
+    temperature: Temperature
+    top_k: TopK
+    top_p: TopP
+    seed: Seed
+    lines: Annotated[int | None, Option(metavar="N", help="Stop after this many lines.")]
+    max_length: Annotated[
+        int | None, Option(metavar="N", help="Most tokens, or frames, to add to the prompt.")
+    ]
 
 
 class PhraseFlags(TypedDict):

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import typer
@@ -17,20 +18,34 @@ _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
 _OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")  # JSON allows them, but some line readers split there
 
 
-def write_lines(lines: Iterable[str]) -> None:
-    """Write each text as exactly one line. A reader that has gone away ends the command quietly."""
-    joined = 0
+@contextmanager
+def _writing() -> Iterator[None]:
+    """A reader that has gone away ends the command quietly."""
     try:
-        for line in lines:
-            flat, breaks = _LINE_BREAK.subn(" ", line)
-            joined += bool(breaks)
-            sys.stdout.write(flat + "\n")
+        yield
         sys.stdout.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
         if isinstance(error, BrokenPipeError):
             raise typer.Exit from None
         raise SeqsmithError(f"cannot write the results: {error.strerror}.") from None
+
+
+def write_pieces(pieces: Iterable[str]) -> None:
+    """Write each as soon as it comes."""
+    with _writing():
+        for piece in pieces:
+            print(piece, end="", flush=True)
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    """Write each text as exactly one line."""
+    joined = 0
+    with _writing():
+        for line in lines:
+            flat, breaks = _LINE_BREAK.subn(" ", line)
+            joined += bool(breaks)
+            sys.stdout.write(flat + "\n")
     if joined:
         logger.warning("Line breaks inside %d outputs are written as spaces; --json keeps them.", joined)
 

@@ -43,7 +43,7 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
 
 @options.with_groups
 def train(
-    task: Annotated[str, Argument(metavar="TASK", help="seq2seq, tag, segment, classify or qa.")],
+    task: Annotated[str, Argument(metavar="TASK", help="seq2seq, lm, tag, segment, classify or qa.")],
     train: Annotated[
         list[str],
         Option(metavar="DATA...", help="The task's files, such as one table, or sources and targets."),
@@ -54,7 +54,10 @@ def train(
     ] = None,
     arch: Annotated[
         str | None,
-        Option(help="transformer, lstm, gru, rnn, bahdanau, sutskever, convs2s, tcn, bytenet, cnn, memn2n."),
+        Option(
+            help="transformer, lstm, gru, rnn, bahdanau, sutskever, convs2s, tcn, bytenet, cnn, feedforward, "
+            "memn2n, ngram or phrase."
+        ),
     ] = None,
     encoder: Annotated[str | None, Option(help="Take the encoder of this architecture.")] = None,
     decoder: Annotated[str | None, Option(help="Take the decoder of this architecture.")] = None,

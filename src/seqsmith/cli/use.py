@@ -1,4 +1,4 @@
-"""`seqsmith predict`, `evaluate`, `score` and `metric`."""
+"""`seqsmith predict`, `evaluate`, `score`, `generate`, `export` and `metric`."""
 
 import sys
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from typer import Argument, Option
 import seqsmith
 from seqsmith.cli import options
 from seqsmith.cli.console import say
-from seqsmith.cli.output import write_json, write_lines, write_scores
+from seqsmith.cli.output import write_json, write_lines, write_pieces, write_scores
 from seqsmith.core.errors import InputError
 
 
@@ -27,6 +27,14 @@ def _load(model: Path, flags: options.ModelFlags) -> "seqsmith.Model":
     if flags["weight"]:
         raise InputError("--weight applies only with --ensemble.")
     return seqsmith.load(model, device=device, threads=threads)
+
+
+def _load_advisers(advice: options.AdviceFlags, flags: options.ModelFlags) -> dict[str, Any]:
+    """Once, however many inputs follow."""
+    return {
+        name: seqsmith.load(value, device=flags["device"]) if isinstance(value, Path) else value
+        for name, value in advice.items()
+    }
 
 
 def _phrase_options(flags: options.PhraseFlags) -> dict[str, Any]:
@@ -58,6 +66,7 @@ def predict(
     as_json: options.Json = False,
     search: options.SearchFlags,
     phrases: options.PhraseFlags,
+    advice: options.AdviceFlags,
     loading: options.ModelFlags,
     batch_size: options.BatchSize = None,
     reading: options.InputFlags,
@@ -66,7 +75,7 @@ def predict(
     is_typed = not inputs and sys.stdin.isatty()
     if (phrases["prefix_file"] or phrases["require_file"]) and (is_typed or len(inputs or ()) > 1):
         raise InputError("--prefix-file and --require-file follow the lines of one INPUT. Give exactly one.")
-    given = {**search, **_phrase_options(phrases), **reading}
+    given = {**search, **_phrase_options(phrases), **_load_advisers(advice, loading), **reading}
     loaded = _load(model, loading)
     done = 0
     for batch in inputs or (_typed_lines() if is_typed else [Path("-")]):
@@ -91,17 +100,19 @@ def evaluate(
     *,
     tokenizer: options.BleuTokenizer = None,
     lowercase: options.Lowercase = False,
+    stream: options.Stream = None,
     as_json: options.Json = False,
     search: options.SearchFlags,
     phrases: options.PhraseFlags,
+    advice: options.AdviceFlags,
     loading: options.ModelFlags,
     batch_size: options.BatchSize = None,
     reading: options.PairFlags,
 ) -> None:
     """Score a model's outputs against references."""
-    given = {**search, **_phrase_options(phrases), **reading}
+    given = {**search, **_phrase_options(phrases), **advice, **reading}
     scores = _load(model, loading).evaluate(
-        data, batch_size=batch_size, tokenizer=tokenizer, lowercase=lowercase or None, **given
+        data, batch_size=batch_size, tokenizer=tokenizer, lowercase=lowercase or None, stream=stream, **given
     )
     write_scores(scores, as_json)
 
@@ -111,13 +122,14 @@ def score(
     model: options.ModelPath,
     data: options.DataPaths,
     *,
+    stream: options.Stream = None,
     as_json: options.Json = False,
     loading: options.ModelFlags,
     batch_size: options.BatchSize = None,
     reading: options.PairFlags,
 ) -> None:
-    """Write the log-probability of each given target, a tab, and that of each of its tokens."""
-    records = _load(model, loading).score(data, batch_size=batch_size, **reading)
+    """Write the log-probability of each given target or line, a tab, and that of each of its tokens."""
+    records = _load(model, loading).score(data, batch_size=batch_size, stream=stream, **reading)
     if as_json:
         write_json(records)
         return
@@ -125,6 +137,18 @@ def score(
     write_lines(
         f"{record['log_probability']:.4f}\t{line}" for record, line in zip(records, by_token, strict=True)
     )
+
+
+@options.with_groups
+def generate(
+    model: options.ModelPath,
+    *,
+    prompt: Annotated[str, Option(metavar="TEXT", help="The text to go on from.")] = "",
+    drawing: options.DrawingFlags,
+    loading: options.ModelFlags,
+) -> None:
+    """Write text drawn from a language model, as it comes."""
+    write_pieces(_load(model, loading).generate(prompt, streaming=True, **drawing))
 
 
 def export(

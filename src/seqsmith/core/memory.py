@@ -9,7 +9,7 @@ from seqsmith.core.packed import Layout
 
 @dataclass(frozen=True)
 class MemoryShape:
-    """What a decoder must know of its encoder in order to be built."""
+    """What a decoder must know of its encoder in order to be built. A language model's has width 0."""
 
     width: int
     final_state: tuple[int, int, int] | None = None  # (layers, parts, width) of a recurrent encoder
@@ -24,6 +24,11 @@ class Memory:
     layout: Layout
     final_state: Tensor | None = None  # [batch, layers, parts, width]; an LSTM's parts are h and c
     embeddings: Tensor | None = None  # [tokens, width]: the inputs, which ConvS2S adds to what it attends to
+
+    @classmethod
+    def nothing(cls, batch: int, like: Tensor) -> "Memory":
+        """For a decoder that reads no source: an empty vector for each sequence."""
+        return cls(like.new_zeros(batch, 0), Layout([1] * batch, like.device))
 
     def at_tokens(self, source: Layout) -> Tensor:
         """`[source tokens, width]`: the vector nearest to each, if the encoder changed the lengths."""

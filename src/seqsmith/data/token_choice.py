@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from seqsmith.data.tokenizer import TokenKind, sample
 
 _SAMPLE = 20_000
+_MOST_CLOSED_WORDS = 100_000
 _WORD = re.compile(r"[^\s!-&(-/:-@\[-^`{-~]+")  # between spaces and ASCII punctuation, but for ' and _
 _LEAST_READ = 500_000  # characters; a trial run still gets a vocabulary that is worth fine-tuning
 
@@ -18,7 +19,24 @@ def _novelty(counts: Counter[str]) -> float:
 
 
 def _words(texts: Sequence[str]) -> Counter[str]:
-    return Counter(word for word in " ".join(texts).split(" ") if word)
+    return Counter(word for text in texts for word in text.split(" ") if word)
+
+
+def has_closed_vocabulary(texts: Sequence[str]) -> bool:
+    """Whether new text will hardly hold a new word, as in a corpus whose rare words were replaced."""
+    words = _words(texts)
+    return len(words) <= _MOST_CLOSED_WORDS and words.total() >= 1.5 * len(texts) and _novelty(words) < 0.001
+
+
+def is_spaced(texts: Sequence[str]) -> bool:
+    """Whether the texts are made of words with spaces between them."""
+    texts = [text for text in sample(texts, _SAMPLE) if text.strip()]
+    words = _words(texts).total()
+    return words >= 1.5 * len(texts) and sum(map(len, texts)) <= 16 * words
+
+
+def count_recurring_words(texts: Sequence[str]) -> int:
+    return sum(count > 1 for count in _words(texts).values())
 
 
 def should_decompose(texts: Sequence[str]) -> bool:

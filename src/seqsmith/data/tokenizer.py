@@ -48,6 +48,11 @@ class TokenizerSettings(Settings):
         """Whether a piece that the vocabulary lacks cannot be spelled with others."""
         return self.tokens in ("word", "tree")
 
+    @property
+    def outer_spaces(self) -> bool:
+        """Whether the spaces at the ends of a text are tokens."""
+        return False
+
     def prepared(self, texts: Sequence[str]) -> Sequence[str]:
         """The texts as the splitter gets them."""
         return [detach(text) for text in texts] if self.detach and self.tokens == "subword" else texts
@@ -58,9 +63,10 @@ def sample(texts: Sequence[str], count: int) -> Sequence[str]:
     return texts if len(texts) <= count else random.Random(0).sample(texts, count)
 
 
-def _split(splitter: Splitter, texts: Sequence[str]) -> Iterator[list[str]]:
+def _split(splitter: Splitter, texts: Sequence[str], outer_spaces: bool = False) -> Iterator[list[str]]:
     for start in range(0, len(texts), _CHUNK):
-        yield from splitter.split([text.strip(" ") for text in texts[start : start + _CHUNK]])
+        chunk = texts[start : start + _CHUNK]
+        yield from splitter.split(chunk if outer_spaces else [text.strip(" ") for text in chunk])
 
 
 def _characters(texts: Sequence[str]) -> set[str]:
@@ -97,6 +103,11 @@ class Tokenizer:
         used = {piece for pieces in _split(splitter, words) for piece in pieces}
         return cls(settings, splitter, sorted(used)).grown(texts)
 
+    @classmethod
+    def of_pieces(cls, pieces: list[str], settings: TokenizerSettings) -> Self:
+        """With a vocabulary from elsewhere, of any tokens but subwords."""
+        return cls(settings, _plain_splitter(settings), pieces)
+
     def grown(self, texts: Sequence[str], every_word: bool = False) -> Self:
         """A tokenizer that also has the new characters or words of `texts`. Old ids stay as they are."""
         if self.settings.whole_pieces:
@@ -117,7 +128,8 @@ class Tokenizer:
         unseen: dict[int, str] = {}
 
         def all_ids() -> Iterator[list[int]]:
-            for index, pieces in enumerate(_split(self._splitter, self.settings.prepared(texts))):
+            split = _split(self._splitter, self.settings.prepared(texts), self.settings.outer_spaces)
+            for index, pieces in enumerate(split):
                 try:
                     yield [*map(self._ids.__getitem__, pieces), END]
                 except KeyError:

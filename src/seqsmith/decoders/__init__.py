@@ -4,6 +4,7 @@ from seqsmith.core.registry import Registry
 from seqsmith.decoders.base import Decoder
 from seqsmith.decoders.convs2s import ConvS2SDecoder
 from seqsmith.decoders.dilated import ByteNetDecoder, TCNDecoder
+from seqsmith.decoders.feedforward import FeedForwardDecoder
 from seqsmith.decoders.recurrent import RecurrentDecoder
 from seqsmith.decoders.transformer import TransformerDecoder
 
@@ -15,6 +16,7 @@ DECODERS = Registry[type[Decoder]](
         "convs2s": ConvS2SDecoder,
         "tcn": TCNDecoder,
         "bytenet": ByteNetDecoder,
+        "feedforward": FeedForwardDecoder,
     },
 )
 
@@ -22,6 +24,7 @@ __all__ = [
     "ByteNetDecoder",
     "ConvS2SDecoder",
     "Decoder",
+    "FeedForwardDecoder",
     "RecurrentDecoder",
     "TCNDecoder",
     "TransformerDecoder",

@@ -14,7 +14,8 @@ from seqsmith.core.state import TensorTree
 class Decoder(nn.Module, ABC):
     """A causal stack that reads a memory, in one full pass or a step at a time, with equal results.
 
-    It keeps nothing between calls: the caller holds the context and the state.
+    It keeps nothing between calls: the caller holds the context and the state. In a language model, the
+    memory has width 0.
     """
 
     Settings: ClassVar[type[StackSettings]] = StackSettings

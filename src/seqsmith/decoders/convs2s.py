@@ -34,15 +34,19 @@ class ConvS2SDecoder(Decoder):
     def __init__(self, settings: ConvS2SDecoderSettings, memory: MemoryShape) -> None:
         super().__init__(settings, memory)
         width, depths = settings.width, range(settings.layers)
-        self.bridge = nn.Identity() if memory.width == width else settings.projection(memory.width, width)
+        self.attending = memory.width > 0
+        attending = depths if self.attending else ()
+        self.bridge = (
+            nn.Identity() if memory.width in (0, width) else settings.projection(memory.width, width)
+        )
         self.input = ConvS2SInput(settings)
         self._layers = [GatedLayer(settings, depth, causal=True) for depth in depths]
         self.layers = nn.ModuleList(self._layers)
         self.queries = nn.ModuleList(
-            settings.projection(settings.channels_of(depth), width) for depth in depths
+            settings.projection(settings.channels_of(depth), width) for depth in attending
         )
         self.mixes = nn.ModuleList(
-            settings.projection(width, settings.channels_of(depth)) for depth in depths
+            settings.projection(width, settings.channels_of(depth)) for depth in attending
         )
         self.output = settings.projection(settings.channels_of(settings.layers), width)
         self.dropout = Dropout(settings.dropout)
@@ -61,16 +65,20 @@ class ConvS2SDecoder(Decoder):
         return torch.stack([keys, values], 1)[:, :, None]
 
     def _run(
-        self, inputs: Tensor, positions: Tensor, timeline: Timeline, attend: Callable[[Tensor], Tensor]
+        self, inputs: Tensor, positions: Tensor, timeline: Timeline, attend: Callable[[Tensor], Tensor] | None
     ) -> Tensor:
         embedded, hidden = self.input(inputs, positions)
-        for layer, query, mix in zip(self._layers, self.queries, self.mixes, strict=True):
+        for depth, layer in enumerate(self._layers):
             update = layer(hidden, timeline)
-            attended = attend((query(update) + embedded).unsqueeze(-2)).squeeze(-2)
-            hidden = layer.finish(hidden, (update + mix(attended)).mul_(HALVE_VARIANCE))
+            if attend is not None:
+                attended = attend((self.queries[depth](update) + embedded).unsqueeze(-2)).squeeze(-2)
+                update = (update + self.mixes[depth](attended)).mul_(HALVE_VARIANCE)
+            hidden = layer.finish(hidden, update)
         return self.dropout(self.output(hidden))
 
     def forward(self, inputs: Tensor, layout: Layout, memory: Memory) -> Tensor:
+        if not self.attending:
+            return self._run(inputs, layout.positions, layout, None)
         source = self._keys_values(memory)
         return self._run(
             inputs,
@@ -80,13 +88,15 @@ class ConvS2SDecoder(Decoder):
         )
 
     def prepare(self, memory: Memory) -> tuple[TensorTree, TensorTree]:
-        source = memory.layout.pad(self._keys_values(memory))
         history = History.start(self, memory.layout.batch)
+        if not self.attending:
+            return None, history.buffers
+        source = memory.layout.pad(self._keys_values(memory))
         return (source, padding_bias(memory.layout.mask, source)), history.buffers
 
     def step(
         self, inputs: Tensor, position: Tensor, context: TensorTree, state: TensorTree
     ) -> tuple[Tensor, TensorTree]:
         history = History(state)
-        outputs = self._run(inputs, position, history, lambda queries: step_attention(queries, *context))
-        return outputs, history.buffers
+        attend = (lambda queries: step_attention(queries, *context)) if self.attending else None
+        return self._run(inputs, position, history, attend), history.buffers

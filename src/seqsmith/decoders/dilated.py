@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -25,6 +25,8 @@ _READING = "attention: after every block. columns: step t gets the encoder's vec
 
 
 class DilatedDecoderSettings(ConvolutionSettings):
+    without_source: ClassVar[dict[str, Any]] = {"reading": "columns", "heads": 1}
+
     reading: Reading = Field("attention", description=_READING)
     heads: int = Field(4, ge=1, description="Attention heads; they must divide the blocks' width.")
 
@@ -54,26 +56,26 @@ class ByteNetDecoderSettings(ByteNetSettings, DilatedDecoderSettings):
         return 2 * self.width
 
 
-class _DilatedDecoder(Decoder):
+class DilatedDecoder(Decoder):
     """Its context is the encoder's columns, or each block's keys and values; its state, the latest inputs."""
 
     def __init__(
         self, settings: DilatedDecoderSettings, memory: MemoryShape, blocks: nn.ModuleList, readout: nn.Module
     ) -> None:
         super().__init__(settings, memory)
-        self.attending, width = settings.reading == "attention", settings.block_width
+        self.reading, width = settings.reading if memory.width else None, settings.block_width
         self.blocks, self.readout, self.dropout = blocks, readout, Dropout(settings.dropout)
-        attending = range(len(blocks) if self.attending else 0)
+        attending = range(len(blocks) if self.reading == "attention" else 0)
         self._attentions = [MultiHeadAttention(width, settings.heads, memory.width) for _ in attending]
         self._residuals = [Residual(width, settings.dropout) for _ in attending]
         self.attentions, self.residuals = nn.ModuleList(self._attentions), nn.ModuleList(self._residuals)
-        fits = self.attending or memory.width == self.width
+        fits = self.reading != "columns" or memory.width == self.width
         self.bridge = nn.Identity() if fits else Projection(memory.width, self.width)
         self.receptive_field = receptive_field(blocks)
 
-    @abstractmethod
     def _join(self, inputs: Tensor, columns: Tensor | None) -> Tensor:
         """The first block's inputs."""
+        return inputs if columns is None else inputs + columns
 
     def _run(
         self,
@@ -91,7 +93,9 @@ class _DilatedDecoder(Decoder):
         return self.readout(hidden)
 
     def forward(self, inputs: Tensor, layout: Layout, memory: Memory) -> Tensor:
-        if not self.attending:
+        if self.reading is None:
+            return self._run(inputs, layout)
+        if self.reading == "columns":
             return self._run(inputs, layout, memory.layout.resize(self.bridge(memory.values), layout))
 
         def attend(depth: int, queries: Tensor) -> Tensor:
@@ -101,7 +105,9 @@ class _DilatedDecoder(Decoder):
 
     def prepare(self, memory: Memory) -> tuple[TensorTree, TensorTree]:
         state = History.start(self, memory.layout.batch).buffers
-        if not self.attending:
+        if self.reading is None:
+            return None, state
+        if self.reading == "columns":
             columns = memory.layout.pad(self.bridge(memory.values))
             return nn.functional.pad(columns, (0, 0, 0, 1)), state  # the last column is zeros
         sources = [attention.prepare(memory.values, memory.layout) for attention in self._attentions]
@@ -111,7 +117,9 @@ class _DilatedDecoder(Decoder):
         self, inputs: Tensor, position: Tensor, context: TensorTree, state: TensorTree
     ) -> tuple[Tensor, TensorTree]:
         history = History(state)
-        if not self.attending:
+        if self.reading is None:
+            return self._run(inputs, history), history.buffers
+        if self.reading == "columns":
             column = context.index_select(1, position.clamp(max=context.shape[1] - 1)[None])
             return self._run(inputs, history, column.expand_as(inputs)), history.buffers
 
@@ -121,7 +129,7 @@ class _DilatedDecoder(Decoder):
         return self._run(inputs, history, attend=attend), history.buffers
 
 
-class TCNDecoder(_DilatedDecoder):
+class TCNDecoder(DilatedDecoder):
     """Bai et al. 2018, who have no source to read. A column is added to the token's embedding."""
 
     Settings = TCNDecoderSettings
@@ -130,11 +138,8 @@ class TCNDecoder(_DilatedDecoder):
         readout = Projection(settings.block_width, settings.width)
         super().__init__(settings, memory, settings.blocks(causal=True), readout)
 
-    def _join(self, inputs: Tensor, columns: Tensor | None) -> Tensor:
-        return inputs if columns is None else inputs + columns
 
-
-class ByteNetDecoder(_DilatedDecoder):
+class ByteNetDecoder(DilatedDecoder):
     """Kalchbrenner et al. 2016. A column stands beside the token's embedding."""
 
     Settings = ByteNetDecoderSettings

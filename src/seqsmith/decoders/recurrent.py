@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -21,6 +21,17 @@ from seqsmith.decoders.initial_state import InitialState, InitialStateKind
 
 
 class RecurrentDecoderSettings(RecurrentSettings):
+    without_source: ClassVar[dict[str, Any]] = {
+        "attention": "none",
+        "initial_state": "final",
+        "attention_width": None,
+        "wiring": "luong",
+    }
+
+    weight_dropout: float = Field(0.0, ge=0, lt=1, description="Dropout rate of the recurrent weights.")
+    locked_dropout: bool = Field(
+        False, description="Language models: dropout keeps one mask for all steps of a sequence."
+    )
     initial_state: InitialStateKind = Field("final", description="What the first state is made from.")
     attention: AttentionScore | Literal["none"] = Field("multiplicative", description="The attention score.")
     attention_width: int | None = Field(
@@ -57,10 +68,13 @@ class RecurrentDecoder(Decoder):
         self.cells.extend(
             cell(upper_input, hidden, upper_fed, settings.layer_norm) for _ in range(1, settings.layers)
         )
+        for layer in self._cells():
+            layer.weight_dropout = settings.weight_dropout
+        self.state_shape = (settings.layers, cell.parts, hidden)
         self.initial_state = InitialState(
-            settings.initial_state, memory, (settings.layers, cell.parts, hidden)
+            settings.initial_state if memory.width else "zero", memory, self.state_shape
         )
-        self.dropout = Dropout(settings.dropout)
+        self.dropout, self.locked_dropout = Dropout(settings.dropout), settings.locked_dropout
         if settings.attention == "none":
             self.readout = nn.Linear(hidden, width)
         else:
@@ -81,7 +95,31 @@ class RecurrentDecoder(Decoder):
             state.append((memory.values.new_zeros(memory.layout.batch, self.width),))
         return self.attention.prepare(memory.layout.pad(memory.values), memory.layout.mask), state
 
+    def resume(self, inputs: Tensor, layout: Layout, state: Tensor) -> tuple[Tensor, Tensor]:
+        """A full pass with no source, from a state to the next. Both are `[batch, *state_shape]`."""
+        order = layout.time_major
+        owners = layout.owners.index_select(0, order.tokens)
+
+        def drop(values: Tensor) -> Tensor:
+            if not (self.locked_dropout and self.training):
+                return self.dropout(values)
+            return values * self.dropout(values.new_ones(layout.batch, values.shape[1])).index_select(
+                0, owners
+            )
+
+        hidden, finals = drop(inputs.index_select(0, order.tokens)), []
+        for depth, start in enumerate(state.index_select(0, order.sequences).unbind(1)):
+            output, final = scan(self._cells()[depth], hidden, order.sizes, start.unbind(1))
+            hidden = drop(output) + hidden if depth and self.skip else drop(output)
+            finals.append(torch.stack(final, 1))
+        ranks = order.restore[layout.first]
+        return self.readout(hidden.index_select(0, order.restore)), torch.stack(finals, 1).index_select(
+            0, ranks
+        )
+
     def forward(self, inputs: Tensor, layout: Layout, memory: Memory) -> Tensor:
+        if not memory.values.shape[1]:
+            return self.resume(inputs, layout, self.initial_state(memory))[0]
         order = layout.time_major
         source, state = self._start(memory)
         state = select_sequences(state, order.sequences)

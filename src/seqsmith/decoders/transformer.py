@@ -18,7 +18,10 @@ class TransformerDecoder(Decoder):
     def __init__(self, settings: TransformerSettings, memory: MemoryShape) -> None:
         super().__init__(settings, memory)
         self.input = TransformerInput(settings)
-        self.layers = nn.ModuleList(TransformerLayer(settings, memory.width) for _ in range(settings.layers))
+        self.attending = memory.width > 0
+        self.layers = nn.ModuleList(
+            TransformerLayer(settings, memory.width or None) for _ in range(settings.layers)
+        )
         self.norm = final_norm(settings)
 
     def _layers(self) -> list[TransformerLayer]:
@@ -27,21 +30,23 @@ class TransformerDecoder(Decoder):
     def forward(self, inputs: Tensor, layout: Layout, memory: Memory) -> Tensor:
         hidden, rotation = self.input(inputs, layout.positions)
         for layer in self.layers:
-            hidden = layer(hidden, layout, memory, causal=True, rotation=rotation)
+            hidden = layer(hidden, layout, memory if self.attending else None, causal=True, rotation=rotation)
         return self.norm(hidden)
 
     def prepare(self, memory: Memory) -> tuple[TensorTree, TensorTree]:
+        caches = [layer.self_attention.empty_cache(memory.layout.batch) for layer in self._layers()]
+        if not self.attending:
+            return None, caches
         projected = [layer.memory_attention.prepare(memory.values, memory.layout) for layer in self._layers()]
-        bias = padding_bias(memory.layout.mask, projected[0])
-        return (projected, bias), [layer.self_attention.empty_cache(len(bias)) for layer in self._layers()]
+        return (projected, padding_bias(memory.layout.mask, projected[0])), caches
 
     def step(
         self, inputs: Tensor, position: Tensor, context: TensorTree, state: TensorTree
     ) -> tuple[Tensor, TensorTree]:
-        projected, bias = context
         hidden, rotation = self.input(inputs, position)
         caches = []
-        for layer, keys_values, cache in zip(self._layers(), projected, state, strict=True):
-            hidden, cache = layer.step(hidden, cache, (keys_values, bias), rotation)
+        for depth, (layer, cache) in enumerate(zip(self._layers(), state, strict=True)):
+            source = (context[0][depth], context[1]) if self.attending else None
+            hidden, cache = layer.step(hidden, cache, source, rotation)
             caches.append(cache)
         return self.norm(hidden), caches

@@ -46,11 +46,11 @@ def expand_names(request: SettingsTree, arch: str) -> SettingsTree:
     return merge({"arch": arch}, preset, request, {side: {"name": preset[side]["name"]} for side in SIDES})
 
 
-def expand_encoder(request: SettingsTree, arch: str) -> SettingsTree:
-    """As `expand_names`, for a model that takes only the encoder of an architecture."""
-    encoder = expand_names(request, arch)["encoder"]
+def expand_one_side(request: SettingsTree, arch: str, side: Side) -> SettingsTree:
+    """As `expand_names`, for a model that takes only one half of an architecture."""
+    stack = expand_names(request, arch)[side]
     preset = ARCHITECTURES[request.get("arch", arch)].get("model", {})
-    return merge({"arch": arch, "model": _for_stacks(preset)}, request, {"encoder": encoder})
+    return merge({"arch": arch, "model": _for_stacks(preset)}, request, {side: stack})
 
 
 def stack_settings_class(side: Side, name: str) -> type[StackSettings]:

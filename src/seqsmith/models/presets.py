@@ -32,6 +32,7 @@ FAMILIES: dict[str, SettingsTree] = {
     "convs2s": _both(name="convs2s"),
     "tcn": _both(name="tcn"),
     "bytenet": _both(name="bytenet"),
+    "feedforward": {"encoder": {"name": "cnn"}, "decoder": {"name": "feedforward"}},
 }
 
 

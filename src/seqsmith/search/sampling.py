@@ -49,7 +49,7 @@ def sample(
         alive &= (log_probs.max(2) > -np.inf)[:, beams]
         rows, draws = np.nonzero(alive)
         tokens = np.full(alive.shape, END)
-        tokens[alive] = _draw(log_probs[rows, beams[draws]], uniform[alive], settings)
+        tokens[alive] = draw_symbols(log_probs[rows, beams[draws]], uniform[alive], settings)
         totals[alive] += log_probs[rows, beams[draws], tokens[alive]]
 
         for row, draw in zip(*np.nonzero(alive & (tokens == END)), strict=True):
@@ -66,7 +66,9 @@ def sample(
     return [[found[draw] for draw in sorted(found)] for found in results]
 
 
-def _draw(log_probs: NDArray, uniform: NDArray[np.float64], settings: SearchSettings) -> NDArray[np.int64]:
+def draw_symbols(
+    log_probs: NDArray, uniform: NDArray[np.float64], settings: SearchSettings
+) -> NDArray[np.int64]:
     """A symbol for each row: after the temperature, then top-k, then top-p. Ties at a cut all stay in."""
     temperature = min(max(settings.temperature or 1.0, 1e-20), 1e20)  # within float32's range
     weights = np.exp((log_probs - log_probs.max(1, keepdims=True)) / temperature)

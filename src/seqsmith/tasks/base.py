@@ -1,9 +1,9 @@
 """What every task provides. The API, the commands, the trainer and the model folder know nothing more."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import torch
 from pydantic import Field
@@ -38,11 +38,24 @@ class Predictor(Protocol):
     def score(self, data: Any, **options: Any) -> list[dict[str, Any]]: ...
 
 
+@runtime_checkable
+class Generator(Protocol):
+    """A predictor that can also write with no input."""
+
+    def generate(self, prompt: str, **options: Any) -> Iterator[str]:
+        """The prompt and its continuation, in pieces. Bad options are refused before the first."""
+
+
 class BaseTask(ABC):
     """A model with everything needed to feed it and to read its results."""
 
     Settings: ClassVar[type[Settings]]
     settings: Any
+
+    @classmethod
+    def variant(cls, settings: SettingsTree, data: Any) -> type["BaseTask"]:
+        """The class for these settings and, unless the model is being restored, this training data."""
+        return cls
 
     @classmethod
     @abstractmethod

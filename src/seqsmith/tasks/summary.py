@@ -11,6 +11,11 @@ def describe_stack(stack: SettingsTree) -> str:
     return f"{stack['layers']}-layer {direction}{stack.get('cell', stack['name'])}"
 
 
+def describe_decoder(decoder: SettingsTree, network: nn.Module) -> str:
+    parameters = sum(weight.numel() for weight in network.parameters())
+    return f"Model:    {describe_stack(decoder)} decoder, width {decoder['width']}, {parameters:,} parameters"
+
+
 def describe_training(
     training: TrainingSettings, network: nn.Module, dropout: float, unit: str = "tokens"
 ) -> str:

@@ -16,6 +16,8 @@ class Validation:
 
 
 class Objective(Protocol):
+    """It may also have `carried`: named tensors that one batch leaves for the next, changed in place."""
+
     @property
     def network(self) -> nn.Module: ...
 

@@ -107,6 +107,7 @@ class Trainer:
             "network": self._network.state_dict(),
             "optimizer": self._optimizer.state,
             "average": self._average.state,
+            "carried": getattr(self._objective, "carried", {}),
         }
 
     def _plan_epoch(self) -> None:

@@ -1,6 +1,6 @@
 """How one call decodes: the model's stored settings under the caller's options."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
 from seqsmith.search import SearchSettings
 from seqsmith.search.settings import SAMPLING_SETTINGS
+from seqsmith.tasks.seq2seq.advice import Advice
 from seqsmith.tasks.seq2seq.consensus import utility_metric
 
 DECODING_OPTIONS = (*SearchSettings.model_fields, "seed")
@@ -20,9 +21,17 @@ class Decoding:
     nbest: int = 1
     batch_size: int | None = None
     seed: int | None = None
+    advice: Advice | None = None
 
     @classmethod
-    def parse(cls, stored: SearchSettings, options: SettingsTree, nbest: int, batch_size: int | None) -> Self:
+    def parse(
+        cls,
+        stored: SearchSettings,
+        options: SettingsTree,
+        nbest: int,
+        batch_size: int | None,
+        advice: Advice | None = None,
+    ) -> Self:
         """A stored setting gives way to an option that it contradicts; two such options are refused."""
         given = {name: value for name, value in options.items() if name != "seed"}
         values = stored.model_dump()
@@ -33,24 +42,33 @@ class Decoding:
         if given.keys() & _RELATIVE_LIMIT:
             values["max_length"] = None
         search = SearchSettings.parse(values | given)
-        decoding = cls(search, nbest, batch_size, _seed(options.get("seed")))
+        if advice is not None and "beam" in given:
+            advice = advice.within(search.beam)
+        decoding = cls(search, nbest, batch_size, _seed(options.get("seed")), advice)
         decoding._refuse_idle(options)
         if search.mbr:
             utility_metric(search.mbr_metric)  # refuses a bad one before the search
         if search.mbr and nbest > search.mbr:
             raise InputError(f"nbest ({nbest}) cannot exceed mbr ({search.mbr}). Raise mbr.")
+        if search.mbr and decoding.reranked:
+            raise InputError("mbr and reranking by lm or reverse each choose the output. Use one of them.")
         if search.samples or decoding.candidates <= search.beam:
             return decoding
         if "beam" in given:
-            wanted = f"{'mbr' if search.mbr else 'nbest'} ({decoding.candidates})"
+            cause = "mbr" if search.mbr else "rerank" if decoding.reranked > nbest else "nbest"
+            wanted = f"{cause} ({decoding.candidates})"
             raise InputError(f"{wanted} cannot exceed the beam ({search.beam}). Widen the beam.")
         widened = SearchSettings.parse(search.model_dump() | {"beam": decoding.candidates})
-        return cls(widened, nbest, batch_size)
+        return replace(decoding, search=widened)
 
     @property
     def candidates(self) -> int:
         """How many outputs to find for each input."""
-        return self.search.mbr or self.nbest
+        return self.search.mbr or max(self.nbest, self.reranked)
+
+    @property
+    def reranked(self) -> int:
+        return self.advice.candidates if self.advice else 0
 
     def _refuse_idle(self, options: SettingsTree) -> None:
         """Refuse any option that would have no effect."""

@@ -1,6 +1,5 @@
 """All scores of a test set, in which a source may be repeated or have several right targets."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -9,10 +8,10 @@ from seqsmith.core.notices import logger
 from seqsmith.data.pairs import Pairs
 from seqsmith.metrics import report
 from seqsmith.metrics.base import format_signature
+from seqsmith.metrics.likelihood import perplexity
 
 _BY_ROW = ("bleu", "chrf", "rouge_1", "rouge_2", "rouge_l")
 _BY_SOURCE = ("exact_match", "token_error_rate")
-_LARGEST_EXPONENT = 700  # that a float survives
 _FOR_FORMAT = {"trees": ("bracket_f1", "well_formed"), "conversations": ("distinct_1", "distinct_2")}
 
 
@@ -54,6 +53,6 @@ def with_perplexity(
 ) -> dict[str, Any]:
     """Per word, with one more for each end, so that models with different subwords can be compared."""
     words = sum(len(targets[0].split()) + 1 for targets in pairs.targets)
-    perplexity = math.exp(min(-sum(log_probabilities) / words, _LARGEST_EXPONENT))
+    value = perplexity(-sum(log_probabilities) / words)
     signature = format_signature(pairs.targets, unit="word", ends="counted")
-    return scores | {"perplexity": perplexity, "signatures": scores["signatures"] | {"perplexity": signature}}
+    return scores | {"perplexity": value, "signatures": scores["signatures"] | {"perplexity": signature}}

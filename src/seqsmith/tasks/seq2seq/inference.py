@@ -16,6 +16,7 @@ from seqsmith.search.length import length_limits
 from seqsmith.search.sampling import sample
 from seqsmith.search.trees import smallest_trees
 from seqsmith.tasks.batches import in_batches
+from seqsmith.tasks.seq2seq.advice import Fusion
 from seqsmith.tasks.seq2seq.constraints import Constraints
 
 _HYPOTHESES_AT_ONCE = {"cpu": 640}
@@ -65,6 +66,7 @@ def search_batches(
     count: int = 1,
     batch_size: int | None = None,
     streams: Sequence[np.random.Generator] | None = None,
+    fusion: Fusion | None = None,
 ) -> list[list[Hypothesis]]:
     """Up to `count` hypotheses for each source: the best, or samples if each source has a random stream."""
     lengths = readers[0].sources.lengths
@@ -73,7 +75,10 @@ def search_batches(
         limits = np.maximum(limits, smallest_trees(constraints.trees.words))
 
     def search(batch: Indices, beam: int = settings.beam) -> list[list[Hypothesis]]:
-        stepper, allocate = constraints.wrap(_stepper(readers, batch), batch, limits[batch], settings)
+        stepper = _stepper(readers, batch)
+        if fusion is not None:
+            stepper = fusion.wrap(stepper, len(batch))
+        stepper, allocate = constraints.wrap(stepper, batch, limits[batch], settings)
         if streams is not None:
             return sample(stepper, limits[batch], [streams[index] for index in batch], settings, count)
         found = beam_search(stepper, limits[batch], beam, settings.length_penalty, count, allocate=allocate)

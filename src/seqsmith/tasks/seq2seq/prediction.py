@@ -53,8 +53,9 @@ def find_candidates(
     ]
     streams = random_streams(pairs.sources, decoding.seed) if settings.samples else None
     spare = wanted if wanted > 1 and not settings.samples else 0  # different subwords can spell one text
+    fusion = decoding.advice.fusion if decoding.advice else None
     found = search_batches(
-        readers, settings, constraints, max_length, wanted + spare, decoding.batch_size, streams
+        readers, settings, constraints, max_length, wanted + spare, decoding.batch_size, streams, fusion
     )
     for index, hypotheses in enumerate(found):
         if not hypotheses:

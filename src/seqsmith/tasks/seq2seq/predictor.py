@@ -9,6 +9,7 @@ from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.pairs import Pairs, ReadSettings, read_inputs, read_pairs
 from seqsmith.tasks.examples import warn_about
 from seqsmith.tasks.options import FORM_OF_A_FILE, pop_count, split_options
+from seqsmith.tasks.seq2seq.advice import ADVICE_OPTIONS, Advice
 from seqsmith.tasks.seq2seq.consensus import Consensus
 from seqsmith.tasks.seq2seq.decoding import DECODING_OPTIONS, Decoding
 from seqsmith.tasks.seq2seq.evaluation import score_outputs, with_perplexity
@@ -37,8 +38,10 @@ class Seq2SeqPredictor:
 
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         nbest, batch_size = pop_count(options, "nbest"), pop_count(options, "batch_size")
-        reading, search, wording = split_options(options, _READING, DECODING_OPTIONS, PHRASE_OPTIONS)
-        decoding = Decoding.parse(self._settings.search, search, nbest or 1, batch_size)
+        reading, search, wording, advice = split_options(
+            options, _READING, DECODING_OPTIONS, PHRASE_OPTIONS, ADVICE_OPTIONS
+        )
+        decoding = Decoding.parse(self._settings.search, search, nbest or 1, batch_size, self._advice(advice))
         as_trained = self._settings.data.model_copy(update={"format": self._settings.data.format or "pairs"})
         settings = ReadSettings.parse(merge({"detokenize": as_trained.detokenize}, reading))
         if settings.detokenize and self._members[0].encoding.writes_trees:
@@ -52,10 +55,10 @@ class Seq2SeqPredictor:
 
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
         batch_size = pop_count(options, "batch_size")
-        reading, search, wording, scoring = split_options(
-            options, _READING, DECODING_OPTIONS, PHRASE_OPTIONS, _SCORING
+        reading, search, wording, advice, scoring = split_options(
+            options, _READING, DECODING_OPTIONS, PHRASE_OPTIONS, ADVICE_OPTIONS, _SCORING
         )
-        decoding = Decoding.parse(self._settings.search, search, 1, batch_size)
+        decoding = Decoding.parse(self._settings.search, search, 1, batch_size, self._advice(advice))
         rows = self._read_as_trained(data, reading)
         phrases = Phrases.read(rows, **wording)
         # Rows that must get the same output are decoded once.
@@ -84,6 +87,10 @@ class Seq2SeqPredictor:
             for source, targets, record in zip(pairs.sources, pairs.targets, records, strict=True)
         ]
 
+    def _advice(self, options: SettingsTree) -> Advice | None:
+        target = None if self._pools else self._members[0].encoding.target
+        return Advice.parse(options, target) if options else None
+
     def _log_probabilities(self, pairs: Pairs, batch_size: int | None) -> list[dict[str, Any]]:
         return (pooled_scores if self._pools else score_targets)(self._members, pairs, batch_size)
 
@@ -104,6 +111,10 @@ class Seq2SeqPredictor:
         if search.mbr:
             consensus = Consensus(search.mbr_metric)
             found = [_by_consensus(candidates, consensus)[: decoding.nbest] for candidates in found]
+        if decoding.advice is not None and decoding.reranked:
+            found = [
+                ranked[: decoding.nbest] for ranked in decoding.advice.rerank(pairs.select(filled), found)
+            ]
         results = [[candidate("", 0.0, 0.0, capped=False)] for _ in pairs.sources]
         for index, candidates in zip(filled, found, strict=True):
             results[index] = candidates

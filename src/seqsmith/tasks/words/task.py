@@ -16,7 +16,7 @@ from seqsmith.data.lexicon import Lexicon, Sentence
 from seqsmith.data.tokenizer import ReadFile
 from seqsmith.data.vectors import read_vectors
 from seqsmith.encoders import ENCODERS
-from seqsmith.models.assembly import expand_encoder, parse_stack
+from seqsmith.models.assembly import expand_one_side, parse_stack
 from seqsmith.models.word_encoder import WordEncoder
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
@@ -70,7 +70,7 @@ class WordTask(Task):
         device: torch.device,
         initial: Self | None,
     ) -> WordTaskSettings:
-        expanded = expand_encoder(request, cls.Settings.parse(request).arch)
+        expanded = expand_one_side(request, cls.Settings.parse(request).arch, "encoder")
         if initial is not None:
             structure = initial.settings.model_dump(mode="json", include={"arch", "model", "encoder"})
             expanded = keep_structure(structure, request, expanded, _RETRAINABLE)

@@ -1,0 +1,155 @@
+"""Sequences of binary frames, such as piano rolls, from `.npz` and `.mat` files or arrays in memory."""
+
+import hashlib
+import io
+import reprlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import Settings
+from seqsmith.data.tables import is_collection
+from seqsmith.data.text import as_paths, display_name, format_suffix, read_bytes
+
+_SUFFIXES = (".npz", ".mat")
+_PARTS = {"train": ("train",), "valid": ("valid", "dev"), "test": ("test",)}  # how their arrays' names start
+
+
+class FrameReadSettings(Settings):
+    part: str | None = Field(
+        default=None, description="Read only the arrays whose names start with this, such as train."
+    )
+
+
+@dataclass(frozen=True)
+class Frames:
+    sequences: list[NDArray[np.bool_]]  # each [length, channels]
+    lines: list[int]  # each one's number
+    origin: str
+    unit: str = "sequence"
+
+    def __len__(self) -> int:
+        return len(self.sequences)
+
+    @property
+    def channels(self) -> int:
+        return self.sequences[0].shape[1]
+
+    def select(self, indices: Iterable[int]) -> Self:
+        chosen = list(indices)
+        return replace(
+            self, sequences=[self.sequences[at] for at in chosen], lines=[self.lines[at] for at in chosen]
+        )
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for frames in self.sequences:
+            digest.update(str(frames.shape).encode() + np.packbits(frames).tobytes())
+        return digest.hexdigest()
+
+
+def holds_frames(data: Any) -> bool:
+    if paths := as_paths(data):
+        return format_suffix(paths[0]) in _SUFFIXES
+    first = data[0] if isinstance(data, list | tuple | np.ndarray) and len(data) else None
+    return isinstance(first, np.ndarray) and first.ndim == 2
+
+
+class FrameSource:
+    """Named arrays, read once. Where the names mark training, validation and test parts, one is taken."""
+
+    def __init__(self, data: Any) -> None:
+        if paths := as_paths(data):
+            self._files = {display_name(path): _read_arrays(path) for path in paths}
+        elif is_collection(data):
+            self._files = {"the data": {f"item {number}": item for number, item in enumerate(data, 1)}}
+        else:
+            raise InputError(
+                f"cannot read {reprlib.repr(data)}. Give .npz or .mat files, or a list of arrays."
+            )
+
+    def has(self, part: str) -> bool:
+        return all(_starting(arrays, _PARTS[part]) for arrays in self._files.values())
+
+    def read(self, part: str, chosen: str | None = None, channels: int | None = None) -> Frames:
+        """The arrays that start with `chosen`; else those of `part`, if there are several parts; else all."""
+        sequences = []
+        for origin, arrays in self._files.items():
+            names = list(arrays)
+            if chosen or sum(bool(_starting(arrays, starts)) for starts in _PARTS.values()) > 1:
+                names = _starting(arrays, (chosen.lower(),) if chosen else _PARTS[part])
+                if not names:
+                    cause = f"no array's name starts with '{chosen or part}' (found {_listed(arrays)})."
+                    raise InputError(f"{cause} Choose some with --part.", origin)
+                logger.info("%s: reading %s.", origin, _listed(names))
+            for name in names:
+                for place, frames in _sequences(arrays[name], f"{origin}, {name}"):
+                    channels = channels or frames.shape[1]
+                    if frames.shape[1] != channels:
+                        cause = f"its frames have {frames.shape[1]} values, not {channels}."
+                        raise InputError(f"{cause} Each row must be one frame.", place)
+                    sequences.append(frames)
+        if not sequences:
+            raise InputError("there are no sequences of frames.", ", ".join(self._files))
+        return Frames(sequences, list(range(1, len(sequences) + 1)), ", ".join(self._files))
+
+
+def _starting(names: Iterable[str], starts: tuple[str, ...]) -> list[str]:
+    return [name for name in names if name.lower().startswith(starts)]
+
+
+def _listed(names: Iterable[str]) -> str:
+    names = list(names)
+    return ", ".join(names[:4]) + (f" and {len(names) - 4:,} more" if len(names) > 4 else "")
+
+
+def _sequences(value: Any, place: str) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+    """A matrix is one sequence. An array of three axes, or a MATLAB cell array, holds several."""
+    try:
+        array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
+    except ValueError:
+        raise InputError(
+            "its frames differ in size. Each must have the same number of values.", place
+        ) from None
+    if array.ndim == 3 or (array.ndim and array.dtype == object):
+        for number, item in enumerate(array.ravel() if array.dtype == object else array, 1):
+            yield from _sequences(item, f"{place}, sequence {number}")
+        return
+    if array.ndim != 2 or not array.size or array.dtype.kind not in "biuf":
+        raise InputError(
+            f"it is {array.dtype} of shape {array.shape}, not a matrix with a frame in each row.", place
+        )
+    if len(wrong := np.argwhere((array != 0) & (array != 1))):
+        row, column = wrong[0]
+        raise InputError(f"frame {row + 1} holds {array[row, column]}. Every value must be 0 or 1.", place)
+    yield place, np.ascontiguousarray(array, np.bool_)
+
+
+def _read_arrays(path: str) -> dict[str, Any]:
+    name, content = display_name(path), read_bytes(path)
+    is_npz = content.startswith(b"PK")
+    if not is_npz and format_suffix(path) != ".mat":
+        raise InputError("this is not an .npz or .mat file of frames.", name)
+    try:
+        if is_npz:
+            return dict(np.load(io.BytesIO(content), allow_pickle=False))
+        from scipy.io import loadmat
+
+        return {key: value for key, value in loadmat(io.BytesIO(content)).items() if not key.startswith("__")}
+    except ImportError:
+        raise InputError("reading .mat files needs SciPy: pip install 'seqsmith[matlab]'", name) from None
+    except NotImplementedError:
+        raise InputError("MATLAB's format 7.3 cannot be read. Save it with -v7.", name) from None
+    except Exception as error:  # the two readers raise many kinds
+        if "allow_pickle" in str(error):
+            cause = (
+                "it holds pickled objects, which are never read. Save it as numpy.savez(file, *sequences)."
+            )
+            raise InputError(cause, name) from None
+        raise InputError("the file is cut off or damaged. Copy it again.", name) from None

@@ -1,0 +1,85 @@
+"""Cutting long sequences into the stretches that a language model trains on and is scored on."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqsmith.core.symbols import END, START
+from seqsmith.data.batching import Indices, Sequences
+
+
+class Spans(NamedTuple):
+    starts: Indices
+    lengths: Indices
+
+    def take(self, indices: Indices) -> "Spans":
+        return Spans(self.starts[indices], self.lengths[indices])
+
+    def rows(self) -> Indices:
+        """Every place that they cover, in order."""
+        offsets = np.cumsum(self.lengths) - self.lengths
+        return np.arange(self.lengths.sum()) + np.repeat(self.starts - offsets, self.lengths)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Sequences of ids or frames laid end to end. Each target is predicted after the input in its place."""
+
+    inputs: NDArray
+    targets: NDArray
+    lengths: Indices
+
+    @classmethod
+    def of_text(cls, lines: Sequences, first_input: int = START, joined: bool = False) -> Self:
+        """Each line follows `first_input`. Lines that are `joined` make one sequence, with END between."""
+        inputs = np.roll(lines.ids, 1)
+        inputs[np.cumsum(lines.lengths) - lines.lengths] = END if joined else first_input
+        return cls(inputs, lines.ids, lines.lengths.sum(keepdims=True) if joined else lines.lengths)
+
+    @classmethod
+    def of_frames(cls, sequences: list[NDArray[np.bool_]]) -> Self:
+        inputs = np.concatenate([frame_inputs(frames)[:-1] for frames in sequences])
+        return cls(inputs, np.concatenate(sequences), np.array([len(frames) for frames in sequences]))
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @property
+    def spans(self) -> Spans:
+        return Spans(np.cumsum(self.lengths) - self.lengths, self.lengths)
+
+
+def frame_inputs(frames: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """`[length, channels]` to `[1 + length, channels + 1]`: first a frame with only the added channel on."""
+    inputs = np.pad(frames, ((1, 0), (0, 1)))
+    inputs[0, -1] = True
+    return inputs
+
+
+def window_stride(window: int) -> int:
+    return window // 2
+
+
+def cut(spans: Spans, window: int, stride: int) -> tuple[Spans, Indices]:
+    """Windows that start `stride` apart and cover each span; and how much of each an earlier one covers."""
+    counts = 1 + np.maximum(0, -(-(spans.lengths - window) // stride))
+    owners = np.repeat(np.arange(len(counts)), counts)
+    offsets = stride * (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners])
+    lengths = np.minimum(window, spans.lengths[owners] - offsets)
+    return Spans(spans.starts[owners] + offsets, lengths), np.where(offsets > 0, window - stride, 0)
+
+
+def stream_batches(total: int, rows: int, window: int, random: np.random.Generator) -> list[Spans]:
+    """One epoch of a stream, as a ring cut at a random place. Row r of a batch goes on from the last's row r.
+
+    Places past `total` wrap around.
+    """
+    row_length = -(-total // rows)
+    starts = int(random.integers(total)) + row_length * np.arange(rows)
+    cuts = np.linspace(0, row_length, -(-row_length // window) + 1).round().astype(np.int64)
+    return [
+        Spans(starts + start, np.full(rows, length))
+        for start, length in zip(cuts[:-1], np.diff(cuts), strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""The `lm` task: language models of text, and of sequences of binary frames."""

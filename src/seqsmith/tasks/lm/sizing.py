@@ -1,0 +1,157 @@
+"""How large a language model to train, and how, for given data and budget (docs/language-models.md)."""
+
+import math
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from seqsmith.blocks.stack import StackSettings
+from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.data.batching import Indices
+from seqsmith.models.assembly import applicable, fitting_heads, stack_settings_class
+from seqsmith.tasks.lm.assembly import complete_decoder
+from seqsmith.tasks.lm.settings import SequenceSettings
+from seqsmith.training.budget import nominal_flops
+
+Complete = TypeVar("Complete", bound=SequenceSettings)
+
+_SHAPES = ((32, 1), (64, 2), (96, 2), (128, 2), (192, 2), (256, 2), (256, 4), (384, 4), (512, 6), (768, 8))
+_ACCELERATOR_TOKENS_PER_SECOND = 300_000
+_OPEN_ENDED_SECONDS, _OPEN_ENDED_EPOCHS, _USEFUL_EPOCHS = 1800, 40, 100
+_TOKENS_READ_PER_WEIGHT, _WEIGHTS_PER_DATA_TOKEN = 3, 10
+_FIRST_TIER, _TIER_GROWTH = {"cpu": 1000}, 3
+_ACCELERATOR_FIRST_TIER = 30_000
+
+
+@dataclass(frozen=True)
+class Amount:
+    """Of training data."""
+
+    tokens: int
+    symbols: int
+    long_line: int  # a length in tokens: little of the data is in longer lines
+    stream: bool = False
+
+    @classmethod
+    def of(cls, lengths: Indices, symbols: int, stream: bool = False) -> "Amount":
+        ascending = np.sort(lengths)
+        ends = np.cumsum(ascending)
+        return cls(int(ends[-1]), symbols, int(ascending[np.searchsorted(ends, 0.99 * ends[-1])]), stream)
+
+
+def choose_tiers(symbols: int, device: torch.device) -> list[int]:
+    """Ranks that triple. By Zipf's law, each tier then takes about the same share of the tokens."""
+    tiers = [_FIRST_TIER.get(device.type, _ACCELERATOR_FIRST_TIER) * _TIER_GROWTH**step for step in range(8)]
+    return [rank for rank in tiers if 2 * rank <= symbols]
+
+
+def _weights(width: int, layers: int) -> int:
+    """Of a Transformer, without embeddings. Other families get shapes of similar cost."""
+    return 10 * layers * width**2
+
+
+def _tokens_read(
+    amount: Amount, given: SequenceSettings, shape: tuple[int, int], device: torch.device
+) -> float:
+    training, (width, layers) = given.training, shape
+    tiers = choose_tiers(amount.symbols, device)
+    outputs = tiers[0] + amount.symbols / 10 if tiers else amount.symbols
+    flops = 7 * (_weights(*shape) + width * outputs) + 2500 * width * layers
+    speed = min(nominal_flops(device) / flops, _ACCELERATOR_TOKENS_PER_SECOND)
+    if not training.has_budget:
+        return min(_OPEN_ENDED_EPOCHS * amount.tokens, max(speed * _OPEN_ENDED_SECONDS, 2 * amount.tokens))
+    return min(
+        speed * (training.time or math.inf),
+        amount.tokens * (training.epochs or (_USEFUL_EPOCHS if training.time else math.inf)),
+        (training.steps or math.inf) * training.accumulate * _batch_tokens(given, amount, math.inf, device),
+    )
+
+
+def _batch_tokens(given: SequenceSettings, amount: Amount, tokens_read: float, device: torch.device) -> int:
+    if "batch_tokens" in given.training.model_fields_set:
+        return given.training.batch_tokens
+    wanted = min(0.9 * math.sqrt(tokens_read), 0.8 * (given.training.steps or math.inf))
+    fewest, most = (500, 8000) if device.type == "cpu" else (4000, 32000)
+    return max(100, int(round(min(max(wanted, fewest), most, amount.tokens / 16), -2)))
+
+
+def _shape(amount: Amount, given: SequenceSettings, device: torch.device) -> tuple[int, int]:
+    """The largest width and depth that the budget can train and the data can fill."""
+    if "width" in given.model.model_fields_set:
+        return given.model.width, min(_SHAPES, key=lambda shape: abs(shape[0] - given.model.width))[1]
+
+    def fits(shape: tuple[int, int]) -> bool:
+        trainable = _tokens_read(amount, given, shape, device) / _TOKENS_READ_PER_WEIGHT
+        return _weights(*shape) <= min(trainable, amount.tokens * _WEIGHTS_PER_DATA_TOKEN)
+
+    width, layers = next(filter(fits, reversed(_SHAPES)), _SHAPES[0])
+    heads = given.decoder.get("heads")
+    multiple = 2 * heads if isinstance(heads, int) and heads > 0 else 1
+    return math.ceil(width / multiple) * multiple, layers
+
+
+def _decoder(request: SettingsTree, width: int, layers: int, dropout: float) -> SettingsTree:
+    name = request["name"]
+    width = StackSettings.parse({"width": request.get("width", width)}, "decoder").width
+    suggested = {
+        "width": width,
+        "layers": math.ceil(layers * stack_settings_class("decoder", name).relative_depth),
+        "dropout": dropout,
+    }
+    if name == "transformer":
+        suggested |= {"heads": fitting_heads(width, 32 if width <= 256 else 64), "feed_forward": 3 * width}
+    elif name in ("recurrent", "feedforward"):  # one wide layer learns sooner than two narrow ones
+        suggested |= {"layers": max(1, layers // 2), "hidden": 2 * width, "weight_dropout": dropout}
+    return complete_decoder(applicable("decoder", name, suggested) | request)
+
+
+def expected_tokens(amount: Amount, given: SequenceSettings, device: torch.device) -> float:
+    """How many the whole run will read."""
+    return _tokens_read(amount, given, _shape(amount, given, device), device)
+
+
+def complete(
+    kind: type[Complete], request: SettingsTree, amount: Amount, device: torch.device, tuning: bool
+) -> Complete:
+    """An expanded request, with sizes and a training recipe wherever it leaves them open."""
+    given = kind.parse(request)
+    training, (width, layers) = given.training, _shape(amount, given, device)
+    tokens_read = _tokens_read(amount, given, (width, layers), device)
+    batch, epochs = _batch_tokens(given, amount, tokens_read, device), tokens_read / amount.tokens
+    steps = max(500.0, tokens_read / batch / training.accumulate)
+    recurrent = request["decoder"]["name"] == "recurrent"
+
+    spare_capacity = min(
+        1.0, math.sqrt((_weights(width, layers) + width * amount.symbols) / amount.tokens / 4)
+    )
+    dropout = round(min(0.4, max(0.0, 0.12 * math.log(epochs))) * spare_capacity, 2)
+    window = (32 if recurrent else 128) if amount.stream else int(min(512, max(64, amount.long_line)))
+    model: SettingsTree = {"width": width, "dropout": dropout, "window": window}
+    if "tiers" in type(given.model).model_fields:
+        model |= {
+            "tiers": choose_tiers(amount.symbols, device),
+            "tie_output": amount.symbols > 500,
+            "word_dropout": 0.0,
+        }
+
+    rate = 0.016 * (96 / width) ** 0.5 * (500 / steps) ** 0.25
+    decay = 0.0 if tuning else min(1.5, max(0.05, 1.1 * math.sqrt(epochs) / (steps * rate)))
+    rate *= (0.3 if training.optimizer == "adamw" else 1) * (0.3 if tuning else 1)
+    recipe = {
+        "batch_tokens": batch,
+        "learning_rate": float(f"{rate:.2g}"),
+        "weight_decay": round(decay, 2),
+        "warmup": round(max(0.02, 50 / steps), 2),
+        "label_smoothing": 0.0,
+        "sort_pool": 10 if recurrent or amount.long_line > 128 else 1,
+        "patience": None if training.has_budget else 4,
+        "epochs": _USEFUL_EPOCHS
+        if training.time and not training.steps and epochs > _USEFUL_EPOCHS / 4
+        else None,
+    }
+    tree = merge({"model": model, "training": recipe}, request)
+    return kind.parse(
+        tree | {"decoder": _decoder(request["decoder"], width, layers, tree["model"]["dropout"])}
+    )

@@ -1,0 +1,137 @@
+"""The `lm` task on text, with a network."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.core.symbols import END, START, UNKNOWN
+from seqsmith.data.batching import Sequences
+from seqsmith.data.frames import holds_frames
+from seqsmith.data.lines import Lines
+from seqsmith.data.tokenizer import ReadFile, Tokenizer
+from seqsmith.data.windows import Corpus
+from seqsmith.models.language_model import LanguageModel, LanguageStepper
+from seqsmith.models.vocabulary import Vocabulary
+from seqsmith.search import Stepper
+from seqsmith.tasks.base import BaseTask, Task
+from seqsmith.tasks.fine_tuning import inherit_rows
+from seqsmith.tasks.lm import assembly, sizing, text
+from seqsmith.tasks.lm.frames import FrameModelling
+from seqsmith.tasks.lm.objective import LanguageObjective
+from seqsmith.tasks.lm.predictor import TextPredictor
+from seqsmith.tasks.lm.scoring import corpus_log_probs
+from seqsmith.tasks.lm.settings import TextModellingSettings
+from seqsmith.tasks.pretrained import start_from_vectors
+from seqsmith.tasks.summary import describe_decoder, describe_training
+
+_CHARACTERS_PER_SUBWORD = 4
+
+
+class TextModelling(Task):
+    Settings = TextModellingSettings
+    settings: TextModellingSettings
+    network: LanguageModel
+
+    def __init__(self, settings: TextModellingSettings, tokenizer: Tokenizer) -> None:
+        model, decoder = settings.model, assembly.build_decoder(settings.decoder)
+        if model.tiers and model.tiers[-1] >= len(tokenizer):
+            raise InputError(f"model.tiers must stay below the vocabulary's {len(tokenizer):,} symbols.")
+        self.settings, self.tokenizer, self.stream = settings, tokenizer, settings.mode == "stream"
+        self._vocabulary = Vocabulary(
+            len(tokenizer), decoder.width, model.tiers, model.tie_output, model.word_dropout
+        )
+        self.network = LanguageModel(self._vocabulary, decoder, model.window)
+
+    @classmethod
+    def variant(cls, settings: SettingsTree, data: Any) -> type[BaseTask]:
+        return FrameModelling if "channels" in settings or holds_frames(data) else cls
+
+    @classmethod
+    def check(cls, request: SettingsTree, initial: Self | None) -> None:
+        expanded = assembly.expand(request, initial.settings if initial else None)
+        sizing.complete(
+            TextModellingSettings, expanded, sizing.Amount(10_000, 100, 50), torch.device("cpu"), tuning=False
+        )
+        if initial is None:
+            text.check_text_settings(request.get("text", {}))
+
+    @classmethod
+    def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Lines, Lines]:
+        given = TextModellingSettings.parse(request)
+        return text.read_training_text(train, valid, given.data.encoding, given.seed, given.mode == "stream")
+
+    @classmethod
+    def create(cls, request: SettingsTree, train: Lines, device: torch.device, initial: Self | None) -> Self:
+        request = assembly.expand(request, initial.settings if initial else None)
+        given = TextModellingSettings.parse(request)
+        if initial is None:
+            guess = sizing.Amount(math.ceil(sum(map(len, train.texts)) / _CHARACTERS_PER_SUBWORD), 4000, 50)
+            readable = _CHARACTERS_PER_SUBWORD * sizing.expected_tokens(guess, given, device)
+            tokenizer = text.learn_tokenizer(request.get("text", {}), train.texts, readable)
+        else:  # a model that shares another's tokens must keep exactly those
+            tokenizer = initial.tokenizer if given.text.like else initial.tokenizer.grown(train.texts)
+        encoded, _ = tokenizer.encode(train.texts)
+        amount = sizing.Amount.of(encoded.lengths, len(tokenizer), given.mode == "stream")
+        request = merge(request, {"text": tokenizer.settings.model_dump()})
+        task = cls(
+            sizing.complete(TextModellingSettings, request, amount, device, tuning=initial is not None),
+            tokenizer,
+        )
+        known = len(initial.tokenizer) if initial else 0
+        task._vocabulary.set_frequencies(np.bincount(encoded.ids, minlength=len(tokenizer)), known)
+        if initial is not None:
+            inherit_rows(task.network, initial.network)
+        elif given.model.vectors:
+            start_from_vectors(
+                task._vocabulary.embedding.weight, tokenizer.possible_words(), given.model.vectors
+            )
+        return task
+
+    @classmethod
+    def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
+        parsed = TextModellingSettings.parse(settings)
+        return cls(parsed, Tokenizer.from_files("text", read, parsed.text))
+
+    def files(self) -> dict[str, bytes]:
+        return self.tokenizer.files("text")
+
+    def objective(self, train: Lines, valid: Lines) -> LanguageObjective:
+        settings = self.settings
+        training, checked = (
+            self._corpus(self.tokenizer.encode(part.texts)[0], self.stream) for part in (train, valid)
+        )
+        logger.info(
+            "Data:     %s tokens to train on and %s to validate on, in %s mode",
+            f"{len(training):,}",
+            f"{len(checked):,}",
+            settings.mode,
+        )
+        logger.info("%s", text.describe_tokens(self.tokenizer, float((training.targets == UNKNOWN).mean())))
+        logger.info(
+            "%s, windows of %s",
+            describe_decoder(settings.decoder, self.network),
+            f"{settings.model.window:,}",
+        )
+        logger.info("%s", describe_training(settings.training, self.network, settings.decoder["dropout"]))
+        return LanguageObjective(self.network, settings.training, training, checked, self.stream, "tokens")
+
+    def _corpus(self, lines: Sequences, joined: bool) -> Corpus:
+        return Corpus.of_text(lines, END if self.stream else START, joined)
+
+    def token_log_probs(self, lines: Sequences, joined: bool, batch_size: int | None) -> NDArray[np.float32]:
+        return corpus_log_probs(self.network, self._corpus(lines, joined), batch_size)
+
+    def stepper(self, prompts: NDArray[np.int64]) -> Stepper:
+        first = END if self.stream else START
+        return LanguageStepper(self.network, np.pad(prompts, ((0, 0), (1, 0)), constant_values=first))
+
+    @classmethod
+    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> TextPredictor:
+        return TextPredictor(tasks, weights)
