@@ -9,6 +9,7 @@ from seqsmith.tasks.base import BaseTask, Task
 from seqsmith.tasks.classify.task import Classify
 from seqsmith.tasks.lm.ngram import NgramModelling
 from seqsmith.tasks.lm.task import TextModelling
+from seqsmith.tasks.phrase.task import PhraseBased
 from seqsmith.tasks.qa.task import Answering
 from seqsmith.tasks.seq2seq.task import Seq2Seq
 from seqsmith.tasks.statistical import StatisticalTask
@@ -30,6 +31,7 @@ TASKS = Registry[type[Task]](
 # By task and architecture.
 STATISTICAL: dict[tuple[str, str], type[StatisticalTask]] = {
     ("lm", "ngram"): NgramModelling,
+    ("seq2seq", "phrase"): PhraseBased,
 }
 
 

@@ -1,0 +1,120 @@
+"""Splitting punctuation from words, and putting it back as the training text does."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import groupby
+from typing import Self
+
+# A mark's two sides, as in "￭␣" for a comma. No other token both starts and ends with one of these.
+GLUED, SPACED = "￭", "␣"
+_FREE = SPACED + SPACED
+# Thai, Lao, Myanmar, Khmer, kana and Han
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+_ENTITY = re.compile(r"&#?\w+;")
+
+
+@cache
+def _token_pattern() -> re.Pattern[str]:
+    """Spaces, then a word or a mark. A mark is any other character, or a letter of an unspaced script."""
+    ranges = []
+    for combines, run in groupby(map(chr, range(0x20000)), lambda one: unicodedata.category(one)[0] == "M"):
+        if combines:
+            members = list(run)
+            ranges.append(f"{members[0]}-{members[-1]}")
+    combining = f"[{''.join(ranges)}\u200c\u200d]"
+    letter = rf"[^\W{_UNSPACED}]"
+    word = rf"{letter}+(?:{combining}+{letter}*|(?<=\d)[.,:]\d{letter}*)*"
+    return re.compile(f"( *)(?:({word})|([^ ]{combining}*))")
+
+
+def looks_tokenized(texts: Iterable[str]) -> bool:
+    """Whether closing punctuation mostly stands alone. Moses' escapes, such as `&apos;`, count as letters."""
+    alone = Counter(
+        not any(map(str.isalnum, word))
+        for text in texts
+        for word in _ENTITY.sub("x", text).split()
+        if unicodedata.category(word[-1]) in ("Po", "Pe", "Pf")
+    )
+    return alone[True] > 2 * alone[False]
+
+
+class Spacing:
+    """A reversible tokenizer: `join(split(text))` is the text, with single spaces between its words.
+
+    Each mark has a habit of touching its neighbours or not. Where it keeps the habit, its token is the bare
+    mark; elsewhere the token spells both sides out, as in `␣"￭`. Without `habits`, only spaces separate.
+    """
+
+    def __init__(self, habits: Mapping[str, str] | None) -> None:
+        self.habits = habits
+
+    @classmethod
+    def learn(cls, texts: Iterable[str]) -> Self:
+        before: Counter[str] = Counter()  # how much more often glued than spaced
+        after: Counter[str] = Counter()
+        for text in texts:
+            previous = None
+            for spaces, _, mark in _token_pattern().findall(text):
+                if previous is not None:
+                    after[previous] += -1 if spaces else 1 if not mark else 0
+                    before[mark] += -1 if spaces else 1
+                previous = mark
+        habits = {
+            mark: "".join(GLUED if side[mark] > 0 else SPACED for side in (before, after))
+            for mark in sorted({*before, *after} - {""})
+        }
+        for mark in habits:
+            if re.match(f"[{_UNSPACED}]", mark) and before[mark] >= 0:
+                habits[mark] = GLUED + GLUED
+        return cls({mark: habit for mark, habit in habits.items() if habit != _FREE})
+
+    def split(self, text: str) -> list[str]:
+        if self.habits is None:
+            return [word for word in text.split(" ") if word]
+        found = _token_pattern().findall(text)
+        tokens = [word for _, word, _ in found]
+        held = -1  # the last token that the mark before it already holds on to
+        for index, (spaces, _, mark) in enumerate(found):
+            if not mark:
+                continue
+            habit = self.habits.get(mark, _FREE)
+            before, after = habit[0], habit[1]
+            if index and held != index:
+                before = SPACED if spaces else GLUED
+            if index + 1 < len(found):
+                next_spaces, next_word, _ = found[index + 1]
+                after = SPACED if next_spaces else GLUED if next_word else after
+            if after == GLUED:
+                held = index + 1
+            tokens[index] = mark if before + after == habit else before + mark + after
+        return tokens
+
+    def join(self, tokens: Iterable[str]) -> str:
+        pieces = []
+        held = True
+        for token in tokens:
+            text, (before, after) = self._read(token)
+            pieces.append(text if held or before == GLUED else " " + text)
+            held = after == GLUED
+        return "".join(pieces)
+
+    def bare(self, token: str) -> str:
+        """Without any spacing spelled out."""
+        return self._read(token)[0]
+
+    def adopt(self, token: str, other: "Spacing") -> str:
+        """A token of `other` as one of this tokenizer. A mark that has no habit here keeps its spacing."""
+        text, sides = other._read(token)
+        if self.habits is None or sides == _FREE or (text == token and text in self.habits):
+            return text
+        return text if self.habits.get(text) == sides else sides[0] + text + sides[1]
+
+    def _read(self, token: str) -> tuple[str, Sequence[str]]:
+        if self.habits is None:
+            return token, _FREE
+        if len(token) > 2 and token[0] in (GLUED, SPACED) and token[-1] in (GLUED, SPACED):
+            return token[1:-1], token[0] + token[-1]
+        return token, self.habits.get(token, _FREE)

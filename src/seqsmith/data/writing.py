@@ -1,0 +1,32 @@
+"""Writing a file that the user named."""
+
+import gzip
+import os
+from collections.abc import Iterable
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+from seqsmith.core.errors import InputError
+from seqsmith.data.text import FilePath
+
+
+def write_whole(path: FilePath, parts: Iterable[bytes]) -> None:
+    """Write the whole file or none of it, compressed if its name ends in `.gz`."""
+    named, real = Path(path), Path(os.path.realpath(path))
+    is_stream = named.exists() and not named.is_file()  # a pipe or a device, which cannot be replaced
+    draft = named if is_stream else real.with_name(f".{real.name}.{os.getpid()}.partial")
+    try:
+        with draft.open("wb") as file:
+            packs = named.suffix.lower() == ".gz"
+            with gzip.GzipFile("", "wb", 3, file, mtime=0) if packs else nullcontext(file) as stream:
+                stream.writelines(parts)
+        if not is_stream:
+            draft.replace(real)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}. Choose another place.", path) from None
+    finally:
+        if not is_stream:
+            with suppress(OSError):
+                draft.unlink()

@@ -1,0 +1,1 @@
+"""Phrase-based translation over word ids: tables, the decoder and its tuning."""

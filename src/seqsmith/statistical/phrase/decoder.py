@@ -1,0 +1,124 @@
+"""From sentences to their best translations, each with its phrases and the value of every feature."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from seqsmith.core.compiling import map_in_threads
+from seqsmith.core.settings import Settings
+from seqsmith.data.batching import Indices, Sequences
+from seqsmith.statistical.phrase.coverage import WIDEST_DISTORTION
+from seqsmith.statistical.phrase.features import DISTORTION, FEATURE_COUNT, LANGUAGE_MODEL, REORDERING, Vector
+from seqsmith.statistical.phrase.fluency import Judges, LanguageModel
+from seqsmith.statistical.phrase.nbest import best_paths
+from seqsmith.statistical.phrase.options import Options
+from seqsmith.statistical.phrase.search import Limits, search
+from seqsmith.statistical.phrase.table import (
+    DISCONTINUOUS,
+    MONOTONE,
+    ORIENTATIONS,
+    SWAP,
+    PhraseTable,
+    offsets_of,
+    select,
+)
+
+_EXTENSIONS_PER_PLACE = 4  # scored for each place in a stack
+_FEWEST_EXTENSIONS = 40
+_SENTENCES_AT_ONCE = 128
+
+
+class SearchSettings(Settings):
+    beam: int = Field(default=50, ge=1, le=100_000, description="Hypotheses kept in each stack.")
+    options: int = Field(default=20, ge=1, description="Translations tried for each source phrase.")
+    distortion_limit: int = Field(
+        default=6,
+        ge=0,
+        le=WIDEST_DISTORTION,
+        description="The longest jump in the source; 0 keeps its order.",
+    )
+
+
+@dataclass(frozen=True)
+class Translations:
+    """Those of several sentences, one sentence after another, and best first."""
+
+    counts: Indices  # [sentences]
+    words: Sequences
+    features: NDArray[np.float64]  # [translations, FEATURE_COUNT]
+    phrase_counts: Indices  # [translations]
+    phrases: Indices  # in the target's order: source start, source end, number of target words
+
+
+class Decoder:
+    def __init__(self, table: PhraseTable, models: Mapping[str, LanguageModel]) -> None:
+        self._table, self._judges = table, Judges.of(models)
+
+    def translate(
+        self,
+        sentences: Sequences,
+        copies: NDArray[np.int32],
+        weights: Vector,
+        settings: SearchSettings,
+        count: int = 1,
+        threads: int = 1,
+    ) -> Iterator[Translations]:
+        """Up to `count` distinct translations of each sentence, in batches. No sentence may be empty.
+
+        `copies` holds a target word for each source word, for those that the table cannot translate.
+        """
+        orients = bool(weights[REORDERING:LANGUAGE_MODEL].any())
+        extensions = max(_EXTENSIONS_PER_PLACE * settings.beam, _FEWEST_EXTENSIONS)
+        limits = Limits(settings.beam, extensions, settings.distortion_limit, orients, count > 1)
+
+        def translate_batch(batch: Indices) -> Translations:
+            own, own_copies = select(sentences, batch), copies[sentences.rows(batch)]
+            options = Options.gather(self._table, self._judges, weights, own, own_copies, settings.options)
+            return self._search(own.lengths, options, weights, limits, count)
+
+        at_once = 4 * threads * _SENTENCES_AT_ONCE
+        for first in range(0, len(sentences), at_once):
+            some = np.arange(first, min(first + at_once, len(sentences)))
+            batches = min(len(some), threads * -(-len(some) // (threads * _SENTENCES_AT_ONCE)))
+            yield from map_in_threads(translate_batch, np.array_split(some, batches), threads)
+
+    def _search(
+        self, lengths: Indices, options: Options, weights: Vector, limits: Limits, count: int
+    ) -> Translations:
+        steps, sizes = [], []
+        for spans in np.split(options.spans, np.cumsum(lengths)[:-1]):
+            lattice, best = search(spans, options.choices, self._judges, weights, limits)
+            paths, own = best_paths(lattice, best, count, options.choices.offsets, options.targets.ids)
+            steps.append(np.column_stack([lattice[name][paths] for name in ("option", "start", "end")]))
+            sizes.append(own)
+        counts, phrase_counts = np.array([len(own) for own in sizes]), np.concatenate(sizes)
+        chosen, starts, ends = np.concatenate(steps).T
+        firsts = offsets_of(phrase_counts)[:-1]
+        pieces = select(options.targets, chosen)
+        words = Sequences(pieces.ids, np.add.reduceat(pieces.lengths, firsts))
+
+        features = np.zeros((len(firsts), FEATURE_COUNT))
+        features[:, :DISTORTION] = np.add.reduceat(options.features[chosen], firsts)
+        order = _order_features(options.reordering[chosen], starts, ends, firsts, np.repeat(lengths, counts))
+        features[:, DISTORTION:LANGUAGE_MODEL] = np.add.reduceat(order, firsts)
+        features[:, LANGUAGE_MODEL:] = self._judges.log_probabilities(
+            words, offsets_of(words.lengths), True
+        ).T
+        phrases = np.column_stack([starts, ends, pieces.lengths])
+        return Translations(counts, words, features, phrase_counts, phrases)
+
+
+def _order_features(
+    reordering: NDArray[np.float64], starts: Indices, ends: Indices, firsts: Indices, lengths: Indices
+) -> NDArray[np.float64]:
+    """Each phrase's jump and orientation scores. `firsts` and `lengths` are by translation."""
+    previous_starts, previous_ends = np.roll(starts, 1), np.roll(ends, 1)
+    previous_starts[firsts], previous_ends[firsts] = -1, 0
+    before = np.select([starts == previous_ends, ends == previous_starts], [MONOTONE, SWAP], DISCONTINUOUS)
+    after, lasts = np.roll(before, -1), np.append(firsts[1:], len(starts)) - 1
+    after[lasts] = np.where(ends[lasts] == lengths, MONOTONE, DISCONTINUOUS)
+    taken = np.hstack([turns[:, None] == np.arange(ORIENTATIONS) for turns in (before, after)])
+    return np.column_stack([-np.abs(starts - previous_ends), reordering * taken])

@@ -1,0 +1,1 @@
+"""`seq2seq` by phrase-based translation."""
