@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from seqsmith.core.compiling import compiled
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.core.settings import Settings
@@ -14,7 +15,7 @@ from seqsmith.core.symbols import CONTROL_SYMBOLS, END, PAD, START
 from seqsmith.data.batching import Sequences
 from seqsmith.statistical.ngram.counting import Counted, count_ngrams
 from seqsmith.statistical.ngram.model import NgramModel
-from seqsmith.statistical.ngram.trie import Ids, Level, Trie
+from seqsmith.statistical.ngram.trie import Ids, Level, Trie, Weights
 
 Floats = NDArray[np.float64]
 
@@ -43,19 +44,18 @@ def estimate(text: Sequences, symbols: int, settings: NgramSettings, threads: in
             fixed_orders.append(order)
         kept_below = kept
         kept = counted.occurrences >= (settings.min_count if order >= settings.prune_from else 0)
-        # A pruned n-gram gives up its whole count.
-        given_up = np.where(kept, discounts[np.minimum(counts, 3)], counts)
-        probs, backoffs = _interpolate(counted, counts, given_up, probs)
+        below, probs, backoffs = probs, np.empty(len(counts)), np.ones(len(probs), np.float32)
+        _interpolate(counted, counts, kept, discounts, below, probs, backoffs)
         if order == 1:
             words, contexts = counted.first_words, counted.contexts
         else:
             words, contexts = words[counted.suffixes], counted.contexts[kept]
             if not kept_below.all():
                 contexts = (np.cumsum(kept_below, dtype=np.int32) - 1)[contexts]
-            levels[-1] = levels[-1]._replace(backoffs=np.log(backoffs[kept_below]).astype(np.float32))
+            levels[-1] = levels[-1]._replace(backoffs=np.log(backoffs[kept_below]))
         if not kept.any():
             break
-        log_probs = np.log(probs[kept]).astype(np.float32)
+        log_probs = np.log(probs, dtype=np.float32)[kept]
         levels.append(Level(contexts, words[kept], log_probs, np.empty(0, np.float32)))
     levels[0].log_probs[_NEVER_PREDICTED] = -np.inf
     _report(fixed_orders, len(levels), settings)
@@ -99,12 +99,28 @@ def _estimate_discounts(counts: Ids) -> Floats | None:
     return np.concatenate([[0], discounts]) if (discounts > 0).all() else None
 
 
-def _interpolate(counted: Counted, counts: Ids, given_up: Floats, below: Floats) -> tuple[Floats, Floats]:
-    """Each n-gram's probability, and the share that each context leaves to the order below."""
-    totals = np.bincount(counted.contexts, counts, len(below))
-    freed = np.bincount(counted.contexts, given_up, len(below))
-    probs = (counts - given_up + freed[counted.contexts] * below[counted.suffixes]) / totals[counted.contexts]
-    return probs, np.divide(freed, totals, out=np.ones(len(below)), where=totals > 0)
+@compiled
+def _interpolate(
+    counted: Counted,
+    counts: Ids,
+    kept: NDArray[np.bool_],
+    discounts: Floats,
+    below: Floats,
+    probs: Floats,
+    backoffs: Weights,
+) -> None:
+    """Fill in each n-gram's probability, and the share that each context leaves to the order below."""
+    end = 0
+    while end < len(counts):
+        begin, context, total, freed = end, counted.contexts[end], 0.0, 0.0
+        while end < len(counts) and counted.contexts[end] == context:
+            count = counts[end]
+            # A pruned n-gram gives up its whole count.
+            probs[end] = count - discounts[count if count < 3 else 3] if kept[end] else 0.0
+            total, freed, end = total + count, freed + count - probs[end], end + 1
+        backoffs[context] = freed / total
+        for ngram in range(begin, end):
+            probs[ngram] = (probs[ngram] + freed * below[counted.suffixes[ngram]]) / total
 
 
 def _report(fixed_orders: list[int], order: int, settings: NgramSettings) -> None:
