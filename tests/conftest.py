@@ -1,4 +1,6 @@
+import io
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,3 +33,16 @@ def toy_model(tmp_path_factory, one_thread):
     import toy
 
     return toy.train(tmp_path_factory.mktemp("toy"), {"model.dropout": 0.0}, steps=300).folder
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs a command line, and gives its exit status, standard output and standard error."""
+    from seqsmith.cli.app import run
+
+    def call(*words, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        status = run([str(word) for word in words])
+        return status, *capsys.readouterr()
+
+    return call

@@ -1,7 +1,6 @@
 """The commands, as a user runs them."""
 
 import gzip
-import io
 import json
 import os
 import subprocess
@@ -16,16 +15,6 @@ from seqsmith.data.cmudict import read_cmudict
 
 PROGRAM = [sys.executable, "-m", "seqsmith"]
 TINY = [word for key, value in toy.TINY.items() for word in ("--set", f"{key}={value}")]
-
-
-@pytest.fixture
-def command(capsys, monkeypatch):
-    def call(*words, stdin=b""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        status = run([str(word) for word in words])
-        return status, *capsys.readouterr()
-
-    return call
 
 
 def parallel(folder, name, pairs):

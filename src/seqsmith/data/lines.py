@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -77,7 +78,7 @@ def read_text_lines(data: Any, encoding: str | None = None) -> Lines:
     """Read one or more files, which are joined, or texts in memory. `Lines` pass as they are."""
     if isinstance(data, Lines):
         return data
-    paths = paths_in(data)
+    paths = [os.fspath(path) for path in paths_in(data)]
     return Lines.of_files(DataFile(path, encoding) for path in paths) if paths else Lines.of_texts(data, True)
 
 
