@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from seqsmith.core.errors import InputError, SeqsmithError, TrainingError
 
 if TYPE_CHECKING:
+    from seqsmith.api.aligning import Aligner, align, load_aligner
     from seqsmith.api.ensemble import ensemble
     from seqsmith.api.extending import register_architecture, register_decoder, register_encoder
     from seqsmith.api.model import Model, load
@@ -17,13 +18,16 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Aligner",
     "InputError",
     "Model",
     "Progress",
     "SeqsmithError",
     "TrainingError",
+    "align",
     "ensemble",
     "load",
+    "load_aligner",
     "metric",
     "register_architecture",
     "register_decoder",
@@ -34,10 +38,13 @@ __all__ = [
 
 # Imported on first use, so that `seqsmith --help` and `seqsmith metric` never wait for torch.
 _HOMES = {
+    "Aligner": "api.aligning",
     "Model": "api.model",
     "Progress": "training.meter",
+    "align": "api.aligning",
     "ensemble": "api.ensemble",
     "load": "api.model",
+    "load_aligner": "api.aligning",
     "metric": "api.scoring",
     "register_architecture": "api.extending",
     "register_decoder": "api.extending",

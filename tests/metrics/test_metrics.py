@@ -90,7 +90,7 @@ def test_rouge_keeps_letters_and_marks_of_any_script(output, reference, f1):
 
 
 def test_report_hands_each_metric_its_options():
-    names = [name for name in METRICS if name not in TREE_METRICS]
+    names = [name for name in METRICS if name not in (*TREE_METRICS, "aer")]
     scores = report(names, ["A b c d"], [["a b c d"]], lowercase=True, tokenizer="none")
     signatures = scores.pop("signatures")
     assert scores == {**dict.fromkeys(names, 100), "token_error_rate": 0}

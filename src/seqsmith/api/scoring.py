@@ -5,12 +5,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
 from seqsmith.data.conll import parse_columns
+from seqsmith.data.links import as_pharaoh
 from seqsmith.data.tag_formats import guess_format
 from seqsmith.data.tagged import TagReadSettings, tagged_from_file
 from seqsmith.data.text import DataFile, clean, split_lines
 from seqsmith.data.treebank import parse_tree_texts, parse_treebank, split_output_trees
 from seqsmith.metrics import report
+from seqsmith.metrics.alignment import parse_links
 from seqsmith.metrics.registry import REFERENCE_FREE_METRICS, TAG_METRICS, TREE_METRICS
 from seqsmith.metrics.tagging import mark_spans
 
@@ -25,7 +28,7 @@ def metric(
 
     The result holds the score under `name`, and its signature. Options: `tokenizer` (BLEU), `lowercase`,
     `unit`. For the scores of trees, a file may be an indented treebank. For those of tags and words, it may
-    be CoNLL or CoNLL-U, and the option `column` chooses the tags.
+    be CoNLL or CoNLL-U, and the option `column` chooses the tags. For `aer`, it holds word links.
     """
     if not references and name not in REFERENCE_FREE_METRICS:
         raise InputError("give at least one set of references.")
@@ -37,6 +40,8 @@ def metric(
     if name in TAG_METRICS and any(map(_column_format, sources[1:])):
         return _score_columns(name, sources, given_options)
     output_name, output_lines = _lines(sources[0], "the outputs")
+    if name == "aer":
+        output_lines = _link_lines(output_lines, output_name)
     reference_sets = []
     for number, given in enumerate(sources[1:], 1):
         reference_name, lines = _lines(given, f"reference set {number}")
@@ -45,6 +50,8 @@ def metric(
             lines = _reference_trees(lines, reference_name, isinstance(given, DataFile))
             if number == 1 and isinstance(outputs, str | os.PathLike):
                 output_lines = split_output_trees(output_lines, len(lines))
+        if name == "aer":
+            lines = _link_lines(lines, reference_name, len(output_lines))
         if len(lines) != len(output_lines):
             raise InputError(
                 f"the numbers of {unit}s differ: {len(output_lines):,} in {output_name} and {len(lines):,} "
@@ -128,6 +135,18 @@ def _reference_trees(lines: list[str], origin: str, from_file: bool) -> list[str
     else:
         trees = parse_tree_texts(lines, range(1, len(lines) + 1), origin, "item")
     return [tree for (tree,) in trees.targets]
+
+
+def _link_lines(lines: list[str], origin: str, pairs: int | None = None) -> list[str]:
+    lines, lowest = as_pharaoh(lines, origin, pairs), []
+    for number, line in enumerate(lines, 1):
+        try:
+            lowest += map(min, parse_links(line)[1])
+        except InputError as error:
+            raise InputError(error.cause, origin, number) from None
+    if len(lowest) >= 50 and min(lowest) > 0:
+        logger.warning("%s: no link has position 0. Links such as 0-1 must count from 0, not from 1.", origin)
+    return lines
 
 
 def _lines(given: _Source, role: str) -> tuple[str, list[str]]:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import seqsmith
-from seqsmith.cli import data, demo, recipe, train, use
+from seqsmith.cli import align, data, demo, recipe, train, use
 from seqsmith.cli.console import say, showing_notices
 from seqsmith.core.errors import InputError, SeqsmithError
 
@@ -27,6 +27,7 @@ for command in (
     use.evaluate,
     use.score,
     use.generate,
+    align.align,
     use.metric,
     use.export,
 ):

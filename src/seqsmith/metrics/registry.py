@@ -7,6 +7,7 @@ from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import suggest
+from seqsmith.metrics.alignment import AlignmentErrorRate
 from seqsmith.metrics.base import CorpusMetric, References, Score
 from seqsmith.metrics.brackets import BracketF1, WellFormed
 from seqsmith.metrics.classes import MacroF1
@@ -30,6 +31,7 @@ METRICS: dict[str, Callable[..., CorpusMetric]] = {
     "distinct_2": partial(Distinct, 2),
     "accuracy": Accuracy,
     "macro_f1": MacroF1,
+    "aer": AlignmentErrorRate,
     **{name: partial(SpanScore, name) for name in SPAN_METRICS},
 }
 TAG_METRICS = ("accuracy", *SPAN_METRICS)

@@ -1,7 +1,7 @@
 """The E-step: posteriors of links in both directions, and the counts that they add up to."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.core.compiling import compiled, map_in_threads
-from seqsmith.statistical.alignment.grid import Block, Grid
+from seqsmith.statistical.alignment.grid import Block
 from seqsmith.statistical.alignment.positions import Direction, Positions
 
 FORWARD, REVERSE = 0, 1  # a direction's number is that of its given side
@@ -26,15 +26,17 @@ class Emissions(NamedTuple):
     nulls: Sequence[NDArray[np.float32]]  # for each direction, [explained words]
 
 
-@dataclass
-class Expectations:
-    entries: NDArray  # [entries, direction]
-    nulls: list[NDArray]  # for each direction, [explained words]
-    positions: list[NDArray]  # for each direction, the statistics of its position model
-    likelihoods: NDArray  # [direction]
+class Counts(NamedTuple):
+    """How often words are expected to be linked, and to have no link."""
 
-    def arrays(self) -> list[NDArray]:
-        return [self.entries, *self.nulls, *self.positions, self.likelihoods]
+    entries: NDArray  # [entries, direction]; one column serves both directions if they agree
+    nulls: Sequence[NDArray]  # for each direction, [explained words]
+
+
+class Expectations(NamedTuple):
+    counts: Counts
+    statistics: list[NDArray[np.float64]]  # of each direction's position model
+    likelihoods: NDArray[np.float64]  # [direction], as logarithms
 
 
 def block_posteriors(
@@ -43,64 +45,56 @@ def block_posteriors(
     """For each direction: its posteriors, the statistics of its position model, and its log-likelihood."""
     links = np.empty((2, len(block.cells)), np.float32)
     _gather(*block.lengths, block.cells, emissions.entries, *links)
-    directions = [
-        Direction(block.lengths[1 - given], block.lengths[given], links[given], nulls[block.words[1 - given]])
-        for given, nulls in enumerate(emissions.nulls)
-    ]
-    statistics = [model.empty_statistics() for model in positions]
-    likelihoods = [model.infer(*work) for model, *work in zip(positions, directions, statistics, strict=True)]
+    directions, statistics, likelihoods = [], [], []
+    for given, model in enumerate(positions):
+        heights, words = block.lengths[1 - given], block.words[1 - given]
+        nulls = emissions.nulls[given][words]
+        directions.append(Direction(heights, block.lengths[given], links[given], nulls, words))
+        statistics.append(model.empty_statistics())
+        likelihoods.append(model.infer(directions[-1], statistics[-1]))
     return directions, statistics, likelihoods
 
 
 def expect(
-    grid: Grid, emissions: Emissions, positions: Sequence[Positions], agree: bool, threads: int
+    blocks: Sequence[Block], emissions: Emissions, positions: Sequence[Positions], agree: bool, threads: int
 ) -> Expectations:
-    """Expected counts. With `agree`, a link counts by the product of its posteriors in both directions."""
-    threads = max(1, min(threads, len(grid.blocks), max(2, _TALLY_BYTES // (1 + 16 * len(grid.targets)))))
-    tallies = [
-        Expectations(
-            np.zeros(emissions.entries.shape, np.int64),
-            [np.zeros(len(nulls), np.int64) for nulls in emissions.nulls],
-            [np.zeros(len(model.empty_statistics()), np.int64) for model in positions],
-            np.zeros(2, np.int64),
-        )
-        for _ in range(threads)
+    """One pass over the corpus. With `agree`, a link counts only as far as both directions believe in it."""
+    shapes = [
+        (len(emissions.entries), 1 if agree else 2),
+        *(nulls.shape for nulls in emissions.nulls),
+        *(model.empty_statistics().shape for model in positions),
     ]
-    idle: SimpleQueue[Expectations] = SimpleQueue()
-    for tally in tallies:
-        idle.put(tally)
+    threads = max(1, min(threads, len(blocks), max(2, _TALLY_BYTES // (1 + 8 * math.prod(shapes[0])))))
+    tallies: SimpleQueue[list[NDArray[np.int64]]] = SimpleQueue()
+    for _ in range(threads):
+        tallies.put([np.zeros(shape, np.int64) for shape in shapes])
 
-    def count(block: Block) -> None:
-        (forward, reverse), statistics, likelihoods = block_posteriors(block, emissions, positions)
-        tally = idle.get()
+    def count(block: Block) -> list[float]:
+        directions, statistics, likelihoods = block_posteriors(block, emissions, positions)
+        tally = tallies.get()
         try:
-            _count_links(*block.lengths, block.cells, forward.links, reverse.links, agree, tally.entries)
-            _count_nulls(block.words[1], forward.nulls, tally.nulls[FORWARD])
-            _count_nulls(block.words[0], reverse.nulls, tally.nulls[REVERSE])
-            for sums, values in zip(tally.positions, statistics, strict=True):
-                sums += (values * _UNIT).astype(np.int64)
-            tally.likelihoods += np.array(likelihoods).astype(np.int64)
+            _count_links(*block.lengths, block.cells, *(one.links for one in directions), tally[0])
+            for given, direction in enumerate(directions):
+                _count_nulls(direction.words, direction.nulls, tally[1 + given])
+                tally[3 + given] += (statistics[given] * _UNIT).astype(np.int64)
         finally:
-            idle.put(tally)
+            tallies.put(tally)
+        return likelihoods
 
-    map_in_threads(count, grid.blocks, threads)
-    total = tallies[0]
-    for tally in tallies[1:]:
-        for sums, values in zip(total.arrays(), tally.arrays(), strict=True):
+    likelihoods = np.sum([[0.0, 0.0], *map_in_threads(count, blocks, threads)], axis=0)
+    totals = tallies.get()
+    while not tallies.empty():
+        for sums, values in zip(totals, tallies.get(), strict=True):
             sums += values
-    return Expectations(
-        np.multiply(total.entries, 1 / _UNIT, dtype=np.float32),
-        [np.multiply(nulls, 1 / _UNIT, dtype=np.float32) for nulls in total.nulls],
-        [statistics / _UNIT for statistics in total.positions],
-        total.likelihoods,
-    )
+    entries, *nulls = (np.multiply(sums, 1 / _UNIT, dtype=np.float32) for sums in totals[:3])
+    return Expectations(Counts(entries, nulls), [sums / _UNIT for sums in totals[3:]], likelihoods)
 
 
 @compiled
 def _gather(
     heights: NDArray, widths: NDArray, cells: NDArray, table: NDArray, forward: NDArray, reverse: NDArray
 ) -> None:
-    """Each cell's values, with a row for each target token in `forward` and each source token in `reverse`."""
+    """Each cell's values: `forward` has a row for each target token, `reverse` for each source token."""
     start = 0
     for pair in range(len(heights)):
         height, width = heights[pair], widths[pair]
@@ -117,13 +111,7 @@ def _gather(
 
 @compiled
 def _count_links(
-    heights: NDArray,
-    widths: NDArray,
-    cells: NDArray,
-    forward: NDArray,
-    reverse: NDArray,
-    agree: bool,
-    counts: NDArray,
+    heights: NDArray, widths: NDArray, cells: NDArray, forward: NDArray, reverse: NDArray, counts: NDArray
 ) -> None:
     start, unit = 0, np.float32(_UNIT)
     for pair in range(len(heights)):
@@ -135,10 +123,13 @@ def _count_links(
                     np.uint64(start + column * height + row),
                 )
                 entry, one, other = cells[cell], forward[turned], reverse[cell]
-                if agree:
-                    one = other = one * other
-                counts[entry, FORWARD] += np.int64(one * unit)
-                counts[entry, REVERSE] += np.int64(other * unit)
+                if counts.shape[1] == 1:
+                    # The product to the power 3/4: the whole product settles on its first guesses too soon.
+                    root = np.sqrt(one * other)
+                    counts[entry, 0] += np.int64(root * np.sqrt(root) * unit)
+                else:
+                    counts[entry, FORWARD] += np.int64(one * unit)
+                    counts[entry, REVERSE] += np.int64(other * unit)
         start += height * width
 
 

@@ -3,7 +3,6 @@
 Each cell's entry is found once, for both directions, so that no round of EM hashes or searches.
 """
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -24,36 +23,54 @@ class Block(NamedTuple):
     cells: NDArray[np.uint32]  # the entry of each cell; a pair's grid has a row for each source token
 
 
-@dataclass(frozen=True)
-class Grid:
-    blocks: list[Block]  # they depend on the corpus alone, never on the number of threads
-    starts: NDArray[np.int64]  # [source words + 1]: where each source word's entries start
-    targets: NDArray[np.int32]  # [entries]: the target word of each
+class Entries(NamedTuple):
+    """Distinct pairs of words, grouped by source word."""
 
-    @classmethod
-    def of(cls, source: Sequences, target: Sequences, source_size: int, target_size: int) -> "Grid":
-        sizes = source.lengths * target.lengths
-        source_at, target_at, cell_at = (_offsets(one) for one in (source.lengths, target.lengths, sizes))
-        cells = np.empty(cell_at[-1], np.uint32)
-        targets = np.empty(len(cells), np.int32)  # only the pages that are written take memory
-        token_starts = _offsets(np.bincount(source.ids, minlength=source_size))
-        rows = _rows_by_word(source.ids, source_at, token_starts.copy())
-        starts = np.zeros(source_size + 1, np.int64)
-        latest = np.full(target_size, -1, np.int64)
-        _number_cells(rows, token_starts, target.ids, target_at, cell_at, latest, cells, starts, targets)
-        cuts = np.searchsorted(cell_at, np.arange(_BLOCK_CELLS, len(cells), _BLOCK_CELLS))
-        blocks = [
-            Block(
-                (source.lengths[first:last], target.lengths[first:last]),
-                (
-                    source.ids[source_at[first] : source_at[last]],
-                    target.ids[target_at[first] : target_at[last]],
-                ),
-                cells[cell_at[first] : cell_at[last]],
-            )
-            for first, last in pairwise(sorted({0, *cuts.tolist(), len(sizes)}))
-        ]
-        return cls(blocks, starts, targets[: starts[-1]].copy())
+    starts: NDArray[np.int64]  # [source words + 1]
+    targets: NDArray[np.int32]  # [entries]
+
+    @property
+    def sources(self) -> NDArray[np.int32]:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+
+    def select(self, chosen: NDArray[np.int64]) -> "Entries":
+        """Those at these ascending places."""
+        return Entries(np.searchsorted(chosen, self.starts), self.targets[chosen])
+
+
+NO_ENTRIES = Entries(np.zeros(1, np.int64), np.zeros(0, np.int32))
+
+
+class Grid(NamedTuple):
+    blocks: list[Block]  # they depend on the corpus alone, never on the number of threads
+    entries: Entries
+
+
+def lay_out(
+    source: Sequences, target: Sequences, source_size: int, target_size: int, known: Entries = NO_ENTRIES
+) -> Grid:
+    """Each source word's entries start with its `known` ones, in their order, whether they occur or not."""
+    sizes = source.lengths * target.lengths
+    source_at, target_at, cell_at = (_offsets(one) for one in (source.lengths, target.lengths, sizes))
+    row_starts = _offsets(np.bincount(source.ids, minlength=source_size))
+    rows = np.empty((len(source.ids), 2), np.int32)
+    _group_rows(source.ids, source_at, row_starts.copy(), rows)
+
+    cells, starts = np.empty(cell_at[-1], np.uint32), np.zeros(source_size + 1, np.int64)
+    targets = np.empty(len(cells) + len(known.targets), np.int32)  # only pages that are written take memory
+    latest = np.full(target_size, -1, np.int64)
+    _number_cells(rows, row_starts, target.ids, target_at, cell_at, *known, latest, cells, starts, targets)
+
+    cuts = np.searchsorted(cell_at, np.arange(_BLOCK_CELLS, len(cells), _BLOCK_CELLS))
+    blocks = [
+        Block(
+            (source.lengths[first:last], target.lengths[first:last]),
+            (source.ids[source_at[first] : source_at[last]], target.ids[target_at[first] : target_at[last]]),
+            cells[cell_at[first] : cell_at[last]],
+        )
+        for first, last in pairwise(sorted({0, *cuts.tolist(), len(sizes)}))
+    ]
+    return Grid(blocks, Entries(starts, targets[: starts[-1]].copy()))
 
 
 def _offsets(lengths: NDArray) -> NDArray[np.int64]:
@@ -63,15 +80,13 @@ def _offsets(lengths: NDArray) -> NDArray[np.int64]:
 
 
 @compiled
-def _rows_by_word(words: NDArray, pair_starts: NDArray, free: NDArray) -> NDArray:
-    """The pair and position of each source token, grouped by word."""
-    rows = np.empty((len(words), 2), np.int32)
+def _group_rows(words: NDArray, pair_starts: NDArray, free: NDArray, rows: NDArray) -> None:
+    """Fill `rows` with the pair and position of each source token, grouped by word."""
     for pair in range(len(pair_starts) - 1):
         for token in range(pair_starts[pair], pair_starts[pair + 1]):
             place = free[words[token]]
             rows[place, 0], rows[place, 1] = pair, token - pair_starts[pair]
             free[words[token]] += 1
-    return rows
 
 
 @compiled
@@ -81,6 +96,8 @@ def _number_cells(
     target_words: NDArray,
     target_at: NDArray,
     cell_at: NDArray,
+    known_starts: NDArray,
+    known_targets: NDArray,
     latest: NDArray,
     cells: NDArray,
     starts: NDArray,
@@ -90,6 +107,10 @@ def _number_cells(
     entries = 0
     for word in range(len(row_starts) - 1):
         first_entry = entries
+        if word < len(known_starts) - 1:
+            for known in range(known_starts[word], known_starts[word + 1]):
+                latest[known_targets[known]], targets[entries] = entries, known_targets[known]
+                entries += 1
         for row in range(row_starts[word], row_starts[word + 1]):
             pair = rows[row, 0]
             first_token, width = target_at[pair], target_at[pair + 1] - target_at[pair]

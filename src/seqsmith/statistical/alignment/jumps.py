@@ -2,11 +2,11 @@
 
 A jump is either near, with a probability for each width up to `REACH`, or far, landing anywhere alike. A
 step so costs time in proportion to the sentence's length, not to its square. The walk starts before the
-first given word and ends with a jump to the place after the last.
+first given word and ends with a jump to the place after the last; one that leaves the sentence is lost.
 """
 
 import math
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,102 +15,151 @@ from seqsmith.core.compiling import compiled
 from seqsmith.statistical.alignment.positions import Direction, Positions
 
 REACH = 7
-_NEAR = 2 * REACH + 1  # parameters: the near jumps from -REACH on, then the far one
-_MARGIN = REACH + 1  # zeros around a row of states; the place just before the first word is the start
+FAR = 2 * REACH + 1  # a row of parameters holds the near jumps from -REACH on, then the far one
+
+_MARGIN = REACH + 1  # a row of states holds zeros, the start, the given words, and zeros again
+_LANES = 8  # loops run to a multiple of this, so that they are vector instructions to the end
+_PADDING = 2 * _MARGIN + _LANES
+_SHARED_WEIGHT = 60  # how many of a word's own jumps those of all words count for
 
 
 class Jumps(Positions):
+    """The parameters have a row for each of the most frequent words, and a last one for all others."""
+
+    own_rows: ClassVar[int] = 0
+
     @classmethod
     def initial(cls) -> Self:
         near = 0.6 ** np.abs(np.arange(-REACH, REACH + 1) - 1)
-        return cls(np.append(0.5 * near / near.sum(), 0.5).astype(np.float32))
+        shared = np.append(0.5 * near / near.sum(), 0.5)
+        return cls(np.tile(shared, (cls.own_rows + 1, 1)).astype(np.float32))
 
     def infer(self, direction: Direction, statistics: NDArray[np.float64]) -> float:
-        tallest, widest = int(direction.heights.max()), int(direction.widths.max())
-        room = int(((direction.heights + 1) * (direction.widths + 2 * _MARGIN + 8)).max())
-        states, reached = np.empty((2, room), np.float32)
-        ahead, arriving = np.empty((2, widest + 2 * _MARGIN + 8), np.float32)
-        scales, near = np.empty(tallest, np.float32), np.empty(_NEAR + 1, np.float32)
-        return _infer(*direction, self.parameters, statistics, states, reached, ahead, arriving, scales, near)
+        heights, widths, links, nulls, words = direction
+        grids = np.empty((2, ((heights + 1) * (widths + _PADDING)).max()), np.float32)
+        rows = np.empty((3, max(heights.max(), widths.max()) + _PADDING), np.float32)
+        kinds = np.minimum(words, self.own_rows)
+        return _infer(heights, widths, links, nulls, kinds, self.parameters, statistics, grids, rows)
 
     def updated(self, statistics: NDArray[np.float64]) -> Self:
-        counts = statistics + 1e-6 * (1 + statistics.sum())  # no jump becomes impossible
-        return type(self)((counts / counts.sum()).astype(np.float32))
+        shared = statistics.sum(0) + 1e-6 * (1 + statistics.sum())  # no jump becomes impossible
+        shared /= shared.sum()
+        own = statistics[:-1] + _SHARED_WEIGHT * shared
+        return type(self)(np.vstack([own / own.sum(1, keepdims=True), shared]).astype(np.float32))
+
+
+class WordJumps(Jumps):
+    """Frequent words have their own habits: an adjective may step back, and a full stop go to the end."""
+
+    own_rows = 500
 
 
 @compiled
-def _infer(heights, widths, links, nulls, jumps, statistics, states, reached, ahead, arriving, scales, near):  # type: ignore
+def _infer(
+    heights: NDArray,
+    widths: NDArray,
+    links: NDArray,
+    nulls: NDArray,
+    kinds: NDArray,
+    table: NDArray,
+    counts: NDArray,
+    grids: NDArray,
+    rows: NDArray,
+) -> float:
     likelihood, start, token = 0.0, 0, 0
     for pair in range(len(heights)):
         height, width = heights[pair], widths[pair]
-        if width == 0 or height == 0:
-            for row in range(height):
-                likelihood += math.log(nulls[token + row])
-                nulls[token + row] = 1
-            token += height
-            continue
-        stride = width + 2 * _MARGIN + 8
-        far = np.float32(jumps[_NEAR] / width)
-        states[: (height + 1) * stride] = 0
-        states[_MARGIN - 1] = 1
-        for row in range(height):
-            before, after = states[row * stride :], states[(row + 1) * stride :]
-            words, reach, null = links[start + row * width :], reached[row * stride :], nulls[token + row]
-            for column in range((width + 7) // 8 * 8):
-                value = far
-                for jump in range(_NEAR):
-                    value += jumps[jump] * before[column + (_MARGIN + REACH - jump)]
-                reach[column] = value
-            total = null
-            for column in range(width):
-                total += reach[column] * words[column]
-            scale = scales[row] = np.float32(1) / total
-            likelihood += math.log(total)
-            after[_MARGIN - 1] = before[_MARGIN - 1] * null * scale
-            for column in range(width):
-                after[column + _MARGIN] = (
-                    reach[column] * words[column] + before[column + _MARGIN] * null
-                ) * scale
-        last = states[height * stride :]
-        total = far
-        for jump in range(REACH + 1, _NEAR):
-            total += jumps[jump] * last[width + _MARGIN + REACH - jump]
-        likelihood += math.log(total)
-        arriving[:stride] = 0
-        ahead[:stride] = 0
-        near[:] = 0
-        arrived = arriving[_MARGIN + width] = np.float32(1) / total
-        for jump in range(REACH + 1, _NEAR):
-            near[jump] += arrived * last[width + _MARGIN + REACH - jump]
-        stay = np.float32(0)
-        for row in range(height - 1, -1, -1):
-            statistics[_NEAR] += far * arrived
-            for column in range((width + 8) // 8 * 8):  # from the start on
-                value = far * arrived + stay * ahead[column]
-                for jump in range(_NEAR):
-                    value += jumps[jump] * arriving[column + jump]
-                ahead[column] = value
-            arriving[_MARGIN + width] = 0
-            before, words, reach = (
-                states[row * stride :],
-                links[start + row * width :],
-                reached[row * stride :],
-            )
-            arrived, linked, scale = np.float32(0), np.float32(0), scales[row]
-            for column in range(width):
-                value = arriving[column + _MARGIN] = words[column] * ahead[column + 1] * scale
-                words[column] = value * reach[column]
-                arrived += value
-                linked += value * reach[column]
-            for jump in range(_NEAR):
-                value = np.float32(0)
-                for column in range(width):
-                    value += arriving[column + _MARGIN] * before[column + (_MARGIN + REACH - jump)]
-                near[jump] += value
-            stay = nulls[token + row] * scale
-            nulls[token + row] = max(np.float32(1) - linked, np.float32(0))
-        statistics[_NEAR] += far * arrived
-        for jump in range(_NEAR):
-            statistics[jump] += near[jump] * jumps[jump]
+        if height:
+            words, unlinked, own = links[start:], nulls[token : token + height], kinds[token:]
+            likelihood += _forward(width, words, unlinked, own, table, grids[0], grids[1], rows[0])
+            _backward(width, words, unlinked, own, table, grids[0], grids[1], rows, counts)
         start, token = start + height * width, token + height
     return likelihood
+
+
+@compiled
+def _forward(
+    width: int,
+    links: NDArray,
+    nulls: NDArray,
+    kinds: NDArray,
+    table: NDArray,
+    states: NDArray,
+    reached: NDArray,
+    scales: NDArray,
+) -> float:
+    """Fill `states` with where the last link lies before each word, and `reached` with where it jumps to."""
+    height, stride, likelihood = len(nulls), width + _PADDING, 0.0
+    for place in range((height + 1) * stride):
+        states[place] = 0
+    states[_MARGIN - 1] = 1
+    for row in range(height):
+        before, after, reach = states[row * stride :], states[(row + 1) * stride :], reached[row * stride :]
+        words, null, jumps = links[row * width :], nulls[row], table[kinds[row]]
+        far = jumps[FAR] / np.float32(width)
+        for column in range((width + _LANES - 1) // _LANES * _LANES):
+            value = far
+            for jump in range(FAR):
+                value += jumps[jump] * before[column + (_MARGIN + REACH - jump)]
+            reach[column] = value
+        total = null
+        for column in range(width):
+            total += reach[column] * words[column]
+        scale = scales[row] = np.float32(1) / total
+        likelihood += math.log(total)
+        after[_MARGIN - 1] = before[_MARGIN - 1] * null * scale
+        for column in range(width):
+            after[column + _MARGIN] = (
+                reach[column] * words[column] + before[column + _MARGIN] * null
+            ) * scale
+    total = table[-1, FAR] / np.float32(width)
+    for jump in range(REACH + 1, FAR):
+        total += table[-1, jump] * states[height * stride + width + _MARGIN + REACH - jump]
+    scales[height] = np.float32(1) / total
+    return likelihood + math.log(total)
+
+
+@compiled
+def _backward(
+    width: int,
+    links: NDArray,
+    nulls: NDArray,
+    kinds: NDArray,
+    table: NDArray,
+    states: NDArray,
+    reached: NDArray,
+    rows: NDArray,
+    counts: NDArray,
+) -> None:
+    """Turn `links` and `nulls` into posteriors, and add the expected jumps to `counts`."""
+    height, stride = len(nulls), width + _PADDING
+    # What the rest of the sentence is worth: from each state, counted from the start; on landing in each.
+    scales, ahead, landing = rows[0], rows[1], rows[2]
+    for place in range(stride):
+        ahead[place] = landing[place] = 0
+    landed = landing[_MARGIN + width] = scales[height]
+    kind, stay = len(table) - 1, np.float32(0)
+    for row in range(height, -1, -1):
+        if row < height:
+            words, reach, scale = links[row * width :], reached[row * stride :], scales[row]
+            kind, stay = kinds[row], nulls[row] * scale
+            landed = linked = landing[_MARGIN + width] = np.float32(0)
+            for column in range(width):
+                value = landing[column + _MARGIN] = words[column] * ahead[column + 1] * scale
+                posterior = words[column] = value * reach[column]
+                landed += value
+                linked += posterior
+            nulls[row] = max(np.float32(1) - linked, np.float32(0))
+        before, jumps, tally = states[row * stride :], table[kind], counts[kind]
+        far = jumps[FAR] / np.float32(width) * landed
+        tally[FAR] += far
+        for column in range(width + 1):
+            state = before[column + _MARGIN - 1]
+            if state > 1e-6:  # most states are unlikely, and add nothing
+                for jump in range(FAR):
+                    tally[jump] += state * jumps[jump] * landing[column + jump]
+        for column in range((width + _LANES) // _LANES * _LANES):
+            value = far + stay * ahead[column]
+            for jump in range(FAR):
+                value += jumps[jump] * landing[column + jump]
+            ahead[column] = value

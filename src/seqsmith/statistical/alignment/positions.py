@@ -2,6 +2,7 @@
 
 A direction explains the words of one side by those of the other, the given side. Its grids have a row for
 each explained word. `infer` turns the probabilities of words into posteriors of links, in place.
+A pair has words on both sides or on neither.
 """
 
 import math
@@ -25,6 +26,7 @@ class Direction(NamedTuple):
     widths: NDArray[np.int64]  # [pairs]: given words
     links: NDArray[np.float32]  # [cells]
     nulls: NDArray[np.float32]  # [explained tokens]: the same for having no partner
+    words: NDArray[np.int32]  # [explained tokens], numbered from the most frequent
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Positions(ABC):
     def updated(self, statistics: NDArray[np.float64]) -> Self: ...
 
     def empty_statistics(self) -> NDArray[np.float64]:
-        return np.zeros(len(self.parameters))
+        return np.zeros(self.parameters.shape)
 
 
 class Uniform(Positions):
@@ -54,7 +56,7 @@ class Uniform(Positions):
         return cls(np.zeros(0, np.float32))
 
     def infer(self, direction: Direction, statistics: NDArray[np.float64]) -> float:
-        return _normalise(*direction)
+        return _normalise(*direction[:4])
 
     def updated(self, statistics: NDArray[np.float64]) -> Self:
         return self
@@ -68,9 +70,10 @@ class Absolute(Positions):
         return cls(np.ones(_SPAN * _SPAN, np.float32))
 
     def infer(self, direction: Direction, statistics: NDArray[np.float64]) -> float:
-        places = _table_places(direction.heights, direction.widths, len(direction.links))
+        places = np.empty(len(direction.links), np.int64)
+        _find_places(direction.heights, direction.widths, places)
         _weigh(direction.heights, direction.widths, direction.links, self.parameters[places])
-        likelihood = _normalise(*direction)
+        likelihood = _normalise(*direction[:4])
         statistics += np.bincount(places, direction.links, len(statistics))
         return likelihood
 
@@ -89,7 +92,7 @@ class Diagonal(Positions):
         return np.zeros(2)
 
     def infer(self, direction: Direction, statistics: NDArray[np.float64]) -> float:
-        return _infer_diagonal(*direction, float(self.parameters[0]), statistics)
+        return _infer_diagonal(*direction[:4], float(self.parameters[0]), statistics)
 
     def updated(self, statistics: NDArray[np.float64]) -> Self:
         """One Newton step on the tension."""
@@ -105,7 +108,7 @@ def _normalise(heights: NDArray, widths: NDArray, links: NDArray, nulls: NDArray
     for pair in range(len(heights)):
         width = widths[pair]
         for _ in range(heights[pair]):
-            row, share = links[start : start + width], 1 / max(width, 1)
+            row, share = links[start : start + width], 1 / width
             linked = np.float32(0)
             for column in range(width):
                 linked += row[column]
@@ -120,8 +123,9 @@ def _normalise(heights: NDArray, widths: NDArray, links: NDArray, nulls: NDArray
 
 
 @compiled
-def _table_places(heights: NDArray, widths: NDArray, cells: int) -> NDArray:
-    places, cell = np.empty(cells, np.int64), 0
+def _find_places(heights: NDArray, widths: NDArray, places: NDArray) -> None:
+    """Where in IBM 2's table each cell's probability lies."""
+    cell = 0
     for pair in range(len(heights)):
         height, width = heights[pair], widths[pair]
         rows, columns = min(height, _LONGEST), min(width, _LONGEST)
@@ -130,7 +134,6 @@ def _table_places(heights: NDArray, widths: NDArray, cells: int) -> NDArray:
             for column in range(width):
                 places[cell] = first + (column if columns == width else column * columns // width)
                 cell += 1
-    return places
 
 
 @compiled
@@ -155,7 +158,7 @@ def _infer_diagonal(
     likelihood, slope, curvature, start, token = 0.0, 0.0, 0.0, 0, 0
     for pair in range(len(heights)):
         height, width = heights[pair], widths[pair]
-        across, down = 1 / max(width, 1), 1 / max(height, 1)
+        across, down = 1 / width, 1 / height
         # exp(-t|x - y|) is the smaller of e^tx e^-ty and e^-tx e^ty, so a pair needs only two exponentials.
         step, row_step = math.exp(tension * across), math.exp(tension * down)
         back, row_rise = 1 / step, 1.0
@@ -174,7 +177,7 @@ def _infer_diagonal(
                 second_moment += prior * distance * distance
                 linked += joint
                 linked_distance += joint * distance
-            share = 1 / mass if width else 0.0
+            share = 1 / mass
             total = nulls[token] + linked * share
             factor, mean = share / total, first_moment * share
             for column in range(width):

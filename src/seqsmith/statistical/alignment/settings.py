@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
-from seqsmith.core.settings import Settings
+from seqsmith.core.settings import Settings, SettingsTree
 
 Method = Literal["joint", "hmm", "diagonal", "ibm2", "ibm1"]
 Symmetrisation = Literal[
@@ -28,15 +28,49 @@ class AlignmentSettings(Settings):
         description="How the directions are joined. Default: posterior for joint, else grow-diag-final-and.",
     )
     threshold: float = Field(
-        default=0.4, ge=0.05, lt=1, description="The mean posterior that a link needs under posterior."
+        default=0.45, ge=0.05, lt=1, description="The mean posterior that a link needs under posterior."
     )
     iterations: int = Field(default=5, ge=1, description="Rounds of EM with the method's own model.")
     ibm1_iterations: int = Field(
         default=3, ge=0, description="Rounds of IBM 1 that start ibm2, hmm and joint."
     )
-    null_probability: float = Field(default=0.08, gt=0, lt=1, description="The prior of an unlinked word.")
+    null_probability: float | None = Field(
+        default=None, ge=0.001, lt=1, description="The prior of having no link. Default: 0.2; diagonal 0.08."
+    )
     lowercase: bool = Field(default=True, description="Whether words that differ only in case are one word.")
+    sparse_prior: float = Field(
+        default=0.1,
+        ge=0,
+        le=100,
+        description="Not for joint: the Dirichlet prior of translations; 0 is plain EM.",
+    )
+    stems: tuple[PositiveInt, ...] = Field(
+        default=(3, 5), description="For joint: the lengths of the prefixes that rare words learn from."
+    )
+    backoff: float = Field(
+        default=3.0, ge=0.001, le=1e6, description="For joint: how many links a word's prefix counts for."
+    )
+    spelling: float = Field(
+        default=30.0,
+        ge=0,
+        le=1e6,
+        description="For joint: how much equal spelling raises a translation's prior.",
+    )
 
     @property
     def joining(self) -> Symmetrisation:
         return self.symmetrisation or ("posterior" if self.method == "joint" else "grow-diag-final-and")
+
+    @property
+    def agrees(self) -> bool:
+        """Whether the directions share their counts."""
+        return self.method == "joint"
+
+    @property
+    def null_prior(self) -> float:
+        return self.null_probability or (0.08 if self.method == "diagonal" else 0.2)
+
+    def complete(self) -> SettingsTree:
+        """With the defaults that depend on the method filled in."""
+        chosen = {"symmetrisation": self.joining, "null_probability": self.null_prior}
+        return self.model_dump(mode="json") | chosen

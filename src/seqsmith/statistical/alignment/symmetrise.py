@@ -24,8 +24,8 @@ def symmetrise(forward: Direction, reverse: Direction, name: Symmetrisation, thr
     if name == "posterior":
         _mark_likely(heights, widths, forward.links, reverse.links, threshold, marks)
     else:
-        _mark_best(*forward, FORWARD_LINK, marks)
-        _mark_best(*reverse, REVERSE_LINK, marks)
+        _mark_best(*forward[:4], FORWARD_LINK, marks)
+        _mark_best(*reverse[:4], REVERSE_LINK, marks)
         join(heights, widths, marks, name)
     return list_links(heights, widths, marks)
 

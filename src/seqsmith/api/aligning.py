@@ -1,0 +1,147 @@
+"""Linking the words of sentence pairs."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from seqsmith.core.compiling import usable_cores
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import clock, logger
+from seqsmith.core.settings import SettingsTree
+from seqsmith.data.bitext import Bitext, read_bitext
+from seqsmith.data.links import Links
+from seqsmith.data.pair_types import TableSettings
+from seqsmith.statistical.alignment.lexicon import Translation, list_translations
+from seqsmith.statistical.alignment.model import AlignmentModel, Watcher, train_aligner
+from seqsmith.statistical.alignment.settings import AlignmentSettings
+from seqsmith.statistical.alignment.storing import read_aligner, stored_difference, write_aligner
+from seqsmith.storage.claim import Claim, claim_folder
+from seqsmith.storage.folder import ModelFolder
+
+_PROGRESS_SECONDS = 10
+
+
+class Aligner:
+    """A trained aligner. Get one from `seqsmith.load_aligner`, or as the `aligner` of an alignment."""
+
+    def __init__(self, model: AlignmentModel, threads: int) -> None:
+        self._model, self._threads = model, threads
+
+    @property
+    def settings(self) -> SettingsTree:
+        """The complete settings, as in the folder's `settings.toml`."""
+        return self._model.settings.complete()
+
+    def align(self, data: Any, **options: Any) -> "Alignment":
+        """Link new pairs, without learning from them.
+
+        Options: `symmetrisation`, `threshold`, and those of `seqsmith.align` that say how to read a file.
+        """
+        reading, given = _split_options(options)
+        if fixed := sorted(
+            given.keys() & AlignmentSettings.model_fields.keys() - {"symmetrisation", "threshold"}
+        ):
+            raise InputError(f"'{fixed[0]}' was fixed when the aligner was trained. Leave it out.")
+        settings = _parse_settings(self.settings, given)
+        return self._alignment(self._model.align(read_bitext(data, reading), self._threads, settings))
+
+    def lexicon(self, min_probability: float = 0.01) -> list[Translation]:
+        """The pairs of words that were linked in training and reach this probability in either direction."""
+        return list_translations(self._model, min_probability)
+
+    def _alignment(self, links: Links) -> "Alignment":
+        return Alignment(links.offsets, links.source, links.target, self)
+
+    def __repr__(self) -> str:
+        return f"<seqsmith.Aligner {self._model.settings.method}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Alignment(Links):
+    """For each pair, a list of (source position, target position), counted from 0."""
+
+    aligner: Aligner
+
+
+def align(
+    data: Any,
+    *,
+    save: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    threads: int | None = None,
+    **options: Any,
+) -> Alignment:
+    """Train an aligner on tokenised pairs, and link their words.
+
+    `data` is two parallel files, one of `source ||| target` lines, a table, or pairs in memory. Options are
+    settings such as `method` and `symmetrisation`, and `encoding`, `source_column`, `target_column`,
+    `header` and `delimiter`. With `save`, the aligner is kept in that folder.
+    """
+    reading, given = _split_options(options)
+    settings, threads = _parse_settings({}, given), _choose_threads(threads)
+    text = read_bitext(data, reading)
+    if not (text.sides[0].lengths * text.sides[1].lengths).any():
+        raise InputError("no pair has words on both sides, so there is nothing to learn from.")
+    with ExitStack() as held:
+        claim = None if save is None else held.enter_context(_claimed(Path(save), overwrite, settings, text))
+        if claim and claim.state == "finished":
+            logger.info("%s already holds this aligner.", save)
+            model = read_aligner(claim.folder)
+            links = model.align(text, threads, settings)
+        else:
+            model, links = train_aligner(text, settings, threads, _reporting_progress())
+            if claim:
+                write_aligner(claim.folder, model, text.digest())
+    return Aligner(model, threads)._alignment(links)
+
+
+def load_aligner(folder: str | os.PathLike[str], *, threads: int | None = None) -> Aligner:
+    """Open the folder that `seqsmith.align` saved."""
+    return Aligner(read_aligner(ModelFolder(folder)), _choose_threads(threads))
+
+
+def _split_options(options: SettingsTree) -> tuple[TableSettings, SettingsTree]:
+    given = {key: value for key, value in options.items() if value is not None}
+    return TableSettings.parse({key: given.pop(key, None) for key in TableSettings.model_fields}), given
+
+
+def _parse_settings(stored: SettingsTree, given: SettingsTree) -> AlignmentSettings:
+    settings = AlignmentSettings.parse(stored | given)
+    if "threshold" in given and settings.joining != "posterior":
+        raise InputError("a threshold applies only to the symmetrisation 'posterior'. Choose that too.")
+    return settings
+
+
+def _choose_threads(threads: int | None) -> int:
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1 (given {threads}).")
+    return threads or usable_cores()
+
+
+@contextmanager
+def _claimed(path: Path, overwrite: bool, settings: AlignmentSettings, text: Bitext) -> Iterator[Claim]:
+    def difference(folder: ModelFolder) -> str | None:
+        return stored_difference(folder, settings, text.digest())
+
+    try:
+        with claim_folder(path, overwrite, difference) as claim:
+            yield claim
+    except InputError as error:  # the remedies name the flags of `train`
+        cause = error.cause.replace("--out", "--save").replace("; --init starts from its weights", "")
+        raise InputError(cause, error.path, error.line) from None
+
+
+def _reporting_progress() -> Watcher:
+    began = shown = time.monotonic()
+
+    def report(done: int, rounds: int, likelihoods: Sequence[float]) -> None:
+        nonlocal shown
+        if time.monotonic() - shown >= _PROGRESS_SECONDS:
+            shown = time.monotonic()
+            logger.info("%s  round %d of %d", clock(shown - began), done, rounds)
+
+    return report

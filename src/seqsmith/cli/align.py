@@ -1,0 +1,107 @@
+"""`seqsmith align`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import seqsmith
+from seqsmith.cli import options
+from seqsmith.cli.output import write_lines
+from seqsmith.cli.train import parse_assignment
+from seqsmith.core.errors import InputError
+
+if TYPE_CHECKING:
+    from seqsmith import Aligner
+
+
+def align(
+    source: Annotated[
+        str,
+        Argument(
+            metavar="SOURCE",
+            help="Tokenised lines; alone, `source ||| target` lines or a table. Default: standard input.",
+            show_default=False,
+        ),
+    ] = "-",
+    target: Annotated[str | None, Argument(metavar="TARGET", help="Their translations.")] = None,
+    method: Annotated[str | None, Option(help="joint (the default), hmm, diagonal, ibm2 or ibm1.")] = None,
+    symmetrisation: Annotated[
+        str | None,
+        Option(
+            help="posterior, grow-diag-final-and, grow-diag-final, grow-diag, intersection, union, forward "
+            "or reverse. Default: the first for joint, else the second."
+        ),
+    ] = None,
+    threshold: Annotated[float | None, Option(help="For posterior: higher gives fewer, surer links.")] = None,
+    save: Annotated[Path | None, Option(metavar="MODEL", help="Keep the aligner in this folder.")] = None,
+    model: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="Use this aligner; do not train.")
+    ] = None,
+    lexicon: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the translations of words, with probabilities.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting, as in settings.toml.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in --save.")] = False,
+    threads: options.Threads = None,
+    encoding: options.Encoding = None,
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether a table names its columns.")
+    ] = None,
+    delimiter: Annotated[
+        str | None, Option(help="What separates a table's columns. Default: detected.")
+    ] = None,
+    source_column: Annotated[
+        str | None, Option(help="A table's source column: name, or number from 1.")
+    ] = None,
+    target_column: Annotated[
+        str | None, Option(help="A table's target column: name, or number from 1.")
+    ] = None,
+) -> None:
+    """Link the words of sentence pairs. Writes a line such as `0-0 2-1` for each, source first, from 0."""
+    paths = [source] if target is None else [source, target]
+    flags = {
+        "method": method,
+        "symmetrisation": symmetrisation,
+        "threshold": threshold,
+        "encoding": encoding,
+        "header": header,
+        "delimiter": delimiter,
+        "source_column": source_column,
+        "target_column": target_column,
+    }
+    given = dict(map(parse_assignment, assignments or []))
+    if misplaced := sorted(given.keys() & {"data", "save", "overwrite", "threads"}):
+        raise InputError(f"'{misplaced[0]}' is not a setting. Leave it out of --set.")
+    given |= {key: value for key, value in flags.items() if value is not None}
+    if model and save:
+        raise InputError("--model uses an aligner that is saved already. Leave out --save.")
+    if lexicon:
+        _check_lexicon_path(lexicon, paths)
+    if model:
+        alignment = seqsmith.load_aligner(model, threads=threads).align(paths, **given)
+    else:
+        alignment = seqsmith.align(paths, save=save, overwrite=overwrite, threads=threads, **given)
+    if lexicon:
+        _write_lexicon(alignment.aligner, lexicon)
+    write_lines(alignment.pharaoh())
+
+
+def _check_lexicon_path(path: Path, inputs: list[str]) -> None:
+    """Before training, which may be long."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError("give --lexicon a file in a folder that exists.", path)
+    if path.resolve() in (Path(name).resolve() for name in inputs):
+        raise InputError("the lexicon would replace this input. Give --lexicon another file.", path)
+
+
+def _write_lexicon(aligner: "Aligner", path: Path) -> None:
+    try:
+        with path.open("w", encoding="utf-8", newline="\n") as file:
+            file.write("source\ttarget\tforward\treverse\tlinks\n")
+            for source, target, forward, reverse, links in aligner.lexicon():
+                file.write(f"{source}\t{target}\t{forward:.4g}\t{reverse:.4g}\t{links:.1f}\n")
+    except OSError as error:
+        raise InputError(f"cannot write the lexicon: {error.strerror}. Change --lexicon.", path) from None
