@@ -6,7 +6,7 @@ from collections.abc import Sequence
 logger = logging.getLogger("seqsmith")
 
 
-def name_lines(numbers: Sequence[int], unit: str = "line", most: int = 5) -> str:
+def name_lines(numbers: Sequence[int | str], unit: str = "line", most: int = 5) -> str:
     """Name a few places: `line 3`, or `lines 3, 8, 9, 11, 12 and 40 more`."""
     shown = ", ".join(str(number) for number in numbers[:most])
     rest = f" and {len(numbers) - most:,} more" if len(numbers) > most else ""

@@ -1,0 +1,60 @@
+"""A COCO results file, joined with the captions of COCO annotation files."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger, name_lines
+from seqsmith.data.json_document import parse_document
+from seqsmith.data.json_records import parse_records
+from seqsmith.data.text import DataFile, clean
+
+
+def looks_like_coco(text: str) -> bool:
+    """Whether this is an annotation file."""
+    return bool(re.match(r"\s*\{", text)) and '"annotations"' in text and '"image_id"' in text
+
+
+def join_results(results: DataFile, annotations: Sequence[DataFile]) -> tuple[list[str], list[list[str]]]:
+    """Each result's caption, and the captions that the annotations give its picture."""
+    references: dict[str, list[str]] = {}
+    for file in annotations:
+        document = parse_document(file)
+        records = document.get("annotations") if isinstance(document, dict) else None
+        if not isinstance(records, list):
+            cause = 'this has no list of "annotations". Give the results first, then COCO annotation files.'
+            raise InputError(cause, file.name)
+        for _, picture, caption in _captions(records, range(1, len(records) + 1), "annotation", file.name):
+            references.setdefault(picture, []).append(caption)
+
+    outputs: dict[str, str] = {}
+    parsed = parse_records(results.normal_text, results.name, results.suffix)
+    for place, picture, caption in _captions(*parsed, results.name):
+        if picture in outputs:
+            raise InputError(f"picture {picture} has a second caption. Keep one for each picture.", place)
+        if picture not in references:
+            names = " or ".join(file.name for file in annotations)
+            cause = f"picture {picture} has no caption in {names}. Give the annotations of the same pictures."
+            raise InputError(cause, place)
+        outputs[picture] = caption
+    if not outputs:
+        raise InputError("there are no captions to score.", results.name)
+    if missing := [picture for picture in references if picture not in outputs]:
+        counts = f"{len(missing):,} of the {len(references):,} annotated pictures"
+        logger.warning("%s have no result and are left out: %s.", counts, name_lines(missing, "picture"))
+    return list(outputs.values()), [references[picture] for picture in outputs]
+
+
+def _captions(
+    records: list[Any], numbers: Sequence[int], unit: str, origin: str
+) -> Iterator[tuple[str, str, str]]:
+    """The place, picture and caption of each record."""
+    for number, record in zip(numbers, records, strict=True):
+        place = f"{origin}, {unit} {number}"
+        fields = record if isinstance(record, dict) else {}
+        for key in ("image_id", "caption"):
+            if not isinstance(fields.get(key), str):
+                cause = f'it has no usable "{key}". Write it as {{"image_id": 42, "caption": "a dog runs"}}.'
+                raise InputError(cause, place)
+        yield place, fields["image_id"], clean(fields["caption"])

@@ -1,0 +1,27 @@
+"""A file that is one JSON value."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from seqsmith.core.errors import InputError
+from seqsmith.data.text import DataFile
+
+
+def parse_document(file: DataFile) -> Any:
+    """Whole numbers come as text. A key that occurs twice is refused, since a value would be lost."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members = dict(pairs)
+        if len(members) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"'{key}' occurs twice in one object. Merge or rename the two.", file.name)
+        return members
+
+    try:
+        return json.loads(file.normal_text, object_pairs_hook=unique, parse_int=str, strict=False)
+    except json.JSONDecodeError as error:
+        cause = f"not valid JSON ({error.msg.removesuffix(' at')}). Correct it or export it again."
+        raise InputError(cause, file.name, error.lineno) from None
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply.", file.name) from None

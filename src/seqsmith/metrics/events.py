@@ -1,0 +1,157 @@
+"""Scores of timed sentences: the ActivityNet Captions protocol (Krishna et al. 2017) and SODA_c."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger, name_lines
+from seqsmith.metrics import coco_formulas as formulas
+from seqsmith.metrics.base import format_signature
+from seqsmith.metrics.captions import CaptionReader
+from seqsmith.metrics.coco_formulas import ORDERS, Sentence
+
+THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
+PROPOSAL_METRICS = ("precision", "recall")
+_PAIR_METRICS = (*(f"bleu_{order}" for order in ORDERS), "cider")
+EVENT_METRICS = (*PROPOSAL_METRICS, *_PAIR_METRICS, "soda_c")
+
+Events = Sequence[tuple[float, float, str]]
+EventsByVideo = Mapping[str, Events]
+_Matrix = NDArray[np.float64]  # [predicted, reference]
+
+_UNMATCHABLE = Sentence([" "])  # no token is a space
+
+
+def event_scores(
+    predicted: EventsByVideo,
+    references: Sequence[EventsByVideo],
+    *,
+    skip_missing: bool = False,
+    tokenizer: str = "coco",
+) -> dict[str, Any]:
+    """Means over the videos of the references, which are one or more sets of annotations.
+
+    A video that `predicted` lacks scores 0, or with `skip_missing` is left out. Both are warned of.
+    """
+    reader = CaptionReader(tokenizer)
+    names, missing = _videos_to_score(predicted, references, skip_missing)
+    by_threshold = np.zeros((len(THRESHOLDS), len(PROPOSAL_METRICS) + len(_PAIR_METRICS)))
+    soda = 0.0
+    for name in names:
+        if events := predicted.get(name):
+            video = _Video(events, [one[name] for one in references if one.get(name)], reader)
+            by_threshold += video.protocol_scores()
+            soda += video.soda_c()
+    by_threshold /= len(names)
+
+    shared = {"nrefs": str(len(references)), "missing": "skip" if skip_missing else "zero"}
+    proposals = {**shared, "tiou": ",".join(map(str, THRESHOLDS))}
+    pairs = {**proposals, **reader.fields, "protocol": "activitynet-2018"}
+    return {
+        **dict(zip(PROPOSAL_METRICS + _PAIR_METRICS, by_threshold.mean(0).tolist(), strict=True)),
+        "soda_c": soda / len(names),
+        "by_tiou": {
+            str(threshold): dict(zip(PROPOSAL_METRICS, row, strict=False))
+            for threshold, row in zip(THRESHOLDS, by_threshold.tolist(), strict=True)
+        },
+        "videos": len(names),
+        "missing_videos": missing,
+        "signatures": {
+            **dict.fromkeys(PROPOSAL_METRICS, format_signature(None, **proposals)),
+            **dict.fromkeys(_PAIR_METRICS, format_signature(None, **pairs)),
+            "soda_c": format_signature(None, **shared, **reader.fields, similarity="rouge_l"),
+        },
+    }
+
+
+def temporal_iou(predicted: Events, reference: Events) -> _Matrix:
+    """Intersection over union of every pair. An empty, reversed or NaN event overlaps nothing."""
+    first = np.array([event[:2] for event in predicted], float).reshape(-1, 1, 2)
+    second = np.array([event[:2] for event in reference], float).reshape(1, -1, 2)
+    later, earlier = np.maximum(first, second), np.minimum(first, second)
+    intersection, span = earlier[..., 1] - later[..., 0], later[..., 1] - earlier[..., 0]
+    # The official scorer's 1e-8 puts an overlap of exactly the threshold below it.
+    return np.fmax(intersection, 0) / (np.fmax(span, 0) + 1e-8)
+
+
+def best_ordered_matching(gains: _Matrix) -> float:
+    """The greatest sum over one-to-one pairs that keep the order of both rows and columns."""
+    best = np.zeros(len(gains) + 1)  # by how many rows are used
+    for column in gains.T:
+        best[1:] = np.maximum.accumulate(np.maximum(best[1:], best[:-1] + column))
+    return float(best[-1])
+
+
+class _Video:
+    """One video's predictions, against each set of annotations that has it."""
+
+    def __init__(self, predicted: Events, annotations: list[Events], reader: CaptionReader) -> None:
+        predicted, *annotations = (sorted(events) for events in (predicted, *annotations))
+        sentence = cache(reader.sentence)
+        self._outputs = [sentence(event[2]) for event in predicted]
+        self._references = [[sentence(event[2]) for event in events] for events in annotations]
+        self._overlaps = [temporal_iou(predicted, events) for events in annotations]
+
+    def protocol_scores(self) -> NDArray[np.float64]:
+        """`[threshold, proposal and pair metrics]`"""
+        rows: dict[bytes, list[float]] = {}  # thresholds often give the same pairs
+        table = []
+        for threshold in THRESHOLDS:
+            hits = [overlaps >= threshold for overlaps in self._overlaps]
+            paired = np.hstack(hits)
+            if (key := paired.tobytes()) not in rows:
+                precision = max(100 * np.count_nonzero(one.any(1)) / one.shape[0] for one in hits)
+                recall = max(100 * np.count_nonzero(one.any(0)) / one.shape[1] for one in hits)
+                rows[key] = [precision, recall, *self._pair_scores(paired.tolist())]
+            table.append(rows[key])
+        return np.array(table)
+
+    def _pair_scores(self, paired: list[list[bool]]) -> list[float]:
+        references = [sentence for sentences in self._references for sentence in sentences]
+        examples = []
+        for output, hits in zip(self._outputs, paired, strict=True):
+            matched = [reference for reference, hit in zip(references, hits, strict=True) if hit]
+            examples += [(output, [reference]) for reference in matched or [_UNMATCHABLE]]
+        return [*formulas.bleu_scores(examples).values(), formulas.cider(examples)]
+
+    def soda_c(self) -> float:
+        """The F-score of the best ordered matching by overlap times similarity (Fujita et al. 2020)."""
+        best = 0.0
+        for references, overlaps in zip(self._references, self._overlaps, strict=True):
+            gains = overlaps.copy()
+            for row, column in np.argwhere(overlaps).tolist():
+                gains[row, column] *= formulas.rouge_l(self._outputs[row], [references[column]])
+            best = max(best, 200 * best_ordered_matching(gains) / sum(gains.shape))
+        return best
+
+
+def _videos_to_score(
+    predicted: EventsByVideo, references: Sequence[EventsByVideo], skip_missing: bool
+) -> tuple[list[str], int]:
+    """The videos, and how many annotated ones have no predictions."""
+    if not all(isinstance(videos, Mapping) for videos in (predicted, *references)):
+        raise InputError("give the predicted events by video, and a list of such mappings as references.")
+    listed = dict.fromkeys(name for videos in references for name in videos)
+    annotated = dict.fromkeys(name for name in listed if any(videos.get(name) for videos in references))
+    if not annotated:
+        raise InputError("the references have no events to score against.")
+    missing = [name for name in annotated if name not in predicted]
+    if len(missing) == len(annotated):
+        given = f"such as '{next(iter(predicted))}'" if predicted else "there are none"
+        raise InputError(
+            f"no video of the predictions ({given}) is among the references (such as '{missing[0]}'). "
+            "Give the references of the same videos, under the same names."
+        )
+    outcome = "are left out" if skip_missing else "score 0 (--skip-missing leaves them out)"
+    for names, fact in (
+        (missing, f"of the {len(annotated):,} annotated videos have no predictions and {outcome}"),
+        ([name for name in predicted if name not in listed], "predicted videos have no references"),
+        ([name for name in listed if name not in annotated], "videos have no reference events to score"),
+    ):
+        if names:
+            logger.warning("%s %s: %s.", f"{len(names):,}", fact, name_lines(names, "video", most=3))
+    return [name for name in annotated if name in predicted or not skip_missing], len(missing)
