@@ -86,7 +86,10 @@ class Spacing:
                 before = SPACED if spaces else GLUED
             if index + 1 < len(found):
                 next_spaces, next_word, _ = found[index + 1]
-                after = SPACED if next_spaces else GLUED if next_word else after
+                if next_spaces or next_word:
+                    after = SPACED if next_spaces else GLUED
+                elif before != habit[0]:
+                    after = SPACED  # as a closing quote is elsewhere; the next mark holds on to it
             if after == GLUED:
                 held = index + 1
             tokens[index] = mark if before + after == habit else before + mark + after

@@ -31,7 +31,7 @@ HYPOTHESIS = np.dtype(
         ("states", np.int32, (MOST_LANGUAGE_MODELS,)),
     ]
 )
-_MULTIPLIER = 0x2545F4914F6CDD1D
+_MULTIPLIER, _INCREMENT = 0x2545F4914F6CDD1D, 0x1E3779B97F4A7C15
 
 
 class Limits(NamedTuple):
@@ -45,8 +45,8 @@ class Limits(NamedTuple):
 @compiled
 def mix(digest: int, value: int) -> int:
     """One step of a 64-bit hash."""
-    digest = (digest ^ value) * _MULTIPLIER
-    return (digest ^ (digest >> 29)) + 1
+    digest = (digest + value + _INCREMENT) * _MULTIPLIER
+    return (digest ^ (digest >> 32 & 0xFFFFFFFF)) * _MULTIPLIER
 
 
 @compiled

@@ -18,11 +18,14 @@ from seqsmith.statistical.phrase.table import offsets_of
 
 Translate = Callable[[Vector, int], Iterable[Translations]]  # weights and a list's size, to all the lists
 
+ROUNDS = 8
 _JITTER = 0.3  # of a restart, as a share of the mean weight
 
 
 class TuningSettings(Settings):
-    rounds: int = Field(default=8, ge=0, description="Rounds of translating and optimising; 0 tunes nothing.")
+    rounds: int | None = Field(
+        default=None, ge=0, description="Rounds of translating and optimising; 0 tunes nothing. Default: 8."
+    )
     nbest: int = Field(default=100, ge=2, description="Translations of each sentence in each round.")
     restarts: int = Field(default=4, ge=1, description="Starting points of each round's optimisation.")
 
@@ -54,10 +57,11 @@ def tune(
     Only the `free` weights move. `report` gets each round's number and BLEU, from 0 for the given weights.
     """
     lists: Lists | None = None
+    rounds = ROUNDS if settings.rounds is None else settings.rounds
     best, best_bleu, done, optimising = weights, -1.0, 0, 0.0
     while True:
         began = time.monotonic()
-        fresh = collect(translate(weights, settings.nbest if done < settings.rounds else 1), references)
+        fresh = collect(translate(weights, settings.nbest if done < rounds else 1), references)
         reached = bleu(fresh.statistics[offsets_of(fresh.sizes)[:-1]].sum(axis=0, dtype=np.int64))
         report(done, reached)
         if reached >= best_bleu:
@@ -66,7 +70,7 @@ def tune(
         # translated twice: here, and for the caller's scores.
         translating = time.monotonic() - began
         needed = 2 * translating + max(2 * translating, 1.3 * optimising)
-        if done == settings.rounds or (deadline and time.monotonic() + needed > deadline):
+        if done == rounds or (deadline and time.monotonic() + needed > deadline):
             return best, done
         lists = fresh if lists is None else lists.joined(fresh)
         seeds = [(seed, done, restart) for restart in range(settings.restarts)]

@@ -27,7 +27,7 @@ from seqsmith.tasks.phrase.language import Language
 from seqsmith.tasks.phrase.predictor import PhrasePredictor
 from seqsmith.tasks.phrase.settings import PhraseSettings
 from seqsmith.tasks.phrase.translator import System, Translator
-from seqsmith.tasks.phrase.weights import initial_weights, tuned_weights
+from seqsmith.tasks.phrase.weights import initial_weights, tuned_weights, with_rounds
 from seqsmith.tasks.seq2seq.examples import validation_sample
 from seqsmith.tasks.statistical import Resources, StatisticalTask
 
@@ -71,6 +71,7 @@ class PhraseBased(StatisticalTask):
             "Data:     %s pairs to train on, %s to validate", f"{len(train.pairs):,}", f"{len(valid):,}"
         )
         system, settings = build(train.pairs, PhraseSettings.parse(request), resources.threads, say)
+        settings = with_rounds(settings, len(valid))
         task = cls(settings, system, {})
         if (unknown := task.translator.unknown_share(valid.sources)) > _MOST_UNKNOWN:
             logger.warning(
@@ -126,7 +127,10 @@ class PhraseBased(StatisticalTask):
             if table.entries.reordering.any():
                 write_whole(path / "reordering-table.gz", moses_text(table, *words, reordering=True))
             ngrams = self.system.models["language_model"].ngrams
-            write_arpa(ngrams, [escape(word) for word in words[1]], path / "language-model.arpa.gz")
+            spellings = [
+                word if escape(word) in self.system.target.ids else escape(word) for word in words[1]
+            ]
+            write_arpa(ngrams, spellings, path / "language-model.arpa.gz")
 
 
 def _parse_weights(content: bytes) -> dict[str, float]:

@@ -16,13 +16,13 @@ from seqsmith.statistical.phrase.features import (
     REORDERING,
     as_vector,
 )
-from seqsmith.statistical.phrase.tuning import tune
+from seqsmith.statistical.phrase.tuning import ROUNDS, tune
 from seqsmith.tasks.phrase.building import Progress
 from seqsmith.tasks.phrase.settings import PhraseSettings
 from seqsmith.tasks.phrase.translator import Translator
 from seqsmith.tasks.statistical import Resources
 
-_FEWEST_TO_TUNE = 50  # sentences; on fewer, tuned weights are worse than the defaults
+_FEWEST_TO_TUNE = 50  # sentences; fewer cannot settle some twenty weights
 
 
 def initial_weights(settings: PhraseSettings) -> dict[str, float]:
@@ -42,15 +42,25 @@ def initial_weights(settings: PhraseSettings) -> dict[str, float]:
     return weights | settings.weights
 
 
+def with_rounds(settings: PhraseSettings, sentences: int) -> PhraseSettings:
+    """The settings with the number of tuning rounds chosen."""
+    if settings.tuning.rounds is not None:
+        return settings
+    rounds = 0 if settings.noisy_channel else ROUNDS
+    if rounds and sentences < _FEWEST_TO_TUNE:
+        message = (
+            "The validation sentences (%d) are too few to tune on; set tuning.rounds to tune all the same."
+        )
+        logger.info(message, sentences)
+        rounds = 0
+    return settings.model_copy(update={"tuning": settings.tuning.model_copy(update={"rounds": rounds})})
+
+
 def tuned_weights(
     translator: Translator, valid: Pairs, settings: PhraseSettings, resources: Resources, say: Progress
 ) -> dict[str, float]:
     weights, rounds = initial_weights(settings), settings.tuning.rounds
-    if settings.noisy_channel or not rounds:
-        return weights
-    if len(valid) < _FEWEST_TO_TUNE and "rounds" not in settings.tuning.model_fields_set:
-        message = "%d validation sentences are too few to tune on, so the weights stay as they start. %s"
-        logger.info(message, len(valid), "Setting tuning.rounds tunes all the same.")
+    if not rounds:
         return weights
     if resources.deadline and time.monotonic() > resources.deadline:
         logger.warning("Counting took all the time, so the weights are not tuned. Give a longer --time.")
