@@ -1,0 +1,68 @@
+"""A matplotlib figure in the shared style, whose text is never read as a formula.
+
+The style is applied to each figure, so a user's own `rcParams` are left alone.
+"""
+
+import io
+import re
+import warnings
+from typing import Any
+
+import matplotlib
+from matplotlib import ticker
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from seqsmith.pages.document import COLOURS, showable
+
+INK, MUTED, RULE = "#1c2430", "#566173", "#c9cfd9"
+
+
+class PlainFigure(Figure):
+    def add_subplot(self, *args: Any, **options: Any) -> Any:
+        axes = super().add_subplot(*args, **options)
+        axes.set_prop_cycle(color=COLOURS)
+        axes.set_axisbelow(True)
+        for side, spine in axes.spines.items():
+            spine.set(visible=side not in ("top", "right"), color=RULE)
+        axes.tick_params(which="both", color=RULE, labelcolor=INK, labelsize=9, grid_color="#e9ecf1")
+        for label in (axes.xaxis.label, axes.yaxis.label):
+            label.set(color=MUTED, fontsize=9.5)
+        return axes
+
+    def draw(self, renderer: Any) -> None:
+        for axes in self.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                # The labels of a logarithmic axis would be formulas.
+                if isinstance(axis.get_major_formatter(), ticker.LogFormatter):
+                    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+                if isinstance(axis.get_minor_formatter(), ticker.LogFormatter):
+                    axis.set_minor_formatter(ticker.NullFormatter())
+        plain: Any = {"text.parse_math": False, "text.usetex": False}
+        with matplotlib.rc_context(plain), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"Glyph \d+ .*missing|Matplotlib currently does not support")
+            for text in self.findobj(Text):
+                text.set(parse_math=False, usetex=False, text=showable(text.get_text()))
+            super().draw(renderer)
+
+    def _repr_html_(self) -> str:
+        return svg(self, f'style="width:{self.get_figwidth() * 96:.0f}px;max-width:100%;height:auto"')
+
+
+def svg(figure: Figure, attributes: str) -> str:
+    """The figure as an element that can share a page with others. The same figure gives the same text."""
+    written = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "seqsmith"}):
+        figure.savefig(written, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    opening, _, rest = written.getvalue().partition("<svg")[2].partition(">")
+    box = re.findall(r'viewBox="[^"]*"', opening)[0]
+    # Its style sheet would apply to the whole page, and its groups' ids would repeat there.
+    rest = re.sub(r"<style[^>]*>[^<]*</style>", "", rest)
+    rest = re.sub(r'<g id="[^"]*"', "<g", rest)
+    rest = re.sub(r"<text [^>]*>", lambda tag: re.sub(r"'DejaVu Sans'[^;\"]*", _FONTS, tag[0]), rest)
+    return f'<svg {box} {attributes} stroke-linejoin="round">{showable(rest)}'
+
+
+_FONTS = (
+    "'DejaVu Sans', Verdana, sans-serif"  # Verdana is as wide as the font that the layout was measured in
+)
