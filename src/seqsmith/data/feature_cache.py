@@ -1,0 +1,146 @@
+"""Features on disk, so that no picture or video goes through the same backbone twice."""
+
+import os
+import shutil
+import tempfile
+import uuid
+import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import filelock
+import numpy as np
+import platformdirs
+from numpy.typing import NDArray
+
+from seqsmith.core.notices import logger
+
+Features = NDArray[np.float16]
+
+_VERSION = 1  # raised whenever the same file would be decoded to other pixels
+_KEY_BYTES = 32
+_LOCK_SECONDS = 60
+_MOST_BYTES_IN_MEMORY = 2**28
+
+
+class PictureCache:
+    """Rows of one shape under SHA-256 keys, in two files that only grow.
+
+    A row is on disk before its key is, so a reader needs no lock, and a killed writer leaves only a tail
+    that the next one overwrites.
+    """
+
+    def __init__(self, backbone_digest: str, shape: tuple[int, int]) -> None:
+        self._folder, self._shape = _folder_of(backbone_digest), shape
+        self._keys_file, self._rows_file = self._folder / "pictures.keys", self._folder / "pictures.float16"
+        self._row_bytes = 2 * shape[0] * shape[1]
+        self._count, self._writable = 0, True
+        self.positions: dict[bytes, int] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Learn of the rows that other runs have added."""
+        try:
+            count = min(self._keys_file.stat().st_size // _KEY_BYTES, self._stored_rows())
+            if count < self._count:  # the cache has been emptied
+                self.positions, self._count = {}, 0
+            with self._keys_file.open("rb") as keys:
+                keys.seek(self._count * _KEY_BYTES)
+                for position in range(self._count, count):
+                    self.positions.setdefault(keys.read(_KEY_BYTES), position)
+            self._count = count
+        except OSError:
+            self.positions, self._count = {}, 0
+
+    def add(self, keys: Sequence[bytes], rows: Features) -> bool:
+        """Whether the rows could be stored."""
+        if not self._writable:
+            return False
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(self._folder / "pictures.lock", timeout=_LOCK_SECONDS):
+                self.refresh()
+                new = [index for index, key in enumerate(keys) if key not in self.positions]
+                _replace_tail(self._keys_file, self._count * _KEY_BYTES, b"")  # keys whose rows were lost
+                _replace_tail(self._rows_file, self._count * self._row_bytes, rows[new].tobytes())
+                _replace_tail(self._keys_file, self._count * _KEY_BYTES, b"".join(keys[at] for at in new))
+                self.refresh()
+        except OSError as error:
+            self._writable = False
+            _warn_uncached(self._folder.parent, error.strerror or "it is locked")
+        return self._writable
+
+    def rows(self) -> Features:
+        """All rows, mapped read-only."""
+        if not self._count:
+            return np.zeros((0, *self._shape), np.float16)
+        return np.asarray(np.memmap(self._rows_file, np.float16, "r", shape=(self._count, *self._shape)))
+
+    def _stored_rows(self) -> int:
+        return self._rows_file.stat().st_size // self._row_bytes
+
+
+class VideoCache:
+    """One video's features and duration, in a file that appears whole or not at all."""
+
+    def __init__(self, backbone_digest: str, video_digest: str, seconds_apart: float) -> None:
+        self._root = _folder_of(backbone_digest)
+        self._path = self._root / "videos" / f"{video_digest}-{float(seconds_apart)}.npz"
+
+    def load(self) -> tuple[Features, float] | None:
+        try:
+            with self._path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+                return stored["features"], float(stored["duration"])
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            return None
+
+    def store(self, features: Features, duration: float) -> None:
+        partial = self._path.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            partial.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("wb") as file:
+                np.savez(file, features=features, duration=duration)
+            partial.replace(self._path)
+        except OSError as error:
+            _warn_uncached(self._root.parent, error.strerror)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+
+
+def scratch_features(shape: tuple[int, int, int]) -> Features:
+    """Zeros. Many are kept in a temporary file with no name, if a disk has room for it."""
+    size = 2 * shape[0] * shape[1] * shape[2]
+    for folder in (_cache_root(), None) if size > _MOST_BYTES_IN_MEMORY else ():
+        with suppress(OSError), tempfile.TemporaryFile(dir=folder) as file:
+            if shutil.disk_usage(folder or tempfile.gettempdir()).free > size:
+                if hasattr(os, "posix_fallocate"):  # a full disk under a mapped file kills the process
+                    os.posix_fallocate(file.fileno(), 0, size)
+                return np.asarray(np.memmap(file, np.float16, "r+" if file.seek(0, 2) else "w+", shape=shape))
+    return np.zeros(shape, np.float16)
+
+
+def _cache_root() -> Path:
+    named = os.environ.get("SEQSMITH_CACHE")
+    return Path(named).expanduser() if named else platformdirs.user_cache_path("seqsmith", appauthor=False)
+
+
+def _folder_of(backbone_digest: str) -> Path:
+    return _cache_root() / "features" / f"{_VERSION}-{backbone_digest[:32]}"
+
+
+def _replace_tail(path: Path, start: int, content: bytes) -> None:
+    with path.open("ab") as file:
+        if file.tell() > start:
+            file.truncate(start)
+        if content:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+
+
+@cache  # once, not for each video
+def _warn_uncached(folder: Path, cause: str | None) -> None:
+    logger.warning("%s: features are not cached: %s. SEQSMITH_CACHE chooses another folder.", folder, cause)

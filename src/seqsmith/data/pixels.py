@@ -1,0 +1,121 @@
+"""Encoded pictures to pixels. Training and prediction both decode here."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.vision_extra import import_vision
+
+Pixels = NDArray[np.uint8]
+
+MOST_PIXELS = 120_000_000
+# Pillow reads more, but hands some, such as EPS, to other programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "JPEG2000")
+_ORIENTATION_TAG = 0x0112
+_TURNS_UPRIGHT = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+
+
+def decode_picture(content: bytes, place: str, size: int) -> Pixels:
+    """The whole picture, upright and in RGB, stretched to `[size, size, 3]`."""
+    pillow = import_vision("PIL.Image")
+    pillow.init()
+    with _blaming(place):
+        image = pillow.open(io.BytesIO(content), formats=[name for name in _FORMATS if name in pillow.OPEN])
+        _refuse_oversized(image, place)
+        image.draft(None, (size, size))  # a JPEG is decoded at as little as an eighth of its size
+        small = _as_rgb(image).resize((size, size), pillow.Resampling.BICUBIC, reducing_gap=3.0)
+        return np.array(_upright(small, image))
+
+
+def encode_image(image: Any, place: str) -> bytes:
+    """A PIL image as the content of a lossless file."""
+    content = io.BytesIO()
+    with _blaming(place):
+        _refuse_oversized(image, place)
+        _upright(_as_rgb(image), image).save(content, "PPM")
+    return content.getvalue()
+
+
+def image_from_array(array: NDArray[Any], place: str) -> Any:
+    """A PIL image of `[height, width]` or `[height, width, 1 to 4 channels]`."""
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
+    if not shaped or not array.size or array.dtype.kind not in "biuf":
+        cause = f"an array of {array.dtype} and shape {array.shape} is not a picture."
+        raise InputError(f"{cause} Give [height, width] or [height, width, channels].", place)
+    if array.dtype != np.uint8:
+        white = 1 if array.dtype.kind in "bf" else 65535 if array.dtype == np.uint16 else 255
+        if not (array.min() >= 0 and array.max() <= white):
+            cause = f"its {array.dtype} values run from {array.min():g} to {array.max():g}."
+            raise InputError(f"{cause} Give integers from 0 to 255, or floats from 0 to 1.", place)
+        array = _eight_bits(array, 0, white)
+    return import_vision("PIL.Image").fromarray(np.ascontiguousarray(array))
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    """Turn whatever a decoder raises into an error that names the picture."""
+    pillow = import_vision("PIL.Image")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about metadata, and about sizes that are checked here
+            yield
+    except (InputError, MemoryError):
+        raise
+    except pillow.DecompressionBombError:
+        raise _oversized(place) from None
+    except pillow.UnidentifiedImageError:
+        cause = "this is not a picture in a known format, or its start is damaged. Save it as JPEG or PNG."
+        raise InputError(cause, place) from None
+    except Exception as error:  # each of Pillow's decoders has its own exceptions
+        raise InputError(f"the picture is cut off or damaged ({error}). Copy it again.", place) from None
+
+
+def _refuse_oversized(image: Any, place: str) -> None:
+    if image.width * image.height > MOST_PIXELS:
+        raise _oversized(place)
+
+
+def _oversized(place: str) -> InputError:
+    return InputError(f"the picture has more than {MOST_PIXELS // 10**6} million pixels. Shrink it.", place)
+
+
+def _as_rgb(image: Any) -> Any:
+    pillow = import_vision("PIL.Image")
+    if image.mode == "F" or image.mode.startswith("I"):  # Pillow's own conversion clips these at 255
+        values = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
+        white = 1 if image.mode == "F" else 65535
+        darkest, brightest = min(float(values.min()), 0), max(float(values.max()), white)
+        image = pillow.fromarray(_eight_bits(values, darkest, brightest))
+    if image.has_transparency_data:
+        layer, image = image.convert("RGBA"), pillow.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _eight_bits(values: NDArray[Any], black: float, white: float) -> Pixels:
+    return np.rint((values.astype(np.float32) - black) * (255 / (white - black))).astype(np.uint8)
+
+
+def _upright(image: Any, original: Any) -> Any:
+    """`image`, turned as the EXIF data of the loaded `original` asks."""
+    try:
+        turn = _TURNS_UPRIGHT.get(original.getexif().get(_ORIENTATION_TAG))
+    except (SyntaxError, ValueError, TypeError):  # broken metadata leaves the pixels usable
+        return image
+    return image.transpose(import_vision("PIL.Image").Transpose[turn]) if turn else image

@@ -1,0 +1,135 @@
+"""Video files to frames at even times, in bounded memory."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.vision_extra import import_vision
+from seqsmith.data.folders import unreadable
+from seqsmith.data.pixels import MOST_PIXELS, Pixels
+from seqsmith.data.text import FilePath
+from seqsmith.data.video_files import find_videos, is_features, read_features
+
+__all__ = ["find_videos", "is_features", "read_features", "video_duration", "video_frames"]
+
+# FFmpeg gets an open file and may open nothing itself. Playlists are not among these formats.
+_ONLY_THIS_FILE = {
+    "protocol_whitelist": "none",
+    "format_whitelist": "mov,matroska,avi,mpeg,mpegts,flv,ogg,asf,gif,mxf",
+}
+_MICROSECONDS = 1e6
+_SLACK_SECONDS = 0.5  # how far a whole file may end before the length that its header gives
+
+
+def video_duration(path: FilePath) -> float:
+    """Seconds until the last frame ends, measured without decoding. A cut-off file is refused."""
+    with _opened(path) as (container, video):
+        usual_length = 1 / float(video.average_rate or video.guessed_rate or 25)
+        video_end = file_end = -math.inf
+        broken_off = False
+        for packet in container.demux():
+            stamp = packet.dts if packet.pts is None else packet.pts
+            broken_off = packet.is_corrupt if packet.size else broken_off
+            if stamp is None or packet.is_discard:
+                continue
+            length = float((packet.duration or 0) * packet.time_base) or usual_length
+            end = float(stamp * packet.time_base) + length
+            file_end = max(file_end, end)
+            if packet.stream.index == video.index:
+                video_end = max(video_end, end)
+        start = _start(container)
+        if video_end <= start:
+            raise InputError("the video has no frames, or is cut off before the first. Copy it again.", path)
+        reached, promised = file_end - min(start, 0), _promised_seconds(container, video)
+        if broken_off or reached < promised - max(_SLACK_SECONDS, 2 * usual_length):
+            cause = f"the video is cut off after {video_end - start:.1f} of {promised:.1f} s. Copy it again."
+            raise InputError(cause, path)
+        return video_end - start
+
+
+def video_frames(path: FilePath, seconds_apart: float, size: int) -> Iterator[Pixels]:
+    """Upright frames of `[size, size, 3]`: frame k is the one shown at `(k + 0.5) * seconds_apart`.
+
+    There is one for each such time before the end, and at least one.
+    """
+    if not 0 < seconds_apart < math.inf:
+        raise InputError(f"the time between frames must be positive (given {seconds_apart}).")
+    count = max(1, math.ceil(video_duration(path) / seconds_apart - 0.5 - 1e-6))
+    with _opened(path) as (container, video):
+        video.thread_type = "AUTO"
+        scaler = import_vision("av.video.reformatter").VideoReformatter()
+        given = 0
+        for frame, until in _shown_until(container, video, path):
+            due = count if until == math.inf else min(count, math.ceil(until / seconds_apart - 0.5 - 1e-6))
+            if due > given:
+                small = scaler.reformat(frame, size, size, "rgb24", interpolation="BICUBIC").to_ndarray()
+                yield from (_upright(small, frame).copy() for _ in range(due - given))
+                given = due
+
+
+@contextmanager
+def _opened(path: FilePath) -> Iterator[tuple[Any, Any]]:
+    """The container and its video stream. What goes wrong while they are in use is blamed on the file."""
+    av = import_vision("av")
+    if "://" in str(path):
+        raise InputError("only local files are read. Download the video first.", path)
+    try:
+        with (
+            Path(path).open("rb") as file,
+            av.open(
+                file, "r", container_options=dict(_ONLY_THIS_FILE), metadata_errors="replace"
+            ) as container,
+        ):
+            cover = av.stream.Disposition.attached_pic
+            videos = [stream for stream in container.streams.video if not stream.disposition & cover]
+            if not videos or videos[0].codec_context is None:
+                raise InputError("it has no video stream that can be decoded. Convert it to MP4.", path)
+            if videos[0].codec_context.width * videos[0].codec_context.height > MOST_PIXELS:
+                raise InputError(f"its frames exceed {MOST_PIXELS // 10**6} million pixels. Shrink it.", path)
+            yield container, videos[0]
+    except av.FFmpegError as error:
+        cause = f"this is not a video file, or it is cut off or damaged ({error.strerror})."
+        raise InputError(f"{cause} Copy it again, or convert it to MP4.", path) from None
+    except OSError as error:
+        raise unreadable(error, path) from None
+
+
+def _start(container: Any) -> float:
+    return (container.start_time or 0) / _MICROSECONDS
+
+
+def _promised_seconds(container: Any, video: Any) -> float:
+    if container.format.name == "avi":  # FFmpeg shortens the duration of a cut-off AVI file to fit
+        return float(video.frames * video.time_base)
+    return (container.duration or 0) / _MICROSECONDS
+
+
+def _shown_until(container: Any, video: Any, path: FilePath) -> Iterator[tuple[Any, float]]:
+    """Each frame with the time at which the next replaces it."""
+    start, usual_length = _start(container), 1 / float(video.average_rate or video.guessed_rate or 25)
+    shown, time = None, -usual_length
+    for frame in container.decode(video):
+        time = time + usual_length if frame.time is None else frame.time - start
+        if shown is not None:
+            yield shown, time
+        shown = frame
+    if shown is None:
+        raise InputError("none of its frames can be decoded. Copy it again, or convert it to MP4.", path)
+    yield shown, math.inf
+
+
+def _upright(pixels: Pixels, frame: Any) -> Pixels:
+    """Apply the quarter turns and mirrorings of the frame's display matrix."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return pixels
+    (x_from_x, y_from_x), (x_from_y, y_from_y) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+    across, down = x_from_x, y_from_y
+    if abs(y_from_x) > abs(x_from_x):
+        pixels, across, down = pixels.swapaxes(0, 1), x_from_y, y_from_x
+    return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]

@@ -1,0 +1,159 @@
+"""A published vision model's files, and the network that `transformers` builds from them."""
+
+import json
+import logging
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.core.vision_extra import import_vision
+
+_CONFIG, _PREPROCESSING = "config.json", "preprocessor_config.json"
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
+_HUB_FILES = [_CONFIG, _PREPROCESSING, *_WEIGHTS, "model-*.safetensors"]
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_IMAGENET_MEAN, _IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+# These describe a head or a file, or choose code to run, and say nothing about the features.
+_IGNORED_KEYS = re.compile(
+    r"_.*|id2label|label2id|auto_map|(torch_)?dtype|attn_implementation|transformers_.*"
+)
+
+
+def find_folder(name: str) -> Path:
+    """A model's own folder, or its copy in the hub's cache, which is downloaded if it is not there."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        if folder.exists() or not _HUB_NAME.fullmatch(name):
+            cause = "no such folder. Give a model's folder, or a hub name such as facebook/dinov2-small."
+            raise InputError(cause, name)
+        folder = _from_hub(name)
+    if not (folder / _CONFIG).is_file():
+        raise InputError(f"it has no {_CONFIG}. Give a model in the format of transformers.", name)
+    if not _has_weights(folder):
+        cause = "it has no model.safetensors, and pickled weights are never loaded. Save them as safetensors."
+        raise InputError(cause, name)
+    return folder
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """The network's settings as published. Of a model with a text side, such as CLIP, the vision side."""
+    config = _read_json(folder / _CONFIG)
+    if "text_config" in config and isinstance(config.get("vision_config"), dict):
+        config = {"model_type": f"{config.get('model_type')}_vision_model", **config["vision_config"]}
+    return {key: value for key, value in config.items() if not _IGNORED_KEYS.fullmatch(key)}
+
+
+def read_normalisation(folder: Path) -> tuple[list[float], list[float]]:
+    """The mean and deviation of each channel, for values from 0 to 1."""
+    if not (folder / _PREPROCESSING).is_file():
+        logger.warning("%s has no %s: using ImageNet's mean and deviation.", folder, _PREPROCESSING)
+        return _IMAGENET_MEAN, _IMAGENET_STD
+    settings = _read_json(folder / _PREPROCESSING)
+    if not settings.get("do_normalize", "image_mean" in settings):
+        return [0.0] * 3, [1.0] * 3
+    mean, std = settings.get("image_mean") or _IMAGENET_MEAN, settings.get("image_std") or _IMAGENET_STD
+    return (mean if isinstance(mean, list) else [mean] * 3), (std if isinstance(std, list) else [std] * 3)
+
+
+def build_network(config: dict[str, Any], name: str, weights: Path | dict[str, Tensor] | None) -> Any:
+    """The network without its head, with weights from a folder or under their published names, or random."""
+    transformers = import_vision("transformers")
+    kind = config.get("model_type")
+    if kind not in transformers.CONFIG_MAPPING or str(kind).startswith("timm"):
+        cause = f"transformers has no model of type '{kind}', and a model's own code is never run."
+        raise InputError(f"{cause} Choose another backbone, or upgrade transformers.", name)
+    try:
+        # Building draws random numbers, which must not change what a seed gives afterwards.
+        with _quietly(transformers), torch.random.fork_rng(devices=[]):
+            settings = transformers.CONFIG_MAPPING[kind].from_dict(dict(config))
+            if hasattr(settings, "mask_ratio"):
+                raise ValueError("a masked autoencoder shuffles its patches")
+            network_class = transformers.MODEL_MAPPING[type(settings)]
+            if network_class.main_input_name != "pixel_values":
+                raise ValueError(f"a model of type '{kind}' does not read pictures")
+            if weights is None:
+                return network_class(settings).eval()
+            network, report = network_class.from_pretrained(
+                weights if isinstance(weights, Path) else None,
+                state_dict=None if isinstance(weights, Path) else weights,
+                config=settings,
+                dtype=torch.float32,
+                use_safetensors=True,
+                local_files_only=True,
+                output_loading_info=True,
+            )
+    except Exception as error:  # transformers passes on whatever its parsers and models raise
+        cause = f"cannot be loaded as a backbone: {first_line(error)}."
+        raise InputError(f"{cause} Check its files, or choose another.", name) from None
+    # A classifier's checkpoint lacks the pooler, whose output is not used.
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        raise InputError(f"{len(missing)} weights are missing, such as {missing[0]}. Copy it again.", name)
+    with torch.no_grad():
+        for key in report["missing_keys"]:
+            network.get_parameter(key).zero_()  # random values would change the digest
+    return network.eval()
+
+
+def published_weights(network: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The weights under the names of published checkpoints, which every release of transformers loads."""
+    network._weight_conversions = None  # the names must not depend on how this network was loaded
+    return import_vision("transformers.core_model_loading").revert_weight_conversion(network, weights)
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+
+
+def _has_weights(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _WEIGHTS)
+
+
+def _from_hub(name: str) -> Path:
+    hub = import_vision("huggingface_hub")
+    cached = [hub.try_to_load_from_cache(name, file) for file in (_CONFIG, _PREPROCESSING, _WEIGHTS[0])]
+    if all(isinstance(path, str) for path in cached):
+        return Path(cached[0]).parent
+    logger.info("Fetching the backbone %s.", name)
+    try:
+        with _quietly(import_vision("transformers")):
+            return Path(hub.snapshot_download(name, allow_patterns=_HUB_FILES))
+    except Exception as error:  # from the hub's client, its HTTP library or the disk
+        cause = f"this is no folder, and it cannot be fetched from the hub ({first_line(error)})."
+        raise InputError(
+            f"{cause} Check the name and the connection, or give a model's folder.", name
+        ) from None
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"cannot be read ({first_line(error)}). Copy it again.", path) from None
+
+
+@contextmanager
+def _quietly(transformers: Any) -> Iterator[None]:
+    """Without progress bars, and without the report on the unused weights of a head."""
+    logs = transformers.utils.logging
+    loggers = [logs.get_logger("transformers"), logging.getLogger("huggingface_hub")]
+    levels, had_bars = [one.level for one in loggers], logs.is_progress_bar_enabled()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        logs.disable_progress_bar()
+        for one in loggers:
+            one.setLevel(logging.ERROR)
+        try:
+            yield
+        finally:
+            for one, level in zip(loggers, levels, strict=True):
+                one.setLevel(level)
+            if had_bars:
+                logs.enable_progress_bar()
