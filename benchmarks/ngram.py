@@ -6,12 +6,12 @@ import random
 import re
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
-from running import WORK, Finished, parse_arguments, python
+from costs import Cost, growth, measure, measure_seqsmith, verdict
+from running import WORK, parse_arguments, python
 
-PUBLISHED, TOLERANCE, MOST_GROWTH, RUNS = 141.2, 0.02, 12, 3
+PUBLISHED, TOLERANCE, RUNS = 141.2, 0.02, 3
 # IRSTLM's improved Kneser-Ney stops with an error on this text, so it gets improved shift-beta, which its
 # scripts substitute for that. Singletons are kept, and its binary format spares it writing ARPA.
 IRSTLM_SETTINGS = ["-n=5", "-lm=isb", "-ps=no"]
@@ -25,36 +25,26 @@ def sentences(path: Path) -> list[list[str]]:
     return [line.split() for line in gzip.decompress(path.read_bytes()).decode().splitlines()]
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "missed"
-
-
-def build(text: Path) -> tuple[Path, Finished]:
+def build(text: Path) -> tuple[Path, Cost]:
     """The fastest of several runs of the whole command, since the first may have to compile."""
     model, runs = WORK / "ngram", []
     flags = ["--arch", "ngram", "--set", "ngram.order=5", "--train", text, "--out", model]
     for _ in range(RUNS):
         shutil.rmtree(model, ignore_errors=True)
-        runs.append(python("-m", "seqsmith", "train", "lm", *flags))
+        runs.append(measure_seqsmith("train", "lm", *flags))
     return model, min(runs, key=lambda run: run.seconds)
 
 
-def irstlm(*words: object) -> tuple[str, float]:
-    began = time.monotonic()
-    output = subprocess.run(["irstlm", *map(str, words)], capture_output=True, text=True, check=True).stdout
-    return output, time.monotonic() - began
-
-
-def build_with_irstlm(data: Path) -> tuple[float, float]:
-    """Test perplexity, and the seconds of the fastest build. Preparing its input is not timed."""
+def build_with_irstlm(data: Path) -> tuple[float, Cost]:
+    """Test perplexity, and the cost of the fastest build. Preparing its input is not timed."""
     train, test, model = (WORK / f"irstlm.{name}" for name in ("train", "test", "blm"))
     for split, path in (("train", train), ("test", test)):
         # IRSTLM would add a penalty to `<unk>`, which is an ordinary word here.
         lines = (" ".join(words).replace("<unk>", "UNK") for words in sentences(ptb(data, split)))
         path.write_text("".join(f"<s> {line} </s>\n" for line in lines))
-    seconds = min(irstlm("tlm", f"-tr={train}", *IRSTLM_SETTINGS, f"-obin={model}")[1] for _ in range(RUNS))
-    report, _ = irstlm("compile-lm", model, f"--eval={test}")
-    return float(re.findall(r"PP=([\d.]+)", report)[0]), seconds
+    runs = [measure("irstlm", "tlm", f"-tr={train}", *IRSTLM_SETTINGS, f"-obin={model}") for _ in range(RUNS)]
+    report = subprocess.check_output(["irstlm", "compile-lm", model, f"--eval={test}"], text=True)
+    return float(re.findall(r"PP=([\d.]+)", report)[0]), min(runs, key=lambda run: run.seconds)
 
 
 def beside_irstlm(data: Path) -> None:
@@ -63,12 +53,12 @@ def beside_irstlm(data: Path) -> None:
     model, built = build(ptb(data, "train"))
     scores = json.loads(python("-m", "seqsmith", "evaluate", model, ptb(data, "test"), "--json").output)
     close = abs(scores["perplexity"] / PUBLISHED - 1) <= TOLERANCE
-    peer_perplexity, peer_seconds = build_with_irstlm(data)
+    peer_perplexity, peer = build_with_irstlm(data)
     print(
         f"seqsmith: perplexity {scores['perplexity']:.2f} "
-        f"(within {TOLERANCE:.0%} of {PUBLISHED}: {verdict(close)}), built in {built.seconds:.1f} s\n"
-        f"irstlm: perplexity {peer_perplexity:.2f}, built in {peer_seconds:.1f} s "
-        f"(seqsmith faster: {verdict(built.seconds < peer_seconds)})",
+        f"(within {TOLERANCE:.0%} of {PUBLISHED}: {verdict(close)}), built in {built}\n"
+        f"irstlm: perplexity {peer_perplexity:.2f}, built in {peer} "
+        f"(seqsmith faster: {verdict(built.seconds < peer.seconds)})",
         flush=True,
     )
 
@@ -86,15 +76,7 @@ def write_copies(lines: list[list[str]], copies: int) -> Path:
 def scaling(data: Path) -> None:
     lines = sentences(ptb(data, "train"))
     small, large = (build(write_copies(lines, copies))[1] for copies in (1, 10))
-    for name, unit, before, after in (
-        ("time", "s", small.seconds, large.seconds),
-        ("peak memory", "MiB", small.peak_rss_mib, large.peak_rss_mib),
-    ):
-        print(
-            f"ten times the text: {name} {before:.1f} to {after:.1f} {unit}, {after / before:.1f} times "
-            f"(at most {MOST_GROWTH}: {verdict(after <= MOST_GROWTH * before)})",
-            flush=True,
-        )
+    print(f"ten times the text: {growth(small, large)}", flush=True)
 
 
 BENCHMARKS = {"ptb": beside_irstlm, "scaling": scaling}

@@ -7,45 +7,55 @@ import gzip
 import json
 import random
 import re
+import shutil
 from pathlib import Path
 
-from running import WORK, multi30k, parse_arguments, python, train
+from costs import Cost, growth, measure_seqsmith, verdict
+from running import WORK, multi30k, parse_arguments, python
 
-MODEL = "multi30k-phrase"
+MODEL, NEURAL = "multi30k-phrase", "multi30k"
 TIMING = """
 import pathlib, sys, time, seqsmith
 model, path = seqsmith.load(sys.argv[1]), pathlib.Path(sys.argv[2])
 options = {} if model.settings["arch"] == "phrase" else {"beam": 5}
-def rate():
-    began = time.perf_counter()
-    return len(model.predict(path, **options)) / (time.perf_counter() - began)
-print(max(rate() for _ in range(3)))
+def rates():
+    wall, cpu = time.perf_counter(), time.process_time()
+    count = len(model.predict(path, **options))
+    return count / (time.perf_counter() - wall), count / (time.process_time() - cpu)
+print(*max(rates() for _ in range(3)))
 """
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "missed"
+def train(name: str, files: list[Path], valid: list[Path], *flags: str) -> Cost:
+    """Afresh, into the work folder."""
+    shutil.rmtree(WORK / name, ignore_errors=True)
+    data = ("--train", *files, "--valid", *valid)
+    return measure_seqsmith("train", "seq2seq", "--arch", "phrase", *data, "--out", WORK / name, *flags)
 
 
 def quality(data: Path) -> str:
-    model, trained = train(MODEL, multi30k(data, "train"), multi30k(data, "val"), "--arch", "phrase")
+    cost = train(MODEL, multi30k(data, "train"), multi30k(data, "val"))
     test = multi30k(data, "test_2016_flickr")
-    scores = json.loads(python("-m", "seqsmith", "evaluate", model, *test, "--json").output)
+    scores = json.loads(python("-m", "seqsmith", "evaluate", WORK / MODEL, *test, "--json").output)
     return (
         f"BLEU {scores['bleu']:.2f} (target 32: {verdict(scores['bleu'] >= 32)}), chrF {scores['chrf']:.1f}; "
-        f"{trained.seconds:.0f} s (target 300: {verdict(trained.seconds <= 300)}), "
-        f"peak memory {trained.peak_rss_mib:.0f} MiB"
+        f"{cost} (target 300 s: {verdict(cost.seconds <= 300)})"
     )
+
+
+def decoding_rates(name: str, data: Path) -> list[float]:
+    """Sentences a second, and a CPU second."""
+    return list(map(float, python("-c", TIMING, WORK / name, multi30k(data, "val")[0]).output.split()))
 
 
 def speed(data: Path) -> str:
-    sources = multi30k(data, "val")[0]
-    phrase, neural = (
-        float(python("-c", TIMING, WORK / name, sources).output) for name in (MODEL, "multi30k")
-    )
-    return (
-        f"{phrase:.0f} sentences/s; the neural model with beam 5 {neural:.0f} ({verdict(phrase >= neural)})"
-    )
+    phrase = decoding_rates(MODEL, data)
+    report = f"{phrase[0]:.0f} sentences a second, {phrase[1]:.0f} a CPU second"
+    if not (WORK / NEURAL).exists():
+        return f"{report}. To compare with the neural model, run `quality.py {NEURAL}` first."
+    neural = decoding_rates(NEURAL, data)
+    met = verdict(phrase[0] >= neural[0])
+    return f"{report}; the neural model with beam 5: {neural[0]:.0f} and {neural[1]:.0f} ({met})"
 
 
 def copies(files: list[Path], count: int) -> list[Path]:
@@ -62,15 +72,11 @@ def copies(files: list[Path], count: int) -> list[Path]:
 def scaling(data: Path) -> str:
     """Without tuning, whose time does not grow with the corpus."""
     files, valid = multi30k(data, "train"), multi30k(data, "val")
-    flags = ("--arch", "phrase", "--set", "tuning.rounds=0")
-    _, small, large = (
-        train("phrase-scaling", copies(files, count), valid, *flags)[1] for count in (1, 1, 10)
+    _, small, large = (  # the first run may have to compile
+        train("phrase-scaling", copies(files, count), valid, "--set", "tuning.rounds=0")
+        for count in (1, 1, 10)
     )
-    time, memory = large.seconds / small.seconds, large.peak_rss_mib / small.peak_rss_mib
-    return (
-        f"{small.seconds:.0f} s to {large.seconds:.0f} s ({time:.1f} times), {small.peak_rss_mib:.0f} MiB to "
-        f"{large.peak_rss_mib:.0f} MiB ({memory:.1f} times); target 12: {verdict(max(time, memory) <= 12)}"
-    )
+    return growth(small, large)
 
 
 PARTS = {"quality": quality, "speed": speed, "scaling": scaling}
