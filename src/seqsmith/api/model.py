@@ -78,6 +78,8 @@ class Model:
     def predict(self, inputs: Any, *, details: bool = False, **options: Any) -> Any:
         """An output for each text in a list, or each line of a `pathlib.Path`; one text gives one output.
 
+        A captioner takes paths of files or folders, file contents as bytes, PIL images and arrays.
+
         Search: `beam`, `nbest`, `length_penalty`, `mbr`, `mbr_metric`, `batch_size`.
         Length: `min_length`, `max_length`, `max_length_ratio`, `max_length_extra`, `no_repeat_ngram`.
         Sampling: `sample`, `temperature`, `top_k`, `top_p`, `seed`.
@@ -87,8 +89,9 @@ class Model:
         With `nbest`, each output is a list: best first, or samples as drawn. With `details`, it is the
         record that `seqsmith predict --json` writes, with scores.
         """
-        if isinstance(inputs, str):
-            return self.predict([inputs], details=details, **options)[0]
+        if self._is_one_input(inputs):
+            results = self.predict([inputs], details=details, **options)
+            return results[0] if len(results) == 1 else results  # a folder holds several
         with using_threads(self._threads):
             records = self._predictor.predict(inputs, **self._with_advisers(options))
         if details:
@@ -97,6 +100,10 @@ class Model:
             [candidate["output"] for candidate in record["nbest"]] if "nbest" in record else record["output"]
             for record in records
         ]
+
+    def _is_one_input(self, inputs: Any) -> bool:
+        in_memory = isinstance(inputs, bytes) or hasattr(inputs, "getexif")
+        return isinstance(inputs, str) or (self._task.reads_files and in_memory)
 
     def _with_advisers(self, options: dict[str, Any]) -> dict[str, Any]:
         """Tasks take other models as their predictors."""

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time as clock
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -147,16 +147,16 @@ class _Run:
         self._finish(model, seconds=round(clock.monotonic() - self.started, 1), validation=validation)
         return model
 
-    def _manifest(self, model: BaseTask) -> dict[str, Any]:
-        return {"seqsmith_version": __version__, **self.identity.record(), "files": sorted(model.files())}
+    def _manifest(self, files: Iterable[str]) -> dict[str, Any]:
+        return {"seqsmith_version": __version__, **self.identity.record(), "files": sorted(files)}
 
     def _describe(self, model: BaseTask) -> None:
         """Everything but the weights. The manifest goes first: it marks the folder as a model's."""
-        folder = self.claim.folder
-        folder.write_manifest(self._manifest(model) | {"finished": False})
+        folder, files = self.claim.folder, model.files()
+        folder.write_manifest(self._manifest(files) | {"finished": False})
         folder.write(SETTINGS, tomli_w.dumps(model.settings.model_dump(exclude_none=True)).encode())
-        for name, content in model.files().items():
+        for name, content in files.items():
             folder.write(name, content)
 
     def _finish(self, model: BaseTask, **result: Any) -> None:
-        self.claim.folder.write_manifest(self._manifest(model) | result | {"finished": True})
+        self.claim.folder.write_manifest(self._manifest(model.files()) | result | {"finished": True})

@@ -8,24 +8,25 @@ from torch.nn import functional
 
 from seqsmith.blocks.convolution import Convolution, ConvolutionSettings, Sizes, Timeline
 from seqsmith.blocks.dropout import Dropout
-from seqsmith.blocks.normalisation import Projection, activation_norm
+from seqsmith.blocks.normalisation import Projection, activation_norm, refuse_leak
 from seqsmith.blocks.positions import LearnedPositions
 
 HALVE_VARIANCE = 0.5**0.5  # after a sum of two terms
 _EMBEDDING_DEVIATION = 0.1
 
 
-class ConvS2SSettings(ConvolutionSettings):
+class GatedSettings(ConvolutionSettings):
     relative_depth: ClassVar[float] = 1.5
+    causal: ClassVar[bool] = False
 
     channels: Sizes | None = Field(
         None, description="Width of each layer; the last entry repeats. The stack's width if unset."
     )
     kernel_widths: Sizes = Field((3,), description="Kernel width of each layer; the last entry repeats.")
-    learned_positions: int = Field(512, ge=1, description="Size of the table of learned positions.")
 
     @model_validator(mode="after")
-    def _all_entries_are_used(self) -> Self:
+    def _can_be_built(self) -> Self:
+        refuse_leak(self.norm, self.causal)
         entries = max(len(self.kernel_widths), len(self.channels or ()))
         if entries > self.layers:
             raise ValueError(f"channels or kernel_widths lists {entries} layers, but layers is {self.layers}")
@@ -36,6 +37,10 @@ class ConvS2SSettings(ConvolutionSettings):
 
     def projection(self, inputs: int, outputs: int, after_dropout: bool = False) -> Projection:
         return Projection(inputs, outputs, self.norm == "weight", 1 - self.dropout * after_dropout)
+
+
+class ConvS2SSettings(GatedSettings):
+    learned_positions: int = Field(512, ge=1, description="Size of the table of learned positions.")
 
 
 class ConvS2SInput(nn.Module):
@@ -56,7 +61,7 @@ class ConvS2SInput(nn.Module):
 class GatedLayer(nn.Module):
     """Dropout, a convolution to twice the channels and a gated linear unit; `finish` adds the residual."""
 
-    def __init__(self, settings: ConvS2SSettings, depth: int, causal: bool) -> None:
+    def __init__(self, settings: GatedSettings, depth: int, causal: bool) -> None:
         super().__init__()
         inputs, outputs = settings.channels_of(max(0, depth - 1)), settings.channels_of(depth)
         self.norm = activation_norm(settings.norm, inputs)

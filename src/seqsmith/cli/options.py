@@ -32,7 +32,8 @@ TopP = Annotated[float | None, Option(metavar="P", help="Sample among the likeli
 Seed = Annotated[int | None, Option(help="Make sampling repeatable.")]
 
 BleuTokenizer = Annotated[
-    str | None, Option("--tokenizer", help="BLEU's tokenizer: 13a, intl, zh, char, none.")
+    str | None,
+    Option("--tokenizer", help="BLEU's tokenizer: 13a, intl, zh, char, none. For captions: coco, none."),
 ]
 Lowercase = Annotated[bool, Option("--lowercase", help="Ignore letter case when scoring.")]
 
@@ -54,13 +55,13 @@ class InputFlags(TypedDict):
     delimiter: Annotated[str | None, Option(help="What separates a table's columns. Default: detected.")]
     source_column: Annotated[str | None, Option(help="A table's source column: name, or number from 1.")]
     format: Annotated[
-        str | None, Option(help="pairs, trees, conversations; conll, conllu, lines. Default: detected.")
+        str | None, Option(help="pairs, trees, conversations; conll, conllu, lines; webvtt for events.")
     ]
     detokenize: Annotated[
         bool | None, Option("--detokenize/--no-detokenize", help="Undo spaces around punctuation.")
     ]
     column: TagColumn
-    part: Annotated[str | None, Option(help="Frames: read the arrays whose names start with this.")]
+    part: Annotated[str | None, Option(help="Which arrays of frames, or subset of videos, to read.")]
 
 
 class PairFlags(InputFlags):

@@ -10,8 +10,10 @@ from typer import Argument, Option
 import seqsmith
 from seqsmith.cli import options
 from seqsmith.cli.console import say
-from seqsmith.cli.output import write_json, write_lines, write_pieces, write_scores
+from seqsmith.cli.output import write_events, write_json, write_lines, write_pieces, write_scores
 from seqsmith.core.errors import InputError
+
+_TASKS_OF_FILES = ("caption", "dense-caption")
 
 
 def _typed_lines() -> Iterator[list[str]]:
@@ -57,7 +59,8 @@ def _lines_of(record: dict[str, Any]) -> list[str]:
 def predict(
     model: options.ModelPath,
     inputs: Annotated[
-        list[Path] | None, Argument(metavar="[INPUT]...", help="Files of inputs. Default: standard input.")
+        list[Path] | None,
+        Argument(metavar="[INPUT]...", help="Files of inputs, pictures or videos. Default: standard input."),
     ] = None,
     *,
     nbest: Annotated[
@@ -77,11 +80,14 @@ def predict(
         raise InputError("--prefix-file and --require-file follow the lines of one INPUT. Give exactly one.")
     given = {**search, **_phrase_options(phrases), **_load_advisers(advice, loading), **reading}
     loaded = _load(model, loading)
-    done = 0
-    for batch in inputs or (_typed_lines() if is_typed else [Path("-")]):
+    done = failed = 0
+    batches = [inputs] if inputs and loaded.task in _TASKS_OF_FILES else inputs
+    for batch in batches or (_typed_lines() if is_typed else [Path("-")]):
         records = loaded.predict(batch, details=True, nbest=nbest, batch_size=batch_size, **given)
         if as_json:
             write_json(records)
+        elif loaded.task == "dense-caption":
+            write_events(records)
         elif nbest:
             write_lines(
                 f"{number}\t{candidate['score']:.4f}\t{candidate['output']}"
@@ -90,7 +96,11 @@ def predict(
             )
         else:
             write_lines(line for record in records for line in _lines_of(record))
-        done += len(records)
+        done, failed = done + len(records), failed + sum("error" in record for record in records)
+    if failed:
+        raise InputError(
+            f"{failed:,} of {done:,} inputs could not be read; see above. The others are written."
+        )
 
 
 @options.with_groups
@@ -175,8 +185,12 @@ def metric(
     encoding: options.Encoding = None,
     unit: Annotated[str | None, Option(help="For accuracy: lines or tags. For f1: spans or words.")] = None,
     column: options.TagColumn = None,
+    skip_missing: Annotated[
+        bool, Option("--skip-missing", help="Leave out videos without predictions, which else score 0.")
+    ] = False,
 ) -> None:
     """Score any system's output against references."""
     given = {"tokenizer": tokenizer, "lowercase": lowercase or None, "unit": unit, "column": column}
+    given["skip_missing"] = skip_missing or None
     scores = seqsmith.metric(name, output, *references or (), encoding=encoding, **given)
     write_scores(scores, as_json)

@@ -2,6 +2,7 @@
 
 from seqsmith.core.registry import Registry
 from seqsmith.decoders.base import Decoder
+from seqsmith.decoders.convcap import ConvCapDecoder
 from seqsmith.decoders.convs2s import ConvS2SDecoder
 from seqsmith.decoders.dilated import ByteNetDecoder, TCNDecoder
 from seqsmith.decoders.feedforward import FeedForwardDecoder
@@ -17,11 +18,13 @@ DECODERS = Registry[type[Decoder]](
         "tcn": TCNDecoder,
         "bytenet": ByteNetDecoder,
         "feedforward": FeedForwardDecoder,
+        "convcap": ConvCapDecoder,
     },
 )
 
 __all__ = [
     "ByteNetDecoder",
+    "ConvCapDecoder",
     "ConvS2SDecoder",
     "Decoder",
     "FeedForwardDecoder",

@@ -1,17 +1,15 @@
 """The ConvS2S decoder (Gehring et al. 2017): gated convolutions, each followed by attention."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import ClassVar
 
 import torch
-from pydantic import model_validator
 from torch import Tensor, nn
 
 from seqsmith.blocks.attention import padding_bias
 from seqsmith.blocks.convolution import History, Timeline, receptive_field
 from seqsmith.blocks.convs2s import HALVE_VARIANCE, ConvS2SInput, ConvS2SSettings, GatedLayer
 from seqsmith.blocks.dropout import Dropout
-from seqsmith.blocks.normalisation import refuse_leak
 from seqsmith.core.kernels.attention import packed_attention, step_attention
 from seqsmith.core.memory import Memory, MemoryShape
 from seqsmith.core.packed import Layout
@@ -20,10 +18,7 @@ from seqsmith.decoders.base import Decoder
 
 
 class ConvS2SDecoderSettings(ConvS2SSettings):
-    @model_validator(mode="after")
-    def _no_leak(self) -> Self:
-        refuse_leak(self.norm, causal=True)
-        return self
+    causal: ClassVar[bool] = True
 
 
 class ConvS2SDecoder(Decoder):

@@ -27,17 +27,24 @@ class TransformerDecoder(Decoder):
     def _layers(self) -> list[TransformerLayer]:
         return [layer for layer in self.layers if isinstance(layer, TransformerLayer)]
 
+    def _memory_at(self, depth: int, memory: Memory) -> Memory:
+        return memory
+
     def forward(self, inputs: Tensor, layout: Layout, memory: Memory) -> Tensor:
         hidden, rotation = self.input(inputs, layout.positions)
-        for layer in self.layers:
-            hidden = layer(hidden, layout, memory if self.attending else None, causal=True, rotation=rotation)
+        for depth, layer in enumerate(self.layers):
+            source = self._memory_at(depth, memory) if self.attending else None
+            hidden = layer(hidden, layout, source, causal=True, rotation=rotation)
         return self.norm(hidden)
 
     def prepare(self, memory: Memory) -> tuple[TensorTree, TensorTree]:
         caches = [layer.self_attention.empty_cache(memory.layout.batch) for layer in self._layers()]
         if not self.attending:
             return None, caches
-        projected = [layer.memory_attention.prepare(memory.values, memory.layout) for layer in self._layers()]
+        projected = [
+            layer.memory_attention.prepare(self._memory_at(depth, memory).values, memory.layout)
+            for depth, layer in enumerate(self._layers())
+        ]
         return (projected, padding_bias(memory.layout.mask, projected[0])), caches
 
     def step(

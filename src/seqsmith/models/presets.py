@@ -33,6 +33,7 @@ FAMILIES: dict[str, SettingsTree] = {
     "tcn": _both(name="tcn"),
     "bytenet": _both(name="bytenet"),
     "feedforward": {"encoder": {"name": "cnn"}, "decoder": {"name": "feedforward"}},
+    "convcap": {"encoder": {"name": "convs2s"}, "decoder": {"name": "convcap"}},
 }
 
 

@@ -6,7 +6,9 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.registry import Registry
 from seqsmith.core.settings import SettingsTree
 from seqsmith.tasks.base import BaseTask, Task
+from seqsmith.tasks.caption.task import Caption
 from seqsmith.tasks.classify.task import Classify
+from seqsmith.tasks.dense_caption.task import DenseCaption
 from seqsmith.tasks.lm.ngram import NgramModelling
 from seqsmith.tasks.lm.task import TextModelling
 from seqsmith.tasks.phrase.task import PhraseBased
@@ -25,6 +27,8 @@ TASKS = Registry[type[Task]](
         "segment": Segment,
         "classify": Classify,
         "qa": Answering,
+        "caption": Caption,
+        "dense-caption": DenseCaption,
     },
 )
 

@@ -51,6 +51,7 @@ class BaseTask(ABC):
 
     Settings: ClassVar[type[Settings]]
     settings: Any
+    reads_files: ClassVar[bool] = False  # each input of `predict` is a file, and not a line of one
 
     @classmethod
     def variant(cls, settings: SettingsTree, data: Any) -> type["BaseTask"]:

@@ -17,7 +17,8 @@ class Optimizer:
     """Its whole `state` is a flat mapping of tensors, which safetensors can store.
 
     It uses PyTorch's functional AdamW, because building a `torch.optim.Optimizer` imports the compiler,
-    which takes seconds.
+    which takes seconds. A module with a `rate_share` is pretrained: it gets that share of the rate, by AdamW
+    without decay.
     """
 
     def __init__(self, network: nn.Module, settings: TrainingSettings) -> None:
@@ -26,11 +27,19 @@ class Optimizer:
             name: weight for name, weight in network.named_parameters() if weight.requires_grad
         }
         embeddings = {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
+        pretrained = {
+            id(weight): share
+            for module in network.modules()
+            if isinstance(share := getattr(module, "rate_share", None), float)
+            for weight in module.parameters()
+        }
         self.state: dict[str, Tensor] = {}
         self._muon_groups: dict[str, list[str]] = defaultdict(list)  # by shape
         self._adam_groups: dict[tuple[float, float], list[str]] = defaultdict(list)  # by rate and decay
         for name, weight in self._weights.items():
-            if id(weight) in embeddings:
+            if id(weight) in pretrained:
+                self._add_to_adam(name, pretrained[id(weight)], 0.0)
+            elif id(weight) in embeddings:
                 self._add_to_adam(name, settings.embedding_rate, settings.weight_decay)
             elif weight.ndim < 2:
                 self._add_to_adam(name, 1.0, 0.0)

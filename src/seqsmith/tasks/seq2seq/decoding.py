@@ -12,7 +12,7 @@ from seqsmith.tasks.seq2seq.advice import Advice
 from seqsmith.tasks.seq2seq.consensus import utility_metric
 
 DECODING_OPTIONS = (*SearchSettings.model_fields, "seed")
-_RELATIVE_LIMIT = ("max_length_ratio", "max_length_extra")
+RELATIVE_LIMIT = ("max_length_ratio", "max_length_extra")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Decoding:
             values["sample"] = False
         if given.keys() & SAMPLING_SETTINGS:
             values["sample"] = True
-        if given.keys() & _RELATIVE_LIMIT:
+        if given.keys() & RELATIVE_LIMIT:
             values["max_length"] = None
         search = SearchSettings.parse(values | given)
         if advice is not None and "beam" in given:
@@ -82,7 +82,7 @@ class Decoding:
                 )
         if "mbr_metric" in options and not search.mbr:
             raise InputError("mbr_metric applies only with mbr. Give the number of candidates too.")
-        for name in _RELATIVE_LIMIT:
+        for name in RELATIVE_LIMIT:
             if name in options and "max_length" in options:
                 raise InputError(f"max_length replaces the limit that {name} sets. Give one of them.")
 

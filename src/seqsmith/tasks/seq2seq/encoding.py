@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Protocol, Self
 
 import numpy as np
+import torch
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.trees import build_tree, sentence_words
-from seqsmith.data.batching import Sequences
+from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.pairs import Pairs
 from seqsmith.data.splitters import JOINER
 from seqsmith.data.tokenizer import Tokenizer
@@ -16,9 +17,19 @@ from seqsmith.tasks.examples import warn_about
 from seqsmith.tasks.seq2seq.examples import first_targets
 
 
+class Vectors(Protocol):
+    """Sources that are not tokens, such as the features of pictures."""
+
+    @property
+    def lengths(self) -> Indices: ...
+
+    def batch(self, indices: Indices, device: torch.device) -> Any:
+        """What the network encodes. It has a `layout`."""
+
+
 @dataclass(frozen=True)
 class EncodedPairs:
-    sources: Sequences
+    sources: Sequences | Vectors
     targets: Sequences  # the first of each source
 
 
@@ -65,7 +76,7 @@ class Encoding:
         warn_about(pairs, np.flatnonzero(~fits).tolist(), f"{cause}, so the pair is not used.")
         return EncodedPairs(sources.take(np.flatnonzero(fits)), targets.take(np.flatnonzero(fits)))
 
-    def sources(self, pairs: Pairs, warn_unseen: bool = True) -> Sequences:
+    def sources(self, pairs: Pairs, warn_unseen: bool = True) -> Sequences | Vectors:
         sources, unseen = self.source.encode(self.source_texts(pairs), approximate=True)
         if warn_unseen:
             shown = ", ".join(repr(symbol[:20]) for symbol in list(dict.fromkeys(unseen.values()))[:5])

@@ -1,7 +1,7 @@
 """Searching and scoring over token ids, in batches of similar lengths."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from seqsmith.search.trees import smallest_trees
 from seqsmith.tasks.batches import in_batches
 from seqsmith.tasks.seq2seq.advice import Fusion
 from seqsmith.tasks.seq2seq.constraints import Constraints
+from seqsmith.tasks.seq2seq.encoding import Vectors
 
 _HYPOTHESES_AT_ONCE = {"cpu": 640}
 _ACCELERATOR_HYPOTHESES = 4096
@@ -29,14 +30,17 @@ class Reader(NamedTuple):
     """A network with the sources in its own tokens, and its share in an ensemble."""
 
     network: EncoderDecoder
-    sources: Sequences
+    sources: Sequences | Vectors
     weight: float = 1.0
     symbols: int | None = None  # that it can write, if copying adds to its vocabulary
 
 
-def to_tokens(sequences: Sequences, indices: Indices, network: EncoderDecoder) -> Tokens:
+def to_tokens(sequences: Sequences | Vectors, indices: Indices, network: EncoderDecoder) -> Any:
+    device = network.output_weight.device
+    if not isinstance(sequences, Sequences):
+        return sequences.batch(indices, device)
     batch = sequences.take(indices)
-    return Tokens.from_arrays(batch.ids, batch.lengths, network.output_weight.device)
+    return Tokens.from_arrays(batch.ids, batch.lengths, device)
 
 
 def _batches(network: EncoderDecoder, lengths: Indices, beam: int, batch_size: int | None) -> list[Indices]:
@@ -103,7 +107,7 @@ def _stepper(readers: Sequence[Reader], batch: Indices) -> Stepper:
 
 
 def score_all(
-    network: EncoderDecoder, sources: Sequences, targets: Sequences, batch_size: int | None = None
+    network: EncoderDecoder, sources: Sequences | Vectors, targets: Sequences, batch_size: int | None = None
 ) -> list[NDArray[np.float32]]:
     """The log-probability of each token of each target, END included."""
 

@@ -15,6 +15,8 @@ from seqsmith.tasks.seq2seq.prediction import Candidate, Member, candidate, find
 
 
 def share_vocabulary(members: Sequence[Member]) -> bool:
+    if len(members) == 1:
+        return True
     first, *others = (
         (own.target.settings.model_dump(exclude={"vocabulary"}), own.target.pieces, own.copying)
         for own in (member.encoding for member in members)

@@ -122,7 +122,7 @@ class Seq2Seq(Task):
         checked = EncodedPairs(
             encoding.sources(valid, warn_unseen=False), encoding.targets(valid, warn_unseen=False)
         )
-        for line in describe(self.settings, self.network, self.encoding, len(training.sources), len(valid)):
+        for line in describe(self.settings, self.network, self.encoding, len(training.targets), len(valid)):
             logger.info("%s", line)
         return Seq2SeqObjective(self.network, self.settings, encoding, training, checked, valid)
 

@@ -38,28 +38,35 @@ def learn_tokenizers(request: SettingsTree, train: Pairs, readable: float) -> tu
         if given["source"] not in ({}, given["target"]):
             raise InputError("a shared vocabulary is set under [target]: leave the [source] settings out.")
         texts = {"target": texts["source"] + texts["target"]}
-    kinds = {side: given[side].get("tokens") or choose_token_kind(texts[side]) for side in texts}
 
     def learn(side: str) -> Tokenizer:
-        chosen: SettingsTree = {"tokens": kinds[side]}
-        if kinds[side] == "character":
-            chosen["decompose"] = should_decompose(texts[side])
-        elif kinds[side] == "subword":
-            chosen["detach"] = request["model"].get("copy_source", False)
-            # Only the target's vocabulary costs time, in the output layer.
-            chosen["vocabulary"] = choose_subword_count(
-                texts[side], readable if side == "target" else math.inf
-            )
-        tokenizer = Tokenizer.learn(texts[side], TokenizerSettings.parse(chosen | given[side], side))
-        asked = given[side].get("vocabulary")
-        if asked and not asked / 2 <= len(tokenizer.pieces) <= asked:
-            needed = f"{len(tokenizer.pieces):,} {kinds[side]}s"
-            logger.warning("%s.vocabulary is %s, but the text needs %s.", side, f"{asked:,}", needed)
-        return tokenizer
+        # Only the target's vocabulary costs time, in the output layer.
+        most = readable if side == "target" else math.inf
+        return learn_tokenizer(
+            side, given[side], texts[side], most, request["model"].get("copy_source", False)
+        )
 
     with ThreadPoolExecutor() as pool:  # SentencePiece learns without Python's lock
         tokenizers = list(pool.map(learn, texts))
     return tokenizers[0], tokenizers[-1]
+
+
+def learn_tokenizer(
+    side: str, given: SettingsTree, texts: list[str], readable: float, detach: bool = False
+) -> Tokenizer:
+    """`given` is the request's section for this side."""
+    kind = given.get("tokens") or choose_token_kind(texts)
+    chosen: SettingsTree = {"tokens": kind}
+    if kind == "character":
+        chosen["decompose"] = should_decompose(texts)
+    elif kind == "subword":
+        chosen |= {"detach": detach, "vocabulary": choose_subword_count(texts, readable)}
+    tokenizer = Tokenizer.learn(texts, TokenizerSettings.parse(chosen | given, side))
+    asked = given.get("vocabulary")
+    if asked and not asked / 2 <= len(tokenizer.pieces) <= asked:
+        needed = f"{len(tokenizer.pieces):,} {kind}s"
+        logger.warning("%s.vocabulary is %s, but the text needs %s.", side, f"{asked:,}", needed)
+    return tokenizer
 
 
 def grow_tokenizers(source: Tokenizer, target: Tokenizer, train: Pairs) -> tuple[Tokenizer, Tokenizer]:

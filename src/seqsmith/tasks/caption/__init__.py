@@ -1,0 +1,1 @@
+"""Captions for pictures, and what dense captioning shares with them."""

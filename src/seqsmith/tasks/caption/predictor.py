@@ -1,0 +1,158 @@
+"""`predict`, `evaluate` and `score` for pictures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.data.captions import Captioned, read_captioned
+from seqsmith.data.pair_types import Pairs, TableSettings
+from seqsmith.data.pictures import Picture, as_picture, find_pictures
+from seqsmith.data.tokenizer import Tokenizer
+from seqsmith.metrics.captions import caption_scores
+from seqsmith.models.backbone import Backbone
+from seqsmith.models.captioner import Captioner
+from seqsmith.search import SearchSettings
+from seqsmith.tasks.caption.inputs import gather_inputs, warn_unreadable
+from seqsmith.tasks.caption.settings import CaptionSettings
+from seqsmith.tasks.caption.sources import NamedSources, PictureSources
+from seqsmith.tasks.options import FORM_OF_A_FILE, pop_count, split_options
+from seqsmith.tasks.seq2seq.advice import Advice
+from seqsmith.tasks.seq2seq.decoding import DECODING_OPTIONS, RELATIVE_LIMIT, Decoding
+from seqsmith.tasks.seq2seq.examples import one_target_each
+from seqsmith.tasks.seq2seq.phrases import Phrases
+from seqsmith.tasks.seq2seq.prediction import Candidate, Member, candidate, score_targets
+from seqsmith.tasks.seq2seq.writing import write_outputs
+
+# The options of seq2seq that need no source text.
+SEARCH_OPTIONS = (
+    *(name for name in DECODING_OPTIONS if name not in RELATIVE_LIMIT),
+    "lm",
+    "lm_weight",
+    "rerank",
+)
+_WORDING, _READING = ("prefix", "require", "ban"), tuple(TableSettings.model_fields)
+
+
+def parse_search(
+    stored: SearchSettings, options: SettingsTree, target: Tokenizer, nbest: int, batch_size: int | None
+) -> Decoding:
+    advice = {name: options[name] for name in options if name not in DECODING_OPTIONS}
+    search = {name: options[name] for name in options if name not in advice}
+    return Decoding.parse(stored, search, nbest, batch_size, Advice.parse(advice, target) if advice else None)
+
+
+def as_pairs(captioned: Captioned) -> Pairs:
+    places = [picture.place for picture in captioned.pictures]
+    return Pairs(places, captioned.captions, captioned.lines, captioned.origin, captioned.unit)
+
+
+@dataclass(frozen=True)
+class Looker:
+    """One model of an ensemble."""
+
+    network: Captioner
+    backbone: Backbone
+    tokenizer: Tokenizer
+    weight: float
+
+
+class CaptionPredictor:
+    """A picture that cannot be read gets an empty caption, a warning, and the cause under "error"."""
+
+    def __init__(self, lookers: Sequence[Looker], settings: CaptionSettings) -> None:
+        if any(looker.tokenizer.pieces != lookers[0].tokenizer.pieces for looker in lookers):
+            raise InputError(
+                "captioners need the same tokens to be combined. Train them on the same captions."
+            )
+        self._lookers, self._settings, self._target = lookers, settings, lookers[0].tokenizer
+
+    def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
+        nbest, batch_size = pop_count(options, "nbest"), pop_count(options, "batch_size")
+        reading, search, wording = split_options(options, ("encoding",), SEARCH_OPTIONS, _WORDING)
+        decoding = parse_search(self._settings.search, search, self._target, nbest or 1, batch_size)
+        collected: set[Picture] = set()
+
+        def find(path: str) -> list[Picture]:
+            pictures = find_pictures(path)
+            collected.update(picture for picture in pictures if Path(picture.place) != Path(path))
+            return pictures
+
+        given = gather_inputs(
+            inputs, reading.get("encoding"), find, lambda value, at: as_picture(value, f"picture {at}")
+        )
+        places = [
+            one.place if isinstance(one, Picture) else str(one.path or "") if one else "" for one in given
+        ]
+        pairs = Pairs(places, [[] for _ in given], list(range(1, len(given) + 1)), "the input", "picture")
+        found, errors = self._captions(given, pairs, wording, decoding)
+        warn_unreadable(errors.values(), "Its caption is empty.")
+        records = []
+        for index, (one, place, candidates) in enumerate(zip(given, places, found, strict=True)):
+            record = {"input": place, **candidates[0], **({"nbest": candidates} if nbest else {})}
+            if index in errors:
+                record["error"] = str(errors[index])
+            if one in collected:  # the order within a folder or tar file is not the user's own
+                record["formatted"] = " ".join(f"{place}\t{record['output']}".splitlines())
+            records.append(record)
+        return records
+
+    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
+        batch_size = pop_count(options, "batch_size")
+        reading, search, wording, scoring = split_options(
+            options, _READING, SEARCH_OPTIONS, _WORDING, ("tokenizer",)
+        )
+        decoding = parse_search(self._settings.search, search, self._target, 1, batch_size)
+        captioned = self._read_as_trained(data, reading)
+        found, errors = self._captions(captioned.pictures, as_pairs(captioned), wording, decoding)
+        warn_unreadable(errors.values(), "It is scored with an empty caption.")
+        scores = caption_scores([best[0]["output"] for best in found], captioned.captions, **scoring)
+        return scores | {"examples": len(captioned), "unreadable": len(errors)}
+
+    def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
+        batch_size = pop_count(options, "batch_size")
+        captioned = self._read_as_trained(data, *split_options(options, _READING))
+        members, errors = self._members(captioned.pictures)
+        for error in errors.values():
+            raise error
+        pairs = one_target_each(as_pairs(captioned))
+        records = score_targets(members, pairs, batch_size)
+        return [
+            {"source": source, "target": targets[0], **record}
+            for source, targets, record in zip(pairs.sources, pairs.targets, records, strict=True)
+        ]
+
+    def _members(self, pictures: Sequence[Picture]) -> tuple[list[Member], dict[int, InputError]]:
+        members, errors, places = [], {}, [picture.place for picture in pictures]
+        for looker in self._lookers:
+            sources = PictureSources.through(looker.backbone, pictures)
+            encoding = NamedSources.of(looker.tokenizer, self._settings.model.max_length, sources, places)
+            members.append(Member(looker.network, encoding, looker.weight))
+            errors |= sources.failures
+        return members, errors
+
+    def _captions(
+        self,
+        given: Sequence[Picture | InputError | None],
+        pairs: Pairs,
+        wording: SettingsTree,
+        decoding: Decoding,
+    ) -> tuple[list[list[Candidate]], dict[int, InputError]]:
+        phrases = Phrases.read(pairs, **wording)
+        errors = {index: one for index, one in enumerate(given) if isinstance(one, InputError)}
+        pictures = {index: one for index, one in enumerate(given) if isinstance(one, Picture)}
+        found = [[candidate("", 0.0, 0.0, capped=False)] for _ in given]
+        if pictures:
+            members, failures = self._members(list(pictures.values()))
+            errors |= {index: failures[at] for at, index in enumerate(pictures) if at in failures}
+            seen = [index for index in pictures if index not in errors]
+            written = write_outputs(members, pairs.select(seen), phrases.select(seen), decoding)
+            for index, candidates in zip(seen, written, strict=True):
+                found[index] = candidates
+        return found, dict(sorted(errors.items()))
+
+    def _read_as_trained(self, data: Any, reading: SettingsTree) -> Captioned:
+        kept = self._settings.data.model_dump(exclude=FORM_OF_A_FILE)
+        return read_captioned(data, TableSettings.parse(merge(kept, reading)))

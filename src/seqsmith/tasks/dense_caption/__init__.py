@@ -1,0 +1,1 @@
+"""Timed captions for the events of a video."""

@@ -1,0 +1,170 @@
+"""`predict` and `evaluate` for videos."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.settings import SettingsTree
+from seqsmith.data.events import Event, to_webvtt
+from seqsmith.data.tokenizer import Tokenizer
+from seqsmith.data.videos import find_videos
+from seqsmith.metrics.events import event_scores
+from seqsmith.models.backbone import Backbone
+from seqsmith.models.masked_transformer import MaskedTransformer
+from seqsmith.tasks.caption.inputs import gather_inputs, warn_unreadable
+from seqsmith.tasks.caption.predictor import SEARCH_OPTIONS, parse_search
+from seqsmith.tasks.dense_caption.detection import detect, sure_enough
+from seqsmith.tasks.dense_caption.examples import read_annotated
+from seqsmith.tasks.dense_caption.footage import Footage, Upload, load_footage
+from seqsmith.tasks.dense_caption.narration import as_sources
+from seqsmith.tasks.dense_caption.settings import DenseCaptionSettings, EventReadSettings
+from seqsmith.tasks.options import pop_count, split_options
+from seqsmith.tasks.seq2seq.decoding import Decoding
+from seqsmith.tasks.seq2seq.phrases import Phrases
+from seqsmith.tasks.seq2seq.prediction import Member
+from seqsmith.tasks.seq2seq.writing import write_outputs
+
+_DESCRIBING = (*SEARCH_OPTIONS, "threshold", "ban")
+_FORMATS = {"activitynet": False, "json": False, "webvtt": True, "vtt": True}  # whether each is subtitles
+_VIDEOS_AT_ONCE = 64  # whose features are held in memory
+
+
+@dataclass(frozen=True)
+class _Request:
+    decoding: Decoding
+    threshold: float
+    ban: Any
+
+
+@dataclass(frozen=True)
+class DensePredictor:
+    """A video that cannot be read gets no events, a warning, and the cause under "error"."""
+
+    network: MaskedTransformer
+    backbone: Backbone | None
+    tokenizer: Tokenizer
+    settings: DenseCaptionSettings
+
+    def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
+        batch_size = pop_count(options, "batch_size")
+        form, describing = split_options(options, ("encoding", "format"), _DESCRIBING)
+        subtitles = _FORMATS.get(str(form.get("format", "json")).lower())
+        if subtitles is None:
+            raise InputError(f"events cannot be written as {form['format']}. Choose activitynet or webvtt.")
+        request = self._request(describing, batch_size)
+        given = gather_inputs(
+            inputs, form.get("encoding"), lambda path: list(find_videos(path).values()), _upload
+        )
+        records = self._records(given, [None] * len(given), request, "It has no events.")
+        for record in records if subtitles else ():
+            record["output"] = to_webvtt(_events(record))
+        return records
+
+    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
+        batch_size = pop_count(options, "batch_size")
+        reading, describing, scoring = split_options(
+            options, EventReadSettings.model_fields, _DESCRIBING, ("tokenizer",)
+        )
+        request = self._request(describing, batch_size)
+        annotated = read_annotated(data, EventReadSettings.parse(reading), "val")
+        paths, durations = [one.path for one in annotated.videos], [one.duration for one in annotated.videos]
+        records = self._records(paths, durations, request, "It is scored with no events.")
+        predicted = {
+            video.name: _events(record) for video, record in zip(annotated.videos, records, strict=True)
+        }
+        scores = event_scores(predicted, annotated.references(), **scoring)
+        return scores | {"unreadable": sum("error" in record for record in records)}
+
+    def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
+        raise InputError("a dense captioner gives no probability to a whole list of events. Use evaluate.")
+
+    def _request(self, options: SettingsTree, batch_size: int | None) -> _Request:
+        threshold, ban = options.pop("threshold", float(self.network.threshold)), options.pop("ban", None)
+        if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
+            raise InputError(f"threshold must be between 0 and 1 (given {threshold!r})")
+        return _Request(
+            parse_search(self.settings.search, options, self.tokenizer, 1, batch_size), float(threshold), ban
+        )
+
+    def _records(
+        self,
+        given: Sequence[Path | Upload | InputError | None],
+        durations: Sequence[float | None],
+        request: _Request,
+        outcome: str,
+    ) -> list[dict[str, Any]]:
+        records: list[dict[str, Any]] = [{"input": _place(one), "output": []} for one in given]
+        for first in range(0, len(given), _VIDEOS_AT_ONCE):
+            loaded: dict[int, Footage] = {}
+            for index, source in enumerate(given[first : first + _VIDEOS_AT_ONCE], first):
+                try:
+                    if isinstance(source, InputError):
+                        raise source
+                    if source is not None:
+                        loaded[index] = load_footage(
+                            source, self.backbone, self.settings.video, durations[index]
+                        )
+                except InputError as error:
+                    warn_unreadable([error], outcome)
+                    records[index]["error"] = str(error)
+            places = [records[index]["input"] for index in loaded]
+            for index, events in zip(
+                loaded, self._described(places, list(loaded.values()), request), strict=True
+            ):
+                records[index] |= {"output": events, "duration": loaded[index].duration}
+        return records
+
+    def _described(
+        self, places: list[str], videos: list[Footage], request: _Request
+    ) -> list[list[dict[str, Any]]]:
+        found = detect(self.network, videos, self.settings.video.overlap, request.decoding.batch_size)
+        kept = [sure_enough(own, request.threshold) for own in found]
+        encoding, pairs = as_sources(
+            self.network, self.tokenizer, self.settings.model.max_length, places, kept
+        )
+        phrases = Phrases.read(pairs, ban=request.ban)
+        written = iter(write_outputs([Member(self.network, encoding)], pairs, phrases, request.decoding))
+        return [
+            [
+                {
+                    "start": one.start,
+                    "end": one.end,
+                    "sentence": next(written)[0]["output"],
+                    "confidence": one.confidence,
+                }
+                for one in own
+            ]
+            for own in kept
+        ]
+
+
+def _upload(value: Any, number: int) -> Path | Upload:
+    place = f"video {number}"
+    if isinstance(value, bytes | bytearray | memoryview):
+        return Upload(place, bytes(value))
+    features = np.asarray(value)
+    if (
+        features.ndim != 2
+        or not features.size
+        or features.dtype.kind not in "iuf"
+        or not np.isfinite(features).all()
+    ):
+        raise InputError(
+            "give a path, a video file's bytes, or finite features of shape [frames, width].", place
+        )
+    return Upload(place, features.astype(np.float32))
+
+
+def _place(source: Path | Upload | InputError | None) -> str:
+    if isinstance(source, InputError):
+        return str(source.path or "")
+    return source.place if isinstance(source, Upload) else str(source or "")
+
+
+def _events(record: dict[str, Any]) -> list[Event]:
+    return [Event(one["start"], one["end"], one["sentence"]) for one in record["output"]]

@@ -1,0 +1,180 @@
+"""The `dense-caption` task."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from seqsmith.blocks.transformer import TransformerSettings
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.data.tokenizer import ReadFile, Tokenizer
+from seqsmith.models.assembly import parse_stack
+from seqsmith.models.backbone import Backbone
+from seqsmith.models.masked_transformer import MaskedTransformer
+from seqsmith.tasks.base import Task
+from seqsmith.tasks.caption import backbones, defaults
+from seqsmith.tasks.caption.inputs import warn_unreadable
+from seqsmith.tasks.dense_caption.defaults import for_videos, seconds_of
+from seqsmith.tasks.dense_caption.examples import AnnotatedVideos, read_training_videos
+from seqsmith.tasks.dense_caption.footage import Footage, load_footage
+from seqsmith.tasks.dense_caption.objective import DenseObjective, Split
+from seqsmith.tasks.dense_caption.predictor import DensePredictor
+from seqsmith.tasks.dense_caption.settings import DenseCaptionSettings
+from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
+from seqsmith.tasks.seq2seq.sizing import Corpus
+from seqsmith.tasks.summary import describe_decoder, describe_training
+
+_STRUCTURE = {"backbone", "video", "target", "model", "decoder"}
+_MOST_VALIDATED = 200  # videos
+_VIDEOS_BETWEEN_NOTICES = 200
+
+
+def _expand(request: SettingsTree, initial: DenseCaptionSettings | None) -> SettingsTree:
+    expanded = merge({"decoder.name": "transformer"}, request)
+    if expanded["decoder"]["name"] != "transformer":
+        raise InputError("the Masked Transformer has no other decoder. Leave --decoder out.")
+    if initial is None:
+        return expanded
+    structure = initial.model_dump(mode="json", include=_STRUCTURE, exclude_none=True)
+    return keep_structure(
+        structure, request, expanded, ("dropout",), ("max_length", "overlap", "seconds_apart")
+    )
+
+
+class DenseCaption(Task):
+    """The settings under `[decoder]` shape the video encoder too, layer for layer."""
+
+    Settings = DenseCaptionSettings
+    settings: DenseCaptionSettings
+    network: MaskedTransformer
+    reads_files = True
+
+    def __init__(
+        self, settings: DenseCaptionSettings, tokenizer: Tokenizer, backbone: Backbone | None
+    ) -> None:
+        self.settings, self.tokenizer, self.backbone = settings, tokenizer, backbone
+        stack, video = parse_stack("decoder", settings.decoder), settings.video
+        features = backbone.width if backbone else video.features
+        assert isinstance(stack, TransformerSettings) and features
+        self.network = MaskedTransformer(
+            stack, features, video.window, video.anchors, len(tokenizer), settings.model.tie_output
+        )
+
+    @classmethod
+    def check(cls, request: SettingsTree, initial: Self | None) -> None:
+        expanded = _expand(request, initial.settings if initial else None)
+        video = defaults.sized(
+            DenseCaptionSettings, expanded, defaults.IMAGINARY_CORPUS, torch.device("cpu"), False
+        ).video
+        if min(video.anchors) > video.window:
+            raise InputError("every one of video.anchors is longer than video.window. Add a shorter one.")
+
+    @classmethod
+    def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[AnnotatedVideos, AnnotatedVideos]:
+        given = DenseCaptionSettings.parse(request)
+        return read_training_videos(train, valid, given.data, given.seed)
+
+    @classmethod
+    def create(
+        cls, request: SettingsTree, train: AnnotatedVideos, device: torch.device, initial: Self | None
+    ) -> Self:
+        request = (
+            _expand(request, initial.settings)
+            if initial
+            else for_videos(_expand(request, None), train, device)
+        )
+        given, backbone = DenseCaptionSettings.parse(request), initial.backbone if initial else None
+        if initial is None and not train.precomputed:
+            backbone = Backbone.from_pretrained(given.backbone.name, given.backbone.size, grid=0)
+        sentences = [event.sentence for event in train.events()]
+        tokenizer = defaults.caption_tokenizer(request, sentences, initial.tokenizer if initial else None)
+        encoded, _ = tokenizer.encode(sentences)
+        request = defaults.from_captions(request, tokenizer, encoded.lengths)
+        frames = sum(
+            min(given.video.window, seconds_of(video) / given.video.seconds_apart) * (1 + len(events))
+            for video in train.videos
+            for events in filter(None, video.annotations)
+        )
+        scenes = sum(bool(events) for video in train.videos for events in video.annotations)
+        corpus = Corpus(scenes, (len(encoded.ids) + frames) / 2, len(tokenizer))
+        task = cls(
+            defaults.sized(DenseCaptionSettings, request, corpus, device, initial is not None),
+            tokenizer,
+            backbone,
+        )
+        task.network.set_prior(np.bincount(encoded.ids, minlength=len(tokenizer)))
+        if initial is not None:
+            inherit_rows(task.network, initial.network)
+        return task
+
+    @classmethod
+    def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
+        parsed = DenseCaptionSettings.parse(settings)
+        backbone = None if parsed.video.features else backbones.restore_backbone(read)
+        return cls(parsed, Tokenizer.from_files("target", read, parsed.target), backbone)
+
+    def files(self) -> dict[str, bytes]:
+        return self.tokenizer.files("target") | (
+            backbones.backbone_files(self.backbone) if self.backbone else {}
+        )
+
+    def objective(self, train: AnnotatedVideos, valid: AnnotatedVideos) -> DenseObjective:
+        settings, video = self.settings, self.settings.video
+        if len(valid) > _MOST_VALIDATED:
+            logger.info(
+                "Validating on a fixed sample of %s of %s videos.", _MOST_VALIDATED, f"{len(valid):,}"
+            )
+            valid = valid.select(
+                math.floor(at * len(valid) / _MOST_VALIDATED) for at in range(_MOST_VALIDATED)
+            )
+        training, checked = self._split(train), self._split(valid)
+        seen = (
+            f"{self.backbone.name} at {self.backbone.size} pixels"
+            if self.backbone
+            else "precomputed features"
+        )
+        for line in (
+            f"Data:     {len(training.videos):,} videos with {len(training.captions):,} events to train on, "
+            f"{len(checked.videos):,} to validate by soda_c",
+            f"Frames:   {seen}, {video.seconds_apart:g} s apart, in windows of {video.window:,}",
+            f"Tokens:   {len(self.tokenizer):,} {settings.target.tokens}s",
+            describe_decoder(settings.decoder, self.network),
+            describe_training(
+                settings.training, self.network, settings.decoder["dropout"], "tokens and frames"
+            ),
+        ):
+            logger.info("%s", line)
+        return DenseObjective(self.network, settings, self.tokenizer, training, checked)
+
+    def _split(self, annotated: AnnotatedVideos) -> Split:
+        loaded: dict[int, Footage] = {}
+        errors, backbone = [], self._placed_backbone()
+        for index, video in enumerate(annotated.videos):
+            if index and not index % _VIDEOS_BETWEEN_NOTICES:
+                logger.info("Read %s of %s videos.", f"{index:,}", f"{len(annotated):,}")
+            try:
+                loaded[index] = load_footage(video.path, backbone, self.settings.video, video.duration)
+            except InputError as error:
+                errors.append(error)
+        if not loaded:
+            raise InputError(f"none of its videos can be used. {errors[0]}", annotated.origin)
+        warn_unreadable(errors, "It is left out.")
+        return Split.of(annotated.select(loaded), list(loaded.values()), self.tokenizer, self.settings)
+
+    def _placed_backbone(self) -> Backbone | None:
+        return None if self.backbone is None else self.backbone.to(self.network.prior.device)
+
+    def prepare_for_use(self) -> None:
+        super().prepare_for_use()
+        self.network.arrange_for_decoding()
+
+    @classmethod
+    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> DensePredictor:
+        if len(tasks) > 1:
+            raise InputError("dense captioners cannot be combined, as each finds events of its own.")
+        (task,) = tasks
+        return DensePredictor(task.network, task._placed_backbone(), task.tokenizer, task.settings)

@@ -1,0 +1,179 @@
+"""Captions for pictures, with a toy backbone and pictures of plain colours."""
+
+import json
+import shutil
+import tarfile
+
+import numpy as np
+import pytest
+import torch
+import toy_vision
+
+import seqsmith
+from seqsmith.blocks import Layout, Memory, MemoryShape
+from seqsmith.decoders import ConvCapDecoder
+from seqsmith.models.backbone import Backbone
+
+COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220), "white": (240, 240, 240)}
+SMALL = {"backbone.size": 32, "model.width": 32, "model.dropout": 0.0, "training.batch_tokens": 120}
+
+
+def picture(colour, seed):
+    jitter = np.random.default_rng(seed).integers(-12, 12, (32, 32, 3))
+    return (np.array(COLOURS[colour]) + jitter).astype(np.uint8)
+
+
+@pytest.fixture(scope="module")
+def album(tmp_path_factory):
+    """A folder with pictures/, captions.txt and backbone/."""
+    folder = tmp_path_factory.mktemp("album")
+    (folder / "pictures").mkdir()
+    lines = []
+    for number, colour in enumerate(list(COLOURS) * 10):
+        (folder / "pictures" / f"{colour}{number}.png").write_bytes(
+            toy_vision.encoded(picture(colour, number))
+        )
+        lines += [f"{colour}{number}.png#{at}\tthis is a {colour} wall\n" for at in range(2)]
+    (folder / "captions.txt").write_text("".join(lines))
+    toy_vision.save_backbone(folder / "backbone")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SEQSMITH_CACHE", str(folder / "cache"))
+        yield folder
+
+
+def train(album, out, settings=(), **options):
+    data = (album / "captions.txt", album / "pictures")
+    settings = SMALL | {"backbone.name": str(album / "backbone")} | dict(settings)
+    return seqsmith.train("caption", data, out=out, settings=settings, **({"steps": 60} | options))
+
+
+@pytest.fixture(scope="module")
+def captioner(album):
+    return train(album, album / "model")
+
+
+def new_pictures():
+    return [picture(colour, 1000) for colour in COLOURS]
+
+
+CAPTIONS = [f"this is a {colour} wall" for colour in COLOURS]
+
+
+@pytest.mark.parametrize(
+    "arch, settings", [("lstm", {}), ("convcap", {}), ("convcap", {"decoder.attention": "additive"})]
+)
+def test_each_captioner_learns_to_look(album, arch, settings):
+    assert train(album, None, settings, arch=arch).predict(new_pictures()) == CAPTIONS
+
+
+def test_a_moved_folder_needs_neither_the_backbone_nor_the_cache(album, tmp_path, monkeypatch):
+    shutil.copytree(album / "backbone", tmp_path / "backbone")
+    train(album, tmp_path / "model", {"backbone.name": str(tmp_path / "backbone")})
+    shutil.rmtree(tmp_path / "backbone")
+    monkeypatch.setenv("SEQSMITH_CACHE", str(tmp_path / "empty"))
+    assert seqsmith.load((tmp_path / "model").rename(tmp_path / "moved")).predict(new_pictures()) == CAPTIONS
+
+
+def test_a_second_run_does_no_backbone_work(album, captioner, monkeypatch):
+    monkeypatch.setattr(Backbone, "forward", lambda *_: pytest.fail("the backbone ran"))
+    scores = train(album, None, arch="gru", steps=2).evaluate((album / "captions.txt", album / "pictures"))
+    assert scores["examples"] == 40
+
+
+def test_a_picture_can_be_a_path_bytes_an_image_or_an_array(album, captioner):
+    from PIL import Image
+
+    path = album / "pictures" / "green1.png"
+    forms = [path, str(path), path.read_bytes(), Image.open(path), np.asarray(Image.open(path))]
+    assert captioner.predict(forms) == [CAPTIONS[1]] * 5
+    assert [captioner.predict(form) for form in forms[1:4]] == [CAPTIONS[1]] * 3
+
+
+def test_scores_are_those_of_coco(album, captioner):
+    scores = captioner.evaluate((album / "captions.txt", album / "pictures"))
+    assert [scores[name] for name in ("bleu_1", "bleu_4", "rouge_l")] == pytest.approx([100] * 3)
+    assert scores["cider"] == pytest.approx(1000)
+
+
+def test_a_true_caption_is_likelier_than_a_false_one(captioner):
+    true, false = captioner.score([(picture("red", 5), text) for text in CAPTIONS[:2]])
+    assert true["log_probability"] > false["log_probability"] + 1
+
+
+def test_the_search_takes_its_usual_options(captioner):
+    (several,) = captioner.predict(new_pictures()[:1], nbest=3, ban="red")
+    assert len(set(several)) == 3 and not any("red" in text.split() for text in several)
+    assert captioner.predict(new_pictures(), batch_size=1, beam=1) == CAPTIONS
+
+
+def test_a_bad_picture_is_named_and_loses_no_other(album, captioner, tmp_path, command):
+    good = album / "pictures" / "blue2.png"
+    (tmp_path / "cut.png").write_bytes(good.read_bytes()[:200])
+    status, out, err = command(
+        "predict", captioner.folder, good, tmp_path / "cut.png", tmp_path / "no.png", good
+    )
+    assert (status, out) == (2, f"{CAPTIONS[2]}\n\n\n{CAPTIONS[2]}\n")
+    assert "cut.png" in err and "no.png" in err and "2 of 4 inputs" in err
+
+
+def test_paths_come_on_standard_input_and_collections_name_their_pictures(
+    album, captioner, tmp_path, command
+):
+    red, green = album / "pictures" / "red0.png", album / "pictures" / "green1.png"
+    status, out, _ = command("predict", captioner.folder, stdin=f"{red}\n\n{green}\n".encode())
+    assert (status, out) == (0, f"{CAPTIONS[0]}\n\n{CAPTIONS[1]}\n")
+    with tarfile.open(tmp_path / "some.tar", "w") as archive:
+        archive.add(green, "a/b.png")
+    assert (
+        command("predict", captioner.folder, tmp_path / "some.tar")[1]
+        == f"{tmp_path}/some.tar/a/b.png\t{CAPTIONS[1]}\n"
+    )
+    record = json.loads(command("predict", captioner.folder, red, "--json")[1])
+    assert (record["input"], record["output"]) == (str(red), CAPTIONS[0])
+
+
+def test_training_leaves_out_a_bad_picture_with_a_warning(album, tmp_path, caplog):
+    shutil.copytree(album, tmp_path / "copy", ignore=shutil.ignore_patterns("cache", "model"))
+    (tmp_path / "copy" / "pictures" / "red0.png").write_bytes(b"nothing")
+    train(tmp_path / "copy", None, steps=2)
+    assert "red0.png" in caplog.text and "left out" in caplog.text
+
+
+@pytest.mark.parametrize("after, changes", [(0.5, True), (1000, False)])
+def test_the_backbone_is_tuned_only_after_its_warm_up(album, captioner, tmp_path, after, changes):
+    tuned = train(
+        album, tmp_path / "tuned", {"backbone.tune_after": after, "training.validate_every": 99}, steps=40
+    )
+    loaded = seqsmith.load(tmp_path / "tuned")
+    assert (loaded._task.backbone.digest() != captioner._task.backbone.digest()) == changes
+    assert loaded.predict(new_pictures()) == tuned.predict(new_pictures()) == CAPTIONS
+
+
+def test_fine_tuning_keeps_what_was_learned_and_ensembles_agree(album, captioner):
+    data = (album / "captions.txt", album / "pictures")
+    tuned = seqsmith.train("caption", data, init=captioner.folder, steps=1)
+    assert seqsmith.ensemble([captioner, tuned]).predict(new_pictures()) == CAPTIONS
+
+
+def test_a_decoder_that_cannot_look_is_refused_before_any_data_is_read():
+    with pytest.raises(seqsmith.InputError, match="by attention"):
+        seqsmith.train("caption", "absent.txt", arch="sutskever")
+
+
+def convcap_inputs():
+    torch.manual_seed(0)
+    decoder = ConvCapDecoder(ConvCapDecoder.Settings(width=8, layers=3, dropout=0), MemoryShape(8))
+    return decoder, torch.randn(20, 8, requires_grad=True), torch.randn(10, 8)
+
+
+def test_convcap_sees_thirteen_words():
+    decoder, words, grid = convcap_inputs()
+    decoder(words, Layout([20]), Memory(grid, Layout([10])))[-1].sum().backward()
+    assert int((words.grad.abs().sum(1) > 0).sum()) == decoder.receptive_field == 13
+
+
+def test_convcap_ignores_the_order_of_the_cells():
+    decoder, words, grid = convcap_inputs()
+    shuffled = torch.cat([grid[:1], grid[1:][torch.randperm(9)]])
+    first, second = (decoder(words, Layout([20]), Memory(cells, Layout([10]))) for cells in (grid, shuffled))
+    torch.testing.assert_close(first, second)

@@ -1,0 +1,182 @@
+"""Dense captioning, on made-up features in which each event has a direction of its own."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+import toy_vision
+
+import seqsmith
+from seqsmith.blocks import Layout
+from seqsmith.blocks.transformer import TransformerSettings
+from seqsmith.models.masked_transformer import FrameBatch, MaskedTransformer
+from seqsmith.models.proposals import Proposals, offsets_to
+from seqsmith.models.tokens import Tokens
+from seqsmith.tasks.dense_caption.detection import suppress
+from seqsmith.tasks.dense_caption.footage import Footage, windows_of
+from seqsmith.tasks.dense_caption.losses import Targets, joint_losses
+
+ANIMALS = ("dog", "cat", "bird", "horse")
+SMALL = {"model.width": 32, "model.dropout": 0.0, "training.batch_tokens": 400, "video.anchors": [3, 4, 5, 7]}
+
+
+def film(random, events):
+    """Features at one frame a second, and the events in them."""
+    rows, times, sentences = [], [], []
+    for _ in range(events):
+        animal, length = random.integers(len(ANIMALS)), int(random.integers(3, 8))
+        rows += [len(ANIMALS)] * int(random.integers(1, 4))
+        times.append([len(rows), len(rows) + length])
+        sentences.append(f"a {ANIMALS[animal]} runs by")
+        rows += [animal] * length
+    features = np.eye(8, dtype=np.float32)[rows] + random.normal(0, 0.05, (len(rows), 8)).astype(np.float32)
+    return features, {"duration": len(rows), "timestamps": times, "sentences": sentences}
+
+
+@pytest.fixture(scope="module")
+def films(tmp_path_factory):
+    folder, random = tmp_path_factory.mktemp("films"), np.random.default_rng(0)
+    (folder / "features").mkdir()
+    for split, count in (("train", 60), ("test", 8)):
+        annotations = {}
+        for number in range(count):
+            features, annotations[f"{split}{number}"] = film(random, 3)
+            np.save(folder / "features" / f"{split}{number}.npy", features)
+        (folder / f"{split}.json").write_text(json.dumps(annotations))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def narrator(films):
+    data = (films / "train.json", films / "features")
+    return seqsmith.train("dense-caption", data, out=films / "model", steps=160, settings=SMALL)
+
+
+def test_it_finds_and_describes_the_events(films, narrator):
+    scores = narrator.evaluate((films / "test.json", films / "features"))
+    assert min(scores["by_tiou"]["0.7"].values()) > 85
+    assert scores["bleu_4"] > 60 and scores["soda_c"] > 70
+
+
+def test_a_long_video_is_read_in_windows(narrator):
+    features, wanted = film(np.random.default_rng(1), 20)
+    assert len(features) > 3 * narrator.settings["video"]["window"]
+    (events,) = narrator.predict([features])
+    right = [
+        any(
+            abs(one["start"] - start) + abs(one["end"] - end) < 2 and one["sentence"] == text
+            for one in events
+        )
+        for (start, end), text in zip(wanted["timestamps"], wanted["sentences"], strict=True)
+    ]
+    assert sum(right) >= 17 and len(events) <= 22
+
+
+def test_results_do_not_depend_on_the_batch(films, narrator):
+    paths = sorted((films / "features").glob("test*"))
+    together, apart = (narrator.predict(paths, batch_size=size) for size in (64, 1))
+    for first, second in zip(together, apart, strict=True):
+        assert first == [pytest.approx(event, abs=2e-3) for event in second]
+
+
+def test_the_command_writes_what_metric_reads_and_webvtt(films, narrator, tmp_path, command):
+    paths = sorted((films / "features").glob("test*"))
+    (tmp_path / "found.json").write_text(command("predict", narrator.folder, *paths)[1])
+    score = json.loads(command("metric", "soda_c", tmp_path / "found.json", films / "test.json", "--json")[1])
+    assert score["soda_c"] == pytest.approx(
+        narrator.evaluate((films / "test.json", films / "features"))["soda_c"]
+    )
+    subtitles = command("predict", narrator.folder, paths[0], "--format", "webvtt")[1]
+    assert subtitles.startswith("WEBVTT\n\n00:00:0") and subtitles.count("runs by") == 3
+
+
+def test_a_bad_file_is_named_and_loses_no_other(films, narrator, tmp_path, command):
+    np.save(tmp_path / "wide.npy", np.zeros((5, 9)))
+    (tmp_path / "clip.mp4").write_bytes(b"nothing")
+    good = films / "features" / "test0.npy"
+    status, out, err = command("predict", narrator.folder, tmp_path / "wide.npy", good, tmp_path / "clip.mp4")
+    assert status == 2 and [len(events) for events in json.loads(out)["results"].values()] == [0, 3, 0]
+    assert (
+        "wide.npy: its features have width 9" in err
+        and "clip.mp4: the model was trained on precomputed" in err
+    )
+
+
+def test_a_video_of_one_frame_gets_an_event_inside_it(narrator):
+    ((event,),) = narrator.predict([np.eye(8)[:1]])
+    assert 0 <= event["start"] < event["end"] <= 1
+
+
+def test_it_trains_on_video_files_in_youcook2_s_format(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("SEQSMITH_CACHE", str(tmp_path / "cache"))
+    events = [{"segment": [0, 1], "sentence": "cut it"}, {"segment": [1, 3], "sentence": "fry it"}]
+    subsets = {"a": "training", "b": "training", "c": "training", "d": "validation", "absent": "training"}
+    database = {
+        name: {"duration": 3, "subset": part, "annotations": events} for name, part in subsets.items()
+    }
+    (tmp_path / "cook.json").write_text(json.dumps({"database": database}))
+    for seed, name in enumerate("abcd"):
+        toy_vision.save_video(tmp_path / f"{name}.mp4", [toy_vision.noise(seed)] * 12)
+    settings = SMALL | {
+        "backbone.name": str(toy_vision.save_backbone(tmp_path / "seer")),
+        "backbone.size": 32,
+    }
+    seqsmith.train(
+        "dense-caption", (tmp_path / "cook.json", tmp_path), out=tmp_path / "m", steps=2, settings=settings
+    )
+    assert "1 of the 4 videos, which were not found" in caplog.text
+    model = seqsmith.load(tmp_path / "m")
+    assert model.evaluate((tmp_path / "cook.json", tmp_path))["videos"] == 1
+    by_path, by_content = model.predict([tmp_path / "d.mp4", (tmp_path / "d.mp4").read_bytes()], max_length=3)
+    assert by_path == [pytest.approx(event, abs=2e-3) for event in by_content]
+    assert all(0 <= event["start"] < event["end"] <= 3 for event in by_path)
+
+
+def tiny_network():
+    torch.manual_seed(0)
+    return MaskedTransformer(TransformerSettings(width=16, layers=2, dropout=0), 8, 12, (3, 5), 9, True)
+
+
+@pytest.mark.parametrize("mask_gradient", [True, False])
+def test_the_caption_loss_alone_moves_the_offsets(mask_gradient):
+    network, videos = tiny_network(), FrameBatch(torch.randn(12, 8), Layout([12]))
+    targets = Targets(
+        torch.tensor([0]), torch.tensor([[2.0, 7.0]]), Tokens(torch.tensor([5, 6, 2]), Layout([3]))
+    )
+    before = network.eval().propose(videos)[0].offsets.detach()
+    joint_losses(network, videos, targets, mask_gradient).caption.backward()
+    with torch.no_grad():
+        for weight in network.proposer.parameters():
+            weight -= 0 if weight.grad is None else 10 * weight.grad
+        assert bool((network.propose(videos)[0].offsets != before).any()) == mask_gradient
+
+
+def test_frames_outside_a_hard_mask_change_nothing():
+    network, mask = tiny_network().eval(), (torch.arange(12) // 4 == 1).float()
+    frames = torch.randn(12, 8)
+    others = torch.where(mask[:, None] > 0, frames, torch.randn(12, 8))
+    first, second = (
+        network.encode(FrameBatch(values, Layout([12]), mask)).values for values in (frames, others)
+    )
+    torch.testing.assert_close(first, second)
+
+
+def test_offsets_turn_an_anchor_into_its_event():
+    anchors, events = torch.tensor([[4.0, 8.0]]), torch.tensor([[3.0, 11.0]])
+    offsets = offsets_to(events, anchors)
+    torch.testing.assert_close(offsets, torch.tensor([[np.log(2), 0.25]], dtype=torch.float32))
+    torch.testing.assert_close(Proposals(offsets, offsets, offsets, anchors).bounds, events)
+
+
+def test_only_a_kept_proposal_suppresses():
+    table = np.array([[0, 10, 0.9], [4, 14, 0.8], [9, 19, 0.7], [30, 31, 0.95]])
+    assert suppress(table, 0.25) == [3, 0, 2]
+
+
+@pytest.mark.parametrize("frames", [1, 9, 10, 14, 15, 100])
+def test_any_stretch_of_half_a_window_lies_in_one(frames):
+    windows = windows_of(Footage(np.zeros((frames, 1)), 1.0, frames), 9)
+    assert all(window.frames == min(9, frames) for window in windows)
+    for start in range(frames):
+        assert any(one.start <= start and min(start + 5, frames) <= one.end for one in windows)
