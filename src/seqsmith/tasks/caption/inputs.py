@@ -27,7 +27,7 @@ def gather_inputs(
     for given in [inputs] if isinstance(inputs, os.PathLike) else inputs:
         is_path = isinstance(given, str | os.PathLike)
         lists = is_path and (os.fspath(given) == "-" or format_suffix(given) in _LISTS)
-        for one in _listed(given, encoding) if lists else [given]:
+        for one in _listed(os.fspath(given), encoding) if lists else [given]:
             try:
                 if not is_path:
                     found.append(wrap(one, len(found) + 1))
@@ -38,7 +38,7 @@ def gather_inputs(
     return found
 
 
-def _listed(path: Any, encoding: str | None) -> list[str]:
+def _listed(path: str, encoding: str | None) -> list[str]:
     """A relative path counts from the working folder, or else from the list's."""
     lines = [line.strip() for line in read_lines(path, encoding)]
     beside = (Path(path).parent / line for line in lines)

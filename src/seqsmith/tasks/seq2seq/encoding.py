@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
-import torch
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.trees import build_tree, sentence_words
@@ -16,6 +15,9 @@ from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.tasks.examples import warn_about
 from seqsmith.tasks.seq2seq.examples import first_targets
 
+if TYPE_CHECKING:
+    import torch
+
 
 class Vectors(Protocol):
     """Sources that are not tokens, such as the features of pictures."""
@@ -23,7 +25,7 @@ class Vectors(Protocol):
     @property
     def lengths(self) -> Indices: ...
 
-    def batch(self, indices: Indices, device: torch.device) -> Any:
+    def batch(self, indices: Indices, device: "torch.device") -> Any:
         """What the network encodes. It has a `layout`."""
 
 
