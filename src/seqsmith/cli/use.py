@@ -1,7 +1,5 @@
 """`seqsmith predict`, `evaluate`, `score`, `generate`, `export` and `metric`."""
 
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,16 +7,9 @@ from typer import Argument, Option
 
 import seqsmith
 from seqsmith.cli import options
-from seqsmith.cli.console import say
+from seqsmith.cli.inputs import batches_of
 from seqsmith.cli.output import write_events, write_json, write_lines, write_pieces, write_scores
 from seqsmith.core.errors import InputError
-
-_TASKS_OF_FILES = ("caption", "dense-caption")
-
-
-def _typed_lines() -> Iterator[list[str]]:
-    say("Type one input on each line, and end with Ctrl-D.")
-    return ([line] for line in sys.stdin)
 
 
 def _load(model: Path, flags: options.ModelFlags) -> "seqsmith.Model":
@@ -75,14 +66,11 @@ def predict(
     reading: options.InputFlags,
 ) -> None:
     """Write an output for each input: a line, or a CoNLL file with its tags filled in."""
-    is_typed = not inputs and sys.stdin.isatty()
-    if (phrases["prefix_file"] or phrases["require_file"]) and (is_typed or len(inputs or ()) > 1):
-        raise InputError("--prefix-file and --require-file follow the lines of one INPUT. Give exactly one.")
     given = {**search, **_phrase_options(phrases), **_load_advisers(advice, loading), **reading}
     loaded = _load(model, loading)
     done = failed = 0
-    batches = [inputs] if inputs and loaded.task in _TASKS_OF_FILES else inputs
-    for batch in batches or (_typed_lines() if is_typed else [Path("-")]):
+    follows_lines = bool(phrases["prefix_file"] or phrases["require_file"])
+    for batch in batches_of(loaded, inputs or [], given | {"follows_lines": follows_lines}):
         records = loaded.predict(batch, details=True, nbest=nbest, batch_size=batch_size, **given)
         if as_json:
             write_json(records)

@@ -14,7 +14,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.settings import Settings
 from seqsmith.data.tables import error_at, is_collection
 from seqsmith.data.tag_formats import paths_in
-from seqsmith.data.text import DataFile, clean, split_lines
+from seqsmith.data.text import DataFile, NumberedLines, clean, split_lines
 
 
 class LineSettings(Settings):
@@ -62,6 +62,8 @@ class Lines:
     @classmethod
     def of_texts(cls, data: Any, split: bool = False) -> Self:
         """With `split`, an item that holds line breaks counts as its lines."""
+        if isinstance(data, NumberedLines):
+            return cls(list(data), data.numbers, [data.origin] * len(data), data.origin)
         if not is_collection(data) or isinstance(data, Mapping) or hasattr(data, "columns"):
             raise InputError(f"cannot read {reprlib.repr(data)}. Give paths, or a list or column of texts.")
         texts, numbers = [], []

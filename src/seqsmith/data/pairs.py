@@ -30,6 +30,7 @@ from seqsmith.data.text import (
     STANDARD_INPUT,
     DataFile,
     FilePath,
+    NumberedLines,
     clean,
     display_name,
     first_lines,
@@ -80,6 +81,10 @@ def read_inputs(inputs: Any, settings: ReadSettings, as_trained: ReadSettings = 
     """
     column = settings.source_column or as_trained.source_column
     in_table = settings.model_copy(update={"source_column": column})
+    if isinstance(inputs, NumberedLines):
+        return _detokenized(
+            Pairs(list(inputs), [[] for _ in inputs], inputs.numbers, inputs.origin), settings
+        )
     if isinstance(inputs, os.PathLike):
         path = os.fspath(inputs)
         if reads_a_column(path, settings):

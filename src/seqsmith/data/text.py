@@ -58,6 +58,18 @@ class DataFile:
         return unicodedata.normalize("NFC", re.sub(f"\n{_BOM}+", "\n", self.text))
 
 
+class NumberedLines(list[str]):
+    """A run of a file's lines, which messages name by their place in it."""
+
+    def __init__(self, lines: list[str], origin: str, first: int) -> None:
+        super().__init__(lines)
+        self.origin, self.first = origin, first
+
+    @property
+    def numbers(self) -> list[int]:
+        return list(range(self.first, self.first + len(self)))
+
+
 def read_text(path: FilePath, encoding: str | None = None) -> str:
     """A whole file in NFC, with `\\n` line ends. The path `-` is standard input."""
     return unicodedata.normalize("NFC", decode(read_bytes(path), display_name(path), encoding))
@@ -128,12 +140,17 @@ def read_bytes(path: FilePath) -> bytes:
 def decode(content: bytes, name: str, encoding: str | None = None) -> str:
     """Text with `\\n` line ends and no byte-order mark, not yet in NFC."""
     chosen = encoding or wide_encoding(content)
-    head = content[:_SAMPLE_BYTES].decode(chosen or "utf-8", "replace") if not encoding else ""
+    if not encoding:
+        refuse_binary(content, chosen, name)
+    text = _decode_as(chosen, content, name) if chosen else decode_leniently(content, name)[0]
+    return _unify_line_ends(text.lstrip(_BOM))
+
+
+def refuse_binary(content: bytes, encoding: str | None, name: str) -> None:
+    head = content[:_SAMPLE_BYTES].decode(encoding or "utf-8", "replace")
     # A stray NUL, as fixed-width exports leave, does not make a file binary.
     if "\0" in head and len(_NOT_TEXT.findall(head)) > 1 + len(head) / 8:
         raise InputError("this is a binary file, not text. If it is text, name its --encoding.", name)
-    text = _decode_as(chosen, content, name) if chosen else _decode_utf8_or_windows_1252(content, name)
-    return _unify_line_ends(text.lstrip(_BOM))
 
 
 def wide_encoding(content: bytes) -> str | None:
@@ -160,12 +177,13 @@ def _decode_as(encoding: str, content: bytes, name: str) -> str:
         raise InputError(cause, name) from None
 
 
-def _decode_utf8_or_windows_1252(content: bytes, name: str) -> str:
+def decode_leniently(content: bytes, name: str | None, first_line: int = 1) -> tuple[str, bool]:
+    """The text, and whether it was UTF-8. If not, it is Windows-1252, and a file with a name is warned of."""
     content = content.removeprefix(codecs.BOM_UTF8)
     try:
-        return content.decode()
+        return content.decode(), True
     except UnicodeDecodeError as error:
-        line = _line_after(content[: error.start].decode())
+        line = first_line - 1 + _line_after(content[: error.start].decode())
     escaped = content.decode(errors="surrogateescape")
     text, stray_bytes = _SURROGATE.subn(lambda byte: _WINDOWS_1252[ord(byte[0]) - 0xDC00], escaped)
     valid_sequences = len(escaped) - len(escaped.encode("ascii", "ignore")) - stray_bytes
@@ -173,8 +191,9 @@ def _decode_utf8_or_windows_1252(content: bytes, name: str) -> str:
         outcome = f"read as UTF-8, with the invalid bytes ({stray_bytes:,}) as Windows-1252"
     else:
         text, outcome = content.decode("latin-1").translate(_WINDOWS_1252), "read as Windows-1252 (Latin-1)"
-    logger.warning("%s, line %d: not valid UTF-8; %s. --encoding chooses another.", name, line, outcome)
-    return text
+    if name is not None:
+        logger.warning("%s, line %d: not valid UTF-8; %s. --encoding chooses another.", name, line, outcome)
+    return text, False
 
 
 def _unify_line_ends(text: str) -> str:

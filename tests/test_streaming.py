@@ -1,0 +1,82 @@
+"""`predict` on inputs that are too large, or too slow in coming, to read whole."""
+
+import bz2
+import gzip
+import os
+import queue
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import seqsmith
+from seqsmith.cli.app import run
+from seqsmith.data.line_stream import line_parts
+from seqsmith.data.text import DataFile, split_lines
+
+STORED = Path(__file__).with_name("stored_models")
+TEXTS = st.lists(
+    st.sampled_from(["ab", " ", "\n", "\r\n", "\r", "e\u0301", "語", "\u2028", "\t"]), max_size=30
+)
+SAVERS = {
+    "utf-8": str.encode,
+    "marked": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "bzip2": lambda text: bz2.compress(text.encode("utf-32")),
+}
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    return tmp_path_factory.mktemp("stream") / "lines.txt"
+
+
+@given(TEXTS.map("".join), st.sampled_from(list(SAVERS)), st.integers(10, 20))
+def test_parts_hold_the_lines_of_the_whole_file(file, text, form, size):
+    file.write_bytes(SAVERS[form](text))
+    parts = list(line_parts(file, size=size))
+    lines = split_lines(DataFile(file).normal_text)
+    assert [line for part in parts for line in part] == lines
+    assert [number for part in parts for number in part.numbers] == list(range(1, len(lines) + 1))
+
+
+def test_a_late_fault_is_named_by_its_line_and_only_once(file, caplog):
+    file.write_bytes(b"fine\n" * 50 + b"caf\xe9\n" * 50)
+    assert list(line_parts(file, size=16))[-1][-1] == "café"
+    assert caplog.text.count("not valid UTF-8") == 1 and "line 51" in caplog.text
+    with pytest.raises(seqsmith.InputError, match="line 51: byte 0xE9"):
+        list(line_parts(file, "ascii", size=16))
+
+
+def test_a_cut_off_archive_is_refused(file):
+    file.write_bytes(gzip.compress(b"line\n" * 1000)[:-9])
+    with pytest.raises(seqsmith.InputError, match="cut off"):
+        list(line_parts(file))
+
+
+@pytest.mark.parametrize("name", ["1-transformer", "1-classify", "1-segment"])
+def test_a_pipe_is_answered_line_by_line(name, monkeypatch, caplog):
+    model, answers = seqsmith.load(STORED / name), queue.Queue()
+    reading, writing = os.pipe()
+    monkeypatch.setattr("seqsmith.cli.use.write_lines", lambda lines: answers.put(list(lines)))
+    with os.fdopen(reading) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        command = threading.Thread(target=run, args=(["predict", str(STORED / name)],))
+        command.start()
+        try:
+            for text in ("abc", "", "cab"):
+                os.write(writing, f"{text}\n".encode())
+                assert answers.get(timeout=120) == [model.predict(text)]
+        finally:
+            os.close(writing)
+            command.join()
+
+
+def test_warnings_count_lines_through_the_parts(command, monkeypatch):
+    monkeypatch.setattr("seqsmith.cli.inputs.line_parts", lambda *given: line_parts(*given, size=10))
+    status, out, err = command("predict", STORED / "1-transformer", stdin=("\n" * 29 + "語\n").encode())
+    assert status == 0 and out.count("\n") == 30 and "standard input, line 30: symbols never seen" in err
