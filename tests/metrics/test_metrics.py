@@ -10,6 +10,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from seqsmith.core.errors import InputError
 from seqsmith.metrics import METRICS, compute, report
+from seqsmith.metrics.captions import CAPTION_METRICS
 from seqsmith.metrics.registry import REFERENCE_FREE_METRICS, TREE_METRICS
 
 TEXTS = st.lists(st.sampled_from(["a", "b", "The", "the", "it's", "x_1", "3.5", "."]), max_size=9).map(
@@ -90,7 +91,7 @@ def test_rouge_keeps_letters_and_marks_of_any_script(output, reference, f1):
 
 
 def test_report_hands_each_metric_its_options():
-    names = [name for name in METRICS if name not in (*TREE_METRICS, "aer")]
+    names = [name for name in METRICS if name not in (*TREE_METRICS, "aer", *CAPTION_METRICS)] + ["rouge_l"]
     scores = report(names, ["A b c d"], [["a b c d"]], lowercase=True, tokenizer="none")
     signatures = scores.pop("signatures")
     assert scores == {**dict.fromkeys(names, 100), "token_error_rate": 0}

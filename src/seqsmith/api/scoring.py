@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from seqsmith.api.caption_scoring import score_caption_files
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data.conll import parse_columns
@@ -29,6 +30,9 @@ def metric(
     The result holds the score under `name`, and its signature. Options: `tokenizer` (BLEU), `lowercase`,
     `unit`. For the scores of trees, a file may be an indented treebank. For those of tags and words, it may
     be CoNLL or CoNLL-U, and the option `column` chooses the tags. For `aer`, it holds word links.
+
+    Captions may be COCO results and annotations, or timed sentences, whose option `skip_missing` leaves out
+    the videos that have no predictions.
     """
     if not references and name not in REFERENCE_FREE_METRICS:
         raise InputError("give at least one set of references.")
@@ -37,6 +41,8 @@ def metric(
         DataFile(given, encoding) if isinstance(given, str | os.PathLike) else given
         for given in (outputs, *references)
     ]
+    if caption_scores := score_caption_files(name, sources, given_options):
+        return caption_scores
     if name in TAG_METRICS and any(map(_column_format, sources[1:])):
         return _score_columns(name, sources, given_options)
     output_name, output_lines = _lines(sources[0], "the outputs")
@@ -138,7 +144,8 @@ def _reference_trees(lines: list[str], origin: str, from_file: bool) -> list[str
 
 
 def _link_lines(lines: list[str], origin: str, pairs: int | None = None) -> list[str]:
-    lines, lowest = as_pharaoh(lines, origin, pairs), []
+    lines = as_pharaoh(lines, origin, pairs)
+    lowest: list[int] = []
     for number, line in enumerate(lines, 1):
         try:
             lowest += map(min, parse_links(line)[1])

@@ -32,8 +32,13 @@ class Videos:
     def select(self, indices: Iterable[int]) -> "Videos":
         """The videos at these positions, in this order."""
         chosen = list(indices)
-        columns = ("names", "durations", "events", "lines")
-        return replace(self, **{key: [getattr(self, key)[index] for index in chosen] for key in columns})
+        return replace(
+            self,
+            names=[self.names[index] for index in chosen],
+            durations=[self.durations[index] for index in chosen],
+            events=[self.events[index] for index in chosen],
+            lines=[self.lines[index] for index in chosen],
+        )
 
     def digest(self) -> str:
         """A hash of the names, durations and events, the same whichever format they came in."""

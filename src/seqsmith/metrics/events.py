@@ -90,7 +90,7 @@ class _Video:
     """One video's predictions, against each set of annotations that has it."""
 
     def __init__(self, predicted: Events, annotations: list[Events], reader: CaptionReader) -> None:
-        predicted, *annotations = (sorted(events) for events in (predicted, *annotations))
+        predicted, annotations = sorted(predicted), [sorted(events) for events in annotations]
         sentence = cache(reader.sentence)
         self._outputs = [sentence(event[2]) for event in predicted]
         self._references = [[sentence(event[2]) for event in events] for events in annotations]
