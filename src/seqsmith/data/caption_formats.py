@@ -10,6 +10,7 @@ from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.folders import has_suffix
+from seqsmith.data.json_document import unique_members
 from seqsmith.data.pair_types import TableSettings
 from seqsmith.data.pictures import PICTURE_SUFFIXES
 from seqsmith.data.tables import Table, error_at, is_workbook, matching_columns, table_from_file
@@ -36,8 +37,7 @@ def parse_caption_file(file: DataFile, settings: TableSettings) -> CaptionRows:
     if not is_workbook(file) and not (settings.delimiter or settings.source_column or settings.target_column):
         if rows := _from_json_document(file):
             return rows
-        sample = first_lines(file.text)
-        if file.suffix != ".csv" and sum(map(_is_flickr_line, sample)) > len(sample) / 2:
+        if file.suffix != ".csv" and _is_flickr_with_spaces(file):
             return _from_flickr(file, settings)
     is_header = partial(_is_header, settings=settings)
     table = table_from_file(file, is_header, header=settings.header, delimiter=settings.delimiter)
@@ -60,8 +60,13 @@ def rows_of_table(table: Table, settings: TableSettings, in_memory: bool) -> Cap
     return CaptionRows(pictures, captions, table.lines, table.origin, table.unit)
 
 
-def _is_flickr_line(line: str) -> bool:
-    return _FLICKR_LINE.fullmatch(line) is not None and line[0] not in '"{['
+def _is_flickr_with_spaces(file: DataFile) -> bool:
+    """Some copies of Flickr8k have a space in place of a few tabs. With all their tabs, they are tables."""
+    sample = first_lines(file.text)
+    fitting = sum(bool(_FLICKR_LINE.fullmatch(line)) and line[0] not in '"{[' for line in sample)
+    return fitting > len(sample) / 2 and any(
+        "\t" not in line and _FLICKR_LINE.fullmatch(line) for line in split_lines(file.text)
+    )
 
 
 def _from_flickr(file: DataFile, settings: TableSettings) -> CaptionRows:
@@ -84,7 +89,9 @@ def _from_json_document(file: DataFile) -> CaptionRows | None:
     if not re.match(r"\s*\{", file.text):
         return None
     try:
-        document = json.loads(file.text, strict=False)
+        document = json.loads(file.text, object_pairs_hook=partial(unique_members, file.name), strict=False)
+    except InputError:
+        raise
     except (ValueError, RecursionError):
         return None  # JSON Lines, or an error that the reader of tables reports
     read_entry: Callable[[Any], tuple[Any, ...]]
@@ -165,6 +172,8 @@ def _caption_columns(table: Table, settings: TableSettings, picture_column: int)
     if settings.target_column:
         return [table.find_column(settings.target_column, "--target-column")]
     others = [at for at in range(table.width) if at != picture_column and not table.is_empty(at)]
+    if not others and table.width > 1:
+        raise InputError("all its captions are empty. Fill them in.", table.origin)
     if named := [at for at in _columns_called(table.names or [], _CAPTION_HEADERS) if at in others]:
         return named
     worded = [at for at in others if not all(str(row[at]).strip().isdecimal() for row in table.rows[:200])]

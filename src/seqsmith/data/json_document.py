@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from seqsmith.core.errors import InputError
@@ -10,14 +11,7 @@ from seqsmith.data.text import DataFile
 
 def parse_document(file: DataFile) -> Any:
     """Whole numbers come as text. A key that occurs twice is refused, since a value would be lost."""
-
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        members = dict(pairs)
-        if len(members) < len(pairs):
-            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-            raise InputError(f"'{key}' occurs twice in one object. Merge or rename the two.", file.name)
-        return members
-
+    unique = partial(unique_members, file.name)
     try:
         return json.loads(file.normal_text, object_pairs_hook=unique, parse_int=str, strict=False)
     except json.JSONDecodeError as error:
@@ -25,3 +19,11 @@ def parse_document(file: DataFile) -> Any:
         raise InputError(cause, file.name, error.lineno) from None
     except RecursionError:
         raise InputError("the JSON is nested too deeply.", file.name) from None
+
+
+def unique_members(origin: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"'{key}' occurs twice in one object. Merge or rename the two.", origin)
+    return members

@@ -97,6 +97,7 @@ def _oversized(place: str) -> InputError:
 
 def _as_rgb(image: Any) -> Any:
     pillow = import_vision("PIL.Image")
+    image.load()  # this turns a TIFF upright and removes its tag, so it must come before `_upright`
     if image.mode == "F" or image.mode.startswith("I"):  # Pillow's own conversion clips these at 255
         values = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
         white = 1 if image.mode == "F" else 65535

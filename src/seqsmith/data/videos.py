@@ -1,5 +1,6 @@
 """Video files to frames at even times, in bounded memory."""
 
+import errno
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -88,15 +89,17 @@ def _opened(path: FilePath) -> Iterator[tuple[Any, Any]]:
             cover = av.stream.Disposition.attached_pic
             videos = [stream for stream in container.streams.video if not stream.disposition & cover]
             if not videos or videos[0].codec_context is None:
-                raise InputError("it has no video stream that can be decoded. Convert it to MP4.", path)
+                cause = "it has no video stream that can be decoded, or is cut off before it."
+                raise InputError(f"{cause} Copy it again, or convert it to MP4.", path)
             if videos[0].codec_context.width * videos[0].codec_context.height > MOST_PIXELS:
                 raise InputError(f"its frames exceed {MOST_PIXELS // 10**6} million pixels. Shrink it.", path)
             yield container, videos[0]
-    except av.FFmpegError as error:
+    except (av.FFmpegError, OSError) as error:
+        # In an empty file, FFmpeg seeks to before the start.
+        if not isinstance(error, av.FFmpegError) and error.errno != errno.EINVAL:
+            raise unreadable(error, path) from None
         cause = f"this is not a video file, or it is cut off or damaged ({error.strerror})."
         raise InputError(f"{cause} Copy it again, or convert it to MP4.", path) from None
-    except OSError as error:
-        raise unreadable(error, path) from None
 
 
 def _start(container: Any) -> float:

@@ -1,0 +1,147 @@
+"""Caption files, joined with their pictures."""
+
+import json
+
+import pandas
+import pytest
+from toy_vision import encoded, noise
+
+from seqsmith.core.errors import InputError
+from seqsmith.data.captions import read_captioned
+from seqsmith.data.pair_types import TableSettings
+
+CAPTIONS = {"dog.jpg": ["A dog runs, fast .", "null"], "café.png": ["Two cups #1"]}
+PAIRS = [(name, text) for name, texts in CAPTIONS.items() for text in texts]
+FLICKR = "dog.jpg#0\tA dog runs, fast .\ncafé.png#0 Two cups #1\n\ndog.jpg#1\tnull\n"
+COCO = {
+    "images": [{"id": number, "file_name": name} for number, name in enumerate(CAPTIONS)],
+    "annotations": [{"image_id": list(CAPTIONS).index(name), "caption": text} for name, text in PAIRS],
+}
+KARPATHY = {
+    "images": [
+        {"filename": name, "sentences": [{"raw": text} for text in texts]} for name, texts in CAPTIONS.items()
+    ]
+}
+FILES = {
+    "flickr.txt": FLICKR,
+    "tabs.token": "".join(f"{name}#0\t{text}\n" for name, text in PAIRS),
+    "coco.json": json.dumps(COCO),
+    "karpathy.json": json.dumps(KARPATHY, indent=1),
+    "by_name.json": json.dumps(CAPTIONS),
+    "metadata.jsonl": "\n".join(json.dumps({"file_name": name, "text": text}) for name, text in PAIRS),
+    "kaggle.txt": "image,caption\n" + "".join(f'{name},"{text}"\n' for name, text in PAIRS),
+    "excel.csv": "\ufeffMy pictures\r\nCaption;File\r\n"
+    + "".join(f"{text};{name}\r\n" for name, text in PAIRS),
+    "flickr30k.csv": "image_name| comment_number| comment\n" + "".join(f"{n}| 0| {t}\n" for n, t in PAIRS),
+    "wide.csv": 'id,image,caption_1,caption_2\n1,dog,"A dog runs, fast .",null\n2,café,Two cups #1,\n',
+    "bare.tsv": "".join(f"C:\\photos\\{name.upper()}\t{text}\n" for name, text in PAIRS),
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Saves a caption file beside the folder `photos`, and gives both paths."""
+
+    def save(text, name="captions.txt", pictures=("dog.jpg", "cafe\u0301.png")):
+        for number, picture in enumerate(pictures):
+            path = tmp_path / "photos" / picture
+            path.parent.mkdir(exist_ok=True, parents=True)
+            path.write_bytes(encoded(noise(number)))
+        (tmp_path / name).write_bytes(text.encode())
+        return [tmp_path / name, tmp_path / "photos"]
+
+    return save
+
+
+def contents(data):
+    return [picture.read() for picture in data.pictures]
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_gives_the_same_examples(name, saved):
+    data = read_captioned(saved(FILES[name], name))
+    assert data.captions == list(CAPTIONS.values())
+    assert contents(data) == [encoded(noise(0)), encoded(noise(1))]
+    assert data.digest() == read_captioned(saved(FLICKR)).digest() != data.select([1, 0]).digest()
+
+
+def test_without_a_place_names_are_paths_from_the_caption_file(saved):
+    file, _ = saved("photos/dog.jpg\tA dog\nphotos\\dog.jpg\tThe dog\n")
+    assert read_captioned(file).captions == [["A dog", "The dog"]]
+
+
+def test_missing_pictures_and_empty_captions_are_counted(saved, caplog):
+    data = read_captioned(
+        saved("cat.jpg#0\tA cat\ncat.jpg#1\tCat\ndog.jpg#0\t\ndog.jpg#1\tA dog\nox.jpg#0\tOx\n")
+    )
+    assert (data.captions, data.lines) == ([["A dog"]], [4])
+    assert "left out 2 of the 3 pictures, which were not found (first 'cat.jpg', line 1)" in caplog.text
+    assert "left out empty captions (line 3)" in caplog.text
+
+
+def test_a_name_never_means_another_picture(saved):
+    pictures = ("a/1.jpg", "b/1.jpg", "b/2.jpg")
+    data = read_captioned(saved("b/1.jpg\tB\na/1.jpg\tA\na/2.jpg\tAbsent\n", pictures=pictures))
+    assert ([one.name for one in data.pictures], data.captions) == (["b/1.jpg", "a/1.jpg"], [["B"], ["A"]])
+    with pytest.raises(InputError, match=r"'1\.jpg' could be .*a/1\.jpg or .*b/1\.jpg"):
+        read_captioned(saved("1.jpg\tOne\n", pictures=pictures))
+    with pytest.raises(InputError, match=r"both 'x/2\.jpg' and 'y/2\.jpg' could mean"):
+        read_captioned(saved("x/2.jpg\tX\ny/2.jpg\tY\n", pictures=pictures))
+
+
+def test_unclear_columns_are_chosen_by_flag(saved):
+    paths = saved("image,english,german\ndog.jpg,A dog,Ein Hund\n", "two.csv")
+    with pytest.raises(InputError, match=r"english.*german.*--target-column"):
+        read_captioned(paths)
+    assert read_captioned(paths, TableSettings(target_column="german")).captions == [["Ein Hund"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "message"),
+    [
+        (FLICKR + "A stray line\n", "a.txt", "line 5: 'A stray line' is not like the other lines"),
+        ("cat.jpg#0\tA cat\n", "a.txt", "none of its pictures, such as 'cat.jpg', is in"),
+        ("dog.jpg#0\t\n", "a.txt", "are empty"),
+        ("dog.jpg\ncafé.png\n", "a.txt", "needs a picture's name and a caption"),
+        ("", "a.txt", r"a\.txt: "),
+        (json.dumps(COCO)[:-30], "a.json", "not valid JSON"),
+        (
+            json.dumps(COCO | {"annotations": [{"image_id": 0}]}),
+            "a.json",
+            "annotation 1: 'caption' is missing",
+        ),
+        (json.dumps(COCO | {"annotations": [{"image_id": 9}]}), "a.json", "image_id 9 is not among"),
+        ('{"dog.jpg": "A dog", "dog.jpg": "Lost"}', "a.json", "'dog.jpg' occurs twice"),
+    ],
+)
+def test_bad_caption_files_are_named(text, name, message, saved):
+    with pytest.raises(InputError, match=message):
+        read_captioned(saved(text, name))
+
+
+def test_the_caption_file_comes_first(saved):
+    with pytest.raises(InputError, match="caption file first"):
+        read_captioned(saved(FLICKR)[::-1])
+
+
+def test_data_in_memory(saved):
+    _, folder = saved("")
+    array = noise(5)
+    rows = [(array, "Noise"), (folder / "dog.jpg", ["A dog", "The dog"]), (array, "Snow")]
+    columns = dict(zip(("image", "caption"), zip(*rows, strict=True), strict=True))
+    for data in (rows, columns, pandas.DataFrame(columns)):
+        assert read_captioned(data).captions == [["Noise", "Snow"], ["A dog", "The dog"]]
+
+
+def test_flickr8k(public_data, caplog):
+    folder = public_data / "flickr8k"
+    data = read_captioned([folder / "Flickr8k.token.txt", folder / "images-dev.tar"])
+    assert {picture.name for picture in data.pictures} == {
+        *(folder / "Flickr_8k.devImages.txt").read_text().split()
+    }
+    lines = (folder / "Flickr8k.token.txt").read_text().splitlines()
+    written = dict(line.split("\t") for line in lines)
+    assert data.captions == [
+        [written[f"{one.name}#{at}"].strip() for at in range(5)] for one in data.pictures
+    ]
+    assert "left out 7,092 of the 8,092 pictures" in caplog.text
