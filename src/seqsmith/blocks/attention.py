@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from seqsmith.core.kernels.stepwise import StepwiseProduct
+from seqsmith.core.recording import open_record
 
 AttentionScore = Literal["additive", "multiplicative", "dot"]
 
@@ -41,6 +42,8 @@ class Attention(nn.Module, ABC):
     def forward(self, queries: Tensor, source: Attended) -> tuple[Tensor, Tensor]:
         """For `[batch, queries, width]`: the contexts, and the weights, `[batch, queries, length]`."""
         weights = torch.softmax(self.scores(queries, source.keys) + source.bias, -1)
+        if record := open_record():
+            record.add(weights[:1])
         return weights @ source.values, weights
 
     def unroll(self, source: Attended, sizes: list[int]) -> Callable[[Tensor], Tensor]:
@@ -49,7 +52,15 @@ class Attention(nn.Module, ABC):
         Call the result once for each entry of `sizes`, with that many queries, to get their contexts.
         """
         score, mix = self._unroll_scores(source.keys, sizes), StepwiseProduct(source.values, sizes)
-        return lambda queries: mix(torch.softmax(score(queries) + source.bias[: len(queries), 0], -1))
+        record = open_record()
+
+        def attend(queries: Tensor) -> Tensor:
+            weights = torch.softmax(score(queries) + source.bias[: len(queries), 0], -1)
+            if record:
+                record.add(weights[None, :1])
+            return mix(weights)
+
+        return attend
 
     def _unroll_scores(self, keys: Tensor, sizes: list[int]) -> Callable[[Tensor], Tensor]:
         def score(queries: Tensor) -> Tensor:

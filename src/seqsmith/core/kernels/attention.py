@@ -1,10 +1,12 @@
 """Multi-head scaled dot-product attention, over packed batches and in decoding steps."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
 from seqsmith.core.kernels.dispatch import LANES, use_compiled, worth_compiling_for_decoding
 from seqsmith.core.packed import Layout
+from seqsmith.core.recording import open_record
 
 _LONGEST_COMPILED = 384  # that kernel keeps all attention weights; beyond this, PyTorch's saves memory
 
@@ -22,6 +24,10 @@ def packed_attention(
         causal and key_layout is not query_layout
     ):
         raise ValueError("the queries, keys and values do not match their layouts")
+    if record := open_record(to_self=key_layout is query_layout):
+        record.add(
+            _weights(queries[: query_layout.lengths[0]], keys_values[: key_layout.lengths[0], 0], causal)
+        )
     # Inference spends little time here, and starts sooner without the compiled kernels.
     suits = (
         queries.requires_grad and queries.shape[2] % LANES == 0 and key_layout.longest <= _LONGEST_COMPILED
@@ -36,6 +42,14 @@ def packed_attention(
         query_layout.pad(queries).transpose(1, 2), keys, values, mask, is_causal=causal
     )
     return query_layout.unpad(attended.transpose(1, 2))
+
+
+def _weights(queries: Tensor, keys: Tensor, causal: bool) -> Tensor:
+    """`[heads, queries, keys]`, for one sequence."""
+    scores = torch.einsum("qhw,khw->hqk", queries, keys) * queries.shape[2] ** -0.5
+    if causal:
+        scores = scores + torch.full_like(scores[0], -torch.inf).triu(1)
+    return scores.softmax(-1)
 
 
 def step_attention(queries: Tensor, keys_values: Tensor, bias: Tensor | None = None) -> Tensor:
