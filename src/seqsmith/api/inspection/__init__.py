@@ -1,0 +1,1 @@
+"""Gathering what `seqsmith.inspect` shows. `pages` draws it."""

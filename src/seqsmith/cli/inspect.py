@@ -1,0 +1,60 @@
+"""`seqsmith inspect`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from seqsmith.cli import options
+from seqsmith.cli.console import say
+from seqsmith.core.errors import InputError
+
+
+def inspect(
+    model: options.ModelPath,
+    input: Annotated[
+        str | None,
+        Argument(metavar="[INPUT]", help="A text, a picture or a video; - reads a text from standard input."),
+    ] = None,
+    *,
+    out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.", show_default=False)],
+    target: Annotated[
+        str | None, Option(help="seq2seq: follow this output, not the model's own. An aligner's other side.")
+    ] = None,
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Write a page on a model's parts and training, and on what it does with one input."""
+    from seqsmith.api import inspecting
+    from seqsmith.pages.document import require_plots
+
+    require_plots()
+    if out.suffix.lower() not in (".html", ".htm") and out.is_file():
+        raise InputError("this file would be replaced by a page. Give --out a name that ends in .html.", out)
+    opened = inspecting.open_model(model, device, threads)
+    task = getattr(opened, "task", "align")
+    given: Any = input if input is None or task in ("caption", "dense-caption") else _text(input)
+    if target is not None:
+        if input is None or task not in ("seq2seq", "align"):
+            raise InputError("--target needs an INPUT, and a seq2seq model or an aligner.")
+        given = (given, target)
+    inspecting.inspect(opened, given).save(out)
+    say(f"Wrote {out}.")
+
+
+def _text(given: str) -> str:
+    from seqsmith.core.notices import logger
+    from seqsmith.data.text import STANDARD_INPUT, DataFile
+
+    if given == STANDARD_INPUT:
+        return DataFile(given, None).normal_text
+    if _is_file(given):
+        logger.warning("INPUT is read as a text, not as a file's name. For that file, give - < %s", given)
+    return given
+
+
+def _is_file(name: str) -> bool:
+    try:
+        return Path(name).is_file()
+    except OSError:  # too long for a name
+        return False

@@ -1,0 +1,105 @@
+"""Drawing a matrix of weights, with a panel for each layer and head.
+
+All panels are one image on one axes: an axes for each would take seconds to lay out.
+"""
+
+import math
+import unicodedata
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from seqsmith.pages.document import new_figure
+from seqsmith.pages.inspection_views import Matrix
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SHADES = ("#f3f6fb", "#9dbcf0", "#2563c9", "#10275c")
+_ACROSS = 4  # panels
+_MOST_CELLS = 96  # on a side of one of several panels
+# In inches.
+_LARGEST_CELL, _LINE, _CAPTION, _EDGE, _KEY = 0.34, 0.105, 0.3, 0.32, 0.55
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def draw_matrix(view: Matrix) -> "Figure":
+    from matplotlib.colors import LinearSegmentedColormap
+
+    layers, heads = view.weights.shape[:2]
+    panels = view.weights.reshape(-1, *view.weights.shape[2:])
+    step = math.ceil(max(panels.shape[1:]) / _MOST_CELLS) if len(panels) > 1 else 1
+    for axis in (1, 2):
+        panels = np.maximum.reduceat(panels, np.arange(0, panels.shape[axis], step), axis)
+    rows, columns = (
+        [shortened(one, 44) for one in view.rows[::step]],
+        [shortened(one, 24) for one in view.columns[::step]],
+    )
+    across = min(len(panels), heads if 1 < heads <= _ACROSS else _ACROSS)
+    down = math.ceil(len(panels) / across)
+    cell = min(_LARGEST_CELL, (9.2 if across > 1 else 7.5) / (across * (len(columns) + 1)), 7.5 / len(rows))
+    is_alone = len(panels) == 1
+    # The distance from one panel to the next, in cells. A panel is at least as wide as its caption.
+    pitch_x = len(columns) if is_alone else max(len(columns) + math.ceil(0.15 / cell), math.ceil(1.2 / cell))
+    gap_y = 0 if is_alone else math.ceil(_CAPTION / cell)
+    pitch_y = len(rows) + gap_y
+    corners = [(at // across * pitch_y + gap_y, at % across * pitch_x) for at in range(len(panels))]
+    mosaic = np.full((down * pitch_y, across * pitch_x), np.nan, np.float32)
+    for panel, (top, left) in zip(panels, corners, strict=True):
+        mosaic[top : top + len(rows), left : left + len(columns)] = panel
+
+    every = math.ceil(_LINE / cell)
+    size = min(9.5, 72 * 0.8 * cell * every)
+    upright = _inches(columns, size) <= cell * every
+    before = _EDGE + 0.1 + _inches(rows[::every], size)
+    below = _EDGE + 0.1 + (0.16 if upright else _inches(columns[::every], size))
+    inner_width, inner_height = cell * mosaic.shape[1], cell * mosaic.shape[0]
+    width, height = before + inner_width + _KEY + 0.15, below + inner_height + 0.15
+    figure = new_figure(width, height)
+    figure.set_layout_engine("none")
+    axes = figure.add_axes((before / width, below / height, inner_width / width, inner_height / height))
+    axes.set_axis_off()
+    shades = LinearSegmentedColormap.from_list("weights", SHADES)
+    darkest = min(1, max(1, math.ceil(10 * np.nan_to_num(panels).max())) / 10)
+    image = axes.imshow(mosaic, shades, vmin=0, vmax=darkest, interpolation="none", aspect="auto")
+    if view.marks:
+        marked_rows, marked_columns = np.transpose(view.marks)
+        axes.scatter(marked_columns, marked_rows, s=(30 * cell) ** 2, c="#e07b00", linewidths=0)
+
+    margin = 0.5 + 0.06 / cell
+    for at, (top, left) in enumerate(corners):
+        if not is_alone:
+            parts = [f"layer {at // heads + 1}"] * (layers > 1) + [f"head {at % heads + 1}"] * (heads > 1)
+            axes.text(left - 0.5, top - margin, ", ".join(parts), size=8.5, color="#566173")
+        for row in range(0, len(rows), every) if not left else ():
+            axes.text(-margin, top + row, rows[row], size=size, ha="right", va="center")
+        for column in range(0, len(columns), every) if at + across >= len(panels) else ():
+            place = (left + column, top + len(rows) - 1 + margin)
+            axes.text(
+                *place, columns[column], size=size, ha="center", va="top", rotation=0 if upright else 90
+            )
+    middle = ((before + inner_width / 2) / width, (below + inner_height / 2) / height)
+    figure.text(middle[0], 0.08 / height, view.column_label, size=9.5, color="#566173", ha="center")
+    figure.text(0.04 / width, middle[1], view.row_label, size=9.5, color="#566173", va="center", rotation=90)
+
+    if np.isin(panels, (0, 1)).all():  # links need no key
+        return figure
+    key_height = min(1.5, cell * len(rows))
+    key = ((width - _KEY) / width, below / height, 0.1 / width, key_height / height)
+    bar = figure.colorbar(image, figure.add_axes(key), ticks=[0, darkest])
+    bar.ax.tick_params(labelsize=8, length=0)
+    bar.ax.spines["outline"].set_visible(False)
+    return figure
+
+
+def _inches(texts: list[str], size: float) -> float:
+    """About the width of the widest."""
+
+    def ems(character: str) -> float:
+        is_wide = unicodedata.east_asian_width(character) in "WF" or character in "mwMW@%"
+        return 1.0 if is_wide else 0.72 if character.isupper() else 0.36 if character in "iljtf .,'" else 0.63
+
+    return max(sum(map(ems, text)) for text in texts) * size / 72
