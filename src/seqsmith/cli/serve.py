@@ -1,0 +1,39 @@
+"""`seqsmith serve`."""
+
+import importlib.util
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import seqsmith
+from seqsmith.cli import options
+from seqsmith.core.errors import InputError
+from seqsmith.web.limits import MIB, Limits
+
+
+def serve(
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Model folders.", show_default=False)],
+    host: Annotated[
+        str, Option(help="The address to listen on; 0.0.0.0 admits other machines.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    max_body: Annotated[int, Option(min=1, help="Most MiB in a request.")] = Limits.body_bytes // MIB,
+    max_inputs: Annotated[int, Option(min=1, help="Most inputs in a request.")] = Limits.inputs,
+    max_characters: Annotated[int, Option(min=1, help="Most characters in a text.")] = Limits.characters,
+    max_queue: Annotated[int, Option(min=1, help="Most inputs that may wait.")] = Limits.queue,
+    device: options.Device = None,
+    threads: options.Threads = None,
+) -> None:
+    """Answer HTTP requests with models, and show a page on which to try them."""
+    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
+        raise InputError("serving needs FastAPI and Uvicorn: pip install 'seqsmith[serve]'")
+    if max_queue < max_inputs:
+        raise InputError(f"--max-queue ({max_queue}) must hold one request: --max-inputs is {max_inputs}.")
+    from seqsmith.web.running import listen, run
+    from seqsmith.web.served import name_models
+
+    with listen(host, port) as listening:  # first, so that a port in use is reported before the slow part
+        loaded = [seqsmith.load(folder, device=device, threads=threads) for folder in models]
+        limits = Limits(max_body * MIB, max_inputs, max_characters, max_queue)
+        run(dict(zip(name_models(models), loaded, strict=True)), listening, limits)

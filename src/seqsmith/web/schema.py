@@ -1,0 +1,91 @@
+"""The requests and answers, from which the OpenAPI description is made."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+InputKind = Literal["text", "story", "frames", "picture", "video"]
+_Phrases = Annotated[list[Annotated[str, Field(max_length=100)]], Field(max_length=8)]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Options(_Request):
+    """The options of `predict` that name no file, within bounds that keep one request's work small."""
+
+    beam: int | None = Field(None, ge=1, le=64)
+    nbest: int | None = Field(None, ge=1, le=16)
+    length_penalty: float | None = None
+    min_length: int | None = Field(None, ge=1, le=1024)
+    max_length: int | None = Field(None, ge=1, le=1024)
+    no_repeat_ngram: int | None = Field(None, ge=0, le=64)
+    sample: bool | None = None
+    temperature: float | None = None
+    top_k: int | None = Field(None, ge=1, le=2**31)
+    top_p: float | None = None
+    seed: int | None = Field(None, ge=0, lt=2**64)
+    threshold: float | None = None
+    prefix: str | None = Field(None, max_length=1000)
+    require: _Phrases | None = None
+    ban: _Phrases | None = None
+
+
+class Question(_Request):
+    story: str | list[str]
+    question: str
+
+
+Input = Annotated[
+    str | list[str] | Question,
+    Field(
+        description="A text; for a picture or a video, the file's content in Base64. "
+        "A tagger also takes a list of words, and a qa model a story with a question."
+    ),
+]
+
+
+class _ForModel(_Request):
+    model: str | None = Field(None, description="A name from /models. Needed if there are several.")
+
+
+class PredictRequest(_ForModel):
+    inputs: list[Input] = Field(examples=[["Ein Hund rennt."]], fail_fast=True)
+    options: Options = Field(default_factory=lambda: Options.model_validate({}))
+    details: bool = Field(False, description="Give the records of `seqsmith predict --json`.")
+
+
+class InspectRequest(_ForModel):
+    input: Input
+
+
+class Predicted(BaseModel):
+    model: str
+    outputs: list[Any] = Field(description="What `Model.predict` gives for each input.")
+    warnings: list[str] = Field(description="For example, that an input was cut.")
+
+
+class Inspected(BaseModel):
+    model: str
+    views: dict[str, dict[str, Any]] = Field(description="By name, as in `Inspection.data`.")
+
+
+class Description(BaseModel):
+    name: str
+    task: str
+    input: InputKind
+    inspectable: bool
+
+
+class Catalogue(BaseModel):
+    models: list[Description]
+    limits: dict[str, int]
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+class Refusal(BaseModel):
+    detail: str
