@@ -35,8 +35,7 @@ def class_scores(outputs: References, references: References, multiple: bool) ->
     """
     if len(outputs) != len(references):
         raise InputError(f"there are {len(outputs):,} outputs for {len(references):,} references.")
-    as_sets = _label_sets if multiple else _single_labels
-    examples = list(map(as_sets, outputs, references))
+    examples = compared_labels(outputs, references, multiple)
     predicted = Counter(label for output, _ in examples for label in output)
     true = Counter(label for _, reference in examples for label in reference)
     right = Counter(label for output, reference in examples for label in output & reference)
@@ -68,6 +67,13 @@ def class_scores(outputs: References, references: References, multiple: bool) ->
             confusion[reference][output] = count
         scores["confusion"] = confusion
     return {**scores, "signatures": signatures}
+
+
+def compared_labels(
+    outputs: References, references: References, multiple: bool
+) -> list[tuple[set[str], set[str]]]:
+    """The predicted and the true labels of each example, as they are scored."""
+    return list(map(_label_sets if multiple else _single_labels, outputs, references))
 
 
 def _label_sets(output: Sequence[str], reference: Sequence[str]) -> tuple[set[str], set[str]]:

@@ -1,0 +1,88 @@
+"""Paired bootstrap resampling (Koehn 2004), with sacreBLEU's resamples, intervals and p-values.
+
+Where a system has several training runs, the uncertainty of their mean is added to that of the test set.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import stdev
+
+import numpy as np
+
+from seqsmith.metrics.measures import Floats, Measure
+
+RESAMPLES, SEED, LEVEL = 1000, 12345, 0.05
+# Fewer examples that all favour one side do so by chance more often than LEVEL.
+FEWEST_DIFFERING = 6
+_WEIGHTS_AT_ONCE = 2_000_000
+
+
+def _resamples(examples: int) -> Iterator[Floats]:
+    """How often each example is drawn, `[some resamples, examples]`."""
+    random, rows = np.random.default_rng(SEED), max(1, _WEIGHTS_AT_ONCE // examples)
+    for done in range(0, RESAMPLES, rows):
+        drawn = random.integers(examples, size=(min(rows, RESAMPLES - done), examples))
+        yield np.array([np.bincount(row, minlength=examples) for row in drawn], np.float64)
+
+
+def _interval(draws: Floats) -> tuple[float, float]:
+    ordered, tail = np.sort(draws), int(len(draws) * LEVEL / 2)
+    return float(ordered[tail]), float(ordered[-tail - 1])
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A system's score: the mean of its runs."""
+
+    runs: Sequence[Measure]
+    value: float
+    resampled: Floats  # the mean on each resample of the test set
+    seed_errors: Floats  # draws of how far that mean lies from the mean over all seeds; zeros for one run
+
+    def interval(self) -> tuple[float, float]:
+        low, high = _interval(self.resampled + self.seed_errors)
+        return max(low, 0.0), min(high, self.runs[0].most)
+
+
+def estimate(systems: Sequence[Sequence[Measure]]) -> list[Estimate]:
+    """For the runs of each system, all on the same resamples of the same examples."""
+    parts: list[list[Floats]] = [[] for _ in systems]
+    for weights in _resamples(len(systems[0][0])):
+        for own, runs in zip(parts, systems, strict=True):
+            own.append(np.mean([run.scores(weights) for run in runs], 0))
+    estimates = []
+    for number, (own, runs) in enumerate(zip(parts, systems, strict=True)):
+        values, errors = np.sort([run.value for run in runs]), np.zeros(RESAMPLES)
+        if len(runs) > 1:  # Student's t, since few runs also say little about their spread
+            draws = np.random.default_rng([SEED, number]).standard_t(len(runs) - 1, RESAMPLES)
+            errors = draws * (stdev(values.tolist()) / np.sqrt(len(runs)))
+        value = float(values.mean())
+        estimates.append(Estimate(runs, value, np.nan_to_num(np.concatenate(own), nan=value), errors))
+    return estimates
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first system's score less the second's."""
+
+    difference: float
+    low: float
+    high: float
+    p_value: float
+    differing_examples: int
+    # sacreBLEU's p is in effect one-sided, and few examples can make it small. This asks for more.
+    clear: bool
+
+
+def paired_test(first: Estimate, second: Estimate) -> Difference:
+    gap, resampled = first.value - second.value, first.resampled - second.resampled
+    errors, sizes = first.seed_errors - second.seed_errors, np.abs(resampled)
+    extreme = np.count_nonzero(sizes - sizes.mean() > abs(gap))
+    if errors.any():
+        extreme = max(extreme, np.count_nonzero(np.abs(resampled - gap + errors) >= abs(gap)))
+    # With no gap at all sacreBLEU counts no resample as larger, and so reports its smallest p.
+    p_value = float(extreme + 1) / (RESAMPLES + 1) if gap else 1.0
+    low, high = _interval(resampled + errors)
+    differing = int(np.any([one.differs(other) for one in first.runs for other in second.runs], 0).sum())
+    clear = p_value < LEVEL and low * high > 0 and differing >= FEWEST_DIFFERING
+    return Difference(gap, low, high, p_value, differing, clear)
