@@ -20,7 +20,7 @@ COLOURS = (
     *("#3fb0dd", "#8a6238", "#8c9a12", "#5b6675", "#e58fd0"),
 )
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
-_NUMBER = re.compile(r"[-+−]?[\d,.]+(e[-+]?\d+)?( ?[%a-zA-Z]{1,3})?|[-–]?")
+_NUMBER = re.compile(r"[-+−]?[\d,.]+(e[-+]?\d+|–[\d,.]+)?( ?[%a-zA-Z]{1,3})?|[-–]?")
 
 
 class Html(str):

@@ -1,0 +1,1 @@
+"""The parts of `seqsmith.compare`. A task joins in with a `Scorer`, registered in `scorers.py`."""

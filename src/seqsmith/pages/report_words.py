@@ -1,0 +1,125 @@
+"""The names, numbers and plain-text table of a comparison, from its record."""
+
+import math
+import re
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+Record = dict[str, Any]
+
+_NAMES = {"chrf": "chrF", "cider": "CIDEr", "nll": "NLL", "soda_c": "SODA_c"}
+_COLUMNS = 3  # scores in the main table; the files have all
+
+
+def metric_name(key: str) -> str:
+    if key.startswith(("bleu", "rouge")):
+        return key.upper().replace("_", "-")
+    return _NAMES.get(key) or key.replace("_", " ").replace("f1", "F1")
+
+
+def number(value: float | None) -> str:
+    """Two decimals, or enough to show what is small."""
+    if value is None:
+        return "-"
+    if abs(value) >= 1e7:
+        return f"{value:.2e}"
+    return f"{value:,.2f}" if abs(value) >= 0.01 or not value else f"{value:.1g}"
+
+
+def score(value: float | None, metric: str) -> str:
+    return f"{value:.3f}" if value is not None and re.search("bits|nll", metric) else number(value)
+
+
+def rounded(value: float | None, unit: str = "") -> str:
+    """To about three figures."""
+    if value is None:
+        return "-"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(value))) if value > 0 else 0}f}{unit}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    size, unit = (1, "s") if seconds < 100 else (60, "min") if seconds < 6000 else (3600, "h")
+    return f"{seconds / size:.1f} {unit}"
+
+
+def p_value(pair: Record) -> str:
+    return f"{pair['p_value']:.3f}"
+
+
+def listed(names: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def against_best(record: Record) -> dict[str, Record]:
+    """The tests of the leader against each other system, by that system's name."""
+    best, metric = record["systems"][0]["name"], record["metric"]
+    return {
+        pair["second"]: pair for pair in record["pairs"] if (pair["metric"], pair["first"]) == (metric, best)
+    }
+
+
+def standing(record: Record, name: str) -> str:
+    pair = against_best(record).get(name)
+    if pair is None:
+        return "winner" if record["winner"] else "leads"
+    return "behind" if pair["clear"] else "too close"
+
+
+def main_table(record: Record) -> tuple[list[str], list[list[str]]]:
+    """Headings and rows, best first. A column that says nothing is left out."""
+    systems, pairs = record["systems"], against_best(record)
+    metric, *others = list(record["metrics"])[:_COLUMNS]
+
+    def scores(name: str, key: str = "value") -> list[str]:
+        return [score(system["scores"][name][key], name) for system in systems]
+
+    names, sizes = [system["name"] for system in systems], [system["bytes"] for system in systems]
+    runs = [str(len(system["runs"])) for system in systems]
+    columns = {
+        "system": names,
+        metric_name(metric): scores(metric),
+        "95% interval": list(map("–".join, zip(scores(metric, "low"), scores(metric, "high"), strict=True))),
+        "standing": [standing(record, name) for name in names],
+        "p": [p_value(pairs[name]) if name in pairs else "-" for name in names],
+        **{metric_name(name): scores(name) for name in others},
+        "runs": runs if set(runs) != {"1"} else ["-"],
+        "training": [duration(system["training_seconds"]) for system in systems],
+        f"{record['test']['unit']}/s": [rounded(system["per_second"]) for system in systems],
+        "size": [rounded(size and size / 1e6, " MB") for size in sizes],
+    }
+    kept = {
+        heading: cells for heading, cells in columns.items() if heading == "system" or set(cells) != {"-"}
+    }
+    return list(kept), [list(row) for row in zip(*kept.values(), strict=True)]
+
+
+def report_text(record: Record) -> str:
+    headings, rows = main_table(record)
+    cells = [[_printable(cell) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        padding = " " * (widths[column] - _width(cell))
+        return cell + padding if headings[column] in ("system", "standing") else padding + cell
+
+    lines = ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in cells]
+    failures = [f"{name} failed: {cause}" for name, cause in record["failures"].items()]
+    said = [record["verdict"], *record["notes"], *failures]
+    wrapped = [
+        textwrap.fill(_printable(text), 100, break_long_words=False, break_on_hyphens=False) for text in said
+    ]
+    return "\n".join([*lines, "", *wrapped])
+
+
+def _printable(text: str) -> str:
+    """With escapes for what a terminal would obey instead of print."""
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") else char for char in text)
+
+
+def _width(text: str) -> int:
+    visible = (char for char in text if unicodedata.category(char) not in ("Mn", "Me", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(char) in ("W", "F") else 1 for char in visible)
