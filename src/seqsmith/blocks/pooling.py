@@ -1,13 +1,10 @@
 """One vector for a whole sequence."""
 
-from typing import Literal
-
 import torch
 from torch import Tensor, nn
 
+from seqsmith.core.choices import PoolingKind
 from seqsmith.core.memory import Memory, MemoryShape
-
-PoolingKind = Literal["max", "mean", "attention", "final"]
 
 
 class Pooling(nn.Module):

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-import numba
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -16,6 +14,8 @@ def compiled(function: Callable[..., Any], parallel: bool = False) -> Callable[.
 
     The compiled function releases Python's lock, so threads can run it side by side.
     """
+    import numba  # slow to import, and the other functions here do without it
+
     options: dict[str, Any] = {"parallel": parallel, "nogil": True, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, **options)(function)

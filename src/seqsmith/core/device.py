@@ -69,3 +69,17 @@ def map_over_cores(
 def _use_one_thread() -> None:
     torch.get_num_threads()  # PyTorch sets a thread up on first use, which would undo the next line
     torch.set_num_threads(1)
+
+
+def map_in_inference(
+    networks: Sequence[torch.nn.Module], work: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
+    """As `map_over_cores`, with no dropout and no gradients."""
+    training = [network for network in networks if network.training]
+    for network in training:
+        network.eval()
+    try:
+        return map_over_cores(torch.inference_mode()(work), items, next(networks[0].parameters()).device)
+    finally:
+        for network in training:
+            network.train()

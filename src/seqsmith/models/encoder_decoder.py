@@ -1,5 +1,7 @@
 """Any encoder joined to any decoder, between token embeddings and an output layer."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -11,10 +13,12 @@ from seqsmith.core.kernels.log_softmax import chosen_and_mean_log_probs, project
 from seqsmith.core.memory import Memory
 from seqsmith.core.state import TensorTree
 from seqsmith.core.symbols import UNKNOWN
+from seqsmith.data.batching import Indices, Sequences
 from seqsmith.decoders import Decoder
 from seqsmith.encoders import Encoder
 from seqsmith.models.cursor import WordCursor
 from seqsmith.models.pointer import Pointer
+from seqsmith.models.stepper import NetworkStepper
 from seqsmith.models.tokens import TokenEmbedding, Tokens
 
 _SCORED_AT_ONCE = 2**24  # logits
@@ -128,6 +132,24 @@ class EncoderDecoder(nn.Module):
             copyable = self.pointer.prepare(memory.at_tokens(source.layout), source)
             wanted = self.pointer(hidden, wanted, target, copyable)
         return wanted, spread
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.prior.is_cpu
+
+    def batch_of(self, examples: Any, indices: Indices) -> Any:
+        """These of some `Sequences`, or of other sources that make their own batches, on this device."""
+        if not isinstance(examples, Sequences):
+            return examples.batch(indices, self.prior.device)
+        taken = examples.take(indices)
+        return Tokens.from_arrays(taken.ids, taken.lengths, self.prior.device)
+
+    def stepper(self, sources: Any, batch: Indices, symbols: int | None) -> NetworkStepper:
+        return NetworkStepper(self, self.batch_of(sources, batch), symbols)
+
+    def target_log_probs(self, sources: Any, targets: Sequences, batch: Indices) -> NDArray[np.float32]:
+        source, target = self.batch_of(sources, batch), self.batch_of(targets, batch)
+        return self.token_log_probs(source, target).cpu().numpy()
 
     def prepare(self, source: Tokens) -> tuple[TensorTree, TensorTree]:
         """The context and the first state for `step`, as a decoder's."""

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from seqsmith.blocks.crf import CRF, Chain
 from seqsmith.blocks.dropout import Dropout
-from seqsmith.blocks.pooling import Pooling, PoolingKind
+from seqsmith.blocks.pooling import Pooling
+from seqsmith.core.choices import PoolingKind
 from seqsmith.data.lexicon import EncodedWords
+from seqsmith.data.ngrams import SparseRows
 from seqsmith.models.linear import SparseLinear
 from seqsmith.models.word_encoder import WordEncoder
 
@@ -35,6 +39,12 @@ class Tagger(Labeller):
         memory, layout = self.words(words)
         return self.crf(self._scores(memory.at_tokens(layout)), layout)
 
+    def tag_scores(self, words: EncodedWords) -> NDArray[np.float32]:
+        return self(words).scores.cpu().numpy()
+
+    def transition_scores(self) -> NDArray[np.float32]:
+        return self.crf.transitions.detach().cpu().numpy()
+
 
 class PooledLabeller(Labeller):
     def __init__(self, words: WordEncoder, labels: int, pooling: PoolingKind, dropout: float) -> None:
@@ -60,3 +70,13 @@ class Classifier(nn.Module):
     def forward(self, words: EncodedWords) -> Tensor:
         """`[networks, texts, labels]`."""
         return torch.stack([network(words) for network in self.networks])
+
+    def label_scores(self, words: EncodedWords) -> NDArray[np.float32]:
+        return self(words).mean(0).cpu().numpy()
+
+    def margins(self, ngrams: SparseRows) -> NDArray[np.float32]:
+        assert self.linear is not None
+        return self.linear(ngrams).cpu().numpy()
+
+    def blend_weights(self) -> NDArray[np.float32]:
+        return self.blend.cpu().numpy()

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from seqsmith.core.memory import Memory
 from seqsmith.core.packed import Layout
 from seqsmith.core.state import select_beams, select_sequences
-from seqsmith.data.windows import window_stride
+from seqsmith.data.batching import Indices
 from seqsmith.decoders import Decoder, RecurrentDecoder
 from seqsmith.models.binary_frames import BinaryFrames
+from seqsmith.models.prompted import PromptedStepper
 from seqsmith.models.vocabulary import Vocabulary
 from seqsmith.search import Scores
 
@@ -25,6 +26,10 @@ class LanguageModel(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.symbols.prior.device
+
+    @property
+    def recurrent(self) -> bool:
+        return isinstance(self.decoder, RecurrentDecoder)
 
     def tensor(self, symbols: NDArray) -> Tensor:
         """Ids or frames, where the network is."""
@@ -45,50 +50,48 @@ class LanguageModel(nn.Module):
             return self.decoder.resume(vectors, layout, state)
         return self.decoder(vectors, layout, Memory.nothing(layout.batch, vectors)), None
 
+    def read(
+        self, inputs: NDArray, targets: NDArray, lengths: Indices, state: Tensor | None
+    ) -> tuple[NDArray[np.float32], Tensor | None]:
+        state = self.zero_state(len(lengths)) if state is None else state[: len(lengths)]
+        hidden, state = self(self.tensor(inputs), Layout(lengths, self.device), state)
+        return self.symbols.log_probs_of(hidden, self.tensor(targets)).cpu().numpy(), state
 
-class LanguageStepper:
-    """Cached steps after `prompts`, `[batch, length, ...]`, whose last entries stand in for the first input.
+    def stepper(self, prompts: NDArray) -> "LanguageStepper":
+        return LanguageStepper(self, prompts)
 
-    When its window is full, a model without recurrence starts again from the later half. Scoring cuts its
-    windows at the same places, so both give the same probabilities.
-    """
 
-    def __init__(self, network: LanguageModel, prompts: NDArray) -> None:
+class _Feeder:
+    @torch.no_grad()
+    def __init__(self, network: LanguageModel) -> None:
         self._network, self._predict = network, network.symbols.predictions()
-        self._windowed = network.zero_state(1) is None
-        inputs = network.tensor(prompts)[:, None]  # [batch, beam, length, ...]
-        self._first, self._seen = inputs[:, :, -1], inputs[:, :, :0]
-        length, stride = prompts.shape[1], window_stride(network.window)
-        skipped = max(0, -(-(length - network.window) // stride)) * stride if self._windowed else 0
-        self._restart(inputs[:, :, skipped:-1])
 
-    def _restart(self, inputs: Tensor) -> None:
-        batch, beam = inputs.shape[:2]
-        self._context, state = self._network.decoder.prepare(
-            Memory.nothing(batch, self._network.symbols.prior)
-        )
-        everyone = torch.arange(batch, device=inputs.device)
+    @torch.no_grad()
+    def restart(self, batch: int, beam: int) -> None:
+        network = self._network
+        self._context, state = network.decoder.prepare(Memory.nothing(batch, network.symbols.prior))
+        everyone = torch.arange(batch, device=network.device)
         self._state = select_beams(state, everyone, everyone.new_zeros(batch, beam))
-        self._seen, self._position = inputs[:, :, :0], 0
-        for symbols in inputs.unbind(2):
-            self._feed(symbols)
 
-    def _feed(self, symbols: Tensor) -> Tensor:
-        if self._windowed:
-            if self._position == self._network.window:
-                self._restart(self._seen[:, :, window_stride(self._position) :])
-            self._seen = torch.cat([self._seen, symbols[:, :, None]], 2)
-        position = torch.tensor(self._position, device=symbols.device)
-        vectors = self._network.symbols.embed(symbols)
-        hidden, self._state = self._network.decoder.step(vectors, position, self._context, self._state)
-        self._position += 1
+    @torch.no_grad()
+    def feed(self, symbols: NDArray, position: int) -> Tensor:
+        network = self._network
+        vectors = network.symbols.embed(network.tensor(symbols))
+        at = torch.tensor(position, device=network.device)
+        hidden, self._state = network.decoder.step(vectors, at, self._context, self._state)
         return hidden
 
-    def step(self, tokens: NDArray, position: int) -> Scores:
-        scores = self._predict(self._feed(self._network.tensor(tokens) if position else self._first))
+    @torch.no_grad()
+    def predict(self, hidden: Tensor) -> Scores:
+        scores = self._predict(hidden)
         return scores.numpy() if scores.is_cpu else scores
 
     def select(self, sequences: NDArray[np.int64], beams: NDArray[np.int64]) -> None:
-        kept, chosen = self._network.tensor(sequences), self._network.tensor(beams)
+        kept = self._network.tensor(sequences)
         self._context = select_sequences(self._context, kept)
-        self._state, self._seen = select_beams((self._state, self._seen), kept, chosen)
+        self._state = select_beams(self._state, kept, self._network.tensor(beams))
+
+
+class LanguageStepper(PromptedStepper):
+    def __init__(self, network: LanguageModel, prompts: NDArray) -> None:
+        super().__init__(_Feeder(network), prompts, None if network.recurrent else network.window)

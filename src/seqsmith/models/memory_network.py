@@ -1,40 +1,20 @@
 """End-to-End Memory Networks (Sukhbaatar et al. 2015)."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 import torch
-from pydantic import Field
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from seqsmith.blocks.position_encoding import PositionEncoding
 from seqsmith.core.packed import Layout
-from seqsmith.core.settings import PathText, Settings
 from seqsmith.core.symbols import CONTROL_SYMBOLS
+from seqsmith.data.batching import Indices, Sequences
+from seqsmith.models.memory_settings import MemoryNetworkSettings
 from seqsmith.models.tokens import Tokens
 
 _DEVIATION = 0.1
-
-
-class MemoryNetworkSettings(Settings):
-    width: int = Field(50, ge=1, description="Width of the embeddings.")
-    vectors: PathText | None = Field(
-        None, description="Pretrained word vectors that the embeddings start from."
-    )
-    hops: int = Field(3, ge=1, description="Times that the story is read.")
-    tying: Literal["adjacent", "layer-wise"] = Field(
-        "adjacent", description="Each hop's output embedding is the next one's input, or all hops share both."
-    )
-    memory: int = Field(50, ge=1, description="Sentences remembered, counting back from the newest.")
-    position_encoding: bool = Field(
-        True, description="Weigh words by position; else a sentence is a bag of words."
-    )
-    temporal_encoding: bool = Field(True, description="Add a learned vector for each sentence's age.")
-    time_gaps: float = Field(
-        0.1, ge=0, le=1, description="Empty memories put in during training, per sentence."
-    )
-    linear_start: float = Field(
-        0.15, ge=0, le=0.5, description="First share of training, in which the hops have no softmax."
-    )
 
 
 class Stories(NamedTuple):
@@ -84,6 +64,18 @@ class MemoryNetwork(nn.Module):
         return (
             times if self.positions is None else times * self.positions(ages.new_tensor(self.positions.span))
         )
+
+    def stories(self, sentences: Sequences, questions: Indices, memories: Sequences) -> Stories:
+        """The same as tensors, on this device."""
+        device = self.linear_left.device
+        tokens, held = (Tokens.from_arrays(part.ids, part.lengths, device) for part in (sentences, memories))
+        return Stories(tokens, torch.from_numpy(questions).to(device), held.ids, held.layout)
+
+    def answer(
+        self, sentences: Sequences, questions: Indices, memories: Sequences
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        scores, read = self(self.stories(sentences, questions, memories))
+        return scores.log_softmax(1).cpu().numpy(), read.cpu().numpy()
 
     def forward(self, stories: Stories) -> tuple[Tensor, Tensor]:
         """The answers' scores, `[batch, answers]`, and the hops' attention, `[batch, hops, memories]`."""

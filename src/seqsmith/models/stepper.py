@@ -1,13 +1,17 @@
 """An encoder-decoder as the step function that the search sees."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from seqsmith.core.state import select_beams, select_sequences
-from seqsmith.models.encoder_decoder import EncoderDecoder
 from seqsmith.models.tokens import Tokens
 from seqsmith.search import Scores
+
+if TYPE_CHECKING:
+    from seqsmith.models.encoder_decoder import EncoderDecoder
 
 
 class NetworkStepper:
@@ -16,7 +20,7 @@ class NetworkStepper:
     `symbols` counts the target vocabulary and any unseen symbols that can be copied.
     """
 
-    def __init__(self, network: EncoderDecoder, source: Tokens, symbols: int | None = None) -> None:
+    def __init__(self, network: "EncoderDecoder", source: Tokens, symbols: int | None = None) -> None:
         self._network, self._device = network, source.layout.device
         self._context, self._state = network.prepare(source)
         self._symbols = symbols or len(network.prior)

@@ -1,41 +1,35 @@
 """Tasks: how examples are read, what the loss is, and how results are produced and scored."""
 
+import pkgutil
 from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.registry import Registry
 from seqsmith.core.settings import SettingsTree
-from seqsmith.tasks.base import BaseTask, Task
-from seqsmith.tasks.caption.task import Caption
-from seqsmith.tasks.classify.task import Classify
-from seqsmith.tasks.dense_caption.task import DenseCaption
-from seqsmith.tasks.lm.ngram import NgramModelling
-from seqsmith.tasks.lm.task import TextModelling
-from seqsmith.tasks.phrase.task import PhraseBased
-from seqsmith.tasks.qa.task import Answering
-from seqsmith.tasks.seq2seq.task import Seq2Seq
+from seqsmith.tasks.base import BaseTask, Task, UsableTask
 from seqsmith.tasks.statistical import StatisticalTask
-from seqsmith.tasks.tagging.segment import Segment
-from seqsmith.tasks.tagging.task import Tag
 
+__all__ = ["STATISTICAL", "TASKS", "BaseTask", "StatisticalTask", "Task", "UsableTask", "task_class"]
+
+# Each is imported on first use, so that an exported model can use the predictors without torch.
 TASKS = Registry[type[Task]](
     "task",
     {
-        "seq2seq": Seq2Seq,
-        "lm": TextModelling,
-        "tag": Tag,
-        "segment": Segment,
-        "classify": Classify,
-        "qa": Answering,
-        "caption": Caption,
-        "dense-caption": DenseCaption,
+        "seq2seq": "seqsmith.tasks.seq2seq.task:Seq2Seq",
+        "lm": "seqsmith.tasks.lm.task:TextModelling",
+        "tag": "seqsmith.tasks.tagging.task:Tag",
+        "segment": "seqsmith.tasks.tagging.segment:Segment",
+        "classify": "seqsmith.tasks.classify.task:Classify",
+        "qa": "seqsmith.tasks.qa.task:Answering",
+        "caption": "seqsmith.tasks.caption.task:Caption",
+        "dense-caption": "seqsmith.tasks.dense_caption.task:DenseCaption",
     },
 )
 
 # By task and architecture.
-STATISTICAL: dict[tuple[str, str], type[StatisticalTask]] = {
-    ("lm", "ngram"): NgramModelling,
-    ("seq2seq", "phrase"): PhraseBased,
+STATISTICAL = {
+    ("lm", "ngram"): "seqsmith.tasks.lm.ngram:NgramModelling",
+    ("seq2seq", "phrase"): "seqsmith.tasks.phrase.task:PhraseBased",
 }
 
 
@@ -44,7 +38,7 @@ def task_class(name: str, settings: SettingsTree, data: Any = None) -> type[Base
     neural, arch = TASKS[name], settings.get("arch")
     for (served, known), statistical in STATISTICAL.items():
         if known == arch and served == name:
-            return statistical
+            return pkgutil.resolve_name(statistical)
         if known == arch:
             raise InputError(f"the architecture {arch} serves only the task {served}. Choose another --arch.")
     return neural.variant(settings, data)

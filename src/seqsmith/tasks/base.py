@@ -3,17 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, runtime_checkable
 
-import torch
 from pydantic import Field
-from torch import nn
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import Settings, SettingsTree
 from seqsmith.data.tokenizer import ReadFile
-from seqsmith.training.objective import Objective
 from seqsmith.training.settings import TrainingSettings
+
+if TYPE_CHECKING:
+    import torch
+
+    from seqsmith.training.objective import Objective
 
 
 class TaskSettings(Settings):
@@ -46,12 +48,28 @@ class Generator(Protocol):
         """The prompt and its continuation, in pieces. Bad options are refused before the first."""
 
 
-class BaseTask(ABC):
+class UsableTask(ABC):
     """A model with everything needed to feed it and to read its results."""
 
     Settings: ClassVar[type[Settings]]
     settings: Any
     reads_files: ClassVar[bool] = False  # each input of `predict` is a file, and not a line of one
+
+    def prepare_for_use(self) -> None:  # noqa: B027 - optional
+        """Called once the weights are final and on their device."""
+
+    @classmethod
+    @abstractmethod
+    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> Predictor:
+        """One model in use, or several as one. The weights are positive and add up to 1."""
+
+    def export(self, format: str, path: Path) -> None:
+        """Write the model in another tool's format."""
+        raise InputError(f"a model of this kind cannot be exported as {format}.")
+
+
+class BaseTask(UsableTask):
+    """A kind of model that can be made from examples."""
 
     @classmethod
     def variant(cls, settings: SettingsTree, data: Any) -> type["BaseTask"]:
@@ -72,29 +90,17 @@ class BaseTask(ABC):
     def files(self) -> dict[str, bytes]:
         """What to store beside the settings and the weights."""
 
-    def prepare_for_use(self) -> None:  # noqa: B027 - optional
-        """Called once the weights are final and on their device."""
-
-    @classmethod
-    @abstractmethod
-    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> Predictor:
-        """One model in use, or several as one. The weights are positive and add up to 1."""
-
-    def export(self, format: str, path: Path) -> None:
-        """Write the model in another tool's format."""
-        raise InputError(f"a model of this kind cannot be exported as {format}.")
-
 
 class Task(BaseTask):
     """A task whose model is a network, which the trainer trains."""
 
     Settings: ClassVar[type[TaskSettings]]
     settings: TaskSettings
-    network: nn.Module
+    network: "torch.nn.Module"
 
     @classmethod
     @abstractmethod
-    def create(cls, request: SettingsTree, train: Any, device: torch.device, initial: Self | None) -> Self:
+    def create(cls, request: SettingsTree, train: Any, device: "torch.device", initial: Self | None) -> Self:
         """A new model, or one grown from `initial`. What `request` leaves out is chosen for the data."""
 
     @classmethod
@@ -103,7 +109,7 @@ class Task(BaseTask):
         """Rebuild from complete settings and stored `files`, all but the weights."""
 
     @abstractmethod
-    def objective(self, train: Any, valid: Any) -> Objective: ...
+    def objective(self, train: Any, valid: Any) -> "Objective": ...
 
     def prepare_for_use(self) -> None:
         self.network.eval()

@@ -1,13 +1,10 @@
-"""Running networks over batches for inference."""
+"""Running networks over batches for inference. A network is a PyTorch module or an exported one."""
 
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import torch
-from torch import nn
-
-from seqsmith.core.device import map_over_cores
+from seqsmith.core.workers import Runner
 from seqsmith.data.batching import Indices, sorted_batches
 
 Result = TypeVar("Result")
@@ -16,17 +13,15 @@ _EXAMPLES_AT_ONCE, _PADDED_TOKENS_AT_ONCE = 256, 8192
 
 
 def in_batches(
-    networks: Sequence[nn.Module], work: Callable[[Indices], list[Result]], batches: list[Indices]
+    networks: Sequence[Any], work: Callable[[Indices], list[Result]], batches: list[Indices]
 ) -> list[Result]:
     """Each example's result, in the examples' own order."""
-    were_training = [network.training for network in networks]
-    for network in networks:
-        network.eval()
-    try:
-        results = map_over_cores(torch.inference_mode()(work), batches, next(networks[0].parameters()).device)
-    finally:
-        for network, was_training in zip(networks, were_training, strict=True):
-            network.train(was_training)
+    if modules := [network for network in networks if not isinstance(network, Runner)]:
+        from seqsmith.core.device import map_in_inference
+
+        results = map_in_inference(modules, work, batches)
+    else:
+        results = networks[0].map_over_cores(work, batches)
     by_index = dict(zip(chain(*batches), chain(*results), strict=True))
     return [by_index[index] for index in range(len(by_index))]
 

@@ -10,7 +10,8 @@ from torch import Tensor
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.pairs import Pairs
 from seqsmith.metrics.classes import class_scores
-from seqsmith.tasks.classify.scoring import both_scores, fit_blend
+from seqsmith.tasks.classify.losses import fit_blend, label_losses
+from seqsmith.tasks.classify.scoring import both_scores
 from seqsmith.training.objective import Validation
 
 if TYPE_CHECKING:
@@ -39,17 +40,18 @@ class ClassifyObjective:
     def loss(self, batch: Indices) -> tuple[Tensor, int]:
         scores, rows = self.network(self._words.take(batch)), self._belongs[batch]
         belongs, weights = (torch.from_numpy(part).to(scores.device) for part in (rows, self._weights(rows)))
-        losses = self._labels.losses(scores, belongs, self._settings.training.label_smoothing)
+        losses = label_losses(self._labels, scores, belongs, self._settings.training.label_smoothing)
         return (losses.mean(0) * weights).sum(), len(batch)
 
     def validate(self) -> Validation:
-        labels, both = self._labels, both_scores(self.network, self._valid_words, self._valid_ngrams, None)
+        labels = self._labels
+        both = torch.from_numpy(both_scores(self.network, self._valid_words, self._valid_ngrams, None))
         rows = labels.encode(self._references)
         belongs, weights = torch.from_numpy(rows), torch.from_numpy(self._weights(rows))
         blend = fit_blend(labels, both, belongs, weights, linear=self._valid_ngrams is not None)
         self.network.blend.copy_(blend)
-        loss = float((labels.losses(both @ blend, belongs) * weights).sum(1).mean())
-        outputs = labels.choose(labels.probabilities(both @ blend).numpy(), self._settings.threshold)
+        loss = float((label_losses(labels, both @ blend, belongs) * weights).sum(1).mean())
+        outputs = labels.choose(labels.probabilities((both @ blend).numpy()), self._settings.threshold)
         scores = class_scores(outputs, self._references, labels.multiple)
         shown = {"loss": loss, "accuracy": scores["accuracy"], "macro_f1": scores["macro_f1"]}
         metric = self._settings.metric

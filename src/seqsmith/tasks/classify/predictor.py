@@ -1,7 +1,7 @@
 """`predict`, `evaluate` and `score` for classification."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,18 +12,18 @@ from seqsmith.data.labelled import LabelReadSettings, read_labelled, read_texts
 from seqsmith.data.ngrams import split_words
 from seqsmith.data.pairs import Pairs
 from seqsmith.metrics.classes import class_scores
+from seqsmith.tasks.classify.examples import usable
 from seqsmith.tasks.classify.scoring import both_scores
 from seqsmith.tasks.examples import error_about, warn_about
 from seqsmith.tasks.options import FORM_OF_A_FILE, pop_count, split_options
-
-if TYPE_CHECKING:
-    from seqsmith.tasks.classify.task import Classify
 
 _TEXTS_AT_ONCE = 4096  # whose n-grams are in memory
 
 
 class ClassifyPredictor:
-    def __init__(self, tasks: Sequence["Classify"], weights: Sequence[float]) -> None:
+    """Tasks have `settings`, `lexicon`, `labels`, `label_set`, `ngrams` and a `LabelScorer` as `network`."""
+
+    def __init__(self, tasks: Sequence[Any], weights: Sequence[float]) -> None:
         self._tasks, self._weights = tasks, weights
         self._settings, self._labels = tasks[0].settings, tasks[0].label_set
         if any(task.labels != tasks[0].labels for task in tasks):
@@ -37,8 +37,8 @@ class ClassifyPredictor:
             for task, weight in zip(self._tasks, self._weights, strict=True):
                 ngrams = None if task.ngrams is None else task.ngrams.encode(sentences)
                 both = both_scores(task.network, task.lexicon.encode(sentences), ngrams, batch_size)
-                scores = (both @ task.network.blend.cpu()).double()
-                mean[start : start + _TEXTS_AT_ONCE] += weight * self._labels.probabilities(scores).numpy()
+                scores = both @ task.network.blend_weights()
+                mean[start : start + _TEXTS_AT_ONCE] += weight * self._labels.probabilities(scores)
         return mean
 
     def _threshold(self, options: SettingsTree) -> float:
@@ -53,7 +53,7 @@ class ClassifyPredictor:
         (reading,) = split_options(options, LabelReadSettings.model_fields)
         stored = self._settings.data.model_dump(exclude=FORM_OF_A_FILE)
         examples = read_labelled(data, LabelReadSettings.parse(merge(stored, reading)))
-        return self._tasks[0].usable(examples, self._labels.multiple)
+        return usable(examples, self._labels.multiple)
 
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         nbest, batch_size = pop_count(options, "nbest"), pop_count(options, "batch_size")

@@ -1,22 +1,30 @@
-"""From a classifier's scores to probabilities, losses and labels, for one label a text or for several."""
+"""From a classifier's scores to probabilities and labels, for one label a text or for several."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional
 
 from seqsmith.data.batching import Indices
 from seqsmith.data.lexicon import EncodedWords
 from seqsmith.data.ngrams import SparseRows
-from seqsmith.models.labellers import Classifier
 from seqsmith.tasks.batches import in_batches, one_pass_batches
 
-_USUAL_BLEND = (0.4, 2.5)  # of the network's scores and the n-grams' margins
-_BLEND_FACTORS = [2 ** (step / 2) for step in range(-6, 5)]
+NGRAMS = "ngrams.json"
+
+
+class LabelScorer(Protocol):
+    """A classifier's network, in PyTorch or exported."""
+
+    def label_scores(self, words: EncodedWords) -> NDArray[np.float32]:
+        """`[texts, labels]`."""
+
+    def margins(self, ngrams: SparseRows) -> NDArray[np.float32]:
+        """`[texts, labels]`, from the linear model."""
+
+    def blend_weights(self) -> NDArray[np.float32]:
+        """Of those two."""
 
 
 class LabelSet:
@@ -32,19 +40,12 @@ class LabelSet:
             row[[self.ids[label] for label in own if label in self.ids]] = True
         return belongs
 
-    def probabilities(self, scores: Tensor) -> Tensor:
-        return scores.sigmoid() if self.multiple else scores.softmax(-1)
-
-    def losses(self, scores: Tensor, belongs: Tensor, smoothing: float = 0.0) -> Tensor:
-        """`[..., texts, labels]`: terms that add up to each text's cross-entropy."""
-        wanted = belongs.to(scores.dtype) * (1 - smoothing) + smoothing / (
-            2 if self.multiple else len(self.names)
-        )
-        if self.multiple:
-            return functional.binary_cross_entropy_with_logits(
-                scores, wanted.expand_as(scores), reduction="none"
-            )
-        return -wanted * scores.log_softmax(-1)
+    def probabilities(self, scores: NDArray) -> NDArray[np.float64]:
+        scores = scores.astype(np.float64)
+        if not self.multiple:
+            weights = np.exp(scores - scores.max(-1, keepdims=True))
+            return weights / weights.sum(-1, keepdims=True)
+        return np.exp(-np.logaddexp(0, -scores))
 
     def choose(self, probabilities: NDArray[np.floating], threshold: float) -> list[list[str]]:
         """The likeliest label; of several, all that reach the threshold, likeliest first."""
@@ -73,28 +74,12 @@ class ClassWeights:
 
 
 def both_scores(
-    network: Classifier, words: EncodedWords, ngrams: SparseRows | None, batch_size: int | None
-) -> Tensor:
-    """`[texts, labels, 2]` on the CPU: the networks' mean scores, and the n-grams' margins or zeros."""
+    network: LabelScorer, words: EncodedWords, ngrams: SparseRows | None, batch_size: int | None
+) -> NDArray[np.float32]:
+    """`[texts, labels, 2]`: the networks' mean scores, and the n-grams' margins or zeros."""
 
-    def run(batch: Indices) -> list[Tensor]:
-        return list(network(words.take(batch)).mean(0).cpu())
+    def run(batch: Indices) -> list[NDArray[np.float32]]:
+        return list(network.label_scores(words.take(batch)))
 
-    scores = torch.stack(in_batches([network], run, one_pass_batches(words.lengths, batch_size)))
-    margins = torch.zeros_like(scores) if network.linear is None else network.linear(ngrams).cpu()
-    return torch.stack([scores, margins], 2)
-
-
-def fit_blend(labels: LabelSet, scores: Tensor, belongs: Tensor, weights: Tensor, linear: bool) -> Tensor:
-    """The weights of the two scores that make the texts likeliest, which also calibrates the probabilities.
-
-    A penalty keeps them near the usual ones when there are few texts.
-    """
-    usual = torch.tensor(_USUAL_BLEND if linear else (1.0, 0.0))
-    factors = torch.cartesian_prod(
-        torch.tensor(_BLEND_FACTORS), torch.tensor(_BLEND_FACTORS if linear else [1.0])
-    )
-    losses = torch.stack(
-        [(labels.losses(scores @ (usual * one), belongs) * weights).sum() for one in factors]
-    )
-    return usual * factors[(losses + 2 * factors.log().square().sum(1)).argmin()]
+    scores = np.stack(in_batches([network], run, one_pass_batches(words.lengths, batch_size)))
+    return np.stack([scores, np.zeros_like(scores) if ngrams is None else network.margins(ngrams)], 2)

@@ -1,60 +1,32 @@
 """The `classify` task."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import Field
 
-from seqsmith.blocks.pooling import PoolingKind
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import Indices
-from seqsmith.data.labelled import LabelReadSettings, read_labelled
+from seqsmith.data.labelled import read_labelled
 from seqsmith.data.lexicon import Lexicon, Sentence
 from seqsmith.data.ngrams import NGrams, split_words
 from seqsmith.data.pairs import Pairs
 from seqsmith.data.tokenizer import ReadFile
 from seqsmith.models.labellers import Classifier, PooledLabeller
+from seqsmith.tasks.classify.examples import SEVERAL_LABELS, usable
 from seqsmith.tasks.classify.objective import ClassifyObjective
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
-from seqsmith.tasks.classify.scoring import ClassWeights, LabelSet
-from seqsmith.tasks.examples import error_about, hold_out, warn_about
-from seqsmith.tasks.words.settings import WordModelSettings, WordTaskSettings
+from seqsmith.tasks.classify.scoring import NGRAMS, ClassWeights, LabelSet
+from seqsmith.tasks.classify.settings import ClassifySettings
+from seqsmith.tasks.examples import hold_out
 from seqsmith.tasks.words.task import WordTask
 
-_NGRAMS = "ngrams.json"
-_SEVERAL_LABELS = "several labels"  # a format, which outlasts any split of the examples
 _MOST_NGRAMS, _MOST_NGRAM_WEIGHTS = 500_000, 2**23
 _MOST_NGRAM_WORDS = 1_000_000  # that the linear model is fitted to
-
-
-class ClassifierSettings(WordModelSettings):
-    pooling: PoolingKind = Field("max", description="How the encoder's vectors become one.")
-    networks: int = Field(1, ge=1, le=64, description="Networks that train side by side and are averaged.")
-    ngrams: bool = Field(True, description="Blend in a linear model of word and character n-grams.")
-    ngram_cost: float = Field(0.5, gt=0, description="That model's C: higher fits the training texts closer.")
-    class_weights: Literal["none", "balanced"] = Field(
-        "none", description="balanced: rare classes weigh as much in training as common ones."
-    )
-
-
-class ClassifySettings(WordTaskSettings):
-    metric: Literal["loss", "accuracy", "macro_f1"] = Field(
-        "loss", description="The validation score by which the saved weights are chosen."
-    )
-    multiple_labels: bool | None = Field(
-        None, description="Whether a text has any number of labels. Unset, it has if one does."
-    )
-    threshold: float = Field(
-        0.5, gt=0, lt=1, description="With several labels: the probability that one needs."
-    )
-    data: LabelReadSettings = LabelReadSettings()
-    model: ClassifierSettings = ClassifierSettings()
 
 
 class Classify(WordTask):
@@ -68,23 +40,7 @@ class Classify(WordTask):
         self.label_set = LabelSet(labels)
         self.ngrams: NGrams | None = None
 
-    @staticmethod
-    def usable(examples: Pairs, multiple: bool) -> Pairs:
-        """Without empty texts and, where each text has one label, without those that have none."""
-        unusable = [
-            index
-            for index, (text, labels) in enumerate(zip(examples.sources, examples.targets, strict=True))
-            if not text.strip() or not (labels or multiple)
-        ]
-        if len(unusable) == len(examples):
-            raise InputError("every example lacks its text or its label. Check the columns.", examples.origin)
-        for index, labels in enumerate(examples.targets):
-            if len(labels) > 1 and not multiple:
-                cause = "this has several labels, but the model gives one. Train with multiple_labels=true."
-                raise error_about(examples, index, cause)
-        warn_about(examples, unusable, "the text or the label is empty, so the example is not used.")
-        kept = examples.select(sorted(set(range(len(examples))) - set(unusable)))
-        return replace(kept, format=_SEVERAL_LABELS) if multiple else kept
+    usable = staticmethod(usable)
 
     @classmethod
     def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Pairs, Pairs]:
@@ -107,7 +63,7 @@ class Classify(WordTask):
     def learn_labels(cls, train: Pairs, known: dict[str, Any] | None) -> tuple[dict[str, Any], SettingsTree]:
         found = sorted({label for labels in train.targets for label in labels})
         names = list(dict.fromkeys((known["names"] if known else []) + found))
-        multiple = train.format == _SEVERAL_LABELS
+        multiple = train.format == SEVERAL_LABELS
         if known and known["multiple"] and not multiple:
             raise InputError(
                 "the --init model gives several labels to a text. Set multiple_labels=true.", train.origin
@@ -155,10 +111,10 @@ class Classify(WordTask):
         )
 
     def read_more(self, read: ReadFile) -> None:
-        self.ngrams = read(_NGRAMS, NGrams.from_json) if self.settings.model.ngrams else None
+        self.ngrams = read(NGRAMS, NGrams.from_json) if self.settings.model.ngrams else None
 
     def files(self) -> dict[str, bytes]:
-        return super().files() | ({} if self.ngrams is None else {_NGRAMS: self.ngrams.to_json()})
+        return super().files() | ({} if self.ngrams is None else {NGRAMS: self.ngrams.to_json()})
 
     def build(self) -> Classifier:
         model, labels = self.settings.model, len(self.label_set.names)

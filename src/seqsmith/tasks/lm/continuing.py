@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.lines import Lines
@@ -63,7 +62,6 @@ def continue_prompts(
     return results
 
 
-@torch.inference_mode()
 def _search(
     model: TextModel,
     spelling: Spelling,

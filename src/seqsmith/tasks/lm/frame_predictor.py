@@ -4,10 +4,9 @@ As text, a frame is the numbers, from 0, of its channels that are on, with space
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
@@ -15,11 +14,10 @@ from seqsmith.data.frames import FrameSource
 from seqsmith.data.windows import Corpus, frame_inputs
 from seqsmith.metrics.base import format_signature
 from seqsmith.metrics.likelihood import perplexity
-from seqsmith.models.language_model import LanguageModel, LanguageStepper
 from seqsmith.search.averaging import average
 from seqsmith.search.top_k import on_host
 from seqsmith.tasks.lm.generating import Generation
-from seqsmith.tasks.lm.scoring import corpus_log_probs
+from seqsmith.tasks.lm.scoring import LanguageNetwork, corpus_log_probs
 from seqsmith.tasks.options import pop_count, split_options
 
 _USUAL_FRAMES = 64
@@ -29,8 +27,15 @@ _DRAWING = ("temperature", "seed", "max_length")
 class FramePredictor:
     """Several models are mixed frame by frame."""
 
-    def __init__(self, networks: Sequence[LanguageModel], weights: Sequence[float]) -> None:
-        self._networks, self._weights, self._channels = networks, weights, len(networks[0].symbols.prior)
+    def __init__(self, networks: Sequence[LanguageNetwork], weights: Sequence[float], channels: int) -> None:
+        self._networks, self._weights, self._channels = networks, weights, channels
+
+    @classmethod
+    def of_tasks(cls, tasks: Sequence[Any], weights: Sequence[float]) -> Self:
+        channels = {getattr(task.settings, "channels", 0) for task in tasks}
+        if len(channels) > 1:
+            raise InputError("a model of frames can be combined only with others of frames of the same size.")
+        return cls([task.network for task in tasks], weights, channels.pop() or 1)
 
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         """The next frame of each sequence, or `max_length` frames: the likeliest, or drawn if asked."""
@@ -86,13 +91,11 @@ class FramePredictor:
     def _draw(
         self, start: NDArray[np.bool_], settings: Generation, random: np.random.Generator
     ) -> Iterator[NDArray[np.bool_]]:
-        with torch.inference_mode():
-            steppers = [LanguageStepper(network, frame_inputs(start)[None]) for network in self._networks]
+        steppers = [network.stepper(frame_inputs(start)[None]) for network in self._networks]
         frame = np.zeros(self._channels, np.bool_)
         for position in range(settings.max_length or _USUAL_FRAMES):
             fed = np.append(frame, False)[None, None]
-            with torch.inference_mode():
-                log_odds = np.stack([on_host(stepper.step(fed, position))[0, 0] for stepper in steppers])
+            log_odds = np.stack([on_host(stepper.step(fed, position))[0, 0] for stepper in steppers])
             if settings.temperature:
                 member = random.choice(len(steppers), p=self._weights)
                 frame = log_odds[member] > settings.temperature * random.logistic(size=self._channels)

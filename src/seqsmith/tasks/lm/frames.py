@@ -97,8 +97,4 @@ class FrameModelling(Task):
 
     @classmethod
     def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> FramePredictor:
-        if not all(
-            isinstance(task, cls) and task.settings.channels == tasks[0].settings.channels for task in tasks
-        ):
-            raise InputError("a model of frames can be combined only with others of frames of the same size.")
-        return FramePredictor([task.network for task in tasks], weights)
+        return FramePredictor.of_tasks(tasks, weights)

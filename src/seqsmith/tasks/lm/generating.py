@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 from pydantic import Field
 
 from seqsmith.core.errors import InputError
@@ -55,8 +54,7 @@ def generate_text(model: TextModel, prompt: str, settings: Generation) -> Iterat
     def text(lines: int | None, limit: int) -> Iterator[str]:
         writer, ended, token = Writer(spelling, prompt), 0, START
         yield prompt
-        with torch.inference_mode():
-            stepper = model.stepper(np.array([tokens], np.int64))
+        stepper = model.stepper(np.array([tokens], np.int64))
         for position in range(limit):
             # The prompt's last word stays as it is, and a line that stands alone is never empty.
             first = position == 0 and [*spelling.joining, *([] if model.stream or tokens else [END])]
@@ -79,7 +77,6 @@ def generate_text(model: TextModel, prompt: str, settings: Generation) -> Iterat
     return filter(None, pieces())
 
 
-@torch.inference_mode()
 def _draw(
     stepper: Stepper,
     last: int,

@@ -7,10 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.symbols import END, START
 from seqsmith.data.batching import Sequences
 from seqsmith.data.tokenizer import Tokenizer
+from seqsmith.data.windows import Corpus
 from seqsmith.search import Stepper
 from seqsmith.search.averaging import Average, average
+from seqsmith.tasks.lm.scoring import LanguageNetwork, corpus_log_probs
 
 
 @runtime_checkable
@@ -23,6 +26,23 @@ class TextModel(Protocol):
 
     def stepper(self, prompts: NDArray[np.int64]) -> Stepper:
         """Steps that go on from `[batch, length]` tokens at the start of a line."""
+
+
+class NeuralText:
+    """Makes a `TextModel` of a task that has these."""
+
+    network: LanguageNetwork
+    stream: bool
+
+    def _corpus(self, lines: Sequences, joined: bool) -> Corpus:
+        return Corpus.of_text(lines, END if self.stream else START, joined)
+
+    def token_log_probs(self, lines: Sequences, joined: bool, batch_size: int | None) -> NDArray[np.float32]:
+        return corpus_log_probs(self.network, self._corpus(lines, joined), batch_size)
+
+    def stepper(self, prompts: NDArray[np.int64]) -> Stepper:
+        first = END if self.stream else START
+        return self.network.stepper(np.pad(prompts, ((0, 0), (1, 0)), constant_values=first))
 
 
 def same_tokens(one: Tokenizer, other: Tokenizer) -> bool:

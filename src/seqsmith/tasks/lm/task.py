@@ -6,27 +6,23 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.core.symbols import END, START, UNKNOWN
-from seqsmith.data.batching import Sequences
+from seqsmith.core.symbols import UNKNOWN
 from seqsmith.data.frames import holds_frames
 from seqsmith.data.lines import Lines
 from seqsmith.data.tokenizer import ReadFile, Tokenizer
-from seqsmith.data.windows import Corpus
-from seqsmith.models.language_model import LanguageModel, LanguageStepper
+from seqsmith.models.language_model import LanguageModel
 from seqsmith.models.vocabulary import Vocabulary
-from seqsmith.search import Stepper
 from seqsmith.tasks.base import BaseTask, Task
 from seqsmith.tasks.fine_tuning import inherit_rows
 from seqsmith.tasks.lm import assembly, sizing, text
 from seqsmith.tasks.lm.frames import FrameModelling
+from seqsmith.tasks.lm.members import NeuralText
 from seqsmith.tasks.lm.objective import LanguageObjective
 from seqsmith.tasks.lm.predictor import TextPredictor
-from seqsmith.tasks.lm.scoring import corpus_log_probs
 from seqsmith.tasks.lm.settings import TextModellingSettings
 from seqsmith.tasks.pretrained import start_from_vectors
 from seqsmith.tasks.summary import describe_decoder, describe_training
@@ -34,7 +30,7 @@ from seqsmith.tasks.summary import describe_decoder, describe_training
 _CHARACTERS_PER_SUBWORD = 4
 
 
-class TextModelling(Task):
+class TextModelling(NeuralText, Task):
     Settings = TextModellingSettings
     settings: TextModellingSettings
     network: LanguageModel
@@ -121,16 +117,6 @@ class TextModelling(Task):
         )
         logger.info("%s", describe_training(settings.training, self.network, settings.decoder["dropout"]))
         return LanguageObjective(self.network, settings.training, training, checked, self.stream, "tokens")
-
-    def _corpus(self, lines: Sequences, joined: bool) -> Corpus:
-        return Corpus.of_text(lines, END if self.stream else START, joined)
-
-    def token_log_probs(self, lines: Sequences, joined: bool, batch_size: int | None) -> NDArray[np.float32]:
-        return corpus_log_probs(self.network, self._corpus(lines, joined), batch_size)
-
-    def stepper(self, prompts: NDArray[np.int64]) -> Stepper:
-        first = END if self.stream else START
-        return LanguageStepper(self.network, np.pad(prompts, ((0, 0), (1, 0)), constant_values=first))
 
     @classmethod
     def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> TextPredictor:

@@ -1,26 +1,32 @@
-"""Running a memory network: for the trainer, and for `predict`, `evaluate` and `score`."""
+"""`predict`, `evaluate` and `score` for a memory network."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
-from seqsmith.data.batching import Indices, training_batches
+from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.stories import Questions, read_questions
 from seqsmith.metrics import report
-from seqsmith.models.memory_network import MemoryNetwork
+from seqsmith.models.memory_settings import MemoryNetworkSettings
 from seqsmith.tasks.batches import in_batches, one_pass_batches
 from seqsmith.tasks.examples import error_about, warn_about
 from seqsmith.tasks.options import pop_count, split_options
 from seqsmith.tasks.qa.encoding import EncodedQuestions, Vocabulary
-from seqsmith.training.objective import Validation
-from seqsmith.training.settings import TrainingSettings
+
+
+class Answerer(Protocol):
+    """A memory network, in PyTorch or exported."""
+
+    settings: MemoryNetworkSettings
+
+    def answer(
+        self, sentences: Sequences, questions: Indices, memories: Sequences
+    ) -> tuple[NDArray, NDArray]:
+        """Log-probabilities, `[batch, answers]`, and the hops' attention, `[batch, hops, memories]`."""
 
 
 def warn_of_long_stories(examples: Questions, memory: int) -> None:
@@ -28,65 +34,22 @@ def warn_of_long_stories(examples: Questions, memory: int) -> None:
     warn_about(examples, long, f"only the newest {memory} sentences of the story are read (model.memory).")
 
 
-def _answer(
-    network: MemoryNetwork, encoded: EncodedQuestions, batch_size: int | None
+def answer_all(
+    network: Answerer, encoded: EncodedQuestions, batch_size: int | None
 ) -> tuple[NDArray, list[NDArray]]:
     """Log-probabilities, `[questions, answers]`, and each question's attention, `[hops, memories]`."""
 
     def run(batch: Indices) -> list[tuple[NDArray, NDArray]]:
-        scores, read = network(encoded.take(batch, network.linear_left.device))
-        return list(zip(scores.log_softmax(1).cpu().numpy(), read.cpu().numpy(), strict=True))
+        return list(zip(*network.answer(*encoded.take(batch)), strict=True))
 
     results = in_batches([network], run, one_pass_batches(encoded.memories.lengths, batch_size))
     return np.stack([log_probs for log_probs, _ in results]), [read for _, read in results]
 
 
-class AnsweringObjective:
-    unit = "questions"
-
-    def __init__(
-        self,
-        network: MemoryNetwork,
-        training: TrainingSettings,
-        vocabulary: Vocabulary,
-        train: Questions,
-        valid: Questions,
-    ) -> None:
-        self.network, self._training = network, training
-        self._train, self._valid = (
-            vocabulary.encode(part, network.settings.memory) for part in (train, valid)
-        )
-        self._wanted, self._valid_wanted = (
-            vocabulary.answer_numbers(part.answers) for part in (train, valid)
-        )
-        self.validation_cost = 0.5 * len(valid)
-
-    def batches(self, random: np.random.Generator) -> Sequence[Indices]:
-        """A question counts as one token."""
-        return training_batches(np.ones_like(self._wanted), self._training.batch_tokens, 1, random)
-
-    def loss(self, batch: Indices) -> tuple[Tensor, int]:
-        scores, _ = self.network(self._train.take(batch, self.network.linear_left.device))
-        wanted, smoothing = (
-            torch.from_numpy(self._wanted[batch]).to(scores.device),
-            self._training.label_smoothing,
-        )
-        return functional.cross_entropy(scores, wanted, reduction="sum", label_smoothing=smoothing), len(
-            batch
-        )
-
-    def validate(self) -> Validation:
-        (log_probs, _), wanted = _answer(self.network, self._valid, None), self._valid_wanted
-        loss = -float(log_probs[wanted >= 0, wanted[wanted >= 0]].sum()) / len(wanted)
-        accuracy = 100 * float(np.mean(log_probs.argmax(1) == wanted))
-        unfinished = 101 if self.network.linear_left else 0  # any model with its softmaxes is preferred
-        return Validation({"loss": loss, "accuracy": accuracy}, accuracy - unfinished, loss)
-
-
 class AnsweringPredictor:
     """An ensemble averages its members' probabilities, and shows the hops of the first."""
 
-    def __init__(self, members: Sequence[tuple[MemoryNetwork, Vocabulary]], weights: Sequence[float]) -> None:
+    def __init__(self, members: Sequence[tuple[Answerer, Vocabulary]], weights: Sequence[float]) -> None:
         self._members, self._weights, self._vocabulary = members, weights, members[0][1]
         self._memory = members[0][0].settings.memory
         if any(sorted(vocabulary.answers) != sorted(self._vocabulary.answers) for _, vocabulary in members):
@@ -103,7 +66,7 @@ class AnsweringPredictor:
         warn_of_long_stories(examples, self._memory)
         weighted, reads = [], []
         for (network, vocabulary), weight in zip(self._members, self._weights, strict=True):
-            log_probs, read = _answer(
+            log_probs, read = answer_all(
                 network, vocabulary.encode(examples, network.settings.memory), batch_size
             )
             weighted.append(

@@ -6,19 +6,16 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-import torch
 
-from seqsmith.core.packed import Layout
 from seqsmith.core.symbols import CONTROL_SYMBOLS, UNKNOWN
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.ngrams import split_words
 from seqsmith.data.stories import Questions
-from seqsmith.models.memory_network import Stories
-from seqsmith.models.tokens import Tokens
 
+VOCABULARY = "vocabulary.json"
 _WORDLIKE = re.compile(r"\w")
 
 
@@ -27,20 +24,18 @@ def words_of(sentence: str) -> list[str]:
     return [word for word in split_words(sentence.lower()) if _WORDLIKE.search(word)]
 
 
-@dataclass(frozen=True)
-class EncodedQuestions:
+class EncodedQuestions(NamedTuple):
     sentences: Sequences  # each distinct sentence or question once
     questions: Indices
     memories: Sequences  # newest first
 
-    def take(self, indices: Indices, device: torch.device) -> Stories:
+    def take(self, indices: Indices) -> "EncodedQuestions":
         memories = self.memories.take(indices)
         distinct, places = np.unique(
             np.concatenate([self.questions[indices], memories.ids]), return_inverse=True
         )
-        sentences, rows = self.sentences.take(distinct), torch.from_numpy(places).to(device)
-        tokens = Tokens.from_arrays(sentences.ids, sentences.lengths, device)
-        return Stories(tokens, rows[: len(indices)], rows[len(indices) :], Layout(memories.lengths, device))
+        held = Sequences(places[len(indices) :].astype(np.int32), memories.lengths)
+        return EncodedQuestions(self.sentences.take(distinct), places[: len(indices)], held)
 
 
 @dataclass(frozen=True)

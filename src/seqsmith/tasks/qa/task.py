@@ -2,39 +2,29 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import torch
-from pydantic import Field
 
 from seqsmith.core.notices import logger
-from seqsmith.core.settings import Settings, SettingsTree, merge
+from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.data.stories import Questions, read_questions
 from seqsmith.data.tokenizer import ReadFile
-from seqsmith.models.memory_network import MemoryNetwork, MemoryNetworkSettings
-from seqsmith.tasks.base import Task, TaskSettings
+from seqsmith.models.memory_network import MemoryNetwork
+from seqsmith.tasks.base import Task
 from seqsmith.tasks.examples import hold_out
 from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
 from seqsmith.tasks.pretrained import start_from_vectors
-from seqsmith.tasks.qa.answering import AnsweringObjective, AnsweringPredictor, warn_of_long_stories
-from seqsmith.tasks.qa.encoding import Vocabulary
+from seqsmith.tasks.qa.answering import AnsweringPredictor, warn_of_long_stories
+from seqsmith.tasks.qa.encoding import VOCABULARY, Vocabulary
+from seqsmith.tasks.qa.objective import AnsweringObjective
+from seqsmith.tasks.qa.settings import AnsweringSettings
 from seqsmith.tasks.summary import describe_training
 from seqsmith.training.settings import TrainingSettings
 
-_VOCABULARY = "vocabulary.json"
 _USEFUL_EPOCHS = 100
 _QUESTIONS_PER_SECOND = 5000  # nominal
-
-
-class StoryReadSettings(Settings):
-    encoding: str | None = Field(None, description="Text encoding, such as cp1252 or shift_jis.")
-
-
-class AnsweringSettings(TaskSettings):
-    arch: Literal["memn2n"] = Field("memn2n", description="The architecture.")
-    data: StoryReadSettings = StoryReadSettings()
-    model: MemoryNetworkSettings = MemoryNetworkSettings()
 
 
 def _complete(request: SettingsTree, questions: int, initial: AnsweringSettings | None) -> AnsweringSettings:
@@ -108,10 +98,10 @@ class Answering(Task):
 
     @classmethod
     def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
-        return cls(AnsweringSettings.parse(settings), read(_VOCABULARY, Vocabulary.from_json))
+        return cls(AnsweringSettings.parse(settings), read(VOCABULARY, Vocabulary.from_json))
 
     def files(self) -> dict[str, bytes]:
-        return {_VOCABULARY: self.vocabulary.to_json()}
+        return {VOCABULARY: self.vocabulary.to_json()}
 
     def objective(self, train: Questions, valid: Questions) -> AnsweringObjective:
         model, training = self.settings.model, self.settings.training

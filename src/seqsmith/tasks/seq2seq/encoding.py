@@ -11,9 +11,10 @@ from seqsmith.core.trees import build_tree, sentence_words
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.pairs import Pairs
 from seqsmith.data.splitters import JOINER
-from seqsmith.data.tokenizer import Tokenizer
+from seqsmith.data.tokenizer import ReadFile, Tokenizer
 from seqsmith.tasks.examples import warn_about
 from seqsmith.tasks.seq2seq.examples import first_targets
+from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 
 if TYPE_CHECKING:
     import torch
@@ -27,6 +28,13 @@ class Vectors(Protocol):
 
     def batch(self, indices: Indices, device: "torch.device") -> Any:
         """What the network encodes. It has a `layout`."""
+
+
+def read_tokenizers(settings: Seq2SeqSettings, read: ReadFile) -> tuple[Tokenizer, Tokenizer]:
+    """The source's and the target's, from a model folder."""
+    target = Tokenizer.from_files("target", read, settings.target)
+    shared = settings.model.shared_vocabulary
+    return target if shared else Tokenizer.from_files("source", read, settings.source), target
 
 
 @dataclass(frozen=True)

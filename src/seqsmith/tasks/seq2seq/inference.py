@@ -1,15 +1,12 @@
 """Searching and scoring over token ids, in batches of similar lengths."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices, Sequences, sorted_batches
-from seqsmith.models.encoder_decoder import EncoderDecoder
-from seqsmith.models.stepper import NetworkStepper
-from seqsmith.models.tokens import Tokens
 from seqsmith.search import Hypothesis, SearchSettings, Stepper, beam_search
 from seqsmith.search.averaging import Average
 from seqsmith.search.length import length_limits
@@ -20,37 +17,48 @@ from seqsmith.tasks.seq2seq.advice import Fusion
 from seqsmith.tasks.seq2seq.constraints import Constraints
 from seqsmith.tasks.seq2seq.encoding import Vectors
 
-_HYPOTHESES_AT_ONCE = {"cpu": 640}
-_ACCELERATOR_HYPOTHESES = 4096
+if TYPE_CHECKING:
+    from seqsmith.models.encoder_decoder import EncoderDecoder
+
+_HYPOTHESES_AT_ONCE, _ACCELERATOR_HYPOTHESES = 640, 4096
 _TOKENS_PER_HYPOTHESIS = 32  # batches of longer inputs hold fewer of them
 _USUAL_UNFINISHED = 32  # hypotheses that a search for required phrases keeps besides its beam
+
+
+class Translator(Protocol):
+    """An encoder-decoder, in PyTorch or exported."""
+
+    @property
+    def on_cpu(self) -> bool: ...
+
+    def stepper(self, sources: Any, batch: Indices, symbols: int | None) -> Stepper:
+        """Encode these of the sources. `symbols` is as in `Reader`."""
+
+    def target_log_probs(self, sources: Any, targets: Sequences, batch: Indices) -> NDArray[np.float32]:
+        """`[target tokens]`, for these of the pairs."""
 
 
 class Reader(NamedTuple):
     """A network with the sources in its own tokens, and its share in an ensemble."""
 
-    network: EncoderDecoder
+    network: Translator
     sources: Sequences | Vectors
     weight: float = 1.0
     symbols: int | None = None  # that it can write, if copying adds to its vocabulary
 
 
-def to_tokens(sequences: Sequences | Vectors, indices: Indices, network: EncoderDecoder) -> Any:
-    device = network.output_weight.device
-    if not isinstance(sequences, Sequences):
-        return sequences.batch(indices, device)
-    batch = sequences.take(indices)
-    return Tokens.from_arrays(batch.ids, batch.lengths, device)
+def to_tokens(sequences: Sequences | Vectors, indices: Indices, network: "EncoderDecoder") -> Any:
+    return network.batch_of(sequences, indices)
 
 
-def _batches(network: EncoderDecoder, lengths: Indices, beam: int, batch_size: int | None) -> list[Indices]:
-    hypotheses = _HYPOTHESES_AT_ONCE.get(network.output_weight.device.type, _ACCELERATOR_HYPOTHESES)
+def _batches(network: Translator, lengths: Indices, beam: int, batch_size: int | None) -> list[Indices]:
+    hypotheses = _HYPOTHESES_AT_ONCE if network.on_cpu else _ACCELERATOR_HYPOTHESES
     usual = max(1, hypotheses // beam)
     return sorted_batches(lengths, batch_size or usual, max(usual, batch_size or 0) * _TOKENS_PER_HYPOTHESIS)
 
 
 def search_all(
-    network: EncoderDecoder,
+    network: Translator,
     sources: Sequences,
     settings: SearchSettings,
     max_length: int,
@@ -99,22 +107,18 @@ def search_batches(
 
 
 def _stepper(readers: Sequence[Reader], batch: Indices) -> Stepper:
-    members = [
-        NetworkStepper(network, to_tokens(sources, batch, network), symbols)
-        for network, sources, _, symbols in readers
-    ]
+    members = [network.stepper(sources, batch, symbols) for network, sources, _, symbols in readers]
     return members[0] if len(members) == 1 else Average(members, [reader.weight for reader in readers])
 
 
 def score_all(
-    network: EncoderDecoder, sources: Sequences | Vectors, targets: Sequences, batch_size: int | None = None
+    network: Translator, sources: Sequences | Vectors, targets: Sequences, batch_size: int | None = None
 ) -> list[NDArray[np.float32]]:
     """The log-probability of each token of each target, END included."""
 
     def score(batch: Indices) -> list[NDArray[np.float32]]:
-        target = to_tokens(targets, batch, network)
-        log_probs = network.token_log_probs(to_tokens(sources, batch, network), target)
-        return np.split(log_probs.cpu().numpy(), target.layout.offsets[1:-1])
+        log_probs = network.target_log_probs(sources, targets, batch)
+        return np.split(log_probs, np.cumsum(targets.lengths[batch])[:-1])
 
     longer_sides = np.maximum(sources.lengths, targets.lengths)
     return in_batches([network], score, _batches(network, longer_sides, 4, batch_size))

@@ -8,7 +8,6 @@ import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.pairs import Pairs
-from seqsmith.models.encoder_decoder import EncoderDecoder
 from seqsmith.search import Hypothesis, SearchSettings
 from seqsmith.search.averaging import average
 from seqsmith.search.sampling import random_streams
@@ -16,7 +15,7 @@ from seqsmith.tasks.examples import warn_about
 from seqsmith.tasks.seq2seq.constraints import Constraints
 from seqsmith.tasks.seq2seq.decoding import Decoding
 from seqsmith.tasks.seq2seq.encoding import Encoding
-from seqsmith.tasks.seq2seq.inference import Reader, score_all, search_batches
+from seqsmith.tasks.seq2seq.inference import Reader, Translator, score_all, search_batches
 from seqsmith.tasks.seq2seq.phrases import Phrases
 
 Candidate = dict[str, Any]
@@ -24,7 +23,7 @@ Candidate = dict[str, Any]
 
 @dataclass(frozen=True)
 class Member:
-    network: EncoderDecoder
+    network: Translator
     encoding: Encoding
     weight: float = 1.0
 

@@ -19,7 +19,7 @@ from seqsmith.tasks.base import Task
 from seqsmith.tasks.pretrained import start_from_vectors
 from seqsmith.tasks.seq2seq import defaults, examples
 from seqsmith.tasks.seq2seq.consensus import utility_metric
-from seqsmith.tasks.seq2seq.encoding import EncodedPairs, Encoding
+from seqsmith.tasks.seq2seq.encoding import EncodedPairs, Encoding, read_tokenizers
 from seqsmith.tasks.seq2seq.objective import Seq2SeqObjective
 from seqsmith.tasks.seq2seq.prediction import Member
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor
@@ -106,10 +106,7 @@ class Seq2Seq(Task):
     @classmethod
     def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
         parsed = Seq2SeqSettings.parse(settings)
-        target = Tokenizer.from_files("target", read, parsed.target)
-        if parsed.model.shared_vocabulary:
-            return cls(parsed, target, target)
-        return cls(parsed, Tokenizer.from_files("source", read, parsed.source), target)
+        return cls(parsed, *read_tokenizers(parsed, read))
 
     def files(self) -> dict[str, bytes]:
         source, target = self.encoding.source, self.encoding.target

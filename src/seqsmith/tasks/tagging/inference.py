@@ -1,22 +1,29 @@
 """Finding and scoring tag sequences, for one tagger or several with the same tags."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from seqsmith.blocks.crf import Chain
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.lexicon import EncodedWords
-from seqsmith.models.labellers import Tagger
+from seqsmith.search.chain import TagChain
 from seqsmith.tasks.batches import in_batches, one_pass_batches
 
 
+class TagScorer(Protocol):
+    """A tagger's network, in PyTorch or exported."""
+
+    def tag_scores(self, words: EncodedWords) -> NDArray[np.float32]:
+        """`[tokens, tags]`."""
+
+    def transition_scores(self) -> NDArray[np.float32]:
+        """As `TagChain` takes them."""
+
+
 class Member(NamedTuple):
-    network: Tagger
+    network: TagScorer
     words: EncodedWords
     weight: float = 1.0
 
@@ -49,26 +56,17 @@ def find_paths(
     """Each sentence's best path, or the `given` one. `forbidden` masks a batch's `[tokens, tags]`."""
 
     def find(batch: Indices) -> list[Path]:
-        chains = [(member.network(member.words.take(batch)), member.weight) for member in members]
-        scores = torch.stack([chain.scores * weight for chain, weight in chains]).sum(0)
-        transitions = torch.stack([chain.transitions * weight for chain, weight in chains]).sum(0)
-        if forbidden is not None:
-            scores.masked_fill_(torch.from_numpy(forbidden(batch)).to(scores.device), -torch.inf)
-        chain = Chain(scores, transitions, chains[0][0].layout)
-        tags = (
-            None if given is None else torch.from_numpy(given.take(batch).ids).to(scores.device, torch.int64)
+        words = [member.words.take(batch) for member in members]
+        scores = sum(
+            one.network.tag_scores(own) * one.weight for one, own in zip(members, words, strict=True)
         )
-        parts = (np.split(part.cpu().numpy(), chain.layout.offsets[1:-1]) for part in _describe(chain, tags))
+        if forbidden is not None:
+            scores = np.where(forbidden(batch), -np.inf, scores)
+        chain = TagChain(np.asarray(scores), transitions, words[0].lengths)
+        tags = chain.best() if given is None else given.take(batch).ids.astype(np.int64)
+        parts = (np.split(part, np.cumsum(words[0].lengths)[:-1]) for part in (tags, *chain.log_probs(tags)))
         return [Path(ids.tolist(), alone, in_turn) for ids, alone, in_turn in zip(*parts, strict=True)]
 
+    transitions = np.sum([member.network.transition_scores() * member.weight for member in members], 0)
     batches = one_pass_batches(members[0].words.lengths, batch_size)
     return in_batches([member.network for member in members], find, batches)
-
-
-def _describe(chain: Chain, tags: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-    if not chain.transitions.any():  # the tags are independent
-        tags = chain.scores.argmax(1) if tags is None else tags
-        log_probs = chain.scores.log_softmax(1).gather(1, tags[:, None])[:, 0]
-        return tags, log_probs, log_probs
-    tags = chain.best() if tags is None else tags
-    return tags, chain.marginals.gather(1, tags[:, None])[:, 0].log(), chain.conditional_log_probs(tags)

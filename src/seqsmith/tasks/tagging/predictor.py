@@ -1,28 +1,31 @@
 """`predict`, `evaluate` and `score` for tagging."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.core.spans import detect_scheme
 from seqsmith.data.batching import Sequences
 from seqsmith.data.lexicon import Sentence
-from seqsmith.data.tagged import Tagged, TagReadSettings, Untagged, read_untagged
+from seqsmith.data.tagged import Tagged, TagReadSettings, Untagged, read_tagged, read_untagged
 from seqsmith.metrics.tagging import tag_scores
 from seqsmith.tasks.examples import error_about, warn_about
 from seqsmith.tasks.options import pop_count, split_options
 from seqsmith.tasks.tagging.inference import Member, Path, find_paths
 
-if TYPE_CHECKING:
-    from seqsmith.tasks.tagging.task import Tag
-
 
 class TagPredictor:
-    def __init__(self, tasks: Sequence["Tag"], weights: Sequence[float]) -> None:
+    """Each task has `settings`, `lexicon`, `labels`, `tags` and a `network` that is a `TagScorer`."""
+
+    def __init__(self, tasks: Sequence[Any], weights: Sequence[float]) -> None:
         self._tasks, self._weights, self._task, self._tags = tasks, weights, tasks[0], tasks[0].tags
         if any(task.tags.names != self._tags.names for task in tasks):
             raise InputError("the models of an ensemble must have been trained on the same tags.")
+
+    @staticmethod
+    def read_examples(data: Any, settings: TagReadSettings) -> Tagged:
+        return read_tagged(data, settings)
 
     def _members(self, sentences: Sequence[Sentence]) -> list[Member]:
         pairs = zip(self._tasks, self._weights, strict=True)
@@ -36,7 +39,7 @@ class TagPredictor:
 
     def _read(self, data: Any, options: SettingsTree) -> tuple[Tagged, int | None]:
         reading, batch_size = self._options(options)
-        return self._task.read_examples(data, reading), batch_size
+        return self.read_examples(data, reading), batch_size
 
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         reading, batch_size = self._options(options)

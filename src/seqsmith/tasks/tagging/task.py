@@ -1,34 +1,22 @@
 """The `tag` task."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import torch
-from pydantic import Field
 
 from seqsmith.blocks.crf import CRF
 from seqsmith.core.settings import SettingsTree
 from seqsmith.core.spans import detect_scheme
 from seqsmith.data.lexicon import Lexicon, Sentence
-from seqsmith.data.tagged import Tagged, TagReadSettings, read_tagged
+from seqsmith.data.tagged import Tagged
 from seqsmith.models.labellers import Tagger
 from seqsmith.tasks.examples import hold_out
 from seqsmith.tasks.tagging.objective import TaggingObjective
 from seqsmith.tasks.tagging.predictor import TagPredictor
+from seqsmith.tasks.tagging.settings import TagSettings
 from seqsmith.tasks.tagging.tagset import TagSet, learn_tags
-from seqsmith.tasks.words.settings import WordModelSettings, WordTaskSettings
 from seqsmith.tasks.words.task import WordTask
-
-
-class TaggerSettings(WordModelSettings):
-    head: Literal["crf", "softmax"] = Field(
-        "crf", description="Whether neighbouring tags are scored together. Chosen: crf for spans."
-    )
-
-
-class TagSettings(WordTaskSettings):
-    data: TagReadSettings = TagReadSettings()
-    model: TaggerSettings = TaggerSettings()
 
 
 class Tag(WordTask):
@@ -42,19 +30,15 @@ class Tag(WordTask):
         super().__init__(settings, lexicon, labels)
         self.tags = TagSet(labels)
 
-    @staticmethod
-    def read_examples(data: Any, settings: TagReadSettings) -> Tagged:
-        return read_tagged(data, settings)
-
     @classmethod
     def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Tagged, Tagged]:
         settings = TagSettings.parse(request)
-        examples = cls.read_examples(train, settings.data)
+        examples = cls.Predictor.read_examples(train, settings.data)
         if valid is None:
             return hold_out(
                 examples, list(map(tuple, examples.words)), settings.seed, "sentence", "sentences"
             )
-        return examples, cls.read_examples(valid, settings.data)
+        return examples, cls.Predictor.read_examples(valid, settings.data)
 
     @staticmethod
     def sentences(examples: Tagged) -> Sequence[Sentence]:

@@ -8,6 +8,8 @@ from seqsmith.core.settings import PathText, Settings
 from seqsmith.data.lexicon import Feature
 from seqsmith.tasks.base import TaskSettings
 
+LEXICON, LABELS = "lexicon.json", "labels.json"  # the files that it keeps beside them
+
 
 class WordModelSettings(Settings):
     width: int = Field(128, ge=1, description="Width of the embeddings and of the encoder.")

@@ -21,10 +21,9 @@ from seqsmith.models.word_encoder import WordEncoder
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
 from seqsmith.tasks.summary import describe_stack, describe_training
-from seqsmith.tasks.words.settings import WordTaskSettings
+from seqsmith.tasks.words.settings import LABELS, LEXICON, WordTaskSettings
 from seqsmith.tasks.words.sizing import chosen_settings
 
-_LEXICON, _LABELS = "lexicon.json", "labels.json"
 _RETRAINABLE = ("dropout", "word_dropout", "class_weights", "ngram_cost")
 
 
@@ -112,14 +111,14 @@ class WordTask(Task):
 
     @classmethod
     def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
-        task = cls(cls.Settings.parse(settings), read(_LEXICON, Lexicon.from_json), read(_LABELS, json.loads))
+        task = cls(cls.Settings.parse(settings), read(LEXICON, Lexicon.from_json), read(LABELS, json.loads))
         task.read_more(read)
         task.network = task.build()
         return task
 
     def files(self) -> dict[str, bytes]:
         labels = json.dumps(self.labels, ensure_ascii=False, indent=0).encode()
-        return {_LEXICON: self.lexicon.to_json(), _LABELS: labels}
+        return {LEXICON: self.lexicon.to_json(), LABELS: labels}
 
     def describe(self, data: str, head: str) -> None:
         """Tell the user what was chosen."""
