@@ -111,8 +111,9 @@ def _split_options(options: SettingsTree) -> tuple[TableSettings, SettingsTree]:
 
 def _parse_settings(stored: SettingsTree, given: SettingsTree) -> AlignmentSettings:
     settings = AlignmentSettings.parse(stored | given)
-    if "threshold" in given and settings.joining != "posterior":
-        raise InputError("a threshold applies only to the symmetrisation 'posterior'. Choose that too.")
+    for key, where in settings.idle().items():
+        if key in given and getattr(settings, key) != AlignmentSettings.model_fields[key].default:
+            raise InputError(f"'{key}' applies only to {where}. Choose that too, or leave it out.")
     return settings
 
 

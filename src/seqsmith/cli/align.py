@@ -1,5 +1,8 @@
 """`seqsmith align`."""
 
+import csv
+import io
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,9 +13,13 @@ from seqsmith.cli import options
 from seqsmith.cli.output import write_lines
 from seqsmith.cli.train import parse_assignment
 from seqsmith.core.errors import InputError
+from seqsmith.data.text import format_suffix
+from seqsmith.data.writing import write_whole
 
 if TYPE_CHECKING:
     from seqsmith import Aligner
+
+_FORMULA = re.compile(r"^(?=[-=+@\r])")  # the start of a cell that a spreadsheet would run
 
 
 def align(
@@ -39,7 +46,7 @@ def align(
         Path | None, Option("--model", metavar="MODEL", help="Use this aligner; do not train.")
     ] = None,
     lexicon: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the translations of words, with probabilities.")
+        Path | None, Option(metavar="FILE", help="Write the translations of words, as TSV or .csv.")
     ] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting, as in settings.toml.")
@@ -98,10 +105,13 @@ def _check_lexicon_path(path: Path, inputs: list[str]) -> None:
 
 
 def _write_lexicon(aligner: "Aligner", path: Path) -> None:
-    try:
-        with path.open("w", encoding="utf-8", newline="\n") as file:
-            file.write("source\ttarget\tforward\treverse\tlinks\n")
-            for source, target, forward, reverse, links in aligner.lexicon():
-                file.write(f"{source}\t{target}\t{forward:.4g}\t{reverse:.4g}\t{links:.1f}\n")
-    except OSError as error:
-        raise InputError(f"cannot write the lexicon: {error.strerror}. Change --lexicon.", path) from None
+    """Tab-separated with the words as they are, or, as `.csv`, made safe for spreadsheets."""
+    rows = [["source", "target", "forward", "reverse", "links"]]
+    for source, target, forward, reverse, links in aligner.lexicon():
+        rows.append([source, target, f"{forward:.4g}", f"{reverse:.4g}", f"{links:.1f}"])
+    if format_suffix(path) == ".csv":
+        table = io.StringIO()
+        csv.writer(table).writerows([_FORMULA.sub("'", cell) for cell in row] for row in rows)
+        write_whole(path, [table.getvalue().encode("utf-8-sig")])
+    else:
+        write_whole(path, (("\t".join(row) + "\n").encode() for row in rows))

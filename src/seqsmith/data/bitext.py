@@ -12,7 +12,7 @@ import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.batching import Sequences
+from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.json_records import JSON_SUFFIXES, looks_like_json
 from seqsmith.data.pair_columns import choose_pair_columns, is_pair_header
 from seqsmith.data.pair_types import Pairs, ReadSettings, TableSettings
@@ -34,7 +34,7 @@ class Bitext(NamedTuple):
     def digest(self) -> str:
         digest = hashlib.sha256()
         for side, words in zip(self.sides, self.words, strict=True):
-            for part in (side.lengths, side.ids, " ".join(words).encode()):
+            for part in (side.lengths.data, side.ids.data, " ".join(words).encode()):
                 digest.update(part)
         return digest.hexdigest()
 
@@ -120,21 +120,25 @@ def _from_bars(file: DataFile) -> Pairs:
 
 def _number_words(texts: Iterable[str]) -> tuple[Sequences, list[str]]:
     numbers: dict[str, int] = defaultdict(count().__next__)
-    ids, ends = array("i"), array("q")
+    ids, lengths = array("i"), array("q")
     for text in texts:
-        ids.extend(
-            map(numbers.__getitem__, filter(None, text.replace("\t", " ").replace("\n", " ").split(" ")))
-        )
-        ends.append(len(ids))
-    return Sequences(np.asarray(ids, np.int32), np.diff(np.asarray(ends, np.int64), prepend=0)), list(numbers)
+        before, words = len(ids), text.replace("\t", " ").replace("\n", " ").split(" ")
+        ids.extend(map(numbers.__getitem__, filter(None, words)))
+        lengths.append(len(ids) - before)
+    return Sequences(np.asarray(ids, np.int32), np.asarray(lengths, np.int64)), list(numbers)
 
 
-def _check(text: Bitext, pairs: Pairs) -> None:
-    source, target = (side.lengths for side in text.sides)
+def refuse_overlong(source: Indices, target: Indices, pairs: Pairs) -> None:
+    """From the numbers of words on each side of `pairs`."""
     longest = int(np.argmax(source * target))
     if source[longest] * target[longest] > MOST_CELLS:
         cause = f"a pair of {source[longest]:,} and {target[longest]:,} words is too long. Split it up."
         raise error_at(cause, pairs.origin, pairs.unit, pairs.lines[longest])
+
+
+def _check(text: Bitext, pairs: Pairs) -> None:
+    source, target = (side.lengths for side in text.sides)
+    refuse_overlong(source, target, pairs)
     if lines := [pairs.lines[pair] for pair in np.flatnonzero((source == 0) != (target == 0))]:
         logger.warning(
             "%s, %s: one side is empty, so there are no links.", pairs.origin, name_lines(lines, pairs.unit)

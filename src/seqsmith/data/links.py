@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,13 +26,21 @@ class Links:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, pair: int) -> list[tuple[int, int]]:
+    @overload
+    def __getitem__(self, pair: int) -> list[tuple[int, int]]: ...
+
+    @overload
+    def __getitem__(self, pair: slice) -> list[list[tuple[int, int]]]: ...
+
+    def __getitem__(self, pair: int | slice) -> list:
+        if isinstance(pair, slice):
+            return [self[one] for one in range(len(self))[pair]]
         pair = range(len(self))[pair]
         span = slice(self.offsets[pair], self.offsets[pair + 1])
         return list(zip(self.source[span].tolist(), self.target[span].tolist(), strict=True))
 
     def __iter__(self) -> Iterator[list[tuple[int, int]]]:
-        return map(self.__getitem__, range(len(self)))
+        return (self[pair] for pair in range(len(self)))
 
     def __repr__(self) -> str:
         return f"<{len(self.source):,} links of {len(self):,} pairs>"

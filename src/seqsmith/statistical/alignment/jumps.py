@@ -29,16 +29,16 @@ class Jumps(Positions):
     own_rows: ClassVar[int] = 0
 
     @classmethod
-    def initial(cls) -> Self:
+    def initial(cls, words: int) -> Self:
         near = 0.6 ** np.abs(np.arange(-REACH, REACH + 1) - 1)
         shared = np.append(0.5 * near / near.sum(), 0.5)
-        return cls(np.tile(shared, (cls.own_rows + 1, 1)).astype(np.float32))
+        return cls(np.tile(shared, (min(words, cls.own_rows) + 1, 1)).astype(np.float32))
 
     def infer(self, direction: Direction, statistics: NDArray[np.float64]) -> float:
         heights, widths, links, nulls, words = direction
         grids = np.empty((2, ((heights + 1) * (widths + _PADDING)).max()), np.float32)
         rows = np.empty((3, max(heights.max(), widths.max()) + _PADDING), np.float32)
-        kinds = np.minimum(words, self.own_rows)
+        kinds = np.minimum(words, len(self.parameters) - 1)
         return _infer(heights, widths, links, nulls, kinds, self.parameters, statistics, grids, rows)
 
     def updated(self, statistics: NDArray[np.float64]) -> Self:

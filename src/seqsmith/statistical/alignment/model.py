@@ -78,12 +78,12 @@ def train_aligner(
         np.zeros((len(entries.targets), 1 if agree else 2), np.float32),
         [np.zeros(len(side.words), np.float32) for side in sides[::-1]],
     )
-    first_rounds = 0 if settings.method in ("ibm1", "diagonal") else settings.ibm1_iterations
+    first_rounds = 0 if "ibm1_iterations" in settings.idle() else settings.ibm1_iterations
     rounds = first_rounds + settings.iterations
-    positions: list[Positions] = [Uniform.initial()] * 2
+    positions: list[Positions] = [Uniform.initial(0)] * 2
     for done in range(rounds):
         if done == first_rounds:
-            positions = [POSITIONS[settings.method].initial()] * 2
+            positions = [POSITIONS[settings.method].initial(len(side.words)) for side in sides[::-1]]
         emissions = translations.emissions(counts, early=done <= first_rounds)
         counts, statistics, likelihoods = expect(blocks, emissions, positions, agree, threads)
         positions = [model.updated(sums) for model, sums in zip(positions, statistics, strict=True)]

@@ -35,7 +35,8 @@ class Positions(ABC):
 
     @classmethod
     @abstractmethod
-    def initial(cls) -> Self: ...
+    def initial(cls, words: int) -> Self:
+        """For an explained side with this many distinct words."""
 
     @abstractmethod
     def infer(self, direction: Direction, statistics: NDArray[np.float64]) -> float:
@@ -52,7 +53,7 @@ class Uniform(Positions):
     """IBM 1."""
 
     @classmethod
-    def initial(cls) -> Self:
+    def initial(cls, words: int) -> Self:
         return cls(np.zeros(0, np.float32))
 
     def infer(self, direction: Direction, statistics: NDArray[np.float64]) -> float:
@@ -66,7 +67,7 @@ class Absolute(Positions):
     """IBM 2: a probability for each given position, explained position and pair of lengths."""
 
     @classmethod
-    def initial(cls) -> Self:
+    def initial(cls, words: int) -> Self:
         return cls(np.ones(_SPAN * _SPAN, np.float32))
 
     def infer(self, direction: Direction, statistics: NDArray[np.float64]) -> float:
@@ -85,7 +86,7 @@ class Diagonal(Positions):
     """Dyer, Chahuneau and Smith's model: links fall off with their distance from the diagonal."""
 
     @classmethod
-    def initial(cls) -> Self:
+    def initial(cls, words: int) -> Self:
         return cls(np.array([4.0], np.float32))
 
     def empty_statistics(self) -> NDArray[np.float64]:

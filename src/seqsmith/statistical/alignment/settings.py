@@ -70,6 +70,15 @@ class AlignmentSettings(Settings):
     def null_prior(self) -> float:
         return self.null_probability or (0.08 if self.method == "diagonal" else 0.2)
 
+    def idle(self) -> dict[str, str]:
+        """The settings that have no effect beside the others, each with where it does apply."""
+        idle = {} if self.joining == "posterior" else {"threshold": "the symmetrisation posterior"}
+        if self.method in ("ibm1", "diagonal"):
+            idle["ibm1_iterations"] = "the methods ibm2, hmm and joint"
+        if self.agrees:
+            return idle | {"sparse_prior": "methods other than joint"}
+        return idle | dict.fromkeys(("stems", "backoff", "spelling"), "the method joint")
+
     def complete(self) -> SettingsTree:
         """With the defaults that depend on the method filled in."""
         chosen = {"symmetrisation": self.joining, "null_probability": self.null_prior}

@@ -89,7 +89,7 @@ def read_aligner(folder: ModelFolder) -> AlignmentModel:
         if starts[0] or np.any(np.diff(starts) < 0) or np.any(targets >= len(words[1])):
             raise ValueError("its pairs of words are out of range")
         kind = POSITIONS[settings.method]
-        shape = kind.initial().parameters.shape
+        shapes = [kind.initial(len(known)).parameters.shape for known in words[::-1]]
         return AlignmentModel(
             settings,
             [
@@ -104,7 +104,10 @@ def read_aligner(folder: ModelFolder) -> AlignmentModel:
                     for direction, known in zip(_DIRECTIONS, words[::-1], strict=True)
                 ],
             ),
-            [kind(checked(f"{direction}.positions", np.float32, *shape)) for direction in _DIRECTIONS],
+            [
+                kind(checked(f"{direction}.positions", np.float32, *shape))
+                for direction, shape in zip(_DIRECTIONS, shapes, strict=True)
+            ],
         )
 
 

@@ -119,7 +119,7 @@ def _add_up(
 
 @compiled
 def _exp_digamma(counts: NDArray, prior: float) -> None:
-    """Replace each count by exp(digamma(count + prior)), to a relative error below 1e-4."""
+    """Replace each count by exp(digamma(count + prior)), to a relative error below 2e-4."""
     for place in range(len(counts)):
         x = counts[place] + prior
         if x < 0.02:  # the result is below e^-50
