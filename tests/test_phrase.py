@@ -6,6 +6,7 @@ import logging
 import math
 import random
 import time
+from pathlib import Path
 
 import pytest
 
@@ -102,6 +103,11 @@ def test_a_very_long_text_is_trained_on_and_translated_whole():
     record = model.predict(" ".join(SOURCES * 10), details=True, beam=5)
     assert max(phrase["span"][1] for phrase in record["phrases"]) > 2000
     assert sorted(record["output"].lower().split()) == sorted(" ".join(TARGETS * 10).lower().split())
+
+
+def test_a_pair_too_long_to_align_is_named():
+    with pytest.raises(InputError, match="301: a pair of 6,000 and 6,000 words is too long"):
+        train(pairs=[*TRAIN, ("Hund " * 6000, "dog " * 6000)])
 
 
 def test_tokenised_text_comes_out_tokenised():
@@ -216,6 +222,15 @@ def test_a_damaged_model_is_reported(tmp_path):
     (folder / "target.words.json").write_text(json.dumps(stored | {"words": stored["words"][:3]}))
     with pytest.raises(InputError, match="damaged"):
         seqsmith.load(folder)
+
+
+def test_a_stored_model_gives_its_recorded_results():
+    folder = Path(__file__).with_name("stored_phrase_models") / "1-phrase"
+    model = seqsmith.load(folder)
+    for recorded in json.loads((folder / "expected.json").read_text(encoding="utf-8")):
+        record = model.predict(recorded["input"], details=True)
+        assert record["output"] == recorded["output"]
+        assert record["score"] == pytest.approx(recorded["score"], abs=1e-3)
 
 
 def test_a_little_of_multi30k_translates(public_data):

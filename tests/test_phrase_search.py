@@ -165,16 +165,18 @@ def test_the_line_search_finds_the_best_of_all_intervals(seed):
     assert value == pytest.approx(best) == chosen_bleu(lists, weights + step * direction)
 
 
+@pytest.mark.parametrize("reach", [0.5, np.inf])
 @pytest.mark.parametrize("seed", range(5))
-def test_tuning_never_lowers_bleu_on_fixed_lists(seed):
+def test_tuning_never_lowers_bleu_on_fixed_lists(seed, reach):
     lists, draw = random_lists(seed)[0], np.random.default_rng(seed)
     weights = start = draw.normal(size=4)
     for _ in range(3):
         before = chosen_bleu(lists, weights)
-        weights, value = optimise(lists, weights, np.arange(3), draw)
+        weights, value = optimise(lists, weights, np.arange(3), draw, (start - reach, start + reach))
         assert before <= chosen_bleu(lists, weights) == pytest.approx(value)
     assert value > chosen_bleu(lists, start)
     assert weights[3] == start[3]
+    assert np.abs(weights - start).max() <= reach
 
 
 def test_lists_accumulate_without_repeats():

@@ -46,11 +46,17 @@ class Lists:
         """That of the translations which these weights choose."""
         return self.line_search(self.scores(weights), np.zeros(len(self.features)))[1]
 
-    def line_search(self, scores: NDArray[np.float64], slopes: NDArray[np.float64]) -> tuple[float, float]:
-        """The step for which `scores + step * slopes` choose the best translations, and their BLEU."""
+    def line_search(
+        self,
+        scores: NDArray[np.float64],
+        slopes: NDArray[np.float64],
+        least: float = -np.inf,
+        most: float = np.inf,
+    ) -> tuple[float, float]:
+        """The step within limits for which `scores + step * slopes` choose best, and the BLEU it gives."""
         sums, steps, changes = _envelopes(offsets_of(self.sizes), scores, slopes, self.statistics)
         order = np.argsort(steps, kind="stable")
-        bounds = np.concatenate([[-np.inf], steps[order], [np.inf]])
+        bounds = np.concatenate([[-np.inf], steps[order], [np.inf]]).clip(least, most)
         values = _bleu_after_each(sums, changes[order], self.statistics)
         values[np.diff(bounds) < _NARROWEST] = -1.0
         best = np.flatnonzero(values == values.max())
@@ -63,9 +69,12 @@ class Lists:
 
 
 def optimise(
-    lists: Lists, weights: Vector, free: Indices, random: np.random.Generator
+    lists: Lists, weights: Vector, free: Indices, random: np.random.Generator, box: tuple[Vector, Vector]
 ) -> tuple[Vector, float]:
-    """Move the `free` weights along each axis and as many random directions, while BLEU rises."""
+    """Move the `free` weights along each axis and as many random directions, while BLEU rises.
+
+    Each stays between its lowest and highest value in `box`.
+    """
     scores, best = lists.scores(weights), lists.bleu(weights)
     for _ in range(_MOST_SWEEPS):
         before = best
@@ -74,7 +83,9 @@ def optimise(
         for direction in random.permutation(directions):
             direction /= np.abs(direction).sum()
             slopes = lists.scores(direction)
-            step, value = lists.line_search(scores, slopes)
+            moved = np.flatnonzero(direction)
+            limits = np.sort([(edge - weights)[moved] / direction[moved] for edge in box], axis=0)
+            step, value = lists.line_search(scores, slopes, limits[0].max(), limits[1].min())
             if value > best:
                 weights, scores, best = weights + step * direction, scores + step * slopes, value
         if best < before + _LEAST_GAIN:

@@ -19,6 +19,9 @@ from seqsmith.statistical.phrase.table import offsets_of
 Translate = Callable[[Vector, int], Iterable[Translations]]  # weights and a list's size, to all the lists
 
 ROUNDS = 8
+# Lists say little about weights far from those that made them, and a free step can ruin a round. So the
+# first moves a weight by at most this share of its size plus the mean size; each later one by twice as much.
+_REACH, _MOST_DOUBLINGS = 0.5, 10
 _JITTER = 0.3  # of a restart, as a share of the mean weight
 
 
@@ -82,8 +85,10 @@ def tune(
 def _restart(lists: Lists, weights: Vector, free: Indices, seed: tuple[int, int, int]) -> Vector:
     """One optimum, scaled like `weights`. The mean of several is steadier than the best of them."""
     random, scale = np.random.default_rng(seed), np.abs(weights).sum() or 1.0
-    start = weights / scale
-    if seed[-1]:
+    start, (_, done, restart) = weights / scale, seed
+    reach = _REACH * 2 ** min(done, _MOST_DOUBLINGS) * (np.abs(start) + 1 / len(free))
+    box = start - reach, start + reach
+    if restart:
         start[free] += random.normal(0, _JITTER / len(free), len(free))
-    found = optimise(lists, start, free, random)[0]
+    found = optimise(lists, start.clip(*box), free, random, box)[0]
     return found * scale / (np.abs(found).sum() or 1.0)

@@ -14,9 +14,10 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import clock, logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS, UNKNOWN
 from seqsmith.data.batching import Sequences
+from seqsmith.data.bitext import refuse_overlong
 from seqsmith.data.pairs import Pairs
 from seqsmith.data.text import read_lines
-from seqsmith.statistical.alignment import align_corpus
+from seqsmith.statistical.alignment import AlignmentSettings, align_corpus
 from seqsmith.statistical.ngram import NgramModel, NgramSettings, read_arpa
 from seqsmith.statistical.phrase.classes import cluster_words
 from seqsmith.statistical.phrase.extraction import AlignedCorpus, deletions, extract, single_links
@@ -93,6 +94,7 @@ def _completed(settings: PhraseSettings, source: Language, target: Language) -> 
         name: getattr(settings, name).model_copy(update={"tokenize": language.spacing.habits is not None})
         for name, language in (("source", source), ("target", target))
     }
+    chosen["alignment"] = AlignmentSettings.parse(settings.alignment.complete())
     if settings.lm.classes is None:
         useful = len(target.ids) >= _FEWEST_WORDS_FOR_CLASSES and not settings.noisy_channel
         classes = min(_MOST_CLASSES, round(math.sqrt(len(target.ids)))) if useful else 0
@@ -119,6 +121,7 @@ def _learn_table(
     threads: int,
     say: Progress,
 ) -> PhraseTable:
+    refuse_overlong(source_text.lengths, target_text.lengths, pairs)
     links = align_corpus(
         source_text, target_text, list(source.ids), list(target.ids), settings.alignment, threads
     )
