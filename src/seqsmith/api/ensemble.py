@@ -7,7 +7,7 @@ from numbers import Real
 
 from seqsmith.api.model import Model, load
 from seqsmith.core.errors import InputError
-from seqsmith.tasks import BaseTask
+from seqsmith.tasks import UsableTask
 
 
 class Ensemble(Model):
@@ -23,7 +23,7 @@ class Ensemble(Model):
         super().__init__(None, models[0].task, tasks[0], models[0]._threads if threads is None else threads)
         self._predictor = self._task.predictor(tasks, weights)
 
-    def _members(self) -> list[tuple[BaseTask, float]]:
+    def _members(self) -> list[tuple[UsableTask, float]]:
         return self._weighted
 
     def __repr__(self) -> str:
@@ -45,7 +45,9 @@ def ensemble(
     if not given or not all(isinstance(model, Model | str | os.PathLike) for model in given):
         raise InputError("an ensemble takes a list of one or more models or model folders.")
     shares = _shares([1.0] * len(given) if weights is None else weights, len(given))
-    loaded = [model if isinstance(model, Model) else load(model, device=device) for model in given]
+    loaded = [
+        model if isinstance(model, Model) else load(model, device=device, threads=threads) for model in given
+    ]
     for model in loaded:
         if model.task != loaded[0].task:
             cause = f"its task is {model.task}, but the first model's is {loaded[0].task}. Leave it out."

@@ -3,30 +3,36 @@
 import os
 import unicodedata
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
-
-import torch
-from torch import nn
+from typing import TYPE_CHECKING, Any
 
 from seqsmith import __version__
-from seqsmith.core.device import choose_device, using_threads
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
+from seqsmith.core.workers import Runner, choose_threads
 from seqsmith.data.text import clean
+from seqsmith.export.extras import require
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
-from seqsmith.tasks import BaseTask, StatisticalTask, Task, task_class
+from seqsmith.tasks import BaseTask, StatisticalTask, Task, UsableTask, task_class
 from seqsmith.tasks.base import Generator
-from seqsmith.training.checkpoint import load_weights
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 def restore_task(folder: ModelFolder) -> BaseTask:
     """The task stored in a folder, with its weights, on the CPU."""
+    torch = require("torch")
+    from seqsmith.training.checkpoint import load_weights
+
     with folder.reading(MANIFEST):
         name = folder.manifest()["task"]
     if name == "align":
         raise InputError("this is an aligner. Use it with: seqsmith align --model", folder.path)
+    if "export" in folder.manifest():
+        raise InputError("this is an exported model. Name the one that was trained.", folder.path)
     if not folder.has(WEIGHTS):
         raise InputError(
             f"it has no {WEIGHTS}. If its training stopped early, run the same command again.", folder.path
@@ -49,19 +55,31 @@ def restore_task(folder: ModelFolder) -> BaseTask:
     return task
 
 
+def _is_exported(task: UsableTask) -> bool:
+    return isinstance(getattr(task, "network", None), Runner)
+
+
 class Model:
     """A trained model. Get one from `seqsmith.train` or `seqsmith.load`."""
 
-    def __init__(self, folder: Path | None, name: str, task: BaseTask, threads: int | None) -> None:
+    def __init__(self, folder: Path | None, name: str, task: UsableTask, threads: int | None) -> None:
         self.folder = folder  # None for a model that was trained without `out`
         self.task = name
         self._task, self._threads = task, threads
         task.prepare_for_use()
         self._predictor = task.predictor([task], [1.0])
 
-    def _members(self) -> list[tuple[BaseTask, float]]:
+    def _members(self) -> list[tuple[UsableTask, float]]:
         """The tasks that make up this model, with their shares."""
         return [(self._task, 1.0)]
+
+    def _using_threads(self) -> AbstractContextManager[None]:
+        """An exported model got its threads when it was loaded."""
+        if self._threads is None or all(_is_exported(task) for task, _ in self._members()):
+            return nullcontext()
+        from seqsmith.core.device import using_threads
+
+        return using_threads(self._threads)
 
     @property
     def settings(self) -> SettingsTree:
@@ -69,10 +87,15 @@ class Model:
         return self._task.settings.model_dump(exclude_none=True)
 
     @property
-    def network(self) -> nn.Module:
+    def network(self) -> "nn.Module":
         """The PyTorch module."""
         if not isinstance(self._task, Task):
-            raise InputError("a statistical model has no network.", self.folder)
+            cause = (
+                "an exported model has no PyTorch"
+                if _is_exported(self._task)
+                else "a statistical model has no"
+            )
+            raise InputError(f"{cause} network.", self.folder)
         return self._task.network
 
     def predict(self, inputs: Any, *, details: bool = False, **options: Any) -> Any:
@@ -92,7 +115,7 @@ class Model:
         if self._is_one_input(inputs):
             results = self.predict([inputs], details=details, **options)
             return results[0] if len(results) == 1 else results  # a folder holds several
-        with using_threads(self._threads):
+        with self._using_threads():
             records = self._predictor.predict(inputs, **self._with_advisers(options))
         if details:
             return records
@@ -129,12 +152,12 @@ class Model:
 
         It takes the options of `predict`, except `nbest`.
         """
-        with using_threads(self._threads):
+        with self._using_threads():
             return self._predictor.evaluate(data, **self._with_advisers(options))
 
     def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
         """The log-probability of each given target, in total and by token."""
-        with using_threads(self._threads):
+        with self._using_threads():
             return self._predictor.score(data, **options)
 
     def generate(self, prompt: str = "", *, streaming: bool = False, **options: Any) -> Any:
@@ -155,29 +178,59 @@ class Model:
     def _on_own_threads(self, pieces: Iterator[str]) -> Iterator[str]:
         """The caller's thread count is back in force between the pieces."""
         while True:
-            with using_threads(self._threads):
+            with self._using_threads():
                 piece = next(pieces, None)
             if piece is None:
                 return
             yield piece
 
-    def export(self, format: str, out: str | os.PathLike[str]) -> None:
-        """Write the model for another tool: `arpa` for an n-gram model, `moses` for a phrase-based one."""
+    def export(
+        self,
+        format: str,
+        out: str | os.PathLike[str],
+        *,
+        int8: bool = False,
+        shortlist: Any = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the model for deployment, or for another tool.
+
+        `onnx` gives a model folder that loads without PyTorch, and `ctranslate2` one for that library. Both
+        take `int8` weights; a `shortlist`, learned from these pairs (files or pairs, as for training); and
+        `overwrite`, to replace an earlier export. `arpa` is for an n-gram model, and `moses` for a
+        phrase-based one.
+        """
         if len(self._members()) > 1:
             raise InputError("an ensemble cannot be exported. Export its members.")
-        self._task.export(format, Path(out))
+        if isinstance(self._task, Task):
+            from seqsmith.export.writing import export_network
+
+            threads = choose_threads(self._threads)
+            export_network(self._task, self.task, format, Path(out), int8, shortlist, overwrite, threads)
+        elif isinstance(self._task, StatisticalTask) and (int8 or shortlist is not None):
+            raise InputError("int8 and shortlist apply only to a neural model. Leave them out.")
+        else:
+            self._task.export(format, Path(out))
 
     def __repr__(self) -> str:
         return f"<seqsmith.Model {self.task} {str(self.folder) if self.folder else 'in memory'!r}>"
 
 
 def load(folder: str | os.PathLike[str], *, device: str | None = None, threads: int | None = None) -> Model:
-    """Open a model folder, on `device` or the best one present."""
-    stored, chosen = ModelFolder(folder), choose_device(device)
-    task = restore_task(stored)
+    """Open a model folder, on `device` or the best one present. An exported model runs on the CPU."""
+    stored = ModelFolder(folder)
+    manifest = stored.manifest()
+    if "export" in manifest:
+        from seqsmith.export.runtime.tasks import open_exported
+
+        exported = open_exported(stored, device, threads)
+        return Model(stored.path, manifest["task"], exported, threads)
+    require("torch")
+    from seqsmith.core.device import choose_device
+
+    chosen, task = choose_device(device), restore_task(stored)
     if isinstance(task, Task):
         task.network.to(chosen)
-    manifest = stored.manifest()
     if not manifest.get("finished"):
         logger.warning("%s has not finished training: these are its best weights so far.", stored.path)
     return Model(stored.path, manifest["task"], task, threads)

@@ -12,7 +12,7 @@ from seqsmith.blocks.normalisation import Projection, activation_norm, refuse_le
 from seqsmith.blocks.positions import LearnedPositions
 
 HALVE_VARIANCE = 0.5**0.5  # after a sum of two terms
-_EMBEDDING_DEVIATION = 0.1
+EMBEDDING_DEVIATION = 0.1
 
 
 class GatedSettings(ConvolutionSettings):
@@ -48,13 +48,13 @@ class ConvS2SInput(nn.Module):
 
     def __init__(self, settings: ConvS2SSettings) -> None:
         super().__init__()
-        self.positions = LearnedPositions(settings.width, settings.learned_positions, _EMBEDDING_DEVIATION)
+        self.positions = LearnedPositions(settings.width, settings.learned_positions, EMBEDDING_DEVIATION)
         self.dropout = Dropout(settings.dropout)
         self.projection = settings.projection(settings.width, settings.channels_of(0), after_dropout=True)
 
     def forward(self, inputs: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
         """The embeddings, which attention uses again, and the first layer's inputs."""
-        embedded = self.dropout(self.positions(positions).add(inputs, alpha=_EMBEDDING_DEVIATION))
+        embedded = self.dropout(self.positions(positions).add(inputs, alpha=EMBEDDING_DEVIATION))
         return embedded, self.projection(embedded)
 
 

@@ -57,7 +57,7 @@ class Vocabulary(nn.Module):
         kept = (torch.rand_like(self.prior) >= self.word_dropout) / (1 - self.word_dropout)
         return vectors * kept[ids, None]
 
-    def _softmaxes(self) -> list[tuple[Tensor, Tensor]]:
+    def softmaxes(self) -> list[tuple[Tensor, Tensor]]:
         """The weight and offsets of each tier. The first ends in a class for each of the others."""
         weight = (self.output_embedding or self.embedding).weight
         if self.tier_embedding is None:
@@ -68,17 +68,17 @@ class Vocabulary(nn.Module):
         first = (torch.cat([weights[0], self.tier_embedding.weight]), torch.cat([priors[0], *shares]))
         return [first, *zip(weights[1:], priors[1:], strict=True)]
 
-    def _ranks(self) -> Tensor:
+    def ranks(self) -> Tensor:
         return torch.empty_like(self.order).scatter_(
             0, self.order, torch.arange(len(self.order), device=self.order.device)
         )
 
     def _by_tier(self, hidden: Tensor, ids: Tensor, measure: _Measure) -> list[tuple[Tensor | slice, Tensor]]:
         """For each softmax that some of the tokens need: which rows those are, and what `measure` gives."""
-        first, *later = self._softmaxes()
+        first, *later = self.softmaxes()
         if not later:
             return [(slice(None), measure(hidden, *first, ids))]
-        ranks = self._ranks()[ids]
+        ranks = self.ranks()[ids]
         classes = ranks.clone()
         results: list[tuple[Tensor | slice, Tensor]] = []
         for index, ((start, end), softmax) in enumerate(zip(pairwise(self.bounds[1:]), later, strict=True)):
@@ -105,7 +105,7 @@ class Vocabulary(nn.Module):
 
     def predictions(self) -> Callable[[Tensor], Tensor]:
         """A function from `[..., width]` to log-probabilities, `[..., symbols]`, while the weights stay."""
-        softmaxes, ranks, common = self._softmaxes(), self._ranks(), self.bounds[1]
+        softmaxes, ranks, common = self.softmaxes(), self.ranks(), self.bounds[1]
 
         def log_probs(hidden: Tensor) -> Tensor:
             first, *later = (projected_log_softmax(hidden, *softmax) for softmax in softmaxes)

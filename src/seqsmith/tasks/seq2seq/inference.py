@@ -10,6 +10,7 @@ from seqsmith.data.batching import Indices, Sequences, sorted_batches
 from seqsmith.search import Hypothesis, SearchSettings, Stepper, beam_search
 from seqsmith.search.averaging import Average
 from seqsmith.search.length import length_limits
+from seqsmith.search.listed import Listed
 from seqsmith.search.sampling import sample
 from seqsmith.search.trees import smallest_trees
 from seqsmith.tasks.batches import in_batches
@@ -26,7 +27,10 @@ _USUAL_UNFINISHED = 32  # hypotheses that a search for required phrases keeps be
 
 
 class Translator(Protocol):
-    """An encoder-decoder, in PyTorch or exported."""
+    """An encoder-decoder, in PyTorch or exported.
+
+    One that `has_shortlist` also has `short_stepper(sources, batch)`, which gives what `Listed` takes.
+    """
 
     @property
     def on_cpu(self) -> bool: ...
@@ -86,14 +90,21 @@ def search_batches(
     if constraints.trees is not None and settings.max_length is None:
         limits = np.maximum(limits, smallest_trees(constraints.trees.words))
 
+    # Phrases, other models and sampling all need the whole vocabulary.
+    first: Any = readers[0].network
+    is_plain = len(readers) == 1 and not (constraints.spelling or fusion or streams)
+    uses_shortlist = is_plain and getattr(first, "has_shortlist", False)
+
     def search(batch: Indices, beam: int = settings.beam) -> list[list[Hypothesis]]:
-        stepper = _stepper(readers, batch)
+        listed = Listed(*first.short_stepper(readers[0].sources, batch)) if uses_shortlist else None
+        stepper = listed or _stepper(readers, batch)
         if fusion is not None:
             stepper = fusion.wrap(stepper, len(batch))
         stepper, allocate = constraints.wrap(stepper, batch, limits[batch], settings)
         if streams is not None:
             return sample(stepper, limits[batch], [streams[index] for index in batch], settings, count)
         found = beam_search(stepper, limits[batch], beam, settings.length_penalty, count, allocate=allocate)
+        found = listed.in_symbols(found) if listed else found
         for row, index in enumerate(batch):
             if (wider := constraints.beam_to_retry(index, found[row], beam, settings)) > beam:
                 (found[row],) = search(batch[row : row + 1], wider)

@@ -1,7 +1,7 @@
 """`predict`, `evaluate` and `score`, for one model or an ensemble."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
@@ -34,6 +34,13 @@ class Seq2SeqPredictor:
                 "The models' target vocabularies differ, so they are combined on whole outputs, "
                 "not token by token."
             )
+
+    @classmethod
+    def of_tasks(cls, tasks: Sequence[Any], weights: Sequence[float]) -> Self:
+        shares = zip(tasks, weights, strict=True)
+        return cls(
+            [Member(task.network, task.encoding, weight) for task, weight in shares], tasks[0].settings
+        )
 
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         nbest, batch_size = pop_count(options, "nbest"), pop_count(options, "batch_size")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.pairs import Pairs, read_pairs
+from seqsmith.data.stored_pairs import read_training_pairs
 from seqsmith.data.tokenizer import ReadFile, Tokenizer, sample
 from seqsmith.models.assembly import build_stacks
 from seqsmith.models.cursor import WordCursor
@@ -20,8 +21,7 @@ from seqsmith.tasks.pretrained import start_from_vectors
 from seqsmith.tasks.seq2seq import defaults, examples
 from seqsmith.tasks.seq2seq.consensus import utility_metric
 from seqsmith.tasks.seq2seq.encoding import EncodedPairs, Encoding, read_tokenizers
-from seqsmith.tasks.seq2seq.objective import Seq2SeqObjective
-from seqsmith.tasks.seq2seq.prediction import Member
+from seqsmith.tasks.seq2seq.objective import Seq2SeqObjective, encode_for_training
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.summary import describe
@@ -32,7 +32,7 @@ _COUNTED_TEXTS = 10_000
 
 def _counts(tokenizer: Tokenizer, texts: Sequence[str]) -> NDArray[np.int64]:
     """How often each symbol occurs in a sample of the texts."""
-    return np.bincount(tokenizer.encode(sample(texts, _COUNTED_TEXTS))[0].ids, minlength=len(tokenizer))
+    return tokenizer.encode(sample(texts, _COUNTED_TEXTS))[0].counts(len(tokenizer))
 
 
 class Seq2Seq(Task):
@@ -67,7 +67,7 @@ class Seq2Seq(Task):
     @classmethod
     def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Pairs, Pairs]:
         settings = Seq2SeqSettings.parse(request)
-        pairs = examples.without_blanks(read_pairs(train, settings.data))
+        pairs = examples.without_blanks(read_training_pairs(train, settings.data))
         if valid is None:
             return examples.split(pairs, settings.seed)
         as_trained = settings.data.model_copy(update={"format": "trees"} if pairs.format == "trees" else {})
@@ -114,7 +114,7 @@ class Seq2Seq(Task):
 
     def objective(self, train: Pairs, valid: Pairs) -> Seq2SeqObjective:
         valid = examples.validation_sample(valid)
-        training = self.encoding.able_to_copy(train).for_training(train)
+        training = encode_for_training(self.encoding.able_to_copy(train), train)
         encoding = self.encoding.able_to_copy(valid)
         checked = EncodedPairs(
             encoding.sources(valid, warn_unseen=False), encoding.targets(valid, warn_unseen=False)
@@ -129,7 +129,4 @@ class Seq2Seq(Task):
 
     @classmethod
     def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> Seq2SeqPredictor:
-        members = [
-            Member(task.network, task.encoding, weight) for task, weight in zip(tasks, weights, strict=True)
-        ]
-        return Seq2SeqPredictor(members, tasks[0].settings)
+        return Seq2SeqPredictor.of_tasks(tasks, weights)

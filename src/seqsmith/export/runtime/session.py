@@ -1,0 +1,60 @@
+"""One graph of a model folder, ready to run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.workers import is_worker
+from seqsmith.export.extras import require
+from seqsmith.export.runtime.checking import check_graph
+from seqsmith.storage.folder import ModelFolder
+
+_WORTH_SHARING = 2**24  # bytes of weights, from which several threads speed up a single batch
+
+
+class Session:
+    def __init__(self, folder: ModelFolder, name: str, threads: int) -> None:
+        self._path, self._threads, content = folder.locate(name), threads, folder.read(name)
+        with folder.reading(name):
+            check_graph(content)
+        self._single, self._shared = self._open(content, 1), None
+        self._content = content if threads > 1 and len(content) >= _WORTH_SHARING else None
+        self.inputs = {one.name: one.shape for one in self._single.get_inputs()}
+        self.outputs = {one.name: one.shape for one in self._single.get_outputs()}
+
+    def _open(self, content: bytes, threads: int) -> Any:
+        runtime = require("onnxruntime")
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 4
+        # The graphs are written as they should run: some of its fusions are slower, and all take time.
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_mem_pattern = False  # sizes change with every batch
+        options.add_session_config_entry("session.load_model_format", "ONNX")
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        try:
+            return runtime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
+        except Exception as error:  # its errors have no base of their own
+            raise self.failure(error) from None
+
+    @property
+    def engine(self) -> Any:
+        """ONNX Runtime's session for this thread."""
+        if self._content is None or is_worker():
+            return self._single
+        self._shared = self._shared or self._open(self._content, self._threads)
+        return self._shared
+
+    def run(self, given: Mapping[str, NDArray]) -> dict[str, NDArray]:
+        """It takes what it needs from `given`."""
+        try:
+            results = self.engine.run(None, {name: given[name] for name in self.inputs})
+        except Exception as error:
+            raise self.failure(error) from None
+        return dict(zip(self.outputs, results, strict=True))
+
+    def failure(self, error: Exception) -> InputError:
+        detail = " ".join(str(error).split())[-200:]
+        remedy = "Copy the whole model folder again, or upgrade onnxruntime."
+        return InputError(f"ONNX Runtime cannot run it ({detail}). {remedy}", self._path)

@@ -1,0 +1,78 @@
+"""Which target symbols a source is likely to need, from aligning the tokens of some pairs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import merge
+from seqsmith.core.symbols import CONTROL_SYMBOLS
+from seqsmith.data.batching import Sequences
+from seqsmith.data.pairs import ReadSettings, read_pairs
+from seqsmith.tasks.options import FORM_OF_A_FILE
+from seqsmith.tasks.seq2seq.encoding import Encoding
+from seqsmith.tasks.seq2seq.examples import first_targets, without_blanks
+
+SYMBOLS_PER_TOKEN = 6  # that a source may add to the common ones
+_COMMON, _CANDIDATES = 256, 32
+_MOST_PAIRS = 500_000
+_ALIGNING = {"symmetrisation": "union"}
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    common: NDArray[np.int64]  # always allowed; the control symbols come first, under their own ids
+    candidates: NDArray[np.int64]  # [source symbols, candidates]: the others that each calls for, best first
+    votes: NDArray[np.float32]  # the same shape: how strongly
+    head_starts: NDArray[np.float32]  # [target symbols]: frequent ones win ties, and common ones never win
+
+
+def learn_shortlist(encoding: Encoding, as_trained: ReadSettings, data: Any, threads: int) -> Shortlist:
+    from seqsmith.statistical.alignment import AlignmentSettings, align_corpus  # loads Numba
+
+    if encoding.copying or encoding.writes_trees:
+        does = "copies from its source" if encoding.copying else "writes trees"
+        raise InputError(f"a model that {does} cannot have a shortlist. Leave it out.")
+    symbols = len(encoding.target)
+    if symbols <= 2 * _COMMON:
+        raise InputError(f"a shortlist gains nothing on only {symbols} target symbols. Leave it out.")
+    reading = ReadSettings.parse(merge(as_trained.model_dump(exclude=FORM_OF_A_FILE)))
+    pairs = without_blanks(read_pairs(data, reading))
+    if len(pairs) > _MOST_PAIRS:
+        logger.info("The shortlist is learned from a sample of %s pairs.", f"{_MOST_PAIRS:,}")
+        pairs = pairs.select(np.random.default_rng(0).choice(len(pairs), _MOST_PAIRS, replace=False).tolist())
+    source = _without_ends(encoding.source.encode(pairs.sources, approximate=True)[0])
+    target = _without_ends(encoding.target.encode(first_targets(pairs))[0])
+    counts = np.bincount(target.ids, minlength=symbols)
+    if (seen := np.count_nonzero(counts)) < symbols / 4:
+        cause = f"these pairs use only {seen:,} of the {symbols:,} target symbols, too few for a shortlist."
+        raise InputError(f"{cause} Give the training data.", pairs.origin)
+    frequent = CONTROL_SYMBOLS + np.argsort(-counts[CONTROL_SYMBOLS:], kind="stable")
+    common = np.concatenate([np.arange(CONTROL_SYMBOLS), frequent])[:_COMMON]
+    head_starts = (1e-4 * counts / counts[frequent[0]]).astype(np.float32)
+    head_starts[common] = -1
+
+    names = ([str(id_) for id_ in range(len(side))] for side in (encoding.source, encoding.target))
+    links = align_corpus(source, target, *names, AlignmentSettings.parse(_ALIGNING), threads)
+    owners = np.repeat(np.arange(len(source)), np.diff(links.offsets))
+    sources, targets = (
+        side.ids[(np.cumsum(side.lengths) - side.lengths)[owners] + places].astype(np.int64)
+        for side, places in ((source, links.source), (target, links.target))
+    )
+    keys, linked = np.unique((sources * symbols + targets)[head_starts[targets] >= 0], return_counts=True)
+    sources, targets = np.divmod(keys[order := np.lexsort((-linked, keys // symbols))], symbols)
+    ranks = np.arange(len(keys)) - np.searchsorted(sources, sources)
+    kept = ranks < _CANDIDATES
+    candidates, votes = (
+        np.zeros((len(encoding.source), _CANDIDATES), kind) for kind in (np.int64, np.float32)
+    )
+    candidates[sources[kept], ranks[kept]] = targets[kept]
+    votes[sources[kept], ranks[kept]] = (linked[order] / np.bincount(source.ids)[sources])[kept]
+    return Shortlist(common, candidates, votes, head_starts)
+
+
+def _without_ends(sequences: Sequences) -> Sequences:
+    return Sequences(np.delete(sequences.ids, np.cumsum(sequences.lengths) - 1), sequences.lengths - 1)

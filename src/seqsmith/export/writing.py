@@ -1,0 +1,120 @@
+"""Exporting a trained network into a folder."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+import tomli_w
+
+from seqsmith import __version__
+from seqsmith.core.errors import InputError
+from seqsmith.export.extras import require
+from seqsmith.export.format import TABLES, VERSION
+from seqsmith.export.shortlist import Shortlist, learn_shortlist
+from seqsmith.storage.folder import FORMAT_VERSION, MANIFEST, PARTIAL, SETTINGS, ModelFolder
+from seqsmith.tasks import Task
+
+_TEXT_TASKS = ("seq2seq", "lm", "tag", "segment", "classify", "qa")
+
+
+def export_network(
+    task: Any, name: str, format: str, out: Path, int8: bool, pairs: Any, overwrite: bool, threads: int
+) -> None:
+    """`name` is the task's. With `pairs`, a shortlist is learned from them."""
+    if format not in ("onnx", "ctranslate2"):
+        raise InputError(f"a neural model cannot be exported as {format}. Choose onnx or ctranslate2.")
+    if name not in _TEXT_TASKS:
+        raise InputError(
+            f"a {name} model cannot be exported: only the tasks on text can. Run it with PyTorch."
+        )
+    if pairs is not None and name != "seq2seq":
+        raise InputError("a shortlist applies only to a seq2seq model. Leave it out.")
+    require(format)
+    if format == "ctranslate2":
+        from seqsmith.export.ctranslate2 import refuse_inexpressible
+
+        refuse_inexpressible(task, name)
+    with _replacing(out, overwrite) as draft:
+        shortlist = (
+            None if pairs is None else learn_shortlist(task.encoding, task.settings.data, pairs, threads)
+        )
+        if format == "onnx":
+            _write_graphs(task, name, draft, int8, shortlist)
+        else:
+            from seqsmith.export.ctranslate2 import write_ctranslate2
+
+            write_ctranslate2(task, draft, int8, shortlist)
+        settings = tomli_w.dumps(task.settings.model_dump(mode="json", exclude_none=True)).encode()
+        for file, content in (task.files() | {SETTINGS: settings}).items():
+            (draft / file).write_bytes(content)
+        facts = {"format": format, "version": VERSION, "precision": "int8" if int8 else "float32"}
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "task": name,
+            "export": facts | {"shortlist": shortlist is not None, "seqsmith": __version__},
+            "files": sorted(path.name for path in draft.iterdir()),
+        }
+        (draft / MANIFEST).write_text(json.dumps(manifest, indent=2))
+
+
+def _write_graphs(task: Task, name: str, folder: Path, int8: bool, shortlist: Shortlist | None) -> None:
+    from seqsmith.export.graphs import labellers, writers
+    from seqsmith.export.graphs.layers import precision
+
+    network: Any = task.network
+    tables = {}
+    with precision(int8):
+        if name == "seq2seq":
+            graphs = writers.translator_graphs(network, shortlist)
+        elif name == "lm":
+            graphs = writers.language_graphs(network)
+        elif name == "qa":
+            graphs = labellers.memory_graphs(network)
+        elif name == "classify":
+            graphs, tables = labellers.classifier_graphs(network), {"blend": network.blend_weights()}
+        else:
+            graphs, tables = labellers.tagger_graphs(network), {"transitions": network.transition_scores()}
+    for file, graph in graphs.items():
+        (folder / file).write_bytes(graph.serialise())
+    if tables:
+        (folder / TABLES).write_bytes(safetensors.numpy.save(tables))
+
+
+@contextmanager
+def _replacing(out: Path, overwrite: bool) -> Iterator[Path]:
+    """A folder whose files go to `out` if all ends well. The user's own files there are left alone."""
+    draft = out / f".{os.getpid()}{PARTIAL}"
+    try:
+        is_new, earlier = not out.exists(), _earlier_files(out, overwrite)
+        draft.mkdir(parents=True)
+        try:
+            yield draft
+            for path in earlier:
+                path.unlink()
+            for path in sorted(draft.iterdir(), key=lambda path: path.name == MANIFEST):
+                path.replace(out / path.name)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+            if is_new:
+                with suppress(OSError):
+                    out.rmdir()  # if it is empty
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}. Choose another place.", out) from None
+
+
+def _earlier_files(out: Path, overwrite: bool) -> list[Path]:
+    """Those of the export that is to be replaced, its manifest first."""
+    present = [path for path in out.iterdir() if not path.name.startswith(".")] if out.exists() else []
+    if not present:
+        return []
+    manifest = ModelFolder(out).manifest() if ModelFolder(out).has(MANIFEST) else {}
+    if "export" not in manifest:
+        raise InputError("this folder holds other files. Give --out a new or empty folder.", out)
+    if not overwrite:
+        raise InputError("this folder holds an exported model. Change --out, or add --overwrite.", out)
+    return [out / MANIFEST, *(path for path in present if path.name in manifest.get("files", ()))]
