@@ -1,8 +1,8 @@
 """Video files made of Flickr8k's photographs, each an event with its caption, for dense captioning.
 
-For each split this writes a folder of MP4 files and SPLIT.json in ActivityNet's layout. For valid and test,
-SPLIT-2.json to SPLIT-5.json hold the same events with the photographs' other captions. The splits are
-Flickr8k's own, and no photograph occurs twice.
+For each split this writes a folder of MP4 files and SPLIT.json in ActivityNet's layout. SPLIT-2.json to
+SPLIT-5.json hold the same events with the photographs' other captions. The splits are Flickr8k's own, and no
+photograph occurs twice.
 """
 
 import argparse
@@ -126,7 +126,7 @@ def write_split(flickr: Path, split: str, count: int, folder: Path, seed: int) -
     if not EVENTS[0] <= count <= len(photographs):
         raise SystemExit(f"--{split} must be from {EVENTS[0]} to {len(photographs)}.")
     (folder / split).mkdir(parents=True, exist_ok=True)
-    annotations: list[dict[str, dict]] = [{} for _ in range(1 if split == "train" else 5)]
+    annotations: list[dict[str, dict]] = [{} for _ in range(5)]
     for number, group in enumerate(groups(rng.sample(photographs, count), rng)):
         name = f"{split}-{number:04d}"
         frames, timestamps = compose(group, rng)

@@ -7,7 +7,9 @@ from pathlib import Path
 from seqsmith.core.settings import Settings
 from seqsmith.decoders import DECODERS
 from seqsmith.encoders import ENCODERS
-from seqsmith.tasks import TASKS
+from seqsmith.tasks import TASKS, task_class
+from seqsmith.tasks.lm.settings import FrameModellingSettings
+from seqsmith.training.settings import TrainingSettings
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """\
@@ -17,7 +19,14 @@ Set any of these with `--set section.key=value`, in a `--config` file, or in `se
 A default marked *chosen* is [fitted to the data and the budget](training.md#what-is-chosen).
 `docs/generate_settings.py` writes this page.
 """
+KINDS = {
+    **{task: TASKS[task].Settings for task in TASKS.names()},
+    "lm on frames": FrameModellingSettings,
+    "ngram": task_class("lm", {"arch": "ngram"}).Settings,
+    "phrase": task_class("seq2seq", {"arch": "phrase"}).Settings,
+}
 CHOSEN = {
+    *("window", "tiers", "weight_dropout", "size", "grid", "seconds_apart", "anchors"),
     *("metric", "tokens", "vocabulary", "decompose", "shared_vocabulary", "tie_output", "max_length_ratio"),
     *("copy_source", "detach", "unfold_ratio", "head", "word_dropout", "networks", "features", "characters"),
     *("width", "layers", "dropout", "heads", "feed_forward", "attention_width"),
@@ -51,16 +60,15 @@ def table(title: str, settings: type[Settings]) -> str:
 def render() -> str:
     sections: dict[type[Settings], list[str]] = {}
     tasks_of: dict[type[Settings], list[str]] = {}
-    for task in TASKS.names():
-        top = TASKS[task].Settings
+    for task, top in KINDS.items():
         parts = {f"`[{name}]`": type(field.default) for name, field in top.model_fields.items()}
         for title, settings in ({"Top level": top} | parts).items():
             if issubclass(settings, Settings):
                 sections[settings] = list(dict.fromkeys([*sections.get(settings, []), title]))
                 tasks_of[settings] = list(dict.fromkeys([*tasks_of.get(settings, []), task]))
     for settings, tasks in tasks_of.items():
-        if len(tasks) < len(TASKS.names()):
-            sections[settings][-1] += f" of {' and '.join(tasks)}"
+        if settings is not TrainingSettings:
+            sections[settings][-1] += f" of {', '.join(tasks)}"
     for registry in (ENCODERS, DECODERS):
         for name in registry.names():
             sections.setdefault(registry[name].Settings, []).append(

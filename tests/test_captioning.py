@@ -89,6 +89,11 @@ def test_a_picture_can_be_a_path_bytes_an_image_or_an_array(album, captioner):
     assert [captioner.predict(form) for form in forms[1:4]] == [CAPTIONS[1]] * 3
 
 
+def test_pictures_in_memory_are_not_cached(captioner, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEQSMITH_CACHE", str(tmp_path))
+    assert captioner.predict(new_pictures()) == CAPTIONS and not list(tmp_path.iterdir())
+
+
 def test_scores_are_those_of_coco(album, captioner):
     scores = captioner.evaluate((album / "captions.txt", album / "pictures"))
     assert [scores[name] for name in ("bleu_1", "bleu_4", "rouge_l")] == pytest.approx([100] * 3)

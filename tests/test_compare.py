@@ -218,3 +218,10 @@ def test_the_report_in_a_browser(marked_up):
         seen.page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
         assert not seen.scrolls_sideways(browser.PHONE) and not seen.scrolls_sideways(browser.DESKTOP)
         assert seen.errors == seen.requests == seen.dialogs == []
+
+
+def test_the_test_data_may_be_several_files(command, tmp_path, no_files):
+    files = [toy.write_lines(tmp_path / f"side{side}", [pair[side] for pair in toy.VALID]) for side in (0, 1)]
+    given = ("--predictions", files[0], "--predictions", files[1])
+    status, printed, _ = command("compare", "seq2seq", "--test", *files, *given, "--out", tmp_path)
+    assert status == 0 and "side1 is the best" in printed

@@ -218,3 +218,10 @@ def test_timed_sentences(videos, tmp_path):
     assert found.scores["ours"]["recall"] > 0
     wanted = seqsmith.metric("soda_c", results, videos[0])["soda_c"]
     assert found.scores["results.json"]["soda_c"] == pytest.approx(wanted) != 0
+
+
+def test_dense_captioners_train_on_one_split(videos, tmp_path):
+    arch = {"narrow": {"model.width": 16}, "wide": {"model.width": 32}}
+    found = seqsmith.compare("dense-caption", videos, test=videos, arch=arch, steps=2, out=tmp_path, beam=1)
+    assert_as_evaluated(found, "wide", trained(tmp_path, "wide"), videos, beam=1)
+    assert digests(tmp_path / "models" / "narrow.seed1") == digests(tmp_path / "models" / "wide.seed1")

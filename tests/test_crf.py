@@ -1,6 +1,7 @@
 """The CRF against enumeration, and the other blocks of the labelling tasks."""
 
 import itertools
+import json
 
 import numpy as np
 import pytest
@@ -106,6 +107,15 @@ def test_the_linear_model_reaches_the_optimum_of_its_loss():
     at_first = slope()
     linear.fit(rows, belongs, costs)
     assert slope() < 0.05 * at_first
+
+
+def test_patterns_match_across_names_and_gaps():
+    ngrams = NGrams.learn([["Who", "is", "Ada"], ["Who", "is", "Bo"]], most=999)
+    names = list(json.loads(ngrams.to_json())["frequencies"])
+    _, columns, values = ngrams.encode([["Who", "is", "Zed"]])
+    found = {names[column]: value for column, value in zip(columns, values, strict=True)}
+    assert {"xwho is X", "g is"} <= found.keys() and "gwho ada" not in names
+    assert sum(value**2 for name, value in found.items() if name[0] == "x") == pytest.approx(0.36)
 
 
 def test_ngram_vectors_are_tf_idf_with_two_unit_halves():

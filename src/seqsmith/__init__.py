@@ -7,8 +7,10 @@ from seqsmith.core.errors import InputError, SeqsmithError, TrainingError
 
 if TYPE_CHECKING:
     from seqsmith.api.aligning import Aligner, align, load_aligner
+    from seqsmith.api.comparing import Comparison, compare
     from seqsmith.api.ensemble import ensemble
     from seqsmith.api.extending import register_architecture, register_decoder, register_encoder
+    from seqsmith.api.inspecting import Inspection, inspect
     from seqsmith.api.model import Model, load
     from seqsmith.api.recipes import run_recipe
     from seqsmith.api.scoring import metric
@@ -19,13 +21,17 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Aligner",
+    "Comparison",
     "InputError",
+    "Inspection",
     "Model",
     "Progress",
     "SeqsmithError",
     "TrainingError",
     "align",
+    "compare",
     "ensemble",
+    "inspect",
     "load",
     "load_aligner",
     "metric",
@@ -39,10 +45,14 @@ __all__ = [
 # Imported on first use, so that `seqsmith --help` and `seqsmith metric` never wait for torch.
 _HOMES = {
     "Aligner": "api.aligning",
+    "Comparison": "api.comparing",
+    "Inspection": "api.inspecting",
     "Model": "api.model",
     "Progress": "training.meter",
     "align": "api.aligning",
+    "compare": "api.comparing",
     "ensemble": "api.ensemble",
+    "inspect": "api.inspecting",
     "load": "api.model",
     "load_aligner": "api.aligning",
     "metric": "api.scoring",

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import seqsmith
-from seqsmith.cli import align, data, demo, recipe, train, use
+from seqsmith.cli import align, compare, data, demo, export, inspect, recipe, serve, train, use
 from seqsmith.cli.console import say, showing_notices
 from seqsmith.core.errors import InputError, SeqsmithError
 
@@ -29,7 +29,10 @@ for command in (
     use.generate,
     align.align,
     use.metric,
-    use.export,
+    compare.compare,
+    inspect.inspect,
+    export.export,
+    serve.serve,
 ):
     app.command()(command)
 app.add_typer(data.app, name="data")

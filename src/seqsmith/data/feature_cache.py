@@ -32,11 +32,11 @@ class PictureCache:
     that the next one overwrites.
     """
 
-    def __init__(self, backbone_digest: str, shape: tuple[int, int]) -> None:
+    def __init__(self, backbone_digest: str, shape: tuple[int, int], writable: bool = True) -> None:
         self._folder, self._shape = _folder_of(backbone_digest), shape
         self._keys_file, self._rows_file = self._folder / "pictures.keys", self._folder / "pictures.float16"
         self._row_bytes = 2 * shape[0] * shape[1]
-        self._count, self._writable = 0, True
+        self._count, self._writable = 0, writable
         self.positions: dict[bytes, int] = {}
         self.refresh()
 

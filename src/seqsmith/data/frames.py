@@ -153,3 +153,16 @@ def _read_arrays(path: str) -> dict[str, Any]:
             )
             raise InputError(cause, name) from None
         raise InputError("the file is cut off or damaged. Copy it again.", name) from None
+
+
+def parse_frames(text: str, channels: int) -> NDArray[np.bool_]:
+    """`[frames, channels]` from the channels that are on in each frame: `3 7 | 3 8`."""
+    texts = text.strip("\n").replace("\n", "|").split("|")
+    frames = np.zeros((len(texts), channels), np.bool_)
+    for frame, own in zip(frames, texts, strict=True):
+        for word in own.split():
+            if not (word.isdecimal() and len(word) < 10 and int(word) < channels):
+                remedy = f"Write frames as channels from 0 to {channels - 1}, as in '0 1 | 1'."
+                raise InputError(f"{word[:20]!r} is not a channel. {remedy}")
+            frame[int(word)] = True
+    return frames

@@ -17,7 +17,9 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Chinese characters
 _PUNCTUATION = r"!-/:-@\[-^`{-~¡«»¿\u2010-\u2027\u3001-\u303f\uff01-\uff0f\uff1a-\uff20\U0001f000-\U0001faff"
 _WORD = re.compile(rf"[^\s{_PUNCTUATION}{_UNSPACED}]+|\S")
 _CHARACTER_ORDERS = (2, 3, 4, 5)
-_LONGEST_SPELLED = 40
+_LONGEST_SPELLED, _GAPS = 40, (1, 2, 3)
+# The length of each kind's part of a row, by its n-grams' first letter. Stored models depend on these.
+_KINDS, _LENGTHS = "cwgx", np.array([1, 1, 0.6, 0.6])
 
 
 def split_words(text: str) -> list[str]:
@@ -35,6 +37,21 @@ def _character_ngrams(word: str) -> list[str]:
     return [f"c{word[at : at + order]}" for order in _CHARACTER_ORDERS for at in range(len(word) - order + 1)]
 
 
+def _patterns(sentence: Sentence, words: Sentence) -> Iterator[str]:
+    """What holds across wordings: pairs with a gap, and short runs in which any name reads as X."""
+    framed = ["", *words, ""]
+    for gap in _GAPS:
+        yield from (f"g{first} {second}" for first, second in zip(framed, framed[gap + 1 :], strict=False))
+    framed[2:-1] = (
+        "X" if word[:1].isupper() else own for word, own in zip(sentence[1:], words[1:], strict=True)
+    )
+    yield from (f"x{first} {second}" for first, second in pairwise(framed))
+    yield from (
+        f"x{first} {second} {third}"
+        for first, second, third in zip(framed, framed[1:], framed[2:], strict=False)
+    )
+
+
 class SparseRows(NamedTuple):
     offsets: NDArray[np.int64]  # [rows + 1]
     columns: NDArray[np.int64]
@@ -42,26 +59,28 @@ class SparseRows(NamedTuple):
 
 
 class NGrams:
-    """Lower-cased words and word pairs (`w…`), and runs of 2 to 5 characters within a word (`c…`)."""
+    """In lower case: words and word pairs (`w…`), 2 to 5 characters of a word (`c…`), and patterns."""
 
     def __init__(self, texts: int, frequencies: dict[str, int]) -> None:
         self._texts, self._frequencies = texts, frequencies
         self._ids = {ngram: id_ for id_, ngram in enumerate(frequencies)}
         self._idf = 1 + np.log((1 + texts) / (1 + np.fromiter(frequencies.values(), np.float64)))
-        self._is_word = np.array([ngram[0] == "w" for ngram in frequencies], np.int64)
+        self._kinds = np.array([_KINDS.index(ngram[0]) for ngram in frequencies], np.int64)
 
     def __len__(self) -> int:
         return len(self._ids)
 
     @classmethod
     def learn(cls, sentences: Sequence[Sentence], most: int) -> Self:
-        """The `most` n-grams that occur in the most texts."""
+        """The `most` n-grams that occur in the most texts. A pattern must occur in two."""
         counts: Counter[str] = Counter()
         spelled = cache(_character_ngrams)
         for sentence in sentences:
             words = [word.lower() for word in sentence]
-            counts.update(dict.fromkeys(chain(_word_ngrams(words), *map(spelled, words))).keys())
-        return cls(len(sentences), dict(counts.most_common(most)))
+            own = chain(_word_ngrams(words), _patterns(sentence, words), *map(spelled, words))
+            counts.update(dict.fromkeys(own).keys())
+        kept = Counter({ngram: count for ngram, count in counts.items() if count > 1 or ngram[0] in "cw"})
+        return cls(len(sentences), dict(kept.most_common(most)))
 
     def continuing(self, earlier: Self) -> Self:
         """The n-grams of both, counted over the texts of both. The earlier ones keep their ids."""
@@ -70,7 +89,7 @@ class NGrams:
         )
 
     def encode(self, sentences: Sequence[Sentence]) -> SparseRows:
-        """`(1 + log count) * idf`. The word half and the character half of a row each have length 1."""
+        """`(1 + log count) * idf`. Each kind's part of a row has a fixed length."""
         ids = self._ids
 
         @cache
@@ -81,14 +100,17 @@ class NGrams:
         ends = []
         for sentence in sentences:
             words = [word.lower() for word in sentence]
-            found += [ids[ngram] for ngram in _word_ngrams(words) if ngram in ids]
+            found += [
+                ids[ngram] for ngram in chain(_word_ngrams(words), _patterns(sentence, words)) if ngram in ids
+            ]
             found += chain.from_iterable(map(spelled, words))
             ends.append(len(found))
         owners = np.repeat(np.arange(len(ends)), np.diff([0, *ends]))
         cells, counts = np.unique(owners * len(ids) + np.array(found, np.int64), return_counts=True)
         rows, columns = np.divmod(cells, len(ids))
-        values, halves = (1 + np.log(counts)) * self._idf[columns], 2 * rows + self._is_word[columns]
-        values /= np.sqrt(np.bincount(halves, values**2))[halves]
+        values, kinds = (1 + np.log(counts)) * self._idf[columns], self._kinds[columns]
+        parts = len(_KINDS) * rows + kinds
+        values *= _LENGTHS[kinds] / np.sqrt(np.bincount(parts, values**2))[parts]
         return SparseRows(np.searchsorted(rows, np.arange(len(ends) + 1)), columns, values.astype(np.float32))
 
     def to_json(self) -> bytes:

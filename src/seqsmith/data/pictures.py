@@ -29,6 +29,7 @@ class Picture:
     name: str  # its path within the folder or tar file that was given, with `/`
     place: str  # what messages call it: `photos/dog.jpg`, or `photos.tar/dog.jpg`
     source: Callable[[], bytes] = field(repr=False, compare=False)
+    in_memory: bool = False
 
     def read(self) -> bytes:
         """The encoded picture, for `decode_picture`."""
@@ -67,13 +68,13 @@ def as_picture(value: Any, place: str = "the picture") -> Picture:
     if isinstance(value, str | os.PathLike):
         return _from_file(Path(value), Path(value).name)
     if isinstance(value, bytes | bytearray | memoryview):
-        return Picture(place, place, partial(bytes, value))
+        return Picture(place, place, partial(bytes, value), in_memory=True)
     if hasattr(value, "__array__"):
         value = image_from_array(np.asarray(value), place)
     if not hasattr(value, "getexif"):
         cause = f"{reprlib.repr(value)} is not a picture. Give a path, bytes, a PIL image or an array."
         raise InputError(cause, place)
-    return Picture(place, place, partial(encode_image, value, place))
+    return Picture(place, place, partial(encode_image, value, place), in_memory=True)
 
 
 def _is_picture(name: str) -> bool:

@@ -73,32 +73,35 @@ def rouge_l(output: Sentence, references: Sequence[Sentence]) -> float:
 
 
 def cider(examples: Sequence[Example]) -> float:
-    """CIDEr-D times 100. An n-gram weighs less the more of these examples have it in a reference."""
-    total = sum(_cider_of_order(examples, order - 1) for order in ORDERS)
-    return 1000 * total / (len(ORDERS) * len(examples))
+    """CIDEr-D times 100."""
+    return math.fsum(cider_of_each(examples)) / len(examples)
 
 
-def _cider_of_order(examples: Sequence[Example], index: int) -> float:
-    frequencies: _Ngrams = Counter()
-    for _, references in examples:
-        frequencies.update(set().union(*(reference.ngrams[index] for reference in references)))
+def cider_of_each(examples: Sequence[Example]) -> list[float]:
+    """Times 100. An n-gram weighs less the more of these examples have it in a reference."""
+    frequencies = Counter(
+        ngram
+        for _, references in examples
+        for ngram in set().union(*(ngrams for reference in references for ngrams in reference.ngrams))
+    )
     rarest = math.log(len(examples))
     weights = {ngram: rarest - math.log(count) for ngram, count in frequencies.items() if count > 1}
 
-    def norm(ngrams: _Ngrams) -> float:
-        return math.hypot(*[count * weights.get(ngram, rarest) for ngram, count in ngrams.items()])
+    def vectors(sentence: Sentence) -> list[dict[tuple[str, ...], float]]:
+        return [
+            {key: count * weights.get(key, rarest) for key, count in own.items()} for own in sentence.ngrams
+        ]
 
-    total = 0.0
+    scores = []
     for output, references in examples:
-        produced = output.ngrams[index]
-        output_norm = norm(produced)
+        total, produced = 0.0, vectors(output)
         for reference in references:
-            wanted = reference.ngrams[index]
-            overlap = math.fsum(
-                min(produced[ngram], wanted[ngram]) * wanted[ngram] * weights.get(ngram, rarest) ** 2
-                for ngram in produced.keys() & wanted.keys()
-            )
-            if overlap:
-                gap = (len(output.tokens) - len(reference.tokens)) / LENGTH_SPREAD
-                total += overlap / (output_norm * norm(wanted)) * math.exp(-(gap**2) / 2) / len(references)
-    return total
+            gap = (len(output.tokens) - len(reference.tokens)) / LENGTH_SPREAD
+            for given, wanted in zip(produced, vectors(reference), strict=True):
+                if overlap := math.fsum(
+                    min(given[key], wanted[key]) * wanted[key] for key in given.keys() & wanted
+                ):
+                    norms = math.hypot(*given.values()) * math.hypot(*wanted.values())
+                    total += overlap / norms * math.exp(-(gap**2) / 2)
+        scores.append(1000 * total / (len(ORDERS) * len(references)))
+    return scores

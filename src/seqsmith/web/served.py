@@ -10,8 +10,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from seqsmith.api.inspecting import can_inspect, input_views
-from seqsmith.api.inspection.inputs import parse_frames, story_and_question
+from seqsmith.api.inspection.inputs import story_and_question
 from seqsmith.core.errors import InputError
+from seqsmith.data.frames import parse_frames
 from seqsmith.pages.inspection_views import Views
 from seqsmith.web.schema import Description, InputKind, Question
 

@@ -26,7 +26,7 @@ from seqsmith.data.pictures import decode_picture
 from seqsmith.data.text import DataFile, as_paths, format_suffix
 from seqsmith.metrics import coco_formulas as formulas
 from seqsmith.metrics.captions import CaptionReader, Cider, CocoBleu, CocoRougeL
-from seqsmith.metrics.cider import cider_of_each
+from seqsmith.metrics.coco_formulas import cider_of_each
 from seqsmith.metrics.events import EVENT_METRICS, event_scores
 from seqsmith.metrics.measures import Measure
 from seqsmith.tasks.dense_caption.examples import read_annotated

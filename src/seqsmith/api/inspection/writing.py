@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from seqsmith.api.inspection.inputs import parse_frames
 from seqsmith.api.inspection.stacks import Calls, attention_views, trace
 from seqsmith.api.inspection.tokens import (
     START_NAME,
@@ -20,7 +19,7 @@ from seqsmith.api.model import Model
 from seqsmith.core.packed import Layout
 from seqsmith.core.symbols import END, START
 from seqsmith.data.batching import Sequences
-from seqsmith.data.frames import FrameSource
+from seqsmith.data.frames import FrameSource, parse_frames
 from seqsmith.data.pairs import Pairs, ReadSettings, read_pairs
 from seqsmith.data.windows import frame_inputs
 from seqsmith.models.language_model import LanguageModel, LanguageStepper

@@ -41,12 +41,16 @@ def sized(
     given, decoder = kind.parse(request), request["decoder"]
     if given.target.tokens == "tree":
         raise InputError("captions are text, so target.tokens cannot be tree.")
+    time = given.training.time
+    budget = (
+        given.training.model_copy(update={"time": time * kind.relative_speed}) if time else given.training
+    )
     width = given.model.width
     if "width" not in given.model.model_fields_set:
         heads = decoder.get("heads")
         multiple = 2 * heads if isinstance(heads, int) and heads > 0 else 1
-        width = math.ceil(sizing.make_plan(corpus, given.training, device).shape.width / multiple) * multiple
-    plan = sizing.make_plan(corpus, given.training, device, width)
+        width = math.ceil(sizing.make_plan(corpus, budget, device).shape.width / multiple) * multiple
+    plan = sizing.make_plan(corpus, budget, device, width)
     recipe = sizing.training_settings(plan, given.training, decoder["name"] == "recurrent", tuning)
     tree = merge({"model": sizing.model_settings(plan), "training": recipe}, request)
     width = StackSettings.parse({"width": decoder.get("width", width)}, "decoder").width

@@ -126,8 +126,11 @@ class CaptionPredictor:
 
     def _members(self, pictures: Sequence[Picture]) -> tuple[list[Member], dict[int, InputError]]:
         members, errors, places = [], {}, [picture.place for picture in pictures]
+        store = not any(
+            picture.in_memory for picture in pictures
+        )  # or a server's uploads would fill its disk
         for looker in self._lookers:
-            sources = PictureSources.through(looker.backbone, pictures)
+            sources = PictureSources.through(looker.backbone, pictures, store)
             encoding = NamedSources.of(looker.tokenizer, self._settings.model.max_length, sources, places)
             members.append(Member(looker.network, encoding, looker.weight))
             errors |= sources.failures

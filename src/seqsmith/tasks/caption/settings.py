@@ -1,6 +1,6 @@
 """The complete settings of a captioner."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -38,6 +38,8 @@ class CaptionModelSettings(Settings):
 class DescribingSettings(TaskSettings):
     """Of any model that writes about what it sees."""
 
+    relative_speed: ClassVar[float] = 1.0  # in tokens, beside a seq2seq model of its width
+
     target: TokenizerSettings = TokenizerSettings()
     model: CaptionModelSettings = CaptionModelSettings()
     decoder: dict[str, Any] = Field(default_factory=dict, description="A decoder's name and settings.")
@@ -45,6 +47,8 @@ class DescribingSettings(TaskSettings):
 
 
 class CaptionSettings(DescribingSettings):
+    relative_speed = 2.0  # it has no encoder stack
+
     arch: str = Field("transformer", description="The architecture whose decoder fills in [decoder].")
     metric: Literal["cider", "bleu_4", "rouge_l", "loss"] = Field(
         "cider",

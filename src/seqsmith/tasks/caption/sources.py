@@ -9,6 +9,7 @@ import torch
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.packed import Layout
+from seqsmith.core.transfer import to_device
 from seqsmith.data.batching import Indices
 from seqsmith.data.feature_cache import Features
 from seqsmith.data.pair_types import Pairs
@@ -31,8 +32,8 @@ class PictureSources:
     as_pixels: bool = False
 
     @classmethod
-    def through(cls, backbone: Backbone, pictures: Sequence[Picture]) -> Self:
-        return cls(pictures, *picture_features(backbone, pictures), backbone.size)
+    def through(cls, backbone: Backbone, pictures: Sequence[Picture], store: bool = True) -> Self:
+        return cls(pictures, *picture_features(backbone, pictures, store), backbone.size)
 
     @property
     def lengths(self) -> Indices:
@@ -45,7 +46,7 @@ class PictureSources:
         else:
             values = self.features[indices]
         layout = Layout(np.full(len(indices), self.features.shape[1]), device)
-        return PictureBatch(torch.from_numpy(values).to(device), layout)
+        return PictureBatch(to_device(values, device), layout)
 
 
 @dataclass(frozen=True)

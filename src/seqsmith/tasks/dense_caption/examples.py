@@ -61,6 +61,8 @@ class AnnotatedVideos:
 
 def read_annotated(data: Any, settings: EventReadSettings, purpose: str) -> AnnotatedVideos:
     """Of a file with subsets, it takes `settings.part`, or else the one whose name starts with `purpose`."""
+    if isinstance(data, AnnotatedVideos):
+        return data
     files, places = _divided(data)
     sets = [
         read_events(file, settings.part or _subset_for(purpose, file, settings), settings.encoding)

@@ -69,9 +69,10 @@ def load_footage(
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "video")).write_bytes(content)
         try:
-            return load_footage(file, backbone, settings)
+            features, duration = video_features(backbone, file, settings.seconds_apart, store=False)
         except InputError as error:
             raise InputError(error.cause, place) from None
+    return Footage(features, settings.seconds_apart, duration)
 
 
 def windows_of(footage: Footage, most: int) -> list[Window]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.frames import FrameSource
+from seqsmith.data.frames import FrameSource, parse_frames
 from seqsmith.data.windows import Corpus, frame_inputs
 from seqsmith.metrics.base import format_signature
 from seqsmith.metrics.likelihood import perplexity
@@ -55,7 +55,7 @@ class FramePredictor:
     def generate(self, prompt: str, **options: Any) -> Iterator[str]:
         """A frame on each line. The prompt's frames are separated by `|` or line breaks."""
         settings = Generation.parse(split_options(options, _DRAWING)[0])
-        start = self._parse(prompt)
+        start = parse_frames(prompt, self._channels) if prompt else np.zeros((0, self._channels), np.bool_)
         drawn = self._draw(start, settings, np.random.default_rng(settings.seed))
         return (f"{_as_text(frame)}\n" for frames in (start, drawn) for frame in frames)
 
@@ -102,19 +102,6 @@ class FramePredictor:
             else:
                 frame = np.dot(self._weights, np.tanh(log_odds / 2)) > 0  # a mean probability above a half
             yield frame
-
-    def _parse(self, prompt: str) -> NDArray[np.bool_]:
-        texts = prompt.replace("\n", "|").split("|") if prompt else []
-        frames = np.zeros((len(texts), self._channels), np.bool_)
-        for frame, text in zip(frames, texts, strict=True):
-            for word in text.split():
-                if not (word.isdecimal() and len(word) < 10 and int(word) < self._channels):
-                    raise InputError(
-                        f"the prompt holds {word!r}. Write frames as channels from 0 to "
-                        f"{self._channels - 1}, as in '3 7 | 3 8'."
-                    )
-                frame[int(word)] = True
-        return frames
 
 
 def _as_text(frame: NDArray[np.bool_]) -> str:

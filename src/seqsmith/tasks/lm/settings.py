@@ -52,7 +52,7 @@ class TextModelSettings(SequenceModelSettings):
 
 
 class SequenceSettings(TaskSettings):
-    arch: str = Field("lstm", description="The architecture whose decoder fills in [decoder].")
+    arch: str = Field("transformer", description="The architecture whose decoder fills in [decoder].")
     model: SequenceModelSettings = SequenceModelSettings()
     decoder: dict[str, Any] = Field(default_factory=dict, description="A decoder's name and settings.")
 

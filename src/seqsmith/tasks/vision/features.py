@@ -31,7 +31,7 @@ _CPU_BATCH_PIXELS, _GPU_BATCH_PIXELS = 8 * 224**2, 64 * 224**2
 
 
 def picture_features(
-    backbone: Backbone, pictures: Sequence[Picture]
+    backbone: Backbone, pictures: Sequence[Picture], store: bool = True
 ) -> tuple[Features, dict[int, InputError]]:
     """Read-only `[n, 1 + cells, width]`, and why each picture that failed did so; its rows are zero."""
     import_vision("PIL.Image")  # its absence is one error, not one for each picture
@@ -43,7 +43,7 @@ def picture_features(
         except InputError as error:
             failures[index] = error
     shape = (len(pictures), 1 + backbone.cells, backbone.width)
-    cache = PictureCache(backbone.digest(), shape[1:])
+    cache = PictureCache(backbone.digest(), shape[1:], store)
     wanted = {key: pictures[indices[0]] for key, indices in indices_of.items() if key not in cache.positions}
     features = None
     for keys, rows, errors in _computed(backbone, wanted, cache):
@@ -56,12 +56,14 @@ def picture_features(
             for key, row in zip(keys, rows, strict=True):
                 features[indices_of.pop(key)] = row
     if not indices_of.keys() <= cache.positions.keys():  # the cache was emptied meanwhile
-        return picture_features(backbone, pictures)
+        return picture_features(backbone, pictures, store)
     positions = {index: cache.positions[key] for key, indices in indices_of.items() for index in indices}
     return _gathered(cache.rows(), positions, shape, features), dict(sorted(failures.items()))
 
 
-def video_features(backbone: Backbone, path: FilePath, seconds_apart: float) -> tuple[Features, float]:
+def video_features(
+    backbone: Backbone, path: FilePath, seconds_apart: float, store: bool = True
+) -> tuple[Features, float]:
     """The whole-picture vectors of `video_frames`, `[frames, width]`, and the duration in seconds."""
     try:
         with Path(path).open("rb") as file:
@@ -77,7 +79,8 @@ def video_features(backbone: Backbone, path: FilePath, seconds_apart: float) -> 
         batches.append(_extract(backbone, frames)[:, 0].copy())
         progress.advance(len(frames))
     features = np.concatenate(batches)
-    cache.store(features, duration)
+    if store:
+        cache.store(features, duration)
     return features, duration
 
 
