@@ -74,6 +74,7 @@ class RunIdentity:
     train_digest: str
     valid_digest: str
     init_digest: str | None
+    teacher_digest: str | None = None
 
     def record(self) -> dict[str, Any]:
         return asdict(self)
@@ -82,7 +83,7 @@ class RunIdentity:
         """How the run stored in `folder` differs, in words; None if it does not."""
         manifest = folder.manifest()
         with folder.reading(MANIFEST):
-            stored = RunIdentity(**{key: manifest[key] for key in self.record()})
+            stored = RunIdentity(**{key: manifest[key] for key in self.record() if key in manifest})
         asked, before, complete = (
             _leaves(tree) for tree in (self.request, stored.request, folder.settings())
         )
@@ -94,6 +95,8 @@ class RunIdentity:
                 return f"{key} was {before.get(key, complete.get(key))!r}, now {asked.get(key, 'not given')}"
         if (self.train_digest, self.valid_digest) != (stored.train_digest, stored.valid_digest):
             return "on other data"
+        if self.teacher_digest != stored.teacher_digest:
+            return "with another --teacher" if stored.teacher_digest else "with no --teacher"
         return None if self.init_digest == stored.init_digest else "from another --init model"
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from seqsmith.core.notices import clock, logger
+from seqsmith.training.launch import process_rank
 
 if TYPE_CHECKING:
     from seqsmith import Progress
@@ -86,7 +87,8 @@ def watching_training() -> Iterator[Callable[["Progress"], None]]:
     """Yields a callback that shows progress: a bar on a terminal, else an occasional line."""
     try:
         with ExitStack() as scope:
-            yield _progress_bar(scope) if sys.stderr.isatty() else _plain_progress()
+            yield _progress_bar(scope) if sys.stderr.isatty() and not process_rank() else _plain_progress()
     except KeyboardInterrupt as interrupt:
-        say("Stopped. Run the same command again to resume.")
+        if not process_rank():
+            say("Stopped. Run the same command again to resume.")
         raise typer.Exit(128 + getattr(interrupt, "signal_number", 2)) from None

@@ -14,7 +14,7 @@ from seqsmith.cli import options
 from seqsmith.cli.console import say, watching_training
 from seqsmith.core.errors import InputError
 
-_DATA_FLAGS = ("--train", "--valid")
+_DATA_FLAGS = ("--train", "--valid", "--shortlist", "--test")
 
 
 def repeat_data_flags(words: Sequence[str]) -> list[str]:
@@ -66,6 +66,10 @@ def train(
     steps: Annotated[int | None, Option(min=1, help="Updates of the weights.")] = None,
     seed: Annotated[int | None, Option(help="Random seed. Default: 1.")] = None,
     init: Annotated[Path | None, Option(metavar="MODEL", help="Fine-tune this model.")] = None,
+    teacher: Annotated[
+        list[Path] | None,
+        Option(metavar="MODEL", help="seq2seq: learn this model's outputs. Repeat it for an ensemble."),
+    ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings; flags win over it.")] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting, as in settings.toml.")
@@ -84,7 +88,7 @@ def train(
     settings = dict(map(parse_assignment, assignments or []))
     settings |= {f"data.{key}": value for key, value in reading.items() if value is not None}
     with watching_training() as show:
-        seqsmith.train(
+        model = seqsmith.train(
             task,
             train,
             valid,
@@ -99,10 +103,12 @@ def train(
             device=device,
             threads=threads,
             init=init,
+            teacher=teacher or None,
             config=config,
             settings=settings,
             overwrite=overwrite,
             on_progress=show,
             started=cli.STARTED,
         )
-    say(f"The model is ready. Use it with: seqsmith predict {shlex.quote(str(out))} INPUT")
+    if model.folder is not None:  # of several processes, one has the folder
+        say(f"The model is ready. Use it with: seqsmith predict {shlex.quote(str(out))} INPUT")

@@ -9,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from seqsmith.core.transfer import to_device
+
 
 @dataclass(frozen=True)
 class TimeMajor:
@@ -43,7 +45,7 @@ class Layout:
         self._neighbours: dict[tuple[int, ...], tuple[Tensor, Tensor, Tensor]] = {}
 
     def _tensor(self, array: NDArray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
+        return to_device(array, self.device)
 
     @cached_property
     def _owners(self) -> NDArray[np.int64]:

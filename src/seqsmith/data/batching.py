@@ -1,7 +1,8 @@
 """Token ids of many sequences in one array, and their division into batches."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from copy import copy
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 
+_COUNTED_AT_ONCE = 2**22
 _MOST_PADDING = 8  # times a batch's size: some attention pads, so one long example could exhaust memory
 
 
@@ -38,6 +40,17 @@ class Sequences:
             self._starts[indices] - (np.cumsum(lengths) - lengths), lengths
         )
 
+    def view(self, indices: Indices) -> Self:
+        """These sequences to `take` from. Unlike a copy's, its `ids` still hold the others too."""
+        chosen = copy(self)
+        chosen.lengths, chosen._starts = self.lengths[indices], self._starts[indices]
+        return chosen
+
+    def counts(self, symbols: int) -> Indices:
+        """How often each id occurs. The ids may be on disk, so a part is counted at a time."""
+        parts = (self.ids[at : at + _COUNTED_AT_ONCE] for at in range(0, len(self.ids), _COUNTED_AT_ONCE))
+        return sum((np.bincount(part, minlength=symbols) for part in parts), np.zeros(symbols, np.int64))
+
     def take(self, indices: Indices, most: int | None = None) -> Self:
         """These sequences in this order. One longer than `most` keeps its start and its last token."""
         whole = self.lengths[indices]
@@ -45,6 +58,15 @@ class Sequences:
         rows = self.rows(indices, lengths)
         rows[np.cumsum(lengths) - 1] += whole - lengths
         return type(self)(self.ids[rows], lengths)
+
+
+def distinct(keys: Sequence[Hashable]) -> tuple[Indices, Indices]:
+    """Where each distinct key first occurs, in order; and every key's hash, by which they were told apart.
+
+    It holds none of the keys, so they may be on disk.
+    """
+    hashes = np.fromiter(map(hash, keys), np.int64, len(keys))
+    return np.sort(np.unique(hashes, return_index=True)[1]), hashes
 
 
 def _cut_evenly(order: Indices, sizes: Indices, batch_tokens: int) -> list[Indices]:

@@ -69,7 +69,7 @@ def read_pairs(data: Any, settings: ReadSettings = _DETECT) -> Pairs:
     if pairs.format == "trees" and settings.detokenize:
         raise InputError("data.detokenize would change the words of the trees. Leave it out.", pairs.origin)
     if pairs.format == "pairs":
-        pairs = replace(_detokenized(pairs, settings), format=settings.format or "pairs")
+        pairs = replace(detokenized(pairs, settings), format=settings.format or "pairs")
     return pairs
 
 
@@ -82,9 +82,7 @@ def read_inputs(inputs: Any, settings: ReadSettings, as_trained: ReadSettings = 
     column = settings.source_column or as_trained.source_column
     in_table = settings.model_copy(update={"source_column": column})
     if isinstance(inputs, NumberedLines):
-        return _detokenized(
-            Pairs(list(inputs), [[] for _ in inputs], inputs.numbers, inputs.origin), settings
-        )
+        return detokenized(Pairs(list(inputs), [[] for _ in inputs], inputs.numbers, inputs.origin), settings)
     if isinstance(inputs, os.PathLike):
         path = os.fspath(inputs)
         if reads_a_column(path, settings):
@@ -109,7 +107,7 @@ def read_inputs(inputs: Any, settings: ReadSettings, as_trained: ReadSettings = 
                 raise InputError(f"input {number} must be a text, not {type(text).__name__}.")
         texts = [clean(text) for text in texts]
     pairs = Pairs(texts, [[] for _ in texts], list(range(1, len(texts) + 1)), origin, unit)
-    return _detokenized(pairs, settings)
+    return detokenized(pairs, settings)
 
 
 def _holds_input_trees(file: DataFile, known_format: str | None) -> bool:
@@ -171,6 +169,13 @@ def _from_file(file: DataFile, settings: ReadSettings) -> Pairs:
     return parse_treebank(file.normal_text, file.name)
 
 
+def is_table(file: DataFile, settings: ReadSettings) -> bool:
+    """Whether a file that starts like this one can be nothing but a table of pairs."""
+    if settings.format == "pairs" or not _is_running_text(file, settings):
+        return True
+    return not (looks_like_trees(file.text) or has_turn_marks(file.text) or file.suffix in TREE_SUFFIXES)
+
+
 def _is_running_text(file: DataFile, settings: ReadSettings) -> bool:
     """Whether nothing in a file's name, settings or lines makes it a table."""
     if is_workbook(file) or file.suffix in TABLE_SUFFIXES or settings.delimiter:
@@ -189,14 +194,15 @@ def _has_columns(text: str) -> bool:
     return delimited >= len(lines) / 2 or spaced >= 0.8 * len(lines)
 
 
-def _detokenized(pairs: Pairs, settings: ReadSettings) -> Pairs:
+def detokenized(pairs: Pairs, settings: ReadSettings) -> Pairs:
     if not settings.detokenize:
         return pairs
     targets = [[detokenize(text) for text in texts] for texts in pairs.targets]
     return replace(pairs, sources=[detokenize(text) for text in pairs.sources], targets=targets)
 
 
-def _from_parallel(paths: Sequence[FilePath], settings: ReadSettings) -> Pairs:
+def parallel_names(paths: Sequence[FilePath]) -> list[str]:
+    """What messages call these files, if they can be parallel ones."""
     names = [display_name(path) for path in paths]
     if list(paths).count(STANDARD_INPUT) > 1:
         raise InputError("standard input (-) can stand for only one of the parallel files.")
@@ -205,18 +211,27 @@ def _from_parallel(paths: Sequence[FilePath], settings: ReadSettings) -> Pairs:
             f"{' and '.join(names)} are named like tables, but several files are read as parallel lines. "
             "Join the tables into one, or give parallel files another extension."
         )
+    return names
+
+
+def check_line_counts(names: Sequence[str], counts: Sequence[int]) -> None:
+    for name, count in zip(names, counts, strict=True):
+        if count != counts[0]:
+            raise InputError(
+                f"parallel files differ in their number of lines: {names[0]} has {counts[0]:,} and "
+                f"{name} has {count:,}. Each line must pair with the same line of the other file."
+            )
+
+
+def _from_parallel(paths: Sequence[FilePath], settings: ReadSettings) -> Pairs:
+    names = parallel_names(paths)
     sources, *references = (_clean_lines(path, settings) for path in paths)
     if settings.format == "trees":
         references = [
             _one_tree_a_line(lines, name, len(sources))
             for name, lines in zip(names[1:], references, strict=True)
         ]
-    for name, lines in zip(names[1:], references, strict=True):
-        if len(lines) != len(sources):
-            raise InputError(
-                f"parallel files differ in their number of lines: {names[0]} has {len(sources):,} and "
-                f"{name} has {len(lines):,}. Each line must pair with the same line of the other file."
-            )
+    check_line_counts(names, [len(sources), *map(len, references)])
     targets = [list(row) for row in zip(*references, strict=True)]
     return Pairs(sources, targets, list(range(1, len(sources) + 1)), " and ".join(names))
 
@@ -228,17 +243,22 @@ def _one_tree_a_line(lines: list[str], origin: str, sentences: int) -> list[str]
 
 
 def _from_table_file(file: DataFile, settings: ReadSettings) -> Pairs:
-    table = _read_table(file, settings, is_tree_header if settings.format == "trees" else is_pair_header)
+    table = read_pair_table(file, settings)
     if table.width == 1 and settings.format == "trees":
         return parse_tree_texts(table.texts(0), table.lines, table.origin, table.unit)
-    if table.rows and table.width < 2:
+    return from_table(table, settings)
+
+
+def read_pair_table(file: DataFile, settings: ReadSettings) -> Table:
+    table = _read_table(file, settings, is_tree_header if settings.format == "trees" else is_pair_header)
+    if table.rows and table.width < 2 and settings.format != "trees":
         raise InputError(
             "found one column, but each example needs a source and a target. "
             "Give the file of targets too, or name the --delimiter between the columns. "
             "For trees or conversations, set data.format.",
             table.origin,
         )
-    return _from_table(table, settings)
+    return table
 
 
 def _from_memory(data: Any, settings: ReadSettings) -> Pairs:
@@ -249,14 +269,14 @@ def _from_memory(data: Any, settings: ReadSettings) -> Pairs:
         return parse_tree_texts(table.texts(0), table.lines, table.origin, table.unit)
     if table.names is None and table.unit == "item":
         if table.width == 2:
-            return _from_table(table, _DETECT)  # pairs say themselves which side is which
+            return from_table(table, _DETECT)  # pairs say themselves which side is which
         if table.rows and not (settings.source_column and settings.target_column):
             cause = f"each item must be a (source, target) pair, but the first has length {table.width}."
             raise InputError(f"{cause} For two lists, pass zip(sources, targets).", table.origin)
-    return _from_table(table, settings)
+    return from_table(table, settings)
 
 
-def _from_table(table: Table, settings: ReadSettings) -> Pairs:
+def from_table(table: Table, settings: ReadSettings) -> Pairs:
     if not table.rows:
         return Pairs([], [], [], table.origin, table.unit)
     source, (target, *more) = choose_pair_columns(table, settings.source_column, settings.target_column)

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
@@ -46,6 +47,13 @@ class DataFile:
     def __init__(self, path: FilePath, encoding: str | None = None) -> None:
         self.name, self.suffix, self.content = display_name(path), format_suffix(path), read_bytes(path)
         self._encoding = encoding
+
+    @classmethod
+    def of_text(cls, text: str, path: FilePath) -> Self:
+        """A part of the file at `path`, decoded already."""
+        file = cls.__new__(cls)
+        file.name, file.suffix, file.content, file.text = display_name(path), format_suffix(path), b"", text
+        return file
 
     @cached_property
     def text(self) -> str:

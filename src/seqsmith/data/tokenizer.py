@@ -5,8 +5,10 @@ import random
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import Field
 
 from seqsmith.core.settings import Settings
@@ -24,6 +26,7 @@ from seqsmith.data.splitters import (
     detach,
     reattach,
 )
+from seqsmith.data.stored_texts import select_texts
 
 TokenKind = Literal["subword", "word", "character", "byte", "tree"]
 ReadFile = Callable[[str, Callable[[bytes], Any]], Any]  # (file name, parser) to the parsed content
@@ -60,7 +63,9 @@ class TokenizerSettings(Settings):
 
 def sample(texts: Sequence[str], count: int) -> Sequence[str]:
     """At most `count` texts, the same ones every time."""
-    return texts if len(texts) <= count else random.Random(0).sample(texts, count)
+    if len(texts) <= count:
+        return texts
+    return list(select_texts(texts, random.Random(0).sample(range(len(texts)), count)))
 
 
 def _split(splitter: Splitter, texts: Sequence[str], outer_spaces: bool = False) -> Iterator[list[str]]:
@@ -70,7 +75,10 @@ def _split(splitter: Splitter, texts: Sequence[str], outer_spaces: bool = False)
 
 
 def _characters(texts: Sequence[str]) -> set[str]:
-    return set().union(*("".join(texts[start : start + _CHUNK]) for start in range(0, len(texts), _CHUNK)))
+    found: set[str] = set()
+    for start in range(0, len(texts), _CHUNK):
+        found.update("".join(texts[start : start + _CHUNK]))
+    return found
 
 
 def _plain_splitter(settings: TokenizerSettings) -> Splitter:
@@ -125,10 +133,29 @@ class Tokenizer:
 
         An unseen symbol becomes UNKNOWN or, with `approximate`, a known one that differs in case or accent.
         """
+        return self._encode_prepared(self.settings.prepared(texts), approximate)
+
+    def encode_by_word(self, texts: Sequence[str]) -> Sequences:
+        """The ids of `encode`, several times sooner: no subword spans a space, so each word is cut once."""
+        if self.settings.tokens != "subword":
+            return self.encode(texts)[0]
+        split = [
+            bare.split(" ") if (bare := text.strip(" ")) else [] for text in self.settings.prepared(texts)
+        ]
+        words = list(set(chain.from_iterable(split)))
+        cut, _ = self._encode_prepared(words, False)
+        stream, end = cut.ids.tobytes(), np.int32(END).tobytes()
+        places = zip(words, np.cumsum(cut.lengths).tolist(), cut.lengths.tolist(), strict=True)
+        packed = {word: stream[4 * (after - length) : 4 * (after - 1)] for word, after, length in places}
+        packed[""] = np.int32(self._id(SPACE_MARK, False)).tobytes()  # between two spaces
+        rows = [b"".join(map(packed.__getitem__, own)) + end for own in split]
+        return Sequences(np.frombuffer(b"".join(rows), np.int32), np.fromiter(map(len, rows), np.int64) // 4)
+
+    def _encode_prepared(self, texts: Sequence[str], approximate: bool) -> tuple[Sequences, dict[int, str]]:
         unseen: dict[int, str] = {}
 
         def all_ids() -> Iterator[list[int]]:
-            split = _split(self._splitter, self.settings.prepared(texts), self.settings.outer_spaces)
+            split = _split(self._splitter, texts, self.settings.outer_spaces)
             for index, pieces in enumerate(split):
                 try:
                     yield [*map(self._ids.__getitem__, pieces), END]

@@ -24,19 +24,35 @@ class Spans(NamedTuple):
 
 
 @dataclass(frozen=True)
+class _IdsBefore:
+    """The inputs of lines whose ids are on disk, looked up by rows and never copied whole."""
+
+    ids: NDArray
+    first_input: int
+
+    def __getitem__(self, rows: Indices) -> NDArray:
+        before = self.ids[rows - 1]
+        before[before == END] = self.first_input
+        return before
+
+
+@dataclass(frozen=True)
 class Corpus:
     """Sequences of ids or frames laid end to end. Each target is predicted after the input in its place."""
 
-    inputs: NDArray
+    inputs: NDArray | _IdsBefore
     targets: NDArray
     lengths: Indices
 
     @classmethod
     def of_text(cls, lines: Sequences, first_input: int = START, joined: bool = False) -> Self:
         """Each line follows `first_input`. Lines that are `joined` make one sequence, with END between."""
+        lengths = lines.lengths.sum(keepdims=True) if joined else lines.lengths
+        if isinstance(lines.ids, np.memmap):
+            return cls(_IdsBefore(lines.ids, END if joined else first_input), lines.ids, lengths)
         inputs = np.roll(lines.ids, 1)
         inputs[np.cumsum(lines.lengths) - lines.lengths] = END if joined else first_input
-        return cls(inputs, lines.ids, lines.lengths.sum(keepdims=True) if joined else lines.lengths)
+        return cls(inputs, lines.ids, lengths)
 
     @classmethod
     def of_frames(cls, sequences: list[NDArray[np.bool_]]) -> Self:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from seqsmith.core.memory import Memory
 from seqsmith.core.packed import Layout
 from seqsmith.core.state import select_beams, select_sequences
+from seqsmith.core.transfer import to_device
 from seqsmith.data.batching import Indices
 from seqsmith.decoders import Decoder, RecurrentDecoder
 from seqsmith.models.binary_frames import BinaryFrames
@@ -33,7 +34,7 @@ class LanguageModel(nn.Module):
 
     def tensor(self, symbols: NDArray) -> Tensor:
         """Ids or frames, where the network is."""
-        return torch.from_numpy(symbols).to(self.device, None if symbols.dtype == np.bool_ else torch.int64)
+        return to_device(symbols, self.device, None if symbols.dtype == np.bool_ else torch.int64)
 
     def zero_state(self, batch: int) -> Tensor | None:
         """What a recurrent model starts from; None for the others, which carry nothing."""

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from seqsmith.blocks.position_encoding import PositionEncoding
 from seqsmith.core.packed import Layout
 from seqsmith.core.symbols import CONTROL_SYMBOLS
+from seqsmith.core.transfer import to_device
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.models.memory_settings import MemoryNetworkSettings
 from seqsmith.models.tokens import Tokens
@@ -62,14 +63,16 @@ class MemoryNetwork(nn.Module):
             ages = ages + layout.unpad((torch.rand(layout.mask.shape, device=ages.device) < rates).cumsum(1))
         times = self._tables(self.ages.weight.index_select(0, ages.clamp(max=self.settings.memory - 1)))
         return (
-            times if self.positions is None else times * self.positions(ages.new_tensor(self.positions.span))
+            times
+            if self.positions is None
+            else times * self.positions(ages.new_full((), self.positions.span))
         )
 
     def stories(self, sentences: Sequences, questions: Indices, memories: Sequences) -> Stories:
         """The same as tensors, on this device."""
         device = self.linear_left.device
         tokens, held = (Tokens.from_arrays(part.ids, part.lengths, device) for part in (sentences, memories))
-        return Stories(tokens, torch.from_numpy(questions).to(device), held.ids, held.layout)
+        return Stories(tokens, to_device(questions, device), held.ids, held.layout)
 
     def answer(
         self, sentences: Sequences, questions: Indices, memories: Sequences

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from seqsmith.core.packed import Layout
 from seqsmith.core.symbols import START, UNKNOWN
+from seqsmith.core.transfer import to_device
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Tokens:
     def from_arrays(
         cls, ids: NDArray[np.integer], lengths: NDArray[np.integer], device: torch.device
     ) -> Self:
-        return cls(torch.from_numpy(ids).to(device, torch.int64), Layout(lengths, device))
+        return cls(to_device(ids, device, torch.int64), Layout(lengths, device))
 
     def previous(self) -> Tensor:
         """`[tokens]`: the id before each, which is START before the first."""

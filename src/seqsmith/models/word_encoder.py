@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from seqsmith.blocks.convolution import Convolution
 from seqsmith.core.memory import Memory
 from seqsmith.core.packed import Layout
+from seqsmith.core.transfer import to_device
 from seqsmith.data.lexicon import RESERVED_CHARACTERS, EncodedWords, Lexicon
 from seqsmith.encoders import Encoder
 from seqsmith.models.tokens import TokenEmbedding, Tokens
@@ -59,7 +60,7 @@ class WordEncoder(nn.Module):
         """The encoder's memory, and the layout of the words."""
         device = self.hiding.device
         distinct = Tokens.from_arrays(words.words.ids, words.lengths, device)
-        ids = torch.from_numpy(words.features).to(device, torch.int64)
+        ids = to_device(words.features, device, torch.int64)
         if self.training:
             unknown = torch.arange(ids.shape[1], device=device)
             ids = torch.where(torch.rand(ids.shape, device=device) < self.hiding[ids], unknown, ids)
@@ -68,6 +69,6 @@ class WordEncoder(nn.Module):
             spelled = self.spelling(Tokens.from_arrays(words.spellings.ids, words.spellings.lengths, device))
             summed = summed + spelled.index_select(0, distinct.ids)
         if self.projection is not None:
-            projected = self.projection(self.vectors[torch.from_numpy(words.vector_rows).to(device)])
+            projected = self.projection(self.vectors[to_device(words.vector_rows, device)])
             summed = summed + projected.index_select(0, distinct.ids)
         return self.encoder(self.norm(summed), distinct.layout), distinct.layout

@@ -7,6 +7,7 @@ import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
+from seqsmith.data.batching import distinct
 from seqsmith.data.tables import error_at
 
 _MOST_HELD_OUT = 1000
@@ -53,19 +54,17 @@ def hold_out(
     examples: Some, keys: Sequence[Hashable], seed: int, key_name: str, plural: str
 ) -> tuple[Some, Some]:
     """Split at random into training and validation, keeping examples with the same key together."""
-    distinct = list(dict.fromkeys(keys))
-    if len(distinct) < 2:
+    firsts, hashes = distinct(keys)
+    if len(firsts) < 2:
         raise InputError(
             f"there is only one distinct {key_name}, so none can be held out. Add examples, or give --valid.",
             examples.origin,
         )
     # A tenth of small data, up to 100; then a twentieth.
-    count = min(_MOST_HELD_OUT, max(1, min(len(distinct) // 10, 100), len(distinct) // 20))
-    chosen = {
-        distinct[index] for index in np.random.default_rng(seed).choice(len(distinct), count, replace=False)
-    }
-    held = np.array([key in chosen for key in keys])
+    count = min(_MOST_HELD_OUT, max(1, min(len(firsts) // 10, 100), len(firsts) // 20))
+    chosen = firsts[np.random.default_rng(seed).choice(len(firsts), count, replace=False)]
+    held = np.isin(hashes, hashes[chosen])
     logger.info(
         "No validation data given: holding out %s of %s %s.", f"{held.sum():,}", f"{len(keys):,}", plural
     )
-    return examples.select(np.flatnonzero(~held).tolist()), examples.select(np.flatnonzero(held).tolist())
+    return examples.select(np.flatnonzero(~held)), examples.select(np.flatnonzero(held))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +31,12 @@ class RunState:
     cooldown: tuple[int, int] | None = None  # first and last step of an early stop
     log_size: int = 0
 
+    @classmethod
+    def of(cls, parsed: dict[str, Any]) -> Self:
+        """From JSON, which has no tuples."""
+        tuples: dict[str, Any] = {key: tuple(one) for key, one in parsed.items() if isinstance(one, list)}
+        return cls(**parsed | tuples)
+
 
 def _arrays(tensors: Mapping[str, Tensor], prefix: str = "") -> Arrays:
     return {prefix + name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
@@ -55,12 +62,11 @@ def save_resume_state(
 
 
 def load_resume_state(folder: ModelFolder, parts: Mapping[str, Mapping[str, Tensor]]) -> RunState:
-    """Fill the tensors of `parts` in place."""
+    """Fill the tensors of `parts` in place. A part `name.rank` that was not saved is filled from `name`."""
     arrays, note = folder.read_arrays(RESUME)
     with folder.reading(RESUME):
         for part, tensors in parts.items():
             for name, tensor in tensors.items():
-                tensor.copy_(torch.from_numpy(arrays[f"{part}/{name}"]))
-        return RunState(
-            **note | {key: tuple(value) for key, value in note.items() if isinstance(value, list)}
-        )
+                saved = part if f"{part}/{name}" in arrays else part.partition(".")[0]
+                tensor.copy_(torch.from_numpy(arrays[f"{saved}/{name}"]))
+        return RunState.of(note)

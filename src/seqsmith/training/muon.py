@@ -37,12 +37,21 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 
 
 def muon_step(
-    weights: list[Tensor], grads: list[Tensor], momenta: Tensor, rate: float, momentum: float
+    weights: list[Tensor],
+    grads: list[Tensor],
+    momenta: Tensor,
+    rate: float,
+    momentum: float,
+    failed: Tensor | None = None,
 ) -> None:
-    """Update weights of one shape together. `momenta` is `[count, rows, columns]`."""
+    """Update weights of one shape together, unless `failed` holds. `momenta` is `[count, rows, columns]`."""
     stacked = torch.stack(grads).flatten(2)
+    if failed is not None:
+        stacked = torch.where(failed, momenta, stacked)
     momenta.lerp_(stacked, 1 - momentum)
     updates = orthogonalize(stacked.lerp_(momenta, momentum))  # Nesterov
+    if failed is not None:
+        updates = updates.masked_fill(failed, 0.0)
     adam_size = 0.2 * max(updates.shape[1:]) ** 0.5  # gives the update AdamW's usual root mean square
     shaped = [update.reshape(weight.shape) for update, weight in zip(updates, weights, strict=True)]
     torch._foreach_add_(weights, shaped, alpha=-rate * adam_size)

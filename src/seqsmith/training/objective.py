@@ -16,7 +16,13 @@ class Validation:
 
 
 class Objective(Protocol):
-    """It may also have `carried`: named tensors that one batch leaves for the next, changed in place."""
+    """It may also have `carried`: named tensors that one batch leaves for the next, changed in place.
+
+    Of several processes, batch `i` goes to rank `i % size`. Each carries its own tensors, except that a
+    single integer, there or among the network's buffers, is a count to which all contribute.
+
+    If its batches are not arrays of examples, it needs `split(batch, parts)` for when memory runs out.
+    """
 
     @property
     def network(self) -> nn.Module: ...

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -59,25 +60,34 @@ class Optimizer:
         self.state[f"steps.{name}"] = torch.zeros((), device=weight.device)
 
     @torch.no_grad()
-    def step(self, rate: float, count: int, skip: bool = False) -> float:
+    def step(self, rate: float, count: int, loss: Tensor | float = 0.0, wait: bool = True) -> Tensor:
         """Update from gradients summed over `count` things, clear them, and return their norm.
 
-        With `skip`, or if the norm is not finite, nothing is updated.
+        If the norm or `loss` is not finite, nothing is updated. Without `wait`, the device decides that, and
+        the host reads nothing from it.
         """
         grads = {}
         for name, weight in self._weights.items():
             grads[name], weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad, None
-        norm = float(nn.utils.get_total_norm(grads.values())) / count
-        if skip or not math.isfinite(norm):
-            return norm
-        clip = self._settings.clip
-        torch._foreach_mul_(list(grads.values()), (clip / norm if 0 < clip < norm else 1.0) / count)
+        total, clip = nn.utils.get_total_norm(grads.values()), self._settings.clip
+        shrink = 1 - rate * self._settings.weight_decay
+        if not wait:
+            failed = ~(total + loss).isfinite()
+            scale = (clip * count / total).clamp(max=1.0) if clip else 1.0
+            self._update(grads, scale / count, torch.where(failed, 1.0, shrink), rate, failed)
+        elif math.isfinite((norm := float(total) / count) + float(loss)):
+            self._update(grads, (clip / norm if 0 < clip < norm else 1.0) / count, shrink, rate, None)
+        return total / count
+
+    def _update(
+        self, grads: dict[str, Tensor], scale: Any, shrink: Any, rate: float, failed: Tensor | None
+    ) -> None:
+        """`scale` multiplies the gradients and `shrink` Muon's weights; each is a number or a tensor."""
+        torch._foreach_mul_(list(grads.values()), scale)
         for key, names in self._muon_groups.items():
-            weights = [self._weights[name] for name in names]
-            torch._foreach_mul_(weights, 1 - rate * self._settings.weight_decay)
-            muon_step(
-                weights, [grads[name] for name in names], self.state[key], rate, self._settings.momentum
-            )
+            weights, own = [self._weights[name] for name in names], [grads[name] for name in names]
+            torch._foreach_mul_(weights, shrink)
+            muon_step(weights, own, self.state[key], rate, self._settings.momentum, failed)
         for (multiplier, decay), names in self._adam_groups.items():
             means, squares, steps = (
                 [self.state[f"{kind}.{name}"] for name in names] for kind in ("mean", "square", "steps")
@@ -90,6 +100,7 @@ class Optimizer:
                 [],
                 steps,
                 fused=True,
+                found_inf=None if failed is None else failed.float(),
                 amsgrad=False,
                 beta1=self._settings.momentum,
                 beta2=_SECOND_BETA,
@@ -98,4 +109,3 @@ class Optimizer:
                 eps=1e-9,
                 maximize=False,
             )
-        return norm

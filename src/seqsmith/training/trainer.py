@@ -1,114 +1,124 @@
 """The training loop."""
 
-import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from seqsmith.core.device import mixed_precision
-from seqsmith.core.errors import InputError, TrainingError
+from seqsmith.core.errors import InputError
 from seqsmith.core.notices import clock, logger
-from seqsmith.storage.folder import RESUME, WEIGHTS, ModelFolder
+from seqsmith.storage.folder import ModelFolder
 from seqsmith.training.averaging import WeightAverage
 from seqsmith.training.budget import Budget
-from seqsmith.training.checkpoint import (
-    RunState,
-    load_resume_state,
-    load_weights,
-    save_resume_state,
-    save_weights,
-)
+from seqsmith.training.checkpoint import RunState, load_weights, save_weights
+from seqsmith.training.gradients import Gradients
 from seqsmith.training.interrupts import Interrupted, deferred_interrupts
-from seqsmith.training.log import TrainingLog
-from seqsmith.training.meter import Meter, Progress
+from seqsmith.training.meter import Progress
 from seqsmith.training.objective import Objective
 from seqsmith.training.optimizer import Optimizer
+from seqsmith.training.replica import Replica
+from seqsmith.training.reporting import Reporter, StepResult
 from seqsmith.training.schedule import rate_factor
 from seqsmith.training.selection import cooldown_if_stalled, record_validation, validation_due
 from seqsmith.training.settings import TrainingSettings
+from seqsmith.training.team import Team
 
-_FAILURES_ALLOWED = 10  # non-finite steps in a row
 _TOO_FEW_STEPS = 50
-_REPORT_SECONDS = 1.0
-_LOG_SHARE = 0.01  # of the time so far passes between log lines, so that a long run's log stays short
+_RUNS_AHEAD_OF = ("cuda",)  # devices for which the host queues steps, and does not wait for their results
 
 
 class Trainer:
     """Trains an objective's network, keeping the best weights and a resume state in `folder`.
 
-    `started` is when the command began, on the monotonic clock.
+    `started` is when the command began, on the monotonic clock. In a `team`, only the leader has a folder.
+    The processes share out each step's batches, and decide everything from numbers that they have exchanged.
     """
 
     def __init__(
         self,
         objective: Objective,
         settings: TrainingSettings,
-        folder: ModelFolder,
+        folder: ModelFolder | None,
         seed: int,
         started: float,
         on_progress: Callable[[Progress], None] | None = None,
+        team: Team | None = None,
     ) -> None:
         self._objective, self._settings, self._folder = objective, settings, folder
-        self._seed, self._on_progress = seed, on_progress
-        self._network = objective.network
+        self._seed, self._team, self._network = seed, team or Team(), objective.network
         self._device = next(self._network.parameters()).device
+        self._gradients = Gradients(objective, settings.precision, self._team)
         self._optimizer = Optimizer(self._network, settings)
         self._average = WeightAverage(self._network, settings.average)
-        self._state = load_resume_state(folder, self._tensors()) if folder.has(RESUME) else RunState()
-        self._log = TrainingLog(folder, self._state.log_size, self._state.step, settings.tensorboard)
-        self._budget = Budget(settings, started, self._state.seconds, self._state.progress)
-        self._shown, self._logged = Meter(), Meter()
-        self._failures, self._saved_at = 0, time.monotonic()
+        common = {
+            "network": self._network.state_dict(),
+            "optimizer": self._optimizer.state,
+            "average": self._average.state,
+        }
+        self._replica = Replica(common, getattr(objective, "carried", {}), folder, self._team)
+        self._state = state = self._replica.start()
+        self._budget = Budget(settings, started, state.seconds, state.progress)
+        self._reporter = Reporter(objective, settings, folder, state, self._budget, self._epochs, on_progress)
+        self._saved_at = time.monotonic()
         self._plan_epoch()
+        self._turn_epoch()  # with another number of processes, a stream has another number of batches
 
     def run(self) -> RunState:
-        """Train to the end, and leave the best weights in the network."""
+        """Train to the end, and leave the best weights in the leader's network."""
         state = self._state
+        self._describe_team()
         if state.step:
             logger.info("Resuming at step %d.", state.step)
-        elif self._budget.out_of_time():
+        elif self._team.leads and self._budget.out_of_time():
             raise InputError(
                 f"preparing took {self._budget.elapsed():.0f} s, which was all the --time. Give more."
             )
         parameters = sum(weight.numel() for weight in self._network.parameters())
         self._network.train()
-        with closing(self._log), deferred_interrupts() as signals:
-            self._write_log("start", device=str(self._device), parameters=parameters)
-            while not self._finished():
-                try:
-                    self._step()
-                except torch.OutOfMemoryError:
-                    remedy = "Lower training.batch_tokens and raise training.accumulate."
-                    raise self._stop("the device ran out of memory", remedy) from None
-                steps_per_epoch = len(self._batches) / self._settings.accumulate
-                if self._finished() or validation_due(state, self._settings, steps_per_epoch):
-                    self._validate()
-                elif signals or time.monotonic() - self._saved_at > self._settings.checkpoint_every:
-                    self._save()
-                if signals:
-                    raise Interrupted(signals[0])
+        with closing(self._reporter), deferred_interrupts() as signals:
+            self._reporter.write(
+                "start", device=str(self._device), parameters=parameters, processes=self._team.size
+            )
+            try:
+                self._loop(signals)
+            except torch.OutOfMemoryError:
+                remedy = "Free the device, split the longest examples, or train a smaller model."
+                raise self._reporter.error("the device ran out of memory", remedy) from None
             if not state.best_step:
-                raise self._stop("validation never gave a finite loss")
-            self._write_log("end", best_step=state.best_step)
+                raise self._reporter.error("validation never gave a finite loss")
+            self._reporter.write("end", best_step=state.best_step)
         if (
             state.step < _TOO_FEW_STEPS
             and self._budget.counted(state.step, self._epochs()) < 1 <= state.progress
         ):
             logger.warning("Training took only %d steps. Give it more --time.", state.step)
-        load_weights(self._folder, self._network)
+        if self._folder is not None:
+            load_weights(self._folder, self._network)
         return state
 
-    def _tensors(self) -> dict[str, Mapping[str, Tensor]]:
-        return {
-            "network": self._network.state_dict(),
-            "optimizer": self._optimizer.state,
-            "average": self._average.state,
-            "carried": getattr(self._objective, "carried", {}),
-        }
+    def _describe_team(self) -> None:
+        size, batches = self._team.size, self._settings.accumulate
+        if size > 1:
+            logger.info("Ranks:    %d processes share the %d batches of a step", size, batches)
+        if batches % size:
+            cause = f"training.accumulate is {batches}, which is no multiple of the {size} processes"
+            logger.warning("%s, so some of them wait in every step.", cause)
+
+    def _loop(self, signals: list[int]) -> None:
+        while not self._finished():
+            pause = self._step(signals)
+            steps_per_epoch = len(self._batches) / self._settings.accumulate
+            validating = self._finished() or validation_due(self._state, self._settings, steps_per_epoch)
+            if not (pause or validating):
+                continue
+            self._reporter.catch_up()
+            if validating:
+                self._validate()
+            self._save()
+            if number := int(self._team.exchange(signals[0] if signals else 0).max()):
+                raise Interrupted(number)
 
     def _plan_epoch(self) -> None:
         self._batches = self._objective.batches(np.random.default_rng([self._seed, self._state.epoch]))
@@ -132,82 +142,60 @@ class Trainer:
             rate *= (last - state.step - 0.5) / (last - first)
         return rate
 
-    def _step(self) -> None:
-        state, began = self._state, time.monotonic()
+    def _step(self, signals: list[int]) -> bool:
+        """One update. Returns whether a process has had a signal, or it is time to save."""
+        state, team, began = self._state, self._team, time.monotonic()
         batches = self._batches[state.batch : state.batch + self._settings.accumulate]
-        torch.manual_seed(int(np.random.SeedSequence([self._seed, state.step]).generate_state(1)[0]))
-        losses, tokens = [], 0
-        for batch in batches:
-            with mixed_precision(self._device, self._settings.precision):
-                loss, count = self._objective.loss(batch)
-            loss.backward()
-            losses.append(loss.detach())
-            tokens += count
-        rate, total = self._learning_rate(len(batches)), float(sum(losses))
-        norm = self._optimizer.step(rate, tokens, skip=not math.isfinite(total))
-        self._advance(len(batches), tokens)
-        if not math.isfinite(total + norm):
-            self._note_failure()
-            return
-        self._failures = 0
-        self._average.update(state.step)
-        for meter in (self._shown, self._logged):
-            meter.add(total, tokens, time.monotonic() - began)
-        self._report(rate, norm)
+        entropy = [self._seed, state.step, team.rank] if team.rank else [self._seed, state.step]
+        loss, count = self._gradients.compute(
+            batches[(team.rank - state.batch) % team.size :: team.size],
+            int(np.random.SeedSequence(entropy).generate_state(1)[0]),
+        )
+        save_due = team.leads and time.monotonic() - self._saved_at > self._settings.checkpoint_every
+        validation = state.validation_seconds if state.validated_at[0] else self._reporter.validation_guess
+        loss, told = self._gradients.pool(
+            loss, count, bool(signals) or save_due, self._budget.elapsed(), validation
+        )
+        count, pause = map(int, told[:, :2].sum(0))
+        self._budget.reading, state.validation_seconds = told[0, 2:].tolist()
+
+        rate, wait = self._learning_rate(len(batches)), self._device.type not in _RUNS_AHEAD_OF
+        norm = self._optimizer.step(rate, count, loss, wait)
+        self._advance(len(batches), count)
+        result = StepResult(state.step, loss, norm, count, rate, time.monotonic() - began)
+        self._reporter.note(result, at_once=wait, last=self._finished())
+        if not (wait and self._reporter.failures):
+            self._average.update(state.step)
+        return bool(pause)
 
     def _advance(self, batches: int, tokens: int) -> None:
         state = self._state
         state.step, state.batch, state.tokens = state.step + 1, state.batch + batches, state.tokens + tokens
-        if state.batch == len(self._batches):
-            state.epoch, state.batch = state.epoch + 1, 0
-            self._plan_epoch()
+        self._turn_epoch()
         self._budget.note_step()
         progress = self._budget.progress(state.step, self._epochs(), state.validation_seconds)
         state.progress = max(state.progress, progress or 0.0)
 
-    def _note_failure(self) -> None:
-        self._failures += 1
-        self._write_log("skipped")
-        if self._failures == 1:
-            logger.warning("Step %d was skipped: its loss or gradient is not finite.", self._state.step)
-        if self._failures == _FAILURES_ALLOWED:
-            raise self._stop(f"the loss was not finite for {_FAILURES_ALLOWED} steps in a row")
-
-    def _stop(self, cause: str, remedy: str = "Try a lower training.learning_rate.") -> TrainingError:
-        kept = f"The last good model is in {self._folder.path}. " if self._folder.has(WEIGHTS) else ""
-        return TrainingError(f"training stopped at step {self._state.step}: {cause}. {kept}{remedy}")
-
-    def _write_log(self, event: str, **values: object) -> None:
-        self._log.write(
-            event, self._state.step, epoch=self._epochs(), seconds=self._budget.elapsed(), **values
-        )
-
-    def _report(self, rate: float, norm: float) -> None:
-        state, seconds = self._state, self._budget.elapsed()
-        if self._finished() or self._logged.seconds >= max(_REPORT_SECONDS, _LOG_SHARE * seconds):
-            loss, speed = self._logged.take()
-            measured = {"loss": loss, "tokens": state.tokens, "tokens_per_second": speed}
-            self._write_log("train", **measured, learning_rate=rate, gradient_norm=norm)
-        if self._finished() or self._shown.seconds >= _REPORT_SECONDS:
-            loss, speed = self._shown.take()
-            if not state.validated_at[0] and state.step > 1:  # a guess, until one has been timed
-                state.validation_seconds = self._objective.validation_cost / speed
-            if self._on_progress is not None:
-                fraction = state.progress if self._settings.has_budget else None
-                self._on_progress(
-                    Progress(state.step, self._epochs(), seconds, fraction, loss, speed, self._objective.unit)
-                )
+    def _turn_epoch(self) -> None:
+        if self._state.batch >= len(self._batches):
+            self._state.epoch, self._state.batch = self._state.epoch + 1, 0
+            self._plan_epoch()
 
     def _validate(self) -> None:
+        if self._folder is not None:
+            self._validate_alone(self._folder)
+        self._replica.agree_on(self._state)
+
+    def _validate_alone(self, folder: ModelFolder) -> None:
         state, began = self._state, time.monotonic()
         self._network.eval()
         with self._average.applied():
             validation = self._objective.validate()
             if best := record_validation(state, validation):
-                save_weights(self._folder, self._network)
+                save_weights(folder, self._network)
         self._network.train()
         state.validation_seconds = time.monotonic() - began
-        self._write_log("valid", **validation.scores, best=best, duration=state.validation_seconds)
+        self._reporter.write("valid", None, **validation.scores, best=best, duration=state.validation_seconds)
         scores = "  ".join(
             f"{name} {value:.{2 + (name == 'loss')}f}" for name, value in validation.scores.items()
         )
@@ -219,13 +207,12 @@ class Trainer:
                 logger.info(
                     "Validation has stopped improving: cooling down until step %d.", state.cooldown[1]
                 )
-        self._save()
 
     def _save(self) -> None:
         """Save the resume state; and the weights as they are, until a validation has chosen some."""
-        if not self._state.best_step and not self._failures:
+        if self._folder is not None and not self._state.best_step and not self._reporter.failures:
             with self._average.applied():
                 save_weights(self._folder, self._network)
-        self._state.seconds, self._state.log_size = self._budget.elapsed(), self._log.size
-        save_resume_state(self._folder, self._tensors(), self._state)
+        self._state.seconds = self._budget.elapsed()
+        self._replica.save(self._state)
         self._saved_at = time.monotonic()

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from seqsmith.core.transfer import to_device
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.pairs import Pairs
 from seqsmith.metrics.classes import class_scores
@@ -39,7 +40,7 @@ class ClassifyObjective:
 
     def loss(self, batch: Indices) -> tuple[Tensor, int]:
         scores, rows = self.network(self._words.take(batch)), self._belongs[batch]
-        belongs, weights = (torch.from_numpy(part).to(scores.device) for part in (rows, self._weights(rows)))
+        belongs, weights = (to_device(part, scores.device) for part in (rows, self._weights(rows)))
         losses = label_losses(self._labels, scores, belongs, self._settings.training.label_smoothing)
         return (losses.mean(0) * weights).sum(), len(batch)
 

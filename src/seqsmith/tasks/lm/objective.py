@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -14,11 +15,19 @@ from seqsmith.data.windows import Corpus, Spans, cut, stream_batches
 from seqsmith.metrics.likelihood import perplexity
 from seqsmith.models.language_model import LanguageModel
 from seqsmith.tasks.lm.scoring import corpus_log_probs
+from seqsmith.training.launch import process_count
 from seqsmith.training.objective import Validation
 from seqsmith.training.settings import TrainingSettings
 
 _MOST_VALIDATED = 200_000  # tokens
 _VALIDATED_IN_A_ROW = 512  # a longer stream is validated in parts side by side, which is much faster
+
+
+class _Part(NamedTuple):
+    """Some rows of a batch."""
+
+    spans: Spans
+    first_row: int
 
 
 class LanguageObjective:
@@ -47,7 +56,10 @@ class LanguageObjective:
     def batches(self, random: np.random.Generator) -> Sequence[Spans]:
         window, total = self.network.window, len(self._train)
         if self.carried:
-            return stream_batches(total, self._rows, window, random)
+            # Each process goes on with its own rows of a batch that is as many times as high.
+            shares = np.arange(self._rows * process_count()).reshape(-1, self._rows)
+            joined = stream_batches(total, shares.size, window, random)
+            return [batch.take(share) for batch in joined for share in shares]
         whole = self._train.spans
         if self._stream:
             whole = whole._replace(starts=whole.starts + random.integers(total))
@@ -57,13 +69,19 @@ class LanguageObjective:
         )
         return [pieces.take(indices) for indices in chosen]
 
-    def loss(self, batch: Spans) -> tuple[Tensor, int]:
-        network, rows = self.network, batch.rows() % len(self._train)
-        before = self.carried["state"].clone() if self.carried else None
-        inputs, layout = network.tensor(self._train.inputs[rows]), Layout(batch.lengths, network.device)
-        hidden, after = network(inputs, layout, before)
-        if after is not None:
-            self.carried["state"].copy_(after.detach().nan_to_num(0.0, 0.0, 0.0))
+    def split(self, batch: Spans | _Part, parts: int) -> list[_Part]:
+        spans, first = batch if isinstance(batch, _Part) else (batch, 0)
+        shares = np.array_split(np.arange(len(spans.lengths)), min(parts, len(spans.lengths)))
+        return [_Part(spans.take(share), first + share[0]) for share in shares]
+
+    def loss(self, batch: Spans | _Part) -> tuple[Tensor, int]:
+        spans, first = batch if isinstance(batch, _Part) else (batch, 0)
+        network, rows = self.network, spans.rows() % len(self._train)
+        state = self.carried["state"][first : first + len(spans.lengths)] if self.carried else None
+        inputs, layout = network.tensor(self._train.inputs[rows]), Layout(spans.lengths, network.device)
+        hidden, after = network(inputs, layout, None if state is None else state.clone())
+        if state is not None and after is not None:
+            state.copy_(after.detach().nan_to_num(0.0, 0.0, 0.0))
         targets = network.tensor(self._train.targets[rows])
         return network.symbols.loss(hidden, targets, self._training.label_smoothing), len(rows)
 

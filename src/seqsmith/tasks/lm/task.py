@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
 import torch
 
 from seqsmith.core.errors import InputError
@@ -13,6 +12,8 @@ from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.core.symbols import UNKNOWN
 from seqsmith.data.frames import holds_frames
 from seqsmith.data.lines import Lines
+from seqsmith.data.stored_lines import read_training_lines
+from seqsmith.data.token_cache import encode_corpus
 from seqsmith.data.tokenizer import ReadFile, Tokenizer
 from seqsmith.models.language_model import LanguageModel
 from seqsmith.models.vocabulary import Vocabulary
@@ -26,6 +27,7 @@ from seqsmith.tasks.lm.predictor import TextPredictor
 from seqsmith.tasks.lm.settings import TextModellingSettings
 from seqsmith.tasks.pretrained import start_from_vectors
 from seqsmith.tasks.summary import describe_decoder, describe_training
+from seqsmith.training.budget import cores_on_machine
 
 _CHARACTERS_PER_SUBWORD = 4
 
@@ -61,6 +63,7 @@ class TextModelling(NeuralText, Task):
     @classmethod
     def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Lines, Lines]:
         given = TextModellingSettings.parse(request)
+        train = read_training_lines(train, given.data.encoding)
         return text.read_training_text(train, valid, given.data.encoding, given.seed, given.mode == "stream")
 
     @classmethod
@@ -73,7 +76,7 @@ class TextModelling(NeuralText, Task):
             tokenizer = text.learn_tokenizer(request.get("text", {}), train.texts, readable)
         else:  # a model that shares another's tokens must keep exactly those
             tokenizer = initial.tokenizer if given.text.like else initial.tokenizer.grown(train.texts)
-        encoded, _ = tokenizer.encode(train.texts)
+        encoded = encode_corpus(tokenizer, train.texts, cores_on_machine())
         amount = sizing.Amount.of(encoded.lengths, len(tokenizer), given.mode == "stream")
         request = merge(request, {"text": tokenizer.settings.model_dump()})
         task = cls(
@@ -81,7 +84,7 @@ class TextModelling(NeuralText, Task):
             tokenizer,
         )
         known = len(initial.tokenizer) if initial else 0
-        task._vocabulary.set_frequencies(np.bincount(encoded.ids, minlength=len(tokenizer)), known)
+        task._vocabulary.set_frequencies(encoded.counts(len(tokenizer)), known)
         if initial is not None:
             inherit_rows(task.network, initial.network)
         elif given.model.vectors:
@@ -100,16 +103,16 @@ class TextModelling(NeuralText, Task):
 
     def objective(self, train: Lines, valid: Lines) -> LanguageObjective:
         settings = self.settings
-        training, checked = (
-            self._corpus(self.tokenizer.encode(part.texts)[0], self.stream) for part in (train, valid)
-        )
+        encoded = [encode_corpus(self.tokenizer, part.texts, cores_on_machine()) for part in (train, valid)]
+        training, checked = (self._corpus(lines, self.stream) for lines in encoded)
+        unknown = encoded[0].counts(len(self.tokenizer))[UNKNOWN] / len(training)
         logger.info(
             "Data:     %s tokens to train on and %s to validate on, in %s mode",
             f"{len(training):,}",
             f"{len(checked):,}",
             settings.mode,
         )
-        logger.info("%s", text.describe_tokens(self.tokenizer, float((training.targets == UNKNOWN).mean())))
+        logger.info("%s", text.describe_tokens(self.tokenizer, float(unknown)))
         logger.info(
             "%s, windows of %s",
             describe_decoder(settings.decoder, self.network),

@@ -32,10 +32,10 @@ def read_training_text(
     if valid is not None:
         return lines, require_text(read_text_lines(valid, encoding))
     if len(lines) < _FEWEST_LINES and max(map(len, lines.texts)) > _LONG_TEXT:
-        return _hold_out_an_end(lines)
+        return _hold_out_an_end(replace(Lines.of_texts([*lines.texts]), origin=lines.origin))
     if not stream or len(lines) < _FEWEST_LINES:
-        filled = [at for at, text in enumerate(lines.texts) if text.strip()]
-        _, held = hold_out(lines.select(filled), [lines.texts[at] for at in filled], seed, "line", "lines")
+        filled = lines.select(at for at, text in enumerate(lines.texts) if text.strip())
+        _, held = hold_out(filled, filled.texts, seed, "line", "lines")
         chosen = set(held.texts)
         return lines.select(at for at, text in enumerate(lines.texts) if text not in chosen), held
     blocks = min(_BLOCKS, len(lines))

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
+from seqsmith.core.transfer import to_device
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.stories import Questions
 from seqsmith.models.memory_network import MemoryNetwork
@@ -43,7 +43,7 @@ class AnsweringObjective:
     def loss(self, batch: Indices) -> tuple[Tensor, int]:
         scores, _ = self.network(self.network.stories(*self._train.take(batch)))
         wanted, smoothing = (
-            torch.from_numpy(self._wanted[batch]).to(scores.device),
+            to_device(self._wanted[batch], scores.device),
             self._training.label_smoothing,
         )
         return functional.cross_entropy(scores, wanted, reduction="sum", label_smoothing=smoothing), len(

@@ -53,9 +53,32 @@ def for_format(request: SettingsTree, train: Pairs) -> SettingsTree:
 
 def readable_characters(request: SettingsTree, train: Pairs, device: torch.device) -> float:
     """About how much text the budget covers, before there are tokens to count."""
+    return _rough_plan(request, train, device).tokens_read * _CHARACTERS_PER_SUBWORD
+
+
+def for_student(
+    request: SettingsTree, train: Pairs, device: torch.device, widest: int | None
+) -> SettingsTree:
+    """The request, with what makes a model quick where it leaves that open.
+
+    A teacher's outputs are so regular that a shallow decoder can learn them, and greedy search finds them.
+    """
+    expanded = expand(request, None)
+    quick: SettingsTree = {"search.beam": 1}
+    shaped = any(key in expanded[side] for side in SIDES for key in ("width", "heads"))
+    if widest and not shaped and _rough_plan(expanded, train, device).shape.width > widest:
+        quick["model.width"] = widest
+    if all(expanded[side]["name"] == "transformer" for side in SIDES) and "layers" not in expanded["decoder"]:
+        # The encoder runs once, not at every step, so the layers cost less there (Kasai et al. 2021).
+        shape = _rough_plan(merge(quick, expanded), train, device).shape
+        quick |= {"decoder.layers": 1, "encoder.layers": shape.encoder_layers + shape.decoder_layers - 1}
+    return merge(quick, request)
+
+
+def _rough_plan(request: SettingsTree, train: Pairs, device: torch.device) -> sizing.Plan:
     characters = (sum(map(len, train.sources)) + sum(map(len, first_targets(train)))) / 2
     corpus = sizing.Corpus(len(train), characters / _CHARACTERS_PER_SUBWORD, symbols=4000)
-    return _plan(request, corpus, device).tokens_read * _CHARACTERS_PER_SUBWORD
+    return _plan(request, corpus, device)
 
 
 def complete(

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
-from seqsmith.core.errors import InputError
 from seqsmith.core.trees import build_tree, sentence_words
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.pairs import Pairs
@@ -73,18 +72,6 @@ class Encoding:
         if self.target.settings.detach and JOINER not in source:  # two in a row would stand for a real one
             text = text.replace(JOINER, "")
         return build_tree(text.split(" "), sentence_words(source)) if self.writes_trees else text
-
-    def for_training(self, pairs: Pairs) -> EncodedPairs:
-        """Pairs that are too long are left out: a cut one would teach the model to omit or invent."""
-        sources, targets = self.source.encode(pairs.sources)[0], self.target.encode(first_targets(pairs))[0]
-        fits = np.maximum(sources.lengths, targets.lengths) <= self.max_length
-        if fits.all():
-            return EncodedPairs(sources, targets)
-        cause = f"more than {self.max_length:,} tokens on a side (model.max_length)"
-        if not fits.any():
-            raise InputError(f"every pair has {cause}. Raise that setting, or split the texts.", pairs.origin)
-        warn_about(pairs, np.flatnonzero(~fits).tolist(), f"{cause}, so the pair is not used.")
-        return EncodedPairs(sources.take(np.flatnonzero(fits)), targets.take(np.flatnonzero(fits)))
 
     def sources(self, pairs: Pairs, warn_unseen: bool = True) -> Sequences | Vectors:
         sources, unseen = self.source.encode(self.source_texts(pairs), approximate=True)

@@ -1,10 +1,13 @@
 """Which pairs train and which validate, with a word to the user about any that do neither."""
 
+from typing import cast
+
 import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data.pairs import Pairs
+from seqsmith.data.stored_pairs import StoredPairs
 from seqsmith.tasks.examples import hold_out, warn_about
 
 _MOST_VALIDATED = 2000
@@ -16,6 +19,8 @@ def is_blank(text: str) -> bool:
 
 def one_target_each(pairs: Pairs) -> Pairs:
     """An example for every reference."""
+    if isinstance(pairs, StoredPairs):
+        return pairs
     spread = pairs.select(index for index, targets in enumerate(pairs.targets) for _ in targets)
     spread.targets[:] = [[target] for targets in pairs.targets for target in targets]
     return spread
@@ -24,18 +29,16 @@ def one_target_each(pairs: Pairs) -> Pairs:
 def without_blanks(pairs: Pairs) -> Pairs:
     """One target each, and no pair with an empty side, which is usually a fault of alignment."""
     pairs = one_target_each(pairs)
-    blank = np.array(
-        [
-            is_blank(source) or is_blank(targets[0])
-            for source, targets in zip(pairs.sources, pairs.targets, strict=True)
-        ]
+    sources, targets = (
+        np.fromiter(map(is_blank, side), bool) for side in (pairs.sources, first_targets(pairs))
     )
+    blank = sources | targets
     if blank.all():
         raise InputError(
             "every pair has an empty side. Check that these are the right files and columns.", pairs.origin
         )
     warn_about(pairs, np.flatnonzero(blank).tolist(), "one side is empty, so the pair is not used.")
-    return pairs.select(np.flatnonzero(~blank).tolist()) if blank.any() else pairs
+    return pairs.select(np.flatnonzero(~blank)) if blank.any() else pairs
 
 
 def split(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
@@ -45,6 +48,8 @@ def split(pairs: Pairs, seed: int) -> tuple[Pairs, Pairs]:
 
 
 def first_targets(pairs: Pairs) -> list[str]:
+    if isinstance(pairs, StoredPairs):
+        return cast(list[str], pairs.targets.texts)
     return [targets[0] for targets in pairs.targets]
 
 

@@ -6,15 +6,34 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
+from seqsmith.core.errors import InputError
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.pairs import Pairs
+from seqsmith.data.token_cache import encode_corpus
 from seqsmith.metrics import compute
 from seqsmith.models.encoder_decoder import EncoderDecoder
+from seqsmith.tasks.examples import warn_about
 from seqsmith.tasks.seq2seq.encoding import EncodedPairs, Encoding
+from seqsmith.tasks.seq2seq.examples import first_targets
 from seqsmith.tasks.seq2seq.inference import Reader, score_all, to_tokens
 from seqsmith.tasks.seq2seq.prediction import greedy_outputs
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
+from seqsmith.training.budget import cores_on_machine
 from seqsmith.training.objective import Validation
+
+
+def encode_for_training(encoding: Encoding, pairs: Pairs) -> EncodedPairs:
+    """Pairs that are too long are left out: a cut one would teach the model to omit or invent."""
+    sources = encode_corpus(encoding.source, pairs.sources, cores_on_machine())
+    targets = encode_corpus(encoding.target, first_targets(pairs), cores_on_machine())
+    fits = np.maximum(sources.lengths, targets.lengths) <= encoding.max_length
+    if fits.all():
+        return EncodedPairs(sources, targets)
+    cause = f"more than {encoding.max_length:,} tokens on a side (model.max_length)"
+    if not fits.any():
+        raise InputError(f"every pair has {cause}. Raise that setting, or split the texts.", pairs.origin)
+    warn_about(pairs, np.flatnonzero(~fits).tolist(), f"{cause}, so the pair is not used.")
+    return EncodedPairs(sources.view(np.flatnonzero(fits)), targets.view(np.flatnonzero(fits)))
 
 
 @dataclass(frozen=True)

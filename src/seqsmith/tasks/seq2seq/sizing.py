@@ -12,6 +12,7 @@ import torch
 from seqsmith.core.settings import SettingsTree
 from seqsmith.models.assembly import Side, fitting_heads, stack_settings_class
 from seqsmith.training.budget import nominal_flops
+from seqsmith.training.launch import process_count
 from seqsmith.training.settings import TrainingSettings
 
 _ACCELERATOR_TOKENS_PER_SECOND = 200_000  # launching kernels limits small models
@@ -102,7 +103,8 @@ def make_plan(
 
 
 def _speed(corpus: Corpus, shape: Shape, device: torch.device) -> float:
-    return min(nominal_flops(device) / shape.flops_per_token(corpus.symbols), _ACCELERATOR_TOKENS_PER_SECOND)
+    most = _ACCELERATOR_TOKENS_PER_SECOND * process_count()
+    return min(nominal_flops(device) / shape.flops_per_token(corpus.symbols), most)
 
 
 def _affordable_tokens(
@@ -120,9 +122,10 @@ def _affordable_tokens(
 def _batch_tokens(corpus: Corpus, tokens_read: float, steps: int | None, device: torch.device) -> int:
     """The square root of the tokens read, which shares a larger budget between larger and more batches."""
     wanted = min(0.9 * math.sqrt(tokens_read), 0.8 * steps if steps else math.inf)
+    wanted /= process_count()  # a step has a batch from each
     fewest, most = (500, 8000) if device.type == "cpu" else (2000, 16000)
     wanted = min(most, max(wanted, fewest, 8 * corpus.tokens / corpus.pairs))
-    return max(200, int(round(min(wanted, corpus.tokens / 8), -2)))
+    return max(200, int(round(min(wanted, corpus.tokens / 8 / process_count()), -2)))
 
 
 def model_settings(plan: Plan) -> SettingsTree:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from seqsmith.core.transfer import to_device
 from seqsmith.data.batching import Indices, Sequences, training_batches
 from seqsmith.data.lexicon import Lexicon
 from seqsmith.data.tagged import Tagged
@@ -48,7 +49,7 @@ class TaggingObjective:
 
     def loss(self, batch: Indices) -> tuple[Tensor, int]:
         chain, smoothing = self.network(self._words.take(batch)), self._training.label_smoothing
-        targets = torch.from_numpy(self._targets.take(batch).ids).to(chain.scores.device, torch.int64)
+        targets = to_device(self._targets.take(batch).ids, chain.scores.device, torch.int64)
         if self.network.crf.table is None:
             loss = functional.cross_entropy(chain.scores, targets, reduction="sum", label_smoothing=smoothing)
         else:

@@ -1,0 +1,140 @@
+"""Sequence-level distillation (Kim and Rush 2016): a teacher's outputs take the place of the targets."""
+
+import hashlib
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from seqsmith.api.ensemble import ensemble
+from seqsmith.api.model import Model, load
+from seqsmith.core.errors import InputError
+from seqsmith.core.held_notices import held_notices
+from seqsmith.core.notices import logger
+from seqsmith.data.batching import distinct
+from seqsmith.data.corpus_cache import entry_path, file_digest, mark_used, writing_to_cache
+from seqsmith.data.pair_types import Pairs
+from seqsmith.data.stored_pairs import StoredPairs, store_pairs
+from seqsmith.storage.folder import SETTINGS, WEIGHTS, ModelFolder
+from seqsmith.tasks.seq2seq.examples import without_blanks
+from seqsmith.training.team import Team
+
+_SOURCES_IN_A_PART = 2000  # an interruption loses at most one part
+_PROBED_SOURCES = 16
+_PROGRESS_SECONDS = 15
+
+GivenTeacher = Model | str | os.PathLike[str]
+
+
+class Teacher:
+    """One model or an ensemble, of which only `predict` is used."""
+
+    def __init__(self, given: GivenTeacher | Sequence[GivenTeacher], device: str | None) -> None:
+        listed = list(given) if isinstance(given, list | tuple) else [given]
+        if not listed or not all(isinstance(one, Model | str | os.PathLike) for one in listed):
+            raise InputError("teacher must be a model, a model folder, or a list of them.")
+        self._members = [
+            one if isinstance(one, Model) else load(one, device=device)  # type: ignore[arg-type]
+            for one in listed
+        ]
+        for member in self._members:
+            if member.task != "seq2seq":
+                raise InputError(f"a teacher must be a seq2seq model, not {member.task}.", member.folder)
+        self._model = self._members[0] if len(listed) == 1 else ensemble(self._members)
+
+    @property
+    def width(self) -> int | None:
+        """The widest decoder's; None if there is no network."""
+        widths = (member.settings.get("decoder", {}).get("width") for member in self._members)
+        return max(filter(None, widths), default=None)
+
+    def refuse_replacing(self, out: Path) -> None:
+        if any(member.folder and member.folder.resolve() == out.resolve() for member in self._members):
+            raise InputError("this is the teacher's folder. Give the student another --out.", out)
+
+    def digest(self, pairs: Pairs) -> str:
+        """A hash by which a rerun recognises its teacher."""
+        marks = [
+            _behaviour(member, pairs) if member.folder is None else _file_digests(ModelFolder(member.folder))
+            for member in self._members
+        ]
+        return hashlib.sha256(json.dumps(marks).encode()).hexdigest()
+
+    def rewrite(self, pairs: Pairs, key: Sequence[str], team: Team) -> Pairs:
+        """Each distinct source with the teacher's output. `key` identifies the teacher and the pairs.
+
+        The processes take the parts in turn, and each keeps all of them in its machine's cache.
+        """
+        pairs, folder = pairs.select(distinct(pairs.sources)[0]), entry_path("teacher", *key)
+        starts = range(0, len(pairs), _SOURCES_IN_A_PART)
+        with writing_to_cache():
+            folder.mkdir(parents=True, exist_ok=True)
+            mark_used(folder)
+        logger.info("Teacher:  %s sources to translate, kept in %s", f"{len(pairs):,}", folder)
+        shown_at = time.monotonic()
+        for turn in (starts[at : at + team.size] for at in range(0, len(starts), team.size)):
+            own = self._part(pairs, turn[team.rank], folder) if team.rank < len(turn) else b""
+            for rank, start in enumerate(turn):
+                _keep(folder / f"{start}.json", team.share(own, rank))
+            if time.monotonic() - shown_at > _PROGRESS_SECONDS and turn[-1] != starts[-1]:
+                shown_at = time.monotonic()
+                logger.info("The teacher has done %d%%.", 100 * (turn[-1] + starts.step) // len(pairs))
+        origin = f"the teacher's outputs for {pairs.origin}"
+        return without_blanks(_with_outputs(replace(pairs, origin=origin), starts, folder))
+
+    def _part(self, pairs: Pairs, start: int, folder: Path) -> bytes:
+        with suppress(OSError, ValueError):
+            json.loads(kept := (folder / f"{start}.json").read_bytes())
+            return kept
+        with held_notices() as notices:
+            outputs = self._model.predict(pairs.sources[start : start + _SOURCES_IN_A_PART])
+        # The teacher numbers its inputs within the part, which would tell the user nothing.
+        warnings = [text.partition(": ")[2] for _, text in notices if text.startswith("inputs, ")]
+        return json.dumps({"outputs": outputs, "warnings": warnings}).encode()
+
+
+def _file_digests(folder: ModelFolder) -> list[str]:
+    names = sorted({SETTINGS, WEIGHTS, *folder.manifest().get("files", ())})
+    return [file_digest(folder.locate(name)) for name in names if folder.has(name)]
+
+
+def _behaviour(model: Model, pairs: Pairs) -> Any:
+    """A model without a folder is known by its settings, and by its outputs and scores for some sources."""
+    with held_notices():
+        records = model.predict(pairs.sources[:_PROBED_SOURCES], details=True)
+    rounded = json.loads(json.dumps(records), parse_float=lambda number: round(float(number), 2) + 0.0)
+    return [json.dumps(model.settings, default=str), rounded]
+
+
+def _keep(path: Path, content: bytes) -> None:
+    with writing_to_cache():
+        if not path.exists() or path.read_bytes() != content:
+            partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+            partial.write_bytes(content)
+            partial.replace(path)
+
+
+def _with_outputs(pairs: Pairs, starts: range, folder: Path) -> Pairs:
+    def parts() -> Iterator[Pairs]:
+        warned = set()
+        for start in starts:
+            kept, rows = (
+                json.loads((folder / f"{start}.json").read_bytes()),
+                slice(start, start + starts.step),
+            )
+            for warning in kept["warnings"]:
+                if (kind := warning.partition("(")[0]) not in warned:
+                    warned.add(kind)
+                    logger.warning("The teacher, on some sources: %s", warning)
+            targets = [[output] for output in kept["outputs"]]
+            yield Pairs(pairs.sources[rows], targets, list(pairs.lines[rows]), pairs.origin)
+
+    if isinstance(pairs, StoredPairs):
+        return store_pairs(entry_path("pairs", folder.name), parts, pairs.origin)
+    return replace(pairs, targets=list(chain.from_iterable(part.targets for part in parts())))
