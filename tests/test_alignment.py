@@ -183,11 +183,11 @@ def test_the_lexicon_lists_translations_with_probabilities(here, command):
 
 
 def test_a_lexicon_for_spreadsheets_holds_no_formulas(here, command):
-    pairs = PAIRS + [('=1+1 mag "a,b', '=1+1 likes "a,b')] * 3
+    pairs = PAIRS + [('=1;=2 mag "a,b', '=1;=2 likes "a,b')] * 3
     assert command("align", "--lexicon", "lexicon.csv", stdin=bars(pairs))[0] == 0
     with Path("lexicon.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = {(row["source"], row["target"]) for row in csv.DictReader(file)}
-    assert rows >= {("'=1+1", "'=1+1"), ('"a,b', '"a,b'), ("bär", "ursus")}
+    assert rows >= {("'=1;'=2", "'=1;'=2"), ('"a,b', '"a,b'), ("bär", "ursus")}
 
 
 @pytest.mark.parametrize(

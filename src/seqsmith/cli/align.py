@@ -19,7 +19,8 @@ from seqsmith.data.writing import write_whole
 if TYPE_CHECKING:
     from seqsmith import Aligner
 
-_FORMULA = re.compile(r"^(?=[-=+@\r])")  # the start of a cell that a spreadsheet would run
+# Where a spreadsheet would start a formula. Some split cells at semicolons.
+_FORMULA = re.compile(r"(?<![^;\r])(?=[-=+@])")
 
 
 def align(
