@@ -72,7 +72,7 @@ def test_each_sequence_has_its_own_cap_and_leaves_the_batch_at_it(beam):
 
 
 @given(
-    shape=st.tuples(st.integers(1, 3), st.integers(1, 4), st.sampled_from([1, 7, 128, 131, 1500])),
+    shape=st.tuples(st.integers(1, 3), st.integers(1, 4), st.sampled_from([1, 7, 128, 131, 1500, 50_001])),
     count=st.integers(1, 12),
     seed=st.integers(0, 99),
     on_accelerator=st.booleans(),
@@ -82,6 +82,7 @@ def test_top_k_equals_sorting(shape, count, seed, on_accelerator):
     scores, bonuses = random.normal(size=shape).astype(np.float32), random.normal(size=shape[:2])
     scores[random.random(shape) < seed / 100] = -np.inf
     scores[0, -1, -1] = 9
+    bonuses[:, :-1][random.random((shape[0], shape[1] - 1)) < 0.2] = -np.inf
     sums, beams, symbols = top_k(torch.from_numpy(scores) if on_accelerator else scores, bonuses, count)
     for row, table in enumerate(scores + bonuses[:, :, None]):
         assert sums[row].tolist() == sorted(table.flatten(), reverse=True)[:count]

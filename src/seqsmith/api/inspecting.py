@@ -70,7 +70,9 @@ def inspect(model: "Model | Aligner | str | os.PathLike[str]", input: Any = None
         links = None if input is None else inspect_links(opened, input)
         return Inspection(name or "aligner", describe_aligner(opened), links)
     if not can_inspect(opened):
-        raise InputError(f"cannot inspect {opened!r}. Give one model, an aligner, or the folder of either.")
+        raise InputError(
+            f"cannot inspect {opened!r}. Give one model as trained, an aligner, or the folder of either."
+        )
     from seqsmith.api.inspection.models import inspect_input, probe_gradients
     from seqsmith.api.inspection.summary import describe_model
 
@@ -93,9 +95,9 @@ def open_model(
 
 
 def can_inspect(model: object) -> bool:
-    """Not an ensemble, nor something that only predicts. Asking does not import torch."""
+    """Not an ensemble, an exported model, or something that only predicts. Asking does not import torch."""
     members = getattr(model, "_members", None)
-    return members is not None and len(members()) == 1
+    return members is not None and len(members()) == 1 and not getattr(model, "_exported", False)
 
 
 def input_views(model: Any, input: Any) -> Views:

@@ -55,10 +55,6 @@ def restore_task(folder: ModelFolder) -> BaseTask:
     return task
 
 
-def _is_exported(task: UsableTask) -> bool:
-    return isinstance(getattr(task, "network", None), Runner)
-
-
 class Model:
     """A trained model. Get one from `seqsmith.train` or `seqsmith.load`."""
 
@@ -73,9 +69,13 @@ class Model:
         """The tasks that make up this model, with their shares."""
         return [(self._task, 1.0)]
 
+    @property
+    def _exported(self) -> bool:
+        return all(isinstance(getattr(task, "network", None), Runner) for task, _ in self._members())
+
     def _using_threads(self) -> AbstractContextManager[None]:
         """An exported model got its threads when it was loaded."""
-        if self._threads is None or all(_is_exported(task) for task, _ in self._members()):
+        if self._threads is None or self._exported:
             return nullcontext()
         from seqsmith.core.device import using_threads
 
@@ -90,11 +90,7 @@ class Model:
     def network(self) -> "nn.Module":
         """The PyTorch module."""
         if not isinstance(self._task, Task):
-            cause = (
-                "an exported model has no PyTorch"
-                if _is_exported(self._task)
-                else "a statistical model has no"
-            )
+            cause = "an exported model has no PyTorch" if self._exported else "a statistical model has no"
             raise InputError(f"{cause} network.", self.folder)
         return self._task.network
 

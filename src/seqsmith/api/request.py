@@ -62,7 +62,10 @@ def normalise(task: type[BaseTask], request: SettingsTree) -> SettingsTree:
 
 
 def weights_digest(folder: ModelFolder) -> str:
-    return hashlib.sha256(folder.read(WEIGHTS)).hexdigest()
+    exported = sorted(folder.path.glob("*.onnx")) if "export" in folder.manifest() else []
+    return hashlib.sha256(
+        b"".join(folder.read(path.name) for path in exported) or folder.read(WEIGHTS)
+    ).hexdigest()
 
 
 @dataclass(frozen=True)

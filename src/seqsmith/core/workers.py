@@ -30,8 +30,6 @@ def is_worker() -> bool:
 class Runner:
     """The base of the networks that are no PyTorch modules."""
 
-    on_cpu = True
-
     def __init__(self, threads: int) -> None:
         self.threads = threads
 

@@ -127,6 +127,8 @@ class SubwordSplitter:
         return cls(model.getvalue())
 
     def split(self, texts: Sequence[str]) -> list[list[str]]:
+        if len(texts) == 1:  # a list would start a thread, which takes longer than the cutting
+            return [self._processor.encode(_escape(texts[0]), out_type=str)]
         threads = min(os.cpu_count() or 1, 1 + len(texts) // 500)
         return self._processor.encode([_escape(text) for text in texts], out_type=str, num_threads=threads)
 

@@ -94,15 +94,21 @@ def _control_names(tokenizers: tuple[Tokenizer, ...]) -> list[str]:
 
 
 def _vocabulary_map(shortlist: Shortlist, sources: list[str], targets: list[str]) -> str:
-    if any(set(piece) & set(" \t\n") for piece in sources + targets):
+    """Its format has no way to write the rare pieces that hold a tab or a line break."""
+    if any(" " in piece for piece in targets):
         raise InputError(
-            "CTranslate2's shortlist cannot hold tokens with spaces. Leave it out, or export as onnx."
+            "CTranslate2's shortlist cannot hold a space as a token. Leave it out, or export as onnx."
         )
     rows = [("", shortlist.common)] + [
         (source, candidates[votes >= _LEAST_VOTE])
         for source, candidates, votes in zip(sources, shortlist.candidates, shortlist.votes, strict=True)
     ]
-    return "".join(f"{source}\t{' '.join(targets[id_] for id_ in ids)}\n" for source, ids in rows if len(ids))
+    spelled = [(source, [targets[id_] for id_ in ids if _fits_a_line(targets[id_])]) for source, ids in rows]
+    return "".join(f"{source}\t{' '.join(own)}\n" for source, own in spelled if own and _fits_a_line(source))
+
+
+def _fits_a_line(piece: str) -> bool:
+    return not set(piece) & set("\t\r\n")
 
 
 def _array(*tensors: Tensor) -> NDArray[np.float32]:

@@ -1,6 +1,7 @@
 """The optional packages that exporting and exported models need."""
 
 import importlib
+import os
 from typing import Any
 
 from seqsmith.core.errors import InputError
@@ -14,6 +15,8 @@ _NEEDS = {
 
 
 def require(module: str) -> Any:
+    if module == "onnxruntime":  # which otherwise reports its use to Microsoft
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         return importlib.import_module(module)
     except ImportError:

@@ -134,8 +134,8 @@ class EncoderDecoder(nn.Module):
         return wanted, spread
 
     @property
-    def on_cpu(self) -> bool:
-        return self.prior.is_cpu
+    def hypotheses_at_once(self) -> int:
+        return 640 if self.prior.is_cpu else 4096
 
     def batch_of(self, examples: Any, indices: Indices) -> Any:
         """These of some `Sequences`, or of other sources that make their own batches, on this device."""

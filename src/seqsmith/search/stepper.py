@@ -16,7 +16,10 @@ class Stepper(Protocol):
         """Feed `[batch, beam]` tokens; get log-probabilities, `[batch, beam, symbols]`, to use up."""
 
     def select(self, sequences: NDArray[np.int64], beams: NDArray[np.int64]) -> None:
-        """Go on with `sequences` (`[batch]`, ascending), and for each with its `beams` (`[batch, beam]`)."""
+        """Go on with `sequences` (`[batch]`), and for each with its `beams` (`[batch, beam]`).
+
+        The sequences keep their order unless some have left.
+        """
 
 
 class Constraint(ABC):

@@ -1,14 +1,19 @@
 """The best few of many scores."""
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 # A NumPy array, or an accelerator's tensor, from which only the best entries travel to the host.
 Scores = Any
 
-_GROUP = 32
+_GROUPS_PER_WINNER = 4
+_FEW = 1024  # scores, which are quicker to sort than to sift
+_IN_CACHE = 2**17  # scores, which are quicker to read again than to pick from
+_ROUNDING = 1e-6
 
 
 def on_host(scores: Scores) -> NDArray:
@@ -35,28 +40,44 @@ def top_k(scores: Scores, bonuses: NDArray[np.float64], count: int) -> tuple[NDA
     batch, beam, symbols = scores.shape
     if not isinstance(scores, np.ndarray):
         values, candidates = (part.cpu().numpy() for part in scores.topk(min(count, symbols)))
-        beams = np.broadcast_to(np.arange(beam)[:, None], candidates.shape)
-    else:
-        beams, candidates = _candidates(scores, bonuses, count)
-        values = pick(scores.reshape(batch, -1), beams * symbols + candidates)
-    values, beams, candidates = (array.reshape(batch, -1) for array in (values, beams, candidates))
-    sums = values + pick(bonuses, beams)
-    best = _best_columns(sums, count)
-    return pick(sums, best), pick(beams, best), pick(candidates, best)
+        sums, beams, places = top_k(values, bonuses, count)
+        return sums, beams, pick(candidates.reshape(batch, -1), beams * values.shape[2] + places)
+    if count == beam == 1:
+        best = scores.argmax(2)
+        return pick(scores[:, 0], best) + bonuses, np.zeros_like(best), best
+    places = _contenders(scores, bonuses, count)
+    if places is None:
+        sums = (scores + bonuses[:, :, None]).reshape(batch, -1)
+        best = _best_columns(sums, count)
+        return pick(sums, best), *np.divmod(best, symbols)
+    rows = places // symbols
+    sums, owners = scores.take(places) + bonuses.take(rows), rows // beam
+    best = np.lexsort((-sums, owners))[owners.searchsorted(np.arange(batch))[:, None] + np.arange(count)]
+    return sums[best], rows[best] % beam, places[best] % symbols
 
 
-def _candidates(scores: NDArray, bonuses: NDArray[np.float64], count: int) -> tuple[NDArray, NDArray]:
-    """Beams and symbols, each `[batch, candidates]`, among which the best must be."""
+def _contenders(scores: NDArray, bonuses: NDArray[np.float64], count: int) -> NDArray[np.int64] | None:
+    """The flat places of a few scores, at least `count` for each sequence, among which the best must be.
+
+    They are those that reach the lowest of the `count` best maxima of groups. None if that does not help.
+    """
     batch, beam, symbols = scores.shape
-    if count == 1:
-        return np.tile(np.arange(beam), (batch, 1)), scores.argmax(2)
-    # The best lie in the groups with the best maxima, which one vectorised pass finds, or in no group.
-    groups = symbols // _GROUP if symbols >= 4 * _GROUP else 0
-    beams, members = np.divmod(np.arange(beam * (symbols - groups * _GROUP)), symbols - groups * _GROUP or 1)
-    beams, members = np.tile(beams, (batch, 1)), np.tile(members + groups * _GROUP, (batch, 1))
-    if not groups:
-        return beams, members
-    maxima = scores[:, :, : groups * _GROUP].reshape(batch, beam, _GROUP, groups).max(2) + bonuses[:, :, None]
-    owners, firsts = np.divmod(_best_columns(maxima.reshape(batch, -1), count), groups)
-    grouped = (firsts[:, :, None] + np.arange(_GROUP) * groups).reshape(batch, -1)
-    return np.concatenate([owners.repeat(_GROUP, 1), beams], 1), np.concatenate([grouped, members], 1)
+    size = min(symbols, symbols * beam // (_GROUPS_PER_WINNER * count))
+    if scores.size <= _FEW or size < 4:
+        return None
+    starts = np.arange(0, symbols, size)
+    maxima = (np.maximum.reduceat(scores, starts, 2) + bonuses[:, :, None]).reshape(batch, -1)
+    best = maxima.argsort()[:, -count:]
+    peaks = maxima[np.arange(batch)[:, None], best]
+    if not math.isfinite(peaks.sum()):
+        return None
+    lowest = (peaks[:, :1] - _ROUNDING * (1 + abs(peaks[:, :1])) - bonuses).astype(scores.dtype)
+    if scores.size <= _IN_CACHE:
+        return (scores >= lowest[:, :, None]).ravel().nonzero()[0]
+    # Only those groups are read again. The last is short, so its window starts in the group before.
+    beams, starts = best // len(starts), starts[best % len(starts)]
+    rows, windows = beams + beam * np.arange(batch)[:, None], np.minimum(starts, symbols - size)
+    members = sliding_window_view(scores.ravel(), size)[rows * symbols + windows]
+    groups, offsets = np.divmod((members >= lowest.take(rows)[:, :, None]).ravel().nonzero()[0], size)
+    found = windows.take(groups) + offsets
+    return np.sort((rows.take(groups) * symbols + found)[found >= starts.take(groups)])

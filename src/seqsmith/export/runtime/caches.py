@@ -14,7 +14,7 @@ class Caches:
     """
 
     def __init__(self, count: int, batch: int, heads: int, width: int) -> None:
-        self.entries = np.zeros((count, batch, 1, heads, _FIRST_CAPACITY, width), np.float32)
+        self.entries = np.empty((count, batch, 1, heads, _FIRST_CAPACITY, width), np.float32)
         self.origins = np.zeros((batch, 1, _FIRST_CAPACITY), np.int32)
         self._length = 0
 

@@ -47,7 +47,7 @@ class Decoding:
                 self.arrays[name] = written[name] = entries.reshape(rows, *entries.shape[2:])
             self.arrays["origins"] = self._caches.origins
         for name in self._step.inputs:
-            binding.bind_input(name, *_place(self.arrays[name]))
+            binding.bind_cpu_input(name, self.arrays[name])
         binding.bind_output("hidden", *_place(self.arrays["hidden"]))
         for name, array in written.items():
             binding.bind_output(NEXT + name, *_place(array))

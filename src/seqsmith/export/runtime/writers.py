@@ -30,6 +30,8 @@ class _Stepper:
 
 
 class ExportedTranslator(Runner):
+    hypotheses_at_once = 160  # more would not fit in the processor's cache
+
     def __init__(self, folder: ModelFolder, threads: int, symbols: int, has_shortlist: bool) -> None:
         super().__init__(threads)
         names = (

@@ -21,7 +21,6 @@ from seqsmith.tasks.seq2seq.encoding import Vectors
 if TYPE_CHECKING:
     from seqsmith.models.encoder_decoder import EncoderDecoder
 
-_HYPOTHESES_AT_ONCE, _ACCELERATOR_HYPOTHESES = 640, 4096
 _TOKENS_PER_HYPOTHESIS = 32  # batches of longer inputs hold fewer of them
 _USUAL_UNFINISHED = 32  # hypotheses that a search for required phrases keeps besides its beam
 
@@ -33,7 +32,7 @@ class Translator(Protocol):
     """
 
     @property
-    def on_cpu(self) -> bool: ...
+    def hypotheses_at_once(self) -> int: ...
 
     def stepper(self, sources: Any, batch: Indices, symbols: int | None) -> Stepper:
         """Encode these of the sources. `symbols` is as in `Reader`."""
@@ -56,8 +55,7 @@ def to_tokens(sequences: Sequences | Vectors, indices: Indices, network: "Encode
 
 
 def _batches(network: Translator, lengths: Indices, beam: int, batch_size: int | None) -> list[Indices]:
-    hypotheses = _HYPOTHESES_AT_ONCE if network.on_cpu else _ACCELERATOR_HYPOTHESES
-    usual = max(1, hypotheses // beam)
+    usual = max(1, network.hypotheses_at_once // beam)
     return sorted_batches(lengths, batch_size or usual, max(usual, batch_size or 0) * _TOKENS_PER_HYPOTHESIS)
 
 
