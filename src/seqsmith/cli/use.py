@@ -1,4 +1,4 @@
-"""`seqsmith predict`, `evaluate`, `score`, `generate`, `export` and `metric`."""
+"""`seqsmith predict`, `evaluate`, `score`, `generate` and `metric`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -147,15 +147,6 @@ def generate(
 ) -> None:
     """Write text drawn from a language model, as it comes."""
     write_pieces(_load(model, loading).generate(prompt, streaming=True, **drawing))
-
-
-def export(
-    model: options.ModelPath,
-    format: Annotated[str, Option(help="arpa for an n-gram model, moses for a phrase-based one.")],
-    out: Annotated[Path, Option(metavar="PATH", help="The file or folder to write.")],
-) -> None:
-    """Write a model in another tool's format."""
-    seqsmith.load(model).export(format, out)
 
 
 def metric(

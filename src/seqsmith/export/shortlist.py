@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.core.settings import merge
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.data.batching import Sequences
 from seqsmith.data.pairs import ReadSettings, read_pairs
@@ -16,10 +15,10 @@ from seqsmith.tasks.options import FORM_OF_A_FILE
 from seqsmith.tasks.seq2seq.encoding import Encoding
 from seqsmith.tasks.seq2seq.examples import first_targets, without_blanks
 
-SYMBOLS_PER_TOKEN = 6  # that a source may add to the common ones
-_COMMON, _CANDIDATES = 256, 32
+SYMBOLS_PER_TOKEN = 4  # that a source may add to the common ones
+_COMMON, _CANDIDATES = 384, 32
 _MOST_PAIRS = 500_000
-_ALIGNING = {"symmetrisation": "union"}
+_ALIGNING = {"method": "ibm1", "symmetrisation": "union"}  # its looser links miss fewer words than exact ones
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def learn_shortlist(encoding: Encoding, as_trained: ReadSettings, data: Any, thr
     symbols = len(encoding.target)
     if symbols <= 2 * _COMMON:
         raise InputError(f"a shortlist gains nothing on only {symbols} target symbols. Leave it out.")
-    reading = ReadSettings.parse(merge(as_trained.model_dump(exclude=FORM_OF_A_FILE)))
+    reading = ReadSettings.parse(as_trained.model_dump(exclude=FORM_OF_A_FILE, exclude_none=True))
     pairs = without_blanks(read_pairs(data, reading))
     if len(pairs) > _MOST_PAIRS:
         logger.info("The shortlist is learned from a sample of %s pairs.", f"{_MOST_PAIRS:,}")
