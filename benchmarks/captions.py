@@ -19,9 +19,9 @@ from seqsmith.data.events import Event, read_events
 from seqsmith.metrics.captions import caption_scores
 from seqsmith.metrics.events import event_scores
 
-CAPTIONERS = {"transformer": "5m", "lstm": "4m", "convcap": "4m"}
+CAPTIONERS = {"transformer": "5m", "lstm": "3m", "convcap": "3m"}
 DENSE = {"videos": [], "videos-no-mask-gradient": ["--set", "loss.mask_gradient=false"]}
-DENSE_TIME, VIDEOS = "5m", WORK / "videos"
+DENSE_TIME, VIDEOS = "3m", WORK / "videos"
 
 
 def train(

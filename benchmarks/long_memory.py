@@ -54,6 +54,10 @@ class Adding:
             (values * marks).sum(1)
         ).float()
 
+    def for_training(self, random: np.random.Generator) -> "Adding":
+        """Two batches in three are shorter. Without them, no family leaves the plateau within minutes."""
+        return Adding(round(self.length * min(1, 60 ** random.uniform(-1, 0.5))))
+
     def loss(self, outputs: Tensor, wanted: Tensor) -> Tensor:
         return (outputs[:, -1, 0] - wanted).square().sum()
 
@@ -72,6 +76,9 @@ class Copy:
         given[:, -11:] = 9
         return functional.one_hot(given, 10).float(), wanted
 
+    def for_training(self, random: np.random.Generator) -> "Copy":
+        return self
+
     def loss(self, outputs: Tensor, wanted: Tensor) -> Tensor:
         return functional.cross_entropy(outputs.mT, wanted, reduction="sum") / wanted.shape[1]
 
@@ -80,19 +87,23 @@ PROBLEMS = {"adding": Adding(), "copy": Copy()}
 
 
 class Learner(nn.Module):
-    """A decoder between two linear maps, as the trainer's objective. Every batch is newly drawn."""
+    """A decoder between two linear maps, as the trainer's objective. Every batch is newly drawn.
+
+    Each input is standardised, which makes the rare marks and digits stand out.
+    """
 
     unit, validation_cost = "sequences", 30.0
 
     def __init__(self, problem: Adding | Copy, family: str) -> None:
         super().__init__()
         settings, self.batch = FAMILIES[family]
-        self.problem, self.decoder = problem, build_decoder(settings)
+        self.problem, self.decoder = problem, build_decoder(settings | {"dropout": 0.0})
         self.into, self.out = (
             nn.Linear(problem.inputs, self.decoder.width),
             nn.Linear(self.decoder.width, problem.outputs),
         )
-        nn.init.normal_(self.into.weight)
+        sample = problem.draw(100, np.random.default_rng(0))[0].flatten(0, 1)
+        self.mean, self.deviation = sample.mean(0), sample.std(0)
 
     @property
     def network(self) -> nn.Module:
@@ -102,11 +113,12 @@ class Learner(nn.Module):
         return random.integers(VALID_SEED, size=100).tolist()
 
     def loss(self, seed: int, count: int | None = None) -> tuple[Tensor, int]:
-        inputs, wanted = self.problem.draw(count or self.batch, np.random.default_rng(seed))
+        random = np.random.default_rng(seed)
+        problem = self.problem.for_training(random) if self.training else self.problem
+        inputs, wanted = problem.draw(count or self.batch * (self.problem.length // problem.length), random)
         count, length, _ = inputs.shape
-        hidden = self.decoder(
-            self.into(inputs.flatten(0, 1)), Layout([length] * count), Memory.nothing(count, inputs)
-        )
+        standard = (inputs.flatten(0, 1) - self.mean) / self.deviation
+        hidden = self.decoder(self.into(standard), Layout([length] * count), Memory.nothing(count, inputs))
         return self.problem.loss(self.out(hidden).unflatten(0, (count, length)), wanted), count
 
     @torch.inference_mode()
@@ -128,7 +140,9 @@ def run(problem: str, family: str, seconds: float) -> None:
     folder.mkdir(parents=True)
     torch.manual_seed(1)
     learner = Learner(PROBLEMS[problem], family)
-    settings = TrainingSettings(time=seconds, learning_rate=0.01, weight_decay=0.0, warmup=0.02, decay=0.5)
+    settings = TrainingSettings(
+        time=seconds, learning_rate=0.005, weight_decay=0.0, warmup=0.02, decay=0.7, validate_every=100
+    )
     state = Trainer(learner, settings, ModelFolder(folder), 1, started).run()
     result = {
         "test_loss": learner.eval().mean_loss(TEST_SEED, 20),
@@ -148,7 +162,7 @@ def plot() -> None:
     figure = Figure((9, 3.6), layout="constrained")
     for axes, (name, problem) in zip(figure.subplots(1, 2), PROBLEMS.items(), strict=True):
         for family in FAMILIES:
-            log = logged(folder_of(name, family), "train")
+            log = logged(folder_of(name, family), "valid")
             axes.semilogy([entry["seconds"] for entry in log], [entry["loss"] for entry in log], label=family)
         axes.axhline(problem.memoryless, color="black", linestyle=":", label="no memory")
         axes.set(title=problem.title, xlabel="seconds of training", ylabel=problem.measure)
@@ -162,7 +176,7 @@ if __name__ == "__main__":
     runs = [f"{problem}-{family}" for problem in PROBLEMS for family in FAMILIES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+", choices=[*runs, "all", "plot"])
-    parser.add_argument("--seconds", type=float, default=120)
+    parser.add_argument("--seconds", type=float, default=60)
     arguments = parser.parse_args()
     torch.set_num_threads(THREADS)
     keep_freed_memory()

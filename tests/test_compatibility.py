@@ -5,6 +5,7 @@ import inspect
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer.main
 
@@ -12,10 +13,12 @@ import seqsmith
 from seqsmith.cli.app import app
 
 STORED = Path(__file__).with_name("stored_models")
+STORED_OF_ARRAYS = Path(__file__).with_name("stored_array_models")
 
 NAMES = {
     "seqsmith": "InputError Model Progress SeqsmithError TrainingError ensemble load metric "
-    "register_architecture register_decoder register_encoder run_recipe train",
+    "register_architecture register_decoder register_encoder run_recipe train "
+    "Aligner Comparison Inspection align compare inspect load_aligner",
     "seqsmith.blocks": "AdditiveAttention Attention DotProductAttention Dropout FeedForward Layout "
     "LearnedPositions Memory MemoryShape MultiHeadAttention MultiplicativeAttention RecurrentLayer Residual "
     "RotaryPositions SinusoidalPositions StackSettings rotate ByteNetBlock Convolution ConvolutionStack "
@@ -23,25 +26,42 @@ NAMES = {
     "seqsmith.encoders": "Encoder RecurrentEncoder TransformerEncoder ByteNetEncoder CNNEncoder "
     "ConvS2SEncoder TCNEncoder",
     "seqsmith.decoders": "Decoder RecurrentDecoder TransformerDecoder ByteNetDecoder ConvS2SDecoder "
-    "TCNDecoder",
+    "TCNDecoder ConvCapDecoder FeedForwardDecoder",
     "seqsmith.metrics": "METRICS CorpusMetric Metric Score compute report",
 }
-_READING = "--encoding --source-column --header --delimiter --device --threads --format --detokenize --column"
+MEMBERS = {
+    "Aligner": "align lexicon settings",
+    "Model": "evaluate export generate network predict score settings",
+    "Comparison": "scores metric winner verdict failures to_dict figure save",
+    "Inspection": "output data figure save",
+}
+_READING = (
+    "--encoding --source-column --header --delimiter --device --threads --format --detokenize --column --part"
+)
 _PAIRS = "--target-column --history --label-separator --label-prefix-end"
 _SEARCH = (
     "--beam --length-penalty --max-length-ratio --batch-size --json --min-length --max-length "
     "--max-length-extra --no-repeat-ngram --sample --temperature --top-k --top-p --seed --mbr --mbr-metric "
     "--prefix --prefix-file --require --require-file --glossary --ban --ban-file --ensemble --weight "
-    "--threshold"
+    "--threshold --lm --lm-weight --reverse --reverse-weight --rerank"
 )
 FLAGS = {
     "demo": "--time --out --overwrite --device --threads",
     "train": "--train --valid --out --arch --encoder --decoder --time --epochs --steps --seed --init "
     f"--config --set --overwrite {_PAIRS} {_READING}",
     "predict": f"--nbest {_SEARCH} {_READING}",
-    "evaluate": f"--tokenizer --lowercase {_PAIRS} {_SEARCH} {_READING}",
-    "score": f"--batch-size --json --ensemble --weight {_PAIRS} {_READING}",
-    "metric": "--tokenizer --lowercase --json --encoding --unit --column",
+    "evaluate": f"--tokenizer --lowercase --stream {_PAIRS} {_SEARCH} {_READING}",
+    "score": f"--stream --batch-size --json --ensemble --weight {_PAIRS} {_READING}",
+    "metric": "--tokenizer --lowercase --json --encoding --unit --column --skip-missing",
+    "generate": "--prompt --temperature --top-k --top-p --seed --lines --max-length --ensemble --weight "
+    "--device --threads",
+    "compare": "--train --valid --test --out --arch --model --predictions --time --epochs --steps --seeds "
+    f"--seed --metric --beam --tokenizer --lowercase --config --set --overwrite --json {_PAIRS} {_READING}",
+    "inspect": "--out --target --device --threads",
+    "serve": "--host --port --max-body --max-inputs --max-characters --max-queue --device --threads",
+    "export": "--format --out",
+    "align": "--method --symmetrisation --threshold --save --model --lexicon --set --overwrite --threads "
+    "--encoding --header --delimiter --source-column --target-column",
     "recipe": "--show --out --time --arch --set --seed --overwrite --device --threads --json",
 }
 
@@ -57,6 +77,20 @@ def test_a_stored_model_gives_its_recorded_results(folder):
     examples = [record.get("example", (record["input"], record["output"])) for record in recorded]
     scores = [record["log_probability"] for record in model.score(examples)]
     assert scores == pytest.approx([record["log_probability"] for record in recorded], abs=1e-3)
+
+
+@pytest.mark.parametrize("folder", sorted(STORED_OF_ARRAYS.glob("*/")), ids=lambda folder: folder.name)
+def test_a_stored_model_of_frames_pictures_or_videos_gives_its_recorded_results(folder):
+    model = seqsmith.load(folder)
+    for record in json.loads((folder / "expected.json").read_text(encoding="utf-8")):
+        given = np.array(record["input"], np.float32 if model.task == "dense-caption" else np.uint8)
+        (output,) = model.predict([given])
+        if model.task == "dense-caption":
+            assert output == [pytest.approx(event, abs=2e-3) for event in record["output"]]
+            continue
+        (scored,) = model.score([(given, record["example"]) if record["example"] else given])
+        assert output == record["output"]
+        assert scored["log_probability"] == pytest.approx(record["log_probability"], abs=1e-2)
 
 
 @pytest.mark.parametrize("module", NAMES)
@@ -79,6 +113,21 @@ def test_the_arguments_of_ensemble_stay():
         "device",
         "threads",
     ]
+
+
+@pytest.mark.parametrize("name", MEMBERS)
+def test_methods_and_properties_stay(name):
+    kind = getattr(seqsmith, name)
+    assert {*dir(kind), *kind.__init__.__code__.co_names} >= set(MEMBERS[name].split())
+
+
+def test_the_arguments_of_compare_stay():
+    parameters = list(inspect.signature(seqsmith.compare).parameters)
+    named = (
+        "test arch models predictions out time epochs steps seeds seed metric beam tokenizer lowercase "
+        "device threads config settings overwrite on_progress"
+    )
+    assert parameters[:3] == ["task", "train", "valid"] and set(parameters) >= set(named.split())
 
 
 def test_the_options_of_predict_stay():

@@ -119,8 +119,8 @@ def test_patterns_match_across_names_and_gaps():
 
 
 def test_ngram_vectors_are_tf_idf_with_two_unit_halves():
-    ngrams = NGrams.learn([["a", "b"], ["a"]], most=99)
-    offsets, columns, values = ngrams.encode([["B", "b", "a"], ["?"]])
+    ngrams = NGrams.learn([["b", "a", "c"], ["a"]], most=99)
+    offsets, columns, values = ngrams.encode([["B", "b", "a", "?", "?", "?", "?", "?"], ["?"] * 5])
     assert offsets.tolist() == [0, len(columns), len(columns)]
     assert np.square(values).sum() == pytest.approx(2)
     weights = dict(zip(columns.tolist(), values, strict=True))  # 0 is the word a

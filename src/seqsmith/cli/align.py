@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,13 +13,10 @@ from seqsmith.cli.output import write_lines
 from seqsmith.cli.train import parse_assignment
 from seqsmith.core.errors import InputError
 from seqsmith.data.text import format_suffix
-from seqsmith.data.writing import write_whole
+from seqsmith.data.writing import as_plain_cell, write_whole
 
 if TYPE_CHECKING:
     from seqsmith import Aligner
-
-# Where a spreadsheet would start a formula. Some split cells at semicolons.
-_FORMULA = re.compile(r"(?<![^;\r])(?=[-=+@])")
 
 
 def align(
@@ -112,7 +108,7 @@ def _write_lexicon(aligner: "Aligner", path: Path) -> None:
         rows.append([source, target, f"{forward:.4g}", f"{reverse:.4g}", f"{links:.1f}"])
     if format_suffix(path) == ".csv":
         table = io.StringIO()
-        csv.writer(table).writerows([_FORMULA.sub("'", cell) for cell in row] for row in rows)
+        csv.writer(table).writerows([as_plain_cell(cell) for cell in row] for row in rows)
         write_whole(path, [table.getvalue().encode("utf-8-sig")])
     else:
         write_whole(path, (("\t".join(row) + "\n").encode() for row in rows))

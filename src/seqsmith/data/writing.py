@@ -2,12 +2,20 @@
 
 import gzip
 import os
+import re
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.text import FilePath
+
+_FORMULA = re.compile(r"^(?=\s*[-+=@＝＋－＠]|[\t\r\n])|(?<=[;\t\r\n])(?=\s*[-+=@])")
+
+
+def as_plain_cell(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running text, also where it splits cells at semicolons."""
+    return _FORMULA.sub("'", text)
 
 
 def write_whole(path: FilePath, parts: Iterable[bytes]) -> None:

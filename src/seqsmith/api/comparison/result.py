@@ -5,12 +5,11 @@ import csv
 import io
 import json
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.writing import write_whole
+from seqsmith.data.writing import as_plain_cell, write_whole
 from seqsmith.pages.document import escape, require_plots, showable
 from seqsmith.pages.report import report_html
 from seqsmith.pages.report_figures import main_figure
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 
 JSON, CSV, REPORT, FIGURE = FILES = ("comparison.json", "scores.csv", "report.html", "comparison.png")
 _FACTS = ("training_seconds", "per_second", "parameters", "bytes")
-_FORMULA = re.compile(r"^(?=\s*[-+=@＝＋－＠]|[\t\r\n])|(?<=[;\t\n])(?=\s*[-+=@])")
 
 
 class Comparison:
@@ -98,5 +96,4 @@ def make_folder(path: Path) -> Path:
 
 
 def _as_text(cell: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text, also where it splits cells at semicolons."""
-    return _FORMULA.sub("'", showable(cell)) if isinstance(cell, str) else cell
+    return as_plain_cell(showable(cell)) if isinstance(cell, str) else cell

@@ -38,11 +38,17 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
         chunks = max(
             1, len(hidden) // max(_FEWEST_ROWS_PER_CHANNEL * weight.shape[1], elements // len(weight))
         )
+        inputs, matrix = hidden, weight
+        if offsets is not None and hidden.is_cpu:  # as a bias, they would cost a pass over the logits
+            inputs = functional.pad(hidden, (0, 1), value=1.0)
+            matrix, offsets = torch.cat([weight, offsets[:, None]], 1), None
         losses, hidden_grads, weight_grad = [], [], None
-        for rows, wanted in zip(hidden.chunk(chunks), targets.chunk(chunks), strict=True):
+        for rows, padded, wanted in zip(
+            *(part.chunk(chunks) for part in (hidden, inputs, targets)), strict=True
+        ):
             # Under autocast, only the products have less precision than the weight.
             loss, errors = _loss_and_errors(
-                functional.linear(rows, weight, offsets).to(weight.dtype), wanted, smoothing
+                functional.linear(padded, matrix, offsets).to(weight.dtype), wanted, smoothing
             )
             losses.append(loss)
             hidden_grads.append(errors @ weight)

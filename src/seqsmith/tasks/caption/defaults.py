@@ -28,10 +28,10 @@ def caption_tokenizer(request: SettingsTree, captions: list[str], initial: Token
 
 
 def from_captions(request: SettingsTree, tokenizer: Tokenizer, lengths: np.ndarray) -> SettingsTree:
-    """The request, with its tokens and a length cap, which no source is there to set."""
+    """The request, with its tokens. No source sets a length, and longer captions mostly guess more."""
     least = request.get("search", {}).get("min_length", 1)
-    cap = {"search.max_length": max(int(lengths.max()), least) + _LENGTH_MARGIN}
-    return merge(cap, request, {"target": tokenizer.settings.model_dump()})
+    search = {"max_length": max(int(lengths.max()), least) + _LENGTH_MARGIN, "length_penalty": 0.5}
+    return merge({"search": search}, request, {"target": tokenizer.settings.model_dump()})
 
 
 def sized(
