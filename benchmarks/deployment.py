@@ -208,6 +208,7 @@ def beside_fairseq(data: Path) -> None:
             "PyTorch": model,
             "float32": exported(model, "float32"),
             "int8": exported(model, "int8", int8=True),
+            "shortlist": exported(model, "shortlist", int8=True, shortlist=multi30k(data, "train")),
         }
         fixed = {"beam": 5, "min_length": _FAIRSEQ_LENGTH, "max_length": _FAIRSEQ_LENGTH}
         model.predict(lines[:32], **fixed)  # loads the kernels

@@ -255,6 +255,13 @@ def test_what_cannot_be_exported_is_refused_and_leaves_nothing(name, format, opt
     assert not list(tmp_path.iterdir())
 
 
+def test_a_captioner_is_refused(tmp_path):
+    model = seqsmith.load(STORED / "1-lstm")
+    model.task = "caption"
+    with pytest.raises(InputError, match="only the tasks on text can"):
+        model.export("onnx", tmp_path)
+
+
 def test_a_users_own_stack_is_refused(tmp_path, monkeypatch):
     monkeypatch.setitem(ENCODERS._parts, "mine", type("Mine", (TransformerEncoder,), {}))
     with pytest.raises(InputError, match="Mine is not one of seqsmith's own"):
@@ -304,7 +311,7 @@ def test_a_graph_may_hold_only_what_exporting_writes(pairs, change, message, tmp
     folder = Path(shutil.copytree(pairs["lstm"][1].folder, tmp_path / "model"))
     model = onnx.load(folder / "start.onnx")
     change(model)
-    (folder / "start.onnx").write_bytes(model.SerializeToString())
+    (toy.forget_checksums(folder) / "start.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(InputError, match=f"start.onnx: .*{message}"):
         seqsmith.load(folder)
 
@@ -328,6 +335,9 @@ def test_damage_is_reported_by_file(copy):
                     seqsmith.load(copy)
         (copy / name).write_bytes(content)
     shutil.copy(copy / "output.onnx", copy / "step.onnx")
+    with pytest.raises(InputError, match=r"step\.onnx: it is damaged"):
+        seqsmith.load(copy)
+    toy.forget_checksums(copy)
     with pytest.raises(InputError, match=r"step\.onnx: ONNX Runtime cannot run it"):
         seqsmith.load(copy).predict("ab")
 

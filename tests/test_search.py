@@ -81,6 +81,7 @@ def test_top_k_equals_sorting(shape, count, seed, on_accelerator):
     random = np.random.default_rng(seed)
     scores, bonuses = random.normal(size=shape).astype(np.float32), random.normal(size=shape[:2])
     scores[random.random(shape) < seed / 100] = -np.inf
+    scores[0, :, : shape[2] * (seed % 3) // 2] = -np.inf
     scores[0, -1, -1] = 9
     bonuses[:, :-1][random.random((shape[0], shape[1] - 1)) < 0.2] = -np.inf
     sums, beams, symbols = top_k(torch.from_numpy(scores) if on_accelerator else scores, bonuses, count)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 def restore_task(folder: ModelFolder) -> BaseTask:
     """The task stored in a folder, with its weights, on the CPU."""
     torch = require("torch")
+    from seqsmith.models.allowance import Allowance
     from seqsmith.training.checkpoint import load_weights
 
     with folder.reading(MANIFEST):
@@ -37,6 +38,7 @@ def restore_task(folder: ModelFolder) -> BaseTask:
         raise InputError(
             f"it has no {WEIGHTS}. If its training stopped early, run the same command again.", folder.path
         )
+    folder.verify()
     with folder.reading(), torch.random.fork_rng([]):
         try:
             settings = folder.settings()
@@ -44,7 +46,8 @@ def restore_task(folder: ModelFolder) -> BaseTask:
             if issubclass(kind, StatisticalTask):
                 return kind.restore(settings, folder.read, folder.read_arrays(WEIGHTS)[0])
             assert issubclass(kind, Task)
-            task = kind.restore(settings, folder.read)
+            with Allowance(folder.stored_bytes()):
+                task = kind.restore(settings, folder.read)
         except InputError as error:
             version = folder.manifest().get("seqsmith_version")
             remedy = (
@@ -131,7 +134,9 @@ class Model:
                 continue
             if not isinstance(given, Model | str | os.PathLike):
                 raise InputError(f"{name} must be a model or a model folder (given {given!r})")
-            model = given if isinstance(given, Model) else load(given, device=self._device)
+            model = (
+                given if isinstance(given, Model) else load(given, device=self._device, threads=self._threads)
+            )
             if model.task != task:
                 raise InputError(
                     f"{name} must be a model of the task {task}, not {model.task}.", model.folder

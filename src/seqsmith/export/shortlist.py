@@ -54,8 +54,8 @@ def learn_shortlist(encoding: Encoding, as_trained: ReadSettings, data: Any, thr
     head_starts = (1e-4 * counts / counts[frequent[0]]).astype(np.float32)
     head_starts[common] = -1
 
-    names = ([str(id_) for id_ in range(len(side))] for side in (encoding.source, encoding.target))
-    links = align_corpus(source, target, *names, AlignmentSettings.parse(_ALIGNING), threads)
+    names = [[str(id_) for id_ in range(len(side))] for side in (encoding.source, encoding.target)]
+    links = align_corpus(source, target, names[0], names[1], AlignmentSettings.parse(_ALIGNING), threads)
     owners = np.repeat(np.arange(len(source)), np.diff(links.offsets))
     sources, targets = (
         side.ids[(np.cumsum(side.lengths) - side.lengths)[owners] + places].astype(np.int64)

@@ -13,7 +13,7 @@ Scores = Any
 _GROUPS_PER_WINNER = 4
 _FEW = 1024  # scores, which are quicker to sort than to sift
 _IN_CACHE = 2**17  # scores, which are quicker to read again than to pick from
-_ROUNDING = 1e-6
+_ROUNDING, _LOWEST = 1e-6, -1e30
 
 
 def on_host(scores: Scores) -> NDArray:
@@ -40,8 +40,8 @@ def top_k(scores: Scores, bonuses: NDArray[np.float64], count: int) -> tuple[NDA
     batch, beam, symbols = scores.shape
     if not isinstance(scores, np.ndarray):
         values, candidates = (part.cpu().numpy() for part in scores.topk(min(count, symbols)))
-        sums, beams, places = top_k(values, bonuses, count)
-        return sums, beams, pick(candidates.reshape(batch, -1), beams * values.shape[2] + places)
+        sums, beams, ranks = top_k(values, bonuses, count)
+        return sums, beams, pick(candidates.reshape(batch, -1), beams * values.shape[2] + ranks)
     if count == beam == 1:
         best = scores.argmax(2)
         return pick(scores[:, 0], best) + bonuses, np.zeros_like(best), best
@@ -69,15 +69,18 @@ def _contenders(scores: NDArray, bonuses: NDArray[np.float64], count: int) -> ND
     maxima = (np.maximum.reduceat(scores, starts, 2) + bonuses[:, :, None]).reshape(batch, -1)
     best = maxima.argsort()[:, -count:]
     peaks = maxima[np.arange(batch)[:, None], best]
-    if not math.isfinite(peaks.sum()):
-        return None
-    lowest = (peaks[:, :1] - _ROUNDING * (1 + abs(peaks[:, :1])) - bonuses).astype(scores.dtype)
+    is_sparse = not math.isfinite(peaks.sum())  # constraints left fewer groups than that
+    bars = np.fmax(peaks[:, :1], _LOWEST) if is_sparse else peaks[:, :1]
+    lowest = (bars - _ROUNDING * (1 + abs(bars)) - bonuses).astype(scores.dtype)
     if scores.size <= _IN_CACHE:
-        return (scores >= lowest[:, :, None]).ravel().nonzero()[0]
-    # Only those groups are read again. The last is short, so its window starts in the group before.
-    beams, starts = best // len(starts), starts[best % len(starts)]
-    rows, windows = beams + beam * np.arange(batch)[:, None], np.minimum(starts, symbols - size)
-    members = sliding_window_view(scores.ravel(), size)[rows * symbols + windows]
-    groups, offsets = np.divmod((members >= lowest.take(rows)[:, :, None]).ravel().nonzero()[0], size)
-    found = windows.take(groups) + offsets
-    return np.sort((rows.take(groups) * symbols + found)[found >= starts.take(groups)])
+        places = (scores >= lowest[:, :, None]).ravel().nonzero()[0]
+    else:  # Only those groups are read again. The last is short, so its window starts in the group before.
+        beams, starts = best // len(starts), starts[best % len(starts)]
+        rows, windows = beams + beam * np.arange(batch)[:, None], np.minimum(starts, symbols - size)
+        members = sliding_window_view(scores.ravel(), size)[rows * symbols + windows]
+        groups, offsets = np.divmod((members >= lowest.take(rows)[:, :, None]).ravel().nonzero()[0], size)
+        found = windows.take(groups) + offsets
+        places = np.sort((rows.take(groups) * symbols + found)[found >= starts.take(groups)])
+    if is_sparse:
+        return np.union1d(places, np.arange(0, scores.size, beam * symbols)[:, None] + np.arange(count))
+    return places

@@ -55,6 +55,10 @@ class UsableTask(ABC):
     settings: Any
     reads_files: ClassVar[bool] = False  # each input of `predict` is a file, and not a line of one
 
+    @abstractmethod
+    def files(self) -> dict[str, bytes]:
+        """What to store beside the settings and the weights."""
+
     def prepare_for_use(self) -> None:  # noqa: B027 - optional
         """Called once the weights are final and on their device."""
 
@@ -85,10 +89,6 @@ class BaseTask(UsableTask):
     @abstractmethod
     def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Examples, Examples]:
         """Training and validation examples. With no `valid`, a part of `train` is held out."""
-
-    @abstractmethod
-    def files(self) -> dict[str, bytes]:
-        """What to store beside the settings and the weights."""
 
 
 class Task(BaseTask):

@@ -65,6 +65,8 @@ def product(inputs: Value, weight: NDArray, bias: NDArray | None = None) -> Valu
             added = None if peaks else bias
             result = op("MatMulIntegerToFloat", integers, levels.T, step, scales, zero, None, added)
             return _plus(result * peaks, bias) if peaks else result
+    if bias is not None and len(weight) >= 3 * weight.shape[1]:  # an input of 1 costs less than a long sum
+        return op("Pad", inputs, [0, 1], 1.0, [-1]) @ np.column_stack([weight, bias]).T
     return _plus(inputs @ weight.T, bias)
 
 

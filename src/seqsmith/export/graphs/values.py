@@ -104,7 +104,7 @@ def ops(results: int, kind: str, *inputs: Any, **attributes: Any) -> list[Value]
     """An input that is None is left out, and one that is no `Value` becomes a constant."""
     values = [one if one is None or isinstance(one, Value) else constant(one) for one in inputs]
     node = _Node(kind, values, attributes)
-    bounds = [value and value.bound for value in values]
+    bounds = [None if value is None else value.bound for value in values]
     bound = 1.0 if kind in ("Tanh", "Sigmoid") else bounds[0] if kind in _REARRANGING else None
     if kind in _BOUNDS and None not in bounds:
         bound = float(_BOUNDS[kind]([one or 0.0 for one in bounds]))
@@ -175,9 +175,9 @@ class Graph:
                     key: given._build(numbers) if isinstance(given, Graph) else given
                     for key, given in source.attributes.items()
                 }
-                ends = ([names[one] if one else "" for one in end] for end in (source.inputs, source.outputs))
-                domain = OPERATORS[source.kind]
-                graph.node.append(helper.make_node(source.kind, *ends, domain=domain, **attributes))
+                reads = ["" if one is None else names[one] for one in source.inputs]
+                writes, domain = [names[one] for one in source.outputs], OPERATORS[source.kind]
+                graph.node.append(helper.make_node(source.kind, reads, writes, domain=domain, **attributes))
         return graph
 
 
