@@ -1,7 +1,9 @@
 """Captions for pictures, with a toy backbone and pictures of plain colours."""
 
+import io
 import json
 import shutil
+import sys
 import tarfile
 
 import numpy as np
@@ -11,6 +13,8 @@ import toy_vision
 
 import seqsmith
 from seqsmith.blocks import Layout, Memory, MemoryShape
+from seqsmith.cli.app import run
+from seqsmith.cli.inputs import batches_of
 from seqsmith.decoders import ConvCapDecoder
 from seqsmith.models.backbone import Backbone
 
@@ -87,6 +91,58 @@ def test_a_picture_can_be_a_path_bytes_an_image_or_an_array(album, captioner):
     forms = [path, str(path), path.read_bytes(), Image.open(path), np.asarray(Image.open(path))]
     assert captioner.predict(forms) == [CAPTIONS[1]] * 5
     assert [captioner.predict(form) for form in forms[1:4]] == [CAPTIONS[1]] * 3
+
+
+def test_one_array_is_one_picture_and_a_stack_is_several(captioner):
+    red = picture("red", 1000)
+    for form in (red, (torch.tensor(red) / 255).bfloat16().requires_grad_()):
+        assert captioner.predict(form) in (CAPTIONS[0], CAPTIONS[:1])
+    assert captioner.predict(np.stack(new_pictures())) == CAPTIONS
+
+
+def test_typed_paths_are_captioned(album, captioner, monkeypatch, capsys):
+    terminal = io.TextIOWrapper(io.BytesIO(f"{album / 'pictures' / 'red0.png'} \n".encode() + b"\xe9\n"))
+    monkeypatch.setattr(terminal, "isatty", lambda: True)
+    monkeypatch.setattr(sys, "stdin", terminal)
+    assert run(["predict", str(captioner.folder)]) == 2
+    assert capsys.readouterr().out == f"{CAPTIONS[0]}\n\n"
+
+
+def test_piped_paths_are_taken_as_they_come(captioner, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"a.png\n")))
+    names = ("follows_lines", "encoding", "source_column", "seed", "format", "glossary", "ban")
+    assert list(batches_of(captioner, [], dict.fromkeys(names))) == [["a.png"]]
+
+
+def test_several_paths_take_a_prefix_each_and_only_a_folder_adds_names(album, captioner, tmp_path, command):
+    red, prefixes = tmp_path / "one" / "red.png", tmp_path / "prefixes"
+    red.parent.mkdir()
+    shutil.copy(album / "pictures" / "red0.png", red)
+    prefixes.write_text("this is a blue \n\n")
+    out = command("predict", captioner.folder, red, red.parent, "--prefix-file", prefixes)[1]
+    assert out == f"{CAPTIONS[2]}\n{red}\t{CAPTIONS[0]}\n"
+
+
+def test_the_stored_length_limit_gives_way_to_min_length(captioner):
+    least = captioner.settings["search"]["max_length"] + 1
+    assert len(captioner.predict(new_pictures()[:1], min_length=least, beam=1)[0].split()) >= least
+
+
+def test_captioners_with_other_tokens_are_combined_on_whole_captions(album, captioner):
+    other = train(album, None, {"target.tokens": "character"}, steps=1)
+    both, example = seqsmith.ensemble([captioner, other], [99, 1]), [(picture("red", 5), CAPTIONS[0])]
+    assert both.predict(new_pictures()) == CAPTIONS
+    first, second, mean = (model.score(example)[0]["log_probability"] for model in (captioner, other, both))
+    assert mean == pytest.approx(0.99 * first + 0.01 * second)
+
+
+def test_one_validation_picture_is_judged_by_its_loss_if_it_can_be_read(album, caplog):
+    pairs = list(zip(new_pictures(), CAPTIONS, strict=True))
+    settings = SMALL | {"backbone.name": str(album / "backbone")}
+    seqsmith.train("caption", pairs, steps=1, settings=settings)
+    assert "CIDEr is always 0" not in caplog.text
+    with pytest.raises(seqsmith.InputError, match="no picture to validate on can be read"):
+        seqsmith.train("caption", pairs, [(b"nothing", "a wall")], steps=1, settings=settings)
 
 
 def test_pictures_in_memory_are_not_cached(captioner, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Dense captioning, on made-up features in which each event has a direction of its own."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -101,6 +102,52 @@ def test_a_bad_file_is_named_and_loses_no_other(films, narrator, tmp_path, comma
         "wide.npy: its features have width 9" in err
         and "clip.mp4: the model was trained on precomputed" in err
     )
+
+
+def test_features_in_memory_are_checked_one_by_one(films, narrator, caplog):
+    good = np.load(films / "features" / "test0.npy")
+    (events,) = narrator.predict([good])
+    assert narrator.predict(good) in (events, [events])
+    given = [[[1, 2], [3]], good.astype(float) * 1e300, torch.tensor(good, requires_grad=True)]
+    records = narrator.predict(given, details=True, max_length=2)
+    assert ["error" in record for record in records] == [True, True, False]
+    assert "video 3: the output reached its length cap" in caplog.text
+
+
+def test_a_folder_s_videos_may_share_a_name(films, narrator, tmp_path, command):
+    for number, day in enumerate(("monday", "tuesday")):
+        (tmp_path / day).mkdir()
+        shutil.copy(films / "features" / f"test{number}.npy", tmp_path / day / "1.npy")
+    results = json.loads(command("predict", narrator.folder, tmp_path)[1])["results"]
+    assert list(results) == [str(tmp_path / day / "1.npy") for day in ("monday", "tuesday")]
+
+
+def test_training_tells_of_broken_links_long_events_and_remade_features(films, tmp_path, caplog):
+    features = shutil.copytree(films / "features", tmp_path / "features")
+    (features / "test1.npy").unlink()
+    (features / "test1.npy").symlink_to("gone")
+    data = (films / "test.json", features)
+    options = {"out": tmp_path / "model", "steps": 1, "settings": SMALL | {"video.window": 6}}
+    seqsmith.train("dense-caption", data, data, **options)
+    assert "test1.npy: no such file" in caplog.text and "longer than the 6 frames" in caplog.text
+    np.save(features / "test0.npy", -np.load(features / "test0.npy"))
+    with pytest.raises(seqsmith.InputError, match="on other data"):
+        seqsmith.train("dense-caption", data, data, **options)
+
+
+def test_fine_tuning_takes_the_spacing_of_the_new_features(films, narrator, tmp_path):
+    annotations = json.loads((films / "test.json").read_text())
+    for video in annotations.values():
+        video["duration"] *= 2
+    (tmp_path / "slow.json").write_text(json.dumps(annotations))
+    data = (tmp_path / "slow.json", films / "features")
+    tuned = seqsmith.train("dense-caption", data, init=narrator.folder, steps=1)
+    assert (narrator.settings["video"]["seconds_apart"], tuned.settings["video"]["seconds_apart"]) == (1, 2)
+
+
+def test_a_wrong_tokenizer_is_refused_before_any_video_is_read(narrator):
+    with pytest.raises(seqsmith.InputError, match="no tokenizer '13a'"):
+        narrator.evaluate("absent.json", tokenizer="13a")
 
 
 def test_a_video_of_one_frame_gets_an_event_inside_it(narrator):

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import os
 import queue
 import sys
@@ -9,7 +10,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import seqsmith
@@ -35,6 +36,8 @@ def file(tmp_path_factory):
     return tmp_path_factory.mktemp("stream") / "lines.txt"
 
 
+@example("a\n\r", "utf-8", 10)
+@example("a\r\ufeff", "utf-8", 10)
 @given(TEXTS.map("".join), st.sampled_from(list(SAVERS)), st.integers(10, 20))
 def test_parts_hold_the_lines_of_the_whole_file(file, text, form, size):
     file.write_bytes(SAVERS[form](text))
@@ -50,6 +53,19 @@ def test_a_late_fault_is_named_by_its_line_and_only_once(file, caplog):
     assert caplog.text.count("not valid UTF-8") == 1 and "line 51" in caplog.text
     with pytest.raises(seqsmith.InputError, match="line 51: byte 0xE9"):
         list(line_parts(file, "ascii", size=16))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "UTF32"])
+@pytest.mark.parametrize("form", ["", "-le"])
+def test_a_named_wide_encoding_needs_no_mark(file, encoding, form):
+    file.write_bytes("né\n語\n".encode(f"utf-{encoding[-2:]}{form}"))
+    assert list(line_parts(file, encoding)) == [["né", "語"]]
+
+
+@pytest.mark.parametrize("form", ["marked", "utf-16", "gzip"])
+def test_a_form_is_known_though_its_bytes_come_one_by_one(file, form):
+    file.write_bytes(SAVERS[form]("né\n語\n"))
+    assert [line for part in line_parts(file, size=1) for line in part] == ["né", "語"]
 
 
 def test_a_cut_off_archive_is_refused(file):
@@ -80,3 +96,21 @@ def test_warnings_count_lines_through_the_parts(command, monkeypatch):
     monkeypatch.setattr("seqsmith.cli.inputs.line_parts", lambda *given: line_parts(*given, size=10))
     status, out, err = command("predict", STORED / "1-transformer", stdin=("\n" * 29 + "語\n").encode())
     assert status == 0 and out.count("\n") == 30 and "standard input, line 30: symbols never seen" in err
+
+
+def test_bans_from_a_pipe_hold_for_every_line(toy_model, command, monkeypatch, tmp_path):
+    monkeypatch.setattr("seqsmith.cli.inputs._READ_WHOLE_BYTES", 0)
+    monkeypatch.setattr("seqsmith.cli.inputs.line_parts", lambda *given: line_parts(*given, size=10))
+    (inputs := tmp_path / "inputs").write_text("abc\n" * 6)
+    status, out, _ = command("predict", toy_model, inputs, "--ban-file", "-", stdin=b"B\n")
+    assert (status, out.count("\n"), out.count("B")) == (0, 6, 0)
+    assert "read only once" in command("predict", toy_model, inputs, inputs, "--ban-file", "-")[2]
+
+
+def test_a_typed_story_is_read_whole(command, monkeypatch, capsys):
+    story = b"1 Mary went home.\n2 Where is Mary?\n"
+    status, answer, _ = command("predict", STORED / "1-qa", stdin=story)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(story)))
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    assert run(["predict", str(STORED / "1-qa")]) == status == 0
+    assert capsys.readouterr().out == answer

@@ -1,5 +1,6 @@
 """How `predict` takes its INPUT: a part at a time wherever the lines stand alone, and otherwise whole."""
 
+import io
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,18 +20,35 @@ _READ_WHOLE_BYTES = 2**20
 def batches_of(model: "seqsmith.Model", inputs: list[Path], options: Mapping[str, Any]) -> Iterator[Any]:
     """What to give each call of `Model.predict`."""
     is_typed = not inputs and sys.stdin.isatty()
-    if options["follows_lines"] and (is_typed or len(inputs) > 1):
-        raise InputError("--prefix-file and --require-file follow the lines of one INPUT. Give exactly one.")
-    if is_typed:
+    takes_files = model.task in _TASKS_OF_FILES
+    if is_typed or (len(inputs) > 1 and not takes_files):  # there are several calls
+        if options["follows_lines"]:
+            raise InputError(
+                "--prefix-file and --require-file follow the lines of one INPUT. Give exactly one."
+            )
+        for pipe in _pipes(options):
+            raise InputError("a pipe can be read only once, so it serves one INPUT. Save it as a file.", pipe)
+    if is_typed and model.task == "qa":
+        say("Type the stories with their questions, and end with Ctrl-D.")
+        yield Path("-")
+    elif is_typed:
         say("Type one input on each line, and end with Ctrl-D.")
-        yield from ([line] for line in sys.stdin)
-    elif model.task in _TASKS_OF_FILES:
+        if isinstance(sys.stdin, io.TextIOWrapper):
+            sys.stdin.reconfigure(errors="replace")
+        yield from ([line.strip() if takes_files else line] for line in sys.stdin)
+    elif takes_files and (inputs or model.task == "dense-caption"):  # whose output is one document
         yield inputs or Path("-")
     else:
         for path in inputs or [Path("-")]:
             yield from (
                 line_parts(str(path), options["encoding"]) if _streams(model, path, options) else [path]
             )
+
+
+def _pipes(options: Mapping[str, Any]) -> list[Path]:
+    """Among the files that each call reads anew."""
+    files = [one for one in (options["glossary"], *(options["ban"] or ())) if isinstance(one, Path)]
+    return [file for file in files if str(file) == "-" or file.is_fifo()]
 
 
 def _streams(model: "seqsmith.Model", path: Path, options: Mapping[str, Any]) -> bool:
@@ -41,7 +59,7 @@ def _streams(model: "seqsmith.Model", path: Path, options: Mapping[str, Any]) ->
     )
     is_table = reads_a_column(path, TableSettings(source_column=options["source_column"]))
     # A seed gives a repeated line new samples, which takes knowing all the lines before it.
-    if is_small or is_table or options["follows_lines"] or options["seed"] is not None:
+    if is_small or is_table or options["follows_lines"] or options["seed"] is not None or _pipes(options):
         return False
     if model.task == "tag":
         return bool(options["format"] == "lines")

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from seqsmith.core.errors import InputError
+from seqsmith.data.limits import with_checked_lines
 from seqsmith.data.text import (
     STANDARD_INPUT,
     FilePath,
@@ -29,6 +30,9 @@ from seqsmith.data.text import (
 )
 
 _PART_BYTES = 2**19
+_TELLING_BYTES = 10  # that show a compression or an encoding
+_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_UNMARKED = {"utf16": "utf-16-le", "utf32": "utf-32-le"}  # an incremental decoder would insist on a mark
 _OPENERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY&SY": bz2.open,
@@ -40,19 +44,20 @@ def line_parts(
     path: FilePath, encoding: str | None = None, size: int = _PART_BYTES
 ) -> Iterator[NumberedLines]:
     """One or more parts of about `size` bytes. From a pipe, a part ends when nothing more is waiting."""
-    name, done, rest = display_name(path), 0, []
-    for text in _texts(_blocks(path, size), name, encoding):
+    name, done, rest = display_name(path), 0, list[str]()
+    for text in _texts(with_checked_lines(_blocks(path, size), name), name, encoding):
         *ended, last = text.split("\n")
         if ended:
             ended[0], rest = "".join(rest) + ended[0], []
             yield NumberedLines([_tidy(line) for line in ended], name, done + 1)
             done += len(ended)
         rest.append(last)
-    last = "".join(rest).lstrip("\ufeff")
-    if last or not done:
-        # Only in a file without any LF does CR end a line.
-        lines = [last] if done else last.removesuffix("\r").split("\r") if last else []
-        yield NumberedLines([_tidy(line) for line in lines], name, done + 1)
+    # Only in a file without any LF does CR end a line.
+    lines = [_tidy(line) for line in (["".join(rest)] if done else "".join(rest).split("\r"))]
+    if not lines[-1]:
+        lines.pop()
+    if lines or not done:
+        yield NumberedLines(lines, name, done + 1)
 
 
 def _tidy(line: str) -> str:
@@ -65,6 +70,10 @@ def _texts(blocks: Iterator[bytes], name: str, encoding: str | None) -> Iterator
     chosen = encoding or wide_encoding(head[: len(head) // 2 * 2])
     if not encoding:
         refuse_binary(head, chosen, name)
+    elif (unmarked := _UNMARKED.get(encoding.lower().replace("-", "").replace("_", ""))) and not (
+        head.startswith(_MARKS)
+    ):
+        chosen = unmarked
     blocks = chain([head], blocks)
     return _in_encoding(blocks, name, chosen) if chosen else _in_utf8_or_windows_1252(blocks, name)
 
@@ -85,6 +94,8 @@ def _in_encoding(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[
                 f"byte 0x{error.object[error.start]:02X} is not valid {encoding}. Name the right --encoding."
             )
             raise InputError(cause, name, line) from None
+        except UnicodeError:
+            raise InputError(f"it is not valid {encoding}. Name the right --encoding.", name, line) from None
         line += text.count("\n")
         yield text
 
@@ -111,6 +122,8 @@ def _blocks(path: FilePath, size: int) -> Iterator[bytes]:
             yield from filter(None, [read_bytes(path)])  # which words the cause
             return
         head = _waiting(stream, size)
+        while 0 < len(head) < _TELLING_BYTES and b"\n" not in head and (more := _waiting(stream, size)):
+            head += more
         opener = next((opener for magic, opener in _OPENERS.items() if re.match(magic, head)), None)
         if opener is None:
             yield from chain(

@@ -75,6 +75,8 @@ class CaptionObjective:
         loss = -float(np.concatenate(log_probs).mean(dtype=np.float64))
         if metric == "loss" or not np.isfinite(loss):
             return Validation({"loss": loss}, -loss, loss)
+        if metric == "cider" and len(valid.texts) == 1:  # it is 0 for one picture, so the loss decides
+            return Validation({"loss": loss}, 0.0, loss)
         reader = Reader(self.network, valid.encoding.sources(valid.texts))
         outputs = greedy_outputs(reader, valid.encoding, valid.texts, self._settings.search)
         score = compute(metric, outputs, valid.texts.targets, tokenizer="coco").value

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.captions import Captioned, read_captioned
 from seqsmith.data.pair_types import Pairs, TableSettings
 from seqsmith.data.pictures import Picture, as_picture, find_pictures
+from seqsmith.data.text import NumberedLines
 from seqsmith.data.tokenizer import Tokenizer
-from seqsmith.metrics.captions import caption_scores
+from seqsmith.metrics.captions import CaptionReader, caption_scores
 from seqsmith.models.backbone import Backbone
 from seqsmith.models.captioner import Captioner
 from seqsmith.search import SearchSettings
@@ -21,8 +24,10 @@ from seqsmith.tasks.caption.sources import NamedSources, PictureSources
 from seqsmith.tasks.options import FORM_OF_A_FILE, pop_count, split_options
 from seqsmith.tasks.seq2seq.advice import Advice
 from seqsmith.tasks.seq2seq.decoding import DECODING_OPTIONS, RELATIVE_LIMIT, Decoding
+from seqsmith.tasks.seq2seq.encoding import Encoding
 from seqsmith.tasks.seq2seq.examples import one_target_each
 from seqsmith.tasks.seq2seq.phrases import Phrases
+from seqsmith.tasks.seq2seq.pooling import pooled_scores, share_vocabulary
 from seqsmith.tasks.seq2seq.prediction import Candidate, Member, candidate, score_targets
 from seqsmith.tasks.seq2seq.writing import write_outputs
 
@@ -37,11 +42,24 @@ _WORDING, _READING = ("prefix", "require", "ban"), tuple(TableSettings.model_fie
 
 
 def parse_search(
-    stored: SearchSettings, options: SettingsTree, target: Tokenizer, nbest: int, batch_size: int | None
+    stored: SearchSettings,
+    options: SettingsTree,
+    target: Tokenizer | None,
+    nbest: int,
+    batch_size: int | None,
 ) -> Decoding:
     advice = {name: options[name] for name in options if name not in DECODING_OPTIONS}
     search = {name: options[name] for name in options if name not in advice}
+    least = search.get("min_length")
+    if isinstance(least, Integral) and stored.max_length and int(least) >= stored.max_length:
+        stored = stored.model_copy(update={"max_length": int(least) + stored.max_length})
     return Decoding.parse(stored, search, nbest, batch_size, Advice.parse(advice, target) if advice else None)
+
+
+def check_scoring(options: SettingsTree) -> None:
+    """Before the backbone's long work."""
+    if "tokenizer" in options:
+        CaptionReader(options["tokenizer"])
 
 
 def as_pairs(captioned: Captioned) -> Pairs:
@@ -63,30 +81,30 @@ class CaptionPredictor:
     """A picture that cannot be read gets an empty caption, a warning, and the cause under "error"."""
 
     def __init__(self, lookers: Sequence[Looker], settings: CaptionSettings) -> None:
-        if any(looker.tokenizer.pieces != lookers[0].tokenizer.pieces for looker in lookers):
-            raise InputError(
-                "captioners need the same tokens to be combined. Train them on the same captions."
-            )
-        self._lookers, self._settings, self._target = lookers, settings, lookers[0].tokenizer
+        self._lookers, self._settings, most = lookers, settings, settings.model.max_length
+        writers = [Member(one.network, Encoding(one.tokenizer, one.tokenizer, most)) for one in lookers]
+        self._target = lookers[0].tokenizer if share_vocabulary(writers) else None
+        if self._target is None:
+            logger.info("The models' vocabularies differ, so they are combined on whole captions.")
 
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         nbest, batch_size = pop_count(options, "nbest"), pop_count(options, "batch_size")
         reading, search, wording = split_options(options, ("encoding",), SEARCH_OPTIONS, _WORDING)
         decoding = parse_search(self._settings.search, search, self._target, nbest or 1, batch_size)
-        collected: set[Picture] = set()
+        collected: set[int] = set()  # by identity, as a folder's picture may be given by itself too
 
         def find(path: str) -> list[Picture]:
             pictures = find_pictures(path)
-            collected.update(picture for picture in pictures if Path(picture.place) != Path(path))
+            collected.update(id(picture) for picture in pictures if Path(picture.place) != Path(path))
             return pictures
 
-        given = gather_inputs(
-            inputs, reading.get("encoding"), find, lambda value, at: as_picture(value, f"picture {at}")
-        )
+        given = gather_inputs(inputs, reading.get("encoding"), find, _numbered_picture, _is_one_picture)
         places = [
             one.place if isinstance(one, Picture) else str(one.path or "") if one else "" for one in given
         ]
-        pairs = Pairs(places, [[] for _ in given], list(range(1, len(given) + 1)), "the input", "picture")
+        first = inputs.first if isinstance(inputs, NumberedLines) else 1
+        numbers = list(range(first, first + len(given)))
+        pairs = Pairs(places, [[] for _ in given], numbers, "the input", "picture")
         found, errors = self._captions(given, pairs, wording, decoding)
         warn_unreadable(errors.values(), "Its caption is empty.")
         records = []
@@ -94,7 +112,7 @@ class CaptionPredictor:
             record = {"input": place, **candidates[0], **({"nbest": candidates} if nbest else {})}
             if index in errors:
                 record["error"] = str(errors[index])
-            if one in collected:  # the order within a folder or tar file is not the user's own
+            if id(one) in collected:  # the order within a folder or tar file is not the user's own
                 record["formatted"] = " ".join(f"{place}\t{record['output']}".splitlines())
             records.append(record)
         return records
@@ -105,6 +123,7 @@ class CaptionPredictor:
             options, _READING, SEARCH_OPTIONS, _WORDING, ("tokenizer",)
         )
         decoding = parse_search(self._settings.search, search, self._target, 1, batch_size)
+        check_scoring(scoring)
         captioned = self._read_as_trained(data, reading)
         found, errors = self._captions(captioned.pictures, as_pairs(captioned), wording, decoding)
         warn_unreadable(errors.values(), "It is scored with an empty caption.")
@@ -118,17 +137,15 @@ class CaptionPredictor:
         for error in errors.values():
             raise error
         pairs = one_target_each(as_pairs(captioned))
-        records = score_targets(members, pairs, batch_size)
+        records = (pooled_scores if self._target is None else score_targets)(members, pairs, batch_size)
         return [
             {"source": source, "target": targets[0], **record}
             for source, targets, record in zip(pairs.sources, pairs.targets, records, strict=True)
         ]
 
     def _members(self, pictures: Sequence[Picture]) -> tuple[list[Member], dict[int, InputError]]:
-        members, errors, places = [], {}, [picture.place for picture in pictures]
-        store = not any(
-            picture.in_memory for picture in pictures
-        )  # or a server's uploads would fill its disk
+        members, errors, places = [], dict[int, InputError](), [picture.place for picture in pictures]
+        store = not any(one.in_memory for one in pictures)  # or a server's uploads would fill its disk
         for looker in self._lookers:
             sources = PictureSources.through(looker.backbone, pictures, store)
             encoding = NamedSources.of(looker.tokenizer, self._settings.model.max_length, sources, places)
@@ -159,3 +176,11 @@ class CaptionPredictor:
     def _read_as_trained(self, data: Any, reading: SettingsTree) -> Captioned:
         kept = self._settings.data.model_dump(exclude=FORM_OF_A_FILE)
         return read_captioned(data, TableSettings.parse(merge(kept, reading)))
+
+
+def _numbered_picture(value: Any, number: int) -> Picture:
+    return as_picture(value, f"picture {number}")
+
+
+def _is_one_picture(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)

@@ -40,6 +40,7 @@ class PictureSources:
         return np.full(len(self.pictures), self.features.shape[1])
 
     def batch(self, indices: Indices, device: torch.device) -> PictureBatch:
+        values: np.ndarray
         if self.as_pixels:
             chosen = (self.pictures[index] for index in indices)
             values = np.stack([decode_picture(one.read(), one.place, self.size) for one in chosen])
@@ -78,3 +79,6 @@ class NamedSources(Encoding):
 
     def sources(self, pairs: Pairs, warn_unseen: bool = True) -> Selection:
         return Selection(self.vectors, np.array([self.rows[name] for name in pairs.sources], np.int64))
+
+    def sources_again(self, pairs: Pairs, rows: Indices) -> Selection:
+        return Selection(self.vectors, self.sources(pairs).rows[rows])

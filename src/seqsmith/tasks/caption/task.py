@@ -127,7 +127,7 @@ class Caption(Task):
             valid = valid.select(
                 math.floor(at * len(valid) / _MOST_VALIDATED) for at in range(_MOST_VALIDATED)
             )
-        training, checked = self._split(train), self._split(valid)
+        training, checked = self._split(train, "train"), self._split(valid, "validate")
         for line in (
             f"Data:     {len(training.texts):,} pictures with {len(training.encoded.targets):,} captions "
             f"to train on, {len(checked.texts):,} to validate by {settings.metric}",
@@ -139,10 +139,11 @@ class Caption(Task):
             logger.info("%s", line)
         return CaptionObjective(self.network, settings, training, checked)
 
-    def _split(self, captioned: Captioned) -> Split:
+    def _split(self, captioned: Captioned, purpose: str) -> Split:
         pictures, pairs = PictureSources.through(self.backbone, captioned.pictures), as_pairs(captioned)
         if len(pictures.failures) == len(captioned):
-            raise InputError(f"none of its pictures can be read. {pictures.failures[0]}", captioned.origin)
+            cause = f"no picture to {purpose} on can be read. {pictures.failures[0]}"
+            raise InputError(cause, captioned.origin)
         warn_unreadable(pictures.failures.values(), "It is left out.")
         encoding = NamedSources.of(self.tokenizer, self.settings.model.max_length, pictures, pairs.sources)
         return Split.of(

@@ -49,11 +49,17 @@ def for_videos(request: SettingsTree, train: AnnotatedVideos, device: torch.devi
     return merge({"video": {"window": window, "anchors": anchors}}, request)
 
 
+def feature_spacing(train: AnnotatedVideos) -> float | None:
+    """The usual seconds between precomputed frames, if the annotations give durations."""
+    return _of_features(train).get("seconds_apart")
+
+
 def _of_features(train: AnnotatedVideos) -> SettingsTree:
-    shapes = []
+    shapes: list[tuple[float, int, int]] = []
     for video in train.videos[:: math.ceil(len(train) / _MEASURED_FILES)]:
         with suppress(InputError):  # it is reported when all are read
-            shapes.append((video.duration, *read_features(video.path).shape))
+            frames, width = read_features(video.path).shape
+            shapes.append((video.duration or 0.0, frames, width))
     if not shapes:
         read_features(train.videos[0].path)
     rates = [duration / frames for duration, frames, _ in shapes if duration]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from seqsmith.data.batching import Indices
-from seqsmith.metrics.events import temporal_iou
+from seqsmith.metrics.events import Events, temporal_iou
 from seqsmith.models.masked_transformer import FrameBatch, MaskedTransformer
 from seqsmith.models.proposals import Proposals
 from seqsmith.tasks.batches import in_batches, one_pass_batches
@@ -95,9 +95,7 @@ def sure_enough(detections: list[Detection], threshold: float) -> list[Detection
     return sorted(chosen, key=lambda one: one[:2])
 
 
-def best_threshold(
-    found: Sequence[list[Detection]], events: Sequence[list[tuple[float, float, str]]]
-) -> float:
+def best_threshold(found: Sequence[list[Detection]], events: Sequence[Events]) -> float:
     """The confidence above which the detections have the best F-score against the events."""
     confidences, gains = [], []
     for detections, own in zip(found, events, strict=True):

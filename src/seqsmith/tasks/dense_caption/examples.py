@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
+from seqsmith.data.corpus_cache import file_digest
 from seqsmith.data.events import Event, Videos, read_events, subsets_of
 from seqsmith.data.text import as_paths, format_suffix
 from seqsmith.data.videos import find_videos, is_features
@@ -42,8 +43,7 @@ class AnnotatedVideos:
         )
 
     def digest(self) -> str:
-        """A file is known by its size: to hash hours of video on every resumption would take minutes."""
-        known = [(one.name, one.path.stat().st_size, one.duration, one.annotations) for one in self.videos]
+        known = [(one.name, _mark(one.path), one.duration, one.annotations) for one in self.videos]
         return hashlib.sha256(repr(known).encode()).hexdigest()
 
     @property
@@ -57,6 +57,14 @@ class AnnotatedVideos:
         """As the scores take them."""
         files = range(len(self.videos[0].annotations))
         return [{one.name: one.annotations[at] for one in self.videos if one.annotations[at]} for at in files]
+
+
+def _mark(path: Path) -> int | str | None:
+    """A video is known by its size, which spares reading hours of it. Features keep theirs when remade."""
+    try:
+        return file_digest(path) if is_features(path) else path.stat().st_size
+    except OSError:  # reported when it is read
+        return None
 
 
 def read_annotated(data: Any, settings: EventReadSettings, purpose: str) -> AnnotatedVideos:

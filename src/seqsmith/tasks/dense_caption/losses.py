@@ -1,6 +1,6 @@
 """The joint loss of the Masked Transformer: proposal scores, offsets, the mask and the captions."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -80,7 +80,8 @@ def joint_losses(
     masks, mismatch = network.masker(
         chosen if mask_gradient else Proposals(*(part.detach() for part in chosen))
     )
-    caption = network.loss(masked(videos, owners, masks), targets.captions, smoothing)
+    seen: Any = masked(videos, owners, masks)  # in the place of source tokens
+    caption = network.loss(seen, targets.captions, smoothing)
     return Losses(scores, _mean(errors, positive), mismatch.mean(), caption / targets.captions.layout.tokens)
 
 

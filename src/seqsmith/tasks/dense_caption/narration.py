@@ -1,6 +1,6 @@
 """Detected events in the place of source texts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from seqsmith.data.pair_types import Pairs
 from seqsmith.data.tokenizer import Tokenizer
@@ -13,16 +13,16 @@ def as_sources(
     network: MaskedTransformer,
     tokenizer: Tokenizer,
     max_length: int,
-    names: Sequence[str],
+    names: Mapping[int, str],
     found: Sequence[list[Detection]],
 ) -> tuple[NamedSources, Pairs]:
-    """A row for each detection of each named video, in order."""
+    """A row for each detection of each video, in order. Messages call it by its key in `names`."""
     sources = [
         f"{name}, event {number}"
-        for name, own in zip(names, found, strict=True)
+        for name, own in zip(names.values(), found, strict=True)
         for number in range(1, len(own) + 1)
     ]
-    owners = [number for number, own in enumerate(found, 1) for _ in own]
+    owners = [number for number, own in zip(names, found, strict=True) for _ in own]
     vectors = MaskedWindows(network, [one for own in found for one in own])
     pairs = Pairs(sources, [[] for _ in sources], owners, "the input", "video")
     return NamedSources.of(tokenizer, max_length, vectors, sources), pairs

@@ -53,10 +53,11 @@ class Split:
     ) -> Self:
         """An event belongs to each window that holds half of it, or that it half fills."""
         scenes: list[Scene] = []
-        first = 0
+        first = too_long = 0
         for video, own in zip(videos.videos, footage, strict=True):
             for events in filter(None, video.annotations):
                 whole = np.array([event[:2] for event in events], np.float32) / np.float32(own.seconds_apart)
+                too_long += int((np.diff(whole.clip(max=len(own.features))) > settings.video.window).sum())
                 for window in windows_of(own, settings.video.window):
                     bounds = (whole - window.start).clip(0, window.frames)
                     needed = np.minimum(whole[:, 1] - whole[:, 0], window.frames) / 2
@@ -73,6 +74,11 @@ class Split:
                 videos.origin,
                 f"{unused:,}",
             )
+        if too_long:
+            cause = (
+                f"{too_long:,} events are longer than the {settings.video.window:,} frames of video.window"
+            )
+            logger.warning("%s: %s, so they are cut into parts.", videos.origin, cause)
         captions, most = (
             tokenizer.encode([event.sentence for event in videos.events()])[0],
             settings.model.max_length,
@@ -145,12 +151,14 @@ class DenseObjective:
             return Validation({"loss": loss}, -loss, loss)
         found = detect(self.network, valid.footage, settings.video.overlap)
         threshold = best_threshold(
-            found, [next(filter(None, one.annotations)) for one in valid.videos.videos]
+            found, [next(own for own in one.annotations if own) for one in valid.videos.videos]
         )
         self.network.threshold.fill_(threshold)
         kept = [sure_enough(own, threshold) for own in found]
         names = [video.name for video in valid.videos.videos]
-        encoding, pairs = as_sources(self.network, self.tokenizer, settings.model.max_length, names, kept)
+        encoding, pairs = as_sources(
+            self.network, self.tokenizer, settings.model.max_length, dict(enumerate(names, 1)), kept
+        )
         sentences = iter(
             greedy_outputs(Reader(self.network, encoding.vectors), encoding, pairs, settings.search)
         )

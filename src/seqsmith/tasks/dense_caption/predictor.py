@@ -1,6 +1,7 @@
 """`predict` and `evaluate` for videos."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -11,13 +12,15 @@ import numpy as np
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.events import Event, to_webvtt
+from seqsmith.data.folders import files_below
 from seqsmith.data.tokenizer import Tokenizer
+from seqsmith.data.video_files import FEATURE_SUFFIXES, VIDEO_SUFFIXES
 from seqsmith.data.videos import find_videos
 from seqsmith.metrics.events import event_scores
 from seqsmith.models.backbone import Backbone
 from seqsmith.models.masked_transformer import MaskedTransformer
 from seqsmith.tasks.caption.inputs import gather_inputs, warn_unreadable
-from seqsmith.tasks.caption.predictor import SEARCH_OPTIONS, parse_search
+from seqsmith.tasks.caption.predictor import SEARCH_OPTIONS, check_scoring, parse_search
 from seqsmith.tasks.dense_caption.detection import detect, sure_enough
 from seqsmith.tasks.dense_caption.examples import read_annotated
 from seqsmith.tasks.dense_caption.footage import Footage, Upload, load_footage
@@ -57,9 +60,7 @@ class DensePredictor:
         if subtitles is None:
             raise InputError(f"events cannot be written as {form['format']}. Choose activitynet or webvtt.")
         request = self._request(describing, batch_size)
-        given = gather_inputs(
-            inputs, form.get("encoding"), lambda path: list(find_videos(path).values()), _upload
-        )
+        given = gather_inputs(inputs, form.get("encoding"), _files, _upload, lambda shape: len(shape) == 2)
         records = self._records(given, [None] * len(given), request, "It has no events.")
         for record in records if subtitles else ():
             record["output"] = to_webvtt(_events(record))
@@ -71,6 +72,7 @@ class DensePredictor:
             options, EventReadSettings.model_fields, _DESCRIBING, ("tokenizer",)
         )
         request = self._request(describing, batch_size)
+        check_scoring(scoring)
         annotated = read_annotated(data, EventReadSettings.parse(reading), "val")
         paths, durations = [one.path for one in annotated.videos], [one.duration for one in annotated.videos]
         records = self._records(paths, durations, request, "It is scored with no events.")
@@ -112,7 +114,7 @@ class DensePredictor:
                 except InputError as error:
                     warn_unreadable([error], outcome)
                     records[index]["error"] = str(error)
-            places = [records[index]["input"] for index in loaded]
+            places = {index + 1: records[index]["input"] for index in loaded}
             for index, events in zip(
                 loaded, self._described(places, list(loaded.values()), request), strict=True
             ):
@@ -120,7 +122,7 @@ class DensePredictor:
         return records
 
     def _described(
-        self, places: list[str], videos: list[Footage], request: _Request
+        self, places: dict[int, str], videos: list[Footage], request: _Request
     ) -> list[list[dict[str, Any]]]:
         found = detect(self.network, videos, self.settings.video.overlap, request.decoding.batch_size)
         kept = [sure_enough(own, request.threshold) for own in found]
@@ -143,21 +145,21 @@ class DensePredictor:
         ]
 
 
+def _files(path: str) -> list[Path | Upload]:
+    """All of a folder's, even those that share a name."""
+    below = files_below(Path(path), VIDEO_SUFFIXES | FEATURE_SUFFIXES) if Path(path).is_dir() else []
+    return list(below or find_videos(path).values())
+
+
 def _upload(value: Any, number: int) -> Path | Upload:
     place = f"video {number}"
     if isinstance(value, bytes | bytearray | memoryview):
         return Upload(place, bytes(value))
-    features = np.asarray(value)
-    if (
-        features.ndim != 2
-        or not features.size
-        or features.dtype.kind not in "iuf"
-        or not np.isfinite(features).all()
-    ):
-        raise InputError(
-            "give a path, a video file's bytes, or finite features of shape [frames, width].", place
-        )
-    return Upload(place, features.astype(np.float32))
+    with suppress(ValueError, TypeError), np.errstate(over="ignore"):
+        features = np.asarray(value).astype(np.float32, casting="same_kind")
+        if features.ndim == 2 and features.size and np.isfinite(features).all():
+            return Upload(place, features)
+    raise InputError("give a path, a video file's bytes, or finite features of shape [frames, width].", place)
 
 
 def _place(source: Path | Upload | InputError | None) -> str:

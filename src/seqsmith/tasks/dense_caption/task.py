@@ -18,7 +18,7 @@ from seqsmith.models.masked_transformer import MaskedTransformer
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.caption import backbones, defaults
 from seqsmith.tasks.caption.inputs import warn_unreadable
-from seqsmith.tasks.dense_caption.defaults import for_videos, seconds_of
+from seqsmith.tasks.dense_caption.defaults import feature_spacing, for_videos, seconds_of
 from seqsmith.tasks.dense_caption.examples import AnnotatedVideos, read_training_videos
 from seqsmith.tasks.dense_caption.footage import Footage, load_footage
 from seqsmith.tasks.dense_caption.objective import DenseObjective, Split
@@ -82,11 +82,11 @@ class DenseCaption(Task):
     def create(
         cls, request: SettingsTree, train: AnnotatedVideos, device: torch.device, initial: Self | None
     ) -> Self:
-        request = (
-            _expand(request, initial.settings)
-            if initial
-            else for_videos(_expand(request, None), train, device)
-        )
+        if initial is None:
+            request = for_videos(_expand(request, None), train, device)
+        else:
+            spacing = feature_spacing(train) if train.precomputed and initial.backbone is None else None
+            request = _expand(merge({"video.seconds_apart": spacing}, request), initial.settings)
         given, backbone = DenseCaptionSettings.parse(request), initial.backbone if initial else None
         if initial is None and not train.precomputed:
             backbone = Backbone.from_pretrained(given.backbone.name, given.backbone.size, grid=0)
@@ -131,7 +131,7 @@ class DenseCaption(Task):
             valid = valid.select(
                 math.floor(at * len(valid) / _MOST_VALIDATED) for at in range(_MOST_VALIDATED)
             )
-        training, checked = self._split(train), self._split(valid)
+        training, checked = self._split(train, "train"), self._split(valid, "validate")
         seen = (
             f"{self.backbone.name} at {self.backbone.size} pixels"
             if self.backbone
@@ -150,7 +150,7 @@ class DenseCaption(Task):
             logger.info("%s", line)
         return DenseObjective(self.network, settings, self.tokenizer, training, checked)
 
-    def _split(self, annotated: AnnotatedVideos) -> Split:
+    def _split(self, annotated: AnnotatedVideos, purpose: str) -> Split:
         loaded: dict[int, Footage] = {}
         errors, backbone = [], self._placed_backbone()
         for index, video in enumerate(annotated.videos):
@@ -161,7 +161,7 @@ class DenseCaption(Task):
             except InputError as error:
                 errors.append(error)
         if not loaded:
-            raise InputError(f"none of its videos can be used. {errors[0]}", annotated.origin)
+            raise InputError(f"no video to {purpose} on can be used. {errors[0]}", annotated.origin)
         warn_unreadable(errors, "It is left out.")
         return Split.of(annotated.select(loaded), list(loaded.values()), self.tokenizer, self.settings)
 

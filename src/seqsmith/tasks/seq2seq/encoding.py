@@ -81,6 +81,10 @@ class Encoding:
             warn_about(pairs, list(unseen), message)
         return self._cut(sources, pairs, "source")
 
+    def sources_again(self, pairs: Pairs, rows: Indices) -> Sequences | Vectors:
+        """These rows of `sources`, whose warnings were given already."""
+        return self.source.encode(self.source_texts(pairs), approximate=True)[0].take(rows, self.max_length)
+
     def targets(self, pairs: Pairs, warn_unseen: bool = True) -> Sequences:
         targets, unseen = self.target.encode(first_targets(pairs))
         if warn_unseen:

@@ -44,9 +44,7 @@ def pooled_candidates(
     totals, lengths = np.zeros((2, len(capped)))
     for member in members:
         encoding, everything = member.encoding.able_to_copy(pairs), np.arange(len(capped))
-        sources = encoding.source.encode(encoding.source_texts(pairs), approximate=True)[0].take(
-            owners, encoding.max_length
-        )
+        sources = encoding.sources_again(pairs, owners)
         targets = encoding.target.encode([text for _, text in capped])[0].take(
             everything, encoding.max_length
         )
