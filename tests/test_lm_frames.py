@@ -70,6 +70,13 @@ def test_npz_files_hold_matrices_or_a_stack_of_them(tmp_path):
     assert len(digests) == 1
 
 
+@pytest.mark.parametrize("names", [("train", "val", "test"), ("X_train", "X_dev", "X_test")])
+def test_parts_are_known_by_their_usual_names(names, tmp_path):
+    np.savez(tmp_path / "all.npz", **{name: np.ones((at, 2)) for at, name in enumerate(names, 1)})
+    parts = [FrameSource(tmp_path / "all.npz").read(part) for part in ("train", "valid", "test")]
+    assert [[len(frames) for frames in part.sequences] for part in parts] == [[1], [2], [3]]
+
+
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import reprlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +19,11 @@ from seqsmith.data.tables import is_collection
 from seqsmith.data.text import as_paths, display_name, format_suffix, read_bytes
 
 _SUFFIXES = (".npz", ".mat")
-_PARTS = {"train": ("train",), "valid": ("valid", "dev"), "test": ("test",)}  # how their arrays' names start
+_PARTS = {  # the names of their arrays
+    "train": "^train|_train$",
+    "valid": "^(valid|dev|val(data|set)?(?![a-z]))|_(valid|dev|val)$",
+    "test": "^test|_test$",
+}
 
 
 class FrameReadSettings(Settings):
@@ -75,15 +80,15 @@ class FrameSource:
             )
 
     def has(self, part: str) -> bool:
-        return all(_starting(arrays, _PARTS[part]) for arrays in self._files.values())
+        return all(_matching(arrays, _PARTS[part]) for arrays in self._files.values())
 
     def read(self, part: str, chosen: str | None = None, channels: int | None = None) -> Frames:
         """The arrays that start with `chosen`; else those of `part`, if there are several parts; else all."""
         sequences = []
         for origin, arrays in self._files.items():
             names = list(arrays)
-            if chosen or sum(bool(_starting(arrays, starts)) for starts in _PARTS.values()) > 1:
-                names = _starting(arrays, (chosen.lower(),) if chosen else _PARTS[part])
+            if chosen or sum(bool(_matching(arrays, pattern)) for pattern in _PARTS.values()) > 1:
+                names = _matching(arrays, f"^{re.escape(chosen.lower())}" if chosen else _PARTS[part])
                 if not names:
                     cause = f"no array's name starts with '{chosen or part}' (found {_listed(arrays)})."
                     raise InputError(f"{cause} Choose some with --part.", origin)
@@ -100,8 +105,8 @@ class FrameSource:
         return Frames(sequences, list(range(1, len(sequences) + 1)), ", ".join(self._files))
 
 
-def _starting(names: Iterable[str], starts: tuple[str, ...]) -> list[str]:
-    return [name for name in names if name.lower().startswith(starts)]
+def _matching(names: Iterable[str], pattern: str) -> list[str]:
+    return [name for name in names if re.search(pattern, name.lower())]
 
 
 def _listed(names: Iterable[str]) -> str:

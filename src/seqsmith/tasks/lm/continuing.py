@@ -48,7 +48,8 @@ def continue_prompts(
         for batch in (alike[start : start + size] for start in range(0, len(alike), size)):
             ids = np.array([encoded[index][0] for index in batch], np.int64)
             own_streams = streams and [streams[index] for index in batch]
-            for index, found in zip(batch, _search(model, spelling, ids, decoding, own_streams), strict=True):
+            barred = [spelling.barred_after(prompts.texts[index]) for index in batch]
+            for index, found in zip(batch, _search(model, barred, ids, decoding, own_streams), strict=True):
                 if not found:
                     raise error_about(
                         prompts, index, "found no continuation. Loosen min_length or no_repeat_ngram."
@@ -64,14 +65,14 @@ def continue_prompts(
 
 def _search(
     model: TextModel,
-    spelling: Spelling,
+    barred: list[np.ndarray],
     prompts: np.ndarray,
     decoding: Decoding,
     streams: list[np.random.Generator] | None,
 ) -> list[list[Hypothesis]]:
     search, batch = decoding.search, len(prompts)
     limits = np.full(batch, search.max_length or max(usual_length(model), search.min_length))
-    stepper: Stepper = NewWord(model.stepper(prompts), batch, spelling)
+    stepper: Stepper = NewWord(model.stepper(prompts), barred)
     if search.min_length > 1:
         stepper = MinLength(stepper, batch, search.min_length)
     if search.no_repeat_ngram:

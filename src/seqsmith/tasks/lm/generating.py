@@ -50,15 +50,15 @@ def generate_text(model: TextModel, prompt: str, settings: Generation) -> Iterat
             unseen,
         )
     random, usual = np.random.default_rng(settings.seed), usual_length(model)
+    # The prompt's last word stays as it is, and a line that stands alone is never empty.
+    barred = [*spelling.barred_after(prompt), *([] if model.stream or tokens else [END])]
 
     def text(lines: int | None, limit: int) -> Iterator[str]:
         writer, ended, token = Writer(spelling, prompt), 0, START
         yield prompt
         stepper = model.stepper(np.array([tokens], np.int64))
         for position in range(limit):
-            # The prompt's last word stays as it is, and a line that stands alone is never empty.
-            first = position == 0 and [*spelling.joining, *([] if model.stream or tokens else [END])]
-            token = _draw(stepper, token, position, first or [], settings.sampling, random)
+            token = _draw(stepper, token, position, [] if position else barred, settings.sampling, random)
             yield writer.add(token)
             ended += token == END
             if ended == lines:

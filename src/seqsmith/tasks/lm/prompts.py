@@ -2,7 +2,7 @@
 
 import codecs
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from seqsmith.data.splitters import JOINER
 from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.search import Scores, Stepper
 from seqsmith.search.stepper import Constraint
+from seqsmith.search.words import is_boundary, joins
 
 
 class Spelling:
@@ -27,10 +28,24 @@ class Spelling:
         return encoded.ids[:-1].tolist(), next(iter(unseen.values()), None)
 
     @cached_property
-    def joining(self) -> NDArray[np.int64]:
-        """The symbols that would lengthen the word before them."""
-        starts = np.array(self._tokenizer.word_starts())
-        return np.flatnonzero(~starts) if self.spaced else np.zeros(0, np.int64)
+    def _barred(self) -> dict[str, NDArray[np.int64]]:
+        """After a space, a letter, and any other character."""
+        starts = self._tokenizer.word_starts()
+        firsts = {
+            at: self.pieces[at].decode()[:1] for at, new in enumerate(starts) if self.spaced and not new
+        }
+        barred = {
+            last: [
+                at for at, first in firsts.items() if last == " " or not (first and is_boundary(last, first))
+            ]
+            for last in " a."
+        }
+        return {last: np.array(ids, np.int64) for last, ids in barred.items()}
+
+    def barred_after(self, prompt: str) -> NDArray[np.int64]:
+        """The symbols that would lengthen its last word. Punctuation does not, nor does a Chinese word."""
+        last = prompt[-1:]
+        return self._barred[" " if last in " \n" else "a" if joins(last) else "."]
 
     def text(self, ids: Iterable[int]) -> str:
         writer = Writer(self, "")
@@ -59,10 +74,10 @@ class Writer:
 class NewWord(Constraint):
     """The first token does not lengthen the prompt's last word."""
 
-    def __init__(self, inner: Stepper, batch: int, spelling: Spelling) -> None:
-        super().__init__(inner, batch)
-        self._joining = spelling.joining
+    def __init__(self, inner: Stepper, barred: Sequence[NDArray[np.int64]]) -> None:
+        super().__init__(inner, len(barred))
+        self._barred = barred
 
     def restrict(self, scores: Scores, tokens: NDArray[np.int64], position: int) -> None:
-        if position == 0:
-            scores[:, :, self._joining] = -np.inf
+        for row, barred in enumerate(self._barred if position == 0 else ()):
+            scores[row, :, barred] = -np.inf

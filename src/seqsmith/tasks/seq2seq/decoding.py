@@ -52,6 +52,8 @@ class Decoding:
             raise InputError(f"nbest ({nbest}) cannot exceed mbr ({search.mbr}). Raise mbr.")
         if search.mbr and decoding.reranked:
             raise InputError("mbr and reranking by lm or reverse each choose the output. Use one of them.")
+        if decoding.reranked and decoding.candidates == 1:
+            raise InputError("a beam of 1 leaves lm or reverse nothing to rerank. Widen the beam.")
         if search.samples or decoding.candidates <= search.beam:
             return decoding
         if "beam" in given:
