@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import os
+import resource
 import signal
 import threading
 import time
@@ -31,12 +32,12 @@ class Outcome:
 
 
 def _arrays(network):
-    return {name: tensor.numpy().copy() for name, tensor in network.state_dict().items()}
+    return {name: tensor.cpu().numpy().copy() for name, tensor in network.state_dict().items()}
 
 
-def _train(options, patch):
-    """Besides the arguments of `train`: `fault=(kind, batch)`, `kill_after`, `clock_rate`, `same_noise`."""
-    options, outcome, batches = dict(options), Outcome(), itertools.count(1)
+def observed(options, patch):
+    """`train`, which here also takes `fault`, `kill_after`, `largest_file`, `clock_rate` and `same_noise`."""
+    options, outcome, batches = {"device": "cpu", **options}, Outcome(), itertools.count(1)
     (fault, at), same_noise = options.pop("fault", (None, 0)), options.pop("same_noise", False)
     precision, step, advance = gradients.mixed_precision, Optimizer.step, Trainer._advance
 
@@ -51,7 +52,7 @@ def _train(options, patch):
 
     def recording_step(optimizer, rate, count, *rest):
         grads = [torch.zeros_like(w) if w.grad is None else w.grad for w in optimizer._weights.values()]
-        outcome.gradients.append(torch.cat([grad.flatten() for grad in grads]).numpy() / count)
+        outcome.gradients.append(torch.cat([grad.flatten() for grad in grads]).cpu().numpy() / count)
         outcome.rates.append(rate)
         return step(optimizer, rate, count, *rest)
 
@@ -74,9 +75,11 @@ def _train(options, patch):
         patch.setattr(budget.Budget, "elapsed", lambda budget: rate * len(outcome.rates))
     if (delay := options.pop("kill_after", None)) is not None:
         threading.Timer(delay, os.kill, (os.getpid(), signal.SIGKILL)).start()
+    if size := options.pop("largest_file", None):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
     began = time.monotonic()
     try:
-        outcome.weights = _arrays(seqsmith.train(**options, device="cpu").network)
+        outcome.weights = _arrays(seqsmith.train(**options).network)
     except (Exception, KeyboardInterrupt) as error:
         outcome.error = f"{type(error).__name__}: {error}"
     outcome.seconds = time.monotonic() - began
@@ -91,7 +94,7 @@ def _work(environment, jobs, pipe):
     outcomes = []
     for options in jobs:
         with pytest.MonkeyPatch.context() as patch:
-            outcomes.append(_train(options, patch))
+            outcomes.append(observed(options, patch))
     pipe.send(outcomes)
     os._exit(0)
 
@@ -140,7 +143,8 @@ class Launcher:
             "TORCHELASTIC_USE_AGENT_STORE": "True",
             "GLOO_SOCKET_IFNAME": "lo" if os.uname().sysname == "Linux" else "lo0",
         }
-        return side_by_side(*jobs, environments=[shared | {"RANK": str(rank)} for rank in range(len(jobs))])
+        ranks = [shared | dict.fromkeys(("RANK", "LOCAL_RANK"), str(rank)) for rank in range(len(jobs))]
+        return side_by_side(*jobs, environments=ranks)
 
     def train(self, options, *changes):
         """One training, with a rank for each of `changes`. Only rank 0 can see the folder `out`."""

@@ -46,8 +46,10 @@ def test_every_task_gets_the_gradients_of_one_process(launcher, tmp_path, monkey
     tasks = toy_tasks.of_text() | toy_tasks.of_pictures(tmp_path)
     recipe = {"training.accumulate": 2, "training.learning_rate": 1e-4}
     jobs = [with_settings(job, recipe) | {"steps": 3, "same_noise": True} for job in tasks.values()]
-    (single,) = processes.side_by_side(jobs)
-    for task, one, *ranks in zip(tasks, single, *launcher.run(jobs, jobs), strict=True):
+    for task, job, *ranks in zip(tasks, jobs, *launcher.run(jobs, jobs), strict=True):
+        with monkeypatch.context() as patch:
+            patch.setenv("SEQSMITH_KERNELS", "torch")
+            one = processes.observed(job, patch)
         assert [one.error, *(rank.error for rank in ranks)] == [None] * 3, task
         assert_close(ranks[0].gradients, one.gradients)
         assert_equal(ranks[0].last_state, ranks[1].last_state)

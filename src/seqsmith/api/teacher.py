@@ -35,24 +35,21 @@ GivenTeacher = Model | str | os.PathLike[str]
 class Teacher:
     """One model or an ensemble, of which only `predict` is used."""
 
-    def __init__(self, given: GivenTeacher | Sequence[GivenTeacher], device: str | None) -> None:
-        listed = list(given) if isinstance(given, list | tuple) else [given]
+    def __init__(
+        self, given: GivenTeacher | Sequence[GivenTeacher], device: str | None, threads: int | None
+    ) -> None:
+        listed: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
         if not listed or not all(isinstance(one, Model | str | os.PathLike) for one in listed):
             raise InputError("teacher must be a model, a model folder, or a list of them.")
         self._members = [
-            one if isinstance(one, Model) else load(one, device=device)  # type: ignore[arg-type]
-            for one in listed
+            one if isinstance(one, Model) else load(one, device=device, threads=threads) for one in listed
         ]
         for member in self._members:
             if member.task != "seq2seq":
                 raise InputError(f"a teacher must be a seq2seq model, not {member.task}.", member.folder)
         self._model = self._members[0] if len(listed) == 1 else ensemble(self._members)
-
-    @property
-    def width(self) -> int | None:
-        """The widest decoder's; None if there is no network."""
         widths = (member.settings.get("decoder", {}).get("width") for member in self._members)
-        return max(filter(None, widths), default=None)
+        self.width: int | None = max(filter(None, widths), default=None)  # None without a network
 
     def refuse_replacing(self, out: Path) -> None:
         if any(member.folder and member.folder.resolve() == out.resolve() for member in self._members):
@@ -69,7 +66,7 @@ class Teacher:
     def rewrite(self, pairs: Pairs, key: Sequence[str], team: Team) -> Pairs:
         """Each distinct source with the teacher's output. `key` identifies the teacher and the pairs.
 
-        The processes take the parts in turn, and each keeps all of them in its machine's cache.
+        It can be called once. The processes take the parts in turn, and each caches all of them.
         """
         pairs, folder = pairs.select(distinct(pairs.sources)[0]), entry_path("teacher", *key)
         starts = range(0, len(pairs), _SOURCES_IN_A_PART)
@@ -85,6 +82,7 @@ class Teacher:
             if time.monotonic() - shown_at > _PROGRESS_SECONDS and turn[-1] != starts[-1]:
                 shown_at = time.monotonic()
                 logger.info("The teacher has done %d%%.", 100 * (turn[-1] + starts.step) // len(pairs))
+        del self._model, self._members  # the student needs the device's memory
         origin = f"the teacher's outputs for {pairs.origin}"
         return without_blanks(_with_outputs(replace(pairs, origin=origin), starts, folder))
 

@@ -79,7 +79,7 @@ def train(
         request = normalise(kind, gathered)
         _refuse_misfits(task, kind, request, team, teacher is not None)
         initial = _checked_start(task, kind, request, init) if team.leads else None
-        teaching = None if teacher is None else Teacher(teacher, device)
+        teaching = None if teacher is None else Teacher(teacher, device, threads)
         if teaching is not None and out is not None:
             teaching.refuse_replacing(Path(out))
         train, valid = kind.read(train, valid, request)

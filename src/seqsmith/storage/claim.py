@@ -44,8 +44,9 @@ def claim_folder(path: Path, overwrite: bool, difference: Difference) -> Iterato
     folder = ModelFolder(path)
     created = not path.exists()
     with ExitStack() as held:
-        held.callback(lambda: _remove_if_unused(path) if created else None)
         held.enter_context(_locked(path))
+        if created:  # only under the lock: a run that came second must not remove the first one's folder
+            held.callback(_remove_if_unused, path)
         _move_committed_files(folder)
         claim = _decide(folder, overwrite, difference)
         if claim.state == "new":
@@ -60,7 +61,7 @@ def claim_folder(path: Path, overwrite: bool, difference: Difference) -> Iterato
 def _locked(path: Path) -> Iterator[None]:
     if path.is_dir() and _visible_entries(path) and not _is_ours(ModelFolder(path)):
         raise InputError("this folder holds files, but no model. Give --out a new or empty folder.", path)
-    lock = filelock.FileLock(path / _LOCK, timeout=0)
+    lock = filelock.FileLock(ModelFolder(path).locate(_LOCK), timeout=0)
     try:
         path.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -86,7 +87,7 @@ def _visible_entries(path: Path) -> list[Path]:
 
 def _remove_if_unused(path: Path) -> None:
     if path.is_dir() and all(entry.name == _LOCK for entry in path.iterdir()):
-        shutil.rmtree(path)
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def _inspect(folder: ModelFolder, difference: Difference, overwrite: bool) -> tuple[str | None, State]:
@@ -112,7 +113,7 @@ def _decide(folder: ModelFolder, overwrite: bool, difference: Difference) -> Cla
     if differs is None and state != "finished":
         return Claim(folder, state)
     if overwrite:
-        incoming = ModelFolder(folder.path / INCOMING)
+        incoming = ModelFolder(folder.locate(INCOMING))
         differs, state = _inspect(incoming, difference, overwrite)
         if differs is None and state != "new":
             return Claim(incoming, state)
