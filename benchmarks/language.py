@@ -9,7 +9,7 @@ from pathlib import Path
 
 from running import WORK, logged, parse_arguments, python
 
-PTB = {"lstm": ("8m", 100), "transformer": ("5m", 115), "tcn": ("5m", 115), "rnn": ("4m", 135)}
+PTB = {"lstm": ("8m", 100), "transformer": ("5m", 115), "tcn": ("10m", 115), "rnn": ("4m", 135)}
 
 
 def run(name: str, words: list[object], test: list[object], measure: str, target: float) -> None:

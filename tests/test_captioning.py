@@ -96,7 +96,7 @@ def test_a_picture_can_be_a_path_bytes_an_image_or_an_array(album, captioner):
 def test_one_array_is_one_picture_and_a_stack_is_several(captioner):
     red = picture("red", 1000)
     for form in (red, (torch.tensor(red) / 255).bfloat16().requires_grad_()):
-        assert captioner.predict(form) in (CAPTIONS[0], CAPTIONS[:1])
+        assert captioner.predict(form) == CAPTIONS[0]
     assert captioner.predict(np.stack(new_pictures())) == CAPTIONS
 
 

@@ -107,7 +107,7 @@ def test_a_bad_file_is_named_and_loses_no_other(films, narrator, tmp_path, comma
 def test_features_in_memory_are_checked_one_by_one(films, narrator, caplog):
     good = np.load(films / "features" / "test0.npy")
     (events,) = narrator.predict([good])
-    assert narrator.predict(good) in (events, [events])
+    assert narrator.predict(good) == events
     given = [[[1, 2], [3]], good.astype(float) * 1e300, torch.tensor(good, requires_grad=True)]
     records = narrator.predict(given, details=True, max_length=2)
     assert ["error" in record for record in records] == [True, True, False]

@@ -5,7 +5,9 @@ import runpy
 from pathlib import Path
 
 import pytest
+import typer.main
 
+from seqsmith.cli.app import app
 from seqsmith.encoders import ENCODERS
 
 ROOT = Path(__file__).parents[1]
@@ -26,6 +28,18 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     assert len(examples) >= 3
     for example in examples:
         exec(example, {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_commands_have_the_flags_that_the_manual_gives_them(page):
+    commands = typer.main.get_command(app).commands
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
+    for name, rest in re.findall(
+        r"(?:^|\| |-m )seqsmith ([a-z]+)([^|#\n]*)", blocks.replace("\\\n", ""), re.M
+    ):
+        parts = [commands[name], *getattr(commands[name], "commands", {}).values()]
+        known = {flag for part in parts for one in part.params for flag in (*one.opts, *one.secondary_opts)}
+        assert set(re.findall(r"--[a-z][a-z0-9-]*", rest)) <= known
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

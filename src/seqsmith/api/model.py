@@ -124,7 +124,11 @@ class Model:
         ]
 
     def _is_one_input(self, inputs: Any) -> bool:
-        in_memory = isinstance(inputs, bytes) or hasattr(inputs, "getexif")
+        shape = getattr(inputs, "shape", ())
+        is_array = len(shape) == 2 or (self.task == "caption" and len(shape) == 3 and shape[2] <= 4)
+        in_memory = (
+            is_array or isinstance(inputs, bytes | bytearray | memoryview) or hasattr(inputs, "getexif")
+        )
         return isinstance(inputs, str) or (self._task.reads_files and in_memory)
 
     def _with_advisers(self, options: dict[str, Any]) -> dict[str, Any]:

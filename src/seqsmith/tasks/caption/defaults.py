@@ -39,6 +39,10 @@ def sized(
 ) -> Complete:
     """An expanded request, with sizes and a training recipe wherever it leaves them open."""
     given, decoder = kind.parse(request), request["decoder"]
+    if {"max_length_ratio", "max_length_extra"} & request.get(
+        "search", {}
+    ).keys() and not given.search.max_length:
+        raise InputError("a caption has no source for its length to follow. Set search.max_length instead.")
     if given.target.tokens == "tree":
         raise InputError("captions are text, so target.tokens cannot be tree.")
     time = given.training.time

@@ -21,14 +21,12 @@ def gather_inputs(
     encoding: str | None,
     find: Callable[[str], list[Item]],
     wrap: Callable[[Any, int], Item],
-    is_one: Callable[[tuple[int, ...]], bool],
 ) -> list[Item | InputError | None]:
     """What `find` makes of each path, and `wrap` of anything else and its number; None for a blank line.
 
     A text file, or `-` for standard input, lists paths. A path that fails leaves its error in its place.
-    `is_one` tells by its shape whether an array is a single input, and not a stack of them.
     """
-    if isinstance(inputs, os.PathLike | bytearray | memoryview) or is_one(getattr(inputs, "shape", ())):
+    if isinstance(inputs, os.PathLike):
         inputs = [inputs]
     if isinstance(inputs, Mapping) or not isinstance(inputs, Iterable):
         raise InputError(f"give a list of inputs, not {type(inputs).__name__}.")

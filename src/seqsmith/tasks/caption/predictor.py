@@ -98,7 +98,7 @@ class CaptionPredictor:
             collected.update(id(picture) for picture in pictures if Path(picture.place) != Path(path))
             return pictures
 
-        given = gather_inputs(inputs, reading.get("encoding"), find, _numbered_picture, _is_one_picture)
+        given = gather_inputs(inputs, reading.get("encoding"), find, _numbered_picture)
         places = [
             one.place if isinstance(one, Picture) else str(one.path or "") if one else "" for one in given
         ]
@@ -180,7 +180,3 @@ class CaptionPredictor:
 
 def _numbered_picture(value: Any, number: int) -> Picture:
     return as_picture(value, f"picture {number}")
-
-
-def _is_one_picture(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4)

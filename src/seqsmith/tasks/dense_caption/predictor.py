@@ -60,7 +60,7 @@ class DensePredictor:
         if subtitles is None:
             raise InputError(f"events cannot be written as {form['format']}. Choose activitynet or webvtt.")
         request = self._request(describing, batch_size)
-        given = gather_inputs(inputs, form.get("encoding"), _files, _upload, lambda shape: len(shape) == 2)
+        given = gather_inputs(inputs, form.get("encoding"), _files, _upload)
         records = self._records(given, [None] * len(given), request, "It has no events.")
         for record in records if subtitles else ():
             record["output"] = to_webvtt(_events(record))
