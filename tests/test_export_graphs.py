@@ -125,18 +125,21 @@ def test_int8_stays_close_and_ignores_the_rest_of_the_batch(name, tmp_path, monk
 
 
 @pytest.mark.parametrize("width", [256, 512])
-@pytest.mark.parametrize("normalised", [False, True])
-def test_int8_products_survive_outliers_and_zeros(width, normalised, tmp_path):
-    random, norm = np.random.default_rng(0), disturbed(torch.nn.LayerNorm(width))
+@pytest.mark.parametrize("before", [torch.nn.Identity, torch.nn.LayerNorm, torch.nn.ReLU])
+def test_int8_products_survive_outliers_and_zeros(width, before, tmp_path):
+    random, module = (
+        np.random.default_rng(0),
+        disturbed(before() if before is torch.nn.ReLU else before(width)),
+    )
     weight, bias, rows = (
         random.standard_normal(shape, np.float32) for shape in ((300, width), 300, (4, width))
     )
-    rows[0], rows[1, 7], rows[2] = 0, 1e4, rows[2] * 1e-3
+    rows[0], rows[1, 7], rows[2] = 0, 1e4, -abs(rows[2]) / 50
     inputs = named("rows", 4, width)
     with precision(int8=True):
-        result = product(apply(norm, inputs) if normalised else inputs, weight, bias)
+        result = product(apply(module, inputs), weight, bias)
     folder = written({"graph": Graph({"result": (result, Type((4, 300)))})}, tmp_path)
-    wanted = (norm(torch.from_numpy(rows)).detach().numpy() if normalised else rows) @ weight.T
+    wanted = module(torch.from_numpy(rows)).detach().numpy() @ weight.T
     errors = Session(folder, "graph", 1).run({"rows": rows})["result"] - bias - wanted
     assert (errors.std(1) <= 0.1 * wanted.std(1) + 1e-6).all()
     assert (tmp_path / "graph").stat().st_size < weight.nbytes / 3

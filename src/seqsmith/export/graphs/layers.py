@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +18,20 @@ from seqsmith.models.tokens import TokenEmbedding
 
 _WEIGHT_LEVELS = 63  # without VNNI, x86 adds two products in 16 bits, which larger weights could overflow
 _WIDEST_BOUNDED_NORM = 256  # beyond it, a normalised vector's bound is too far above its usual values
+_TINY = 1e-20
 _LEAST_WORK_BY_ROW = 96  # multiplications for each input and output, below which float32 is as fast
 
-_int8: ContextVar[dict[Value, tuple[Value, Value | None]] | None] = ContextVar("quantised", default=None)
+
+class _Integers(NamedTuple):
+    """They stand for `(values - zero) * step * by_row`."""
+
+    values: Value
+    step: float
+    zero: int
+    by_row: Value | None
+
+
+_int8: ContextVar[dict[Value, _Integers] | None] = ContextVar("quantised", default=None)
 
 
 @contextmanager
@@ -38,8 +49,20 @@ def array(tensor: Tensor) -> NDArray:
 
 
 def _rounded(rows: NDArray, levels: int) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    scales = np.maximum(np.abs(rows).max(1), 1e-30) / levels
+    scales = np.maximum(np.abs(rows).max(1), _TINY) / levels
     return np.rint(rows / scales[:, None]).astype(np.int8), scales
+
+
+def _quantise(inputs: Value, width: int) -> _Integers:
+    if inputs.bound:
+        step = inputs.bound / 127
+        return _Integers(op("QuantizeLinear", inputs, step, np.uint8(128)), step, 128, None)
+    if (unclipped := inputs.before_relu) is not None:  # unsigned integers clip it for nothing
+        steps = op("Max", unclipped.reduce("Max", -1, keep=True), _TINY) / 255.0
+        return _Integers(op("QuantizeLinear", unclipped, steps, axis=-1, block_size=width), 1.0, 0, steps)
+    peaks = op("Abs", inputs).reduce("Max", -1, keep=True)
+    # A row of zeros gives whatever integers, and its peak then makes the result zero.
+    return _Integers(op("QuantizeLinear", inputs / peaks, 1 / 127, np.uint8(128)), 1 / 127, 128, peaks)
 
 
 def product(inputs: Value, weight: NDArray, bias: NDArray | None = None) -> Value:
@@ -52,19 +75,17 @@ def product(inputs: Value, weight: NDArray, bias: NDArray | None = None) -> Valu
         if inputs.normalised is not None:
             inputs, gain, shift = inputs.normalised
             weight, bias = weight * gain, weight @ shift + (0 if bias is None else bias)
-        if inputs.bound or weight.size >= _LEAST_WORK_BY_ROW * sum(weight.shape):
-            step, zero = np.float32((inputs.bound or 1) / 127), np.uint8(128)
+        least_work = _LEAST_WORK_BY_ROW * (0.5 if inputs.before_relu else 1)
+        if inputs.bound or weight.size >= least_work * sum(weight.shape):
             if inputs not in quantised:
-                # A row of zeros gives whatever integers, and its peak then makes the result zero.
-                peaks = None if inputs.bound else op("Abs", inputs).reduce("Max", -1, keep=True)
-                quantised[inputs] = (
-                    op("QuantizeLinear", inputs / peaks if peaks else inputs, step, zero),
-                    peaks,
-                )
-            (integers, peaks), (levels, scales) = quantised[inputs], _rounded(weight, _WEIGHT_LEVELS)
-            added = None if peaks else bias
-            result = op("MatMulIntegerToFloat", integers, levels.T, step, scales, zero, None, added)
-            return _plus(result * peaks, bias) if peaks else result
+                quantised[inputs] = _quantise(inputs, weight.shape[1])
+            (integers, step, zero, by_row), (levels, scales) = (
+                quantised[inputs],
+                _rounded(weight, _WEIGHT_LEVELS),
+            )
+            added = None if by_row else bias
+            result = op("MatMulIntegerToFloat", integers, levels.T, step, scales, np.uint8(zero), None, added)
+            return _plus(result * by_row, bias) if by_row else result
     if bias is not None and len(weight) >= 3 * weight.shape[1]:  # an input of 1 costs less than a long sum
         return op("Pad", inputs, [0, 1], 1.0, [-1]) @ np.column_stack([weight, bias]).T
     return _plus(inputs @ weight.T, bias)

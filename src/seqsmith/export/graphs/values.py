@@ -60,6 +60,12 @@ class Value:
     def __matmul__(self, other: Any) -> "Value":
         return op("MatMul", self, other)
 
+    @property
+    def before_relu(self) -> "Value | None":
+        return (
+            self.source.inputs[0] if isinstance(self.source, _Node) and self.source.kind == "Relu" else None
+        )
+
     def within(self, bound: float | None) -> "Value":
         self.bound = bound
         return self
