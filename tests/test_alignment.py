@@ -9,6 +9,7 @@ import unicodedata
 from pathlib import Path
 
 import pytest
+import toy
 from safetensors.numpy import load_file, save_file
 
 import seqsmith
@@ -222,7 +223,7 @@ def test_bad_input_gets_one_message(words, stdin, message, here, command):
 @pytest.mark.parametrize("name", ["starts", "targets", "counts", "forward.nulls", "reverse.positions"])
 def test_a_damaged_aligner_is_reported(name, tmp_path):
     seqsmith.align(PAIRS, save=tmp_path)
-    arrays = load_file(tmp_path / "weights.safetensors")
+    arrays = load_file(toy.forget_checksums(tmp_path) / "weights.safetensors")
     for damaged in (arrays[name][:-1], -1 - arrays[name]):
         save_file(arrays | {name: damaged}, tmp_path / "weights.safetensors")
         with pytest.raises(InputError, match="damaged"):

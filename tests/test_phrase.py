@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+import toy
 
 import seqsmith
 from seqsmith import InputError
@@ -217,7 +218,7 @@ def test_uses_that_do_not_apply_are_refused(model, tmp_path):
 
 
 def test_a_damaged_model_is_reported(tmp_path):
-    folder = train(out=tmp_path).folder
+    folder = toy.forget_checksums(train(out=tmp_path).folder)
     stored = json.loads((folder / "target.words.json").read_text())
     (folder / "target.words.json").write_text(json.dumps(stored | {"words": stored["words"][:3]}))
     with pytest.raises(InputError, match="damaged"):

@@ -29,6 +29,14 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if not path.name.startswith(".")}
 
 
+def forget_checksums(folder):
+    """As in a folder whose maker altered it on purpose."""
+    manifest = json.loads((folder / "model.json").read_text())
+    manifest.pop("checksums", None)
+    (folder / "model.json").write_text(json.dumps(manifest))
+    return folder
+
+
 def write_lines(path, lines):
     path.write_bytes("".join(f"{line}\n" for line in lines).encode())
     return str(path)

@@ -9,10 +9,13 @@ from torch import Tensor, nn
 
 from seqsmith.blocks.normalisation import Normalisation, Projection
 from seqsmith.blocks.stack import StackSettings
+from seqsmith.core.errors import InputError
 from seqsmith.core.kernels.windows import packed_windows
 from seqsmith.core.packed import Layout
 
 Sizes = Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1)]
+
+_WIDEST_SPAN = 2**17  # decoding keeps that many inputs for each hypothesis
 
 
 class ConvolutionSettings(StackSettings):
@@ -37,6 +40,10 @@ class Convolution(nn.Module):
         variance: float = 1.0,
     ) -> None:
         super().__init__()
+        if (kernel_width - 1) * dilation > _WIDEST_SPAN:
+            raise InputError(
+                f"a convolution may span {_WIDEST_SPAN:,} tokens. Lower its kernel width or its dilation."
+            )
         self.inputs, self.dilation = inputs, dilation
         earlier = kernel_width - 1 if causal else (kernel_width - 1) // 2
         self.shifts = tuple((tap - earlier) * dilation for tap in range(kernel_width))

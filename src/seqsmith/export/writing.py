@@ -58,6 +58,7 @@ def export_network(
             "task": name,
             "export": facts | {"shortlist": shortlist is not None, "seqsmith": __version__},
             "files": sorted(path.name for path in draft.iterdir()),
+            **ModelFolder(draft).checksums(path.name for path in draft.iterdir() if path.is_file()),
         }
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=2))
 

@@ -18,6 +18,7 @@ from seqsmith.core.notices import logger
 from seqsmith.models import backbone_files
 
 _NETWORK = "network."
+_LARGEST_SIZE = 2048
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,10 @@ class Backbone(nn.Module):
 
     @classmethod
     def from_description(cls, description: bytes) -> Self:
-        """The same backbone with random weights, built offline. Load a state dict into it."""
-        try:
-            described = _Description(**json.loads(description))
-        except (ValueError, TypeError):
-            raise InputError("the backbone's description is damaged. Copy the model folder again.") from None
+        """The same backbone with random weights, built offline. Raises ValueError if the JSON is damaged."""
+        described = _Description(**json.loads(description))
+        if not (1 <= described.size <= _LARGEST_SIZE and described.grid >= 0):
+            raise ValueError("the size or the grid is impossible")
         return cls(described, None)
 
     def description(self) -> bytes:

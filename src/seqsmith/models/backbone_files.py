@@ -26,6 +26,10 @@ _IGNORED_KEYS = re.compile(
     r"_.*|id2label|label2id|auto_map|(torch_)?dtype|attn_implementation|transformers_.*"
 )
 
+# In building, these would make transformers fetch or run other code.
+_TOOL_KEYS = re.compile(r"_.*|transformers_.*|.*_implementation|(fusion|distributed|kernel|per_layer)_config")
+_LARGEST_SUM = 2**21  # of a configuration's whole numbers, for some of which transformers makes lists
+
 
 def find_folder(name: str) -> Path:
     """A model's own folder, or its copy in the hub's cache, which is downloaded if it is not there."""
@@ -67,13 +71,13 @@ def build_network(config: dict[str, Any], name: str, weights: Path | dict[str, T
     """The network without its head, with weights from a folder or under their published names, or random."""
     transformers = import_vision("transformers")
     kind = config.get("model_type")
-    if kind not in transformers.CONFIG_MAPPING or str(kind).startswith("timm"):
+    if not isinstance(kind, str) or kind not in transformers.CONFIG_MAPPING or kind.startswith("timm"):
         cause = f"transformers has no model of type '{kind}', and a model's own code is never run."
         raise InputError(f"{cause} Choose another backbone, or upgrade transformers.", name)
     try:
         # Building draws random numbers, which must not change what a seed gives afterwards.
         with _quietly(transformers), torch.random.fork_rng(devices=[]):
-            settings = transformers.CONFIG_MAPPING[kind].from_dict(dict(config))
+            settings = _plain_settings(transformers, config)
             if hasattr(settings, "mask_ratio"):
                 raise ValueError("a masked autoencoder shuffles its patches")
             network_class = transformers.MODEL_MAPPING[type(settings)]
@@ -100,6 +104,32 @@ def build_network(config: dict[str, Any], name: str, weights: Path | dict[str, T
         for key in report["missing_keys"]:
             network.get_parameter(key).zero_()  # random values would change the digest
     return network.eval()
+
+
+def _plain_settings(transformers: Any, config: dict[str, Any]) -> Any:
+    """Only what describes the network: the file may come from anyone."""
+    settings_class = transformers.CONFIG_MAPPING[config["model_type"]]
+    if settings_class.sub_configs:  # transformers looks their parts up on the hub, or in timm
+        raise ValueError("it is made of other models")
+    if config.get("quantization_config"):
+        raise ValueError("it is quantised")
+    if _sum_of_counts(config) > _LARGEST_SUM:
+        raise ValueError("its sizes are far larger than any vision model's")
+    # Any key becomes an attribute, so one of the base class, such as attribute_map, could change its code.
+    return settings_class.from_dict(
+        {
+            key: value
+            for key, value in config.items()
+            if key.startswith("rope_")
+            or not (_TOOL_KEYS.fullmatch(key) or hasattr(transformers.PreTrainedConfig, key))
+        }
+    )
+
+
+def _sum_of_counts(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_sum_of_counts, value.values() if isinstance(value, dict) else value))
+    return abs(value) if isinstance(value, int) else 0
 
 
 def published_weights(network: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -135,7 +165,7 @@ def _from_hub(name: str) -> Path:
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"cannot be read ({first_line(error)}). Copy it again.", path) from None
 
 

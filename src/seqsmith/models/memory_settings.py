@@ -12,7 +12,7 @@ class MemoryNetworkSettings(Settings):
     vectors: PathText | None = Field(
         None, description="Pretrained word vectors that the embeddings start from."
     )
-    hops: int = Field(3, ge=1, description="Times that the story is read.")
+    hops: int = Field(3, ge=1, le=1000, description="Times that the story is read.")
     tying: Literal["adjacent", "layer-wise"] = Field(
         "adjacent", description="Each hop's output embedding is the next one's input, or all hops share both."
     )

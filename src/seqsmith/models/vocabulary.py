@@ -43,6 +43,7 @@ class Vocabulary(nn.Module):
         self.tier_embedding = TokenEmbedding(len(tiers), width) if tiers else None
         self.register_buffer("order", torch.arange(symbols))
         self.register_buffer("prior", torch.zeros(symbols))
+        self.register_load_state_dict_post_hook(_check_order)
 
     def set_frequencies(self, counts: NDArray[np.integer], known: int = 0) -> None:
         """From how often each symbol occurs. The first `known` are inherited, and keep the first ranks."""
@@ -69,7 +70,7 @@ class Vocabulary(nn.Module):
         return [first, *zip(weights[1:], priors[1:], strict=True)]
 
     def ranks(self) -> Tensor:
-        return torch.empty_like(self.order).scatter_(
+        return torch.zeros_like(self.order).scatter_(
             0, self.order, torch.arange(len(self.order), device=self.order.device)
         )
 
@@ -115,6 +116,12 @@ class Vocabulary(nn.Module):
             return torch.cat([first[..., :common], *parts], -1)[..., ranks]
 
         return log_probs
+
+
+def _check_order(vocabulary: Vocabulary, _: object) -> None:
+    """The ranks become the classes of a compiled loss, which checks no bounds."""
+    if not np.array_equal(np.sort(vocabulary.order.cpu().numpy()), np.arange(len(vocabulary.order))):
+        raise ValueError("the ranks of its symbols are not all different")
 
 
 def _chosen_log_probs(hidden: Tensor, weight: Tensor, offsets: Tensor, classes: Tensor) -> Tensor:

@@ -3,8 +3,7 @@
 import json
 import os
 import shutil
-import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,10 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError, SeqsmithError
+from seqsmith.core.nesting import check_depth, parse_toml
+from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
+from seqsmith.storage import damage
 
 FORMAT_VERSION = 1
 
@@ -31,15 +33,31 @@ PARTIAL = ".partial"  # the ending of a file that is still being written
 
 Arrays = dict[str, NDArray]
 
+# What code raises when stored values are not of the form that it wrote.
+_SIGNS_OF_DAMAGE = (
+    *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError),
+    safetensors.SafetensorError,
+)
+
 
 class ModelFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
 
     def locate(self, name: str) -> Path:
-        """Where a file is now: a committed replacement's files count before they have been moved."""
+        """Where a file is now: a committed replacement's files count before they have been moved.
+
+        The folder may come from anyone, so no name or link may lead out of it.
+        """
+        if not _is_plain_name(name):
+            raise InputError(f"it names the file {name!r}, which is not in the folder itself.", self.path)
         moving = self.path / COMMITTED / name
-        return moving if moving.exists() else self.path / name
+        path = moving if moving.exists() else self.path / name
+        if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.path)):
+            raise InputError("this link leads out of the model folder. Put the file itself there.", path)
+        if path.is_fifo() or path.is_char_device() or path.is_block_device():
+            raise InputError(f"this is a pipe or a device, not a file. {damage.COPY_AGAIN}", path)
+        return path
 
     def has(self, name: str) -> bool:
         return self.locate(name).exists()
@@ -54,10 +72,11 @@ class ModelFolder:
             raise
         except OSError as error:
             cause = error.strerror or "it cannot be read"
-            raise InputError(f"{cause}. Copy the whole model folder again.", place) from None
-        except (ValueError, KeyError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+            raise InputError(f"{cause}. {damage.COPY_AGAIN}", place) from None
+        except _SIGNS_OF_DAMAGE as error:
             detail = " ".join(str(error).split())[:200]
-            raise InputError(f"it is damaged ({detail}). Copy the whole model folder again.", place) from None
+            cause = damage.visible_harm(place) or f"it is damaged ({detail}). {damage.COPY_AGAIN}"
+            raise InputError(cause, place) from None
 
     def read(self, name: str, parse: Callable[[bytes], Any] = bytes) -> Any:
         with self.reading(name):
@@ -75,10 +94,40 @@ class ModelFolder:
                     f"{FORMAT_VERSION}. Upgrade seqsmith.",
                     self.path,
                 )
+            check_depth(manifest, "JSON", self.locate(MANIFEST))
+            for name in manifest.get("files", ()):
+                self.locate(name)
         return manifest
 
+    def verify(self) -> None:
+        """Refuse a file that is not as it was written. Older and unfinished folders have no checksums."""
+        manifest = self.manifest()
+        with self.reading(MANIFEST):
+            for name, recorded in manifest.get("checksums", {}).items():
+                path = self.locate(name)
+                if path.is_file() and (harm := damage.difference_from_record(path, recorded)):
+                    raise InputError(harm, path)
+            recorded = manifest.get("settings_checksums", {})
+            found = damage.section_checksums(self.settings()) if recorded else {}
+            if changed := [f"[{name}]" for name in recorded if found.get(name) != recorded[name]]:
+                message = "%s was altered or cut off: the model was trained with another %s."
+                logger.warning(message, self.locate(SETTINGS), " and ".join(changed))
+
+    def checksums(self, names: Iterable[str]) -> dict[str, Any]:
+        """The entries of the manifest that `verify` goes by, for those of the files that exist."""
+        present = sorted(name for name in names if name != SETTINGS and self.has(name))
+        return {
+            "checksums": {name: damage.checksum(self.locate(name)) for name in present},
+            "settings_checksums": damage.section_checksums(self.settings()) if self.has(SETTINGS) else {},
+        }
+
+    def stored_bytes(self) -> int:
+        """The size of all its arrays."""
+        names = {WEIGHTS, *(name for name in self.manifest().get("files", ()) if name.endswith("tensors"))}
+        return sum(self.locate(name).stat().st_size for name in names if self.has(name))
+
     def settings(self) -> SettingsTree:
-        return self.read(SETTINGS, lambda content: tomllib.loads(content.decode()))
+        return self.read(SETTINGS, lambda content: parse_toml(content.decode(), self.locate(SETTINGS)))
 
     def read_arrays(self, name: str) -> tuple[Arrays, Any]:
         """The arrays of a safetensors file, and the note that was stored with them."""
@@ -100,6 +149,7 @@ class ModelFolder:
         partial = self.path / f".{name}{PARTIAL}"
         with self.writing(name):
             try:
+                partial.unlink(missing_ok=True)  # a link left here must not be written through
                 with partial.open("wb") as file:
                     file.write(content)
                     file.flush()
@@ -109,6 +159,8 @@ class ModelFolder:
                 partial.unlink(missing_ok=True)
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
+        if manifest.get("finished"):
+            manifest = {**manifest, **self.checksums([WEIGHTS, *manifest.get("files", ())])}
         self.write(MANIFEST, json.dumps({"format_version": FORMAT_VERSION, **manifest}, indent=2).encode())
 
     def write_arrays(self, name: str, arrays: Arrays, note: Any = None) -> None:
@@ -120,3 +172,7 @@ class ModelFolder:
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
+
+
+def _is_plain_name(name: Any) -> bool:
+    return isinstance(name, str) and name not in ("", ".", "..") and not set(name) & set("/\\:\0")

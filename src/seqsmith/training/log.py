@@ -18,7 +18,7 @@ class TrainingLog:
     """Opening it cuts the file back to `size` bytes: what a stopped run logged after its last save."""
 
     def __init__(self, folder: ModelFolder, size: int, step: int, tensorboard: bool) -> None:
-        self._folder, self._path = folder, folder.path / LOG
+        self._folder, self._path = folder, folder.locate(LOG)
         with folder.writing(LOG), self._path.open("ab") as file:
             self.size = min(size, file.tell())
             file.truncate(self.size)
@@ -26,7 +26,7 @@ class TrainingLog:
         if tensorboard:
             from torch.utils.tensorboard import SummaryWriter
 
-            self._board = SummaryWriter(str(folder.path / TENSORBOARD), purge_step=step + 1)
+            self._board = SummaryWriter(str(folder.locate(TENSORBOARD)), purge_step=step + 1)
 
     def write(self, event: str, step: int, **values: Any) -> None:
         finite = {

@@ -13,7 +13,7 @@ from seqsmith.core.workers import choose_threads
 from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.export.format import VERSION
 from seqsmith.export.runtime import labellers, writers
-from seqsmith.storage.folder import COMMITTED, MANIFEST, ModelFolder
+from seqsmith.storage.folder import MANIFEST, ModelFolder
 from seqsmith.tasks.base import Predictor, UsableTask
 from seqsmith.tasks.lm.members import NeuralText
 
@@ -184,13 +184,7 @@ def open_exported(folder: ModelFolder, device: str | None, threads: int | None) 
             raise InputError("this folder is for CTranslate2. For seqsmith, export as onnx.", folder.path)
         if facts["version"] > VERSION or name not in _TASKS:
             raise InputError("it was exported by a later seqsmith. Upgrade seqsmith.", folder.path)
+    folder.verify()
     with folder.reading():
-        _refuse_outside_links(folder)
         kind = _Frames if name == "lm" and "channels" in folder.settings() else _TASKS[name]
         return kind(folder, facts, threads)
-
-
-def _refuse_outside_links(folder: ModelFolder) -> None:
-    for path in (*folder.path.iterdir(), *folder.path.glob(f"{COMMITTED}/*")):
-        if path.is_symlink() and not path.resolve().is_relative_to(folder.path.resolve()):
-            raise InputError("this link leads out of the model folder. Put the file itself there.", path)

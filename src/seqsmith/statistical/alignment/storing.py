@@ -1,11 +1,11 @@
 """An aligner in a model folder."""
 
 import json
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tomli_w
-from numpy.typing import NDArray
 
 from seqsmith import __version__
 from seqsmith.core.errors import InputError
@@ -14,6 +14,7 @@ from seqsmith.statistical.alignment.grid import Entries
 from seqsmith.statistical.alignment.model import POSITIONS, AlignmentModel
 from seqsmith.statistical.alignment.settings import AlignmentSettings
 from seqsmith.statistical.alignment.vocabulary import Vocabulary
+from seqsmith.statistical.checking import checked_array
 from seqsmith.storage.folder import MANIFEST, SETTINGS, WEIGHTS, Arrays, ModelFolder
 
 TASK = "align"
@@ -70,19 +71,12 @@ def read_aligner(folder: ModelFolder) -> AlignmentModel:
         task = folder.manifest()["task"]
     if task != TASK:
         raise InputError(f"this is a {task} model. {_REMEDY}", folder.path)
+    folder.verify()
     settings = _read_settings(folder)
     words = folder.read(
         WORDS, lambda content: [_distinct_texts(json.loads(content)[side]) for side in _SIDES]
     )
-    arrays = folder.read_arrays(WEIGHTS)[0]
-
-    # Compiled loops check no bounds, so everything that they index by is checked here.
-    def checked(name: str, kind: Any, *shape: int) -> NDArray:
-        array = arrays[name]
-        if array.dtype != kind or array.shape != shape or not np.all((array >= 0) & np.isfinite(array)):
-            raise ValueError(f"'{name}' does not fit {WORDS} and {SETTINGS}")
-        return array
-
+    checked = partial(checked_array, folder.read_arrays(WEIGHTS)[0])
     with folder.reading(WEIGHTS):
         starts = checked("starts", np.int64, len(words[0]) + 1)
         targets = checked("targets", np.int32, starts[-1])

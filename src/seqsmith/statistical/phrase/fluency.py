@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from seqsmith.core.compiling import compiled
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, UNKNOWN
 from seqsmith.data.batching import Indices, Sequences
+from seqsmith.statistical.checking import checked_array
 from seqsmith.statistical.ngram import NgramModel, NgramSettings, Tables, advance, estimate
 from seqsmith.statistical.phrase.features import LANGUAGE_MODELS
 
@@ -35,8 +36,8 @@ class LanguageModel:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray]) -> Self:
-        model = cls(NgramModel.from_arrays(arrays), arrays["symbols"])
-        if not 0 <= model.symbols.min() <= model.symbols.max() < model.ngrams.symbols:
+        model = cls(NgramModel.from_arrays(arrays), checked_array(arrays, "symbols", np.int32, None))
+        if model.symbols.max() >= model.ngrams.symbols:
             raise ValueError("a language model lacks some of its words")
         return model
 

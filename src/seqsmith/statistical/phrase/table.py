@@ -1,13 +1,14 @@
 """The phrase table: a trie of source phrases in one sorted array, and the translations of each."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices, Sequences
+from seqsmith.statistical.checking import checked_array
 
 LONGEST_PHRASE = 32  # words on either side, so that a position and a coverage fit their integers
 MONOTONE, SWAP, DISCONTINUOUS = range(3)
@@ -137,20 +138,30 @@ class PhraseTable:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray], target_words: int) -> Self:
-        """Raises ValueError if they are damaged."""
-        targets = Sequences(arrays["targets"], arrays["target_lengths"].astype(np.int64))
-        links = Sequences(arrays["links"].astype(np.int32), arrays["link_lengths"].astype(np.int64))
-        entries = Entries(targets, links, arrays["scores"], arrays["reordering"], arrays["counts"])
-        table = cls(arrays["keys"], offsets_of(arrays["sizes"]), entries)
+        """Raises ValueError unless compiled code, which checks no bounds, can trust the arrays."""
+        checked = partial(checked_array, arrays)
+        keys = checked("keys", np.int64, None)
+        offsets = offsets_of(checked("sizes", np.int32, len(keys) + 1))
+        rows = int(offsets[-1])
+        target_lengths = checked("target_lengths", np.uint8, rows).astype(np.int64)
+        link_lengths = checked("link_lengths", np.uint16, rows).astype(np.int64)
+        targets = Sequences(checked("targets", np.int32, target_lengths.sum()), target_lengths)
+        links = Sequences(checked("links", np.uint16, link_lengths.sum()).astype(np.int32), link_lengths)
+        entries = Entries(
+            targets,
+            links,
+            checked("scores", np.float32, rows, 4, signed=True),
+            checked("reordering", np.float32, rows, 2 * ORIENTATIONS, signed=True),
+            checked("counts", np.float32, rows, 3),
+        )
+        table = cls(keys, offsets, entries)
         if (
-            {len(part) for part in vars(entries).values()} != {table.offsets[-1]}
-            or len(table.offsets) != len(table.keys) + 2
-            or any(part.lengths.sum() != len(part.ids) for part in (targets, links))
-            or not 0 <= targets.ids.min(initial=0) <= targets.ids.max(initial=0) < target_words
+            offsets[1]  # the empty phrase stands for every stretch that the table lacks
+            or (targets.ids >= target_words).any()
             or links.ids.max(initial=0) >= LONGEST_PHRASE**2
-            or (table.keys >> _WORD_BITS > np.arange(len(table.keys))).any()
-            or (np.diff(table.keys, prepend=-1) <= 0).any()
-            or not all(np.isfinite(part).all() for part in (entries.scores, entries.reordering))
+            or (keys >> _WORD_BITS > np.arange(len(keys))).any()
+            or (np.diff(keys) <= 0).any()
+            or table.longest > LONGEST_PHRASE
         ):
             raise ValueError("the parts of the phrase table do not fit together")
         return table
