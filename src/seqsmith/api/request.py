@@ -3,14 +3,12 @@
 import hashlib
 import json
 import os
-import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, flatten, merge
-from seqsmith.data.text import read_text
+from seqsmith.data.toml_file import read_toml
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
 from seqsmith.tasks import BaseTask
 
@@ -29,10 +27,7 @@ def gather_settings(config: str | os.PathLike[str] | None, given: Mapping[str, A
     direct = merge(given)
     if config is None:
         return direct
-    try:
-        stored = merge(tomllib.loads(read_text(config)))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"not valid TOML: {error}", config) from None
+    stored = merge(read_toml(config))
     merged = dict(flatten(merge(stored, direct)))
     given_keys = dict(flatten(direct))
     replaced: list[str] = []

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.nesting import check_depth
 from seqsmith.data.folders import has_suffix
 from seqsmith.data.json_document import unique_members
 from seqsmith.data.pair_types import TableSettings
@@ -16,7 +17,7 @@ from seqsmith.data.pictures import PICTURE_SUFFIXES
 from seqsmith.data.tables import Table, error_at, is_workbook, matching_columns, table_from_file
 from seqsmith.data.text import DataFile, clean, first_lines, split_lines
 
-_FLICKR_LINE = re.compile(r"\s*([^\t]+?\.\w+)#\d+(?:\s+(.*))?", re.DOTALL)
+_FLICKR_LINE = re.compile(r"\s*+([^\t]+?\.\w+)#\d+(?:\s+(.*))?", re.DOTALL)
 _FLICKR_NUMBER = re.compile(r"(?<=\w)#\d+$")
 # Headers without spaces, underscores and final numbers, best first.
 _PICTURE_HEADERS = """filename imagename imagefile imagefilename imagepath imgpath filepath image img picture
@@ -94,6 +95,7 @@ def _from_json_document(file: DataFile) -> CaptionRows | None:
         raise
     except (ValueError, RecursionError):
         return None  # JSON Lines, or an error that the reader of tables reports
+    check_depth(document, "JSON", file.name)
     read_entry: Callable[[Any], tuple[Any, ...]]
     images, annotations = document.get("images"), document.get("annotations")
     has_images = isinstance(images, list) and bool(images) and isinstance(images[0], dict)
@@ -138,7 +140,7 @@ def _karpathy_entry(image: Any) -> tuple[Any, ...]:
 
 def _columns_called(names: Sequence[str], headers: str) -> list[int]:
     """The columns that bear the first of the headers that any bears: `caption_1` and `Caption 2` alike."""
-    stems = [re.sub(r"[\s_-]|\d+$", "", clean(name).casefold().rpartition(".")[2]) for name in names]
+    stems = [re.sub(r"[\s_-]|(?<!\d)\d+$", "", clean(name).casefold().rpartition(".")[2]) for name in names]
     best = next((header for header in headers.split() if header in stems), None)
     return [column for column, stem in enumerate(stems) if stem == best]
 

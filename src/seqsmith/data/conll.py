@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from seqsmith.core.errors import InputError
@@ -144,8 +145,9 @@ def _conll_words(blocks: list[list[Row]], lines: list[str], name: str) -> tuple[
     width = max(widths, key=lambda count: (widths[count], count), default=0)
     comments = []
     for rows in blocks:
-        while rows and _is_comment(lines[rows[0].line - 1], len(rows[0].cells) == width):
-            comments.append(rows.pop(0).line)
+        above = list(takewhile(lambda row: _is_comment(lines[row.line - 1], len(row.cells) == width), rows))
+        comments += [row.line for row in above]
+        del rows[: len(above)]
         for row in rows:
             _check_width(row, width, name)
     if comments:

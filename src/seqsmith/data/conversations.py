@@ -157,6 +157,7 @@ def _to_pairs(found: _Conversations, settings: ReadSettings) -> Pairs:
     named = _names_speakers(found.values)
     if named:
         logger.info("%s: lines are read as 'Speaker: text', and the names are left out.", origin)
+    earlier = DEFAULT_HISTORY if settings.history is None else settings.history
     with_system, with_empty, too_short = [], [], []
     for value, line in zip(found.values, found.lines, strict=True):
         try:
@@ -174,7 +175,7 @@ def _to_pairs(found: _Conversations, settings: ReadSettings) -> Pairs:
         if len(turns) < 2:
             too_short.append(line)
         for answered, reply in enumerate(turns[1:], 1):
-            pairs.sources.append(join_turns(turns[:answered], settings.history))
+            pairs.sources.append(join_turns(turns[max(0, answered - earlier - 1) : answered], earlier))
             pairs.targets.append([reply])
             pairs.lines.append(line)
     if found.values and not pairs:

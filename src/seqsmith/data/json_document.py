@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.nesting import check_depth, too_deep
 from seqsmith.data.text import DataFile
 
 
@@ -13,12 +14,14 @@ def parse_document(file: DataFile) -> Any:
     """Whole numbers come as text. A key that occurs twice is refused, since a value would be lost."""
     unique = partial(unique_members, file.name)
     try:
-        return json.loads(file.normal_text, object_pairs_hook=unique, parse_int=str, strict=False)
+        document = json.loads(file.normal_text, object_pairs_hook=unique, parse_int=str, strict=False)
     except json.JSONDecodeError as error:
         cause = f"not valid JSON ({error.msg.removesuffix(' at')}). Correct it or export it again."
         raise InputError(cause, file.name, error.lineno) from None
     except RecursionError:
-        raise InputError("the JSON is nested too deeply.", file.name) from None
+        raise too_deep("JSON", file.name) from None
+    check_depth(document, "JSON", file.name)
+    return document
 
 
 def unique_members(origin: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.nesting import DEEPEST, check_depth, too_deep
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
@@ -41,7 +42,9 @@ def _parse_values(text: str, origin: str) -> tuple[list[Any], list[int]]:
             cause = f"not valid JSON ({error.msg.removesuffix(' at')}). Correct it or export it again."
             raise InputError(cause, origin, place) from None
         except RecursionError:
-            raise InputError("the JSON is nested too deeply.", origin, line) from None
+            raise too_deep("JSON", origin, line) from None
+        if end - start > 2 * DEEPEST:
+            check_depth(value, "JSON", origin, line)
         values.append(value)
         lines.append(line)
         previous, start = start, _skip_whitespace(text, end)

@@ -142,7 +142,7 @@ def _named(table: Table, columns: list[int], role: str) -> list[int]:
 def _role(name: str) -> str | None:
     """By the last word of `airline_sentiment`, `reviewText` or `Class Name`. `good review` is no name."""
     name = name.strip().strip('"')
-    words = re.split(r"[\s._-]+", re.sub(r"(?<=[a-z])(?=[A-Z])|:? ?\d+$", " ", name).strip().lower())
+    words = re.split(r"[\s._-]+", re.sub(r"(?<=[a-z])(?=[A-Z])|:? ?(?<!\d)\d+$", " ", name).strip().lower())
     if len(words) > 1 and _ROLE_OF.get(words[-2]) == "label" and words[-1] in ("name", "text", "id", "index"):
         return "label"
     if " " in name and not all(word in _ROLE_OF for word in words):

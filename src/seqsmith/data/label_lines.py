@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
@@ -31,9 +32,9 @@ def parse_fasttext(line: str) -> tuple[str, list[str]]:
     line = line.strip()
     text = _LEADING_LABELS.sub("", line, count=1)
     leading, trailing = line[: len(line) - len(text)].split(), list[str]()
-    while _MARK in text and (parts := text.rsplit(None, 1))[-1].startswith(_MARK):
-        trailing.insert(0, parts.pop())
-        text = "".join(parts)
+    if _MARK in text:
+        trailing = list(takewhile(lambda word: word.startswith(_MARK), reversed(text.split())))[::-1]
+        text = text.rsplit(None, len(trailing))[0]
     return text, [label.removeprefix(_MARK) for label in leading + trailing]
 
 

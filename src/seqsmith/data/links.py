@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 
 _WRITTEN_TOGETHER = 10_000  # pairs
-_LISTED = re.compile(r"(\d+)\s+(\d+)\s+(\d+)(?:\s+([SP]))?(?:\s+[\d.]+)?", re.ASCII | re.IGNORECASE)
+_MOST_LISTED = 10_000_000  # pairs in a list of links, which need not mention each
+_LISTED = re.compile(r"(\d{1,18})\s+(\d{1,9})\s+(\d{1,9})(?:\s+([SP]))?(?:\s+[\d.]+)?", re.A | re.I)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,9 +87,11 @@ def _from_list(lines: list[str], origin: str, pairs: int | None) -> list[str]:
         if not match:
             raise InputError("write a link as `sentence source target S`, or with P for S.", origin, number)
         sentence, source, target = map(int, match.groups()[:3])
-        if sentence < 1 or (pairs is not None and sentence > pairs):
-            known = "from 1" if pairs is None else f"from 1 to {pairs:,}, the number of outputs"
-            raise InputError(f"it names sentence {sentence}, but they count {known}.", origin, number)
+        if sentence < 1 or sentence > (_MOST_LISTED if pairs is None else pairs):
+            known = f"{_MOST_LISTED:,}" if pairs is None else f"{pairs:,}, the number of outputs"
+            raise InputError(
+                f"it names sentence {sentence}, but they count from 1 to {known}.", origin, number
+            )
         links = sentences.setdefault(sentence, [])
         if source and target:  # position 0 says that a word has no link
             links.append(f"{source - 1}{'?' if match[4] in ('P', 'p') else '-'}{target - 1}")

@@ -158,7 +158,7 @@ def _stem(name: str) -> str:
         name = regional[1]
     words = re.split(r"[\s_-]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     stem = " ".join([word for word in words if word not in _FILLER_WORDS] or words)
-    unnumbered = re.sub(r":? ?\d+$", "", stem)
+    unnumbered = re.sub(r":? ?(?<!\d)\d+$", "", stem)
     if _ROLE_OF.get(unnumbered) in (_Role.TARGET, _Role.INDEX):
         return unnumbered
     return _LANGUAGE_OF.get(stem, stem)

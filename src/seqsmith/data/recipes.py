@@ -1,7 +1,6 @@
 """Recipe files: the data of each split, and the settings to train with."""
 
 import os
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +14,8 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge, suggest
 from seqsmith.data.catalogue import data_sets
 from seqsmith.data.pairs import Pairs, ReadSettings, read_pairs
-from seqsmith.data.text import FilePath, read_text
+from seqsmith.data.text import FilePath
+from seqsmith.data.toml_file import read_toml
 
 _SHIPPED = Path(__file__).parents[1] / "recipes"
 _SPLITS = ("train", "valid", "test")
@@ -120,10 +120,7 @@ def naming_file(path: Path) -> Iterator[None]:
 def read_recipe(recipe: FilePath) -> Recipe:
     """Check all but the training settings, which only the task knows."""
     path = find_recipe(recipe)
-    try:
-        tree = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"not valid TOML: {error}", path) from None
+    tree = read_toml(path)
     with naming_file(path):
         description, task = tree.get("description", ""), tree.get("task")
         if not isinstance(task, str):

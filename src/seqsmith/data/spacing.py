@@ -27,7 +27,7 @@ def _token_pattern() -> re.Pattern[str]:
     combining = f"[{''.join(ranges)}\u200c\u200d]"
     letter = rf"[^\W{_UNSPACED}]"
     word = rf"{letter}+(?:{combining}+{letter}*|(?<=\d)[.,:]\d{letter}*)*"
-    return re.compile(f"( *)(?:({word})|([^ ]{combining}*))")
+    return re.compile(f"(?<! )( *+)(?:({word})|([^ ]{combining}*))")
 
 
 def looks_tokenized(texts: Iterable[str]) -> bool:

@@ -25,6 +25,7 @@ from seqsmith.data.text import DataFile, as_paths, split_lines
 _STORY_NAMES = ("story", "stories", "context", "passage", "facts", "sentences", "text")
 _QUESTION_NAMES = ("question", "questions", "query")
 _ANSWER_NAMES = ("answer", "answers", "label", "target")
+MOST_QUESTIONS = 1000  # in one bAbI story, of which each question holds a copy
 _NUMBERED_LINE = re.compile(r"\s*(\d{1,9})(?:\s+(.*))?", re.DOTALL)
 # An editor may have turned the tabs around the answer into spaces.
 _SPACED_ANSWER = re.compile(r"(.*\?) +(\S*\w)(?: +\d+)*")
@@ -151,6 +152,9 @@ def _from_babi(lines: list[str], origin: str) -> Questions:
         if not text:
             raise InputError("nothing follows the number. Add a sentence or a question.", origin, place)
         if answer or text.endswith(("?", "\uff1f", "\u061f")):
+            if len(found) >= MOST_QUESTIONS and found.story_numbers[-MOST_QUESTIONS] == len(story_starts):
+                cause = f"the story has over {MOST_QUESTIONS:,} questions. Number each story's lines from 1."
+                raise InputError(cause, origin, place)
             found.stories.append(list(story))
             found.questions.append(text)
             found.answers.append(answer)

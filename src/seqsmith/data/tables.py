@@ -14,6 +14,7 @@ from seqsmith.core.notices import logger, name_lines
 from seqsmith.core.settings import flatten
 from seqsmith.data.delimited import split_rows
 from seqsmith.data.json_records import JSON_SUFFIXES, looks_like_json, parse_records
+from seqsmith.data.limits import check_table_size
 from seqsmith.data.text import DataFile, FilePath, clean, split_lines
 from seqsmith.data.workbook import ZIP_MAGIC, read_sheets
 
@@ -169,6 +170,7 @@ def table_from_records(records: list[Any], lines: list[int], origin: str, unit: 
         return Table(origin, None, rows, lines, unit)
     flat = [dict(flatten(record)) for record in records]
     keys = list(dict.fromkeys(key for record in flat for key in record))
+    check_table_size(len(flat), len(keys), sum(map(len, flat)), origin, "Give all records the same keys.")
     rows = [[record.get(key, _ABSENT) for key in keys] for record in flat]
     return Table(origin, [clean(key) for key in keys], rows, lines, unit)
 
@@ -247,9 +249,9 @@ def _width(body: _Rows, names: list[str] | None, exact: bool) -> int:
         return len(names or ())
     counts = Counter(len(cells) for _, cells in body)
     width = max(counts, key=lambda length: (counts[length], length > 1))
-    while not exact and width > 2 and not any(_filled(cells[width - 1 :]) for _, cells in body):
-        width -= 1
-    return width
+    if exact or width <= 2 or any(_filled(cells[width - 1 :]) for _, cells in body):
+        return width
+    return max(2, *(at for _, cells in body for at, cell in enumerate(cells, 1) if not _is_blank(cell)))
 
 
 def _header_names(cells: list[Any]) -> list[str]:

@@ -54,7 +54,8 @@ def _from_lines(file: DataFile) -> Tagged:
         pieces = [piece.rpartition("/") for piece in split_at_spaces(line)]
         for word, slash, tag in pieces:
             if not word or not tag:
-                raise InputError(f"'{word}{slash}{tag}' has no tag. Write it as word/TAG.", file.name, number)
+                shown = f"{word}{slash}{tag}"[:40]
+                raise InputError(f"'{shown}' has no tag. Write it as word/TAG.", file.name, number)
         sentences.append([[word for word, _, _ in pieces], [tag for _, _, tag in pieces]])
     return checked_sentences(sentences, list(range(1, len(sentences) + 1)), file.name, "line")
 

@@ -13,10 +13,11 @@ from collections.abc import Callable
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
+from seqsmith.data.limits import check_lines, unpack
 
 FilePath = str | os.PathLike[str]
 STANDARD_INPUT = "-"
@@ -25,10 +26,10 @@ _BOM = "\ufeff"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\ufffd]")
 _SAMPLE_BYTES = 4096
-_DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
-    rb"\x1f\x8b": gzip.decompress,
-    rb"BZh[1-9]1AY&SY": bz2.decompress,
-    rb"\xfd7zXZ\x00": lzma.decompress,
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
 }
 # UTF-32 comes first: its little-endian mark starts with UTF-16's.
 _MARKED_ENCODINGS = {
@@ -136,10 +137,12 @@ def read_bytes(path: FilePath) -> bytes:
     except OSError as error:
         cause = "this is a folder. Name a file in it" if Path(path).is_dir() else error.strerror
         raise InputError(f"cannot be read: {cause}.", name) from None
-    for magic, decompress in _DECOMPRESSORS.items():
+    for magic, opener in _DECOMPRESSORS.items():
         if re.match(magic, content):
             try:
-                return decompress(content)
+                return unpack(opener, content, name)
+            except InputError:
+                raise
             except (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError):
                 raise InputError("the compressed file is cut off or damaged. Copy it again.", name) from None
     return content
@@ -151,7 +154,9 @@ def decode(content: bytes, name: str, encoding: str | None = None) -> str:
     if not encoding:
         refuse_binary(content, chosen, name)
     text = _decode_as(chosen, content, name) if chosen else decode_leniently(content, name)[0]
-    return _unify_line_ends(text.lstrip(_BOM))
+    text = _unify_line_ends(text.lstrip(_BOM))
+    check_lines(text, name)
+    return text
 
 
 def refuse_binary(content: bytes, encoding: str | None, name: str) -> None:

@@ -13,6 +13,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
+from seqsmith.data.limits import long_line
 from seqsmith.data.text import STANDARD_INPUT, FilePath, display_name, wide_encoding
 from seqsmith.data.workbook import ZIP_MAGIC
 
@@ -32,6 +34,7 @@ _OPENERS: dict[bytes, Callable[..., Any]] = {
 }
 _HEAD_BYTES = 1 << 16
 _SAMPLE_ROWS = 9
+_LONGEST_ROW = 2**22  # characters
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f]")
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _SPACES = re.compile(" +")
@@ -81,7 +84,10 @@ def _numbered_lines(stream: io.BufferedReader, name: str, encoding: str | None) 
         cause = "this is a binary file, such as word2vec's .bin. Give the vectors as text: .txt or .vec."
         raise InputError(cause, name, sample.count("\n", 0, controls[0].start()) + 1)
     newline = "\r" if "\r" in sample and "\n" not in sample else "\n"
-    for number, line in enumerate(io.TextIOWrapper(stream, encoding, "surrogateescape", newline), 1):
+    text = io.TextIOWrapper(stream, encoding, "surrogateescape", newline)
+    for number, line in enumerate(iter(partial(text.readline, _LONGEST_ROW + 1), ""), 1):
+        if len(line) > _LONGEST_ROW:
+            raise long_line(_LONGEST_ROW, "characters", name, number)
         if line := line.rstrip(" \t\r\n\x1a").lstrip("\ufeff"):
             yield number, line.replace("\t", " ")
 

@@ -20,6 +20,7 @@ _DATA = re.compile(rb"^[ \t]*\\data\\[ \t\r]*$", re.MULTILINE)
 _COUNT = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _IRSTLM_FORM = re.compile(rb"\s*[iq]ARPA\b")  # laid out like ARPA, but the numbers mean something else
 _NEXT_LINE = re.compile(rb"\s*([^\n]*)")
+HIGHEST_ORDER = 255  # assembling takes time in proportion to its square
 _ABSENT_LOG10 = -100  # as in KenLM
 _CUT_OFF = "The file may be cut off: copy or export it again."
 _ROW_FORM = "A row here has a log10 probability, {order} word(s) and an optional back-off weight."
@@ -116,6 +117,8 @@ class _ArpaFile:
             count = _COUNT.fullmatch(line)
             if count is None or int(count[1]) != len(counts) + 1:
                 raise self._unexpected(f"ngram {len(counts) + 1}=COUNT", line, begin)
+            if len(counts) == HIGHEST_ORDER:
+                raise self._error(f"the order is above {HIGHEST_ORDER}. Export a lower one.", begin)
             counts.append(int(count[2]))
             self._at = end
 

@@ -117,7 +117,7 @@ def _number_all(phrases: Sequences) -> tuple[np.ndarray, np.ndarray]:
 
 def _rows(path: FilePath, encoding: str | None, form: str) -> Iterator[tuple[int, list[str]]]:
     text, name = read_text(path, encoding), display_name(path)
-    if not text.strip():
+    if not re.search(r"[^\s\ufeff]", text):
         raise InputError(f"there are no phrase pairs in it. {form}", name)
     for line, row in enumerate(re.finditer("^\ufeff*(.*)$", text, re.MULTILINE), 1):
         fields = row[1].split("|||")
@@ -132,9 +132,9 @@ def _number(field: str) -> float:
     try:
         value = float(field)
     except ValueError:
-        raise ValueError(f"{field!r} is not a number.") from None
+        raise ValueError(f"{field[:40]!r} is not a number.") from None
     if not 0 <= value < 1e30:
-        raise ValueError(f"{field} is neither a probability nor a count; logarithms are not read.")
+        raise ValueError(f"{field[:40]} is neither a probability nor a count; logarithms are not read.")
     return value
 
 
@@ -147,5 +147,5 @@ def _logarithms(fields: list[str], count: int) -> list[float]:
 def _link(field: str, source_length: int, target_length: int) -> int:
     found = _LINK.fullmatch(field)
     if found is None or int(found[1]) >= source_length or int(found[2]) >= target_length:
-        raise ValueError(f"{field!r} is not a link between the two phrases' words, such as 0-0.")
+        raise ValueError(f"{field[:40]!r} is not a link between the two phrases' words, such as 0-0.")
     return int(found[1]) * LONGEST_PHRASE + int(found[2])
