@@ -6,8 +6,9 @@ from typing import Self
 
 
 def _first_word(tokens: Sequence[str]) -> int | None:
-    """Quotes and brackets may come before it."""
-    return next((index for index, token in enumerate(tokens) if token[0].isalnum()), None)
+    """Quotes and brackets may come before it. The name in `<b>`, `#tag` or `@user` keeps its case."""
+    first = next((index for index, token in enumerate(tokens) if token[0].isalnum()), None)
+    return None if first and set(tokens[first - 1]) & set("</#@") else first
 
 
 def _lowered(word: str) -> str:
