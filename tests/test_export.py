@@ -164,7 +164,7 @@ models = {folder: seqsmith.load(folder, threads=2) for folder in jobs}
 create_app(models, Limits())
 print(json.dumps([models[folder].predict(inputs) for folder, inputs in jobs.items()]))
 statuses = [run([command, next(iter(jobs)), data]) for command in ("predict", "evaluate", "score")]
-print(statuses, run(["predict", trained, data]))
+print(statuses, run(["predict", trained, data]), run(["train", "lm", "--train", data, "--out", data + "-lm"]))
 """
 
 
@@ -177,7 +177,7 @@ def test_it_runs_where_torch_is_not_installed(pairs, tmp_path):
     assert done.returncode == 0, done.stderr
     lines = done.stdout.splitlines()
     assert lines[0] == json.dumps([pairs[name][0].predict(own) for name, own in inputs.items()])
-    assert lines[-1] == "[0, 0, 0] 2"
+    assert lines[-1] == "[0, 0, 0] 2 2"
     assert "needs PyTorch" in done.stderr
 
 

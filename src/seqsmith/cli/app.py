@@ -63,6 +63,11 @@ def run(arguments: Sequence[str] | None = None) -> int:
             app(words, prog_name="seqsmith")
     except SystemExit as ended:
         return ended.code if isinstance(ended.code, int) else 1
+    except ModuleNotFoundError as error:
+        if error.name not in ("torch", "numba"):  # which an install for exported models leaves out
+            raise
+        say(f"error: this needs {error.name}, which is not installed: pip install {error.name}")
+        return 2
     except SeqsmithError as error:
         say(f"error: {error}")
         return 2 if isinstance(error, InputError) else 1

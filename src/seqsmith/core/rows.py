@@ -1,6 +1,6 @@
 """Dropping finished sequences from a batch without copying the others."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,11 @@ def filling_gaps(stays: NDArray[np.bool_]) -> NDArray[np.int64]:
     return order
 
 
-def keep_in_place(rows: Any, kept: NDArray[np.int64]) -> Any:
-    """`rows[kept]` of an array or a tensor, in its own memory."""
-    moved = np.flatnonzero(kept != np.arange(len(kept)))
-    if len(moved):
-        rows[moved] = rows[kept[moved]]
-    return rows[: len(kept)]
+def keep_in_place(arrays: Iterable[NDArray], kept: NDArray[np.int64]) -> list[NDArray]:
+    """`array[kept]` of each, in its own memory."""
+    places = (kept != np.arange(len(kept))).nonzero()[0]
+    origins, results = kept[places], []
+    for array in arrays:
+        array[places] = array[origins]
+        results.append(array[: len(kept)])
+    return results

@@ -15,8 +15,8 @@ from seqsmith.tasks.options import FORM_OF_A_FILE
 from seqsmith.tasks.seq2seq.encoding import Encoding
 from seqsmith.tasks.seq2seq.examples import first_targets, without_blanks
 
-SYMBOLS_PER_TOKEN = 4  # that a source may add to the common ones
-_COMMON, _CANDIDATES = 384, 32
+SYMBOLS_PER_TOKEN = 3  # that a source may add to the common ones
+_COMMON, _CANDIDATES = 512, 32
 _MOST_PAIRS = 500_000
 _ALIGNING = {"method": "ibm1", "symmetrisation": "union"}  # its looser links miss fewer words than exact ones
 

@@ -1,7 +1,5 @@
 """Searching among a few symbols for each sequence, which are numbered by their places in its list."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,6 +23,9 @@ class Listed:
 
     def in_symbols(self, found: list[list[Hypothesis]]) -> list[list[Hypothesis]]:
         return [
-            [replace(one, tokens=symbols[one.tokens].tolist()) for one in own]
+            [
+                Hypothesis(symbols[one.tokens].tolist(), one.log_probability, one.score, one.capped)
+                for one in own
+            ]
             for own, symbols in zip(found, self._lists, strict=True)
         ]

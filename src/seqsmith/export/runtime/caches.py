@@ -39,5 +39,5 @@ class Caches:
         elif all_stay:
             self.origins[...] = origins
         else:
-            keep_in_place(self.entries[..., :length, :].swapaxes(0, 1), sequences)
+            keep_in_place([self.entries[..., :length, :].swapaxes(0, 1)], sequences)
             self.entries, self.origins = self.entries[:, :batch], origins

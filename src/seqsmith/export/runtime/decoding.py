@@ -81,7 +81,9 @@ class Decoding:
         if self._caches is not None:
             self._caches.select(sequences, beams, all_stay)
         if not all_stay:
-            self._context = {name: keep_in_place(array, sequences) for name, array in self._context.items()}
+            self._context = dict(
+                zip(self._context, keep_in_place(self._context.values(), sequences), strict=True)
+            )
         self._binding = self._binding if same_sizes else None
         self._has_stepped, self.beams = False, (len(sequences), beams.shape[1])
 

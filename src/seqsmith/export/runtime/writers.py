@@ -30,7 +30,7 @@ class _Stepper:
 
 
 class ExportedTranslator(Runner):
-    hypotheses_at_once = 160  # more would not fit in the processor's cache
+    hypotheses_at_once = 240  # fewer spend their time in Python, and more wait for memory
 
     def __init__(self, folder: ModelFolder, threads: int, symbols: int, has_shortlist: bool) -> None:
         super().__init__(threads)
