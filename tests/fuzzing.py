@@ -24,7 +24,7 @@ from seqsmith.statistical.ngram import read_arpa
 from seqsmith.statistical.phrase.moses_reading import read_moses
 from seqsmith.statistical.phrase.table import PhraseTable
 
-# `SEQSMITH_FUZZ=40` makes 40 times as many cases.
+# `SEQSMITH_FUZZ=30` makes 30 times as many cases.
 EFFORT = int(os.environ.get("SEQSMITH_FUZZ", 1))
 
 

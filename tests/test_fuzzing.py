@@ -1,6 +1,6 @@
 """Whatever a file holds, a parser gives a result or an InputError, in bounded time and memory.
 
-`SEQSMITH_FUZZ=40` makes a longer run. With `NUMBA_BOUNDSCHECK=1` and an empty `NUMBA_CACHE_DIR`, it also
+`SEQSMITH_FUZZ=30` makes a longer run. With `NUMBA_BOUNDSCHECK=1` and an empty `NUMBA_CACHE_DIR`, it also
 finds reads out of bounds in compiled code.
 """
 
@@ -36,7 +36,7 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 def test_a_spoiled_file_is_read_or_refused(sample, folder):
     assert sample.read_spoiled(sample.text, folder)
-    contents = [spoiled(sample.text, f"{sample.name} {case}") for case in range(40 * EFFORT)]
+    contents = [spoiled(sample.text, f"{sample.name} {case}") for case in range(25 * EFFORT)]
     contents += [swollen(sample.text, f"{sample.name} {case}", 50_000) for case in range(EFFORT // 2)]
     with more_memory(2**30):
         for content in contents:

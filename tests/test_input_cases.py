@@ -109,7 +109,7 @@ def test_an_empty_line_keeps_its_place(name, command):
     assert (status, empty, last) == (0, "", first) and first
 
 
-@pytest.mark.parametrize("name", [*OF_LINES, "qa"])
+@pytest.mark.parametrize("name", [*WRITERS, "lm-tiers", "ngram", *LABELLERS, "qa"])
 def test_awkward_neighbours_and_the_batch_size_change_nothing(name, caplog):
     long = " ".join(["one"] * 2000)
     texts = [usual(name), long, "ω 😀 \u0301", CONTROL_LIKE, usual(name)]

@@ -25,7 +25,7 @@ from seqsmith.storage.folder import ModelFolder
 WEIGHTS = "weights.safetensors"
 # One for each way of restoring a model.
 KINDS = ["transformer", "lm-tiers", "ngram", "frames", "tag", "classify", "qa", "phrase", "joint"]
-KINDS += ["caption", "dense-caption"]
+KINDS += ["caption", "dense-caption", "onnx"]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -56,7 +56,8 @@ def refused(folder, message):
 
 def with_checksums(folder):
     """As if it had been trained today."""
-    ModelFolder(folder).write_manifest(ModelFolder(folder).manifest())
+    names = [WEIGHTS, *ModelFolder(folder).manifest()["files"]]
+    edit_json(folder / "model.json", **ModelFolder(folder).checksums(names))
     return folder
 
 
