@@ -45,7 +45,7 @@ class Adding:
 
     length: int = 600
     inputs, outputs, title, measure = 2, 1, "Adding, T = 600", "mean squared error"
-    memoryless = 1 / 6
+    memoryless, seconds = 1 / 6, 110
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[Tensor, Tensor]:
         values, marks = random.random((count, self.length)), np.zeros((count, self.length))
@@ -68,7 +68,7 @@ class Copy:
 
     length: int = 1000
     inputs, outputs, title, measure = 10, 10, "Copy, T = 1000", "cross-entropy at each step"
-    memoryless = 10 * math.log(8) / (length + 20)
+    memoryless, seconds = 10 * math.log(8) / (length + 20), 45
 
     def draw(self, count: int, random: np.random.Generator) -> tuple[Tensor, Tensor]:
         given, wanted = torch.zeros(2, count, self.length + 20, dtype=torch.int64)
@@ -134,14 +134,15 @@ def folder_of(problem: str, family: str) -> Path:
     return WORK / "long-memory" / f"{problem}-{family}"
 
 
-def run(problem: str, family: str, seconds: float) -> None:
+def run(problem: str, family: str, seconds: float | None) -> None:
     folder, started = folder_of(problem, family), time.monotonic()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     torch.manual_seed(1)
+    seconds = seconds or PROBLEMS[problem].seconds
     learner = Learner(PROBLEMS[problem], family)
     settings = TrainingSettings(
-        time=seconds, learning_rate=0.005, weight_decay=0.0, warmup=0.02, decay=0.7, validate_every=100
+        time=seconds, learning_rate=0.005, weight_decay=0.0, warmup=0.02, decay=0.7, validate_every=50
     )
     state = Trainer(learner, settings, ModelFolder(folder), 1, started).run()
     result = {
@@ -176,7 +177,7 @@ if __name__ == "__main__":
     runs = [f"{problem}-{family}" for problem in PROBLEMS for family in FAMILIES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+", choices=[*runs, "all", "plot"])
-    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--seconds", type=float, help="for each run, in place of the problem's own")
     arguments = parser.parse_args()
     torch.set_num_threads(THREADS)
     keep_freed_memory()

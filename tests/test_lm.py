@@ -131,6 +131,21 @@ def test_text_comes_back_as_it_was_written(tokens):
     assert scores["word_perplexity"] == pytest.approx(scores["perplexity"] ** (scores["tokens"] / words))
 
 
+def test_punctuation_or_an_unspaced_word_may_follow_a_prompt():
+    lines = ["well, then", "他在家, then", "well, then", "unhappy", "un moment"] * 9
+    counted = seqsmith.train(
+        "lm", lines, arch="ngram", settings={"text.tokens": "subword", "text.vocabulary": 20}
+    )
+    assert counted.predict(["well", "他在", "un"]) == [", then", "家, then", "moment"]
+    assert counted.generate("well", temperature=0) == "well, then\n"
+
+
+def test_subwords_are_learned_from_all_of_a_long_line():
+    line = "aa bb " * 1000 + "zebra " * 1000
+    counted = seqsmith.train("lm", [line], [line], arch="ngram", settings={"text.tokens": "subword"})
+    assert counted.score(["zebra"])[0]["tokens"] == ["▁zebra", ""]
+
+
 def test_an_open_vocabulary_learns_how_often_words_are_new(caplog):
     caplog.set_level(logging.INFO)
     text = [f"call {'home' if number % 2 else number}" for number in range(300)]
@@ -224,7 +239,7 @@ def test_the_commands(model, command, tmp_path):
     ("options", "message"),
     [
         ({"arch": "bahdanau"}, "a language model has none"),
-        ({"settings": {"decoder.attention": "dot"}}, "decoder.attention concerns a source"),
+        ({"arch": "lstm", "settings": {"decoder.attention": "dot"}}, "decoder.attention concerns a source"),
         ({"settings": {"model.tiers": [5, 5]}}, "ascending"),
         ({"settings": {"model.tiers": [500]}}, "below the vocabulary"),
         ({"settings": {"text.like": "nowhere"}}, "no such folder"),
@@ -293,6 +308,7 @@ def test_idle_or_wrong_advice_is_refused(toy_model, spelling_lm):
         ({"lm_weight": 1}, "applies only with lm"),
         ({"lm": toy_model}, "must be a model of the task lm"),
         ({"lm": spelling_lm, "rerank": 8, "beam": 4}, r"rerank \(8\) cannot exceed"),
+        ({"reverse": toy_model, "beam": 1}, "nothing to rerank"),
         ({"lm": spelling_lm, "rerank": 8, "mbr": 4}, "Use one of them"),
     ):
         with pytest.raises(seqsmith.InputError, match=message):

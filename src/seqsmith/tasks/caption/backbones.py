@@ -27,10 +27,10 @@ def backbone_files(backbone: Backbone, with_weights: bool = True) -> dict[str, b
 
 
 def restore_backbone(read: ReadFile, with_weights: bool = True) -> Backbone:
-    backbone = Backbone.from_description(read(_DESCRIPTION))
+    backbone = read(_DESCRIPTION, Backbone.from_description)
     if not with_weights:
         return backbone
-    stored = read(_WEIGHTS)
+    stored = read(_WEIGHTS, bytes)
     with suppress(RuntimeError, safetensors.SafetensorError):
         backbone.load_state_dict(safetensors.torch.load(stored))
         return backbone

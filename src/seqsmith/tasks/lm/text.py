@@ -23,6 +23,7 @@ from seqsmith.tasks.lm.settings import TextSettings
 
 _BLOCKS, _BLOCKS_HELD_OUT = 200, 10
 _FEWEST_LINES, _LONG_TEXT = 20, 2000
+_STRETCH, _MOST_STRETCHES = 4000, 5000  # characters in each, and how many subwords are learned from
 
 
 def read_training_text(
@@ -82,12 +83,26 @@ def learn_tokenizer(
         chosen["vocabulary"] = choose_subword_count(texts, readable)
     elif kind == "word" and not closed:  # words seen once teach the model how often to expect a new one
         chosen["vocabulary"] = count_recurring_words(texts) or None
-    return Tokenizer.learn(texts, TextSettings.parse(chosen | given, "text"))
+    settings = TextSettings.parse(chosen | given, "text")
+    if kind == "subword" and (stretches := _stretches(texts)):
+        return Tokenizer.learn(stretches, settings).grown(texts)
+    return Tokenizer.learn(texts, settings)
+
+
+def _stretches(texts: list[str]) -> list[str]:
+    """Subwords are learned from the start of each line, so a few very long ones are cut up. Else none."""
+    if len(texts) >= _MOST_STRETCHES:
+        return []
+    total = sum(map(len, texts))
+    if total <= 2 * sum(min(len(text), _STRETCH) for text in texts):
+        return []
+    step = max(_STRETCH, total // _MOST_STRETCHES)
+    return [text[at : at + _STRETCH] for text in texts for at in range(0, len(text), step)]
 
 
 def _borrowed(given: SettingsTree) -> Tokenizer:
     folder = ModelFolder(given["like"])
-    folder.manifest()
+    folder.verify()
     stored = folder.settings()
     side = next((side for side in ("target", "text") if folder.has(f"{side}.vocabulary.json")), None)
     if side is None or stored.get(side, {}).get("tokens") in (None, "tree"):
