@@ -16,7 +16,7 @@ from running import THREADS, WORK, logged, multi30k, parse_arguments, python, tr
 
 LEAST_RANK_GAIN = 1.7
 PAIRS, MOST_MIB = (300_000, 3_000_000), 2e9 / 2**20
-MOST_BLEU_LOST, LEAST_SPEED_UP, STUDENT_EPOCHS = 1.0, 2.0, 10
+MOST_BLEU_LOST, LEAST_SPEED_UP, STUDENT_EPOCHS = 1.0, 2.0, 6
 # The model and the batch that the defaults choose for ten minutes on two cores.
 MODEL = "--set model.width=128 --set model.dropout=0.1 --set training.batch_tokens=1600 --set metric=loss"
 ONE_VALIDATION = "--set training.validate_every=1000000"
@@ -67,6 +67,7 @@ def corpus(data: Path) -> None:
             costs.append(measure_seqsmith("train", "seq2seq", "--train", *files, "--out", model, *flags))
             prepared.append(logged(model, "start")[0]["seconds"])
             stored = sum(path.stat().st_size for path in cache.rglob("*") if path.is_file())
+            ids = sum(path.stat().st_size for path in cache.rglob("ids")) / 2**20  # a long run maps them all
         finally:
             for folder in (model, cache):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -79,7 +80,8 @@ def corpus(data: Path) -> None:
     print(
         f"corpus: {wall:.1f} times the preparation time, {cpu:.1f} times the CPU time "
         f"(at most {MOST_GROWTH}: {verdict(max(wall, cpu) <= MOST_GROWTH)}); "
-        f"peak {costs[1].mib:,.0f} MiB (under 2 GB: {verdict(costs[1].mib < MOST_MIB)})"
+        f"peak {costs[1].mib:,.0f} MiB, and at most {ids:,.0f} more for the mapped ids "
+        f"(under 2 GB: {verdict(costs[1].mib + ids < MOST_MIB)})"
     )
 
 
@@ -100,7 +102,7 @@ def distil(data: Path) -> None:
     teacher, test = WORK / "multi30k", multi30k(data, "test_2016_flickr")
     if not teacher.exists():
         raise SystemExit("there is no teacher yet. Run: python benchmarks/quality.py multi30k")
-    flags = ("--teacher", teacher, "--epochs", STUDENT_EPOCHS)
+    flags = ("--teacher", teacher, "--epochs", STUDENT_EPOCHS, "--set", "training.validate_every=900")
     student, _ = train("student", multi30k(data, "train"), multi30k(data, "val"), *flags)
     report(teacher, student, test)
 

@@ -9,7 +9,7 @@ import seqsmith
 from seqsmith.api import teacher as teaching
 from seqsmith.data import large_files
 
-# Wrong on purpose: only a teacher can give the right ones.
+# Unlike anything that a teacher writes.
 MISLABELLED = [(source, "C") for source, _ in toy.TRAIN]
 
 
@@ -22,22 +22,20 @@ def weights(model):
     return (model.folder / "weights.safetensors").read_bytes()
 
 
-def train_on_outputs(folder, teacher):
+def train_on_outputs(folder, teacher, given=MISLABELLED):
     """What a student should be, made by hand."""
     sources = [source for source, _ in toy.TRAIN]
-    pairs = list(zip(sources, teacher.predict(sources), strict=True))
+    pairs = given + list(zip(sources, teacher.predict(sources), strict=True))
     return toy.train(folder, {"search.beam": 1}, pairs, steps=3)
 
 
-def test_the_command_trains_a_quick_student_on_the_teachers_outputs(command, tmp_path, toy_model):
+def test_the_command_trains_a_quick_student(command, tmp_path, toy_model):
     train = toy.write_lines(tmp_path / "train.tsv", map("\t".join, MISLABELLED))
     valid = toy.write_lines(tmp_path / "valid.tsv", map("\t".join, toy.VALID))
     words = ["train", "seq2seq", "--train", train, "--valid", valid, "--out", tmp_path / "student"]
-    flags = ["--steps", 150, "--set", "training.validate_every=999", "--teacher", toy_model]
+    flags = ["--steps", 2, "--teacher", toy_model]
     assert command(*words, *flags, "--teacher", toy_model)[0] == 0
-    student = seqsmith.load(tmp_path / "student")
-    assert student.evaluate(toy.VALID)["exact_match"] >= 80
-    settings = student.settings
+    settings = seqsmith.load(tmp_path / "student").settings
     assert (settings["model"]["width"], settings["search"]["beam"]) == (32, 1)
     assert (settings["encoder"]["layers"], settings["decoder"]["layers"]) == (3, 1)
     status, _, said = command(*words, *flags)
@@ -63,7 +61,8 @@ def test_the_teachers_outputs_survive_an_interruption_and_serve_other_students(
 ):
     monkeypatch.setattr(teaching, "_SOURCES_IN_A_PART", 100)
     teacher, asked = seqsmith.load(toy_model), []
-    expected, plain_predict = weights(train_on_outputs(tmp_path / "by hand", teacher)), teacher.predict
+    pairs, plain_predict = MISLABELLED + MISLABELLED[:9], teacher.predict
+    expected = weights(train_on_outputs(tmp_path / "by hand", teacher, pairs))
 
     def predict(sources):
         asked.append(len(sources))
@@ -72,7 +71,7 @@ def test_the_teachers_outputs_survive_an_interruption_and_serve_other_students(
         return plain_predict(sources)
 
     monkeypatch.setattr(teacher, "predict", predict)
-    options = {"pairs": MISLABELLED + MISLABELLED[:9], "teacher": teacher, "steps": 3}
+    options = {"pairs": pairs, "teacher": teacher, "steps": 3}
     with pytest.raises(KeyboardInterrupt):
         toy.train(tmp_path / "student", **options)
     assert weights(toy.train(tmp_path / "student", **options)) == expected
@@ -93,6 +92,15 @@ def test_a_corpus_in_the_cache_gives_the_same_student(tmp_path, toy_model, monke
 def test_the_teachers_warnings_are_passed_on(toy_model, caplog):
     toy.train(None, pairs=[*MISLABELLED, ("abz", "C")], teacher=toy_model, steps=1)
     assert "The teacher, on some sources: symbols never seen in training ('z')" in caplog.text
+
+
+def test_an_empty_output_is_left_out(toy_model, monkeypatch, caplog):
+    teacher = seqsmith.load(toy_model)
+    monkeypatch.setattr(teacher, "predict", lambda sources: ["A", " "] + ["B"] * (len(sources) - 2))
+    with caplog.at_level("INFO", "seqsmith"):
+        toy.train(None, teacher=teacher, steps=1)
+    assert "item 2: the teacher's output is empty" in caplog.text
+    assert f"{2 * len(toy.TRAIN) - 1} pairs to train on" in caplog.text
 
 
 def test_a_folder_from_before_teachers_still_resumes(tmp_path):

@@ -1,4 +1,4 @@
-"""Sequence-level distillation (Kim and Rush 2016): a teacher's outputs take the place of the targets."""
+"""Sequence-level distillation (Kim and Rush 2016): a teacher's outputs are learned beside the targets."""
 
 import hashlib
 import json
@@ -22,7 +22,8 @@ from seqsmith.data.corpus_cache import entry_path, file_digest, mark_used, writi
 from seqsmith.data.pair_types import Pairs
 from seqsmith.data.stored_pairs import StoredPairs, store_pairs
 from seqsmith.storage.folder import SETTINGS, WEIGHTS, ModelFolder
-from seqsmith.tasks.seq2seq.examples import without_blanks
+from seqsmith.tasks.examples import warn_about
+from seqsmith.tasks.seq2seq.examples import is_blank
 from seqsmith.training.team import Team
 
 _SOURCES_IN_A_PART = 2000  # an interruption loses at most one part
@@ -63,28 +64,27 @@ class Teacher:
         ]
         return hashlib.sha256(json.dumps(marks).encode()).hexdigest()
 
-    def rewrite(self, pairs: Pairs, key: Sequence[str], team: Team) -> Pairs:
-        """Each distinct source with the teacher's output. `key` identifies the teacher and the pairs.
+    def extend(self, pairs: Pairs, key: Sequence[str], team: Team) -> Pairs:
+        """The pairs, then each distinct source with the teacher's output. `key` identifies both.
 
         It can be called once. The processes take the parts in turn, and each caches all of them.
         """
-        pairs, folder = pairs.select(distinct(pairs.sources)[0]), entry_path("teacher", *key)
-        starts = range(0, len(pairs), _SOURCES_IN_A_PART)
+        asked, folder = pairs.select(distinct(pairs.sources)[0]), entry_path("teacher", *key)
+        starts = range(0, len(asked), _SOURCES_IN_A_PART)
         with writing_to_cache():
             folder.mkdir(parents=True, exist_ok=True)
             mark_used(folder)
-        logger.info("Teacher:  %s sources to translate, kept in %s", f"{len(pairs):,}", folder)
+        logger.info("Teacher:  %s sources to translate, kept in %s", f"{len(asked):,}", folder)
         shown_at = time.monotonic()
         for turn in (starts[at : at + team.size] for at in range(0, len(starts), team.size)):
-            own = self._part(pairs, turn[team.rank], folder) if team.rank < len(turn) else b""
+            own = self._part(asked, turn[team.rank], folder) if team.rank < len(turn) else b""
             for rank, start in enumerate(turn):
                 _keep(folder / f"{start}.json", team.share(own, rank))
             if time.monotonic() - shown_at > _PROGRESS_SECONDS and turn[-1] != starts[-1]:
                 shown_at = time.monotonic()
-                logger.info("The teacher has done %d%%.", 100 * (turn[-1] + starts.step) // len(pairs))
+                logger.info("The teacher has done %d%%.", 100 * (turn[-1] + starts.step) // len(asked))
         del self._model, self._members  # the student needs the device's memory
-        origin = f"the teacher's outputs for {pairs.origin}"
-        return without_blanks(_with_outputs(replace(pairs, origin=origin), starts, folder))
+        return _joined(pairs, _taught(asked, starts, folder), folder)
 
     def _part(self, pairs: Pairs, start: int, folder: Path) -> bytes:
         with suppress(OSError, ValueError):
@@ -118,21 +118,35 @@ def _keep(path: Path, content: bytes) -> None:
             partial.replace(path)
 
 
-def _with_outputs(pairs: Pairs, starts: range, folder: Path) -> Pairs:
-    def parts() -> Iterator[Pairs]:
-        warned = set()
-        for start in starts:
-            kept, rows = (
-                json.loads((folder / f"{start}.json").read_bytes()),
-                slice(start, start + starts.step),
-            )
-            for warning in kept["warnings"]:
-                if (kind := warning.partition("(")[0]) not in warned:
-                    warned.add(kind)
-                    logger.warning("The teacher, on some sources: %s", warning)
-            targets = [[output] for output in kept["outputs"]]
-            yield Pairs(pairs.sources[rows], targets, list(pairs.lines[rows]), pairs.origin)
+def _part_of(pairs: Pairs, start: int) -> Pairs:
+    rows = slice(start, start + _SOURCES_IN_A_PART)
+    return Pairs(pairs.sources[rows], pairs.targets[rows], list(pairs.lines[rows]), pairs.origin)
 
+
+def _taught(asked: Pairs, starts: range, folder: Path) -> Iterator[Pairs]:
+    """The sources with the outputs that were kept, a part at a time."""
+    warned, blank = set(), []
+    for start in starts:
+        kept = json.loads((folder / f"{start}.json").read_bytes())
+        for warning in kept["warnings"]:
+            if (kind := warning.partition("(")[0]) not in warned:
+                warned.add(kind)
+                logger.warning("The teacher, on some sources: %s", warning)
+        outputs = kept["outputs"]
+        blank += [start + at for at, output in enumerate(outputs) if is_blank(output)]
+        part = replace(_part_of(asked, start), targets=[[output] for output in outputs])
+        yield part.select(at for at, output in enumerate(outputs) if not is_blank(output))
+    warn_about(asked, blank, "the teacher's output is empty, so only the target is learned.")
+
+
+def _joined(pairs: Pairs, more: Iterator[Pairs], folder: Path) -> Pairs:
     if isinstance(pairs, StoredPairs):
-        return store_pairs(entry_path("pairs", folder.name), parts, pairs.origin)
-    return replace(pairs, targets=list(chain.from_iterable(part.targets for part in parts())))
+        own = (_part_of(pairs, start) for start in range(0, len(pairs), _SOURCES_IN_A_PART))
+        entry = entry_path("pairs", folder.name, pairs.sources.folder.name)
+        return store_pairs(entry, lambda: chain(own, more), pairs.origin)
+    joined = pairs.select(range(len(pairs)))
+    for part in more:
+        joined.sources.extend(part.sources)
+        joined.targets.extend(part.targets)
+        joined.lines.extend(part.lines)
+    return joined

@@ -66,7 +66,7 @@ def train(
     and the budget. `time` counts from the call, or from `started`, a reading of `time.monotonic()`.
     Without `out`, the model is not kept on disk.
 
-    A `seq2seq` model with a `teacher`, or a list of them as an ensemble, learns its outputs for the sources.
+    A `seq2seq` model with a `teacher`, or a list of them as an ensemble, also learns its outputs.
     Under `torchrun`, the processes train one model. Each gets it back, and rank 0 alone writes `out`.
     """
     started = clock.monotonic() if started is None else started
@@ -167,7 +167,7 @@ class _Run:
         identity, team, train = self.identity, self.team, self.train
         given, new = kind.Settings.parse(identity.request), self.claim and self.claim.state == "new"
         if teacher is not None:
-            train = teacher.rewrite(train, [identity.teacher_digest or "", identity.train_digest], team)
+            train = teacher.extend(train, [identity.teacher_digest or "", identity.train_digest], team)
         torch.manual_seed(given.seed)
         own: Any = None
         if new:

@@ -1,7 +1,6 @@
 """`seqsmith train`."""
 
 import shlex
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +12,7 @@ from seqsmith import cli
 from seqsmith.cli import options
 from seqsmith.cli.console import say, watching_training
 from seqsmith.core.errors import InputError
+from seqsmith.core.nesting import parse_toml
 
 _DATA_FLAGS = ("--train", "--valid", "--shortlist", "--test")
 
@@ -36,14 +36,17 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
     if not equals or not key.strip():
         raise InputError(f"--set takes key=value, such as model.width=256 (given {assignment!r})")
     try:
-        return key.strip(), tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+        return key.strip(), parse_toml(f"value = {text}")["value"]
+    except ValueError:
         return key.strip(), text  # a word without quotes
 
 
 @options.with_groups
 def train(
-    task: Annotated[str, Argument(metavar="TASK", help="seq2seq, lm, tag, segment, classify or qa.")],
+    task: Annotated[
+        str,
+        Argument(metavar="TASK", help="seq2seq, lm, tag, segment, classify, qa, caption or dense-caption."),
+    ],
     train: Annotated[
         list[str],
         Option(metavar="DATA...", help="The task's files, such as one table, or sources and targets."),
@@ -56,7 +59,7 @@ def train(
         str | None,
         Option(
             help="transformer, lstm, gru, rnn, bahdanau, sutskever, convs2s, tcn, bytenet, cnn, feedforward, "
-            "memn2n, ngram or phrase."
+            "memn2n, convcap, masked-transformer, ngram or phrase."
         ),
     ] = None,
     encoder: Annotated[str | None, Option(help="Take the encoder of this architecture.")] = None,
@@ -68,7 +71,7 @@ def train(
     init: Annotated[Path | None, Option(metavar="MODEL", help="Fine-tune this model.")] = None,
     teacher: Annotated[
         list[Path] | None,
-        Option(metavar="MODEL", help="seq2seq: learn this model's outputs. Repeat it for an ensemble."),
+        Option(metavar="MODEL", help="seq2seq: also learn this model's outputs. Repeat for an ensemble."),
     ] = None,
     config: Annotated[Path | None, Option(metavar="FILE.toml", help="Settings; flags win over it.")] = None,
     assignments: Annotated[

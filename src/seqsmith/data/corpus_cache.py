@@ -21,7 +21,7 @@ from seqsmith.core.errors import SeqsmithError
 from seqsmith.core.held_notices import held_notices, release
 from seqsmith.core.notices import logger
 
-_VERSION = 1  # raised whenever the same inputs would give other files
+_VERSION = 2  # raised whenever the same inputs would give other files
 _RECORD = "entry.json"
 _UNUSED_SECONDS = 30 * 86400  # after which an entry is removed
 

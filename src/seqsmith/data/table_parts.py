@@ -14,6 +14,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.held_notices import held_notices, release
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.json_records import JSON_SUFFIXES, looks_like_json
+from seqsmith.data.limits import with_checked_lines
 from seqsmith.data.line_stream import _blocks, _texts
 from seqsmith.data.pair_types import Pairs, ReadSettings
 from seqsmith.data.pairs import from_table, is_table, read_pair_table
@@ -115,7 +116,8 @@ def _empty_rows(table: Table, lines: list[str]) -> list[int]:
 def _line_parts(path: str, encoding: str | None) -> Iterator[list[str]]:
     """Whole lines, as `DataFile.text` has them. Normalising could make a delimiter, or break an escape."""
     held, first = list[str](), True
-    for text in chain(_texts(_blocks(path, _PART_BYTES), path, encoding), [None]):
+    blocks = with_checked_lines(_blocks(path, _PART_BYTES), path)
+    for text in chain(_texts(blocks, path, encoding), [None]):
         whole, end, rest = ("", "", "") if text is None else text.rpartition("\n")
         if (end or text is None) and (joined := "".join([*held, whole, end])):
             yield [line.rstrip("\r") for line in split_lines(joined.lstrip("\ufeff") if first else joined)]

@@ -21,7 +21,7 @@ from seqsmith.data.corpus_cache import built_once, entry_path, mapped
 from seqsmith.data.stored_texts import StoredTexts
 from seqsmith.data.tokenizer import Tokenizer, TokenizerSettings
 
-_IDS, _LENGTHS = "ids.int32", "lengths.int64"
+_IDS, _LENGTHS = "ids", "lengths.int64"
 _JOB = "job"  # a subfolder with what the processes need, and what each has made
 _FEWEST_TEXTS_EACH = 50_000  # or starting a process costs more than it saves
 
@@ -59,7 +59,14 @@ def encode_corpus(tokenizer: Tokenizer, texts: Sequence[str], processes: int = 1
         shutil.rmtree(job)
 
     entry = built_once(entry_path("tokens", texts.folder.name, digests), build)
-    return Sequences(mapped(entry / _IDS, np.int32), np.asarray(mapped(entry / _LENGTHS, np.int64)))
+    return Sequences(
+        mapped(entry / _IDS, _id_type(tokenizer)), np.asarray(mapped(entry / _LENGTHS, np.int64))
+    )
+
+
+def _id_type(tokenizer: Tokenizer) -> type[np.integer]:
+    """Half the bytes leave twice as much of the corpus in memory."""
+    return np.uint16 if len(tokenizer) <= 2**16 else np.int32
 
 
 def _run_shares(job: Path, texts: Path, count: int) -> None:
@@ -86,7 +93,7 @@ def _encode_share(job: Path, texts: Path, share: int, count: int) -> None:
     with (job / f"{share}.{_IDS}").open("wb") as ids, (job / f"{share}.{_LENGTHS}").open("wb") as lengths:
         for part in StoredTexts(texts, rows).parts():
             encoded = tokenizer.encode_by_word(part)
-            ids.write(encoded.ids.data)
+            ids.write(encoded.ids.astype(_id_type(tokenizer)).data)
             lengths.write(encoded.lengths.data)
 
 

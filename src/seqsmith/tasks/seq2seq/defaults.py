@@ -61,7 +61,7 @@ def for_student(
 ) -> SettingsTree:
     """The request, with what makes a model quick where it leaves that open.
 
-    A teacher's outputs are so regular that a shallow decoder can learn them, and greedy search finds them.
+    A teacher's outputs are so regular that a shallow decoder learns them, and greedy search finds them.
     """
     expanded = expand(request, None)
     quick: SettingsTree = {"search.beam": 1}
