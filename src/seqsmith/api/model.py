@@ -124,7 +124,7 @@ class Model:
         ]
 
     def _is_one_input(self, inputs: Any) -> bool:
-        shape: Any = getattr(inputs, "shape", ())
+        shape = list(getattr(inputs, "shape", ()))
         is_array = len(shape) == 2 or (self.task == "caption" and len(shape) == 3 and shape[2] <= 4)
         in_memory = (
             is_array or isinstance(inputs, bytes | bytearray | memoryview) or hasattr(inputs, "getexif")
