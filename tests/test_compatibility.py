@@ -48,7 +48,7 @@ _SEARCH = (
 FLAGS = {
     "demo": "--time --out --overwrite --device --threads",
     "train": "--train --valid --out --arch --encoder --decoder --time --epochs --steps --seed --init "
-    f"--config --set --overwrite {_PAIRS} {_READING}",
+    f"--teacher --config --set --overwrite {_PAIRS} {_READING}",
     "predict": f"--nbest {_SEARCH} {_READING}",
     "evaluate": f"--tokenizer --lowercase --stream {_PAIRS} {_SEARCH} {_READING}",
     "score": f"--stream --batch-size --json --ensemble --weight {_PAIRS} {_READING}",
@@ -59,7 +59,7 @@ FLAGS = {
     f"--seed --metric --beam --tokenizer --lowercase --config --set --overwrite --json {_PAIRS} {_READING}",
     "inspect": "--out --target --device --threads",
     "serve": "--host --port --max-body --max-inputs --max-characters --max-queue --device --threads",
-    "export": "--format --out",
+    "export": "--format --out --int8 --shortlist --overwrite --threads",
     "align": "--method --symmetrisation --threshold --save --model --lexicon --set --overwrite --threads "
     "--encoding --header --delimiter --source-column --target-column",
     "recipe": "--show --out --time --arch --set --seed --overwrite --device --threads --json",
@@ -103,7 +103,7 @@ def test_the_arguments_of_train_stay():
     parameters = list(inspect.signature(seqsmith.train).parameters)
     named = "out arch encoder decoder time epochs steps seed device threads init config settings overwrite"
     assert parameters[:3] == ["task", "train", "valid"]
-    assert set(parameters) >= {*named.split(), "on_progress", "started"}
+    assert set(parameters) >= {*named.split(), "on_progress", "started", "teacher"}
 
 
 def test_the_arguments_of_ensemble_stay():
