@@ -149,6 +149,8 @@ def test_the_processes_share_a_teachers_work(launcher, toy_model, tmp_path, monk
 @pytest.fixture
 def two_machines():
     """The names of two network namespaces, joined by a veth pair as 10.213.0.1 and 10.213.0.2."""
+    if not os.environ.get("SEQSMITH_NAMESPACES"):
+        pytest.skip("SEQSMITH_NAMESPACES=1 lets this test make network namespaces")
     names, made = [f"seqsmith-{uuid.uuid4().hex[:8]}" for _ in range(2)], []
 
     def ip(words):
