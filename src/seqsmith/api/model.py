@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from seqsmith import __version__
 from seqsmith.core.errors import InputError
+from seqsmith.core.extras import require
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.core.workers import Runner, choose_threads
 from seqsmith.data.text import clean
-from seqsmith.export.extras import require
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
 from seqsmith.tasks import BaseTask, StatisticalTask, Task, UsableTask, task_class
 from seqsmith.tasks.base import Generator

@@ -7,7 +7,7 @@ from pathlib import Path
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data.corpus_cache import corpus_cache
-from seqsmith.data.line_stream import _blocks
+from seqsmith.data.line_stream import byte_blocks
 from seqsmith.data.text import FilePath
 
 LARGE_BYTES = 2**25  # of all files together, decompressed
@@ -37,7 +37,7 @@ def _are_large(paths: Sequence[FilePath]) -> bool:
         return True
     size = 0
     try:
-        for block in (block for path in paths for block in _blocks(path, _BLOCK_BYTES)):
+        for block in (block for path in paths for block in byte_blocks(path, _BLOCK_BYTES)):
             if (size := size + len(block)) >= LARGE_BYTES:
                 return True
     except InputError:  # reading them will say what is wrong

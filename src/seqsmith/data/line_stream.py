@@ -45,7 +45,7 @@ def line_parts(
 ) -> Iterator[NumberedLines]:
     """One or more parts of about `size` bytes. From a pipe, a part ends when nothing more is waiting."""
     name, done, rest = display_name(path), 0, list[str]()
-    for text in _texts(with_checked_lines(_blocks(path, size), name), name, encoding):
+    for text in decoded_blocks(with_checked_lines(byte_blocks(path, size), name), name, encoding):
         *ended, last = text.split("\n")
         if ended:
             ended[0], rest = "".join(rest) + ended[0], []
@@ -65,7 +65,7 @@ def _tidy(line: str) -> str:
     return line if line.isascii() else unicodedata.normalize("NFC", line.lstrip("\ufeff"))
 
 
-def _texts(blocks: Iterator[bytes], name: str, encoding: str | None) -> Iterator[str]:
+def decoded_blocks(blocks: Iterator[bytes], name: str, encoding: str | None) -> Iterator[str]:
     head = next(blocks, b"")
     chosen = encoding or wide_encoding(head[: len(head) // 2 * 2])
     if not encoding:
@@ -111,7 +111,7 @@ def _in_utf8_or_windows_1252(blocks: Iterable[bytes], name: str) -> Iterator[str
         held.append(rest)
 
 
-def _blocks(path: FilePath, size: int) -> Iterator[bytes]:
+def byte_blocks(path: FilePath, size: int) -> Iterator[bytes]:
     """The content, decompressed if need be. No block is empty."""
     with ExitStack() as scope:
         try:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.vision_extra import import_vision
+from seqsmith.core.extras import require
 
 Pixels = NDArray[np.uint8]
 
@@ -31,7 +31,7 @@ _TURNS_UPRIGHT = {
 
 def decode_picture(content: bytes, place: str, size: int) -> Pixels:
     """The whole picture, upright and in RGB, stretched to `[size, size, 3]`."""
-    pillow = import_vision("PIL.Image")
+    pillow = require("PIL.Image")
     pillow.init()
     with _blaming(place):
         image = pillow.open(io.BytesIO(content), formats=[name for name in _FORMATS if name in pillow.OPEN])
@@ -64,13 +64,13 @@ def image_from_array(array: NDArray[Any], place: str) -> Any:
             cause = f"its {array.dtype} values run from {array.min():g} to {array.max():g}."
             raise InputError(f"{cause} Give integers from 0 to 255, or floats from 0 to 1.", place)
         array = _eight_bits(array, 0, white)
-    return import_vision("PIL.Image").fromarray(np.ascontiguousarray(array))
+    return require("PIL.Image").fromarray(np.ascontiguousarray(array))
 
 
 @contextmanager
 def _blaming(place: str) -> Iterator[None]:
     """Turn whatever a decoder raises into an error that names the picture."""
-    pillow = import_vision("PIL.Image")
+    pillow = require("PIL.Image")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about metadata, and about sizes that are checked here
@@ -96,7 +96,7 @@ def _oversized(place: str) -> InputError:
 
 
 def _as_rgb(image: Any) -> Any:
-    pillow = import_vision("PIL.Image")
+    pillow = require("PIL.Image")
     image.load()  # this turns a TIFF upright and removes its tag, so it must come before `_upright`
     if image.mode == "F" or image.mode.startswith("I"):  # Pillow's own conversion clips these at 255
         values = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
@@ -119,4 +119,4 @@ def _upright(image: Any, original: Any) -> Any:
         turn = _TURNS_UPRIGHT.get(original.getexif().get(_ORIENTATION_TAG))
     except (SyntaxError, ValueError, TypeError):  # broken metadata leaves the pixels usable
         return image
-    return image.transpose(import_vision("PIL.Image").Transpose[turn]) if turn else image
+    return image.transpose(require("PIL.Image").Transpose[turn]) if turn else image

@@ -15,7 +15,7 @@ from seqsmith.core.held_notices import held_notices, release
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.json_records import JSON_SUFFIXES, looks_like_json
 from seqsmith.data.limits import with_checked_lines
-from seqsmith.data.line_stream import _blocks, _texts
+from seqsmith.data.line_stream import byte_blocks, decoded_blocks
 from seqsmith.data.pair_types import Pairs, ReadSettings
 from seqsmith.data.pairs import from_table, is_table, read_pair_table
 from seqsmith.data.tables import Table
@@ -29,7 +29,7 @@ _MOST_PARTS_IN_A_ROW = 8  # a record that does not end within these is broken
 
 def is_table_of_lines(path: str, settings: ReadSettings) -> bool:
     """Whether the file is a table whose rows end with lines: no workbook, and no single JSON document."""
-    if next(_blocks(path, _PART_BYTES), b"").startswith(ZIP_MAGIC):
+    if next(byte_blocks(path, _PART_BYTES), b"").startswith(ZIP_MAGIC):
         return False
     with held_notices():
         lines = next(_line_parts(path, settings.encoding), [])
@@ -116,8 +116,8 @@ def _empty_rows(table: Table, lines: list[str]) -> list[int]:
 def _line_parts(path: str, encoding: str | None) -> Iterator[list[str]]:
     """Whole lines, as `DataFile.text` has them. Normalising could make a delimiter, or break an escape."""
     held, first = list[str](), True
-    blocks = with_checked_lines(_blocks(path, _PART_BYTES), path)
-    for text in chain(_texts(blocks, path, encoding), [None]):
+    blocks = with_checked_lines(byte_blocks(path, _PART_BYTES), path)
+    for text in chain(decoded_blocks(blocks, path, encoding), [None]):
         whole, end, rest = ("", "", "") if text is None else text.rpartition("\n")
         if (end or text is None) and (joined := "".join([*held, whole, end])):
             yield [line.rstrip("\r") for line in split_lines(joined.lstrip("\ufeff") if first else joined)]

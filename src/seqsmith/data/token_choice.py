@@ -24,8 +24,12 @@ def _words(texts: Sequence[str]) -> Counter[str]:
 
 def has_closed_vocabulary(texts: Sequence[str]) -> bool:
     """Whether new text will hardly hold a new word, as in a corpus whose rare words were replaced."""
-    words = _words(texts)
-    return len(words) <= _MOST_CLOSED_WORDS and words.total() >= 1.5 * len(texts) and _novelty(words) < 0.001
+    words: Counter[str] = Counter()
+    for text in texts:
+        words.update(filter(None, text.split(" ")))
+        if len(words) > _MOST_CLOSED_WORDS:
+            return False
+    return words.total() >= 1.5 * len(texts) and _novelty(words) < 0.001
 
 
 def is_spaced(texts: Sequence[str]) -> bool:

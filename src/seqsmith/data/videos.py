@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.vision_extra import import_vision
+from seqsmith.core.extras import require
 from seqsmith.data.folders import unreadable
 from seqsmith.data.pixels import MOST_PIXELS, Pixels
 from seqsmith.data.text import FilePath
@@ -63,7 +63,7 @@ def video_frames(path: FilePath, seconds_apart: float, size: int) -> Iterator[Pi
     count = max(1, math.ceil(video_duration(path) / seconds_apart - 0.5 - 1e-6))
     with _opened(path) as (container, video):
         video.thread_type = "AUTO"
-        scaler = import_vision("av.video.reformatter").VideoReformatter()
+        scaler = require("av.video.reformatter").VideoReformatter()
         given = 0
         for frame, until in _shown_until(container, video, path):
             due = count if until == math.inf else min(count, math.ceil(until / seconds_apart - 0.5 - 1e-6))
@@ -76,7 +76,7 @@ def video_frames(path: FilePath, seconds_apart: float, size: int) -> Iterator[Pi
 @contextmanager
 def _opened(path: FilePath) -> Iterator[tuple[Any, Any]]:
     """The container and its video stream. What goes wrong while they are in use is blamed on the file."""
-    av = import_vision("av")
+    av = require("av")
     if "://" in str(path):
         raise InputError("only local files are read. Download the video first.", path)
     try:

@@ -13,7 +13,7 @@ import tomli_w
 
 from seqsmith import __version__
 from seqsmith.core.errors import InputError
-from seqsmith.export.extras import require
+from seqsmith.core.extras import require
 from seqsmith.export.format import TABLES, VERSION
 from seqsmith.export.shortlist import Shortlist, learn_shortlist
 from seqsmith.storage.folder import FORMAT_VERSION, MANIFEST, PARTIAL, SETTINGS, ModelFolder

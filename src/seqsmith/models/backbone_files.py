@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.extras import require
 from seqsmith.core.notices import logger
-from seqsmith.core.vision_extra import import_vision
 
 _CONFIG, _PREPROCESSING = "config.json", "preprocessor_config.json"
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
@@ -69,7 +69,7 @@ def read_normalisation(folder: Path) -> tuple[list[float], list[float]]:
 
 def build_network(config: dict[str, Any], name: str, weights: Path | dict[str, Tensor] | None) -> Any:
     """The network without its head, with weights from a folder or under their published names, or random."""
-    transformers = import_vision("transformers")
+    transformers = require("transformers")
     kind = config.get("model_type")
     if not isinstance(kind, str) or kind not in transformers.CONFIG_MAPPING or kind.startswith("timm"):
         cause = f"transformers has no model of type '{kind}', and a model's own code is never run."
@@ -135,7 +135,7 @@ def _sum_of_counts(value: Any) -> int:
 def published_weights(network: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """The weights under the names of published checkpoints, which every release of transformers loads."""
     network._weight_conversions = None  # the names must not depend on how this network was loaded
-    return import_vision("transformers.core_model_loading").revert_weight_conversion(network, weights)
+    return require("transformers.core_model_loading").revert_weight_conversion(network, weights)
 
 
 def first_line(error: Exception) -> str:
@@ -147,13 +147,13 @@ def _has_weights(folder: Path) -> bool:
 
 
 def _from_hub(name: str) -> Path:
-    hub = import_vision("huggingface_hub")
+    hub = require("huggingface_hub")
     cached = [hub.try_to_load_from_cache(name, file) for file in (_CONFIG, _PREPROCESSING, _WEIGHTS[0])]
     if all(isinstance(path, str) for path in cached):
         return Path(cached[0]).parent
     logger.info("Fetching the backbone %s.", name)
     try:
-        with _quietly(import_vision("transformers")):
+        with _quietly(require("transformers")):
             return Path(hub.snapshot_download(name, allow_patterns=_HUB_FILES))
     except Exception as error:  # from the hub's client, its HTTP library or the disk
         cause = f"this is no folder, and it cannot be fetched from the hub ({first_line(error)})."

@@ -15,9 +15,9 @@ import numpy as np
 from seqsmith.api.comparison.scorer import Measures, Scorer, origin_of
 from seqsmith.api.model import Model
 from seqsmith.core.errors import InputError
+from seqsmith.core.extras import require
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.core.settings import SettingsTree
-from seqsmith.core.vision_extra import import_vision
 from seqsmith.data.captions import read_captioned
 from seqsmith.data.coco_results import join_results
 from seqsmith.data.event_formats import parse_videos
@@ -112,7 +112,7 @@ class CaptionScorer(_VisionScorer):
             pixels = decode_picture(picture.read(), picture.place, _THUMBNAIL)
         except InputError:  # its name is still shown
             return None
-        import_vision("PIL.Image").fromarray(pixels).save(written, "JPEG", quality=80)
+        require("PIL.Image").fromarray(pixels).save(written, "JPEG", quality=80)
         return f"data:image/jpeg;base64,{base64.b64encode(written.getvalue()).decode()}"
 
 

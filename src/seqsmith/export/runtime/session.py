@@ -6,8 +6,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.extras import require
 from seqsmith.core.workers import is_worker
-from seqsmith.export.extras import require
 from seqsmith.export.runtime.checking import check_graph
 from seqsmith.storage.folder import ModelFolder
 

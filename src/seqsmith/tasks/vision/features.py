@@ -14,8 +14,8 @@ import numpy as np
 import torch
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.extras import require
 from seqsmith.core.notices import clock, logger
-from seqsmith.core.vision_extra import import_vision
 from seqsmith.data.feature_cache import Features, PictureCache, VideoCache, scratch_features
 from seqsmith.data.folders import unreadable
 from seqsmith.data.pictures import Picture, decode_picture
@@ -34,7 +34,7 @@ def picture_features(
     backbone: Backbone, pictures: Sequence[Picture], store: bool = True
 ) -> tuple[Features, dict[int, InputError]]:
     """Read-only `[n, 1 + cells, width]`, and why each picture that failed did so; its rows are zero."""
-    import_vision("PIL.Image")  # its absence is one error, not one for each picture
+    require("PIL.Image")  # its absence is one error, not one for each picture
     failures: dict[int, InputError] = {}
     indices_of: dict[bytes, list[int]] = {}
     for index, picture in enumerate(pictures):

@@ -1,4 +1,4 @@
-"""The optional packages that exporting and exported models need."""
+"""Packages that are optional, or slow to import, and what to say when one is missing."""
 
 import importlib
 import os
@@ -6,7 +6,12 @@ from typing import Any
 
 from seqsmith.core.errors import InputError
 
+_BACKBONE = "a pretrained backbone needs transformers: pip install 'seqsmith[vision]'"
 _NEEDS = {
+    "PIL": "reading pictures needs Pillow: pip install 'seqsmith[vision]'",
+    "av": "reading videos needs PyAV: pip install 'seqsmith[vision]'",
+    "transformers": _BACKBONE,
+    "huggingface_hub": _BACKBONE,
     "onnx": "exporting as onnx needs onnx: pip install 'seqsmith[onnx]'",
     "onnxruntime": "an exported model needs ONNX Runtime: pip install onnxruntime",
     "ctranslate2": "exporting as ctranslate2 needs ctranslate2: pip install 'seqsmith[ctranslate2]'",
@@ -20,4 +25,4 @@ def require(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(_NEEDS[module]) from None
+        raise InputError(_NEEDS[module.partition(".")[0]]) from None
