@@ -64,7 +64,7 @@ def time_to_bleu(data: Path) -> None:
         ("from raw files", whole, their_whole),
     ):
         median = statistics.median(ours)
-        show(f"seconds {name} to BLEU {BLEU}", median, other, other / median, 2.5)
+        show(f"seconds {name} to BLEU {BLEU}", median, other, other / median, 4)
 
 
 def training_speed(data: Path, arch: str) -> None:
