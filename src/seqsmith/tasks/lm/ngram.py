@@ -92,7 +92,10 @@ class NgramModelling(StatisticalTask):
         """Counting has nothing to tune, so no text is held out."""
         if holds_frames(train):
             raise InputError("an n-gram model needs text, not frames. Choose another --arch.")
-        encoding, paths = request.get("data", {}).get("encoding"), [os.fspath(path) for path in paths_in(train)]
+        encoding, paths = (
+            request.get("data", {}).get("encoding"),
+            [os.fspath(path) for path in paths_in(train)],
+        )
         files = [DataFile(path, encoding) for path in paths]
         checked = Lines.of_texts([]) if valid is None else require_text(read_text_lines(valid, encoding))
         for file in filter(_is_arpa, files):
