@@ -29,7 +29,7 @@ PLOT = Path(__file__).resolve().parents[1] / "docs" / "long-memory.svg"
 TARGET = 1e-3  # for the TCN
 VALID_SEED, TEST_SEED = 2**40, 2**41  # training draws smaller ones
 
-# Each has 10,000 to 35,000 weights, and the size of batch at which it uses a core well.
+# Each has 12,000 to 18,000 weights, and the size of batch at which it uses a core well.
 FAMILIES = {
     "RNN": ({"name": "recurrent", "cell": "rnn", "width": 16, "hidden": 96, "layers": 1}, 32),
     "LSTM": ({"name": "recurrent", "cell": "lstm", "width": 16, "hidden": 48, "layers": 1}, 32),
@@ -55,7 +55,7 @@ class Adding:
         ).float()
 
     def for_training(self, random: np.random.Generator) -> "Adding":
-        """Two batches in three are shorter. Without them, no family leaves the plateau within minutes."""
+        """Two batches in three are shorter. At the full length alone, the TCN stays on a plateau."""
         return Adding(round(self.length * min(1, 60 ** random.uniform(-1, 0.5))))
 
     def loss(self, outputs: Tensor, wanted: Tensor) -> Tensor:

@@ -28,6 +28,9 @@ def write_whole(path: FilePath, parts: Iterable[bytes]) -> None:
             packs = named.suffix.lower() == ".gz"
             with gzip.GzipFile("", "wb", 3, file, mtime=0) if packs else nullcontext(file) as stream:
                 stream.writelines(parts)
+            if not is_stream:
+                file.flush()
+                os.fsync(file.fileno())
         if not is_stream:
             draft.replace(real)
     except BrokenPipeError:

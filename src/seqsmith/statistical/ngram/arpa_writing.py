@@ -1,19 +1,15 @@
 """Writing a model as an ARPA file."""
 
-import gzip
 import math
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext, suppress
-from pathlib import Path
 
 import numpy as np
 
 from seqsmith.core.compiling import compiled
-from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.data.text import FilePath
+from seqsmith.data.writing import write_whole
 from seqsmith.statistical.ngram.arpa_rows import Bytes
 from seqsmith.statistical.ngram.arpa_words import CONTROL_WORDS, ESCAPE_MARK, escape, needs_escape
 from seqsmith.statistical.ngram.model import NgramModel
@@ -31,28 +27,7 @@ def write_arpa(model: NgramModel, words: Sequence[str], path: FilePath) -> None:
         raise ValueError(f"the model needs {model.symbols - CONTROL_SYMBOLS:,} different words, none empty")
     awkward = [word for word in words if needs_escape(word)]
     spellings = [escape(word) for word in words] if awkward else words
-    target = Path(os.path.realpath(path))
-    # A pipe or a device cannot be replaced, only written to.
-    in_place = Path(path).exists() and not Path(path).is_file()
-    partial = Path(path) if in_place else target.with_name(f".{target.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            compressed = Path(path).suffix.lower() == ".gz"
-            with gzip.GzipFile("", "wb", 3, file, mtime=0) if compressed else nullcontext(file) as stream:
-                for part in _content(model, spellings, escaped=bool(awkward)):
-                    stream.write(part)
-            if not in_place:
-                file.flush()
-                os.fsync(file.fileno())
-                partial.replace(target)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"cannot be written: {error.strerror}. Choose another place.", path) from None
-    finally:
-        if not in_place:
-            with suppress(OSError):
-                partial.unlink()
+    write_whole(path, _content(model, spellings, escaped=bool(awkward)))
     if awkward:
         logger.warning(
             "%s: words that ARPA cannot hold (%d) are percent-escaped, such as %r as %s. "
