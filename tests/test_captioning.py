@@ -15,8 +15,10 @@ import seqsmith
 from seqsmith.blocks import Layout, Memory, MemoryShape
 from seqsmith.cli.app import run
 from seqsmith.cli.inputs import batches_of
+from seqsmith.data.captions import read_captioned
 from seqsmith.decoders import ConvCapDecoder
 from seqsmith.models.backbone import Backbone
+from seqsmith.tasks.examples import spaced_sample
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220), "white": (240, 240, 240)}
 SMALL = {"backbone.size": 32, "model.width": 32, "model.dropout": 0.0, "training.batch_tokens": 120}
@@ -148,6 +150,12 @@ def test_one_validation_picture_is_judged_by_its_loss_if_it_can_be_read(album, c
 def test_pictures_in_memory_are_not_cached(captioner, tmp_path, monkeypatch):
     monkeypatch.setenv("SEQSMITH_CACHE", str(tmp_path))
     assert captioner.predict(new_pictures()) == CAPTIONS and not list(tmp_path.iterdir())
+
+
+def test_a_large_validation_set_is_sampled_evenly(album):
+    captioned = read_captioned((album / "captions.txt", album / "pictures"))
+    assert spaced_sample(captioned, 3, "pictures") == captioned.select([0, 13, 26])
+    assert spaced_sample(captioned, 40, "pictures") is captioned
 
 
 def test_scores_are_those_of_coco(album, captioner):

@@ -1,8 +1,6 @@
 """The lines of a file or a pipe of any size, in parts, with the same text as reading it whole would give."""
 
-import bz2
 import codecs
-import gzip
 import io
 import lzma
 import re
@@ -10,7 +8,7 @@ import select
 import sys
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
@@ -19,6 +17,7 @@ from typing import Any
 from seqsmith.core.errors import InputError
 from seqsmith.data.limits import with_checked_lines
 from seqsmith.data.text import (
+    DECOMPRESSORS,
     STANDARD_INPUT,
     FilePath,
     NumberedLines,
@@ -33,11 +32,6 @@ _PART_BYTES = 2**19
 _TELLING_BYTES = 10  # that show a compression or an encoding
 _MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _UNMARKED = {"utf16": "utf-16-le", "utf32": "utf-32-le"}  # an incremental decoder would insist on a mark
-_OPENERS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9]1AY&SY": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-}
 
 
 def line_parts(
@@ -124,7 +118,7 @@ def byte_blocks(path: FilePath, size: int) -> Iterator[bytes]:
         head = _waiting(stream, size)
         while 0 < len(head) < _TELLING_BYTES and b"\n" not in head and (more := _waiting(stream, size)):
             head += more
-        opener = next((opener for magic, opener in _OPENERS.items() if re.match(magic, head)), None)
+        opener = next((opener for magic, opener in DECOMPRESSORS.items() if re.match(magic, head)), None)
         if opener is None:
             yield from chain(
                 [head] if head else [], iter(lambda: _waiting(stream, size), b"") if head else []

@@ -26,7 +26,7 @@ _BOM = "\ufeff"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\ufffd]")
 _SAMPLE_BYTES = 4096
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY&SY": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
@@ -137,7 +137,7 @@ def read_bytes(path: FilePath) -> bytes:
     except OSError as error:
         cause = "this is a folder. Name a file in it" if Path(path).is_dir() else error.strerror
         raise InputError(f"cannot be read: {cause}.", name) from None
-    for magic, opener in _DECOMPRESSORS.items():
+    for magic, opener in DECOMPRESSORS.items():
         if re.match(magic, content):
             try:
                 return unpack(opener, content, name)

@@ -68,3 +68,12 @@ def hold_out(
         "No validation data given: holding out %s of %s %s.", f"{held.sum():,}", f"{len(keys):,}", plural
     )
     return examples.select(np.flatnonzero(~held)), examples.select(np.flatnonzero(held))
+
+
+def spaced_sample(valid: Some, most: int, plural: str) -> Some:
+    """At most this many of the validation examples, evenly spaced."""
+    count = len(valid.lines)
+    if count <= most:
+        return valid
+    logger.info("Validating on a fixed sample of %s of %s %s.", f"{most:,}", f"{count:,}", plural)
+    return valid.select(at * count // most for at in range(most))

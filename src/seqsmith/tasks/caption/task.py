@@ -1,6 +1,5 @@
 """The `caption` task."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -24,7 +23,7 @@ from seqsmith.tasks.caption.objective import CaptionObjective, Split
 from seqsmith.tasks.caption.predictor import CaptionPredictor, Looker, as_pairs
 from seqsmith.tasks.caption.settings import CaptionSettings
 from seqsmith.tasks.caption.sources import NamedSources, PictureSources
-from seqsmith.tasks.examples import hold_out
+from seqsmith.tasks.examples import hold_out, spaced_sample
 from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
 from seqsmith.tasks.seq2seq.sizing import Corpus
 from seqsmith.tasks.summary import describe_decoder, describe_training
@@ -118,15 +117,7 @@ class Caption(Task):
 
     def objective(self, train: Captioned, valid: Captioned) -> CaptionObjective:
         settings, backbone = self.settings, self._placed_backbone()
-        if len(valid) > _MOST_VALIDATED:
-            logger.info(
-                "Validating on a fixed sample of %s of %s pictures.",
-                f"{_MOST_VALIDATED:,}",
-                f"{len(valid):,}",
-            )
-            valid = valid.select(
-                math.floor(at * len(valid) / _MOST_VALIDATED) for at in range(_MOST_VALIDATED)
-            )
+        valid = spaced_sample(valid, _MOST_VALIDATED, "pictures")
         training, checked = self._split(train, "train"), self._split(valid, "validate")
         for line in (
             f"Data:     {len(training.texts):,} pictures with {len(training.encoded.targets):,} captions "

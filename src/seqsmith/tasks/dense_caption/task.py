@@ -1,6 +1,5 @@
 """The `dense-caption` task."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -24,6 +23,7 @@ from seqsmith.tasks.dense_caption.footage import Footage, load_footage
 from seqsmith.tasks.dense_caption.objective import DenseObjective, Split
 from seqsmith.tasks.dense_caption.predictor import DensePredictor
 from seqsmith.tasks.dense_caption.settings import DenseCaptionSettings
+from seqsmith.tasks.examples import spaced_sample
 from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
 from seqsmith.tasks.seq2seq.sizing import Corpus
 from seqsmith.tasks.summary import describe_decoder, describe_training
@@ -124,13 +124,7 @@ class DenseCaption(Task):
 
     def objective(self, train: AnnotatedVideos, valid: AnnotatedVideos) -> DenseObjective:
         settings, video = self.settings, self.settings.video
-        if len(valid) > _MOST_VALIDATED:
-            logger.info(
-                "Validating on a fixed sample of %s of %s videos.", _MOST_VALIDATED, f"{len(valid):,}"
-            )
-            valid = valid.select(
-                math.floor(at * len(valid) / _MOST_VALIDATED) for at in range(_MOST_VALIDATED)
-            )
+        valid = spaced_sample(valid, _MOST_VALIDATED, "videos")
         training, checked = self._split(train, "train"), self._split(valid, "validate")
         seen = (
             f"{self.backbone.name} at {self.backbone.size} pixels"

@@ -1,16 +1,13 @@
 """From parallel text to a phrase table and language models."""
 
-import logging
 import math
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.held_notices import held_notices
 from seqsmith.core.notices import clock, logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS, UNKNOWN
 from seqsmith.data.batching import Sequences
@@ -156,22 +153,9 @@ def _language_models(
     if settings.classes:
         longer: NgramSettings = settings.model_copy(update={"order": settings.class_order})
         classes = cluster_words(text, words, settings.classes)
-        with _without_notices():  # no class is rare, so fixed discounts are no news
+        with held_notices():  # no class is rare, so fixed discounts are no news
             models["class_model"] = LanguageModel.estimate(text, classes, longer, threads)
     return models
-
-
-@contextmanager
-def _without_notices() -> Iterator[None]:
-    def is_from_elsewhere(record: logging.LogRecord) -> bool:
-        return record.thread != thread
-
-    thread = threading.get_ident()
-    logger.addFilter(is_from_elsewhere)
-    try:
-        yield
-    finally:
-        logger.removeFilter(is_from_elsewhere)
 
 
 def _adapted(ngrams: NgramModel, words: list[str], target: Language) -> LanguageModel:
