@@ -8,7 +8,7 @@ import numpy as np
 
 import seqsmith
 
-FOLDERS = {folder.name[2:]: folder for folder in sorted(Path(__file__).parent.glob("stored_*/1-*"))}
+FOLDERS = {folder.name[2:]: folder for folder in sorted(Path(__file__).parent.glob("stored/*/1-*"))}
 
 
 def copy(name, place):
@@ -23,9 +23,9 @@ def use(folder, name=None):
     """Load a folder that is the stored model `name`, and give its output for the first recorded input."""
     original = FOLDERS[name or folder.name]
     given = records(original)[0]["input"]
-    if original.parent.name == "stored_aligners":
+    if original.parent.name == "aligners":
         return list(seqsmith.load_aligner(folder, threads=1).align([tuple(given)]))
     model = seqsmith.load(folder)
-    if original.parent.name == "stored_array_models":
+    if original.parent.name == "array_models":
         given = np.array(given, np.float32 if model.task == "dense-caption" else np.uint8)
     return model.predict([given])

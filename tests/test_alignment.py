@@ -20,7 +20,7 @@ METHODS = ["joint", "hmm", "diagonal", "ibm2", "ibm1"]
 NOUNS = {"Hund": "dog", "Katze": "cat", "Bär": "ursus", "Tür": "door", "Vogel": "bird", "Kind": "youth"}
 ADJECTIVES = {"rot": "crimson", "klein": "small", "alt": "old", "groß": "big"}
 VERBS = {"sieht": "views", "sucht": "wants", "mag": "likes"}
-STORED = Path(__file__).with_name("stored_aligners")
+STORED = Path(__file__).parent / "stored" / "aligners"
 
 
 def corpus(count, seed):
@@ -210,7 +210,7 @@ def test_a_lexicon_for_spreadsheets_holds_no_formulas(here, command):
         (["de", "en", "--lexicon", "absent/file"], b"", "a folder that exists"),
         (["de", "en", "--model", "absent"], b"", "no such folder"),
         (["de", "en", "--model", STORED / "1-joint", "--method", "hmm"], b"", "was fixed"),
-        (["de", "en", "--model", STORED.with_name("stored_models") / "1-lstm"], b"", "a seq2seq model"),
+        (["de", "en", "--model", STORED.with_name("models") / "1-lstm"], b"", "a seq2seq model"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )

@@ -154,7 +154,7 @@ def test_files_by_name_and_the_same_file_twice(command, table, tmp_path, no_file
         ({"seeds": 0}, "at least 1"),
         ({"time": "soon"}, "write a duration"),
         ({"models": ["no-such-model"]}, "not a model"),
-        ({"models": [Path(__file__).with_name("stored_models") / "1-tag"]}, "trained for tag"),
+        ({"models": [Path(__file__).parent / "stored" / "models" / "1-tag"]}, "trained for tag"),
         ({"predictions": {"short": ["A"]}}, "1 outputs for the 20 examples"),
         ({"predictions": {"lstm": ["A"] * 20}}, "two systems are called lstm"),
         ({"arch": None, "predictions": dict.fromkeys("ab", ("A",) * 20)}, "train applies only to training"),

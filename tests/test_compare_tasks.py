@@ -15,7 +15,7 @@ import seqsmith
 from seqsmith.api.comparison.scorers import SCORERS
 from seqsmith.tasks import TASKS
 
-STORED = Path(__file__).with_name("stored_models")
+STORED = Path(__file__).parent / "stored" / "models"
 NAMES, PLACES = ["Ann", "Bob", "Zed", "Eva"], ["hall", "yard", "Lima", "Oslo", "Rome"]
 PAIRS = list(itertools.product(NAMES, PLACES))
 ONE_SIDE = {"model.width": 16, "encoder.layers": 1}

@@ -12,8 +12,8 @@ import typer.main
 import seqsmith
 from seqsmith.cli.app import app
 
-STORED = Path(__file__).with_name("stored_models")
-STORED_OF_ARRAYS = Path(__file__).with_name("stored_array_models")
+STORED = Path(__file__).parent / "stored" / "models"
+STORED_OF_ARRAYS = Path(__file__).parent / "stored" / "array_models"
 
 NAMES = {
     "seqsmith": "InputError Model Progress SeqsmithError TrainingError ensemble load metric "

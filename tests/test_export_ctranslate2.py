@@ -10,7 +10,7 @@ from test_export_graphs import disturbed
 
 import seqsmith
 
-STORED = Path(__file__).with_name("stored_models")
+STORED = Path(__file__).parent / "stored" / "models"
 WORDS = {"source.tokens": "word", "target.tokens": "word"}
 PAIRS = [("a b <s> c d e", "x </s> y z y x"), ("c", "z y"), ("b a", "y")]
 

@@ -20,7 +20,7 @@ from seqsmith.core.recording import open_record, recording_attention
 from seqsmith.decoders import DECODERS
 from seqsmith.encoders import ENCODERS
 
-STORED = Path(__file__).parent / "stored_models"
+STORED = Path(__file__).parent / "stored" / "models"
 SEQ2SEQ = ["bahdanau", "bytenet", "cnn-copying", "convs2s", "lstm", "tcn", "transformer", "trees"]
 HOSTILE = "<img/src=x/onerror=alert(1)> </svg><script>alert(2)</script> $\\bad{$ \"q'&amp; 大学 \x00"
 LINES = [f"the {animal} often {sound}" for animal, sound in (("dog", "barks"), ("cat", "purrs"))] * 20

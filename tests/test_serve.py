@@ -24,7 +24,7 @@ from seqsmith.web.running import listen
 from seqsmith.web.schema import Options
 from seqsmith.web.served import name_models
 
-STORED = Path(__file__).parent / "stored_models"
+STORED = Path(__file__).parent / "stored" / "models"
 LIMITS = Limits(body_bytes=20_000, inputs=8, characters=200, queue=64)
 STORY = ["Ann went to the hall.", "Bob went to the yard."]
 

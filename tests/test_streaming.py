@@ -18,7 +18,7 @@ from seqsmith.cli.app import run
 from seqsmith.data.line_stream import line_parts
 from seqsmith.data.text import DataFile, split_lines
 
-STORED = Path(__file__).with_name("stored_models")
+STORED = Path(__file__).parent / "stored" / "models"
 TEXTS = st.lists(
     st.sampled_from(["ab", " ", "\n", "\r\n", "\r", "e\u0301", "語", "\u2028", "\t"]), max_size=30
 )
