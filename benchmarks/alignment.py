@@ -13,11 +13,11 @@ from costs import Cost, growth, measure, measure_seqsmith, verdict
 from running import THREADS, WORK, parse_arguments
 
 import seqsmith
-from seqsmith.data.links import as_pharaoh
+from seqsmith.data.formats.links import as_pharaoh
 from seqsmith.data.text import read_lines
 from seqsmith.metrics.alignment import parse_links
 from seqsmith.statistical.alignment import symmetrise
-from seqsmith.statistical.alignment.spelling import bare
+from seqsmith.statistical.alignment.translations import bare
 
 FOLDER = WORK / "alignment"
 EFLOMAL = WORK / "eflomal" / "bin" / "eflomal-align"

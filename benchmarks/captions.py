@@ -15,7 +15,7 @@ from running import WORK, logged, parse_arguments, python
 
 import seqsmith
 from seqsmith.data.captions import read_captioned
-from seqsmith.data.events import Event, read_events
+from seqsmith.data.formats.events import Event, read_events
 from seqsmith.metrics.captions import caption_scores
 from seqsmith.metrics.events import event_scores
 

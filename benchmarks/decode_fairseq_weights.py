@@ -10,15 +10,15 @@ import numpy as np
 import sentencepiece
 import torch
 
+from seqsmith.architectures.assembly import build_stacks
 from seqsmith.core.allocator import keep_freed_memory
 from seqsmith.core.symbols import END, START, UNKNOWN
 from seqsmith.data.batching import Sequences
 from seqsmith.data.text import read_lines
-from seqsmith.models.assembly import build_stacks
-from seqsmith.models.encoder_decoder import EncoderDecoder
-from seqsmith.search import Hypothesis, SearchSettings
-from seqsmith.tasks.seq2seq.constraints import Constraints
-from seqsmith.tasks.seq2seq.inference import Reader, search_batches
+from seqsmith.generation import Hypothesis, SearchSettings
+from seqsmith.generation.constraints import Constraints
+from seqsmith.generation.search import Reader, search_batches
+from seqsmith.networks.encoder_decoder import EncoderDecoder
 
 WIDTH, POSITIONS = 256, 512
 BATCH_SIZES = (64, 128, 256)  # the best counts, as it does for fairseq

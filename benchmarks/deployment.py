@@ -21,9 +21,9 @@ from fairseq_peer import environment
 from running import THREADS, WORK, multi30k, parse_arguments, python, train
 
 import seqsmith
+from seqsmith.architectures.presets import FAMILIES
 from seqsmith.core.allocator import keep_freed_memory
 from seqsmith.data.text import read_lines
-from seqsmith.models.presets import FAMILIES
 
 Translate = Callable[[list[str]], list[str]]
 

@@ -14,7 +14,7 @@ from running import WORK, logged, multi30k, parse_arguments
 
 import seqsmith
 from seqsmith.blocks import Layout
-from seqsmith.core.kernels.attention import packed_attention
+from seqsmith.kernels.attention import packed_attention
 
 SECONDS, QUALITY_SECONDS, REPEATS = 20, 60, 50
 SIZES = {"model.width": 512, "training.batch_tokens": 16_000, "metric": "loss"}

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import seqsmith
-from seqsmith.data.bitext import read_bitext
-from seqsmith.data.caption_formats import parse_caption_file
-from seqsmith.data.events import read_events
+from seqsmith.data.formats.captions import parse_caption_file
+from seqsmith.data.formats.events import read_events
+from seqsmith.data.formats.vectors import read_vectors
 from seqsmith.data.labelled import read_labelled
 from seqsmith.data.pair_types import ReadSettings, TableSettings
 from seqsmith.data.pairs import read_pairs
@@ -19,9 +19,9 @@ from seqsmith.data.stories import read_questions
 from seqsmith.data.tagged import read_tagged, read_untagged
 from seqsmith.data.tagged_types import TagReadSettings
 from seqsmith.data.text import DataFile
-from seqsmith.data.vectors import read_vectors
+from seqsmith.statistical.alignment.bitext import read_bitext
 from seqsmith.statistical.ngram import read_arpa
-from seqsmith.statistical.phrase.moses_reading import read_moses
+from seqsmith.statistical.phrase.moses import read_moses
 from seqsmith.statistical.phrase.table import PhraseTable
 
 # `SEQSMITH_FUZZ=30` makes 30 times as many cases.

@@ -5,8 +5,8 @@ import http.client
 import json
 import threading
 
-from seqsmith.web.limits import Limits
-from seqsmith.web.running import build_server, listen
+from seqsmith.serve.guard import Limits
+from seqsmith.serve.running import build_server, listen
 
 JSON = {"Content-Type": "application/json"}
 

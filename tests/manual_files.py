@@ -77,7 +77,7 @@ def _piano_rolls(path):
 
 def _backbone(page_folder):
     """A folder wins over the hub's model of the same name."""
-    from seqsmith.tasks.caption.settings import BackboneSettings
+    from seqsmith.tasks.captioning.settings import BackboneSettings
 
     if not (folder := page_folder / BackboneSettings().name).exists():
         toy_vision.save_backbone(folder, "dinov2")

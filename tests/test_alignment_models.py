@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 import seqsmith
-from seqsmith.data.bitext import read_bitext
 from seqsmith.data.pair_types import TableSettings
 from seqsmith.statistical.alignment import AlignmentSettings, grid, translations
+from seqsmith.statistical.alignment.bitext import read_bitext
 from seqsmith.statistical.alignment.jumps import FAR, REACH, Jumps, WordJumps
 from seqsmith.statistical.alignment.model import POSITIONS, train_aligner
 from seqsmith.statistical.alignment.positions import Absolute, Diagonal, Direction, Uniform
-from seqsmith.statistical.alignment.spelling import likeness
 from seqsmith.statistical.alignment.symmetrise import symmetrise
+from seqsmith.statistical.alignment.translations import likeness
 
 SHAPES = [(3, 2), (0, 0), (1, 1), (2, 10), (4, 3)]  # explained and given words; 10 is beyond a near jump
 

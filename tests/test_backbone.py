@@ -12,11 +12,11 @@ from safetensors.torch import load_file, save_file
 from toy_vision import MEAN, STD, encoded, noise, save_backbone, save_video
 
 from seqsmith.core.errors import InputError
-from seqsmith.data import feature_cache
-from seqsmith.data.pictures import as_picture
-from seqsmith.data.videos import video_frames
-from seqsmith.models.backbone import Backbone
-from seqsmith.tasks.vision.features import picture_features, video_features
+from seqsmith.data.media import feature_cache
+from seqsmith.data.media.pictures import as_picture
+from seqsmith.data.media.videos import video_frames
+from seqsmith.networks.backbone import Backbone
+from seqsmith.tasks.captioning.features import picture_features, video_features
 
 KINDS = ("resnet", "dinov2", "vit")
 PIXELS = torch.from_numpy(np.stack([noise(seed) for seed in range(6)]))

@@ -7,14 +7,13 @@ import torch
 from torch import nn
 
 from seqsmith import blocks
+from seqsmith.architectures.assembly import build_stacks
+from seqsmith.architectures.presets import ARCHITECTURES
+from seqsmith.architectures.transformer import TransformerLayer, TransformerSettings
 from seqsmith.blocks import Layout, Memory, MemoryShape
-from seqsmith.blocks.cells import ResetFirstGRUCell
-from seqsmith.blocks.recurrence import scan
-from seqsmith.blocks.transformer import TransformerLayer, TransformerSettings
+from seqsmith.blocks.recurrence import ResetFirstGRUCell, scan
 from seqsmith.decoders import RecurrentDecoder
 from seqsmith.encoders import RecurrentEncoder, TransformerEncoder
-from seqsmith.models.assembly import build_stacks
-from seqsmith.models.presets import ARCHITECTURES
 
 LENGTHS = [3, 5, 1, 5]
 LAYOUT = Layout(LENGTHS)

@@ -12,15 +12,15 @@ import torch
 import toy_vision
 
 import seqsmith
-from seqsmith.api.comparison.scorer import Context
-from seqsmith.api.comparison.vision import CaptionScorer
 from seqsmith.blocks import Layout, Memory, MemoryShape
 from seqsmith.cli.app import run
 from seqsmith.cli.inputs import batches_of
+from seqsmith.comparison.scorer import Context
+from seqsmith.comparison.vision import CaptionScorer
 from seqsmith.core.errors import InputError
 from seqsmith.data.captions import read_captioned
 from seqsmith.decoders import ConvCapDecoder
-from seqsmith.models.backbone import Backbone
+from seqsmith.networks.backbone import Backbone
 from seqsmith.tasks.examples import spaced_sample
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220), "white": (240, 240, 240)}

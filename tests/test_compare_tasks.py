@@ -12,7 +12,7 @@ import toy
 import toy_vision
 
 import seqsmith
-from seqsmith.api.comparison.scorers import SCORERS
+from seqsmith.comparison.scorers import SCORERS
 from seqsmith.tasks import TASKS
 
 STORED = Path(__file__).parent / "stored" / "models"

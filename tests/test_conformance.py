@@ -10,16 +10,15 @@ import pytest
 import torch
 
 import seqsmith
-from seqsmith.core.state import map_tree
+from seqsmith.architectures.assembly import build_stacks, parse_stack, stack_preset
+from seqsmith.architectures.presets import FAMILIES
+from seqsmith.blocks.stack import map_tree
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, PAD, START, UNKNOWN
 from seqsmith.decoders import DECODERS
 from seqsmith.encoders import ENCODERS
-from seqsmith.models.assembly import build_stacks, parse_stack, stack_preset
-from seqsmith.models.encoder_decoder import EncoderDecoder
-from seqsmith.models.presets import FAMILIES
-from seqsmith.models.stepper import NetworkStepper
-from seqsmith.models.tokens import Tokens
-from seqsmith.search import beam_search
+from seqsmith.generation import beam_search
+from seqsmith.networks.encoder_decoder import EncoderDecoder, NetworkStepper
+from seqsmith.networks.tokens import Tokens
 
 SYMBOLS = CONTROL_SYMBOLS + 3
 SOURCES = [[4, 5, 6, 4, 2], [2], [6, 6, 5, 4, 5, 6, 4, 2], [5, 2]]

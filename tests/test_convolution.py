@@ -10,10 +10,10 @@ from torch import nn
 from torch.nn import functional
 
 import seqsmith
+from seqsmith.architectures.assembly import build_stacks, stack_preset
 from seqsmith.blocks import Convolution, ConvolutionStack, History, Layout, Memory, TemporalBlock
-from seqsmith.blocks.normalisation import BatchNorm, Projection
-from seqsmith.core.state import map_tree
-from seqsmith.models.assembly import build_stacks, stack_preset
+from seqsmith.blocks.layers import BatchNorm, Projection
+from seqsmith.blocks.stack import map_tree
 
 LENGTHS = [3, 7, 1, 5]
 LAYOUT = Layout(LENGTHS)

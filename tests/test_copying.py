@@ -10,14 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import seqsmith
+from seqsmith.architectures.assembly import build_stacks, stack_preset
+from seqsmith.architectures.presets import FAMILIES
 from seqsmith.core.symbols import END, START, UNKNOWN
 from seqsmith.data.text import clean
-from seqsmith.data.tokenizer import Tokenizer, TokenizerSettings
-from seqsmith.models.assembly import build_stacks, stack_preset
-from seqsmith.models.encoder_decoder import EncoderDecoder
-from seqsmith.models.presets import FAMILIES
-from seqsmith.models.stepper import NetworkStepper
-from seqsmith.models.tokens import Tokens
+from seqsmith.networks.encoder_decoder import EncoderDecoder, NetworkStepper
+from seqsmith.networks.tokens import Tokens
+from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 
 KNOWN, WITH_UNSEEN = 8, 11
 SOURCES = [[4, 8, 4, 9, 5, END], [10, END]]

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from seqsmith.blocks import CRF, Layout, Memory, MemoryShape, Pooling, PositionEncoding
-from seqsmith.data.ngrams import NGrams, split_words
-from seqsmith.models.linear import SparseLinear
+from seqsmith.networks.labellers import SparseLinear
+from seqsmith.text.ngrams import NGrams, split_words
 
 LENGTHS, TAGS = [2, 4, 1, 3], 3
 LAYOUT = Layout(LENGTHS)

@@ -11,20 +11,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, START
-from seqsmith.data.tokenizer import Tokenizer, TokenizerSettings
+from seqsmith.generation import Hypothesis, SearchSettings, beam_search
+from seqsmith.generation.constraints import Constraints
+from seqsmith.generation.lexical import Ban, BannedPhrases, Require
+from seqsmith.generation.masks import ForcePrefix, MinLength, NoRepeat, Prefix
+from seqsmith.generation.phrases import Glossary, Phrase, Phrases
+from seqsmith.generation.reranking import MBR
+from seqsmith.generation.sampling import random_streams, sample
+from seqsmith.generation.spelling import Spelling
+from seqsmith.generation.steppers import Average
 from seqsmith.metrics import compute
-from seqsmith.search import Hypothesis, SearchSettings, beam_search
-from seqsmith.search.averaging import Average
-from seqsmith.search.banned import Ban, BannedPhrases
-from seqsmith.search.length import MinLength
-from seqsmith.search.prefix import ForcePrefix, Prefix
-from seqsmith.search.repeats import NoRepeat
-from seqsmith.search.required import Require
-from seqsmith.search.sampling import random_streams, sample
-from seqsmith.search.spelling import Spelling
-from seqsmith.tasks.seq2seq.consensus import Consensus
-from seqsmith.tasks.seq2seq.constraints import Constraints
-from seqsmith.tasks.seq2seq.phrases import Glossary, Phrase, Phrases
+from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 
 PIECES = [b""] * CONTROL_SYMBOLS + [b"a", b"b", b" ", b" a", b"ab", b"b,"]
 SPELLING, SYMBOLS = Spelling(PIECES), range(CONTROL_SYMBOLS, len(PIECES))
@@ -255,7 +252,7 @@ def test_an_average_is_the_weighted_mean_probability(tensors):
     st.sampled_from(["chrf", "token_error_rate"]),
 )
 def test_consensus_is_the_mean_score_against_every_candidate(texts, metric):
-    ranked = Consensus(metric).ranked(texts)
+    ranked = MBR(metric).ranked(texts)
     expected = {one: np.mean([compute(metric, [one], [[other]]).value for other in texts]) for one in texts}
     assert dict(ranked) == pytest.approx(expected)
     assert ranked[0][1] == pytest.approx((max if metric == "chrf" else min)(expected.values()))

@@ -9,14 +9,13 @@ import torch
 import toy_vision
 
 import seqsmith
+from seqsmith.architectures.transformer import TransformerSettings
 from seqsmith.blocks import Layout
-from seqsmith.blocks.transformer import TransformerSettings
-from seqsmith.models.masked_transformer import FrameBatch, MaskedTransformer
-from seqsmith.models.proposals import Proposals, offsets_to
-from seqsmith.models.tokens import Tokens
-from seqsmith.tasks.dense_caption.detection import suppress
-from seqsmith.tasks.dense_caption.footage import Footage, windows_of
-from seqsmith.tasks.dense_caption.losses import Targets, joint_losses
+from seqsmith.networks.masked_transformer import FrameBatch, MaskedTransformer, Proposals, offsets_to
+from seqsmith.networks.tokens import Tokens
+from seqsmith.tasks.captioning.dense.detection import suppress
+from seqsmith.tasks.captioning.dense.footage import VideoFeatures, windows_of
+from seqsmith.tasks.captioning.dense.losses import Targets, joint_losses
 
 ANIMALS = ("dog", "cat", "bird", "horse")
 SMALL = {"model.width": 32, "model.dropout": 0.0, "training.batch_tokens": 400, "video.anchors": [3, 4, 5, 7]}
@@ -225,7 +224,7 @@ def test_only_a_kept_proposal_suppresses():
 
 @pytest.mark.parametrize("frames", [1, 9, 10, 14, 15, 100])
 def test_any_stretch_of_half_a_window_lies_in_one(frames):
-    windows = windows_of(Footage(np.zeros((frames, 1)), 1.0, frames), 9)
+    windows = windows_of(VideoFeatures(np.zeros((frames, 1)), 1.0, frames), 9)
     assert all(window.frames == min(9, frames) for window in windows)
     for start in range(frames):
         assert any(one.start <= start and min(start + 5, frames) <= one.end for one in windows)

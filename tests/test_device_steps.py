@@ -16,10 +16,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from toy_tasks import seq2seq, stream
 
 import seqsmith
-from seqsmith.models.encoder_decoder import EncoderDecoder
+from seqsmith.networks.encoder_decoder import EncoderDecoder
 from seqsmith.tasks.lm.objective import LanguageObjective
 from seqsmith.tasks.seq2seq.objective import Seq2SeqObjective
-from seqsmith.training import joining, reporting, trainer
+from seqsmith.training import distributed as joining
+from seqsmith.training import reporting, trainer
 
 CALM = {"model.dropout": 0.0, "training.learning_rate": 1e-3}
 
@@ -180,8 +181,8 @@ def test_a_step_reads_nothing_from_the_device(monkeypatch, task):
 def test_on_macos_the_kernels_run_on_numbas_own_threads():
     program = """
 import sys, numba, torch
-from seqsmith.core.kernels.cpu.dropout import HashedDropout
-from seqsmith.core.kernels.cpu.launch import workers
+from seqsmith.kernels.cpu.dropout import HashedDropout
+from seqsmith.kernels.dispatch import workers
 torch.set_num_threads(2)
 real, sys.platform = sys.platform, "darwin"
 threads, sys.platform = workers(), real

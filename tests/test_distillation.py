@@ -6,8 +6,8 @@ import pytest
 import toy
 
 import seqsmith
-from seqsmith.api import teacher as teaching
 from seqsmith.data import large_files
+from seqsmith.tasks.seq2seq import teacher as teaching
 
 # Unlike anything that a teacher writes.
 MISLABELLED = [(source, "C") for source, _ in toy.TRAIN]

@@ -17,7 +17,7 @@ import seqsmith
 from seqsmith import InputError
 from seqsmith.encoders import ENCODERS, TransformerEncoder
 from seqsmith.export import shortlist
-from seqsmith.export.runtime import session
+from seqsmith.runtime.onnx import session
 
 STORED = Path(__file__).parent / "stored" / "models"
 NAMES = "transformer lstm bahdanau convs2s tcn bytenet cnn-copying trees tag segment classify qa".split()  # noqa: SIM905
@@ -157,7 +157,7 @@ for name in ("torch", "numba", "onnx"):
     sys.modules[name] = None
 import seqsmith
 from seqsmith.cli.app import run
-from seqsmith.web.app import Limits, create_app
+from seqsmith.serve.app import Limits, create_app
 
 jobs, trained, data = json.load(sys.stdin)
 models = {folder: seqsmith.load(folder, threads=2) for folder in jobs}
@@ -184,7 +184,7 @@ def test_it_runs_where_torch_is_not_installed(pairs, tmp_path):
 def test_it_is_served_and_compared_but_not_inspected_or_trained(pairs, tmp_path):
     from fastapi.testclient import TestClient
 
-    from seqsmith.web.app import Limits, create_app
+    from seqsmith.serve.app import Limits, create_app
 
     (model, ours), (inputs, examples) = pairs["transformer"], recorded("transformer")
     client = TestClient(create_app({"one": ours}, Limits()), base_url="http://127.0.0.1")

@@ -7,23 +7,23 @@ import torch
 from test_conformance import DECODER_CASES, ENCODER_CASES, round_robin
 from test_language_networks import CASES as LANGUAGE_CASES
 
+from seqsmith.architectures.assembly import build_stacks
 from seqsmith.core.errors import InputError
 from seqsmith.core.symbols import END, START
-from seqsmith.core.workers import Runner
+from seqsmith.core.threads import Runner
 from seqsmith.data.batching import Sequences
 from seqsmith.data.windows import Corpus
 from seqsmith.export.graphs.layers import apply, precision, product
 from seqsmith.export.graphs.values import Graph, Type, named, op
 from seqsmith.export.graphs.writers import language_graphs, translator_graphs
-from seqsmith.export.runtime.session import Session
-from seqsmith.export.runtime.writers import ExportedLanguageModel, ExportedTranslator
-from seqsmith.models.assembly import build_stacks
-from seqsmith.models.cursor import WordCursor
-from seqsmith.models.encoder_decoder import EncoderDecoder
-from seqsmith.models.language_model import LanguageModel
-from seqsmith.models.vocabulary import Vocabulary
+from seqsmith.generation.batches import in_batches
+from seqsmith.networks.adaptive_softmax import Vocabulary
+from seqsmith.networks.copying import WordCursor
+from seqsmith.networks.encoder_decoder import EncoderDecoder
+from seqsmith.networks.language_model import LanguageModel
+from seqsmith.runtime.onnx.generators import ExportedLanguageModel, ExportedTranslator
+from seqsmith.runtime.onnx.session import Session
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.tasks.batches import in_batches
 from seqsmith.tasks.lm import scoring
 from seqsmith.tasks.lm.assembly import build_decoder
 

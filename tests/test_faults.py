@@ -15,7 +15,7 @@ import toy
 from toy_tasks import seq2seq
 
 import seqsmith
-from seqsmith.storage.claim import claim_folder
+from seqsmith.storage.lock import lock_folder
 
 KILLS = int(os.environ.get("SEQSMITH_KILLS", 4))
 # It saves after every step, so that much of the time goes to saving.
@@ -79,12 +79,12 @@ def test_of_two_trainings_that_start_together_one_gets_the_folder(tmp_path):
 
 
 def test_the_training_that_comes_second_leaves_the_new_folder_to_the_first(tmp_path, monkeypatch):
-    with claim_folder(tmp_path / "model", False, lambda stored: None):
+    with lock_folder(tmp_path / "model", False, lambda stored: None):
         with monkeypatch.context() as patch:
             patch.setattr(Path, "exists", lambda path: False)  # it looked just before the first made it
             with (
                 pytest.raises(seqsmith.InputError, match="another training"),
-                claim_folder(tmp_path / "model", False, lambda stored: None),
+                lock_folder(tmp_path / "model", False, lambda stored: None),
             ):
                 pass
         assert (tmp_path / "model").is_dir()

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 
 from seqsmith import InputError
 from seqsmith.data.conll import parse_columns
+from seqsmith.data.formats.links import as_pharaoh
+from seqsmith.data.formats.vectors import read_vectors
 from seqsmith.data.label_lines import parse_fasttext
-from seqsmith.data.links import as_pharaoh
 from seqsmith.data.stories import read_questions
 from seqsmith.data.text import DataFile
-from seqsmith.data.vectors import read_vectors
 from seqsmith.metrics.alignment import parse_links
 
 BY_NAME = {sample.name: sample for sample in SAMPLES}

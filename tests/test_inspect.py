@@ -12,13 +12,12 @@ import torch
 
 import seqsmith
 from seqsmith import InputError
-from seqsmith.api.inspection.stacks import Call, gradient_sizes
 from seqsmith.blocks import Layout, Memory, MemoryShape
 from seqsmith.blocks.attention import build_attention
-from seqsmith.core.kernels.attention import packed_attention
-from seqsmith.core.recording import open_record, recording_attention
 from seqsmith.decoders import DECODERS
 from seqsmith.encoders import ENCODERS
+from seqsmith.kernels.attention import open_record, packed_attention, recording_attention
+from seqsmith.networks.tracing import Call, gradient_sizes
 
 STORED = Path(__file__).parent / "stored" / "models"
 SEQ2SEQ = ["bahdanau", "bytenet", "cnn-copying", "convs2s", "lstm", "tcn", "transformer", "trees"]

@@ -6,14 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from seqsmith.core.kernels.attention import packed_attention, step_attention
-from seqsmith.core.kernels.cross_entropy import projected_cross_entropy
-from seqsmith.core.kernels.dropout import dropout
-from seqsmith.core.kernels.log_softmax import chosen_and_mean_log_probs, projected_log_softmax
-from seqsmith.core.kernels.lstm import lstm_step
-from seqsmith.core.kernels.rotary import rotate
-from seqsmith.core.kernels.stepwise import StepwiseLinear, StepwiseProduct
-from seqsmith.core.packed import Layout
+from seqsmith.kernels.attention import packed_attention, step_attention
+from seqsmith.kernels.cross_entropy import (
+    chosen_and_mean_log_probs,
+    projected_cross_entropy,
+    projected_log_softmax,
+)
+from seqsmith.kernels.elementwise import dropout, lstm_step, rotate
+from seqsmith.kernels.packed import Layout
+from seqsmith.kernels.stepwise import StepwiseLinear, StepwiseProduct
 
 
 @pytest.fixture(scope="module", params=["compiled", "torch"], autouse=True)

@@ -12,7 +12,7 @@ from toy import write_lines
 
 import seqsmith
 from seqsmith.cli.app import run
-from seqsmith.core.spans import Span, bioes_follows, tags_of
+from seqsmith.data.spans import Span, bioes_follows, tags_of
 from seqsmith.data.stories import read_questions
 from seqsmith.encoders import ENCODERS
 from seqsmith.training.optimizer import Optimizer

@@ -6,13 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqsmith.core.packed import Layout
 from seqsmith.core.symbols import END, START
 from seqsmith.data.batching import Sequences
 from seqsmith.data.windows import Corpus, Spans, cut, stream_batches
 from seqsmith.decoders import DECODERS
-from seqsmith.models.language_model import LanguageModel, LanguageStepper
-from seqsmith.models.vocabulary import Vocabulary
+from seqsmith.kernels.packed import Layout
+from seqsmith.networks.adaptive_softmax import Vocabulary
+from seqsmith.networks.language_model import LanguageModel, LanguageStepper
 from seqsmith.tasks.lm import scoring
 from seqsmith.tasks.lm.assembly import build_decoder
 from seqsmith.tasks.lm.objective import LanguageObjective

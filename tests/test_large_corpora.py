@@ -17,15 +17,16 @@ from hypothesis import strategies as st
 from toy_tasks import LINES
 
 import seqsmith
-from seqsmith.data import large_files, stored_pairs, stored_texts, table_parts, token_cache
+from seqsmith.data import large_files, stored_pairs, stored_texts, table_parts
 from seqsmith.data.lines import read_text_lines
 from seqsmith.data.pairs import ReadSettings, read_pairs
 from seqsmith.data.stored_lines import read_training_lines
 from seqsmith.data.stored_pairs import StoredPairs, read_training_pairs
 from seqsmith.data.stored_texts import StoredTexts, write_texts
-from seqsmith.data.tokenizer import Tokenizer, TokenizerSettings
 from seqsmith.tasks.lm.settings import TextSettings
 from seqsmith.tasks.seq2seq.examples import one_target_each
+from seqsmith.text import token_cache
+from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 
 ROWS = [(f"{LINES[at % 90]} é{at % 700}", f"{LINES[at % 87].upper()} {at}") for at in range(1500)]
 

@@ -15,12 +15,13 @@ from fuzzing import SAMPLES
 import seqsmith
 from seqsmith import InputError
 from seqsmith.core import nesting
-from seqsmith.data import limits, pixels, stories
+from seqsmith.data import limits, stories
+from seqsmith.data.catalogue.recipes import read_recipe
 from seqsmith.data.line_stream import line_parts
-from seqsmith.data.recipes import read_recipe
-from seqsmith.data.spacing import Spacing
+from seqsmith.data.media import pixels
 from seqsmith.data.text import read_lines
 from seqsmith.statistical.ngram import arpa_reading
+from seqsmith.text.spacing import Spacing
 
 BY_NAME = {sample.name: sample for sample in SAMPLES}
 LONG = 60_000  # its square takes far longer than the cap

@@ -8,7 +8,7 @@ import pytest
 import scipy.io
 
 import seqsmith
-from seqsmith.data.frames import FrameSource
+from seqsmith.data.formats.frames import FrameSource
 
 
 def scales(count, seed=0):

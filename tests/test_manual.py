@@ -12,11 +12,11 @@ import toy
 from manual_reader import EXCUSED, Reader
 
 from seqsmith.api import training
+from seqsmith.architectures.presets import ARCHITECTURES
 from seqsmith.cli import demo
 from seqsmith.decoders import DECODERS
 from seqsmith.encoders import ENCODERS
 from seqsmith.metrics import METRICS
-from seqsmith.models.presets import ARCHITECTURES
 from seqsmith.tasks import Task
 
 _FOR_CONTRIBUTORS = ("architecture.md", "benchmarks.md")
@@ -53,7 +53,7 @@ def made_up_public_data(monkeypatch, tmp_path):
     monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
     monkeypatch.delenv("SEQSMITH_DATA", raising=False)
     monkeypatch.setenv("SEQSMITH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("seqsmith.data.cache.download_files", manual_files.public_files)
+    monkeypatch.setattr("seqsmith.data.catalogue.sets.download_files", manual_files.public_files)
     monkeypatch.setattr(demo, "read_cmudict", lambda: {word: [phones] for word, phones in toy.TRAIN[:60]})
     monkeypatch.setattr(demo, "_TEST_WORDS", 5)
     monkeypatch.setattr(demo, "_VALID_WORDS", 5)
@@ -70,9 +70,9 @@ def servers(monkeypatch):
             assert [one["name"] for one in client.ask("/models")[1]["models"]] == list(models)
 
         monkeypatch.setattr(
-            "seqsmith.web.running.listen", lambda *at: contextlib.nullcontext("{}:{}".format(*at))
+            "seqsmith.serve.running.listen", lambda *at: contextlib.nullcontext("{}:{}".format(*at))
         )
-        monkeypatch.setattr("seqsmith.web.running.run", run)
+        monkeypatch.setattr("seqsmith.serve.running.run", run)
         yield clients
 
 

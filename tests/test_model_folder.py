@@ -15,8 +15,8 @@ import toy
 
 import seqsmith
 from seqsmith import InputError
-from seqsmith.storage.claim import claim_folder
 from seqsmith.storage.folder import ModelFolder
+from seqsmith.storage.lock import lock_folder
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ def test_another_programs_model_is_never_used(tmp_path):
 
 def test_two_trainings_cannot_share_a_folder(tmp_path):
     with (
-        claim_folder(tmp_path, False, lambda stored: None),
+        lock_folder(tmp_path, False, lambda stored: None),
         pytest.raises(InputError, match="another training"),
     ):
         toy.train(tmp_path, steps=1)

@@ -16,7 +16,6 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, PAD, START, UNKNOWN
 from seqsmith.data.batching import Sequences
 from seqsmith.data.text import read_lines
-from seqsmith.data.tokenizer import Tokenizer, TokenizerSettings
 from seqsmith.statistical.ngram import (
     NgramModel,
     NgramSettings,
@@ -27,6 +26,7 @@ from seqsmith.statistical.ngram import (
     read_arpa,
     write_arpa,
 )
+from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 
 LN10 = math.log(10)
 SYMBOLS = 200

@@ -3,8 +3,7 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 
-from seqsmith.core.held_notices import held_notices
-from seqsmith.core.notices import logger
+from seqsmith.core.notices import held_notices, logger
 
 
 def test_threads_that_overlap_keep_their_own_notices_and_restore_the_level(caplog):

@@ -7,10 +7,7 @@ import torch
 from torch import nn
 
 from seqsmith.core.errors import InputError
-from seqsmith.training.averaging import WeightAverage
-from seqsmith.training.muon import orthogonalize
-from seqsmith.training.optimizer import Optimizer
-from seqsmith.training.schedule import rate_factor
+from seqsmith.training.optimizer import Optimizer, WeightAverage, orthogonalize, rate_factor
 from seqsmith.training.settings import TrainingSettings
 
 

@@ -12,9 +12,9 @@ import toy
 import seqsmith
 from seqsmith.cli.app import run
 from seqsmith.core.symbols import CONTROL_SYMBOLS
-from seqsmith.core.trees import build_tree, sentence_words, tree_actions, tree_words
-from seqsmith.search import beam_search
-from seqsmith.search.trees import TreeActions, TreeGrammar
+from seqsmith.data.trees import build_tree, sentence_words, tree_actions, tree_words
+from seqsmith.generation import beam_search
+from seqsmith.generation.masks import TreeActions, TreeGrammar
 
 ACTIONS = ["(A", "A)", "(B", "B)", "(x)"]
 SMALL = {"model.width": 32, "encoder.layers": 1, "decoder.layers": 1, "training.batch_tokens": 400}

@@ -11,12 +11,10 @@ from sacrebleu.metrics import BLEU
 from seqsmith.core.symbols import END, UNKNOWN
 from seqsmith.data.batching import Sequences
 from seqsmith.statistical.ngram import NgramSettings
-from seqsmith.statistical.phrase.bleu import References, bleu
 from seqsmith.statistical.phrase.classes import cluster_words
 from seqsmith.statistical.phrase.decoder import Decoder, SearchSettings
-from seqsmith.statistical.phrase.features import FEATURES, as_vector
-from seqsmith.statistical.phrase.fluency import LanguageModel
-from seqsmith.statistical.phrase.mert import Lists, optimise
+from seqsmith.statistical.phrase.features import FEATURES, LanguageModel, as_vector
+from seqsmith.statistical.phrase.mert import Lists, References, bleu, optimise
 from seqsmith.statistical.phrase.table import Entries, PhraseTable, number_phrases, offsets_of
 
 WORDS = 4  # on each side; one more stands for an unknown word

@@ -10,10 +10,9 @@ import pytest
 
 from seqsmith import InputError
 from seqsmith.data.batching import Sequences
-from seqsmith.data.links import Links
+from seqsmith.data.formats.links import Links
 from seqsmith.statistical.phrase.extraction import AlignedCorpus, extract, single_links
-from seqsmith.statistical.phrase.moses_reading import read_moses
-from seqsmith.statistical.phrase.moses_writing import moses_text
+from seqsmith.statistical.phrase.moses import moses_text, read_moses
 from seqsmith.statistical.phrase.scoring import score_phrases
 from seqsmith.statistical.phrase.table import DISCONTINUOUS, MONOTONE, SWAP, PhraseTable
 

@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seqsmith.data.spacing import Spacing, looks_tokenized
-from seqsmith.data.truecasing import Truecaser
-from seqsmith.data.word_parts import WordParts
+from seqsmith.text.spacing import Spacing, Truecaser, looks_tokenized
+from seqsmith.text.word_parts import WordParts
 
 AWKWARD = st.text("ab1 .,\"'(-|￭␣\t\xa0\u0301中文_", max_size=14)
 ENGLISH = Spacing.learn(['A man\'s dog (a pug) says "hi", twice.', 'Yes, "it" is: $5.', 'A "b c.'])

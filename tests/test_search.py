@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqsmith.core.symbols import END, PAD, START, UNKNOWN
-from seqsmith.search import beam_search
-from seqsmith.search.top_k import top_k
+from seqsmith.generation import beam_search
+from seqsmith.generation.stepper import top_k
 
 A, B, C = 4, 5, 6
 

@@ -19,10 +19,10 @@ from local_server import serving
 
 import seqsmith
 from seqsmith import InputError
-from seqsmith.web.limits import Limits
-from seqsmith.web.running import listen
-from seqsmith.web.schema import Options
-from seqsmith.web.served import name_models
+from seqsmith.serve.guard import Limits
+from seqsmith.serve.running import listen
+from seqsmith.serve.schema import Options
+from seqsmith.serve.served import name_models
 
 STORED = Path(__file__).parent / "stored" / "models"
 LIMITS = Limits(body_bytes=20_000, inputs=8, characters=200, queue=64)

@@ -7,15 +7,15 @@ from seqsmith.core.errors import InputError, SeqsmithError, TrainingError
 
 if TYPE_CHECKING:
     from seqsmith.api.aligning import Aligner, align, load_aligner
-    from seqsmith.api.comparing import Comparison, compare
     from seqsmith.api.ensemble import ensemble
     from seqsmith.api.extending import register_architecture, register_decoder, register_encoder
-    from seqsmith.api.inspecting import Inspection, inspect
     from seqsmith.api.model import Model, load
     from seqsmith.api.recipes import run_recipe
     from seqsmith.api.scoring import metric
     from seqsmith.api.training import train
-    from seqsmith.training.meter import Progress
+    from seqsmith.comparison.comparing import Comparison, compare
+    from seqsmith.inspection.inspecting import Inspection, inspect
+    from seqsmith.training.progress import Progress
 
 __version__ = "0.1.0"
 
@@ -45,14 +45,14 @@ __all__ = [
 # Imported on first use, so that `seqsmith --help` and `seqsmith metric` never wait for torch.
 _HOMES = {
     "Aligner": "api.aligning",
-    "Comparison": "api.comparing",
-    "Inspection": "api.inspecting",
+    "Comparison": "comparison.comparing",
+    "Inspection": "inspection.inspecting",
     "Model": "api.model",
-    "Progress": "training.meter",
+    "Progress": "training.progress",
     "align": "api.aligning",
-    "compare": "api.comparing",
+    "compare": "comparison.comparing",
     "ensemble": "api.ensemble",
-    "inspect": "api.inspecting",
+    "inspect": "inspection.inspecting",
     "load": "api.model",
     "load_aligner": "api.aligning",
     "metric": "api.scoring",

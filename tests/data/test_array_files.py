@@ -5,7 +5,7 @@ import scipy.sparse
 
 from seqsmith.core.errors import InputError
 from seqsmith.data import limits
-from seqsmith.data.frames import FrameSource
+from seqsmith.data.formats.frames import FrameSource
 
 ROLL = np.eye(3)
 

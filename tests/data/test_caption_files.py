@@ -7,11 +7,11 @@ import pytest
 from toy_vision import encoded, noise
 
 from seqsmith.core.errors import InputError
-from seqsmith.data import picture_names
 from seqsmith.data.captions import read_captioned
+from seqsmith.data.media import names as picture_names
+from seqsmith.data.media.names import match_names
+from seqsmith.data.media.pictures import Picture
 from seqsmith.data.pair_types import TableSettings
-from seqsmith.data.picture_names import match_names
-from seqsmith.data.pictures import Picture
 
 CAPTIONS = {"dog.jpg": ["A dog runs, fast .", "null"], "café.png": ["Two cups #1"]}
 PAIRS = [(name, text) for name, texts in CAPTIONS.items() for text in texts]

@@ -18,9 +18,9 @@ import pytest
 
 from seqsmith import InputError, SeqsmithError
 from seqsmith.cli.app import run
-from seqsmith.data import catalogue, download
-from seqsmith.data.cache import fetch
-from seqsmith.data.catalogue import DataSet, data_sets
+from seqsmith.data.catalogue import download
+from seqsmith.data.catalogue import sets as catalogue
+from seqsmith.data.catalogue.sets import DataSet, data_sets, fetch
 from seqsmith.data.text import read_bytes
 
 FILES = {
@@ -272,7 +272,7 @@ def test_mistakes_of_usage(server, monkeypatch):
 
 def test_listing_shows_credits_and_licences_without_torch():
     script = (
-        "import sys, seqsmith.data.cache; from seqsmith.cli.app import run; "
+        "import sys, seqsmith.data.catalogue.sets; from seqsmith.cli.app import run; "
         "sys.exit(run(['data', 'list']) or run(['recipe']) or 'torch' in sys.modules)"
     )
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.events import Event, read_events, subsets_of, to_activitynet, to_webvtt
+from seqsmith.data.formats.events import Event, read_events, subsets_of, to_activitynet, to_webvtt
 
 EVENTS = [Event(4.5, 9.0, "Café </s> null"), Event(0.0, 4.0, "42")]
 ACTIVITYNET = {

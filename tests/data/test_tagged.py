@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.spans import detect_scheme
 from seqsmith.data.segmented import read_segmented
+from seqsmith.data.spans import detect_scheme
 from seqsmith.data.tagged import TagReadSettings, read_tagged, read_untagged
 from seqsmith.data.text import read_text
 from seqsmith.data.written_lists import written_lists

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.trees import build_tree, sentence_words, tree_actions, tree_words
 from seqsmith.data.pairs import ReadSettings, read_inputs, read_pairs
+from seqsmith.data.trees import build_tree, sentence_words, tree_actions, tree_words
 
 TREES = ReadSettings(format="trees")
 DOG, SMILE = "(ROOT (S (NP-SBJ the dog) (VP (VBZ runs))))", "( (X (SYM :-RRB-) (CD 1\u00a0000)))"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.vectors import read_vectors
+from seqsmith.data.formats.vectors import read_vectors
 
 ROWS = "the 0.5 1.0\nroute 66 2.0 3.0\nthe 9.0 9.0\nrare bad 1.0\ncafé -1e-1 4.0\n"
 

@@ -7,8 +7,7 @@ import pytest
 from toy_vision import noise, save_video
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.video_files import find_videos, is_features, read_features
-from seqsmith.data.videos import video_duration, video_frames
+from seqsmith.data.media.videos import find_videos, is_features, read_features, video_duration, video_frames
 
 STEP = 20
 COUNTING = [np.full((32, 48, 3), STEP * number, np.uint8) for number in range(12)]

@@ -11,7 +11,7 @@ import seqsmith
 from seqsmith.core.errors import InputError
 from seqsmith.metrics import compute, report
 from seqsmith.metrics.captions import CAPTION_METRICS, caption_scores
-from seqsmith.metrics.coco_tokens import coco_tokens
+from seqsmith.metrics.coco import coco_tokens
 
 OUTPUTS = ["A dog runs on the grass.", "Two cats sleep"]
 REFERENCES = [["a dog runs on the beach", "The dog's running."], ["Two cats sleep on a red bed!"]]

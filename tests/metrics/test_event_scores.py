@@ -8,7 +8,7 @@ import pytest
 
 import seqsmith
 from seqsmith.core.errors import InputError
-from seqsmith.data.events import to_activitynet
+from seqsmith.data.formats.events import to_activitynet
 from seqsmith.metrics.captions import caption_scores
 from seqsmith.metrics.events import EVENT_METRICS, best_ordered_matching, event_scores, temporal_iou
 

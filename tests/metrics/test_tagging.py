@@ -5,7 +5,7 @@ import pytest
 
 from seqsmith.api.scoring import metric
 from seqsmith.core.errors import InputError
-from seqsmith.core.spans import Span, bioes_follows, detect_scheme, spans_of, tags_of
+from seqsmith.data.spans import Span, bioes_follows, detect_scheme, spans_of, tags_of
 from seqsmith.metrics import compute
 from seqsmith.metrics.tagging import tag_scores
 

@@ -11,16 +11,21 @@ from typing import Any
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import clock, logger
 from seqsmith.core.settings import SettingsTree
-from seqsmith.core.workers import choose_threads
-from seqsmith.data.bitext import Bitext, read_bitext
-from seqsmith.data.links import Links
+from seqsmith.core.threads import choose_threads
+from seqsmith.data.formats.links import Links
 from seqsmith.data.pair_types import TableSettings
-from seqsmith.statistical.alignment.lexicon import Translation, list_translations
-from seqsmith.statistical.alignment.model import AlignmentModel, Watcher, train_aligner
+from seqsmith.statistical.alignment.bitext import Bitext, read_bitext
+from seqsmith.statistical.alignment.model import (
+    AlignmentModel,
+    Translation,
+    Watcher,
+    list_translations,
+    train_aligner,
+)
 from seqsmith.statistical.alignment.settings import AlignmentSettings
 from seqsmith.statistical.alignment.storing import read_aligner, stored_difference, write_aligner
-from seqsmith.storage.claim import Claim, claim_folder
 from seqsmith.storage.folder import ModelFolder
+from seqsmith.storage.lock import FolderLock, lock_folder
 
 _PROGRESS_SECONDS = 10
 
@@ -118,12 +123,12 @@ def _parse_settings(stored: SettingsTree, given: SettingsTree) -> AlignmentSetti
 
 
 @contextmanager
-def _claimed(path: Path, overwrite: bool, settings: AlignmentSettings, text: Bitext) -> Iterator[Claim]:
+def _claimed(path: Path, overwrite: bool, settings: AlignmentSettings, text: Bitext) -> Iterator[FolderLock]:
     def difference(folder: ModelFolder) -> str | None:
         return stored_difference(folder, settings, text.digest())
 
     try:
-        with claim_folder(path, overwrite, difference) as claim:
+        with lock_folder(path, overwrite, difference) as claim:
             yield claim
     except InputError as error:  # the remedies name the flags of `train`
         cause = error.cause.replace("--out", "--save").replace("; --init starts from its weights", "")

@@ -6,9 +6,8 @@ from typing import Any
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import suggest
-from seqsmith.data.coco_results import join_results, looks_like_coco
-from seqsmith.data.event_formats import looks_like_events, parse_videos
-from seqsmith.data.event_types import Event, Videos
+from seqsmith.data.formats.coco import join_results, looks_like_coco
+from seqsmith.data.formats.events import Event, Videos, looks_like_events, parse_videos
 from seqsmith.data.text import DataFile
 from seqsmith.metrics import report
 from seqsmith.metrics.captions import CAPTION_METRICS

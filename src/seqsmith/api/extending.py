@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from seqsmith.architectures.presets import ARCHITECTURES
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import merge
 from seqsmith.decoders import DECODERS, Decoder
 from seqsmith.encoders import ENCODERS, Encoder
-from seqsmith.models.presets import ARCHITECTURES
 
 
 def register_encoder(name: str, encoder: type[Encoder]) -> None:

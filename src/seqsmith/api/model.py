@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from seqsmith.api.restoring import open_task
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
-from seqsmith.core.workers import Runner, choose_threads
+from seqsmith.core.threads import Runner, choose_threads
 from seqsmith.data.text import clean
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks import StatisticalTask, Task, UsableTask
@@ -43,7 +43,7 @@ class Model:
         """An exported model got its threads when it was loaded."""
         if self._threads is None or self._exported:
             return nullcontext()
-        from seqsmith.core.device import using_threads
+        from seqsmith.kernels.device import using_threads
 
         return using_threads(self._threads)
 

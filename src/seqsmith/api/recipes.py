@@ -10,12 +10,19 @@ from seqsmith.api.training import train
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge, suggest
-from seqsmith.data.cache import fetch
+from seqsmith.data.catalogue.recipes import (
+    RECIPE_KEYS,
+    PublicFile,
+    Recipe,
+    naming_file,
+    read_recipe,
+    training_settings,
+)
+from seqsmith.data.catalogue.sets import fetch
 from seqsmith.data.pairs import Pairs
-from seqsmith.data.recipes import RECIPE_KEYS, PublicFile, Recipe, naming_file, read_recipe, training_settings
 from seqsmith.data.text import FilePath
 from seqsmith.tasks import TASKS
-from seqsmith.training.meter import Progress
+from seqsmith.training.progress import Progress
 
 
 class RecipeResult(NamedTuple):

@@ -11,11 +11,11 @@ from seqsmith.tasks import BaseTask, StatisticalTask, Task, UsableTask, task_cla
 def open_task(folder: ModelFolder, device: str | None, threads: int | None) -> UsableTask:
     """Ready for use on `device`. An exported one needs no torch."""
     if "export" in folder.manifest():
-        from seqsmith.export.runtime.tasks import open_exported
+        from seqsmith.export.opening import open_exported
 
         return open_exported(folder, device, threads)
     require("torch")
-    from seqsmith.core.device import choose_device
+    from seqsmith.kernels.device import choose_device
 
     chosen, task = choose_device(device), restore_task(folder)
     if isinstance(task, Task):
@@ -28,7 +28,7 @@ def open_task(folder: ModelFolder, device: str | None, threads: int | None) -> U
 def restore_task(folder: ModelFolder) -> BaseTask:
     """The task as it was trained, with its weights, on the CPU."""
     torch = require("torch")
-    from seqsmith.models.allowance import Allowance
+    from seqsmith.networks.allowance import Allowance
     from seqsmith.training.checkpoint import load_weights
 
     manifest = folder.manifest()

@@ -9,7 +9,7 @@ from seqsmith.api.output_files import file_lines, warn_of_markup, without_blank_
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data.conll import parse_columns
-from seqsmith.data.links import as_pharaoh
+from seqsmith.data.formats.links import as_pharaoh
 from seqsmith.data.tag_formats import guess_format
 from seqsmith.data.tagged import TagReadSettings, tagged_from_file
 from seqsmith.data.text import DataFile, clean, split_lines

@@ -10,7 +10,7 @@ import tomli_w
 from seqsmith.api.request import RunIdentity
 from seqsmith.core.errors import InputError
 from seqsmith.tasks import Task
-from seqsmith.training.team import Team
+from seqsmith.training.distributed import ProcessGroup
 
 _COMPARED = {
     "task": "task",
@@ -21,7 +21,7 @@ _COMPARED = {
 }
 
 
-def require_same_run(identity: RunIdentity, team: Team) -> None:
+def require_same_run(identity: RunIdentity, team: ProcessGroup) -> None:
     """Only the leader reads the `--init` model, so that is not compared."""
     if team.size == 1:
         return
@@ -34,7 +34,7 @@ def require_same_run(identity: RunIdentity, team: Team) -> None:
         )
 
 
-def share_task(kind: type[Task], task: Task | None, team: Team) -> Task:
+def share_task(kind: type[Task], task: Task | None, team: ProcessGroup) -> Task:
     """The leader's `task` in every process. Its weights come too: a backbone needs them for its features."""
     if task is not None and team.size == 1:
         return task

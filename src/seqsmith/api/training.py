@@ -16,22 +16,21 @@ from seqsmith.api.model import Model
 from seqsmith.api.request import INCIDENTAL_TRAINING, RunIdentity, gather_settings, normalise, weights_digest
 from seqsmith.api.restoring import restore_task
 from seqsmith.api.sharing import require_same_run, share_task
-from seqsmith.api.teacher import GivenTeacher, Teacher
 from seqsmith.core.allocator import keep_freed_memory
-from seqsmith.core.device import using_threads
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.text import FilePath
-from seqsmith.storage.claim import Claim, claim_folder
+from seqsmith.kernels.device import using_threads
 from seqsmith.storage.folder import RESUME, SETTINGS, WEIGHTS, ModelFolder
+from seqsmith.storage.lock import FolderLock, lock_folder
 from seqsmith.tasks import BaseTask, Task, task_class
 from seqsmith.tasks.seq2seq.defaults import for_student
+from seqsmith.tasks.seq2seq.teacher import GivenTeacher, Teacher
 from seqsmith.tasks.statistical import Resources, StatisticalTask
-from seqsmith.training.joining import joined_team
-from seqsmith.training.log import require_tensorboard
-from seqsmith.training.meter import Progress
-from seqsmith.training.team import Team
+from seqsmith.training.distributed import ProcessGroup, join_process_group
+from seqsmith.training.progress import Progress
+from seqsmith.training.reporting import require_tensorboard
 from seqsmith.training.trainer import Trainer
 
 
@@ -72,12 +71,12 @@ def train(
     named = {"arch": arch, "encoder.name": encoder, "decoder.name": decoder, "seed": seed}
     budget = {"training": {"time": time, "epochs": epochs, "steps": steps}}
     keep_freed_memory()
-    with joined_team(device) as (team, chosen_device):
+    with join_process_group(device) as (team, chosen_device):
         gathered = gather_settings(config, merge(settings or {}, named, budget))
         kind = task_class(task, gathered, train)
         request = normalise(kind, gathered)
         _refuse_misfits(task, kind, request, team, teacher is not None)
-        initial = _checked_start(task, kind, request, init) if team.leads else None
+        initial = _checked_start(task, kind, request, init) if team.is_main else None
         teaching = None if teacher is None else Teacher(teacher, device, threads)
         if teaching is not None and out is not None:
             teaching.refuse_replacing(Path(out))
@@ -89,9 +88,9 @@ def train(
 
         with ExitStack() as scope:
             claim = None
-            if team.leads:
+            if team.is_main:
                 path = Path(scope.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
-                claim = scope.enter_context(claim_folder(path, overwrite, identity.difference))
+                claim = scope.enter_context(lock_folder(path, overwrite, identity.difference))
             scope.enter_context(using_threads(threads))
             scope.enter_context(torch.random.fork_rng([]))  # the caller's random numbers go on undisturbed
             run = _Run(claim, identity, train, valid, started, team, chosen_device)
@@ -109,10 +108,12 @@ def train(
                 claim.folder.remove(RESUME)
         if isinstance(model, Task):  # the others wait here until the folder is complete
             team.copy(model.network.to(chosen_device).state_dict().values())
-        return Model(Path(out) if out is not None and team.leads else None, task, model, threads)
+        return Model(Path(out) if out is not None and team.is_main else None, task, model, threads)
 
 
-def _refuse_misfits(task: str, kind: type[BaseTask], request: SettingsTree, team: Team, taught: bool) -> None:
+def _refuse_misfits(
+    task: str, kind: type[BaseTask], request: SettingsTree, team: ProcessGroup, taught: bool
+) -> None:
     training = request.get("training", {})
     if training.get("tensorboard"):
         require_tensorboard()
@@ -137,12 +138,12 @@ def _checked_start(task: str, kind: type[BaseTask], request: SettingsTree, init:
 class _Run:
     """A training run that has its data and, in the process that leads, its folder."""
 
-    claim: Claim | None
+    claim: FolderLock | None
     identity: RunIdentity
     train: Any
     valid: Any
     started: float
-    team: Team
+    team: ProcessGroup
     device: torch.device
 
     @property
@@ -152,7 +153,7 @@ class _Run:
 
     def reopen(self, kind: type[BaseTask]) -> BaseTask:
         """The finished model."""
-        model: Any = restore_task(self._folder) if self.team.leads else None
+        model: Any = restore_task(self._folder) if self.team.is_main else None
         return share_task(kind, model, self.team) if issubclass(kind, Task) else model
 
     def descend(
@@ -174,7 +175,7 @@ class _Run:
             if teacher is not None and initial is None:
                 request = for_student(request, train, self.device, teacher.width)
             own = kind.create(request, train, self.device, initial)
-        elif team.leads:
+        elif team.is_main:
             own = restore_task(self._folder)
         model = share_task(kind, own, team)
         model.network.to(self.device)
@@ -183,9 +184,9 @@ class _Run:
             self._describe(model)
         incidental = given.training.model_dump(include=set(INCIDENTAL_TRAINING), exclude_unset=True)
         training = model.settings.training.model_copy(update=incidental)
-        folder = self._folder if team.leads else None
+        folder = self._folder if team.is_main else None
         state = Trainer(objective, training, folder, given.seed, self.started, on_progress, team).run()
-        if team.leads:
+        if team.is_main:
             self._finish(steps=state.step, best_step=state.best_step, validation=state.best_scores)
         return model
 

@@ -4,24 +4,19 @@ from seqsmith.blocks.attention import (
     AdditiveAttention,
     Attention,
     DotProductAttention,
+    MultiHeadAttention,
     MultiplicativeAttention,
 )
-from seqsmith.blocks.convolution import Convolution, History
-from seqsmith.blocks.convolution_stack import ConvolutionStack
+from seqsmith.blocks.convolution import Convolution, ConvolutionStack, History
 from seqsmith.blocks.crf import CRF
 from seqsmith.blocks.dilated import ByteNetBlock, TemporalBlock
-from seqsmith.blocks.dropout import Dropout
-from seqsmith.blocks.feed_forward import FeedForward
-from seqsmith.blocks.multi_head import MultiHeadAttention
+from seqsmith.blocks.layers import Dropout, FeedForward, Residual
 from seqsmith.blocks.pooling import Pooling
-from seqsmith.blocks.position_encoding import PositionEncoding
-from seqsmith.blocks.positions import LearnedPositions, RotaryPositions, SinusoidalPositions
+from seqsmith.blocks.positions import LearnedPositions, PositionEncoding, RotaryPositions, SinusoidalPositions
 from seqsmith.blocks.recurrence import RecurrentLayer
-from seqsmith.blocks.residual import Residual
-from seqsmith.blocks.stack import StackSettings
-from seqsmith.core.kernels.rotary import rotate
-from seqsmith.core.memory import Memory, MemoryShape
-from seqsmith.core.packed import Layout
+from seqsmith.blocks.stack import Memory, MemoryShape, StackSettings
+from seqsmith.kernels.elementwise import rotate
+from seqsmith.kernels.packed import Layout
 
 __all__ = [
     "CRF",

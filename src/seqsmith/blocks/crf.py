@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from seqsmith.core.packed import Layout
+from seqsmith.kernels.packed import Layout
 
 _FLOOR = -30.0  # of a score below its token's best, so that products of probabilities never vanish
 

@@ -6,8 +6,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from seqsmith.blocks.convolution import Convolution, ConvolutionSettings, Sizes, Timeline
-from seqsmith.blocks.dropout import Dropout
-from seqsmith.blocks.normalisation import Normalisation, Projection, activation_norm, refuse_leak
+from seqsmith.blocks.layers import Dropout, Normalisation, Projection, activation_norm, refuse_leak
 
 _DOUBLINGS = 10  # a decoding step's state grows with the dilation
 _TORCH_DEFAULT_VARIANCE = 1 / 3  # which the TCN's code keeps: weight norm overwrites its N(0, 0.01)

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from seqsmith.core.choices import PoolingKind
-from seqsmith.core.memory import Memory, MemoryShape
+from seqsmith.blocks.stack import Memory, MemoryShape
+from seqsmith.core.settings import PoolingKind
 
 
 class Pooling(nn.Module):

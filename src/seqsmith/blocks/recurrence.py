@@ -1,12 +1,178 @@
-"""Running a cell over a packed batch, and the settings that recurrent stacks share."""
+"""Recurrent cells, and layers that run them over packed batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from seqsmith.blocks.cells import CELLS, Cell, CellKind, CellState
 from seqsmith.blocks.stack import StackSettings
-from seqsmith.core.packed import Layout
+from seqsmith.kernels.elementwise import dropout, lstm_step
+from seqsmith.kernels.packed import Layout
+from seqsmith.kernels.stepwise import StepwiseLinear
+
+# Recurrent cells: Elman, LSTM and GRU, with optional layer norm (Ba et al. 2016).
+#
+# Gates are ordered as in `torch.nn`, so weights can be copied to and from its layers.
+
+
+CellKind = Literal["rnn", "lstm", "gru", "gru-reset-first"]
+CellState = tuple[Tensor, ...]  # each [batch, width]; the first is the output
+Update = Callable[[Tensor, CellState], CellState]  # (the inputs' share of the gates, state) to state
+Advance = Callable[[CellState, Any], CellState]  # (state, the fed input or None) to state
+
+
+class Cell(nn.Module, ABC):
+    """A cell with two inputs: one known for all steps beforehand, and one fed as the loop runs.
+
+    Either width may be 0. The known input is projected for all steps in a single product.
+    """
+
+    gates: ClassVar[int]
+    parts: ClassVar[int] = 1  # tensors in the state
+    weight_dropout = 0.0  # of the recurrent weights, with one mask for a whole loop (Merity et al. 2018)
+
+    def __init__(self, input_width: int, width: int, fed_width: int = 0, layer_norm: bool = False) -> None:
+        super().__init__()
+        self.width, self.layer_norm = width, layer_norm
+        outputs = self.gates * width
+        self.input = nn.Linear(input_width, outputs, bias=False) if input_width else None
+        self.fed = nn.Linear(fed_width, outputs, bias=False) if fed_width else None
+        self.input_bias = nn.Parameter(torch.zeros(outputs))
+        self.recurrent = nn.Linear(width, outputs)
+        self.input_norm = self._norm(outputs)
+        for gate in self.recurrent.weight.data.chunk(self.gates):
+            nn.init.orthogonal_(gate)
+        nn.init.zeros_(self.recurrent.bias)
+        self._add_parts()
+
+    def _norm(self, width: int) -> nn.Module:
+        return nn.LayerNorm(width) if self.layer_norm else nn.Identity()
+
+    def _add_parts(self) -> None:
+        self.state_norm = self._norm(self.gates * self.width)
+
+    @abstractmethod
+    def _updater(self, sizes: list[int]) -> Update: ...
+
+    def _recurrent_weight(self, gates: slice = slice(None)) -> Tensor:
+        return dropout(self.recurrent.weight[gates], self.weight_dropout if self.training else 0.0)
+
+    def _from_state(self, sizes: list[int], gates: slice = slice(None)) -> StepwiseLinear:
+        return StepwiseLinear(self._recurrent_weight(gates), self.recurrent.bias[gates], sizes)
+
+    def _known_share(self, inputs: Tensor, bias: Tensor) -> Tensor:
+        return bias if self.input is None else torch.addmm(bias, inputs, self.input.weight.T)
+
+    def unroll(self, inputs: Tensor, sizes: list[int]) -> Advance:
+        """Begin a loop over time-major `inputs`, `[sum(sizes), input_width]`.
+
+        Call the result once for each entry of `sizes`, with the state and the fed input of that many rows.
+        """
+        known = self._known_share(inputs, self.input_bias)
+        update = self._updater(sizes)
+        if self.fed is None:
+            steps = iter(self.input_norm(known).split(sizes))
+            return lambda state, _: update(next(steps), state)
+        with_fed = StepwiseLinear(self.fed.weight, known, sizes)
+        return lambda state, fed: update(self.input_norm(with_fed(fed)), state)
+
+
+class ElmanCell(Cell):
+    """`h = tanh(W x + U h)`."""
+
+    gates = 1
+
+    def _updater(self, sizes: list[int]) -> Update:
+        from_state = self._from_state(sizes)
+        return lambda driven, state: (torch.tanh(driven + self.state_norm(from_state(state[0]))),)
+
+
+class LSTMCell(Cell):
+    """`c = f c + i tanh(g)` and `h = o tanh(c)`, with gates i, f, g, o from `W x + U h`."""
+
+    gates = 4
+    parts = 2
+
+    def _add_parts(self) -> None:
+        super()._add_parts()
+        self.cell_norm = self._norm(self.width)
+        bias = self.input_norm.bias if isinstance(self.input_norm, nn.LayerNorm) else self.input_bias
+        bias.data[self.width : 2 * self.width] = 1  # start by remembering
+
+    def _updater(self, sizes: list[int]) -> Update:
+        from_state = self._from_state(sizes)
+        return lambda driven, state: lstm_step(
+            driven + self.state_norm(from_state(state[0])), state[1], self.cell_norm
+        )
+
+    def unroll(self, inputs: Tensor, sizes: list[int]) -> Advance:
+        if self.layer_norm or not torch.is_grad_enabled():
+            return super().unroll(inputs, sizes)
+        # With no norm between them, the gates' shares are one product. Joining the weights pays in training.
+        weight = self._recurrent_weight()
+        if self.fed is not None:
+            weight = torch.cat([weight, self.fed.weight], 1)
+        gates = StepwiseLinear(
+            weight, self._known_share(inputs, self.input_bias + self.recurrent.bias), sizes
+        )
+        if self.fed is None:
+            return lambda state, _: lstm_step(gates(state[0]), state[1])
+        return lambda state, fed: lstm_step(gates(torch.cat([state[0], fed], 1)), state[1])
+
+
+class GRUCell(Cell):
+    """`h = z h + (1 - z) tanh(W x + r (U h))`, as in `nn.GRU`."""
+
+    gates = 3
+
+    def _updater(self, sizes: list[int]) -> Update:
+        from_state = self._from_state(sizes)
+        widths = [2 * self.width, self.width]
+
+        def update(driven: Tensor, state: CellState) -> CellState:
+            input_gates, input_candidate = driven.split(widths, -1)
+            state_gates, state_candidate = self.state_norm(from_state(state[0])).split(widths, -1)
+            reset, keep = (input_gates + state_gates).sigmoid_().chunk(2, -1)
+            return (_blend(torch.addcmul(input_candidate, reset, state_candidate).tanh_(), state[0], keep),)
+
+        return update
+
+
+class ResetFirstGRUCell(Cell):
+    """`h = z h + (1 - z) tanh(W x + U (r h))`, as in Cho et al. 2014 and Bahdanau et al. 2015."""
+
+    gates = 3
+
+    def _add_parts(self) -> None:
+        self.state_norm = self._norm(2 * self.width)
+        self.candidate_norm = self._norm(self.width)
+
+    def _updater(self, sizes: list[int]) -> Update:
+        state_gates = self._from_state(sizes, slice(2 * self.width))
+        state_candidate = self._from_state(sizes, slice(2 * self.width, None))
+
+        def update(driven: Tensor, state: CellState) -> CellState:
+            input_gates, input_candidate = driven.split([2 * self.width, self.width], -1)
+            reset, keep = (input_gates + self.state_norm(state_gates(state[0]))).sigmoid_().chunk(2, -1)
+            candidate = input_candidate + self.candidate_norm(state_candidate(reset * state[0]))
+            return (_blend(candidate.tanh_(), state[0], keep),)
+
+        return update
+
+
+def _blend(new: Tensor, old: Tensor, keep: Tensor) -> Tensor:
+    return torch.lerp(new.to(old.dtype), old, keep.to(old.dtype))  # types differ under autocast
+
+
+CELLS: dict[CellKind, type[Cell]] = {
+    "rnn": ElmanCell,
+    "lstm": LSTMCell,
+    "gru": GRUCell,
+    "gru-reset-first": ResetFirstGRUCell,
+}
 
 
 class RecurrentSettings(StackSettings):

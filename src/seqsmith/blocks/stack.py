@@ -1,10 +1,14 @@
-"""The settings that every encoder and decoder has."""
+"""What all stacks share: their settings, the memory that an encoder gives a decoder, and decoder state."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pydantic import Field
+from torch import Tensor
 
 from seqsmith.core.settings import Settings
+from seqsmith.kernels.packed import Layout
 
 
 class StackSettings(Settings):
@@ -15,3 +19,63 @@ class StackSettings(Settings):
     width: int = Field(256, ge=1, description="Width of the input vectors.")
     layers: int = Field(2, ge=1, description="Number of layers.")
     dropout: float = Field(0.0, ge=0, lt=1, description="Dropout rate.")
+
+
+@dataclass(frozen=True)
+class MemoryShape:
+    """What a decoder must know of its encoder in order to be built. A language model's has width 0."""
+
+    width: int
+    final_state: tuple[int, int, int] | None = None  # (layers, parts, width) of a recurrent encoder
+    bidirectional: bool = False  # the second half of each vector comes from a backward pass
+
+
+@dataclass(frozen=True)
+class Memory:
+    """An encoded batch."""
+
+    values: Tensor  # [tokens, width]
+    layout: Layout
+    final_state: Tensor | None = None  # [batch, layers, parts, width]; an LSTM's parts are h and c
+    embeddings: Tensor | None = None  # [tokens, width]: the inputs, which ConvS2S adds to what it attends to
+
+    @classmethod
+    def nothing(cls, batch: int, like: Tensor) -> "Memory":
+        """For a decoder that reads no source: an empty vector for each sequence."""
+        return cls(like.new_zeros(batch, 0), Layout([1] * batch, like.device))
+
+    def at_tokens(self, source: Layout) -> Tensor:
+        """`[source tokens, width]`: the vector nearest to each, if the encoder changed the lengths."""
+        if self.layout is source:
+            return self.values
+        return self.values.index_select(0, self.layout.nearest_rows(source))
+
+
+# A tensor, None, or any nesting of them in tuples, named tuples, lists and dictionaries.
+TensorTree = Any
+
+
+def map_tree(change: Callable[[Tensor], Tensor], tree: TensorTree) -> TensorTree:
+    if tree is None:
+        return None
+    if isinstance(tree, Tensor):
+        return change(tree)
+    if isinstance(tree, dict):
+        return {key: map_tree(change, value) for key, value in tree.items()}
+    children = [map_tree(change, child) for child in tree]
+    return type(tree)(*children) if hasattr(tree, "_fields") else type(tree)(children)
+
+
+def select_sequences(context: TensorTree, sequences: Tensor) -> TensorTree:
+    """Keep these entries of the leading `[batch]` axis."""
+    return map_tree(lambda leaf: leaf.index_select(0, sequences), context)
+
+
+def select_beams(state: TensorTree, sequences: Tensor, beams: Tensor) -> TensorTree:
+    """Keep `sequences` (`[batch]`), and for each of them its `beams` (`[batch, beam]`)."""
+
+    def select(leaf: Tensor) -> Tensor:
+        rows = (sequences[:, None] * leaf.shape[1] + beams).flatten()
+        return leaf.flatten(0, 1).index_select(0, rows).unflatten(0, beams.shape)
+
+    return map_tree(select, state)

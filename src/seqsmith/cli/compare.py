@@ -16,7 +16,7 @@ from seqsmith.core.errors import InputError
 
 def _paths_by_name(words: list[str] | None) -> dict[str, list[Path]]:
     """Paths that are given the same name are runs of one system."""
-    from seqsmith.api.comparison.entries import default_names
+    from seqsmith.comparison.entries import default_names
 
     plain = [word for word in words or () if "=" not in word or Path(word).exists()]
     defaults, named = iter(default_names(plain)), dict[str, list[Path]]()

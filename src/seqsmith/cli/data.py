@@ -7,7 +7,7 @@ import typer
 
 from seqsmith.cli.help import Command
 from seqsmith.cli.output import write_lines
-from seqsmith.data.catalogue import data_sets
+from seqsmith.data.catalogue.sets import data_sets
 
 app = typer.Typer(help="List and fetch public data sets.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -37,6 +37,6 @@ def get(name: Annotated[str, typer.Argument(metavar="NAME", help="A name from `d
     The folder that SEQSMITH_DATA names is used first. Downloads go to the user's cache folder or to
     SEQSMITH_CACHE, and come from GitHub or from SEQSMITH_MIRROR.
     """
-    from seqsmith.data.cache import fetch
+    from seqsmith.data.catalogue.sets import fetch
 
     write_lines([str(fetch(name).folder)])

@@ -32,7 +32,7 @@ def inspect(
 
     It shows the parts and the training curves, and what the model does with INPUT.
     """
-    from seqsmith.api import inspecting
+    from seqsmith.inspection import inspecting
     from seqsmith.pages.document import require_plots
     from seqsmith.tasks.base import FILE_KINDS
 

@@ -14,7 +14,7 @@ import typer
 from seqsmith.cli.tables import class_table, confusion_table
 from seqsmith.core.errors import SeqsmithError
 from seqsmith.core.notices import logger
-from seqsmith.data.events import Event, to_activitynet
+from seqsmith.data.formats.events import Event, to_activitynet
 
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
 _OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")  # JSON allows them, but some line readers split there

@@ -10,7 +10,7 @@ from seqsmith.cli import options
 from seqsmith.cli.console import say_ready, watching_training
 from seqsmith.cli.output import write_json, write_lines, write_scores
 from seqsmith.cli.train import parse_assignment
-from seqsmith.data.recipes import find_recipe, read_recipe, recipe_names
+from seqsmith.data.catalogue.recipes import find_recipe, read_recipe, recipe_names
 from seqsmith.data.text import read_lines
 
 

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import seqsmith
 from seqsmith.cli import options
 from seqsmith.core.errors import InputError
-from seqsmith.web.limits import MIB, Limits
+from seqsmith.serve.guard import MIB, Limits
 
 
 def serve(
@@ -33,8 +33,8 @@ def serve(
         raise InputError("serving needs FastAPI and Uvicorn: pip install 'seqsmith[serve]'")
     if max_queue < max_inputs:
         raise InputError(f"--max-queue ({max_queue}) must hold one request: --max-inputs is {max_inputs}.")
-    from seqsmith.web.running import listen, run
-    from seqsmith.web.served import name_models
+    from seqsmith.serve.running import listen, run
+    from seqsmith.serve.served import name_models
 
     with listen(host, port) as listening:  # first, so that a port in use is reported before the slow part
         loaded = [seqsmith.load(folder, device=device, threads=threads) for folder in models]

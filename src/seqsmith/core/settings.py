@@ -3,7 +3,7 @@
 import difflib
 import os
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
@@ -86,3 +86,6 @@ def merge(*trees: Mapping[str, Any]) -> SettingsTree:
                 raise _is_a_section(key)
             node[leaf] = value
     return merged
+
+
+PoolingKind = Literal["max", "mean", "attention", "final"]

@@ -10,13 +10,12 @@ from typing import Any, Self
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.caption_formats import CaptionRows, parse_caption_file, rows_of_table
 from seqsmith.data.folders import has_suffix
+from seqsmith.data.formats.captions import CaptionRows, parse_caption_file, rows_of_table
+from seqsmith.data.media.names import match_names, pictures_beside
+from seqsmith.data.media.pictures import PICTURE_SUFFIXES, Picture, as_picture, find_pictures, is_tar
 from seqsmith.data.pair_types import TableSettings
-from seqsmith.data.picture_names import match_names, pictures_beside
-from seqsmith.data.pictures import PICTURE_SUFFIXES, Picture, as_picture, find_pictures
 from seqsmith.data.tables import table_from_memory
-from seqsmith.data.tar_members import is_tar
 from seqsmith.data.text import DataFile, as_paths
 
 _DETECT = TableSettings()

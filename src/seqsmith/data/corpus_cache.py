@@ -17,8 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from seqsmith import __version__
 from seqsmith.core.errors import SeqsmithError
-from seqsmith.core.held_notices import held_notices, release
-from seqsmith.core.notices import logger
+from seqsmith.core.notices import held_notices, logger, release
 from seqsmith.data.folders import cache_root
 
 _VERSION = 3  # raised whenever the same inputs would give other files

@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import chain
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.held_notices import Notice, held_notices, release
+from seqsmith.core.notices import Notice, held_notices, release
 from seqsmith.data.grids import report_skipped
 from seqsmith.data.line_stream import byte_blocks, decoded_lines
 from seqsmith.data.pair_formats import likely_formats

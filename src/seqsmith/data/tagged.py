@@ -6,9 +6,9 @@ from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.core.spans import detect_scheme
 from seqsmith.data.conll import UPOS, cell_pattern, is_conllu, parse_columns
 from seqsmith.data.json_records import parse_records
+from seqsmith.data.spans import detect_scheme
 from seqsmith.data.tables import Table
 from seqsmith.data.tag_formats import has_slashed_tags, paths_in
 from seqsmith.data.tag_records import (

@@ -7,7 +7,9 @@ from itertools import zip_longest
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.core.trees import (
+from seqsmith.data.pair_types import Pairs
+from seqsmith.data.text import error_at, first_lines
+from seqsmith.data.trees import (
     Tree,
     TreeError,
     build_tree,
@@ -16,8 +18,6 @@ from seqsmith.core.trees import (
     sentence_words,
     without_empty_elements,
 )
-from seqsmith.data.pair_types import Pairs
-from seqsmith.data.text import error_at, first_lines
 
 TREE_SUFFIXES = (".ptb", ".mrg", ".tree", ".trees")
 

@@ -10,7 +10,6 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data.cells import is_collection
 from seqsmith.data.conll import CONLLU_COLUMNS, ColumnFile, parse_columns
-from seqsmith.data.raw_words import Offsets, split_words
 from seqsmith.data.tables import Table, table_from_memory
 from seqsmith.data.tag_formats import guess_format
 from seqsmith.data.tag_tables import (
@@ -23,6 +22,7 @@ from seqsmith.data.tag_tables import (
 )
 from seqsmith.data.tagged_types import TagReadSettings
 from seqsmith.data.text import DataFile, clean, split_lines
+from seqsmith.text.words import Offsets, split_words
 
 _ASSUMED = {
     "conll": "%s: read as CoNLL, a word a line; data.format=lines reads a sentence a line.",

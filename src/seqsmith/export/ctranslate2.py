@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.symbols import PAD, START, UNKNOWN
-from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.decoders import TransformerDecoder
 from seqsmith.encoders import TransformerEncoder
 from seqsmith.export.shortlist import Shortlist
-from seqsmith.models.vocabulary import Vocabulary
+from seqsmith.networks.adaptive_softmax import Vocabulary
+from seqsmith.text.tokenizer import Tokenizer
 
 _ACTIVATIONS = {
     "relu": specs.Activation.RELU,

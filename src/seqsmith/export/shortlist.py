@@ -11,8 +11,8 @@ from seqsmith.core.notices import logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.data.batching import Sequences
 from seqsmith.data.pairs import ReadSettings, read_pairs
+from seqsmith.generation.encoding import Encoding
 from seqsmith.tasks.options import FORM_OF_A_FILE
-from seqsmith.tasks.seq2seq.encoding import Encoding
 from seqsmith.tasks.seq2seq.examples import first_targets, without_blanks
 
 SYMBOLS_PER_TOKEN = 3  # that a source may add to the common ones

@@ -15,8 +15,8 @@ import tomli_w
 from seqsmith import __version__
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
-from seqsmith.export.format import TABLES, VERSION
 from seqsmith.export.shortlist import Shortlist, learn_shortlist
+from seqsmith.runtime.onnx.format import TABLES, VERSION
 from seqsmith.storage.folder import FORMAT_VERSION, MANIFEST, PARTIAL, SETTINGS, ModelFolder
 from seqsmith.tasks import Task
 

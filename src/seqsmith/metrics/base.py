@@ -1,5 +1,6 @@
 """What every metric provides."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -55,3 +56,10 @@ def format_signature(references: References | None, **fields: str) -> str:
     counted = {} if references is None else {"nrefs": count_references(references) or "var"}
     parts = {**counted, **fields, "version": "seqsmith-1"}
     return "|".join(f"{key}:{value}" for key, value in parts.items())
+
+
+_LARGEST_EXPONENT = 700  # that a float survives
+
+
+def perplexity(nats_per_unit: float) -> float:
+    return math.exp(min(nats_per_unit, _LARGEST_EXPONENT))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.trees import (
+from seqsmith.data.trees import (
     ROOT_LABELS,
     Tree,
     TreeError,

@@ -7,12 +7,11 @@ from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.metrics import coco_formulas as formulas
+from seqsmith.metrics import coco
 from seqsmith.metrics.base import CorpusMetric, Metric, References, format_signature
-from seqsmith.metrics.coco_formulas import ORDERS, Example, Sentence
-from seqsmith.metrics.coco_tokens import coco_tokens
+from seqsmith.metrics.coco import ORDERS, Example, Sentence, coco_tokens
 from seqsmith.metrics.examples import checked_examples
-from seqsmith.metrics.rouge import RougeL
+from seqsmith.metrics.text import RougeL
 
 _TOKENIZERS: dict[str, Callable[[str], list[str]]] = {"coco": coco_tokens, "none": str.split}
 
@@ -43,10 +42,10 @@ class CocoBleu(Metric):
         self._order, self._reader = order, CaptionReader(tokenizer)
 
     def statistics(self, output: str, references: Sequence[str]) -> Sequence[float]:
-        return formulas.bleu_statistics(*self._reader.example(output, references))
+        return coco.bleu_statistics(*self._reader.example(output, references))
 
     def total(self, sums: Sequence[float]) -> float:
-        return formulas.bleu_from_sums(sums, self._order)
+        return coco.bleu_from_sums(sums, self._order)
 
     def signature(self, references: References) -> str:
         return format_signature(references, **self._reader.fields, reflen="closest")
@@ -59,13 +58,13 @@ class CocoRougeL(Metric):
         self._reader = CaptionReader(tokenizer)
 
     def statistics(self, output: str, references: Sequence[str]) -> Sequence[float]:
-        return formulas.rouge_l(*self._reader.example(output, references)), 1
+        return coco.rouge_l(*self._reader.example(output, references)), 1
 
     def total(self, sums: Sequence[float]) -> float:
         return 100 * sums[0] / sums[1]
 
     def signature(self, references: References) -> str:
-        return format_signature(references, **self._reader.fields, beta=str(formulas.RECALL_WEIGHT))
+        return format_signature(references, **self._reader.fields, beta=str(coco.RECALL_WEIGHT))
 
 
 class Cider(CorpusMetric):
@@ -75,7 +74,7 @@ class Cider(CorpusMetric):
         self._reader = CaptionReader(tokenizer)
 
     def corpus_score(self, outputs: Sequence[str], references: References) -> float:
-        return formulas.cider(list(map(self._reader.example, outputs, references)))
+        return coco.cider(list(map(self._reader.example, outputs, references)))
 
     def signature(self, references: References) -> str:
         if len(references) == 1:
@@ -102,9 +101,9 @@ def caption_scores(outputs: Sequence[str], references: References, tokenizer: st
     outputs, references = checked_examples(outputs, references)
     examples = list(map(CaptionReader(tokenizer).example, outputs, references))
     return {
-        **formulas.bleu_scores(examples),
-        "rouge_l": 100 * fmean(formulas.rouge_l(*example) for example in examples),
-        "cider": formulas.cider(examples),
+        **coco.bleu_scores(examples),
+        "rouge_l": 100 * fmean(coco.rouge_l(*example) for example in examples),
+        "cider": coco.cider(examples),
         "signatures": {
             name: metric(tokenizer=tokenizer).signature(references)
             for name, metric in CAPTION_METRICS.items()

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.metrics import coco_formulas as formulas
+from seqsmith.metrics import coco
 from seqsmith.metrics.base import format_signature
 from seqsmith.metrics.captions import CaptionReader
-from seqsmith.metrics.coco_formulas import ORDERS, Sentence
+from seqsmith.metrics.coco import ORDERS, Sentence
 
 THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
 PROPOSAL_METRICS = ("precision", "recall")
@@ -116,7 +116,7 @@ class _Video:
         for output, hits in zip(self._outputs, paired, strict=True):
             matched = [reference for reference, hit in zip(references, hits, strict=True) if hit]
             examples += [(output, [reference]) for reference in matched or [_UNMATCHABLE]]
-        return [*formulas.bleu_scores(examples).values(), formulas.cider(examples)]
+        return [*coco.bleu_scores(examples).values(), coco.cider(examples)]
 
     def soda_c(self) -> float:
         """The F-score of the best ordered matching by overlap times similarity (Fujita et al. 2020)."""
@@ -124,7 +124,7 @@ class _Video:
         for references, overlaps in zip(self._references, self._overlaps, strict=True):
             gains = overlaps.copy()
             for row, column in np.argwhere(overlaps).tolist():
-                gains[row, column] *= formulas.rouge_l(self._outputs[row], [references[column]])
+                gains[row, column] *= coco.rouge_l(self._outputs[row], [references[column]])
             best = max(best, 200 * best_ordered_matching(gains) / sum(gains.shape))
         return best
 

@@ -12,12 +12,9 @@ from seqsmith.metrics.base import CorpusMetric, References, Score
 from seqsmith.metrics.brackets import BracketF1, WellFormed
 from seqsmith.metrics.captions import CAPTION_METRICS
 from seqsmith.metrics.classes import MacroF1
-from seqsmith.metrics.diversity import Distinct
 from seqsmith.metrics.examples import checked_examples
-from seqsmith.metrics.matching import ExactMatch, TokenErrorRate
-from seqsmith.metrics.rouge import RougeN
-from seqsmith.metrics.sacre import Bleu, Chrf
 from seqsmith.metrics.tagging import SPAN_METRICS, Accuracy, SpanScore
+from seqsmith.metrics.text import Bleu, Chrf, Distinct, ExactMatch, RougeN, TokenErrorRate
 
 METRICS: dict[str, Callable[..., CorpusMetric]] = {
     "bleu": Bleu,

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.spans import OUTSIDE, Span, detect_scheme, spans_of
+from seqsmith.data.spans import OUTSIDE, Span, detect_scheme, spans_of
 from seqsmith.metrics.base import Metric, References, format_signature
 from seqsmith.metrics.classes import overlap_scores, percent
 

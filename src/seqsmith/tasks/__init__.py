@@ -21,15 +21,15 @@ TASKS = Registry[type[Task]](
         "segment": "seqsmith.tasks.tagging.segment:Segment",
         "classify": "seqsmith.tasks.classify.task:Classify",
         "qa": "seqsmith.tasks.qa.task:Answering",
-        "caption": "seqsmith.tasks.caption.task:Caption",
-        "dense-caption": "seqsmith.tasks.dense_caption.task:DenseCaption",
+        "caption": "seqsmith.tasks.captioning.task:Caption",
+        "dense-caption": "seqsmith.tasks.captioning.dense.task:DenseCaption",
     },
 )
 
 # By task and architecture.
 STATISTICAL = {
     ("lm", "ngram"): "seqsmith.tasks.lm.ngram:NgramModelling",
-    ("seq2seq", "phrase"): "seqsmith.tasks.phrase.task:PhraseBased",
+    ("seq2seq", "phrase"): "seqsmith.tasks.seq2seq.phrase.method:PhraseBased",
 }
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import Settings, SettingsTree
-from seqsmith.data.tokenizer import ReadFile
+from seqsmith.text.tokenizer import ReadFile
 from seqsmith.training.settings import TrainingSettings
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import Settings, SettingsTree, flatten
-from seqsmith.data.tokenizer import ReadFile
 from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.base import BaseTask
+from seqsmith.text.tokenizer import ReadFile
 from seqsmith.training.settings import Seconds
 
 _FOR_NETWORKS = {

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqsmith.core.device import mixed_precision
 from seqsmith.core.errors import is_out_of_memory
 from seqsmith.core.notices import logger
+from seqsmith.kernels.device import mixed_precision
+from seqsmith.training.distributed import STEP_WAIT, ProcessGroup
 from seqsmith.training.objective import Objective
-from seqsmith.training.team import STEP_WAIT, Team
 
 _STEPS_BEFORE_FEWER_PARTS = 100  # one unusual batch should not slow the rest of the run
 
@@ -23,8 +23,8 @@ class Gradients:
     have no batch, start again after running out of memory, or fail, and no other is left waiting.
     """
 
-    def __init__(self, objective: Objective, precision: str, team: Team) -> None:
-        self._objective, self._precision, self._team = objective, precision, team
+    def __init__(self, objective: Objective, precision: str, group: ProcessGroup) -> None:
+        self._objective, self._precision, self._group = objective, precision, group
         self._weights = [weight for weight in objective.network.parameters() if weight.requires_grad]
         self._device = self._weights[0].device
         carried = list(getattr(objective, "carried", {}).values())
@@ -78,19 +78,19 @@ class Gradients:
 
     def pool(self, loss: Tensor, *numbers: float) -> tuple[Tensor, np.ndarray]:
         """Add up all processes' gradients, counters and losses; and exchange `numbers` on the way."""
-        team = self._team
-        if team.size == 1:
-            return loss, team.exchange(*numbers)
+        group = self._group
+        if group.size == 1:
+            return loss, group.exchange(*numbers)
         grads = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self._weights]
         flat = torch.cat([*(grad.flatten() for grad in grads), loss[None]])
         *parts, total = flat.split([*(grad.numel() for grad in grads), 1])
         for weight, part in zip(self._weights, parts, strict=True):
             weight.grad = part.view_as(weight)
-        exchanged = team.exchange(*numbers, wait=STEP_WAIT)
-        team.add_up(flat)
+        exchanged = group.exchange(*numbers, wait=STEP_WAIT)
+        group.add_up(flat)
         for tensor, before in zip(self._changing, self._before, strict=True):
             if _is_counter(tensor):
-                team.add_up(change := tensor - before)
+                group.add_up(change := tensor - before)
                 tensor.copy_((before + change).clamp_(min=0))
         return total[0].clone(), exchanged
 

@@ -1,15 +1,70 @@
-"""One update from accumulated gradients: normalising, clipping, weight decay, and Muon or AdamW."""
+"""Updating the weights: Muon and AdamW, the learning-rate schedule, and the running average."""
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from seqsmith.training.muon import muon_step
 from seqsmith.training.settings import TrainingSettings
+
+# Each row (a, b, c) maps a singular value s to a s + b s^3 + c s^5. Each is the minimax fit to 1 over the
+# range that the rows before it leave (Amsel et al. 2025); together they take [0.01, 1] to [0.72, 1.28].
+_POLYNOMIALS = ((8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357))
+
+
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """`[count, rows, columns]` to matrices with the same singular vectors, and singular values near 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalize(matrices.mT).mT
+    matrices = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp_min(1e-20)
+    gram = matrices @ matrices.mT
+    squared = gram @ gram
+    # The 8-norm of the singular values bounds the largest one tightly, which saves two iterations.
+    bound = torch.linalg.vector_norm(squared, dim=(1, 2), keepdim=True).clamp_min(1e-20) ** 0.25
+    matrices, gram, squared = matrices.div_(bound), gram.div_(bound**2), squared.div_(bound**4)
+    # For wide matrices, iterating on the small Gram matrix and applying the product once is cheaper.
+    wide = matrices.shape[2] > 1.5 * matrices.shape[1]
+    product = None
+    for index, (linear, cubic, quintic) in enumerate(_POLYNOMIALS):
+        if index:
+            factor = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        else:
+            factor = squared.mul_(quintic).add_(gram, alpha=cubic)
+        factor.diagonal(dim1=1, dim2=2).add_(linear)
+        if wide:
+            product = factor if product is None else factor @ product
+        else:
+            matrices = factor @ matrices
+        if index + 1 < len(_POLYNOMIALS):
+            gram = factor @ gram @ factor if wide else matrices @ matrices.mT
+    return matrices if product is None else product @ matrices
+
+
+def muon_step(
+    weights: list[Tensor],
+    grads: list[Tensor],
+    momenta: Tensor,
+    rate: float,
+    momentum: float,
+    failed: Tensor | None = None,
+) -> None:
+    """Update weights of one shape together, unless `failed` holds. `momenta` is `[count, rows, columns]`."""
+    stacked = torch.stack(grads).flatten(2)
+    if failed is not None:
+        stacked = torch.where(failed, momenta, stacked)
+    momenta.lerp_(stacked, 1 - momentum)
+    updates = orthogonalize(stacked.lerp_(momenta, momentum))  # Nesterov
+    if failed is not None:
+        updates = updates.masked_fill(failed, 0.0)
+    adam_size = 0.2 * max(updates.shape[1:]) ** 0.5  # gives the update AdamW's usual root mean square
+    shaped = [update.reshape(weight.shape) for update, weight in zip(updates, weights, strict=True)]
+    torch._foreach_add_(weights, shaped, alpha=-rate * adam_size)
+
 
 _SECOND_BETA = 0.98
 
@@ -109,3 +164,51 @@ class Optimizer:
                 eps=1e-9,
                 maximize=False,
             )
+
+
+OPEN_ENDED_WARMUP_STEPS = 100
+
+
+def rate_factor(settings: TrainingSettings, step: int, progress: float | None) -> float:
+    """The share of the peak rate for update number `step` (from 1). With no budget, `progress` is None."""
+    if progress is None:
+        warmed = step / OPEN_ENDED_WARMUP_STEPS if settings.warmup else math.inf
+    else:
+        warmed = progress / settings.warmup if settings.warmup else math.inf
+    if warmed < 1:
+        return warmed
+    if settings.schedule == "inverse-sqrt":
+        return (warmed if settings.warmup else step) ** -0.5
+    if settings.schedule == "constant" or progress is None:
+        return 1.0
+    left = min(1.0, max(0.0, 1 - progress) / settings.decay)
+    return left if settings.schedule == "linear" else (1 - math.cos(math.pi * left)) / 2
+
+
+class WeightAverage:
+    """Polynomial-decay averaging: its memory is a fixed `share` of the steps so far, whatever the budget."""
+
+    def __init__(self, network: nn.Module, share: float) -> None:
+        self._share = share
+        self._weights = {name: weight.detach() for name, weight in network.named_parameters() if share}
+        self.state: dict[str, Tensor] = {name: weight.clone() for name, weight in self._weights.items()}
+
+    def update(self, step: int) -> None:
+        if self.state:
+            blend = 1 / (1 + self._share * (step - 1))
+            torch._foreach_lerp_(list(self.state.values()), list(self._weights.values()), blend)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Put the average into the network for a while."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        for name, weight in self._weights.items():
+            held = weight.clone()
+            weight.copy_(self.state[name])
+            self.state[name] = held

@@ -1,22 +1,60 @@
 """From the results of steps to the log, the progress display and the count of failures."""
 
+import importlib.util
+import json
 import math
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from seqsmith.core.errors import TrainingError
+from seqsmith.core.errors import InputError, TrainingError
 from seqsmith.core.notices import logger
-from seqsmith.storage.folder import WEIGHTS, ModelFolder
+from seqsmith.storage.folder import LOG, TENSORBOARD, WEIGHTS, ModelFolder
 from seqsmith.training.budget import Budget
 from seqsmith.training.checkpoint import RunState
-from seqsmith.training.log import TrainingLog
-from seqsmith.training.meter import Meter, Progress
 from seqsmith.training.objective import Objective
+from seqsmith.training.progress import Meter, Progress
 from seqsmith.training.settings import TrainingSettings
+
+
+def require_tensorboard() -> None:
+    if importlib.util.find_spec("tensorboard") is None:
+        raise InputError("training.tensorboard needs TensorBoard: pip install 'seqsmith[tensorboard]'")
+
+
+class TrainingLog:
+    """Opening it cuts the file back to `size` bytes: what a stopped run logged after its last save."""
+
+    def __init__(self, folder: ModelFolder, size: int, step: int, tensorboard: bool) -> None:
+        self._folder, self._path = folder, folder.locate(LOG)
+        with folder.writing(LOG), self._path.open("ab") as file:
+            self.size = min(size, file.tell())
+            file.truncate(self.size)
+        self._board = None
+        if tensorboard:
+            from torch.utils.tensorboard import SummaryWriter
+
+            self._board = SummaryWriter(str(folder.locate(TENSORBOARD)), purge_step=step + 1)
+
+    def write(self, event: str, step: int, **values: Any) -> None:
+        finite = {
+            key: value if not isinstance(value, float) or math.isfinite(value) else None
+            for key, value in values.items()
+        }
+        with self._folder.writing(LOG), self._path.open("ab") as file:
+            self.size += file.write(json.dumps({"event": event, "step": step, **finite}).encode() + b"\n")
+        if self._board is not None:
+            for key, value in finite.items():
+                if isinstance(value, float):
+                    self._board.add_scalar(f"{event}/{key}", value, step)
+
+    def close(self) -> None:
+        if self._board is not None:
+            self._board.close()
+
 
 _FAILURES_ALLOWED = 10  # non-finite steps in a row
 _REPORT_SECONDS = 1.0

@@ -9,20 +9,16 @@ import numpy as np
 from seqsmith.core.errors import InputError, is_out_of_memory
 from seqsmith.core.notices import clock, logger
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.training.averaging import WeightAverage
-from seqsmith.training.budget import Budget
+from seqsmith.training.budget import Budget, cooldown_if_stalled, record_validation, validation_due
 from seqsmith.training.checkpoint import RunState, load_weights, save_weights
+from seqsmith.training.distributed import ProcessGroup, Replica
 from seqsmith.training.gradients import Gradients
 from seqsmith.training.interrupts import Interrupted, deferred_interrupts
-from seqsmith.training.meter import Progress
 from seqsmith.training.objective import Objective
-from seqsmith.training.optimizer import Optimizer
-from seqsmith.training.replica import Replica
+from seqsmith.training.optimizer import Optimizer, WeightAverage, rate_factor
+from seqsmith.training.progress import Progress
 from seqsmith.training.reporting import Reporter, StepResult
-from seqsmith.training.schedule import rate_factor
-from seqsmith.training.selection import cooldown_if_stalled, record_validation, validation_due
 from seqsmith.training.settings import TrainingSettings
-from seqsmith.training.team import Team
 
 _TOO_FEW_STEPS = 50
 _RUNS_AHEAD_OF = ("cuda",)  # devices for which the host queues steps, and does not wait for their results
@@ -31,7 +27,7 @@ _RUNS_AHEAD_OF = ("cuda",)  # devices for which the host queues steps, and does 
 class Trainer:
     """Trains an objective's network, keeping the best weights and a resume state in `folder`.
 
-    `started` is when the command began, on the monotonic clock. In a `team`, only the leader has a folder.
+    `started` is when the command began, on the monotonic clock. In a `group`, only the leader has a folder.
     The processes share out each step's batches, and decide everything from numbers that they have exchanged.
     """
 
@@ -43,12 +39,12 @@ class Trainer:
         seed: int,
         started: float,
         on_progress: Callable[[Progress], None] | None = None,
-        team: Team | None = None,
+        group: ProcessGroup | None = None,
     ) -> None:
         self._objective, self._settings, self._folder = objective, settings, folder
-        self._seed, self._team, self._network = seed, team or Team(), objective.network
+        self._seed, self._group, self._network = seed, group or ProcessGroup(), objective.network
         self._device = next(self._network.parameters()).device
-        self._gradients = Gradients(objective, settings.precision, self._team)
+        self._gradients = Gradients(objective, settings.precision, self._group)
         self._optimizer = Optimizer(self._network, settings)
         self._average = WeightAverage(self._network, settings.average)
         common = {
@@ -56,7 +52,7 @@ class Trainer:
             "optimizer": self._optimizer.state,
             "average": self._average.state,
         }
-        self._replica = Replica(common, getattr(objective, "carried", {}), folder, self._team)
+        self._replica = Replica(common, getattr(objective, "carried", {}), folder, self._group)
         self._state = state = self._replica.start()
         self._budget = Budget(settings, started, state.seconds, state.progress)
         self._reporter = Reporter(objective, settings, folder, state, self._budget, self._epochs, on_progress)
@@ -67,10 +63,10 @@ class Trainer:
     def run(self) -> RunState:
         """Train to the end, and leave the best weights in the leader's network."""
         state = self._state
-        self._describe_team()
+        self._describe_group()
         if state.step:
             logger.info("Resuming at step %d.", state.step)
-        elif self._team.leads and self._budget.out_of_time():
+        elif self._group.is_main and self._budget.out_of_time():
             raise InputError(
                 f"preparing took {self._budget.elapsed():.0f} s, which was all the --time. Give more."
             )
@@ -78,7 +74,7 @@ class Trainer:
         self._network.train()
         with closing(self._reporter), deferred_interrupts() as signals:
             self._reporter.write(
-                "start", device=str(self._device), parameters=parameters, processes=self._team.size
+                "start", device=str(self._device), parameters=parameters, processes=self._group.size
             )
             try:
                 self._loop(signals)
@@ -99,8 +95,8 @@ class Trainer:
             load_weights(self._folder, self._network)
         return state
 
-    def _describe_team(self) -> None:
-        size, batches = self._team.size, self._settings.accumulate
+    def _describe_group(self) -> None:
+        size, batches = self._group.size, self._settings.accumulate
         if size > 1:
             logger.info("Ranks:    %d processes share the %d batches of a step", size, batches)
         if batches % size:
@@ -118,7 +114,7 @@ class Trainer:
             if validating:
                 self._validate()
             self._save()
-            if number := int(self._team.exchange(signals[0] if signals else 0).max()):
+            if number := int(self._group.exchange(signals[0] if signals else 0).max()):
                 raise Interrupted(number)
 
     def _plan_epoch(self) -> None:
@@ -145,14 +141,14 @@ class Trainer:
 
     def _step(self, signals: list[int]) -> bool:
         """One update. Returns whether a process has had a signal, or it is time to save."""
-        state, team, began = self._state, self._team, time.monotonic()
+        state, group, began = self._state, self._group, time.monotonic()
         batches = self._batches[state.batch : state.batch + self._settings.accumulate]
-        entropy = [self._seed, state.step, team.rank] if team.rank else [self._seed, state.step]
+        entropy = [self._seed, state.step, group.rank] if group.rank else [self._seed, state.step]
         loss, count = self._gradients.compute(
-            batches[(team.rank - state.batch) % team.size :: team.size],
+            batches[(group.rank - state.batch) % group.size :: group.size],
             int(np.random.SeedSequence(entropy).generate_state(1)[0]),
         )
-        save_due = team.leads and time.monotonic() - self._saved_at > self._settings.checkpoint_every
+        save_due = group.is_main and time.monotonic() - self._saved_at > self._settings.checkpoint_every
         validation = state.validation_seconds if state.validated_at[0] else self._reporter.validation_guess
         loss, told = self._gradients.pool(
             loss, count, bool(signals) or save_due, self._budget.elapsed(), validation

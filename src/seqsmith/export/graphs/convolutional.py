@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from seqsmith.architectures.convs2s import EMBEDDING_DEVIATION, HALVE_VARIANCE, ConvS2SInput
 from seqsmith.blocks.convolution import Convolution
-from seqsmith.blocks.convs2s import EMBEDDING_DEVIATION, HALVE_VARIANCE, ConvS2SInput
 from seqsmith.blocks.dilated import ByteNetBlock, TemporalBlock
 from seqsmith.decoders import ByteNetDecoder, ConvCapDecoder, ConvS2SDecoder
 from seqsmith.encoders import ByteNetEncoder, CNNEncoder, ConvS2SEncoder, TCNEncoder
-from seqsmith.export.graphs.attention import dot_attention, single_head, to_memory
+from seqsmith.export.graphs.attention import around, dot_attention, single_head, to_memory
 from seqsmith.export.graphs.layers import apply, gated
 from seqsmith.export.graphs.timelines import Memory, Padded, Steps, Timeline, padded_by, windows
-from seqsmith.export.graphs.transformer import around
 from seqsmith.export.graphs.values import Value, concat, op
 
 _ACTIVATIONS = {"relu": "Relu", "gelu": "Gelu", "tanh": "Tanh"}

@@ -7,15 +7,15 @@ import torch
 
 from seqsmith.blocks.pooling import Pooling
 from seqsmith.core.symbols import CONTROL_SYMBOLS
-from seqsmith.export import format as files
 from seqsmith.export.graphs.convolutional import convolve
 from seqsmith.export.graphs.layers import apply, array, lookup
 from seqsmith.export.graphs.stacks import encode
 from seqsmith.export.graphs.timelines import Memory, Padded
 from seqsmith.export.graphs.values import Graph, Type, Value, concat, named, op
-from seqsmith.models.labellers import Classifier, Labeller, Tagger
-from seqsmith.models.memory_network import MemoryNetwork
-from seqsmith.models.word_encoder import WordEncoder
+from seqsmith.networks.labellers import Classifier, Labeller, Tagger
+from seqsmith.networks.memory_network import MemoryNetwork
+from seqsmith.networks.word_encoder import WordEncoder
+from seqsmith.runtime.onnx import format as files
 
 
 def _ids(name: str, *shape: str) -> Value:

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from seqsmith.blocks.normalisation import BatchNorm, Projection
+from seqsmith.blocks.layers import BatchNorm, Projection
 from seqsmith.blocks.positions import LearnedPositions
 from seqsmith.core.symbols import UNKNOWN
 from seqsmith.export.graphs.values import Value, constant, op
-from seqsmith.models.tokens import TokenEmbedding
+from seqsmith.networks.tokens import TokenEmbedding
 
 _WEIGHT_LEVELS = 63  # without VNNI, x86 adds two products in 16 bits, which larger weights could overflow
 _WIDEST_BOUNDED_NORM = 256  # beyond it, a normalised vector's bound is too far above its usual values

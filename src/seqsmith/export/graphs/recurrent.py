@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from seqsmith.blocks.cells import Cell, ElmanCell, GRUCell, LSTMCell
+from seqsmith.architectures.recurrent import InitialState
+from seqsmith.blocks.recurrence import Cell, ElmanCell, GRUCell, LSTMCell
 from seqsmith.decoders import RecurrentDecoder
-from seqsmith.decoders.initial_state import InitialState
 from seqsmith.encoders import RecurrentEncoder
 from seqsmith.export.graphs.attention import single_head
 from seqsmith.export.graphs.layers import apply, array, product

@@ -5,19 +5,19 @@ from typing import Any
 
 from seqsmith import decoders, encoders
 from seqsmith.core.errors import InputError
-from seqsmith.export.graphs import convolutional, recurrent, transformer
+from seqsmith.export.graphs import attention, convolutional, recurrent
 from seqsmith.export.graphs.timelines import Memory, Padded, Steps
 from seqsmith.export.graphs.values import Value
 
 # By exact class, since a subclass may compute something else.
 _STACKS: dict[type, Callable[..., Any]] = {
-    encoders.TransformerEncoder: transformer.encode,
+    encoders.TransformerEncoder: attention.encode,
     encoders.RecurrentEncoder: recurrent.encode,
     encoders.CNNEncoder: convolutional.encode_cnn,
     encoders.ConvS2SEncoder: convolutional.encode_convs2s,
     encoders.TCNEncoder: convolutional.encode_tcn,
     encoders.ByteNetEncoder: convolutional.encode_bytenet,
-    decoders.TransformerDecoder: transformer.decode,
+    decoders.TransformerDecoder: attention.decode,
     decoders.RecurrentDecoder: recurrent.decode,
     decoders.ConvS2SDecoder: convolutional.decode_convs2s,
     decoders.ConvCapDecoder: convolutional.decode_convcap,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from seqsmith.export.format import CACHE, CONTEXT, NEXT, STATE
 from seqsmith.export.graphs.values import Type, Value, concat, named, op, vector
+from seqsmith.runtime.onnx.format import CACHE, CONTEXT, NEXT, STATE
 
 
 class Padded:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
 from seqsmith.core.errors import InputError
-from seqsmith.export.format import OPERATORS, RUNTIME_DOMAIN
+from seqsmith.runtime.onnx.format import OPERATORS, RUNTIME_DOMAIN
 
 _OPSET, _IR_VERSION = 21, 10
 _TO_THE_END = 2**62

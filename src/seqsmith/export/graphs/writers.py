@@ -3,17 +3,15 @@
 import numpy as np
 
 from seqsmith.core.symbols import START
-from seqsmith.export import format as files
 from seqsmith.export.graphs.layers import apply, array, lookup, product
 from seqsmith.export.graphs.stacks import decode, encode
 from seqsmith.export.graphs.timelines import Padded, Steps, padded_by
 from seqsmith.export.graphs.values import Graph, Type, Value, concat, constant, named, op, ops, vector
 from seqsmith.export.shortlist import SYMBOLS_PER_TOKEN, Shortlist
-from seqsmith.models.binary_frames import BinaryFrames
-from seqsmith.models.cursor import WordCursor
-from seqsmith.models.encoder_decoder import EncoderDecoder
-from seqsmith.models.language_model import LanguageModel
-from seqsmith.models.pointer import Pointer
+from seqsmith.networks.copying import Pointer, WordCursor
+from seqsmith.networks.encoder_decoder import EncoderDecoder
+from seqsmith.networks.language_model import BinaryFrames, LanguageModel
+from seqsmith.runtime.onnx import format as files
 
 
 def _stepping(steps: Steps, hidden: Value, width: int) -> tuple[Graph, Value]:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from seqsmith.data.batching import Sequences
-from seqsmith.data.bitext import Bitext
-from seqsmith.data.links import Links
+from seqsmith.data.formats.links import Links
+from seqsmith.statistical.alignment.bitext import Bitext
 from seqsmith.statistical.alignment.model import train_aligner
 from seqsmith.statistical.alignment.settings import AlignmentSettings
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.compiling import compiled, map_in_threads
+from seqsmith.core.threads import compiled, map_in_threads
 from seqsmith.statistical.alignment.grid import Block
 from seqsmith.statistical.alignment.positions import Direction, Positions
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.compiling import compiled
+from seqsmith.core.threads import compiled
 from seqsmith.data.batching import Sequences
 
 _BLOCK_CELLS = 100_000  # the grids of a block stay in a core's cache

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.compiling import compiled
+from seqsmith.core.threads import compiled
 from seqsmith.statistical.alignment.positions import Direction, Positions
 
 REACH = 7

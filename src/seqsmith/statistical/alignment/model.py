@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from seqsmith.core.compiling import map_in_threads
+from seqsmith.core.threads import map_in_threads
 from seqsmith.data.batching import Sequences
-from seqsmith.data.bitext import Bitext
-from seqsmith.data.links import Links
+from seqsmith.data.formats.links import Links
+from seqsmith.statistical.alignment.bitext import Bitext, Vocabulary, extend_vocabulary, learn_vocabulary
 from seqsmith.statistical.alignment.expectation import Counts, Emissions, block_posteriors, expect
 from seqsmith.statistical.alignment.grid import Block, Entries, lay_out
 from seqsmith.statistical.alignment.jumps import Jumps, WordJumps
@@ -16,7 +17,6 @@ from seqsmith.statistical.alignment.positions import Absolute, Diagonal, Positio
 from seqsmith.statistical.alignment.settings import AlignmentSettings, Method
 from seqsmith.statistical.alignment.symmetrise import BlockLinks, symmetrise
 from seqsmith.statistical.alignment.translations import BackedOff, Translations, WholeWords
-from seqsmith.statistical.alignment.vocabulary import Vocabulary, extend_vocabulary, learn_vocabulary
 
 POSITIONS: dict[Method, type[Positions]] = {
     "ibm1": Uniform,
@@ -124,3 +124,31 @@ def _linkable(text: Bitext) -> Sequence[Sequences]:
     """Both sides, without the words whose other side is empty: they say nothing about translation."""
     whole = (text.sides[0].lengths > 0) & (text.sides[1].lengths > 0)
     return [Sequences(side.ids[np.repeat(whole, side.lengths)], side.lengths * whole) for side in text.sides]
+
+
+_LEAST_LINKS = 0.5  # below it, two words were probably never linked
+
+
+class Translation(NamedTuple):
+    source: str
+    target: str
+    forward: float  # p(target | source)
+    reverse: float  # p(source | target)
+    links: float  # expected in the training text, as the mean of both directions
+
+
+def list_translations(model: AlignmentModel, min_probability: float) -> list[Translation]:
+    """Frequent source words first, and each one's likeliest translation first."""
+    sources, targets, counts = model.entries.sources, model.entries.targets, model.counts.entries
+    forward, reverse = (
+        links / np.maximum(np.bincount(words, links)[words], 1e-12)
+        for words, links in ((sources, counts[:, 0]), (targets, counts[:, -1]))
+    )
+    links = counts.mean(1)
+    kept = np.flatnonzero((links >= _LEAST_LINKS) & (np.maximum(forward, reverse) >= min_probability))
+    kept = kept[np.lexsort((targets[kept], -forward[kept], sources[kept]))]
+    rows = zip(
+        *(column[kept].tolist() for column in (sources, targets, forward, reverse, links)), strict=True
+    )
+    source_words, target_words = (side.words for side in model.sides)
+    return [Translation(source_words[source], target_words[target], *rest) for source, target, *rest in rows]

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.compiling import compiled
+from seqsmith.core.threads import compiled
 
 _LONGEST = 40  # IBM 2 stretches the table of this length over longer sentences
 _SPAN = _LONGEST * (_LONGEST + 1) // 2

@@ -9,11 +9,11 @@ import tomli_w
 
 from seqsmith import __version__
 from seqsmith.core.errors import InputError
+from seqsmith.statistical.alignment.bitext import Vocabulary
 from seqsmith.statistical.alignment.expectation import Counts
 from seqsmith.statistical.alignment.grid import Entries
 from seqsmith.statistical.alignment.model import POSITIONS, AlignmentModel
 from seqsmith.statistical.alignment.settings import AlignmentSettings
-from seqsmith.statistical.alignment.vocabulary import Vocabulary
 from seqsmith.statistical.checking import checked_array
 from seqsmith.storage.folder import MANIFEST, SETTINGS, WEIGHTS, Arrays, ModelFolder
 

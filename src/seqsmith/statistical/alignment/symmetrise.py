@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.compiling import compiled
+from seqsmith.core.threads import compiled
 from seqsmith.statistical.alignment.positions import Direction
 from seqsmith.statistical.alignment.settings import Symmetrisation
 

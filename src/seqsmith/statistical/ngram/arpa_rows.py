@@ -1,12 +1,17 @@
 """The compiled parser of the rows in one section of an ARPA file."""
 
 import math
+import re
+import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.compiling import compiled
+from seqsmith.core.symbols import END, START, UNKNOWN
+from seqsmith.core.threads import compiled
 from seqsmith.statistical.ngram.trie import Ids, Weights
 
 Bytes = NDArray[np.uint8]
@@ -134,3 +139,41 @@ def _parse_number(content: Bytes, at: int, end: int) -> float:
     exponent -= digits - whole_digits if whole_digits >= 0 else 0
     value *= _POWERS_OF_TEN[600 if exponent > 300 else 0 if exponent < -300 else exponent + 300]
     return -value if negative else value
+
+
+CONTROL_WORDS = {START: "<s>", END: "</s>", UNKNOWN: "<unk>"}
+OTHER_UNKNOWN = "<UNK>"
+# Only a file that has this line above `\data\` is unescaped, so the `%20` in another tool's file stays.
+ESCAPE_MARK = "# seqsmith: words are percent-escaped"
+
+_RESERVED = {*CONTROL_WORDS.values(), OTHER_UNKNOWN}
+_UNWRITABLE = re.compile(r"[\x00-\x20]")
+_TO_ESCAPE = re.compile(r"[\x00-\x20]|%(?=[0-9A-Fa-f]{2})")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+
+
+def needs_escape(word: str) -> bool:
+    return word in _RESERVED or bool(_UNWRITABLE.search(word)) or not unicodedata.is_normalized("NFC", word)
+
+
+def escape(word: str) -> str:
+    if word in _RESERVED:
+        return f"%3C{word[1:]}"
+    escaped = _TO_ESCAPE.sub(_as_percent_codes, word)
+    return escaped if unicodedata.is_normalized("NFC", word) else _NOT_ASCII.sub(_as_percent_codes, escaped)
+
+
+def _as_percent_codes(match: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in match[0].encode())
+
+
+def read_words(spellings: Sequence[str], escaped: bool) -> list[str]:
+    """In NFC like all text that is read, unless that would make two of them equal."""
+    taken = set(spellings)
+    words = []
+    for spelling in spellings:
+        normal = unicodedata.normalize("NFC", spelling)
+        word = spelling if normal in taken else normal
+        taken.add(word)
+        words.append(unquote(word) if escaped else word)
+    return words

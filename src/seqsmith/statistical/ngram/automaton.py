@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.compiling import compiled
 from seqsmith.core.errors import InputError
 from seqsmith.core.symbols import PAD
+from seqsmith.core.threads import compiled
 from seqsmith.statistical.ngram.trie import Ids, Trie, Weights
 
 _ROW = np.dtype([("key", np.int32), ("weight", np.float32), ("target", np.int32)], align=True)

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from seqsmith.core.compiling import map_in_threads
 from seqsmith.core.symbols import START
+from seqsmith.core.threads import map_in_threads
 from seqsmith.data.batching import Sequences
 from seqsmith.statistical.ngram import automaton
 from seqsmith.statistical.ngram.trie import Trie, Weights

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.compiling import compiled
+from seqsmith.core.threads import compiled
 from seqsmith.data.batching import Indices, Sequences
 
 _MOST_PASSES = 8

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.compiling import compiled, map_in_threads
+from seqsmith.core.threads import compiled, map_in_threads
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.statistical.alignment import Links
 from seqsmith.statistical.phrase.table import DISCONTINUOUS, MONOTONE, SWAP, offsets_of

@@ -1,16 +1,97 @@
 """Minimum error rate training (Och 2003): exact line searches for the best corpus BLEU on fixed lists."""
 
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from seqsmith.core.compiling import compiled
-from seqsmith.data.batching import Indices
-from seqsmith.statistical.phrase.bleu import bleu
+from seqsmith.core.settings import Settings
+from seqsmith.core.threads import compiled, map_in_threads
+from seqsmith.data.batching import Indices, Sequences
+from seqsmith.statistical.phrase.decoder import Translations
 from seqsmith.statistical.phrase.features import Vector
 from seqsmith.statistical.phrase.table import offsets_of
+
+ORDER = 4
+STATISTICS = 2 * ORDER + 1  # matches of each order, n-grams of each order, and the reference's length
+_FLOOR = 0.1  # matches credited to an order that has none, so that tuning can start from anywhere
+
+
+class References(NamedTuple):
+    text: Sequences
+    counts: Indices  # for each sentence
+
+    def statistics(self, outputs: Sequences, sentences: Indices) -> NDArray[np.int32]:
+        """[outputs, STATISTICS] for outputs of these sentences."""
+        out = np.zeros((len(outputs), STATISTICS), np.int32)
+        text, own = (self.text.ids, offsets_of(self.text.lengths)), (outputs.ids, offsets_of(outputs.lengths))
+        _count(*own, sentences, *text, offsets_of(self.counts), out)
+        return out
+
+
+@compiled
+def bleu(sums: NDArray[np.int64]) -> float:
+    """From summed statistics, on the scale of 0 to 100."""
+    if sums[0] == 0:
+        return 0.0
+    product = 1.0
+    for order in range(ORDER):
+        product *= max(sums[order], _FLOOR) / max(sums[ORDER + order], 1)
+    return 100 * product ** (1 / ORDER) * np.exp(min(0.0, 1 - sums[2 * ORDER] / sums[ORDER]))
+
+
+@compiled
+def _occurrences(words: NDArray[np.int32], at: int, text: NDArray[np.int32], out: Indices) -> None:
+    """How often `text` has the n-gram of each order that starts at `words[at]`."""
+    for order in range(ORDER):
+        out[order] = 0
+    for place in range(len(text)):
+        order = 0
+        while (
+            order < min(ORDER, len(words) - at, len(text) - place)
+            and words[at + order] == text[place + order]
+        ):
+            out[order] += 1
+            order += 1
+
+
+@compiled
+def _count(
+    words: NDArray[np.int32],
+    offsets: Indices,
+    sentences: Indices,
+    text: NDArray[np.int32],
+    text_offsets: Indices,
+    groups: Indices,
+    out: NDArray[np.int32],
+) -> None:
+    """An n-gram matches if some reference has it as often as the output does from there on."""
+    left, given, most = np.zeros(ORDER, np.int64), np.zeros(ORDER, np.int64), np.zeros(ORDER, np.int64)
+    for index in range(len(out)):
+        output = words[offsets[index] : offsets[index + 1]]
+        references = range(groups[sentences[index]], groups[sentences[index] + 1])
+        for at in range(len(output)):
+            _occurrences(output, at, output[at:], left)
+            for reference in references:
+                _occurrences(output, at, text[text_offsets[reference] : text_offsets[reference + 1]], given)
+                for order in range(ORDER):
+                    most[order] = max(most[order], given[order])
+            for order in range(min(ORDER, len(output) - at)):
+                out[index, order] += left[order] <= most[order]
+                out[index, ORDER + order] += 1
+                most[order] = 0
+        closest = (1 << 62, 0)
+        for reference in references:
+            length = text_offsets[reference + 1] - text_offsets[reference]
+            if (abs(length - len(output)), length) < closest:
+                closest = (abs(length - len(output)), length)
+        out[index, 2 * ORDER] = closest[1]
+
 
 _LEAST_GAIN = 0.01  # BLEU for which another sweep is worth its time
 _MOST_SWEEPS = 6
@@ -141,3 +222,81 @@ def _bleu_after_each(sums: Indices, changes: Indices, statistics: NDArray[np.int
             sums[column] += statistics[changes[index, 1], column] - statistics[changes[index, 0], column]
         values[index + 1] = bleu(sums)
     return values
+
+
+Translate = Callable[[Vector, int], Iterable[Translations]]  # weights and a list's size, to all the lists
+
+ROUNDS = 8
+# Lists say little about weights far from those that made them, and a free step can ruin a round. So the
+# first moves a weight by at most this share of its size plus the mean size; each later one by twice as much.
+_REACH, _MOST_DOUBLINGS = 0.5, 10
+_JITTER = 0.3  # of a restart, as a share of the mean weight
+
+
+class TuningSettings(Settings):
+    rounds: int | None = Field(
+        default=None, ge=0, description="Rounds of translating and optimising; 0 tunes nothing. Default: 8."
+    )
+    nbest: int = Field(default=100, ge=2, description="Translations of each sentence in each round.")
+    restarts: int = Field(default=4, ge=1, description="Starting points of each round's optimisation.")
+
+
+def collect(batches: Iterable[Translations], references: References) -> Lists:
+    sizes, features, statistics, done = [], [], [], 0
+    for batch in batches:
+        sentences = np.repeat(done + np.arange(len(batch.counts)), batch.counts)
+        statistics.append(references.statistics(batch.words, sentences))
+        features.append(batch.features.astype(np.float32))
+        sizes.append(batch.counts)
+        done += len(batch.counts)
+    return Lists(np.concatenate(sizes), np.vstack(features), np.vstack(statistics))
+
+
+def tune(
+    translate: Translate,
+    references: References,
+    weights: Vector,
+    free: Indices,
+    settings: TuningSettings,
+    seed: int,
+    threads: int,
+    deadline: float | None,
+    report: Callable[[int, float], None],
+) -> tuple[Vector, int]:
+    """The weights whose translations had the best BLEU, and the number of rounds that the time allowed.
+
+    Only the `free` weights move. `report` gets each round's number and BLEU, from 0 for the given weights.
+    """
+    lists: Lists | None = None
+    rounds = ROUNDS if settings.rounds is None else settings.rounds
+    best, best_bleu, done, optimising = weights, -1.0, 0, 0.0
+    while True:
+        began = time.monotonic()
+        fresh = collect(translate(weights, settings.nbest if done < rounds else 1), references)
+        reached = bleu(fresh.statistics[offsets_of(fresh.sizes)[:-1]].sum(axis=0, dtype=np.int64))
+        report(done, reached)
+        if reached >= best_bleu:
+            best, best_bleu = weights, reached
+        # Another round optimises, which at first takes about twice as long as translating, and its result is
+        # translated twice: here, and for the caller's scores.
+        translating = time.monotonic() - began
+        needed = 2 * translating + max(2 * translating, 1.3 * optimising)
+        if done == rounds or (deadline and time.monotonic() + needed > deadline):
+            return best, done
+        lists = fresh if lists is None else lists.joined(fresh)
+        seeds = [(seed, done, restart) for restart in range(settings.restarts)]
+        found = map_in_threads(partial(_restart, lists, weights, free), seeds, threads)
+        weights, done = np.mean(found, axis=0), done + 1
+        optimising = time.monotonic() - began - translating
+
+
+def _restart(lists: Lists, weights: Vector, free: Indices, seed: tuple[int, int, int]) -> Vector:
+    """One optimum, scaled like `weights`. The mean of several is steadier than the best of them."""
+    random, scale = np.random.default_rng(seed), np.abs(weights).sum() or 1.0
+    start, (_, done, restart) = weights / scale, seed
+    reach = _REACH * 2 ** min(done, _MOST_DOUBLINGS) * (np.abs(start) + 1 / len(free))
+    box = start - reach, start + reach
+    if restart:
+        start[free] += random.normal(0, _JITTER / len(free), len(free))
+    found = optimise(lists, start.clip(*box), free, random, box)[0]
+    return found * scale / (np.abs(found).sum() or 1.0)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.compiling import map_in_threads
+from seqsmith.core.threads import map_in_threads
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.statistical.ngram.kneser_ney import FIXED_DISCOUNTS, estimate_discounts
 from seqsmith.statistical.phrase.extraction import AlignedCorpus, Side

@@ -10,14 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.compiling import compiled
 from seqsmith.core.symbols import END
+from seqsmith.core.threads import compiled
 from seqsmith.data.batching import Indices
 from seqsmith.statistical.ngram import Tables, advance
-from seqsmith.statistical.phrase.coverage import cover, future_scores, orientation, outlook
-from seqsmith.statistical.phrase.features import DISTORTION, LANGUAGE_MODEL, MOST_LANGUAGE_MODELS, Vector
-from seqsmith.statistical.phrase.fluency import Judges
-from seqsmith.statistical.phrase.options import Choices
+from seqsmith.statistical.phrase.features import (
+    DISTORTION,
+    LANGUAGE_MODEL,
+    MOST_LANGUAGE_MODELS,
+    Judges,
+    Vector,
+)
+from seqsmith.statistical.phrase.options import Choices, cover, future_scores, orientation, outlook
 from seqsmith.statistical.phrase.table import ORIENTATIONS
 
 NONE = -1

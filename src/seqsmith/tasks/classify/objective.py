@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqsmith.core.transfer import to_device
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.pairs import Pairs
+from seqsmith.kernels.packed import to_device
 from seqsmith.metrics.classes import class_scores
 from seqsmith.tasks.classify.losses import fit_blend, label_losses
 from seqsmith.tasks.classify.scoring import both_scores

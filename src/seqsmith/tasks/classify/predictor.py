@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.labelled import LabelReadSettings, read_labelled, read_texts
-from seqsmith.data.ngrams import split_words
 from seqsmith.data.pairs import Pairs
 from seqsmith.metrics.classes import class_scores
 from seqsmith.tasks.base import InputKind
@@ -17,6 +16,7 @@ from seqsmith.tasks.classify.examples import usable
 from seqsmith.tasks.classify.scoring import both_scores
 from seqsmith.tasks.examples import error_about, warn_about
 from seqsmith.tasks.options import FORM_OF_A_FILE, pop_count, split_options
+from seqsmith.text.ngrams import split_words
 
 _TEXTS_AT_ONCE = 4096  # whose n-grams are in memory
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices
-from seqsmith.data.lexicon import EncodedWords
-from seqsmith.data.ngrams import SparseRows
-from seqsmith.tasks.batches import in_batches, one_pass_batches
+from seqsmith.generation.batches import in_batches, one_pass_batches
+from seqsmith.text.lexicon import EncodedWords
+from seqsmith.text.ngrams import SparseRows
 
 NGRAMS = "ngrams.json"
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from seqsmith.core.choices import PoolingKind
+from seqsmith.core.settings import PoolingKind
 from seqsmith.data.labelled import LabelReadSettings
 from seqsmith.tasks.words.settings import WordModelSettings, WordTaskSettings
 

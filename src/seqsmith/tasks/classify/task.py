@@ -11,11 +11,8 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import Indices
 from seqsmith.data.labelled import read_labelled
-from seqsmith.data.lexicon import Lexicon, Sentence
-from seqsmith.data.ngrams import NGrams, split_words
 from seqsmith.data.pairs import Pairs
-from seqsmith.data.tokenizer import ReadFile
-from seqsmith.models.labellers import Classifier, PooledLabeller
+from seqsmith.networks.labellers import Classifier, PooledLabeller
 from seqsmith.tasks.classify.examples import SEVERAL_LABELS, usable
 from seqsmith.tasks.classify.objective import ClassifyObjective
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
@@ -23,6 +20,9 @@ from seqsmith.tasks.classify.scoring import NGRAMS, ClassWeights, LabelSet
 from seqsmith.tasks.classify.settings import ClassifySettings
 from seqsmith.tasks.examples import hold_out
 from seqsmith.tasks.words.task import WordTask
+from seqsmith.text.lexicon import Lexicon, Sentence
+from seqsmith.text.ngrams import NGrams, split_words
+from seqsmith.text.tokenizer import ReadFile
 
 _MOST_NGRAMS, _MOST_NGRAM_WEIGHTS = 500_000, 2**23
 _MOST_NGRAM_WORDS = 1_000_000  # that the linear model is fitted to

@@ -1,12 +1,12 @@
 """From settings that name an architecture to a decoder that reads no source."""
 
+from seqsmith.architectures.assembly import complete_stack, expand_one_side, parse_stack, stack_settings_class
+from seqsmith.blocks.stack import MemoryShape
 from seqsmith.core.errors import InputError
-from seqsmith.core.memory import MemoryShape
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.decoders import DECODERS, Decoder
-from seqsmith.models.assembly import complete_stack, expand_one_side, parse_stack, stack_settings_class
-from seqsmith.tasks.fine_tuning import keep_structure
 from seqsmith.tasks.lm.settings import SequenceSettings
+from seqsmith.training.fine_tuning import keep_structure
 
 _STRUCTURE = {"arch", "mode", "text", "channels", "model", "decoder"}
 _RETRAINABLE = ("dropout", "word_dropout", "weight_dropout", "locked_dropout")

@@ -6,15 +6,14 @@ import numpy as np
 
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.lines import Lines
-from seqsmith.search import Hypothesis, SearchSettings, Stepper, beam_search
-from seqsmith.search.length import MinLength
-from seqsmith.search.repeats import NoRepeat
-from seqsmith.search.sampling import random_streams, sample
+from seqsmith.generation import Hypothesis, SearchSettings, Stepper, beam_search
+from seqsmith.generation.masks import MinLength, NoRepeat
+from seqsmith.generation.options import Decoding
+from seqsmith.generation.outputs import candidate
+from seqsmith.generation.sampling import random_streams, sample
 from seqsmith.tasks.examples import error_about, warn_about
 from seqsmith.tasks.lm.members import TextModel
 from seqsmith.tasks.lm.prompts import NewWord, Spelling
-from seqsmith.tasks.seq2seq.decoding import Decoding
-from seqsmith.tasks.seq2seq.prediction import candidate
 
 CONTINUING_OPTIONS = (
     *("beam", "length_penalty", "min_length", "max_length", "no_repeat_ngram"),

@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.frames import FrameSource, parse_frames
+from seqsmith.data.formats.frames import FrameSource, parse_frames
 from seqsmith.data.windows import Corpus, frame_inputs
-from seqsmith.metrics.base import format_signature
-from seqsmith.metrics.likelihood import perplexity
-from seqsmith.search.averaging import average
-from seqsmith.search.top_k import on_host
+from seqsmith.generation.stepper import on_host
+from seqsmith.generation.steppers import average
+from seqsmith.metrics.base import format_signature, perplexity
 from seqsmith.tasks.base import InputKind
 from seqsmith.tasks.lm.generating import Generation
 from seqsmith.tasks.lm.scoring import LanguageNetwork, corpus_log_probs

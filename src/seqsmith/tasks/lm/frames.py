@@ -9,19 +9,18 @@ import torch
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
-from seqsmith.data.frames import Frames, FrameSource
-from seqsmith.data.tokenizer import ReadFile
+from seqsmith.data.formats.frames import Frames, FrameSource
 from seqsmith.data.windows import Corpus
-from seqsmith.models.binary_frames import BinaryFrames
-from seqsmith.models.language_model import LanguageModel
+from seqsmith.networks.language_model import BinaryFrames, LanguageModel
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.examples import hold_out
-from seqsmith.tasks.fine_tuning import inherit_rows
 from seqsmith.tasks.lm import assembly, sizing
 from seqsmith.tasks.lm.frame_predictor import FramePredictor
 from seqsmith.tasks.lm.objective import LanguageObjective
 from seqsmith.tasks.lm.settings import FrameModellingSettings
-from seqsmith.tasks.summary import describe_decoder, describe_training
+from seqsmith.text.tokenizer import ReadFile
+from seqsmith.training.fine_tuning import inherit_rows
+from seqsmith.training.sizing import describe_decoder, describe_training
 
 
 class FrameModelling(Task):

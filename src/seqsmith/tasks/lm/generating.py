@@ -9,9 +9,9 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import Settings
 from seqsmith.core.symbols import END, PAD, START, UNKNOWN
-from seqsmith.search import SearchSettings, Stepper
-from seqsmith.search.sampling import draw_symbols
-from seqsmith.search.top_k import on_host
+from seqsmith.generation import SearchSettings, Stepper
+from seqsmith.generation.sampling import draw_symbols
+from seqsmith.generation.stepper import on_host
 from seqsmith.tasks.lm.continuing import usual_length
 from seqsmith.tasks.lm.members import TextModel
 from seqsmith.tasks.lm.prompts import Spelling, Writer

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.core.symbols import END, START
 from seqsmith.data.batching import Sequences
-from seqsmith.data.tokenizer import Tokenizer
 from seqsmith.data.windows import Corpus
-from seqsmith.search import Stepper
-from seqsmith.search.averaging import Average, average
+from seqsmith.generation import Stepper
+from seqsmith.generation.steppers import Average, average
 from seqsmith.tasks.lm.scoring import LanguageNetwork, corpus_log_probs
+from seqsmith.text.tokenizer import Tokenizer
 
 
 @runtime_checkable

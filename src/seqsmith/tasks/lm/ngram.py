@@ -16,15 +16,12 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.core.symbols import UNKNOWN
 from seqsmith.data.batching import Sequences
-from seqsmith.data.frames import holds_frames
+from seqsmith.data.formats.frames import holds_frames
 from seqsmith.data.lines import Lines, LineSettings, read_text_lines, require_text
-from seqsmith.data.splitters import SPACE_MARK
 from seqsmith.data.tag_formats import paths_in
 from seqsmith.data.text import DataFile, wide_encoding
-from seqsmith.data.token_choice import is_spaced
-from seqsmith.data.tokenizer import ReadFile, Tokenizer
-from seqsmith.metrics.likelihood import perplexity
-from seqsmith.search import Scores, Stepper
+from seqsmith.generation import Scores, Stepper
+from seqsmith.metrics.base import perplexity
 from seqsmith.statistical.ngram import (
     NgramModel,
     NgramSettings,
@@ -38,6 +35,9 @@ from seqsmith.tasks.lm import text
 from seqsmith.tasks.lm.predictor import TextPredictor
 from seqsmith.tasks.lm.settings import TextSettings
 from seqsmith.tasks.statistical import Resources, StatisticalSettings, StatisticalTask
+from seqsmith.text.choice import is_spaced
+from seqsmith.text.splitters import SPACE_MARK
+from seqsmith.text.tokenizer import ReadFile, Tokenizer
 
 _HEADER_BYTES = 2**16
 _MOST_MARKED = 0.1  # share of a vocabulary of words that may start like subwords

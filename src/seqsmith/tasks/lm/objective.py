@@ -9,11 +9,11 @@ import numpy as np
 from torch import Tensor
 
 from seqsmith.core.notices import logger
-from seqsmith.core.packed import Layout
 from seqsmith.data.batching import training_batches
 from seqsmith.data.windows import Corpus, Spans, cut, stream_batches
-from seqsmith.metrics.likelihood import perplexity
-from seqsmith.models.language_model import LanguageModel
+from seqsmith.kernels.packed import Layout
+from seqsmith.metrics.base import perplexity
+from seqsmith.networks.language_model import LanguageModel
 from seqsmith.tasks.lm.scoring import corpus_log_probs
 from seqsmith.training.launch import process_count
 from seqsmith.training.objective import Validation

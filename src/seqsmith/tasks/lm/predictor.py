@@ -12,8 +12,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.symbols import UNKNOWN
 from seqsmith.data.batching import Sequences
 from seqsmith.data.lines import Lines, read_text_lines, require_text
-from seqsmith.metrics.base import format_signature
-from seqsmith.metrics.likelihood import perplexity
+from seqsmith.metrics.base import format_signature, perplexity
 from seqsmith.tasks.base import InputKind
 from seqsmith.tasks.lm.continuing import CONTINUING_OPTIONS, continue_prompts
 from seqsmith.tasks.lm.generating import GENERATING_OPTIONS, Generation, generate_text

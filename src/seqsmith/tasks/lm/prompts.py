@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.core.symbols import END
-from seqsmith.data.splitters import JOINER
-from seqsmith.data.tokenizer import Tokenizer
-from seqsmith.search import Scores, Stepper
-from seqsmith.search.stepper import Constraint
-from seqsmith.search.words import is_boundary, joins
+from seqsmith.generation import Scores, Stepper
+from seqsmith.generation.spelling import is_boundary, joins
+from seqsmith.generation.stepper import Constraint
+from seqsmith.text.splitters import JOINER
+from seqsmith.text.tokenizer import Tokenizer
 
 
 class Spelling:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices
 from seqsmith.data.windows import Corpus, Spans, cut, window_stride
-from seqsmith.search import Stepper
-from seqsmith.tasks.batches import in_batches, one_pass_batches
+from seqsmith.generation import Stepper
+from seqsmith.generation.batches import in_batches, one_pass_batches
 
 _RECURRENT_STEPS = 1024  # at once, which bounds the memory that a long stream takes
 

@@ -6,10 +6,10 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from seqsmith.core.settings import PathText, Settings
-from seqsmith.data.frames import FrameReadSettings
+from seqsmith.data.formats.frames import FrameReadSettings
 from seqsmith.data.lines import LineSettings
-from seqsmith.data.tokenizer import TokenizerSettings
 from seqsmith.tasks.base import TaskSettings
+from seqsmith.text.tokenizer import TokenizerSettings
 
 
 class TextSettings(TokenizerSettings):

@@ -7,14 +7,14 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from seqsmith.architectures.assembly import applicable, fitting_heads, stack_settings_class
 from seqsmith.blocks.stack import StackSettings
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.batching import Indices
-from seqsmith.models.assembly import applicable, fitting_heads, stack_settings_class
 from seqsmith.tasks.lm.assembly import complete_decoder
 from seqsmith.tasks.lm.settings import SequenceSettings
-from seqsmith.tasks.rates import rate_and_decay
 from seqsmith.training.budget import nominal_flops
+from seqsmith.training.sizing import rate_and_decay
 
 Complete = TypeVar("Complete", bound=SequenceSettings)
 

@@ -10,25 +10,23 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.core.symbols import UNKNOWN
-from seqsmith.data.frames import holds_frames
+from seqsmith.data.formats.frames import holds_frames
 from seqsmith.data.lines import Lines
 from seqsmith.data.stored_lines import read_training_lines
-from seqsmith.data.token_cache import encode_corpus
-from seqsmith.data.tokenizer import ReadFile, Tokenizer
-from seqsmith.models.language_model import LanguageModel
-from seqsmith.models.vocabulary import Vocabulary
+from seqsmith.networks.adaptive_softmax import Vocabulary
+from seqsmith.networks.language_model import LanguageModel
 from seqsmith.tasks.base import BaseTask, Task
-from seqsmith.tasks.fine_tuning import inherit_rows
 from seqsmith.tasks.lm import assembly, sizing, text
 from seqsmith.tasks.lm.frames import FrameModelling
 from seqsmith.tasks.lm.members import NeuralText
 from seqsmith.tasks.lm.objective import LanguageObjective
 from seqsmith.tasks.lm.predictor import TextPredictor
 from seqsmith.tasks.lm.settings import TextModellingSettings
-from seqsmith.tasks.pretrained import start_from_vectors
-from seqsmith.tasks.rates import CHARACTERS_PER_SUBWORD
-from seqsmith.tasks.summary import describe_decoder, describe_training
+from seqsmith.text.token_cache import encode_corpus
+from seqsmith.text.tokenizer import ReadFile, Tokenizer
 from seqsmith.training.budget import cores_on_machine
+from seqsmith.training.fine_tuning import inherit_rows, start_from_vectors
+from seqsmith.training.sizing import CHARACTERS_PER_SUBWORD, describe_decoder, describe_training
 
 
 class TextModelling(NeuralText, Task):

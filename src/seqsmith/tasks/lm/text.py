@@ -9,17 +9,17 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.lines import Lines, read_text_lines, require_text
-from seqsmith.data.token_choice import (
+from seqsmith.storage.folder import ModelFolder
+from seqsmith.tasks.examples import hold_out
+from seqsmith.tasks.lm.settings import TextSettings
+from seqsmith.text.choice import (
     choose_subword_count,
     choose_token_kind,
     count_recurring_words,
     has_closed_vocabulary,
     should_decompose,
 )
-from seqsmith.data.tokenizer import Tokenizer
-from seqsmith.storage.folder import ModelFolder
-from seqsmith.tasks.examples import hold_out
-from seqsmith.tasks.lm.settings import TextSettings
+from seqsmith.text.tokenizer import Tokenizer
 
 _BLOCKS, _BLOCKS_HELD_OUT = 200, 10
 _FEWEST_LINES, _LONG_TEXT = 20, 2000

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.memory_settings import MemoryNetworkSettings
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.stories import Questions, read_questions
+from seqsmith.generation.batches import in_batches, one_pass_batches
 from seqsmith.metrics import report
-from seqsmith.models.memory_settings import MemoryNetworkSettings
 from seqsmith.tasks.base import InputKind
-from seqsmith.tasks.batches import in_batches, one_pass_batches
 from seqsmith.tasks.examples import error_about, warn_about
 from seqsmith.tasks.options import pop_count, split_options
 from seqsmith.tasks.qa.encoding import EncodedQuestions, Vocabulary

@@ -12,8 +12,8 @@ import numpy as np
 
 from seqsmith.core.symbols import CONTROL_SYMBOLS, UNKNOWN
 from seqsmith.data.batching import Indices, Sequences
-from seqsmith.data.ngrams import split_words
 from seqsmith.data.stories import Questions
+from seqsmith.text.ngrams import split_words
 
 VOCABULARY = "vocabulary.json"
 _WORDLIKE = re.compile(r"\w")

@@ -6,10 +6,10 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from seqsmith.core.transfer import to_device
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.stories import Questions
-from seqsmith.models.memory_network import MemoryNetwork
+from seqsmith.kernels.packed import to_device
+from seqsmith.networks.memory_network import MemoryNetwork
 from seqsmith.tasks.qa.answering import answer_all
 from seqsmith.tasks.qa.encoding import Vocabulary
 from seqsmith.training.objective import Validation

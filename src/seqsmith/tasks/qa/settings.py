@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from seqsmith.core.memory_settings import MemoryNetworkSettings
 from seqsmith.core.settings import Settings
-from seqsmith.models.memory_settings import MemoryNetworkSettings
 from seqsmith.tasks.base import TaskSettings
 
 

@@ -10,18 +10,17 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.data.stories import Questions, read_questions
-from seqsmith.data.tokenizer import ReadFile
-from seqsmith.models.memory_network import MemoryNetwork
+from seqsmith.networks.memory_network import MemoryNetwork
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.examples import hold_out
-from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
-from seqsmith.tasks.pretrained import start_from_vectors
 from seqsmith.tasks.qa.answering import AnsweringPredictor, warn_of_long_stories
 from seqsmith.tasks.qa.encoding import VOCABULARY, Vocabulary
 from seqsmith.tasks.qa.objective import AnsweringObjective
 from seqsmith.tasks.qa.settings import AnsweringSettings
-from seqsmith.tasks.summary import describe_training
+from seqsmith.text.tokenizer import ReadFile
+from seqsmith.training.fine_tuning import inherit_rows, keep_structure, start_from_vectors
 from seqsmith.training.settings import TrainingSettings
+from seqsmith.training.sizing import describe_training
 
 _USEFUL_EPOCHS = 100
 _QUESTIONS_PER_SECOND = 5000  # nominal

@@ -5,17 +5,17 @@ import math
 import numpy as np
 import torch
 
+from seqsmith.architectures.assembly import SIDES, applicable, complete_stack, expand_names
 from seqsmith.blocks.stack import StackSettings
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.pairs import Pairs
-from seqsmith.data.tokenizer import Tokenizer
-from seqsmith.models.assembly import SIDES, applicable, complete_stack, expand_names
-from seqsmith.tasks.fine_tuning import keep_structure
-from seqsmith.tasks.rates import CHARACTERS_PER_SUBWORD
 from seqsmith.tasks.seq2seq import sizing
 from seqsmith.tasks.seq2seq.examples import first_targets
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
+from seqsmith.text.tokenizer import Tokenizer
+from seqsmith.training.fine_tuning import keep_structure
+from seqsmith.training.sizing import CHARACTERS_PER_SUBWORD
 
 _MEASURED_PAIRS = 3000
 _STRUCTURE = ("arch", "source", "target", "model", "encoder", "decoder")

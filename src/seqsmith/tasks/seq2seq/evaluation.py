@@ -7,8 +7,7 @@ from typing import Any
 from seqsmith.core.notices import logger
 from seqsmith.data.pairs import Pairs
 from seqsmith.metrics import report
-from seqsmith.metrics.base import format_signature
-from seqsmith.metrics.likelihood import perplexity
+from seqsmith.metrics.base import format_signature, perplexity
 
 _BY_ROW = ("bleu", "chrf", "rouge_1", "rouge_2", "rouge_l")
 _BY_SOURCE = ("exact_match", "token_error_rate")

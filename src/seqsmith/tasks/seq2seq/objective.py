@@ -9,15 +9,15 @@ from torch import Tensor
 from seqsmith.core.errors import InputError
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.pairs import Pairs
-from seqsmith.data.token_cache import encode_corpus
+from seqsmith.generation.encoding import EncodedPairs, Encoding
+from seqsmith.generation.outputs import greedy_outputs
+from seqsmith.generation.search import Reader, score_all
 from seqsmith.metrics import compute
-from seqsmith.models.encoder_decoder import EncoderDecoder
+from seqsmith.networks.encoder_decoder import EncoderDecoder
 from seqsmith.tasks.examples import warn_about
-from seqsmith.tasks.seq2seq.encoding import EncodedPairs, Encoding
 from seqsmith.tasks.seq2seq.examples import first_targets
-from seqsmith.tasks.seq2seq.inference import Reader, score_all
-from seqsmith.tasks.seq2seq.prediction import greedy_outputs
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
+from seqsmith.text.token_cache import encode_corpus
 from seqsmith.training.budget import cores_on_machine
 from seqsmith.training.objective import Validation
 

@@ -7,17 +7,15 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.pairs import Pairs, ReadSettings, read_inputs, read_pairs
+from seqsmith.generation.options import DECODING_OPTIONS, Decoding
+from seqsmith.generation.outputs import Member, pooled_scores, score_targets, share_vocabulary, write_outputs
+from seqsmith.generation.phrases import PHRASE_OPTIONS, Phrases
+from seqsmith.generation.reranking import ADVICE_OPTIONS, Advice
 from seqsmith.tasks.base import InputKind
 from seqsmith.tasks.options import FORM_OF_A_FILE, pop_count, split_options
-from seqsmith.tasks.seq2seq.advice import ADVICE_OPTIONS, Advice
-from seqsmith.tasks.seq2seq.decoding import DECODING_OPTIONS, Decoding
 from seqsmith.tasks.seq2seq.evaluation import score_outputs, with_perplexity
 from seqsmith.tasks.seq2seq.examples import one_target_each
-from seqsmith.tasks.seq2seq.phrases import PHRASE_OPTIONS, Phrases
-from seqsmith.tasks.seq2seq.pooling import pooled_scores, share_vocabulary
-from seqsmith.tasks.seq2seq.prediction import Member, score_targets
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
-from seqsmith.tasks.seq2seq.writing import write_outputs
 
 _READING, _SCORING = tuple(ReadSettings.model_fields), ("tokenizer", "lowercase")
 

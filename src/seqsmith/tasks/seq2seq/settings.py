@@ -7,9 +7,9 @@ from pydantic import Field
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import PathText, Settings
 from seqsmith.data.pairs import ReadSettings
-from seqsmith.data.tokenizer import TokenizerSettings
-from seqsmith.search import SearchSettings
+from seqsmith.generation import SearchSettings
 from seqsmith.tasks.base import TaskSettings
+from seqsmith.text.tokenizer import TokenizerSettings
 
 
 class ModelSettings(Settings):

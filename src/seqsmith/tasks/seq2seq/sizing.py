@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import torch
 
+from seqsmith.architectures.assembly import Side, fitting_heads, stack_settings_class
 from seqsmith.core.settings import SettingsTree
-from seqsmith.models.assembly import Side, fitting_heads, stack_settings_class
-from seqsmith.tasks.rates import rate_and_decay
 from seqsmith.training.budget import nominal_flops
 from seqsmith.training.launch import process_count
 from seqsmith.training.settings import TrainingSettings
+from seqsmith.training.sizing import rate_and_decay
 
 _ACCELERATOR_TOKENS_PER_SECOND = 200_000  # launching kernels limits small models
 _STARTUP_SECONDS = 5

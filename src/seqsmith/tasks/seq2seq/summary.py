@@ -2,9 +2,9 @@
 
 from torch import nn
 
-from seqsmith.tasks.seq2seq.encoding import Encoding
+from seqsmith.generation.encoding import Encoding
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
-from seqsmith.tasks.summary import describe_stack, describe_training
+from seqsmith.training.sizing import describe_stack, describe_training
 
 
 def describe(

@@ -7,26 +7,25 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from seqsmith.architectures.assembly import build_stacks
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.pairs import Pairs, read_pairs
 from seqsmith.data.stored_pairs import read_training_pairs
-from seqsmith.data.tokenizer import ReadFile, Tokenizer, sample
-from seqsmith.models.assembly import build_stacks
-from seqsmith.models.cursor import WordCursor
-from seqsmith.models.encoder_decoder import EncoderDecoder
-from seqsmith.search.trees import TreeActions
+from seqsmith.generation.encoding import EncodedPairs, Encoding, read_tokenizers
+from seqsmith.generation.masks import TreeActions
+from seqsmith.generation.reranking import utility_metric
+from seqsmith.networks.copying import WordCursor
+from seqsmith.networks.encoder_decoder import EncoderDecoder
 from seqsmith.tasks.base import Task
-from seqsmith.tasks.fine_tuning import inherit_rows
-from seqsmith.tasks.pretrained import start_from_vectors
 from seqsmith.tasks.seq2seq import defaults, examples
-from seqsmith.tasks.seq2seq.consensus import utility_metric
-from seqsmith.tasks.seq2seq.encoding import EncodedPairs, Encoding, read_tokenizers
 from seqsmith.tasks.seq2seq.objective import Seq2SeqObjective, encode_for_training
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.summary import describe
 from seqsmith.tasks.seq2seq.tokenizers import choose_sharing, grow_tokenizers, learn_tokenizers
+from seqsmith.text.tokenizer import ReadFile, Tokenizer, sample
+from seqsmith.training.fine_tuning import inherit_rows, start_from_vectors
 
 _COUNTED_TEXTS = 10_000
 
@@ -88,7 +87,7 @@ class Seq2Seq(Task):
         task = cls(settings, source, target)
         task.network.set_prior(_counts(target, examples.first_targets(train)))
         if task.network.pointer is not None:
-            task.network.pointer.set_hiding(_counts(source, train.sources))
+            task.network.pointer.set_word_dropout(_counts(source, train.sources))
         if initial is not None:
             inherit_rows(task.network, initial.network, near_mean=True)
         else:

@@ -7,9 +7,9 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.pairs import Pairs
-from seqsmith.data.token_choice import choose_subword_count, choose_token_kind, share_words, should_decompose
-from seqsmith.data.tokenizer import Tokenizer, TokenizerSettings
 from seqsmith.tasks.seq2seq.examples import first_targets
+from seqsmith.text.choice import choose_subword_count, choose_token_kind, share_words, should_decompose
+from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 
 
 def choose_sharing(request: SettingsTree, train: Pairs) -> SettingsTree:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices, Sequences
-from seqsmith.data.lexicon import EncodedWords
-from seqsmith.search.chain import TagChain
-from seqsmith.tasks.batches import Result, in_batches, one_pass_batches
+from seqsmith.generation.batches import Result, in_batches, one_pass_batches
+from seqsmith.generation.viterbi import TagChain
+from seqsmith.text.lexicon import EncodedWords
 
 
 class TagScorer(Protocol):

@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from seqsmith.core.transfer import to_device
 from seqsmith.data.batching import Indices, Sequences, training_batches
-from seqsmith.data.lexicon import Lexicon
 from seqsmith.data.tagged import Tagged
+from seqsmith.generation.viterbi import TagChain
+from seqsmith.kernels.packed import to_device
 from seqsmith.metrics.tagging import tag_scores
-from seqsmith.models.labellers import Tagger
-from seqsmith.search.chain import TagChain
+from seqsmith.networks.labellers import Tagger
 from seqsmith.tasks.tagging.inference import Member, by_sentence, over_chains
 from seqsmith.tasks.tagging.tagset import TagSet
+from seqsmith.text.lexicon import Lexicon
 from seqsmith.training.objective import Validation
 from seqsmith.training.settings import TrainingSettings
 

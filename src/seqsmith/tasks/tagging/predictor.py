@@ -5,15 +5,15 @@ from typing import Any, ClassVar
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.core.spans import detect_scheme
 from seqsmith.data.batching import Sequences
-from seqsmith.data.lexicon import Sentence
+from seqsmith.data.spans import detect_scheme
 from seqsmith.data.tagged import Tagged, TagReadSettings, Untagged, read_tagged, read_untagged
 from seqsmith.metrics.tagging import tag_scores
 from seqsmith.tasks.base import InputKind
 from seqsmith.tasks.examples import error_about, warn_about
 from seqsmith.tasks.options import pop_count, split_options
 from seqsmith.tasks.tagging.inference import Member, Path, find_paths
+from seqsmith.text.lexicon import Sentence
 
 
 class TagPredictor:

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.spans import Span, tags_of
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.pairs import ReadSettings, read_inputs
 from seqsmith.data.segmented import read_segmented
+from seqsmith.data.spans import Span, tags_of
 from seqsmith.data.tagged import Tagged, TagReadSettings
 from seqsmith.metrics import report
 from seqsmith.tasks.base import InputKind

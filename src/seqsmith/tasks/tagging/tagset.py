@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.spans import OUTSIDE, Span, bioes_follows, spans_of, split_tag, tags_of
+from seqsmith.data.spans import OUTSIDE, Span, bioes_follows, spans_of, split_tag, tags_of
 from seqsmith.data.tagged import Tagged
 from seqsmith.tasks.examples import warn_about
 

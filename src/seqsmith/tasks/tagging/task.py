@@ -7,16 +7,16 @@ import torch
 
 from seqsmith.blocks.crf import CRF
 from seqsmith.core.settings import SettingsTree
-from seqsmith.core.spans import detect_scheme
-from seqsmith.data.lexicon import Lexicon, Sentence
+from seqsmith.data.spans import detect_scheme
 from seqsmith.data.tagged import Tagged
-from seqsmith.models.labellers import Tagger
+from seqsmith.networks.labellers import Tagger
 from seqsmith.tasks.examples import hold_out
 from seqsmith.tasks.tagging.objective import TaggingObjective
 from seqsmith.tasks.tagging.predictor import TagPredictor
 from seqsmith.tasks.tagging.settings import TagSettings
 from seqsmith.tasks.tagging.tagset import TagSet, learn_tags
 from seqsmith.tasks.words.task import WordTask
+from seqsmith.text.lexicon import Lexicon, Sentence
 
 
 class Tag(WordTask):

@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from seqsmith.core.settings import PathText, Settings
-from seqsmith.data.lexicon import Feature
 from seqsmith.tasks.base import TaskSettings
+from seqsmith.text.lexicon import Feature
 
 LEXICON, LABELS = "lexicon.json", "labels.json"  # the files that it keeps beside them
 

@@ -4,9 +4,9 @@ import math
 
 import torch
 
+from seqsmith.architectures.assembly import applicable, complete_stack, fitting_heads, stack_settings_class
 from seqsmith.blocks.stack import StackSettings
 from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.models.assembly import applicable, complete_stack, fitting_heads, stack_settings_class
 from seqsmith.tasks.words.settings import WordTaskSettings
 from seqsmith.training.budget import nominal_flops
 

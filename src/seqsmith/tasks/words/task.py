@@ -10,19 +10,19 @@ import numpy as np
 import torch
 from torch import nn
 
+from seqsmith.architectures.assembly import expand_one_side, parse_stack
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.data.lexicon import Lexicon, Sentence
-from seqsmith.data.tokenizer import ReadFile
-from seqsmith.data.vectors import read_vectors
+from seqsmith.data.formats.vectors import read_vectors
 from seqsmith.encoders import ENCODERS
-from seqsmith.models.assembly import expand_one_side, parse_stack
-from seqsmith.models.word_encoder import WordEncoder
+from seqsmith.networks.word_encoder import WordEncoder
 from seqsmith.tasks.base import Task
-from seqsmith.tasks.fine_tuning import inherit_rows, keep_structure
-from seqsmith.tasks.summary import describe_stack, describe_training
 from seqsmith.tasks.words.settings import LABELS, LEXICON, WordTaskSettings
 from seqsmith.tasks.words.sizing import chosen_settings
+from seqsmith.text.lexicon import Lexicon, Sentence
+from seqsmith.text.tokenizer import ReadFile
+from seqsmith.training.fine_tuning import inherit_rows, keep_structure
+from seqsmith.training.sizing import describe_stack, describe_training
 
 _RETRAINABLE = ("dropout", "word_dropout", "class_weights", "ngram_cost")
 
@@ -103,7 +103,7 @@ class WordTask(Task):
             inherit_rows(task.network, initial.network, anew=("crf.",))
         for part in task.network.modules():
             if isinstance(part, WordEncoder):
-                part.set_hiding(encoded, settings.model.word_dropout)
+                part.set_word_dropout(encoded, settings.model.word_dropout)
                 if vectors is not None:
                     part.set_vectors(vectors)
         if vectors is not None:

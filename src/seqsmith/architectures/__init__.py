@@ -1,0 +1,1 @@
+"""A file for each family of networks: its encoder, decoder, settings and presets."""

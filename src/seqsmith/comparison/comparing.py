@@ -1,0 +1,190 @@
+"""Comparing systems on one test set, with the same split and budget for those that are trained here."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from seqsmith import __version__
+from seqsmith.api.model import Model, load
+from seqsmith.api.request import gather_settings
+from seqsmith.comparison import entries
+from seqsmith.comparison.entries import Entry
+from seqsmith.comparison.result import FILES, Comparison, make_folder
+from seqsmith.comparison.running import MODELS, OUTPUTS, Run, Runner
+from seqsmith.comparison.scorer import Context, Scorer
+from seqsmith.comparison.scorers import scorer_class
+from seqsmith.comparison.summary import summarise
+from seqsmith.core.errors import InputError, SeqsmithError
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import SettingsTree, flatten, merge, suggest
+from seqsmith.data.text import FilePath
+from seqsmith.data.writing import write_whole
+from seqsmith.kernels.device import choose_device, using_threads
+from seqsmith.metrics.measures import Measure
+from seqsmith.pages.document import require_plots
+from seqsmith.tasks import task_class
+from seqsmith.tasks.base import TaskSettings
+from seqsmith.tasks.options import pop_count
+from seqsmith.training.progress import Progress
+
+_MARK = ".comparison"
+
+
+def compare(
+    task: str,
+    train: Any = None,
+    valid: Any = None,
+    *,
+    test: Any,
+    arch: Iterable[str] | Mapping[str, Any] | None = None,
+    models: Iterable[Model | FilePath] | Mapping[str, Any] | None = None,
+    predictions: Iterable[FilePath] | Mapping[str, Any] | None = None,
+    out: FilePath | None = None,
+    time: str | float | None = None,
+    epochs: int | None = None,
+    steps: int | None = None,
+    seeds: int | Iterable[int] = 1,
+    seed: int | None = None,
+    metric: str | None = None,
+    beam: int | None = None,
+    tokenizer: str | None = None,
+    lowercase: bool = False,
+    device: str | None = None,
+    threads: int | None = None,
+    config: FilePath | None = None,
+    settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Comparison:
+    """Score systems on `test`: architectures to train, trained `models`, and other systems' `predictions`.
+
+    Each of the three is a list, or a mapping from names. In a mapping, an architecture may be its settings,
+    and a list of models or of `pathlib.Path`s is several runs of one system. The budget is that of each
+    run. `seeds` is a number of runs or a list of seeds; `seed` chooses the one split, and the first run.
+    The same call with the same `out` resumes. Without `out`, nothing is kept on disk.
+    """
+    if out is not None:
+        require_plots()
+    scoring = scorer_class(task, test)
+    options = _options(scoring, task, beam=beam, tokenizer=tokenizer, lowercase=lowercase or None)
+    budget = {"time": time, "epochs": epochs, "steps": steps}
+    shared = gather_settings(config, merge(settings or {}, {"seed": seed, "training": budget}))
+    first_seed = TaskSettings.parse({"seed": shared.get("seed", 1)}).seed
+    trained = entries.architectures(task, arch, shared, entries.seed_list(seeds, first_seed), train)
+    given, written = entries.trained_models(task, models), entries.given_outputs(predictions)
+    entries.check_names([*trained, *given, *written])
+    _check_training(bool(trained), shared, train=train, valid=valid, seeds=None if seeds == 1 else seeds)
+    place = str(choose_device(device))
+
+    with ExitStack() as scope:
+        scope.enter_context(using_threads(threads))
+        split = _split(task, train, valid, shared) if trained else None
+        scorer = scoring(test, Context(shared.get("data", {}), options, split and split[0], _first(given)))
+        _check_metric(scorer, metric)
+        outputs = {entry.name: [scorer.read_outputs(run) for run in entry.runs] for entry in written}
+        folder = Path(scope.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
+        _claim(folder, overwrite, bool(trained))
+        runner = Runner(task, scorer, split, folder, place, overwrite, on_progress)
+        systems, failures = _run_all(runner, [*written, *given, *trained], outputs)
+        record = {"format_version": 1, "seqsmith_version": __version__, "task": task}
+        machine = {"device": place, "threads": torch.get_num_threads()}
+        comparison = Comparison(
+            record
+            | summarise(scorer, systems, metric)
+            | {"training": split and _training(split, shared), "machine": machine, "failures": failures}
+        )
+    if out is not None:
+        comparison.save(out)
+    return comparison
+
+
+def _options(scoring: type[Scorer], task: str, **options: Any) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value is not None}
+    pop_count(dict(given), "beam")
+    for name in given.keys() - set(scoring.options):
+        raise InputError(f"{name} does not apply to the task {task}. Leave it out.")
+    return given
+
+
+def _check_training(trains: bool, shared: SettingsTree, **given: Any) -> None:
+    if trains and given["train"] is None:
+        raise InputError("--arch needs data to train on. Add --train, or give trained models with --model.")
+    idle = [name for name, value in given.items() if value is not None]
+    idle += [key for key, _ in flatten(shared) if not key.startswith("data.")]
+    if idle and not trains:
+        raise InputError(f"{idle[0]} applies only to training. Leave it out, or add an --arch to train.")
+
+
+def _split(task: str, train: Any, valid: Any, shared: SettingsTree) -> tuple[Any, Any]:
+    """Read and hold out once, as for a network, whatever the architectures and their seeds."""
+    kind = task_class(task, {}, train)
+    request = {key: value for key, value in flatten(shared) if entries.has_setting(kind.Settings, key)}
+    request = {key: value for key, value in request.items() if key.startswith("data.") or "." not in key}
+    return kind.read(train, valid, merge(request))
+
+
+def _training(split: tuple[Any, Any], shared: SettingsTree) -> dict[str, Any]:
+    budget = {key: shared.get("training", {}).get(key) for key in ("time", "epochs", "steps")}
+    parsed = TaskSettings.parse(merge({"training": budget})).training.model_dump(include=set(budget))
+    return {"origin": split[0].origin, "examples": len(split[0]), "validation": len(split[1]), **parsed}
+
+
+def _first(given: list[Entry]) -> Model | None:
+    """The first model that loads. One that does not is reported in its turn."""
+    for run in (run for entry in given for run in entry.runs):
+        with suppress(SeqsmithError):
+            return run if isinstance(run, Model) else load(run, device="cpu")
+    return None
+
+
+def _check_metric(scorer: Scorer, metric: str | None) -> None:
+    if metric is not None and metric not in scorer.rankable():
+        raise InputError(f"cannot rank by '{metric}'. {suggest(str(metric), scorer.rankable())}")
+
+
+def _claim(folder: Path, overwrite: bool, trains: bool) -> None:
+    if not (folder / _MARK).exists() and not overwrite:
+        for name in (*FILES, OUTPUTS):
+            if (folder / name).exists():
+                cause = f"it holds {name}, which no comparison wrote. Change --out, or add --overwrite."
+                raise InputError(cause, folder)
+    for name in (OUTPUTS, MODELS) if trains else (OUTPUTS,):
+        make_folder(folder / name)
+    write_whole(folder / _MARK, [])
+
+
+def _run_all(
+    runner: Runner, listed: list[Entry], outputs: dict[str, list[Any]]
+) -> tuple[dict[str, list[Run]], dict[str, str]]:
+    """Every system's first run, then every second one, so that a change in the machine's load is shared."""
+    turns = sorted(((at, entry) for entry in listed for at in range(len(entry.runs))), key=lambda one: one[0])
+    systems: dict[str, list[Run]] = {}
+    errors: dict[str, Exception] = {}
+    for count, (index, entry) in enumerate(turns, 1):
+        which = f"seed {entry.runs[index]['seed']}" if entry.kind == "architecture" else f"run {index + 1}"
+        label = f"{entry.name}, {which}" if len(entry.runs) > 1 else entry.name
+        logger.info("[%d/%d] %s", count, len(turns), label)
+        try:
+            if entry.kind == "predictions":
+                run = runner.of_outputs(entry.runs[index], outputs[entry.name][index])
+            else:
+                run = runner.of_model(entry, index)
+            if not all(math.isfinite(one.value) for one in run.measures.values() if isinstance(one, Measure)):
+                raise SeqsmithError("its scores are not finite numbers.")
+            systems.setdefault(entry.name, []).append(run)
+        except Exception as error:  # a user's own network can raise anything
+            errors[label] = error
+            logger.warning("%s failed: %s", label, _cause(error))
+            logger.debug("Where it failed:", exc_info=True)
+    if not systems:
+        raise next(iter(errors.values()))
+    return systems, {label: _cause(error) for label, error in errors.items()}
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, SeqsmithError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,98 @@
+"""The result of `seqsmith.compare`, and its files."""
+
+import copy
+import csv
+import io
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqsmith.comparison.figures import main_figure
+from seqsmith.comparison.report import report_html
+from seqsmith.comparison.wording import against_best, report_text
+from seqsmith.core.errors import InputError
+from seqsmith.data.writing import as_plain_cell, write_whole
+from seqsmith.pages.document import escape, notebook_frame, require_plots, showable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+JSON, CSV, REPORT, FIGURE = FILES = ("comparison.json", "scores.csv", "report.html", "comparison.png")
+_FACTS = ("training_seconds", "per_second", "parameters", "bytes")
+
+
+class Comparison:
+    """Scores, intervals and tests of several systems. `print` shows the table, and a notebook the report."""
+
+    def __init__(self, record: dict[str, Any]) -> None:
+        self._record = record
+        self.metric: str = record["metric"]  # by which the systems are ranked
+        self.winner: str | None = record["winner"]  # None unless one is clearly ahead of all others
+        self.verdict: str = record["verdict"]
+        self.failures: dict[str, str] = dict(record["failures"])
+        self.scores: dict[str, dict[str, float]] = {
+            system["name"]: {name: score["value"] for name, score in system["scores"].items()}
+            for system in record["systems"]
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as in `comparison.json`."""
+        return copy.deepcopy(self._record)
+
+    def figure(self) -> "Figure":
+        """The scores, the learning curves, and quality against speed and size."""
+        return main_figure(self._record)
+
+    def save(self, out: str | os.PathLike[str]) -> None:
+        """Write the JSON, the CSV, the report and the figure into a folder."""
+        require_plots()
+        folder = make_folder(Path(out))
+        text = json.dumps(self._record, ensure_ascii=False, indent=1) + "\n"
+        write_whole(folder / JSON, [text.encode(errors="replace")])
+        write_whole(folder / CSV, [self._csv().encode("utf-8-sig")])  # the mark tells Excel the encoding
+        write_whole(folder / REPORT, [report_html(self._record).encode()])
+        picture = io.BytesIO()
+        self.figure().savefig(picture, format="png", dpi=150)
+        write_whole(folder / FIGURE, [picture.getvalue()])
+
+    def _csv(self) -> str:
+        record, written = self._record, io.StringIO()
+        pairs = against_best(record)
+        columns = [f"{name}{suffix}" for name in record["metrics"] for suffix in ("", "_low", "_high")]
+        header = ["system", "runs", *columns, "p_value", "clearly_behind", *_FACTS, "error"]
+        rows = []
+        for system in record["systems"]:
+            scores = [score[key] for score in system["scores"].values() for key in ("value", "low", "high")]
+            pair = pairs.get(system["name"], {})
+            tested = [pair.get("p_value"), pair.get("clear", False)]
+            rows.append(
+                [system["name"], len(system["runs"]), *scores, *tested, *map(system.get, _FACTS), None]
+            )
+        rows += [[name, *[None] * (len(header) - 2), error] for name, error in self.failures.items()]
+        csv.writer(written).writerows([header, *([_as_text(cell) for cell in row] for row in rows)])
+        return written.getvalue()
+
+    def __str__(self) -> str:
+        return report_text(self._record)
+
+    def __repr__(self) -> str:
+        return f"<seqsmith.Comparison of {len(self.scores)} systems: {self.verdict}>"
+
+    def _repr_html_(self) -> str | None:
+        try:
+            return notebook_frame(report_html(self._record), "Comparison")
+        except InputError:  # no matplotlib
+            return f"<pre>{escape(self)}</pre>"
+
+
+def make_folder(path: Path) -> Path:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make a folder here: {error.strerror}. Change --out.", path) from None
+    return path
+
+
+def _as_text(cell: Any) -> Any:
+    return as_plain_cell(showable(cell)) if isinstance(cell, str) else cell

@@ -1,0 +1,234 @@
+"""From the runs of all systems to the record that comparison.json holds and the report shows."""
+
+import itertools
+import json
+import math
+from dataclasses import asdict
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from seqsmith.comparison.running import Run
+from seqsmith.comparison.scorer import Scorer
+from seqsmith.comparison.wording import against_best, listed, metric_name, number
+from seqsmith.core.notices import logger
+from seqsmith.metrics.measures import Measure
+from seqsmith.metrics.significance import FEWEST_DIFFERING, RESAMPLES, SEED, estimate, paired_test
+from seqsmith.tasks.options import FORM_OF_A_FILE
+
+_MOST_GROUPS, _SMALLEST_GROUP = 6, 20
+_EXAMPLES, _REFERENCES, _CHARACTERS = 20, 3, 1000
+
+
+def by_length(scorer: Scorer, systems: dict[str, list[Measure]]) -> dict[str, Any]:
+    """The scores of groups of about equal size."""
+    lengths = np.array(scorer.lengths)
+    count = min(_MOST_GROUPS, max(1, len(lengths) // _SMALLEST_GROUP))
+    distinct, counts = np.unique(lengths, return_counts=True)
+    shares = np.cumsum(counts) / len(lengths)
+    limits = np.unique([distinct[np.abs(shares - part / count).argmin()] for part in range(1, count + 1)])
+    masks = np.array([(lengths > low) & (lengths <= high) for low, high in itertools.pairwise([-1, *limits])])
+    weights = masks.astype(np.float64)
+    scores = {
+        name: np.mean([run.scores(weights) for run in runs], 0).tolist() for name, runs in systems.items()
+    }
+    groups = [
+        {
+            "shortest": int(lengths[mask].min()),
+            "longest": int(lengths[mask].max()),
+            "examples": int(mask.sum()),
+            "scores": {name: _finite(values[index]) for name, values in scores.items()},
+        }
+        for index, mask in enumerate(masks)
+    ]
+    return {"unit": scorer.length_unit, "of": scorer.length_of, "groups": groups}
+
+
+def most_different(scorer: Scorer, systems: dict[str, list[Run]], metric: str) -> dict[str, Any]:
+    """The examples that move the systems' scores furthest apart, in the first run of each."""
+    measures = [one for runs in systems.values() if isinstance(one := runs[0].measures[metric], Measure)]
+    differing = np.flatnonzero(np.any([measures[0].differs(other) for other in measures], 0))
+    usual = np.mean([one.statistics.sum(0) for one in measures], 0)
+    spread = np.ptp([one.totals(usual + one.statistics[differing]) for one in measures], 0)
+    order = np.argsort(-spread.round(12), kind="stable")
+    by_input: dict[str, int] = {}
+    for index in differing[order[spread[order] > 0]].tolist():
+        by_input.setdefault(scorer.inputs[index], index)
+    shown = []
+    for index in itertools.islice(by_input.values(), _EXAMPLES):
+        outputs = {
+            name: {
+                "text": _cut(scorer.shown(index, runs[0].outputs[index])),
+                "score": _finite(float(one.totals(one.statistics[[index]])[0])),
+            }
+            for (name, runs), one in zip(systems.items(), measures, strict=True)
+        }
+        references = scorer.references[index]
+        shown.append(
+            {
+                "number": index + 1,
+                "input": _cut(scorer.inputs[index]),
+                "picture": scorer.picture(index),
+                "references": list(map(_cut, references[:_REFERENCES])),
+                "more_references": len(references[_REFERENCES:]),
+                "outputs": outputs,
+            }
+        )
+    return {"metric": metric, "differing": len(differing), "shown": shown}
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _CHARACTERS else f"{text[:_CHARACTERS]}… ({len(text):,} characters in all)"
+
+
+def verdict(record: dict[str, Any]) -> dict[str, Any]:
+    """A winner must be clearly ahead of every other system."""
+    best, metric = record["systems"][0]["name"], metric_name(record["metric"])
+    pairs = list(against_best(record).values())
+    if not pairs:
+        return {"winner": None, "verdict": f"Only {best} was scored, so there is nothing to compare it with."}
+    level = [pair for pair in pairs if not pair["clear"]]
+    pair = (level or pairs)[0]
+    gap, other = pair["difference"], pair["second"]
+    low, high = (pair["low"], pair["high"]) if gap > 0 else (-pair["high"], -pair["low"])
+    lead = f"{number(abs(gap))} {metric} (95% interval {number(low)} to {number(high)})"
+    if not level:
+        rest = ", and is clearly ahead of the rest too" if len(pairs) > 1 else ""
+        return {"winner": best, "verdict": f"{best} is the best: it leads {other} by {lead}{rest}."}
+    if not gap:
+        reason = f"{best} and {other} have the same {metric}."
+    elif pair["differing_examples"] < FEWEST_DIFFERING:
+        count = f"{pair['differing_examples']} of the {record['test']['unit']}"
+        reason = f"{best} leads {other} by {number(abs(gap))} {metric}, but they differ on only {count}."
+    else:
+        reason = f"{best} leads {other} by {lead}, which could be chance."
+    if len(level) > 1:
+        reason += f" Nor is {best} clearly ahead of {listed([pair['second'] for pair in level[1:]], 'or')}."
+    return {"winner": None, "verdict": f"No clear winner: {reason}"}
+
+
+def _is_counted(run: Run) -> bool:
+    return not run.facts["parameters"] and "export" not in run.manifest
+
+
+def caveats(systems: dict[str, list[Run]]) -> list[str]:
+    notes = []
+    single = [name for name, runs in systems.items() if len(runs) == 1]
+    if len(single) < len(systems):
+        notes.append("With several runs, a score is their mean, and its interval and p include their spread.")
+    if single:
+        whose = "Each system" if len(single) == len(systems) else f"Each of {listed(single)}"
+        whose = single[0] if len(single) == 1 else whose
+        notes.append(
+            f"{whose} has one run, so its interval covers the choice of test examples, "
+            "not what another training seed would give."
+        )
+    trained = [run for runs in systems.values() for run in runs if run.manifest]
+    if len({run.manifest.get("train_digest", "").partition("+")[0] for run in trained}) > 1:
+        notes.append("The models were not all trained on the same examples.")
+    budgets = {
+        tuple(
+            run.manifest.get("request", {}).get("training", {}).get(key)
+            for key in ("time", "epochs", "steps")
+        )
+        for run in trained
+        if run.facts["parameters"]
+    }
+    if len(budgets) > 1:
+        notes.append("The networks were not all trained with the same budget.")
+    if any(any(limits[1:]) for limits in budgets) and any(_is_counted(run) for run in trained):
+        notes.append("A limit on steps or epochs does not bind a statistical model.")
+    if unfinished := [run.facts["source"] for run in trained if not run.manifest.get("finished")]:
+        notes.append(f"Training has not finished in {listed(unfinished)}.")
+    readings = {
+        json.dumps(
+            {key: one for key, one in run.settings.get("data", {}).items() if key not in FORM_OF_A_FILE}
+        )
+        for run in trained
+    }
+    if len(readings) > 1:
+        notes.append(
+            "The models read their data with different settings. The test data was read once for all, "
+            "so some scores may differ from those of evaluate."
+        )
+    return notes
+
+
+_AVERAGED = ("training_seconds", "steps", "per_second", "parameters", "bytes")
+
+
+def summarise(scorer: Scorer, systems: dict[str, list[Run]], metric: str | None) -> dict[str, Any]:
+    runs = [run for own in systems.values() for run in own]
+    names, notes = scorer.choose([run.measures for run in runs], [run.settings for run in runs])
+    if metric and metric not in names:
+        logger.warning("%s cannot compare these systems, so they are ranked by %s.", metric, names[0])
+    metric = metric if metric in names else names[0]
+    names = list(dict.fromkeys([metric, *names]))
+
+    def measures(name: str) -> dict[str, list[Any]]:
+        return {system: [run.measures[name] for run in own] for system, own in systems.items()}
+
+    first = {name: one for name in names if isinstance(one := runs[0].measures[name], Measure)}
+    sign = -1 if first[metric].higher_is_better else 1
+    means = {
+        system: math.fsum(one.value for one in own) / len(own) for system, own in measures(metric).items()
+    }
+    systems = {system: systems[system] for system in sorted(systems, key=lambda name: sign * means[name])}
+
+    scores: dict[str, dict[str, Any]] = {system: {} for system in systems}
+    pairs = []
+    for name in names:
+        if name not in first:
+            for system, values in measures(name).items():
+                scores[system][name] = {"value": fmean(values), "low": None, "high": None, "runs": values}
+            continue
+        estimates = dict(zip(systems, estimate(list(measures(name).values())), strict=True))
+        for system, own in estimates.items():
+            low, high = own.interval()
+            by_run = [run.value for run in own.runs]
+            scores[system][name] = {"value": own.value, "low": low, "high": high, "runs": by_run}
+        pairs += [
+            {
+                "metric": name,
+                "first": one,
+                "second": other,
+                **asdict(paired_test(estimates[one], estimates[other])),
+            }
+            for one, other in itertools.combinations(systems, 2)
+        ]
+
+    detail = next((name for name, one in first.items() if one.suits_one_example), metric)
+    record = {
+        "metric": metric,
+        "metrics": {
+            name: {
+                "higher_is_better": name not in first or first[name].higher_is_better,
+                "signature": first[name].signature if name in first else None,
+            }
+            for name in names
+        },
+        "test": {
+            "origin": scorer.examples.origin,
+            "examples": len(scorer.inputs),
+            "unit": scorer.unit,
+            "resamples": RESAMPLES,
+            "seed": SEED,
+        },
+        "systems": [_describe(system, own, scores[system]) for system, own in systems.items()],
+        "pairs": pairs,
+        "by_length": by_length(scorer, measures(metric)),
+        "examples": most_different(scorer, systems, detail),
+        "notes": notes + caveats(systems),
+    }
+    return verdict(record) | record
+
+
+def _describe(name: str, runs: list[Run], scores: dict[str, Any]) -> dict[str, Any]:
+    known = {key: [run.facts[key] for run in runs if run.facts.get(key) is not None] for key in _AVERAGED}
+    means = {key: float(np.mean(values)) if values else None for key, values in known.items()}
+    return {"name": name, "scores": scores, **means, "runs": [run.facts for run in runs]}

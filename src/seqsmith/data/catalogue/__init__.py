@@ -1,0 +1,1 @@
+"""Public data sets, and the recipes that train on them."""

@@ -1,0 +1,233 @@
+"""Reading and writing the timed sentences of videos."""
+
+import hashlib
+import html
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger, name_lines
+from seqsmith.core.settings import suggest
+from seqsmith.data.json_document import parse_document
+from seqsmith.data.text import DataFile, FilePath, clean
+
+
+class Event(NamedTuple):
+    """A sentence about a stretch of a video, in seconds."""
+
+    start: float
+    end: float
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Videos:
+    """Videos in file order, each with its events in file order."""
+
+    names: list[str]
+    durations: list[float | None]
+    events: list[list[Event]]
+    lines: list[int]  # each video's place in the file, counted from 1
+    origin: str  # what messages call the data
+    unit: str = "item"  # what `lines` count
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def select(self, indices: Iterable[int]) -> "Videos":
+        """The videos at these positions, in this order."""
+        chosen = list(indices)
+        return replace(
+            self,
+            names=[self.names[index] for index in chosen],
+            durations=[self.durations[index] for index in chosen],
+            events=[self.events[index] for index in chosen],
+            lines=[self.lines[index] for index in chosen],
+        )
+
+    def digest(self) -> str:
+        """A hash of the names, durations and events, the same whichever format they came in."""
+        return hashlib.sha256(json.dumps([self.names, self.durations, self.events]).encode()).hexdigest()
+
+    def by_name(self) -> dict[str, list[Event]]:
+        """As the scores take them."""
+        return dict(zip(self.names, self.events, strict=True))
+
+
+_TIMES_KEY = re.compile(r'"(timestamps?|segment)"\s*:\s*\[')
+_LAYOUT = '{"NAME": {"duration": 9.5, "timestamps": [[0, 4.2]], "sentences": ["A dog runs."]}}'
+
+
+def looks_like_events(text: str) -> bool:
+    return bool(re.match(r"\s*\{", text) and _TIMES_KEY.search(text))
+
+
+def parse_videos(file: DataFile) -> tuple[Videos, list[str | None]]:
+    """All videos, and the subset of each."""
+    entries = _entries(parse_document(file), file.name)
+    durations, events, subsets = [], [], []
+    for name, entry in entries.items():
+        place = f"{file.name}, video '{name}'"
+        events.append(_events(entry, place))
+        fields = entry if isinstance(entry, dict) else {}
+        durations.append(_duration(fields.get("duration"), place))
+        subsets.append(str(fields["subset"]) if fields.get("subset") else None)
+    names = [clean(name) for name in entries]
+    return Videos(names, durations, events, list(range(1, len(names) + 1)), file.name), subsets
+
+
+def _entries(document: Any, origin: str) -> dict[str, Any]:
+    if not isinstance(document, dict):
+        raise InputError(f"this is not a file of timed sentences. Write it as {_LAYOUT}.", origin)
+    for wrapper in ("database", "results"):
+        inner = document.get(wrapper)
+        if isinstance(inner, dict) and "timestamps" not in inner:  # else a video of that name
+            document = inner
+            break
+    if not document:
+        raise InputError(f"there are no videos. Write them as {_LAYOUT}.", origin)
+    return document
+
+
+def _events(entry: Any, place: str) -> list[Event]:
+    records = entry.get("annotations") if isinstance(entry, dict) else entry
+    if isinstance(records, list):
+        written = [_times_and_sentence(record) for record in records]
+    elif isinstance(entry, dict) and all(isinstance(entry.get(k), list) for k in ("timestamps", "sentences")):
+        times, sentences = entry["timestamps"], entry["sentences"]
+        if len(times) != len(sentences):
+            counts = f"timestamps ({len(times):,}) and sentences ({len(sentences):,})"
+            raise InputError(f"the numbers of {counts} differ. Give each sentence one [start, end].", place)
+        written = list(zip(times, sentences, strict=True))
+    else:
+        raise InputError(f'it needs lists of "timestamps" and "sentences", as in {_LAYOUT}.', place)
+    return [_event(*one, f"{place}, event {number}") for number, one in enumerate(written, 1)]
+
+
+def _times_and_sentence(record: Any) -> tuple[Any, Any]:
+    fields = record if isinstance(record, dict) else {}
+    # A file of proposals has times alone.
+    return fields.get("timestamp", fields.get("segment")), fields.get("sentence", "")
+
+
+def _event(times: Any, sentence: Any, place: str) -> Event:
+    start, end = map(_seconds, times) if isinstance(times, list) and len(times) == 2 else (None, None)
+    if start is None or end is None:
+        found = "missing" if times is None else _shown(times)
+        raise InputError(f"its timestamp is {found}. Give [start, end] in seconds, such as [0, 4.2].", place)
+    if not isinstance(sentence, str):
+        raise InputError(f"its sentence is {_shown(sentence)}. Give one text.", place)
+    return Event(start, end, clean(sentence).strip())
+
+
+def _duration(value: Any, place: str) -> float | None:
+    seconds = _seconds(value)
+    if value is not None and (seconds is None or seconds <= 0):
+        raise InputError(f"its duration is {_shown(value)}. Give seconds above 0, or leave it out.", place)
+    return seconds
+
+
+def _seconds(value: Any) -> float | None:
+    try:
+        seconds = float(value) if isinstance(value, str | float) else math.nan
+    except ValueError:
+        return None
+    return seconds if math.isfinite(seconds) else None
+
+
+def _shown(value: Any) -> str:
+    return re.sub(r'"(-?\d+)"', r"\1", json.dumps(value))[:60]
+
+
+__all__ = ["Event", "Videos", "read_events", "subsets_of", "to_activitynet", "to_webvtt"]
+
+
+def read_events(path: FilePath, subset: str | None = None, encoding: str | None = None) -> Videos:
+    """The videos of a file, or of one of its subsets.
+
+    Every event given has a sentence and a length, and lies inside its video. Repairs are warned of.
+    """
+    videos, subsets = parse_videos(DataFile(path, encoding))
+    if subset is not None:
+        if subset not in subsets:
+            known = _distinct(subsets)
+            remedy = suggest(subset, known) if known else "It has no subsets, so name none."
+            raise InputError(f"no video is in the subset '{subset}'. {remedy}", videos.origin)
+        videos = videos.select(index for index, own in enumerate(subsets) if own == subset)
+    return _repaired(videos)
+
+
+def subsets_of(path: FilePath, encoding: str | None = None) -> list[str]:
+    """Such as `training` and `validation`, in file order. Empty if the file names none."""
+    return _distinct(parse_videos(DataFile(path, encoding))[1])
+
+
+def _distinct(subsets: list[str | None]) -> list[str]:
+    return list(dict.fromkeys(filter(None, subsets)))
+
+
+def _repaired(videos: Videos) -> Videos:
+    faults: defaultdict[str, list[str]] = defaultdict(list)  # the video of each occurrence
+    repaired = []
+    for name, duration, events in zip(videos.names, videos.durations, videos.events, strict=True):
+        kept = []
+        for event in events:
+            usable, fault = _repaired_event(event, duration)
+            kept += [usable] if usable else []
+            if fault:
+                faults[fault].append(name)
+        if not kept:
+            faults["videos without events"].append(name)
+        repaired.append(kept)
+    for fault, names in faults.items():
+        places = name_lines(list(dict.fromkeys(names)), "video", most=3)
+        logger.warning("%s: %s: %s (%s).", videos.origin, fault, f"{len(names):,}", places)
+    return replace(videos, events=repaired)
+
+
+def _repaired_event(event: Event, duration: float | None) -> tuple[Event | None, str | None]:
+    first, last = sorted(event[:2])
+    inside = Event(max(first, 0.0), min(last, duration or last), event.sentence)
+    if not event.sentence:
+        return None, "events without a sentence, left out"
+    if inside.start >= inside.end:
+        return None, f"events {'of no length' if first == last else 'outside their video'}, left out"
+    if event.start > event.end:
+        return inside, "events that end before they start, turned round"
+    return inside, None if inside == event else "events that reach beyond their video, cut to fit"
+
+
+def to_activitynet(names: Sequence[str], events: Sequence[Iterable[Event]]) -> dict[str, Any]:
+    """A submission to ActivityNet Captions, ready for `json.dump`. Times are rounded to milliseconds."""
+    results: dict[str, list[dict[str, Any]]] = {}
+    for name, own in zip(names, events, strict=True):
+        if name in results:
+            raise InputError(f"two videos are named '{name}', and results are listed by name. Rename one.")
+        results[name] = [
+            {"sentence": sentence, "timestamp": [round(float(start), 3), round(float(end), 3)]}
+            for start, end, sentence in own
+        ]
+    # The official scorer demands `external_data`. Only the user knows what to declare there.
+    return {"version": "VERSION 1.0", "results": results, "external_data": {}}
+
+
+def to_webvtt(events: Iterable[Event]) -> str:
+    """One video's subtitles, in order of time, each on one line."""
+    blocks = ["WEBVTT\n"]
+    for start, end, sentence in sorted(events):
+        first = max(round(float(start) * 1000), 0)
+        last = max(round(float(end) * 1000), first + 1)  # a cue must have a length
+        # An empty line would end the cue. Escaping `>` also disarms `-->`.
+        text = html.escape(" ".join(filter(None, sentence.splitlines())), quote=False)
+        blocks.append(f"{_clock(first)} --> {_clock(last)}\n{text}\n")
+    return "\n".join(blocks)
+
+
+def _clock(milliseconds: int) -> str:
+    seconds = milliseconds // 1000
+    return f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}.{milliseconds % 1000:03d}"

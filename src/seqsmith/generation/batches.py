@@ -1,0 +1,42 @@
+"""Running networks over batches for inference. A network is a PyTorch module or an exported one."""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any, TypeVar
+
+from seqsmith.core.errors import is_out_of_memory
+from seqsmith.core.threads import Runner
+from seqsmith.data.batching import Indices, sorted_batches
+
+Result = TypeVar("Result")
+
+_EXAMPLES_AT_ONCE, _PADDED_TOKENS_AT_ONCE = 256, 8192
+
+
+def in_batches(
+    networks: Sequence[Any], work: Callable[[Indices], list[Result]], batches: list[Indices]
+) -> list[Result]:
+    """Each example's result, in the examples' own order. A batch too large for the memory is halved."""
+
+    def in_parts(batch: Indices) -> list[Result]:
+        try:
+            return work(batch)
+        except (RuntimeError, MemoryError) as error:
+            if len(batch) == 1 or not is_out_of_memory(error):
+                raise
+        # Outside the handler, which would keep the failed attempt's tensors alive.
+        return in_parts(batch[: len(batch) // 2]) + in_parts(batch[len(batch) // 2 :])
+
+    if modules := [network for network in networks if not isinstance(network, Runner)]:
+        from seqsmith.kernels.device import map_in_inference
+
+        results = map_in_inference(modules, in_parts, batches)
+    else:
+        results = networks[0].map_over_cores(in_parts, batches)
+    by_index = dict(zip(chain(*batches), chain(*results), strict=True))
+    return [by_index[index] for index in range(len(by_index))]
+
+
+def one_pass_batches(lengths: Indices, batch_size: int | None) -> list[Indices]:
+    """For a network that reads each example once."""
+    return sorted_batches(lengths, batch_size or _EXAMPLES_AT_ONCE, _PADDED_TOKENS_AT_ONCE)

@@ -1,0 +1,182 @@
+"""The prefixes, required phrases and banned phrases that a caller asks for, as text."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.data.pair_columns import is_pair_header
+from seqsmith.data.pairs import Pairs
+from seqsmith.data.tables import read_table
+from seqsmith.data.text import clean, display_name, read_lines
+from seqsmith.generation.spelling import PhraseMatcher, is_boundary, single_spaced
+
+PHRASE_OPTIONS = ("prefix", "require", "glossary", "ban")
+
+
+@dataclass(frozen=True)
+class Phrase:
+    text: str
+    place: str | None = None  # for messages: its file and line, or its item
+
+    def error(self, cause: str) -> InputError:
+        return InputError(cause, self.place)
+
+
+@dataclass(frozen=True)
+class Phrases:
+    prefixes: list[Phrase]  # for each input; may be empty texts
+    required: list[list[Phrase]]  # for each input
+    banned: list[Phrase]
+
+    @classmethod
+    def read(
+        cls, pairs: Pairs, prefix: Any = None, require: Any = None, glossary: Any = None, ban: Any = None
+    ) -> Self:
+        required = _required(require, len(pairs))
+        if glossary is not None:
+            terms = Glossary(glossary)
+            matches = [terms.targets_for(source) for source in pairs.sources]
+            logger.info("The glossary applies to %d of %d inputs.", sum(map(bool, matches)), len(matches))
+            required = [own + matched for own, matched in zip(required, matches, strict=True)]
+        phrases = cls(_prefixes(prefix, len(pairs)), required, _banned(ban))
+        phrases._refuse_contradictions()
+        return phrases
+
+    def select(self, indices: Sequence[int]) -> Self:
+        prefixes, required = [self.prefixes[i] for i in indices], [self.required[i] for i in indices]
+        return replace(self, prefixes=prefixes, required=required)
+
+    def demands(self, index: int) -> tuple[str, ...]:
+        """The prefix and the required phrases of one input."""
+        return (self.prefixes[index].text, *(phrase.text for phrase in self.required[index]))
+
+    def _refuse_contradictions(self) -> None:
+        if not self.banned:
+            return
+        places = {phrase.text: f" ({phrase.place})" if phrase.place else "" for phrase in self.banned}
+        matcher = PhraseMatcher(places)
+        required = (phrase for own in self.required for phrase in own)
+        for role, wanted in (("the prefix", self.prefixes), ("the required phrase", required)):
+            for phrase in dict.fromkeys(wanted):
+                for banned in matcher.find(phrase.text):
+                    cause = f"{role} {phrase.text!r} holds {banned!r}, which is banned{places[banned]}."
+                    raise phrase.error(f"{cause} Drop one of them.")
+
+
+class Glossary:
+    """Source terms with the target phrases that they call for, from a mapping or a two-column table."""
+
+    def __init__(self, entries: Any) -> None:
+        self._targets: dict[str, Phrase] = {}
+        for term, target, place in _glossary_rows(entries):
+            source, phrase = _phrase(term, "glossary", place).text, _phrase(target, "glossary", place)
+            if (earlier := self._targets.setdefault(source, phrase)).text != phrase.text:
+                raise phrase.error(f"{source!r} is already translated as {earlier.text!r}. Keep one entry.")
+        self._lengths = sorted(set(map(len, self._targets)), reverse=True)
+
+    def targets_for(self, source: str) -> list[Phrase]:
+        """Of terms that overlap in `source`, the longest counts; of equally long ones, the first."""
+        text = f" {single_spaced(source)} "
+        edges = {index for index in range(1, len(text)) if is_boundary(text[index - 1], text[index])}
+        starts, taken, found = sorted(edges), set[int](), []
+        for length in self._lengths:
+            for start in starts:
+                end = start + length
+                if end in edges and text[start:end] in self._targets and taken.isdisjoint(range(start, end)):
+                    taken.update(range(start, end))
+                    found.append(self._targets[text[start:end]])
+        return found
+
+
+def _glossary_rows(entries: Any) -> Iterable[tuple[Any, Any, str]]:
+    if isinstance(entries, Mapping):
+        return [(term, target, f"glossary entry {term!r}") for term, target in entries.items()]
+    if not isinstance(entries, str | os.PathLike):
+        raise InputError(f"glossary must be a mapping or a file, not {type(entries).__name__}.")
+    table = read_table(entries, is_pair_header)
+    if not table.rows:
+        return []
+    if table.width != 2:
+        cause = (
+            f"a glossary has two columns, source term and target phrase. Found {table.describe_columns()}."
+        )
+        raise InputError(cause, table.origin)
+    places = [f"{table.origin}, {table.unit} {line}" for line in table.lines]
+    return zip(table.texts(0), table.texts(1), places, strict=True)
+
+
+def _text(value: Any, option: str, place: str | None) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{option} takes texts, not {type(value).__name__}.", place)
+    return clean(value)
+
+
+def _phrase(value: Any, option: str, place: str | None = None) -> Phrase:
+    text = single_spaced(_text(value, option, place).strip())
+    if not text:
+        raise InputError(f"{option} cannot take an empty phrase.", place)
+    return Phrase(text, place)
+
+
+def _items(value: Any, option: str) -> list[Any]:
+    if isinstance(value, str):
+        return [value]
+    if not isinstance(value, Iterable) or isinstance(value, bytes | Mapping):
+        raise InputError(f"{option} takes a text, a list or a pathlib.Path, not {type(value).__name__}.")
+    return list(value)
+
+
+def _lines(path: os.PathLike[str]) -> list[tuple[str, str]]:
+    name = os.fspath(path)
+    return [(line, f"{display_name(name)}, line {number}") for number, line in enumerate(read_lines(name), 1)]
+
+
+def _for_each_input(value: Any, option: str, count: int) -> list[tuple[Any, str]]:
+    """The lines of a file or the items of a list, with their places."""
+    if isinstance(value, os.PathLike):
+        entries, origin = _lines(value), os.fspath(value)
+    else:
+        entries = [(item, f"{option}, item {number}") for number, item in enumerate(_items(value, option), 1)]
+        origin = option
+    if len(entries) != count:
+        cause = f"{len(entries):,} entries for {count:,} inputs. Give one for each input; it may be empty."
+        raise InputError(cause, origin)
+    return entries
+
+
+def _prefixes(value: Any, count: int) -> list[Phrase]:
+    if value is None or isinstance(value, str):
+        return [Phrase(clean(value or "").lstrip(" "))] * count
+    return [
+        Phrase("" if item is None else _text(item, "prefix", place).lstrip(" "), place)
+        for item, place in _for_each_input(value, "prefix", count)
+    ]
+
+
+def _required(value: Any, count: int) -> list[list[Phrase]]:
+    """Texts are for all inputs. A file has a line for each input, and other lists an item for each."""
+    items = [] if value is None else [value] if isinstance(value, os.PathLike) else _items(value, "require")
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        return [
+            [] if own is None else [_phrase(text, "require", place) for text in _items(own, "require")]
+            for own, place in _for_each_input(items, "require", count)
+        ]
+    shared = [_phrase(item, "require") for item in items if isinstance(item, str)]
+    required = [shared.copy() for _ in range(count)]
+    for path in (item for item in items if isinstance(item, os.PathLike)):
+        for own, (line, place) in zip(required, _for_each_input(path, "require", count), strict=True):
+            own += [_phrase(text, "require", place) for text in line.split("\t") if text.strip()]
+    return required
+
+
+def _banned(value: Any) -> list[Phrase]:
+    banned = []
+    for item in [] if value is None else [value] if isinstance(value, os.PathLike) else _items(value, "ban"):
+        if isinstance(item, os.PathLike):
+            banned += [_phrase(line, "ban", place) for line, place in _lines(item) if line.strip()]
+        else:
+            banned.append(_phrase(item, "ban"))
+    return banned

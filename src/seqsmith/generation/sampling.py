@@ -1,0 +1,82 @@
+"""Drawing outputs at random."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqsmith.core.symbols import END, START
+from seqsmith.generation.beam import Hypothesis, forbid_invalid
+from seqsmith.generation.settings import SearchSettings
+from seqsmith.generation.stepper import Stepper, on_host
+
+
+def random_streams(texts: Iterable[str], seed: int | None) -> list[np.random.Generator]:
+    """A stream for each input, which depends only on the seed, its text and how often that came before."""
+    entropy = np.random.SeedSequence(seed).entropy
+    seen: Counter[str] = Counter()
+    streams = []
+    for text in texts:
+        key = hashlib.sha256(f"{entropy} {seen[text]} {text}".encode()).digest()
+        streams.append(np.random.default_rng(int.from_bytes(key)))
+        seen[text] += 1
+    return streams
+
+
+def sample(
+    stepper: Stepper,
+    limits: NDArray[np.int64],
+    streams: Sequence[np.random.Generator],
+    settings: SearchSettings,
+    count: int = 1,
+) -> list[list[Hypothesis]]:
+    """`count` independent outputs of each sequence, as drawn. One that runs out of legal tokens is lost."""
+    results: list[dict[int, Hypothesis]] = [{} for _ in limits]
+    running = np.arange(len(limits))  # which sequence each row of the batch is
+    totals = np.zeros((len(limits), count))
+    alive = np.ones((len(limits), count), bool)
+    history = np.full((len(limits), count, 1), START)
+
+    for position in range(int(limits.max()) + 1):
+        beams = np.arange(count) if position else np.zeros(count, np.int64)  # all start from the one beam
+        log_probs = on_host(stepper.step(history[:, : beams[-1] + 1, -1].copy(), position))
+        capped = limits[running] == position
+        forbid_invalid(log_probs, position, capped)
+        uniform = np.stack([streams[sequence].random(count) for sequence in running.tolist()])
+        alive &= (log_probs.max(2) > -np.inf)[:, beams]
+        rows, draws = np.nonzero(alive)
+        tokens = np.full(alive.shape, END)
+        tokens[alive] = draw_symbols(log_probs[rows, beams[draws]], uniform[alive], settings)
+        totals[alive] += log_probs[rows, beams[draws], tokens[alive]]
+
+        for row, draw in zip(*np.nonzero(alive & (tokens == END)), strict=True):
+            total, output = float(totals[row, draw]), history[row, draw, 1:].tolist()
+            score = total / (position + 1) ** settings.length_penalty
+            results[running[row]][draw] = Hypothesis(output, total, score, bool(capped[row]))
+        alive &= tokens != END
+        kept = np.flatnonzero(alive.any(1))
+        if not len(kept):
+            break
+        history = np.concatenate([history, tokens[:, :, None]], 2)[kept]
+        running, totals, alive = running[kept], totals[kept], alive[kept]
+        stepper.select(kept, np.tile(beams, (len(kept), 1)))
+    return [[found[draw] for draw in sorted(found)] for found in results]
+
+
+def draw_symbols(
+    log_probs: NDArray, uniform: NDArray[np.float64], settings: SearchSettings
+) -> NDArray[np.int64]:
+    """A symbol for each row: after the temperature, then top-k, then top-p. Ties at a cut all stay in."""
+    temperature = min(max(settings.temperature or 1.0, 1e-20), 1e20)  # within float32's range
+    weights = np.exp((log_probs - log_probs.max(1, keepdims=True)) / temperature)
+    if settings.top_k is not None and settings.top_k < weights.shape[1]:
+        weights *= log_probs >= np.partition(log_probs, -settings.top_k, axis=1)[:, -settings.top_k, None]
+    if settings.top_p is not None and settings.top_p < 1:
+        descending = np.sort(weights, axis=1)[:, ::-1]
+        mass = descending.cumsum(1, dtype=np.float64)
+        last = (mass >= settings.top_p * mass[:, -1:]).argmax(1)
+        weights *= weights >= np.take_along_axis(descending, last[:, None], 1)
+    mass = weights.cumsum(1, dtype=np.float64)
+    return (mass > uniform[:, None] * mass[:, -1:]).argmax(1)

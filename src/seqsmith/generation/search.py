@@ -1,0 +1,111 @@
+"""Searching and scoring over token ids, in batches of similar lengths."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqsmith.data.batching import Indices, Sequences, sorted_batches
+from seqsmith.generation import Hypothesis, SearchSettings, Stepper, beam_search
+from seqsmith.generation.batches import in_batches
+from seqsmith.generation.constraints import Constraints
+from seqsmith.generation.encoding import Vectors
+from seqsmith.generation.masks import length_limits, smallest_trees
+from seqsmith.generation.reranking import Fusion
+from seqsmith.generation.sampling import sample
+from seqsmith.generation.steppers import Average, ShortlistStepper
+
+_TOKENS_PER_HYPOTHESIS = 32  # batches of longer inputs hold fewer of them
+_USUAL_UNFINISHED = 32  # hypotheses that a search for required phrases keeps besides its beam
+
+
+class Translator(Protocol):
+    """An encoder-decoder, in PyTorch or exported.
+
+    One that `has_shortlist` also has `short_stepper(sources, batch)`, for a `ShortlistStepper`.
+    """
+
+    @property
+    def hypotheses_at_once(self) -> int: ...
+
+    def stepper(self, sources: Any, batch: Indices, symbols: int | None) -> Stepper:
+        """Encode these of the sources. `symbols` is as in `Reader`."""
+
+    def target_log_probs(self, sources: Any, targets: Sequences, batch: Indices) -> NDArray[np.float32]:
+        """`[target tokens]`, for these of the pairs."""
+
+
+class Reader(NamedTuple):
+    """A network with the sources in its own tokens, and its share in an ensemble."""
+
+    network: Translator
+    sources: Sequences | Vectors
+    weight: float = 1.0
+    symbols: int | None = None  # that it can write, if copying adds to its vocabulary
+
+
+def _batches(network: Translator, lengths: Indices, beam: int, batch_size: int | None) -> list[Indices]:
+    usual = max(1, network.hypotheses_at_once // beam)
+    return sorted_batches(lengths, batch_size or usual, max(usual, batch_size or 0) * _TOKENS_PER_HYPOTHESIS)
+
+
+def search_batches(
+    readers: Sequence[Reader],
+    settings: SearchSettings,
+    constraints: Constraints,
+    max_length: int,
+    count: int = 1,
+    batch_size: int | None = None,
+    streams: Sequence[np.random.Generator] | None = None,
+    fusion: Fusion | None = None,
+) -> list[list[Hypothesis]]:
+    """Up to `count` hypotheses for each source: the best, or samples if each source has a random stream."""
+    lengths = readers[0].sources.lengths
+    limits = length_limits(settings, lengths - 1, constraints.room, max_length - 1)
+    if constraints.trees is not None and settings.max_length is None:
+        limits = np.maximum(limits, smallest_trees(constraints.trees.words))
+
+    # Phrases, other models and sampling all need the whole vocabulary.
+    first: Any = readers[0].network
+    is_plain = len(readers) == 1 and not (constraints.spelling or fusion or streams)
+    uses_shortlist = is_plain and getattr(first, "has_shortlist", False)
+
+    def search(batch: Indices, beam: int = settings.beam) -> list[list[Hypothesis]]:
+        listed = ShortlistStepper(*first.short_stepper(readers[0].sources, batch)) if uses_shortlist else None
+        stepper = listed or _stepper(readers, batch)
+        if fusion is not None:
+            stepper = fusion.wrap(stepper, len(batch))
+        stepper, allocate = constraints.wrap(stepper, batch, limits[batch], settings)
+        if streams is not None:
+            return sample(stepper, limits[batch], [streams[index] for index in batch], settings, count)
+        found = beam_search(stepper, limits[batch], beam, settings.length_penalty, count, allocate=allocate)
+        found = listed.in_symbols(found) if listed else found
+        for row, index in enumerate(batch):
+            if (wider := constraints.beam_to_retry(index, found[row], beam, settings)) > beam:
+                (found[row],) = search(batch[row : row + 1], wider)
+        return found
+
+    width = count if streams is not None else settings.beam
+    if any(constraints.required):
+        width += max(width, _USUAL_UNFINISHED)
+    networks = [reader.network for reader in readers]
+    return in_batches(networks, search, _batches(networks[0], lengths, width, batch_size))
+
+
+def _stepper(readers: Sequence[Reader], batch: Indices) -> Stepper:
+    members = [network.stepper(sources, batch, symbols) for network, sources, _, symbols in readers]
+    return members[0] if len(members) == 1 else Average(members, [reader.weight for reader in readers])
+
+
+def score_all(
+    network: Translator, sources: Sequences | Vectors, targets: Sequences, batch_size: int | None = None
+) -> list[NDArray[np.float32]]:
+    """The log-probability of each token of each target, END included."""
+
+    def score(batch: Indices) -> list[NDArray[np.float32]]:
+        log_probs = network.target_log_probs(sources, targets, batch)
+        return np.split(log_probs, np.cumsum(targets.lengths[batch])[:-1])
+
+    longer_sides = np.maximum(sources.lengths, targets.lengths)
+    return in_batches([network], score, _batches(network, longer_sides, 4, batch_size))

@@ -1,0 +1,108 @@
+"""Looking inside a model."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.settings import suggest
+from seqsmith.data.writing import write_whole
+from seqsmith.inspection.page import inspection_page
+from seqsmith.pages.document import notebook_frame
+from seqsmith.pages.figures import draw
+from seqsmith.pages.views import Findings, Views
+from seqsmith.storage.folder import ModelFolder
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from seqsmith.api.aligning import Aligner
+    from seqsmith.api.model import Model
+
+
+class Inspection:
+    """What `seqsmith.inspect` found. A notebook shows it as a page.
+
+    `output` is the model's output, or None without an input. `data` holds each view by name, as plain lists
+    and arrays.
+    """
+
+    def __init__(self, name: str, about_model: Views, findings: Findings | None) -> None:
+        self._name, self._about_model, self._findings = name, about_model, findings
+        self._views = (findings.views if findings else {}) | about_model
+        self.output = findings.output if findings else None
+        self.data = {name: view.data() for name, view in self._views.items()}
+
+    def figure(self, name: str) -> "Figure":
+        """A Matplotlib figure of any view in `data` but a table."""
+        drawable = [known for known, view in self._views.items() if view.kind != "table"]
+        if name not in drawable:
+            raise InputError(
+                f"there is no figure '{name}'. {suggest(name, drawable) if drawable else ''}".strip()
+            )
+        return draw(self._views[name])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML file that needs no other, and no network."""
+        write_whole(path, [self._html().encode(errors="replace")])
+
+    def _html(self) -> str:
+        return inspection_page(self._name, self._about_model, self._findings)
+
+    def _repr_html_(self) -> str:
+        return notebook_frame(self._html(), "Inspection")
+
+    def __repr__(self) -> str:
+        return f"<seqsmith.Inspection of {self._name}: {', '.join(self.data)}>"
+
+
+def inspect(model: "Model | Aligner | str | os.PathLike[str]", input: Any = None) -> Inspection:
+    """The summary of a model or an aligner, loaded or as a folder, and what it makes of one input.
+
+    The input is one item of what `predict` takes. A seq2seq model also takes a pair of source and target.
+    """
+    from seqsmith.api.aligning import Aligner
+
+    name = Path(model).resolve().name if isinstance(model, str | os.PathLike) else None
+    opened = open_model(model) if isinstance(model, str | os.PathLike) else model
+    if isinstance(opened, Aligner):
+        from seqsmith.inspection.aligners import describe_aligner, inspect_links
+
+        links = None if input is None else inspect_links(opened, input)
+        return Inspection(name or "aligner", describe_aligner(opened), links)
+    if not can_inspect(opened):
+        raise InputError(
+            f"cannot inspect {opened!r}. Give one model as trained, an aligner, or the folder of either."
+        )
+    from seqsmith.inspection.models import inspect_input, probe_gradients
+    from seqsmith.inspection.summary import describe_model
+
+    name = opened.folder.resolve().name if opened.folder else f"{opened.task} model"
+    if input is None:
+        return Inspection(name, describe_model(opened) | probe_gradients(opened), None)
+    return Inspection(name, describe_model(opened), inspect_input(opened, input))
+
+
+def open_model(
+    folder: str | os.PathLike[str], device: str | None = None, threads: int | None = None
+) -> "Model | Aligner":
+    if ModelFolder(folder).manifest().get("task") == "align":
+        from seqsmith.api.aligning import load_aligner
+
+        return load_aligner(folder, threads=threads)
+    from seqsmith.api.model import load
+
+    return load(folder, device=device, threads=threads)
+
+
+def can_inspect(model: object) -> bool:
+    """Not an ensemble, an exported model, or something that only predicts. Asking does not import torch."""
+    members = getattr(model, "_members", None)
+    return members is not None and len(members()) == 1 and not getattr(model, "_exported", False)
+
+
+def input_views(model: Any, input: Any) -> Views:
+    """Only what concerns the input and is quick to find, for the server."""
+    from seqsmith.inspection.models import inspect_input
+
+    return inspect_input(model, input, gradients=False).views

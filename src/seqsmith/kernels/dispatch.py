@@ -1,0 +1,68 @@
+"""When the compiled CPU kernels take over from plain PyTorch, and how they are launched."""
+
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import torch
+from torch import Tensor
+
+from seqsmith.core.threads import compiled
+
+LANES = 16  # floats that the compiled kernels handle at once
+
+
+def use_compiled(*tensors: Tensor) -> bool:
+    """For float32 on the CPU, unless `SEQSMITH_KERNELS=torch` or a compiler is tracing the code."""
+    return (
+        all(tensor.is_cpu and tensor.dtype is torch.float32 for tensor in tensors)
+        and os.environ.get("SEQSMITH_KERNELS") != "torch"
+        and not torch.compiler.is_compiling()
+    )
+
+
+def worth_compiling_for_decoding(rows: int) -> bool:
+    """Loading the kernels takes most of a second, which a few inputs would never win back."""
+    return not torch.is_grad_enabled() and (rows >= 128 or "seqsmith.kernels.cpu.decoding" in sys.modules)
+
+
+_one_at_a_time = threading.Lock()  # Numba's fallback thread pool aborts when two threads enter it
+_this_thread = threading.local()
+
+
+@functools.cache
+def _most_threads() -> int:
+    # With OpenMP, Numba shares PyTorch's threads instead of competing with them as they spin. On macOS,
+    # wheels bring several copies of OpenMP, and Numba crashes when it mixes them.
+    config: Any = numba.config
+    if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
+        layers = ["omp", "tbb", "workqueue"]
+        config.THREADING_LAYER_PRIORITY = layers[::-1] if sys.platform == "darwin" else layers
+    threads = torch.get_num_threads()
+    numba.get_num_threads()  # starts the pool, which resets OpenMP's thread count
+    torch.set_num_threads(threads)
+    return config.NUMBA_NUM_THREADS
+
+
+def workers() -> int:
+    """How many threads the next kernel runs on."""
+    count = min(_most_threads(), torch.get_num_threads())
+    if getattr(_this_thread, "count", None) != count:
+        numba.set_num_threads(count)
+        _this_thread.count = count
+    return count
+
+
+def parallel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function(workers, ...)`, which loops over `numba.prange(workers)`; callers omit `workers`."""
+    kernel = compiled(function, parallel=True)
+
+    def launch(*arguments: Any) -> Any:
+        with _one_at_a_time:
+            return kernel(workers(), *arguments)
+
+    return launch

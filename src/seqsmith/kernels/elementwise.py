@@ -1,0 +1,57 @@
+"""Element-wise steps that have a compiled kernel: dropout, the gates of an LSTM, and rotary positions."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from seqsmith.kernels.dispatch import LANES, use_compiled
+
+
+def dropout(values: Tensor, rate: float, residual: Tensor | None = None) -> Tensor:
+    """Zero each element with probability `rate`, rescale the rest, and add `residual` if given."""
+    if rate > 0:
+        added = values if residual is None else residual
+        if (
+            rate < 1
+            and values.numel() >= LANES
+            and added.shape == values.shape
+            and use_compiled(values, added)
+        ):
+            from seqsmith.kernels.cpu.dropout import HashedDropout
+
+            return HashedDropout.apply(values, residual, rate)
+        values = functional.dropout(values, rate)
+    return values if residual is None else residual + values
+
+
+def lstm_step(
+    gates: Tensor, cell: Tensor, norm: Callable[[Tensor], Tensor] | None = None
+) -> tuple[Tensor, Tensor]:
+    """The output and the next cell, from `[batch, 4 * width]` gates in the order i, f, g, o."""
+    batch, width = cell.shape
+    suits = norm is None and gates.requires_grad and gates.shape == (batch, 4 * width) and width % LANES == 0
+    if suits and use_compiled(gates, cell):
+        from seqsmith.kernels.cpu.lstm import LSTMStep
+
+        return LSTMStep.apply(gates, cell)
+    write, forget, candidate, read = gates.chunk(4, -1)
+    cell = torch.addcmul(forget.sigmoid() * cell, write.sigmoid(), candidate.contiguous().tanh())
+    return read.sigmoid() * (cell if norm is None else norm(cell)).tanh(), cell
+
+
+def rotate(heads: Tensor, rotation: Tensor, count: int | None = None) -> Tensor:
+    """Turn `[..., heads, width]`, or only its first `count` heads, by a rotation from `RotaryPositions`."""
+    count = heads.shape[-2] if count is None else count
+    suits = heads.requires_grad and heads.ndim == 3 and rotation.shape == (len(heads), 2, heads.shape[2] / 2)
+    if suits and rotation.shape[2] % LANES == 0 and use_compiled(heads, rotation):
+        from seqsmith.kernels.cpu.rotary import Rotate
+
+        return Rotate.apply(heads, rotation, count)
+    cos, sin = rotation.to(heads.dtype)[..., None, :].unbind(-3)
+    low, high = heads[..., :count, :].chunk(2, -1)
+    turned = torch.cat(
+        [torch.addcmul(low * cos, high, sin, value=-1), torch.addcmul(high * cos, low, sin)], -1
+    )
+    return turned if count == heads.shape[-2] else torch.cat([turned, heads[..., count:, :]], -2)

@@ -1,0 +1,133 @@
+"""A language model's two ends for tokens: embeddings, and a softmax in tiers of frequency."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from seqsmith.kernels.cross_entropy import projected_cross_entropy, projected_log_softmax
+from seqsmith.networks.tokens import TokenEmbedding
+
+_SCORED_AT_ONCE = 2**22  # logits
+
+# From vectors, one softmax's weight and offsets, and each vector's class, to a result for each or for all.
+_Measure = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+
+
+class Vocabulary(nn.Module):
+    """Symbols are ranked by frequency, and the ranks are cut at `tiers`.
+
+    The first softmax chooses one of the commonest symbols or a later tier, and a second one chooses within
+    that tier (Grave et al. 2017). Probabilities stay exact, and most tokens need only the first.
+    """
+
+    order: Tensor  # [symbols]: the id at each rank
+    prior: Tensor  # [symbols]: log frequencies by id, a fixed addition to the logits
+
+    def __init__(
+        self,
+        symbols: int,
+        width: int,
+        tiers: Sequence[int] = (),
+        tie_output: bool = True,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.bounds, self.word_dropout = [0, *tiers, symbols], dropout
+        self.embedding = TokenEmbedding(symbols, width)
+        self.output_embedding = None if tie_output else TokenEmbedding(symbols, width)
+        self.tier_embedding = TokenEmbedding(len(tiers), width) if tiers else None
+        self.register_buffer("order", torch.arange(symbols))
+        self.register_buffer("prior", torch.zeros(symbols))
+        self.register_load_state_dict_post_hook(_check_order)
+
+    def set_frequencies(self, counts: NDArray[np.integer], known: int = 0) -> None:
+        """From how often each symbol occurs. The first `known` are inherited, and keep the first ranks."""
+        self.order[known:] = known + torch.from_numpy(np.argsort(-counts[known:], kind="stable"))
+        self.prior.copy_(torch.from_numpy(np.log((counts + 0.5) / (counts + 0.5).sum())))
+
+    def embed(self, ids: Tensor) -> Tensor:
+        """`[...]` to `[..., width]`. Word dropout hides a symbol wherever it occurs in the batch."""
+        vectors = self.embedding(ids)
+        if not (self.training and self.word_dropout):
+            return vectors
+        kept = (torch.rand_like(self.prior) >= self.word_dropout) / (1 - self.word_dropout)
+        return vectors * kept[ids, None]
+
+    def softmaxes(self) -> list[tuple[Tensor, Tensor]]:
+        """The weight and offsets of each tier. The first ends in a class for each of the others."""
+        weight = (self.output_embedding or self.embedding).weight
+        if self.tier_embedding is None:
+            return [(weight, self.prior)]
+        sizes = [end - start for start, end in pairwise(self.bounds)]
+        weights, priors = (part.index_select(0, self.order).split(sizes) for part in (weight, self.prior))
+        shares = [prior.logsumexp(0, keepdim=True) for prior in priors[1:]]
+        first = (torch.cat([weights[0], self.tier_embedding.weight]), torch.cat([priors[0], *shares]))
+        return [first, *zip(weights[1:], priors[1:], strict=True)]
+
+    def ranks(self) -> Tensor:
+        return torch.zeros_like(self.order).scatter_(
+            0, self.order, torch.arange(len(self.order), device=self.order.device)
+        )
+
+    def _by_tier(self, hidden: Tensor, ids: Tensor, measure: _Measure) -> list[tuple[Tensor | slice, Tensor]]:
+        """For each softmax that some of the tokens need: which rows those are, and what `measure` gives."""
+        first, *later = self.softmaxes()
+        if not later:
+            return [(slice(None), measure(hidden, *first, ids))]
+        ranks = self.ranks()[ids]
+        classes = ranks.clone()
+        results: list[tuple[Tensor | slice, Tensor]] = []
+        for index, ((start, end), softmax) in enumerate(zip(pairwise(self.bounds[1:]), later, strict=True)):
+            rows = ((ranks >= start) & (ranks < end)).nonzero()[:, 0]
+            if len(rows):
+                classes[rows] = self.bounds[1] + index
+                results.append((rows, measure(hidden.index_select(0, rows), *softmax, ranks[rows] - start)))
+        return [*results, (slice(None), measure(hidden, *first, classes))]
+
+    def loss(self, hidden: Tensor, ids: Tensor, smoothing: float = 0.0) -> Tensor:
+        """The cross-entropy of `[tokens, width]` against `[tokens]`, summed."""
+
+        def summed(vectors: Tensor, weight: Tensor, offsets: Tensor, classes: Tensor) -> Tensor:
+            return projected_cross_entropy(vectors, weight, classes, smoothing, offsets)
+
+        return torch.stack([loss for _, loss in self._by_tier(hidden, ids, summed)]).sum()
+
+    def log_probs_of(self, hidden: Tensor, ids: Tensor) -> Tensor:
+        """`[tokens]`: the log-probability of each."""
+        total = self.prior.new_zeros(len(ids))
+        for rows, log_probs in self._by_tier(hidden, ids, _chosen_log_probs):
+            total[rows] += log_probs
+        return total
+
+    def predictions(self) -> Callable[[Tensor], Tensor]:
+        """A function from `[..., width]` to log-probabilities, `[..., symbols]`, while the weights stay."""
+        softmaxes, ranks, common = self.softmaxes(), self.ranks(), self.bounds[1]
+
+        def log_probs(hidden: Tensor) -> Tensor:
+            first, *later = (projected_log_softmax(hidden, *softmax) for softmax in softmaxes)
+            if not later:
+                return first
+            parts = [part + first[..., common + index, None] for index, part in enumerate(later)]
+            return torch.cat([first[..., :common], *parts], -1)[..., ranks]
+
+        return log_probs
+
+
+def _check_order(vocabulary: Vocabulary, _: object) -> None:
+    """The ranks become the classes of a compiled loss, which checks no bounds."""
+    if not np.array_equal(np.sort(vocabulary.order.cpu().numpy()), np.arange(len(vocabulary.order))):
+        raise ValueError("the ranks of its symbols are not all different")
+
+
+def _chosen_log_probs(hidden: Tensor, weight: Tensor, offsets: Tensor, classes: Tensor) -> Tensor:
+    rows = max(1, _SCORED_AT_ONCE // len(weight))
+    return torch.cat(
+        [
+            projected_log_softmax(vectors, weight, offsets).gather(1, chosen[:, None])[:, 0]
+            for vectors, chosen in zip(hidden.split(rows), classes.split(rows), strict=True)
+        ]
+    )

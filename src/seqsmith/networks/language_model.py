@@ -1,0 +1,141 @@
+"""A language model: any decoder with no source, between the two ends that its symbols need."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from seqsmith.blocks.stack import Memory, select_beams, select_sequences
+from seqsmith.data.batching import Indices
+from seqsmith.decoders import Decoder, RecurrentDecoder
+from seqsmith.generation import Scores
+from seqsmith.generation.prompted import PromptedStepper
+from seqsmith.kernels.packed import Layout, to_device
+from seqsmith.networks.adaptive_softmax import Vocabulary
+from seqsmith.networks.tokens import TokenEmbedding
+
+
+class BinaryFrames(nn.Module):
+    """Given the past, each channel is predicted on its own. An input has one more channel, for the start."""
+
+    prior: Tensor  # [channels]: the log-odds of each, a fixed addition to the logits
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.embedding, self.output_embedding = (
+            TokenEmbedding(channels + 1, width),
+            TokenEmbedding(channels, width),
+        )
+        self.register_buffer("prior", torch.zeros(channels))
+
+    def set_frequencies(self, frames: NDArray[np.bool_]) -> None:
+        on = frames.sum(0) + 0.5
+        self.prior.copy_(torch.from_numpy(np.log(on / (len(frames) + 1 - on))))
+
+    def embed(self, frames: Tensor) -> Tensor:
+        """`[..., channels + 1]` to `[..., width]`, of about unit variance however many channels are on."""
+        weight = self.embedding.weight
+        usually_on = self.prior.sigmoid().sum().clamp(min=1)
+        return frames.to(weight.dtype) @ weight * (weight.shape[1] / usually_on).sqrt()
+
+    def _logits(self, hidden: Tensor) -> Tensor:
+        return functional.linear(hidden, self.output_embedding.weight).to(self.prior.dtype) + self.prior
+
+    def loss(self, hidden: Tensor, frames: Tensor, smoothing: float = 0.0) -> Tensor:
+        """Summed over frames and channels."""
+        return -self.log_probs_of(hidden, frames * (1 - smoothing) + smoothing / 2).sum()
+
+    def log_probs_of(self, hidden: Tensor, frames: Tensor) -> Tensor:
+        """`[frames]`: the log-probability of each."""
+        logits = self._logits(hidden)
+        return -functional.binary_cross_entropy_with_logits(
+            logits, frames.to(logits.dtype), reduction="none"
+        ).sum(-1)
+
+    def predictions(self) -> Callable[[Tensor], Tensor]:
+        """A function from `[..., width]` to the log-odds of each channel."""
+        return self._logits
+
+
+class LanguageModel(nn.Module):
+    """A recurrent one reads a sequence of any length. Others read it in overlapping `window`s."""
+
+    def __init__(self, symbols: Vocabulary | BinaryFrames, decoder: Decoder, window: int) -> None:
+        super().__init__()
+        self.symbols, self.decoder, self.window = symbols, decoder, window
+
+    @property
+    def device(self) -> torch.device:
+        return self.symbols.prior.device
+
+    @property
+    def recurrent(self) -> bool:
+        return isinstance(self.decoder, RecurrentDecoder)
+
+    def tensor(self, symbols: NDArray) -> Tensor:
+        """Ids or frames, where the network is."""
+        return to_device(symbols, self.device, None if symbols.dtype == np.bool_ else torch.int64)
+
+    def zero_state(self, batch: int) -> Tensor | None:
+        """What a recurrent model starts from; None for the others, which carry nothing."""
+        if not isinstance(self.decoder, RecurrentDecoder):
+            return None
+        return self.symbols.prior.new_zeros(batch, *self.decoder.state_shape)
+
+    def forward(
+        self, inputs: Tensor, layout: Layout, state: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """`[tokens, width]`: the vector from which each input's successor is predicted; and the state."""
+        vectors = self.symbols.embed(inputs)
+        if state is not None and isinstance(self.decoder, RecurrentDecoder):
+            return self.decoder.resume(vectors, layout, state)
+        return self.decoder(vectors, layout, Memory.nothing(layout.batch, vectors)), None
+
+    def read(
+        self, inputs: NDArray, targets: NDArray, lengths: Indices, state: Tensor | None
+    ) -> tuple[NDArray[np.float32], Tensor | None]:
+        state = self.zero_state(len(lengths)) if state is None else state[: len(lengths)]
+        hidden, state = self(self.tensor(inputs), Layout(lengths, self.device), state)
+        return self.symbols.log_probs_of(hidden, self.tensor(targets)).cpu().numpy(), state
+
+    def stepper(self, prompts: NDArray) -> "LanguageStepper":
+        return LanguageStepper(self, prompts)
+
+
+class _Feeder:
+    @torch.no_grad()
+    def __init__(self, network: LanguageModel) -> None:
+        self._network, self._predict = network, network.symbols.predictions()
+
+    @torch.no_grad()
+    def restart(self, batch: int, beam: int) -> None:
+        network = self._network
+        self._context, state = network.decoder.prepare(Memory.nothing(batch, network.symbols.prior))
+        everyone = torch.arange(batch, device=network.device)
+        self._state = select_beams(state, everyone, everyone.new_zeros(batch, beam))
+
+    @torch.no_grad()
+    def feed(self, symbols: NDArray, position: int) -> Tensor:
+        network = self._network
+        vectors = network.symbols.embed(network.tensor(symbols))
+        at = torch.tensor(position, device=network.device)
+        hidden, self._state = network.decoder.step(vectors, at, self._context, self._state)
+        return hidden
+
+    @torch.no_grad()
+    def predict(self, hidden: Tensor) -> Scores:
+        scores = self._predict(hidden)
+        return scores.numpy() if scores.is_cpu else scores
+
+    def select(self, sequences: NDArray[np.int64], beams: NDArray[np.int64]) -> None:
+        kept = self._network.tensor(sequences)
+        self._context = select_sequences(self._context, kept)
+        self._state = select_beams(self._state, kept, self._network.tensor(beams))
+
+
+class LanguageStepper(PromptedStepper):
+    def __init__(self, network: LanguageModel, prompts: NDArray) -> None:
+        super().__init__(_Feeder(network), prompts, None if network.recurrent else network.window)

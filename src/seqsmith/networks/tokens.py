@@ -1,0 +1,44 @@
+"""Token ids, and their embeddings."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from seqsmith.core.symbols import START, UNKNOWN
+from seqsmith.kernels.packed import Layout, to_device
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """A packed batch of token ids."""
+
+    ids: Tensor  # [tokens]
+    layout: Layout
+
+    @classmethod
+    def from_arrays(
+        cls, ids: NDArray[np.integer], lengths: NDArray[np.integer], device: torch.device
+    ) -> Self:
+        return cls(to_device(ids, device, torch.int64), Layout(lengths, device))
+
+    def previous(self) -> Tensor:
+        """`[tokens]`: the id before each, which is START before the first."""
+        return self.ids.roll(1).index_fill_(0, self.layout.first, START)
+
+
+class TokenEmbedding(nn.Embedding):
+    """Rows have about unit length, to suit an output layer, and are scaled by sqrt(width) as inputs.
+
+    An id past the table is a symbol that training never saw, and reads as UNKNOWN.
+    """
+
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.weight, std=self.embedding_dim**-0.5)
+
+    def forward(self, input: Tensor) -> Tensor:
+        known = input.flatten().masked_fill(input.flatten() >= self.num_embeddings, UNKNOWN)
+        return self.weight.index_select(0, known).unflatten(0, input.shape) * self.embedding_dim**0.5

@@ -1,0 +1,73 @@
+"""Whole words to vectors in context: their features, spelling and pretrained vectors, then any encoder."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from seqsmith.blocks.convolution import Convolution
+from seqsmith.blocks.stack import Memory
+from seqsmith.encoders import Encoder
+from seqsmith.kernels.packed import Layout, to_device
+from seqsmith.networks.tokens import TokenEmbedding, Tokens
+from seqsmith.text.lexicon import RESERVED_CHARACTERS, EncodedWords, Lexicon
+
+_CHARACTER_WIDTH, _CHARACTER_KERNEL = 24, 4
+_FEATURE_DEVIATION = 0.1  # small, so that a rare word's vector is what it learned and not noise
+
+
+class Spelling(nn.Module):
+    """A convolution over a word's characters, and the largest value of each channel."""
+
+    def __init__(self, characters: int, width: int) -> None:
+        super().__init__()
+        self.embedding = TokenEmbedding(characters, _CHARACTER_WIDTH)
+        self.convolution = Convolution(_CHARACTER_WIDTH, width, _CHARACTER_KERNEL)
+
+    def forward(self, words: Tokens) -> Tensor:
+        """`[words, width]`."""
+        found = self.convolution(self.embedding(words.ids), words.layout).relu()
+        return words.layout.pad(found).max(1).values - 1  # about centred
+
+
+class WordEncoder(nn.Module):
+    hiding: Tensor  # [features]: how often training passes each off as unknown
+    vectors: Tensor  # [1 + words, width]: pretrained and fixed, after a row of zeros
+
+    def __init__(self, lexicon: Lexicon, encoder: Encoder, characters: bool) -> None:
+        super().__init__()
+        width = encoder.input_width
+        self.encoder = encoder
+        self.features = TokenEmbedding(len(lexicon), width)
+        self.features.weight.detach().mul_(_FEATURE_DEVIATION)
+        self.spelling = Spelling(RESERVED_CHARACTERS + len(lexicon.characters), width) if characters else None
+        self.register_buffer("hiding", torch.zeros(len(lexicon)))
+        self.register_buffer(
+            "vectors", torch.zeros(1 + len(lexicon.vector_words), max(1, lexicon.vector_width))
+        )
+        self.projection = nn.Linear(lexicon.vector_width, width, bias=False) if lexicon.vector_words else None
+        self.norm = nn.LayerNorm(width)
+
+    def set_word_dropout(self, words: EncodedWords, strength: float) -> None:
+        """Word dropout (Kiperwasser and Goldberg 2016): a feature seen n times hides at `a / (a + n)`."""
+        counts = np.bincount(words.features.ravel(), minlength=len(self.hiding))
+        self.hiding.copy_(torch.from_numpy(strength / (strength + np.maximum(1, counts))))
+
+    def set_vectors(self, vectors: np.ndarray) -> None:
+        self.vectors[1:] = torch.from_numpy(vectors / (vectors.std() or 1))
+
+    def forward(self, words: EncodedWords) -> tuple[Memory, Layout]:
+        """The encoder's memory, and the layout of the words."""
+        device = self.hiding.device
+        distinct = Tokens.from_arrays(words.words.ids, words.lengths, device)
+        ids = to_device(words.features, device, torch.int64)
+        if self.training:
+            unknown = torch.arange(ids.shape[1], device=device)
+            ids = torch.where(torch.rand(ids.shape, device=device) < self.hiding[ids], unknown, ids)
+        summed = self.features(ids).sum(1)
+        if self.spelling is not None:
+            spelled = self.spelling(Tokens.from_arrays(words.spellings.ids, words.spellings.lengths, device))
+            summed = summed + spelled.index_select(0, distinct.ids)
+        if self.projection is not None:
+            projected = self.projection(self.vectors[to_device(words.vector_rows, device)])
+            summed = summed + projected.index_select(0, distinct.ids)
+        return self.encoder(self.norm(summed), distinct.layout), distinct.layout

@@ -1,0 +1,138 @@
+"""One graph of a model folder, ready to run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.extras import require
+from seqsmith.core.threads import is_worker
+from seqsmith.data.batching import Indices
+from seqsmith.runtime.onnx.format import OPERATORS
+from seqsmith.storage.folder import ModelFolder
+
+# Making sure that a graph from a stranger only computes.
+#
+# ONNX can name other files for its weights, and some operators load code. So a graph may hold only the fields
+# and operators that exporting writes. This reads the wire format itself, since importing `onnx` would take
+# longer than the rest of starting.
+
+
+# The fields of each message in onnx.proto that may occur, with the kind of message in any that needs a look.
+_FIELDS: dict[str, dict[int, str | None]] = {
+    "model": {1: None, 2: None, 7: "graph", 8: None},
+    "graph": {1: "node", 2: None, 5: "tensor", 11: None, 12: None},
+    "node": {1: None, 2: None, 4: "operator", 5: "attribute", 7: "domain"},
+    "attribute": {1: None, 2: None, 3: None, 4: None, 6: "graph", 8: None, 20: None},
+    "tensor": {1: None, 2: None, 8: None, 9: None},
+}
+_NAMES = {"operator": set(OPERATORS), "domain": set(OPERATORS.values())}
+_EXTERNAL_DATA = (13, 14)
+_VARINT, _DELIMITED, _FLOAT = 0, 2, 5
+
+
+def check_graph(content: bytes) -> None:
+    """Raises ValueError with the reason."""
+    try:
+        _check(content, 0, len(content), "model")
+    except IndexError:
+        raise ValueError("it ends too soon") from None
+
+
+def _check(content: bytes, at: int, end: int, message: str) -> None:
+    while at < end:
+        key, at = _varint(content, at)
+        number, wire = divmod(key, 8)
+        if message == "tensor" and number in _EXTERNAL_DATA:
+            raise ValueError("it takes weights from another file")
+        if number not in _FIELDS[message] or wire not in (_VARINT, _DELIMITED, _FLOAT):
+            raise ValueError("it holds parts that seqsmith does not write")
+        size, start = (4, at) if wire == _FLOAT else _varint(content, at)
+        at = start if wire == _VARINT else start + size
+        if at > end:
+            raise IndexError
+        if (inner := _FIELDS[message][number]) in _FIELDS:
+            _check(content, start, at, inner)
+        elif inner and (name := content[start:at].decode()) not in _NAMES[inner]:
+            raise ValueError(f"it uses the {inner} {name[:50]!r}, which seqsmith does not write")
+
+
+def _varint(content: bytes, at: int) -> tuple[int, int]:
+    """The number, and the place after it."""
+    number = 0
+    for shift in range(0, 70, 7):
+        byte, at = content[at], at + 1
+        number |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return number, at
+    raise ValueError("it is not an ONNX graph")
+
+
+_WORTH_SHARING = 2**24  # bytes of weights, from which several threads speed up a single batch
+_ALLOCATION_FAILURES = ("Failed to allocate memory", "bad_alloc", "bad allocation")
+
+
+class _OutOfMemory(InputError, MemoryError):
+    """The batch is tried in halves, and the user sees this only for a single input."""
+
+
+class Session:
+    def __init__(self, folder: ModelFolder, name: str, threads: int) -> None:
+        self._path, self._threads, content = folder.locate(name), threads, folder.read(name)
+        with folder.reading(name):
+            check_graph(content)
+        self._single, self._shared = self._open(content, 1), None
+        self._content = content if threads > 1 and len(content) >= _WORTH_SHARING else None
+        self.inputs = {one.name: one.shape for one in self._single.get_inputs()}
+        self.outputs = {one.name: one.shape for one in self._single.get_outputs()}
+
+    def _open(self, content: bytes, threads: int) -> Any:
+        runtime = require("onnxruntime")
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 4
+        # The graphs are written as they should run: some of its fusions are slower, and all take time.
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_mem_pattern = False  # sizes change with every batch
+        options.add_session_config_entry("session.load_model_format", "ONNX")
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        try:
+            return runtime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
+        except Exception as error:  # its errors have no base of their own
+            raise self.failure(error) from None
+
+    @property
+    def engine(self) -> Any:
+        """ONNX Runtime's session for this thread."""
+        if self._content is None or is_worker():
+            return self._single
+        self._shared = self._shared or self._open(self._content, self._threads)
+        return self._shared
+
+    def run(self, given: Mapping[str, NDArray]) -> dict[str, NDArray]:
+        """It takes what it needs from `given`."""
+        try:
+            results = self.engine.run(None, {name: given[name] for name in self.inputs})
+        except Exception as error:
+            raise self.failure(error) from None
+        return dict(zip(self.outputs, results, strict=True))
+
+    def failure(self, error: Exception) -> InputError:
+        if isinstance(error, MemoryError) or any(words in str(error) for words in _ALLOCATION_FAILURES):
+            return _OutOfMemory("there is not enough memory. Try shorter inputs or fewer beams.", self._path)
+        detail = " ".join(str(error).split())[-200:]
+        remedy = "Copy the whole model folder again, or upgrade onnxruntime."
+        return InputError(f"ONNX Runtime cannot run it ({detail}). {remedy}", self._path)
+
+
+def real_places(lengths: Indices) -> NDArray[np.bool_]:
+    return np.arange(max(1, lengths.max())) < lengths[:, None]
+
+
+def padded(packed: NDArray, lengths: Indices) -> NDArray:
+    """`[tokens, ...]` to `[batch, longest, ...]`, with zeros as padding. Ids become int64."""
+    real = real_places(lengths)
+    result = np.zeros(real.shape + packed.shape[1:], np.float32 if packed.dtype.kind == "f" else np.int64)
+    result[real] = packed
+    return result

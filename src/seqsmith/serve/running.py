@@ -1,0 +1,56 @@
+"""Opening the port, and running the service on it until it is stopped."""
+
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+
+import uvicorn
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.serve.app import create_app
+from seqsmith.serve.guard import Limits, is_loopback
+from seqsmith.serve.served import Predicts
+
+_SHUTDOWN_SECONDS = 10
+
+
+def listen(host: str, port: int) -> socket.socket:
+    host = host.strip("[]")
+    if not host:
+        raise InputError("--host is empty. Give an address, such as 127.0.0.1.")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listening = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, TypeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise InputError(
+            f"cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
+        ) from None
+    # Connections inherit this. Without it, each answer's body waits 40 ms for its headers to be acknowledged.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listening
+
+
+def build_server(models: Mapping[str, Predicts], listening: socket.socket, limits: Limits) -> uvicorn.Server:
+    app = create_app(models, limits, local_only=is_loopback(listening.getsockname()[0]))
+    return uvicorn.Server(
+        uvicorn.Config(
+            app,
+            log_config=None,  # its own would close every logging handler in the process
+            log_level="warning",
+            access_log=False,
+            ws="none",
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        )
+    )
+
+
+def run(models: Mapping[str, Predicts], listening: socket.socket, limits: Limits) -> None:
+    server, (host, port) = build_server(models, listening, limits), listening.getsockname()[:2]
+    if not is_loopback(host):
+        logger.warning("Anyone who can reach this port can use the models: the service has no passwords.")
+    address = f"[{host}]" if ":" in host else host
+    logger.info("Serving %s at http://%s:%d (Ctrl-C stops).", ", ".join(models), address, port)
+    with suppress(KeyboardInterrupt):
+        server.run([listening])

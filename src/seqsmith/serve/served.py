@@ -1,0 +1,109 @@
+"""A model as the service uses it. Nothing that a request holds reaches it as the name of a file."""
+
+import base64
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from seqsmith.api.model import output_of
+from seqsmith.core.errors import InputError
+from seqsmith.data.formats.frames import parse_frames
+from seqsmith.inspection.inputs import story_and_question
+from seqsmith.inspection.inspecting import can_inspect, input_views
+from seqsmith.pages.views import Views
+from seqsmith.serve.schema import Description, Question
+from seqsmith.tasks.base import FILE_KINDS, InputKind
+
+_NPY = b"\x93NUMPY"
+
+
+class Predicts(Protocol):
+    """All that the service needs of a model."""
+
+    task: str
+    _input_kind: InputKind | None
+
+    def predict(self, inputs: Any, *, details: bool = False, **options: Any) -> Any: ...
+
+
+def name_models(folders: Sequence[Path]) -> list[str]:
+    """Each folder's own name, numbered where it is taken."""
+    names: list[str] = []
+    for folder in folders:
+        name = own = Path(os.path.abspath(folder)).name or "model"  # noqa: PTH100 - a link keeps its name
+        number = 1
+        while name in names:
+            number += 1
+            name = f"{own}-{number}"
+        names.append(name)
+    return names
+
+
+class Served:
+    def __init__(self, name: str, model: Predicts) -> None:
+        if model._input_kind is None:  # it might take a text for the name of a file
+            raise InputError(f"a model of the task {model.task} cannot be served.", name)
+        self.name, self._model, self.kind = name, model, model._input_kind
+        self._channels = getattr(model, "settings", {})["channels"] if self.kind == "frames" else None
+        shown = "text" if self.kind == "words" else self.kind
+        self.description = Description(
+            name=name, task=model.task, input=shown, inspectable=can_inspect(model)
+        )
+
+    def read(self, given: str | list[str] | Question, most_characters: int) -> Any:
+        """One input of a request, checked and in the form that `predict` takes."""
+        if isinstance(given, str) and self.kind in FILE_KINDS:
+            return self._content(given)
+        if (length := _characters(given)) > most_characters:
+            raise InputError(
+                f"it has {length:,} characters, over the limit of {most_characters:,} (--max-characters)."
+            )
+        if isinstance(given, str) and self.kind == "story":
+            return story_and_question(given)
+        if isinstance(given, str):
+            return parse_frames(given, self._channels) if self._channels else given
+        if isinstance(given, Question) and self.kind == "story":
+            return given.story, given.question
+        if isinstance(given, list) and self.kind == "words":
+            return given
+        raise InputError(f"a {self._model.task} model does not take this form. Send a string.")
+
+    def _content(self, encoded: str) -> Any:
+        """Bytes, which no model takes for a name; or a video's features, from the bytes of an .npy file."""
+        try:
+            content = base64.b64decode(encoded.replace("\n", "").replace("\r", ""), validate=True)
+        except ValueError:
+            raise InputError(f"it is not Base64. Send the {self.kind}'s content, not its name.") from None
+        if self.kind != "video" or not content.startswith(_NPY):
+            return content
+        try:
+            return np.load(io.BytesIO(content), allow_pickle=False)
+        except Exception:  # a damaged header raises many kinds
+            raise InputError(
+                "this .npy file is damaged, or holds objects. Send an array of numbers."
+            ) from None
+
+    def predict(self, inputs: list[Any], details: bool, options: dict[str, Any]) -> list[Any]:
+        if self.kind == "story":
+            inputs = [{"story": story, "question": question} for story, question in inputs]
+        if self.kind not in FILE_KINDS:
+            return self._model.predict(inputs, details=details, **options)
+        records = self._model.predict(inputs, details=True, **options)
+        for record in records:
+            if "error" in record:  # a client wants a refusal, not an empty output
+                raise InputError(record["error"])
+            record.pop("input", None)  # its place in the batch
+        return records if details else list(map(output_of, records))
+
+    def inspect(self, given: Any) -> Views:
+        return input_views(self._model, given)
+
+
+def _characters(given: str | list[str] | Question) -> int:
+    if isinstance(given, Question):
+        return _characters(given.story) + len(given.question)
+    return len(given if isinstance(given, str) else " ".join(given))

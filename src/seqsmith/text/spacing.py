@@ -1,0 +1,171 @@
+"""Tokenising and truecasing for word-based models, and undoing both as the training text would."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import groupby
+from typing import Self
+
+# A mark's two sides, as in "￭␣" for a comma. No other token both starts and ends with one of these.
+GLUED, SPACED = "￭", "␣"
+_FREE = SPACED + SPACED
+# Thai, Lao, Myanmar, Khmer, kana and Han
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+_ENTITY = re.compile(r"&#?\w+;")
+
+
+@cache
+def _token_pattern() -> re.Pattern[str]:
+    """Spaces, then a word or a mark. A mark is any other character, or a letter of an unspaced script."""
+    ranges = []
+    for combines, run in groupby(map(chr, range(0x20000)), lambda one: unicodedata.category(one)[0] == "M"):
+        if combines:
+            members = list(run)
+            ranges.append(f"{members[0]}-{members[-1]}")
+    combining = f"[{''.join(ranges)}\u200c\u200d]"
+    letter = rf"[^\W{_UNSPACED}]"
+    word = rf"{letter}+(?:{combining}+{letter}*|(?<=\d)[.,:]\d{letter}*)*"
+    return re.compile(f"(?<! )( *+)(?:({word})|([^ ]{combining}*))")
+
+
+def looks_tokenized(texts: Iterable[str]) -> bool:
+    """Whether closing punctuation mostly stands alone. Moses' escapes, such as `&apos;`, count as letters."""
+    alone = Counter(
+        not any(map(str.isalnum, word))
+        for text in texts
+        for word in _ENTITY.sub("x", text).split()
+        if unicodedata.category(word[-1]) in ("Po", "Pe", "Pf")
+    )
+    return alone[True] > 2 * alone[False]
+
+
+class Spacing:
+    """A reversible tokenizer: `join(split(text))` is the text, with single spaces between its words.
+
+    Each mark has a habit of touching its neighbours or not. Where it keeps the habit, its token is the bare
+    mark; elsewhere the token spells both sides out, as in `␣"￭`. Without `habits`, only spaces separate.
+    """
+
+    def __init__(self, habits: Mapping[str, str] | None) -> None:
+        self.habits = habits
+
+    @classmethod
+    def learn(cls, texts: Iterable[str]) -> Self:
+        before: Counter[str] = Counter()  # how much more often glued than spaced
+        after: Counter[str] = Counter()
+        for text in texts:
+            previous = None
+            for spaces, _, mark in _token_pattern().findall(text):
+                if previous is not None:
+                    after[previous] += -1 if spaces else 1 if not mark else 0
+                    before[mark] += -1 if spaces else 1
+                previous = mark
+        habits = {
+            mark: "".join(GLUED if side[mark] > 0 else SPACED for side in (before, after))
+            for mark in sorted({*before, *after} - {""})
+        }
+        for mark in habits:
+            if re.match(f"[{_UNSPACED}]", mark) and before[mark] >= 0:
+                habits[mark] = GLUED + GLUED
+        return cls({mark: habit for mark, habit in habits.items() if habit != _FREE})
+
+    def split(self, text: str) -> list[str]:
+        if self.habits is None:
+            return [word for word in text.split(" ") if word]
+        found = _token_pattern().findall(text)
+        tokens = [word for _, word, _ in found]
+        held = -1  # the last token that the mark before it already holds on to
+        for index, (spaces, _, mark) in enumerate(found):
+            if not mark:
+                continue
+            habit = self.habits.get(mark, _FREE)
+            before, after = habit[0], habit[1]
+            if index and held != index:
+                before = SPACED if spaces else GLUED
+            if index + 1 < len(found):
+                next_spaces, next_word, _ = found[index + 1]
+                if next_spaces or next_word:
+                    after = SPACED if next_spaces else GLUED
+                elif before != habit[0]:
+                    after = SPACED  # as a closing quote is elsewhere; the next mark holds on to it
+            if after == GLUED:
+                held = index + 1
+            tokens[index] = mark if before + after == habit else before + mark + after
+        return tokens
+
+    def join(self, tokens: Iterable[str]) -> str:
+        pieces = []
+        held = True
+        for token in tokens:
+            text, (before, after) = self._read(token)
+            pieces.append(text if held or before == GLUED else " " + text)
+            held = after == GLUED
+        return "".join(pieces)
+
+    def bare(self, token: str) -> str:
+        """Without any spacing spelled out."""
+        return self._read(token)[0]
+
+    def adopt(self, token: str, other: "Spacing") -> str:
+        """A token of `other` as one of this tokenizer. A mark that has no habit here keeps its spacing."""
+        text, sides = other._read(token)
+        if self.habits is None or sides == _FREE or (text == token and text in self.habits):
+            return text
+        return text if self.habits.get(text) == sides else sides[0] + text + sides[1]
+
+    def _read(self, token: str) -> tuple[str, Sequence[str]]:
+        if self.habits is None:
+            return token, _FREE
+        if len(token) > 2 and token[0] in (GLUED, SPACED) and token[-1] in (GLUED, SPACED):
+            return token[1:-1], token[0] + token[-1]
+        return token, self.habits.get(token, _FREE)
+
+
+def _first_word(tokens: Sequence[str]) -> int | None:
+    """Quotes and brackets may come before it. The name in `<b>`, `#tag` or `@user` keeps its case."""
+    first = next((index for index, token in enumerate(tokens) if token[0].isalnum()), None)
+    return None if first and set(tokens[first - 1]) & set("</#@") else first
+
+
+def _lowered(word: str) -> str:
+    return word[0].lower() + word[1:]
+
+
+class Truecaser:
+    """`names` are the words that keep their capital inside a sentence. Without them, nothing changes."""
+
+    def __init__(self, names: Iterable[str] | None) -> None:
+        self.names = None if names is None else frozenset(names)
+
+    @classmethod
+    def learn(cls, sentences: Iterable[Sequence[str]]) -> Self:
+        """Text whose sentences do not usually start with a capital is left as it is."""
+        inside: Counter[str] = Counter()
+        capitals = 0
+        for tokens in sentences:
+            if (first := _first_word(tokens)) is not None:
+                capitals += 1 if tokens[first][0].istitle() else -2 if tokens[first][0].islower() else 0
+                inside.update(tokens[first + 1 :])
+        if capitals <= 0:
+            return cls(None)
+        return cls(
+            word for word, count in inside.items() if word[0].istitle() and count > inside[_lowered(word)]
+        )
+
+    def lower(self, tokens: list[str]) -> list[str]:
+        first = None if self.names is None else _first_word(tokens)
+        if first is None or tokens[first] in (self.names or ()):
+            return tokens
+        word = tokens[first]
+        if word[1:] != word[1:].lower() or _lowered(word)[0].title() + _lowered(word)[1:] != word:
+            return tokens  # an acronym, or a capital that could not be restored
+        return [*tokens[:first], _lowered(word), *tokens[first + 1 :]]
+
+    def restore(self, tokens: list[str]) -> list[str]:
+        first = None if self.names is None else _first_word(tokens)
+        if first is None or tokens[first][1:] != tokens[first][1:].lower():  # such as iPhone
+            return tokens
+        word = tokens[first]
+        return [*tokens[:first], word[0].title() + word[1:], *tokens[first + 1 :]]
