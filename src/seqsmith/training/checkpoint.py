@@ -8,7 +8,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from seqsmith.core.errors import InputError
 from seqsmith.storage.folder import RESUME, WEIGHTS, Arrays, ModelFolder
+
+RESUME_VERSION = 1  # raise it when the tensors or the fields of `RunState` change
 
 
 @dataclass
@@ -58,13 +61,19 @@ def save_resume_state(
     arrays = {
         name: array for part, tensors in parts.items() for name, array in _arrays(tensors, f"{part}/").items()
     }
-    folder.write_arrays(RESUME, arrays, asdict(state))
+    folder.write_arrays(RESUME, arrays, {"version": RESUME_VERSION, **asdict(state)})
 
 
 def load_resume_state(folder: ModelFolder, parts: Mapping[str, Mapping[str, Tensor]]) -> RunState:
     """Fill the tensors of `parts` in place. A part `name.rank` that was not saved is filled from `name`."""
     arrays, note = folder.read_arrays(RESUME)
     with folder.reading(RESUME):
+        if (version := note.pop("version", 1)) > RESUME_VERSION:
+            raise InputError(
+                f"this resume state has version {version}, and this seqsmith reads up to {RESUME_VERSION}. "
+                "Upgrade seqsmith to resume, or change --out to train anew.",
+                folder.locate(RESUME),
+            )
         for part, tensors in parts.items():
             for name, tensor in tensors.items():
                 saved = part if f"{part}/{name}" in arrays else part.partition(".")[0]
