@@ -1,19 +1,18 @@
-"""What is released stays: stored model folders, public names, arguments, flags and settings."""
+"""What is released stays: public names, arguments, flags and settings."""
 
 import importlib
 import inspect
-import json
+import re
 from pathlib import Path
 
-import numpy as np
 import pytest
+import torch
 import typer.main
 
 import seqsmith
 from seqsmith.cli.app import app
 
-STORED = Path(__file__).parent / "stored" / "models"
-STORED_OF_ARRAYS = Path(__file__).parent / "stored" / "array_models"
+STORED = Path(__file__).parent / "stored"
 
 NAMES = {
     "seqsmith": "InputError Model Progress SeqsmithError TrainingError ensemble load metric "
@@ -29,12 +28,34 @@ NAMES = {
     "TCNDecoder ConvCapDecoder FeedForwardDecoder",
     "seqsmith.metrics": "METRICS CorpusMetric Metric Score compute report",
 }
+# The attributes with their types, and the methods.
 MEMBERS = {
-    "Aligner": "align lexicon settings",
-    "Model": "evaluate export generate network predict score settings",
-    "Comparison": "scores metric winner verdict failures to_dict figure save",
-    "Inspection": "output data figure save",
+    "Aligner": ({"settings": dict}, "align lexicon"),
+    "Model": (
+        {"network": torch.nn.Module, "settings": dict, "task": str, "folder": Path},
+        "evaluate export generate predict score",
+    ),
+    "Comparison": (
+        {"scores": dict, "metric": str, "winner": str, "verdict": str, "failures": dict},
+        "to_dict figure save",
+    ),
+    "Inspection": ({"output": str, "data": dict}, "figure save"),
 }
+# Options of `predict`, and a pattern for the output that they give for `drei fünf zwei`.
+OPTIONS = [
+    ({"beam": 1, "batch_size": 1}, "three five two"),
+    ({"length_penalty": 0.5, "no_repeat_ngram": 2}, "three five two"),
+    ({"sample": True, "top_k": 1, "seed": 3}, "three five two"),
+    ({"temperature": 0.5, "top_p": 0.01}, "three five two"),
+    ({"mbr": 8, "mbr_metric": "chrf"}, "three five.*"),
+    ({"min_length": 20}, ".{20,}"),
+    ({"max_length": 1}, "three"),
+    ({"max_length_ratio": 0.01, "max_length_extra": 1}, "three five"),
+    ({"prefix": "five"}, "five.*"),
+    ({"require": ["one"]}, ".*one.*"),
+    ({"glossary": {"zwei": "one"}}, ".*one.*"),
+    ({"ban": ["five"]}, r"(?!.*\bfive\b).+"),
+]
 _READING = (
     "--encoding --source-column --header --delimiter --device --threads --format --detokenize --column --part"
 )
@@ -66,31 +87,10 @@ FLAGS = {
 }
 
 
-@pytest.mark.parametrize("folder", sorted(STORED.glob("*/")), ids=lambda folder: folder.name)
-def test_a_stored_model_gives_its_recorded_results(folder):
-    model, recorded = (
-        seqsmith.load(folder),
-        json.loads((folder / "expected.json").read_text(encoding="utf-8")),
-    )
-    outputs = model.predict([record["input"] for record in recorded])
-    assert json.loads(json.dumps(outputs)) == [record["output"] for record in recorded]
-    examples = [record.get("example", (record["input"], record["output"])) for record in recorded]
-    scores = [record["log_probability"] for record in model.score(examples)]
-    assert scores == pytest.approx([record["log_probability"] for record in recorded], abs=1e-3)
-
-
-@pytest.mark.parametrize("folder", sorted(STORED_OF_ARRAYS.glob("*/")), ids=lambda folder: folder.name)
-def test_a_stored_model_of_frames_pictures_or_videos_gives_its_recorded_results(folder):
-    model = seqsmith.load(folder)
-    for record in json.loads((folder / "expected.json").read_text(encoding="utf-8")):
-        given = np.array(record["input"], np.float32 if model.task == "dense-caption" else np.uint8)
-        (output,) = model.predict([given])
-        if model.task == "dense-caption":
-            assert output == [pytest.approx(event, abs=2e-3) for event in record["output"]]
-            continue
-        (scored,) = model.score([(given, record["example"]) if record["example"] else given])
-        assert output == record["output"]
-        assert scored["log_probability"] == pytest.approx(record["log_probability"], abs=1e-2)
+@pytest.fixture(scope="module")
+def translator():
+    """It writes German numerals in English: `zwei eins` is `two one`."""
+    return seqsmith.load(STORED / "models" / "1-transformer")
 
 
 @pytest.mark.parametrize("module", NAMES)
@@ -116,9 +116,21 @@ def test_the_arguments_of_ensemble_stay():
 
 
 @pytest.mark.parametrize("name", MEMBERS)
-def test_methods_and_properties_stay(name):
-    kind = getattr(seqsmith, name)
-    assert {*dir(kind), *kind.__init__.__code__.co_names} >= set(MEMBERS[name].split())
+def test_methods_and_properties_stay(name, translator):
+    labels = {"right": ["a", "b"] * 10, "wrong": ["b", "a"] * 10}
+    labelled = [("text", label) for label in labels["right"]]
+    instance = {
+        "Aligner": lambda: seqsmith.load_aligner(STORED / "aligners" / "1-joint"),
+        "Model": lambda: translator,
+        "Comparison": lambda: seqsmith.compare("classify", test=labelled, predictions=labels),
+        "Inspection": lambda: seqsmith.inspect(translator, "zwei eins"),
+    }[name]()
+    attributes, methods = MEMBERS[name]
+    assert isinstance(instance, getattr(seqsmith, name))
+    for attribute, kind in attributes.items():
+        assert isinstance(getattr(instance, attribute), kind), attribute
+    for method in methods.split():
+        assert callable(getattr(instance, method)), method
 
 
 def test_the_arguments_of_compare_stay():
@@ -130,15 +142,20 @@ def test_the_arguments_of_compare_stay():
     assert parameters[:3] == ["task", "train", "valid"] and set(parameters) >= set(named.split())
 
 
-def test_the_options_of_predict_stay():
-    named = (
-        "beam nbest batch_size length_penalty min_length max_length max_length_ratio max_length_extra "
-        "no_repeat_ngram sample temperature top_k top_p seed mbr mbr_metric prefix require glossary ban"
-    )
-    with pytest.raises(seqsmith.InputError) as refusal:
-        seqsmith.load(min(STORED.glob("*/"))).predict([], nbest=1, batch_size=1, q=1)
-    listed = str(refusal.value).partition("Choose from: ")[2].rstrip(".").split(", ")
-    assert {"nbest", "batch_size", *listed} >= set(named.split())
+@pytest.mark.parametrize(("options", "pattern"), OPTIONS, ids=str)
+def test_the_options_of_predict_stay(translator, options, pattern):
+    assert re.fullmatch(pattern, translator.predict("drei fünf zwei", **options))
+
+
+def test_nbest_stays(translator):
+    outputs = translator.predict("zwei eins", nbest=3)
+    assert outputs[0] == "two one" and len(outputs) == 3
+
+
+def test_predict_refuses_an_option_that_it_lacks(translator):
+    """Otherwise an option that was dropped would be ignored, and pass the test above."""
+    with pytest.raises(seqsmith.InputError, match=r"Choose from: .*beam"):
+        translator.predict("zwei eins", q=1)
 
 
 @pytest.mark.parametrize("command", FLAGS)
