@@ -27,6 +27,15 @@ def one_thread():
     torch.set_num_threads(1)
 
 
+@pytest.fixture(autouse=True)
+def one_thread_again():
+    """CTranslate2 sets PyTorch's thread count along with its own, which would change later tests' weights."""
+    import torch
+
+    yield
+    torch.set_num_threads(1)
+
+
 @pytest.fixture(scope="session")
 def toy_model(tmp_path_factory, one_thread):
     """The folder of a model that has learned the toy task. Tests must not change it."""

@@ -1,6 +1,7 @@
 """`export --format ctranslate2`."""
 
 import json
+import operator
 from pathlib import Path
 
 import ctranslate2
@@ -21,17 +22,31 @@ def both(**settings):
 
 @pytest.mark.parametrize("int8", [False, True])
 def test_it_writes_what_the_model_does(toy_model, int8, tmp_path):
+    """Products of int8 differ between processors, so the exported weights are run in float32."""
     model, words = seqsmith.load(toy_model), [word for word, _ in toy.VALID]
     model.export("ctranslate2", tmp_path, int8=int8)
-    translator, encoding = ctranslate2.Translator(str(tmp_path), intra_threads=1), model._task.encoding
-    assert translator.compute_type.startswith("int8") == int8
-    pieces = [encoding.source.spell(encoding.source.encode([word])[0][0][:-1]) for word in words]
+    assert ctranslate2.Translator(str(tmp_path), intra_threads=1).compute_type.startswith("int8") == int8
+    translator = ctranslate2.Translator(str(tmp_path), intra_threads=1, compute_type="float32")
     for beam in (1, 5):
-        wanted = encoding.target.encode(model.predict(words, beam=beam))[0]
-        found = [result.hypotheses[0] for result in translator.translate_batch(pieces, beam_size=beam)]
-        assert found == [encoding.target.spell(wanted[index][:-1]) for index in range(len(words))]
+        results = translator.translate_batch([list(word) for word in words], beam_size=beam)
+        found = [" ".join(result.hypotheses[0]) for result in results]
+        changed = sum(map(operator.ne, found, model.predict(words, beam=beam)))
+        assert changed <= (2 if int8 else 0)  # rounded weights may break a near tie
     with pytest.raises(seqsmith.InputError, match="is for CTranslate2"):
         seqsmith.load(tmp_path)
+
+
+def test_int8_weights_change_the_probabilities_a_little(toy_model, tmp_path):
+    sources, targets = [list(word) for word, _ in toy.VALID], [phones.split() for _, phones in toy.VALID]
+
+    def log_probabilities(folder, int8):
+        seqsmith.load(toy_model).export("ctranslate2", folder, int8=int8)
+        translator = ctranslate2.Translator(str(folder), intra_threads=1, compute_type="float32")
+        return [token for result in translator.score_batch(sources, targets) for token in result.log_probs]
+
+    exact, rounded = log_probabilities(tmp_path / "exact", False), log_probabilities(tmp_path / "int8", True)
+    assert rounded != exact
+    assert rounded == pytest.approx(exact, rel=0.1, abs=0.05)
 
 
 @pytest.mark.parametrize(

@@ -167,22 +167,26 @@ def test_stopping_at_any_rename_leaves_a_whole_model_and_resumes(tmp_path, toy_m
     assert allowed >= 8
 
 
-KILLED_WHILE_SAVING = """
-import os, signal, sys, torch, toy
-torch.set_num_threads(1)
-saves = iter(range(1000))
-os.fsync = lambda file: next(saves) == 9 and os.kill(os.getpid(), signal.SIGKILL)
-toy.train(sys.argv[1], {"model.dropout": 0.2}, steps=30)
+# The thread count and the device decide the rounding, so every run names them. Only steps trigger a save.
+SAVING = {"model.dropout": 0.2, "training.validate_every": 10, "training.checkpoint_every": "1d"}
+KILLED_RUN = {"settings": SAVING, "steps": 30, "threads": 1, "device": "cpu"}
+KILLED_AT_THE_SECOND_SAVE = f"""
+import os, pathlib, signal, sys, toy
+saved = pathlib.Path(sys.argv[1], "resume.safetensors")
+os.fsync = lambda file: saved.exists() and os.kill(os.getpid(), signal.SIGKILL)
+toy.train(sys.argv[1], **{KILLED_RUN})
 """
 
 
 def test_a_run_killed_while_saving_loads_and_resumes_exactly(tmp_path, caplog):
-    command = [sys.executable, "-c", KILLED_WHILE_SAVING, tmp_path / "killed"]
+    command = [sys.executable, "-c", KILLED_AT_THE_SECOND_SAVE, tmp_path / "killed"]
     assert subprocess.run(command, cwd=Path(toy.__file__).parent, check=False).returncode == -signal.SIGKILL
     assert seqsmith.load(tmp_path / "killed").predict("ab")
     assert "has not finished training" in caplog.text
-    for name in ("killed", "unbroken"):
-        toy.train(tmp_path / name, {"model.dropout": 0.2}, steps=30, threads=1)  # as the killed run
+    with caplog.at_level("INFO", "seqsmith"):
+        for name in ("killed", "unbroken"):
+            toy.train(tmp_path / name, **KILLED_RUN)
+    assert "Resuming at step 10." in caplog.text
     assert len({toy.contents(tmp_path / name)["weights.safetensors"] for name in ("killed", "unbroken")}) == 1
 
 
