@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -161,22 +160,49 @@ def test_what_would_grow_with_the_square_of_a_file_is_refused(name, text, messag
         BY_NAME[name].read_spoiled(text, tmp_path)
 
 
+def sides(pairs):
+    return list(pairs.sources), list(pairs.targets)
+
+
+DIGITS = f"{'1' * LONG}x"
 SLOW_SHAPES = {
-    "digits in a header": ("pairs.csv", lambda n: f"{'1' * n}x,b\nc,d\n"),
-    "digits above labels": ("labels.csv", lambda n: f"{'1' * n}x,b\nc,d\n"),
-    "digits above captions": ("captions.csv", lambda n: f"{'1' * n}x,b\nc,d\n"),
-    "empty columns": ("pairs.csv", lambda n: f"a,b{',' * (n // 2)}\n"),
-    "trailing labels": ("fasttext.txt", lambda n: "text" + " __label__a" * (2 * n)),
-    "spaces in a caption line": ("flickr.txt", lambda n: f"a.jpg#0 A\na.jpg#1 B\n{' ' * n}x\n"),
-    "one long conversation": ("turns.txt", lambda n: "a __eou__ " * n),
+    "digits in a header": ("pairs.csv", f"{DIGITS},b\nc,d\n", ([DIGITS, "c"], [["b"], ["d"]])),
+    "empty columns": ("pairs.csv", f"a,b{',' * (LONG // 2)}\n", (["a"], [["b"]])),
+    "trailing labels": ("fasttext.txt", "text" + " __label__a" * (2 * LONG), (["text"], [["a"]])),
+    "one long conversation": (
+        "turns.txt",
+        "a __eou__ " * LONG,
+        (["a", "a | a", *["a | a | a"] * (LONG - 3)], [["a"]] * (LONG - 1)),
+    ),
+}
+SLOW_FAULTS = {
+    "digits above labels": ("labels.csv", f"{DIGITS},b\nc,d\n", "cannot tell the text and the label"),
+    "spaces in a caption line": (
+        "flickr.txt",
+        f"a.jpg#0 A\na.jpg#1 B\n{' ' * LONG}x\n",
+        "line 3: .*not like",
+    ),
 }
 
 
 @pytest.mark.parametrize("shape", SLOW_SHAPES)
-def test_shapes_that_invite_quadratic_time_do_not_take_it(shape, tmp_path):
-    name, make = SLOW_SHAPES[shape]
-    with capped(3), suppress(InputError):
-        BY_NAME[name].read_spoiled(make(LONG), tmp_path)
+def test_shapes_that_invite_quadratic_time_are_read_without_it(shape, tmp_path):
+    name, text, expected = SLOW_SHAPES[shape]
+    with capped(3):
+        pairs = BY_NAME[name].read_spoiled(text, tmp_path)
+    assert sides(pairs) == expected
+
+
+def test_digits_above_captions_are_read_without_quadratic_time(tmp_path):
+    with capped(3):
+        assert BY_NAME["captions.csv"].read_spoiled(f"{DIGITS},b\nc,d\n", tmp_path) == [["b"], ["d"]]
+
+
+@pytest.mark.parametrize("shape", SLOW_FAULTS)
+def test_faults_that_invite_quadratic_time_are_named_without_it(shape, tmp_path):
+    name, text, message = SLOW_FAULTS[shape]
+    with capped(3), pytest.raises(InputError, match=message):
+        BY_NAME[name].read_spoiled(text, tmp_path)
 
 
 def test_trailing_spaces_do_not_slow_the_word_splitter():
