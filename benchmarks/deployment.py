@@ -21,7 +21,7 @@ from fairseq_peer import environment
 from running import THREADS, WORK, multi30k, parse_arguments, python, train
 
 import seqsmith
-from seqsmith.architectures.presets import FAMILIES
+from seqsmith.architectures.registry import PRESETS
 from seqsmith.core.allocator import keep_freed_memory
 from seqsmith.data.text import read_lines
 
@@ -49,7 +49,7 @@ MODELS = {
             "model.width=48 source.vocabulary=1000 target.vocabulary=1000 training.batch_tokens=600 "
             "metric=loss training.validate_every=250",
         )
-        for arch in FAMILIES
+        for arch in PRESETS
         if arch not in ("transformer", "lstm", "convs2s")
     },
 }

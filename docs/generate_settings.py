@@ -4,9 +4,8 @@ import json
 import typing
 from pathlib import Path
 
+from seqsmith.architectures.registry import DECODERS, ENCODERS
 from seqsmith.core.settings import Settings
-from seqsmith.decoders import DECODERS
-from seqsmith.encoders import ENCODERS
 from seqsmith.tasks import TASKS, task_class
 from seqsmith.tasks.lm.settings import FrameModellingSettings
 from seqsmith.training.settings import TrainingSettings

@@ -8,7 +8,7 @@ from torch import nn
 
 from seqsmith import blocks
 from seqsmith.architectures.assembly import build_stacks
-from seqsmith.architectures.presets import ARCHITECTURES
+from seqsmith.architectures.registry import ARCHITECTURES
 from seqsmith.architectures.transformer import TransformerLayer, TransformerSettings
 from seqsmith.blocks import Layout, Memory, MemoryShape
 from seqsmith.blocks.recurrence import ResetFirstGRUCell, scan

@@ -10,9 +10,9 @@ import pytest
 import toy
 
 import seqsmith
-from seqsmith.architectures.presets import ARCHITECTURES
+from seqsmith.architectures.registry import ARCHITECTURES, ENCODERS
 from seqsmith.comparison.pairs import PairScorer
-from seqsmith.encoders import ENCODERS, RecurrentEncoder
+from seqsmith.encoders import RecurrentEncoder
 
 SMALL = toy.TINY | {"model.width": 16}
 TEXTS = ["<script>alert(1)</script>", '<img src="x.png" onerror=alert(2)>', "</svg></table>&amp; $\\bad{$"]

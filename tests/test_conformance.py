@@ -11,11 +11,9 @@ import torch
 
 import seqsmith
 from seqsmith.architectures.assembly import build_stacks, parse_stack, stack_preset
-from seqsmith.architectures.presets import FAMILIES
+from seqsmith.architectures.registry import DECODERS, ENCODERS, PRESETS
 from seqsmith.blocks.stack import map_tree
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, PAD, START, UNKNOWN
-from seqsmith.decoders import DECODERS
-from seqsmith.encoders import ENCODERS
 from seqsmith.generation import beam_search
 from seqsmith.networks.encoder_decoder import EncoderDecoder, NetworkStepper
 from seqsmith.networks.tokens import Tokens
@@ -27,7 +25,7 @@ TARGETS = [[5, 4, 2], [4, 4, 6, 5, 6, 2], [2], [6, 5, 4, 2]]
 
 def distinct_stacks(side, registry):
     by_settings = {}
-    for name in [*FAMILIES, *registry.names()]:
+    for name in [*PRESETS, *registry.names()]:
         preset = stack_preset(side, name)
         by_settings.setdefault(parse_stack(side, preset), name)
     return list(by_settings.values())
@@ -230,7 +228,7 @@ def copy_and_reverse_pairs():
 @pytest.mark.parametrize(
     ("encoder", "decoder"),
     dict.fromkeys(
-        [*zip(FAMILIES, FAMILIES, strict=True), *round_robin(NAMED_ENCODERS, NAMED_DECODERS[::-1], 1)]
+        [*zip(PRESETS, PRESETS, strict=True), *round_robin(NAMED_ENCODERS, NAMED_DECODERS[::-1], 1)]
     ),
 )
 def test_it_learns_to_copy_and_reverse_and_survives_saving(encoder, decoder, tmp_path):

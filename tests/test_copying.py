@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import seqsmith
 from seqsmith.architectures.assembly import build_stacks, stack_preset
-from seqsmith.architectures.presets import FAMILIES
+from seqsmith.architectures.registry import PRESETS
 from seqsmith.core.symbols import END, START, UNKNOWN
 from seqsmith.data.text import clean
 from seqsmith.networks.encoder_decoder import EncoderDecoder, NetworkStepper
@@ -36,7 +36,7 @@ def copying_network(arch, **encoder):
 
 
 @pytest.mark.parametrize(
-    ("arch", "encoder"), [*((arch, {}) for arch in FAMILIES), ("cnn", {"padding": "none"})]
+    ("arch", "encoder"), [*((arch, {}) for arch in PRESETS), ("cnn", {"padding": "none"})]
 )
 @torch.no_grad()
 def test_steps_give_a_distribution_and_equal_the_full_pass(arch, encoder):
@@ -61,7 +61,7 @@ def test_a_symbol_that_can_be_neither_copied_nor_generated_counts_as_unknown():
 def test_hiding_renames_a_target_symbol_only_where_its_source_has_it():
     pointer = copying_network("transformer").pointer
     pointer.hiding[4] = 1
-    source, target = pointer.hide(tokens(SOURCES), tokens(TARGETS))
+    source, target = pointer.drop_words(tokens(SOURCES), tokens(TARGETS))
     hidden = source.ids[0].item()
     assert hidden >= WITH_UNSEEN
     assert source.ids.tolist() == [hidden, 8, hidden, 9, 5, END, 10, END]

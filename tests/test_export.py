@@ -15,7 +15,8 @@ import toy
 
 import seqsmith
 from seqsmith import InputError
-from seqsmith.encoders import ENCODERS, TransformerEncoder
+from seqsmith.architectures.registry import ENCODERS
+from seqsmith.encoders import TransformerEncoder
 from seqsmith.export import shortlist
 from seqsmith.runtime.onnx import session
 

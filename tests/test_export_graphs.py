@@ -17,7 +17,7 @@ from seqsmith.export.graphs.layers import apply, precision, product
 from seqsmith.export.graphs.values import Graph, Type, named, op
 from seqsmith.export.graphs.writers import language_graphs, translator_graphs
 from seqsmith.generation.batches import in_batches
-from seqsmith.networks.adaptive_softmax import Vocabulary
+from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
 from seqsmith.networks.copying import WordCursor
 from seqsmith.networks.encoder_decoder import EncoderDecoder
 from seqsmith.networks.language_model import LanguageModel
@@ -154,7 +154,7 @@ def test_int8_products_survive_outliers_and_zeros(width, before, tmp_path):
 def test_a_language_model_steps_and_scores_as_in_pytorch(decoder, tmp_path, monkeypatch):
     monkeypatch.setattr(scoring, "_RECURRENT_STEPS", 8)
     torch.manual_seed(0)
-    vocabulary = Vocabulary(SYMBOLS, 16, tiers=(3, 7))
+    vocabulary = AdaptiveSoftmax(SYMBOLS, 16, cutoffs=(3, 7))
     vocabulary.set_frequencies(np.random.default_rng(0).integers(0, 50, SYMBOLS))
     network = disturbed(LanguageModel(vocabulary, build_decoder({"width": 16} | decoder), window=7))
     exported = ExportedLanguageModel(written(language_graphs(network), tmp_path), 1, 7, network.recurrent)

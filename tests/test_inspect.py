@@ -12,10 +12,9 @@ import torch
 
 import seqsmith
 from seqsmith import InputError
+from seqsmith.architectures.registry import DECODERS, ENCODERS
 from seqsmith.blocks import Layout, Memory, MemoryShape
 from seqsmith.blocks.attention import build_attention
-from seqsmith.decoders import DECODERS
-from seqsmith.encoders import ENCODERS
 from seqsmith.kernels.attention import open_record, packed_attention, recording_attention
 from seqsmith.networks.tracing import Call, gradient_sizes
 

@@ -11,10 +11,10 @@ import torch
 from toy import write_lines
 
 import seqsmith
+from seqsmith.architectures.registry import ENCODERS
 from seqsmith.cli.app import run
 from seqsmith.data.spans import Span, bioes_follows, tags_of
 from seqsmith.data.stories import read_questions
-from seqsmith.encoders import ENCODERS
 from seqsmith.training.optimizer import Optimizer
 
 SMALL = {

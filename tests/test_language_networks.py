@@ -6,12 +6,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seqsmith.architectures.registry import DECODERS
 from seqsmith.core.symbols import END, START
 from seqsmith.data.batching import Sequences
 from seqsmith.data.windows import Corpus, Spans, cut, stream_batches
-from seqsmith.decoders import DECODERS
 from seqsmith.kernels.packed import Layout
-from seqsmith.networks.adaptive_softmax import Vocabulary
+from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
 from seqsmith.networks.language_model import LanguageModel, LanguageStepper
 from seqsmith.tasks.lm import scoring
 from seqsmith.tasks.lm.assembly import build_decoder
@@ -29,7 +29,7 @@ CASES = {name: {"name": name} for name in DECODERS.names()} | {
 
 def make(decoder, window=7):
     torch.manual_seed(0)
-    vocabulary = Vocabulary(SYMBOLS, 16, tiers=(3, 7))
+    vocabulary = AdaptiveSoftmax(SYMBOLS, 16, cutoffs=(3, 7))
     vocabulary.set_frequencies(np.random.default_rng(0).integers(0, 50, SYMBOLS))
     return LanguageModel(vocabulary, build_decoder({"width": 16, "dropout": 0.2} | decoder), window).eval()
 
@@ -92,7 +92,7 @@ def test_the_feed_forward_model_sees_exactly_its_context():
 @pytest.mark.parametrize("tiers", [(), (1,), (3, 7), (11,)])
 def test_the_loss_in_tiers_is_that_of_the_whole_distribution(tiers):
     torch.manual_seed(0)
-    vocabulary, counts = Vocabulary(SYMBOLS, 8, tiers), np.random.default_rng(0).integers(0, 50, SYMBOLS)
+    vocabulary, counts = AdaptiveSoftmax(SYMBOLS, 8, tiers), np.random.default_rng(0).integers(0, 50, SYMBOLS)
     vocabulary.set_frequencies(counts)
     hidden, ids = torch.randn(40, 8, requires_grad=True), torch.randint(SYMBOLS, (40,))
     whole = -vocabulary.predictions()(hidden)[range(40), ids].sum()

@@ -12,10 +12,8 @@ import toy
 from manual_reader import EXCUSED, Reader
 
 from seqsmith.api import training
-from seqsmith.architectures.presets import ARCHITECTURES
+from seqsmith.architectures.registry import ARCHITECTURES, DECODERS, ENCODERS
 from seqsmith.cli import demo
-from seqsmith.decoders import DECODERS
-from seqsmith.encoders import ENCODERS
 from seqsmith.metrics import METRICS
 from seqsmith.tasks import Task
 

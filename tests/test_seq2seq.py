@@ -9,9 +9,10 @@ import toy
 
 import seqsmith
 from seqsmith import InputError
+from seqsmith.architectures.registry import ENCODERS
 from seqsmith.blocks import Memory
 from seqsmith.data.pairs import read_pairs
-from seqsmith.encoders import ENCODERS, Encoder
+from seqsmith.encoders import Encoder
 from seqsmith.tasks.seq2seq.examples import split
 
 SOURCES = [source for source, _ in toy.VALID]

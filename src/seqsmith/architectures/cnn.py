@@ -5,10 +5,10 @@ from typing import ClassVar, Self
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from seqsmith.architectures.base import Encoder
+from seqsmith.architectures.base import Encoder, Family
+from seqsmith.architectures.convolutional import ConvolutionSettings
 from seqsmith.blocks.convolution import (
     ConvolutionActivation,
-    ConvolutionSettings,
     ConvolutionStack,
     Padding,
     Sizes,
@@ -55,3 +55,12 @@ class CNNEncoder(Encoder):
         if self.positions is not None:
             inputs = inputs + self.positions(layout.positions)
         return Memory(*self.stack(self.dropout(inputs), layout))
+
+
+FAMILY = Family(
+    "cnn",
+    CNNEncoder,
+    None,
+    presets={"cnn": {"encoder": {"name": "cnn"}, "decoder": {"name": "recurrent", "cell": "lstm"}}},
+    needs_source=("cnn",),
+)

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from seqsmith.architectures.base import Decoder
+from seqsmith.architectures.base import Decoder, Family
 from seqsmith.architectures.convs2s import HALVE_VARIANCE, GatedLayer, GatedSettings
 from seqsmith.blocks.attention import Attended, build_attention
 from seqsmith.blocks.convolution import History, Sizes, Timeline, receptive_field
@@ -115,3 +115,11 @@ class ConvCapDecoder(Decoder):
             lambda depth, queries: self._attentions[depth](queries, cells[depth])[0],
         )
         return outputs, history.buffers
+
+
+FAMILY = Family(
+    "convcap",
+    None,
+    ConvCapDecoder,
+    presets={"convcap": {"encoder": {"name": "convs2s"}, "decoder": {"name": "convcap"}}},
+)

@@ -8,11 +8,11 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from seqsmith.architectures.base import Decoder, Encoder
+from seqsmith.architectures.base import UNTIED, Decoder, Encoder, Family, at_paper_size, both_sides
+from seqsmith.architectures.convolutional import ConvolutionSettings
 from seqsmith.blocks.attention import padding_bias
 from seqsmith.blocks.convolution import (
     Convolution,
-    ConvolutionSettings,
     History,
     Sizes,
     Timeline,
@@ -192,3 +192,17 @@ class ConvS2SDecoder(Decoder):
         history = History(state)
         attend = (lambda queries: step_attention(queries, *context)) if self.attending else None
         return self._run(inputs, position, history, attend), history.buffers
+
+
+_PRESET = both_sides(name="convs2s")
+_PAPER_LAYERS = both_sides(
+    layers=15, channels=[512] * 10 + [768] * 3 + [2048] * 2, kernel_widths=[3] * 13 + [1] * 2
+)
+
+FAMILY = Family(
+    "convs2s",
+    ConvS2SEncoder,
+    ConvS2SDecoder,
+    presets={"convs2s": _PRESET},
+    papers={"convs2s-paper": at_paper_size(_PRESET, 512, 0.2, UNTIED, _PAPER_LAYERS)},
+)

@@ -1,18 +1,25 @@
 """The feed-forward decoder (Bengio et al. 2003): the last few tokens, side by side, through hidden layers."""
 
+from typing import ClassVar
+
 from pydantic import Field
 from torch import Tensor, nn
 
-from seqsmith.architectures.dilated import DilatedDecoder, DilatedDecoderSettings
+from seqsmith.architectures.base import Family
+from seqsmith.architectures.convolutional import ConvolutionalDecoder, ConvolutionalDecoderSettings
 from seqsmith.blocks.convolution import Convolution, Timeline
 from seqsmith.blocks.layers import Dropout, Normalisation, Projection, activation_norm
 from seqsmith.blocks.stack import MemoryShape
 
 
-class FeedForwardDecoderSettings(DilatedDecoderSettings):
+class FeedForwardDecoderSettings(ConvolutionalDecoderSettings):
+    prefers_width: ClassVar[bool] = True
+
     context: int = Field(5, ge=1, description="Tokens that it sees.")
     hidden: int | None = Field(None, ge=1, description="Width of the hidden layers; the stack's if unset.")
-    norm: Normalisation = Field("layer", description=DilatedDecoderSettings.model_fields["norm"].description)
+    norm: Normalisation = Field(
+        "layer", description=ConvolutionalDecoderSettings.model_fields["norm"].description
+    )
 
     @property
     def block_width(self) -> int:
@@ -34,9 +41,17 @@ class _HiddenLayer(nn.Module):
         return self.dropout(hidden, residual=None if self.first else inputs)
 
 
-class FeedForwardDecoder(DilatedDecoder):
+class FeedForwardDecoder(ConvolutionalDecoder):
     Settings = FeedForwardDecoderSettings
 
     def __init__(self, settings: FeedForwardDecoderSettings, memory: MemoryShape) -> None:
         layers = nn.ModuleList(_HiddenLayer(settings, depth == 0) for depth in range(settings.layers))
         super().__init__(settings, memory, layers, Projection(settings.block_width, settings.width))
+
+
+FAMILY = Family(
+    "feedforward",
+    None,
+    FeedForwardDecoder,
+    presets={"feedforward": {"encoder": {"name": "cnn"}, "decoder": {"name": "feedforward"}}},
+)

@@ -1,6 +1,6 @@
 """Recurrent encoders and decoders: Elman networks, LSTMs and GRUs, with or without attention."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
@@ -8,21 +8,37 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from seqsmith.architectures.base import Decoder, Encoder
+from seqsmith.architectures.base import UNTIED, Decoder, Encoder, Family, at_paper_size, both_sides
 from seqsmith.blocks.attention import Attended, AttentionScore, build_attention
 from seqsmith.blocks.layers import Dropout
 from seqsmith.blocks.recurrence import (
     CELLS,
     Cell,
+    CellKind,
     CellState,
     RecurrentLayer,
-    RecurrentSettings,
     keep_running,
     scan,
 )
-from seqsmith.blocks.stack import Memory, MemoryShape, TensorTree, select_sequences
+from seqsmith.blocks.stack import Memory, MemoryShape, StackSettings, TensorTree, select_sequences
 from seqsmith.kernels.packed import Layout
 from seqsmith.kernels.stepwise import StepwiseLinear
+
+
+class RecurrentSettings(StackSettings):
+    runs_sequentially: ClassVar[bool] = True
+    prefers_width: ClassVar[bool] = True
+
+    cell: CellKind = Field("lstm", description="The recurrent cell.")
+    hidden: int | None = Field(
+        None, ge=1, description="Width of each cell's state; the input width if unset."
+    )
+    skip: bool = Field(True, description="Add each layer's input to its output, from the second layer on.")
+    layer_norm: bool = Field(False, description="Layer norm inside the cells.")
+
+    @classmethod
+    def layers_for(cls, transformer_layers: int) -> int:
+        return max(1, transformer_layers // 2)
 
 
 class RecurrentEncoderSettings(RecurrentSettings):
@@ -132,11 +148,16 @@ class RecurrentDecoderSettings(RecurrentSettings):
             raise ValueError("with no attention and a zero initial state, the decoder never sees the source")
         return self
 
+    @classmethod
+    def can_caption(cls, given: Mapping[str, Any]) -> bool:
+        return given.get("attention") != "none" and given.get("initial_state") != "final"
+
 
 class RecurrentDecoder(Decoder):
     """Its state is one tuple a layer, then with input feeding a last tuple that holds the previous output."""
 
     Settings = RecurrentDecoderSettings
+    carries_state = True
 
     def __init__(self, settings: RecurrentDecoderSettings, memory: MemoryShape) -> None:
         super().__init__(settings, memory)
@@ -152,10 +173,8 @@ class RecurrentDecoder(Decoder):
         )
         for layer in self._cells():
             layer.weight_dropout = settings.weight_dropout
-        self.state_shape = (settings.layers, cell.parts, hidden)
-        self.initial_state = InitialState(
-            settings.initial_state if memory.width else "zero", memory, self.state_shape
-        )
+        self.state_shape = shape = (settings.layers, cell.parts, hidden)
+        self.initial_state = InitialState(settings.initial_state if memory.width else "zero", memory, shape)
         self.dropout, self.locked_dropout = Dropout(settings.dropout), settings.locked_dropout
         if settings.attention == "none":
             self.readout = nn.Linear(hidden, width)
@@ -280,3 +299,39 @@ class RecurrentDecoder(Decoder):
             return torch.cat(outputs), state
         pairs = self.readout(torch.cat([torch.cat(outputs), torch.cat(contexts), inputs], -1))
         return self.dropout(torch.maximum(*pairs.chunk(2, -1))), state
+
+
+_SUTSKEVER = {
+    "encoder": {"name": "recurrent", "cell": "lstm", "bidirectional": False, "reverse": True},
+    "decoder": {"name": "recurrent", "cell": "lstm", "attention": "none", "initial_state": "final"},
+}
+_BAHDANAU = {
+    "encoder": {"name": "recurrent", "cell": "gru-reset-first"},
+    "decoder": {
+        "name": "recurrent",
+        "cell": "gru-reset-first",
+        "attention": "additive",
+        "wiring": "bahdanau",
+        "initial_state": "first",
+    },
+}
+
+FAMILY = Family(
+    "recurrent",
+    RecurrentEncoder,
+    RecurrentDecoder,
+    presets={
+        "lstm": both_sides(name="recurrent", cell="lstm"),
+        "gru": both_sides(name="recurrent", cell="gru"),
+        "rnn": both_sides(name="recurrent", cell="rnn"),
+        "sutskever": _SUTSKEVER,
+        "bahdanau": _BAHDANAU,
+    },
+    papers={
+        "sutskever-paper": at_paper_size(_SUTSKEVER, 1000, 0.0, UNTIED, both_sides(layers=4, skip=False)),
+        "bahdanau-paper": at_paper_size(
+            _BAHDANAU, 620, 0.0, UNTIED, both_sides(layers=1, hidden=1000), {"decoder.attention_width": 1000}
+        ),
+    },
+    needs_source=("sutskever", "bahdanau", "sutskever-paper", "bahdanau-paper"),
+)

@@ -1,11 +1,11 @@
 """The Transformer (Vaswani et al. 2017): its layers, encoder and decoder."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from seqsmith.architectures.base import Decoder, Encoder
+from seqsmith.architectures.base import Decoder, Encoder, Family, at_paper_size, both_sides
 from seqsmith.blocks.attention import MultiHeadAttention, padding_bias
 from seqsmith.blocks.layers import Activation, Dropout, FeedForward, NormPlacement, Residual
 from seqsmith.blocks.positions import LearnedPositions, RotaryPositions, SinusoidalPositions
@@ -14,6 +14,8 @@ from seqsmith.kernels.packed import Layout
 
 
 class TransformerSettings(StackSettings):
+    trades_layers: ClassVar[bool] = True
+
     heads: int = Field(4, ge=1, description="Attention heads; they must divide the width.")
     feed_forward: int | None = Field(
         None, ge=1, description="Feed-forward width; 4 times the width if unset."
@@ -175,3 +177,22 @@ class TransformerDecoder(Decoder):
             hidden, cache = layer.step(hidden, cache, source, rotation)
             caches.append(cache)
         return self.norm(hidden), caches
+
+
+_PRESET = both_sides(name="transformer")
+_ORIGINAL = both_sides(layers=6, norm="post", positions="sinusoidal")
+
+FAMILY = Family(
+    "transformer",
+    TransformerEncoder,
+    TransformerDecoder,
+    presets={"transformer": _PRESET},
+    papers={
+        "transformer-paper": at_paper_size(
+            _PRESET, 512, 0.1, _ORIGINAL, both_sides(heads=8, feed_forward=2048)
+        ),
+        "transformer-big-paper": at_paper_size(
+            _PRESET, 1024, 0.3, _ORIGINAL, both_sides(heads=16, feed_forward=4096)
+        ),
+    },
+)

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqsmith.blocks.layers import Dropout, Normalisation, Projection, activation_norm, refuse_leak
-from seqsmith.blocks.stack import StackSettings
 from seqsmith.core.errors import InputError
 from seqsmith.kernels.packed import Layout
 from seqsmith.kernels.windows import packed_windows
@@ -18,10 +17,6 @@ from seqsmith.kernels.windows import packed_windows
 Sizes = Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1)]
 
 _WIDEST_SPAN = 2**17  # decoding keeps that many inputs for each hypothesis
-
-
-class ConvolutionSettings(StackSettings):
-    norm: Normalisation = Field("weight", description="The normalisation. A causal stack refuses batch.")
 
 
 class Convolution(nn.Module):

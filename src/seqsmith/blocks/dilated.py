@@ -1,14 +1,10 @@
 """The dilated residual blocks of the TCN (Bai et al. 2018) and of ByteNet (Kalchbrenner et al. 2016)."""
 
-from typing import ClassVar
-
-from pydantic import Field
 from torch import Tensor, nn
 
-from seqsmith.blocks.convolution import Convolution, ConvolutionSettings, Sizes, Timeline
+from seqsmith.blocks.convolution import Convolution, Timeline
 from seqsmith.blocks.layers import Dropout, Normalisation, Projection, activation_norm, refuse_leak
 
-_DOUBLINGS = 10  # a decoding step's state grows with the dilation
 _TORCH_DEFAULT_VARIANCE = 1 / 3  # which the TCN's code keeps: weight norm overwrites its N(0, 0.01)
 
 
@@ -80,55 +76,3 @@ class ByteNetBlock(nn.Module):
         for norm, convolution in zip(self.norms, self.convolutions, strict=True):
             hidden = convolution(norm(hidden).relu(), timeline)
         return self.dropout(hidden, residual=inputs)
-
-
-class TCNSettings(ConvolutionSettings):
-    relative_depth: ClassVar[float] = 1.25
-
-    kernel_width: int = Field(3, ge=1, description="Tokens that each convolution reads.")
-    hidden: int | None = Field(None, ge=1, description="Width of the blocks; the stack's width if unset.")
-    dilations: Sizes | None = Field(
-        None, description="Dilation of each block, repeated in turn. Unset: 1, 2, 4 and so on to 512."
-    )
-
-    def blocks(self, causal: bool) -> nn.ModuleList:
-        hidden = self.hidden or self.width
-        return nn.ModuleList(
-            TemporalBlock(
-                hidden if depth else self.width,
-                hidden,
-                self.kernel_width,
-                self.dilations[depth % len(self.dilations)] if self.dilations else 2 ** (depth % _DOUBLINGS),
-                causal=causal,
-                norm=self.norm,
-                dropout=self.dropout,
-            )
-            for depth in range(self.layers)
-        )
-
-
-class ByteNetSettings(ConvolutionSettings):
-    relative_depth: ClassVar[float] = 2.0
-
-    norm: Normalisation = Field("layer", description=ConvolutionSettings.model_fields["norm"].description)
-    kernel_width: int = Field(3, ge=1, description="Tokens that each dilated convolution reads.")
-    dilations: Sizes = Field((1, 2, 4, 8, 16), description="Dilation of each block, repeated in turn.")
-
-    def blocks(self, causal: bool) -> nn.ModuleList:
-        return nn.ModuleList(
-            ByteNetBlock(
-                self.width,
-                self.kernel_width,
-                self.dilations[depth % len(self.dilations)],
-                causal=causal,
-                norm=self.norm,
-                dropout=self.dropout,
-            )
-            for depth in range(self.layers)
-        )
-
-    def readout(self) -> nn.Module:
-        """From the blocks' `2 * width` channels back to `width`."""
-        doubled = 2 * self.width
-        projection = Projection(doubled, self.width, self.norm == "weight", variance=2)
-        return nn.Sequential(activation_norm(self.norm, doubled), nn.ReLU(), projection)

@@ -5,10 +5,8 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
-from seqsmith.blocks.stack import StackSettings
 from seqsmith.kernels.elementwise import dropout, lstm_step
 from seqsmith.kernels.packed import Layout
 from seqsmith.kernels.stepwise import StepwiseLinear
@@ -173,15 +171,6 @@ CELLS: dict[CellKind, type[Cell]] = {
     "gru": GRUCell,
     "gru-reset-first": ResetFirstGRUCell,
 }
-
-
-class RecurrentSettings(StackSettings):
-    cell: CellKind = Field("lstm", description="The recurrent cell.")
-    hidden: int | None = Field(
-        None, ge=1, description="Width of each cell's state; the input width if unset."
-    )
-    skip: bool = Field(True, description="Add each layer's input to its output, from the second layer on.")
-    layer_norm: bool = Field(False, description="Layer norm inside the cells.")
 
 
 def keep_running(state: CellState, size: int) -> CellState:

@@ -1,6 +1,7 @@
 """What all stacks share: their settings, the memory that an encoder gives a decoder, and decoder state."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,13 +13,28 @@ from seqsmith.kernels.packed import Layout
 
 
 class StackSettings(Settings):
+    """The settings of an encoder or decoder. Its class variables are hints for choosing unset values."""
+
     relative_depth: ClassVar[float] = 1.0  # layers to choose for each that a Transformer would get
+    runs_sequentially: ClassVar[bool] = False  # it trains token by token, so batches are sorted by length
+    prefers_width: ClassVar[bool] = False  # a language model gets half the layers, with `hidden` doubled
+    trades_layers: ClassVar[bool] = False  # distillation may move decoder layers to the encoder
     # A decoder's settings that concern its source, with the values that they take when there is none.
     without_source: ClassVar[dict[str, Any]] = {}
 
     width: int = Field(256, ge=1, description="Width of the input vectors.")
     layers: int = Field(2, ge=1, description="Number of layers.")
     dropout: float = Field(0.0, ge=0, lt=1, description="Dropout rate.")
+
+    @classmethod
+    def layers_for(cls, transformer_layers: int) -> int:
+        """Return the number of layers that costs about as much as that many Transformer layers."""
+        return math.ceil(transformer_layers * cls.relative_depth)
+
+    @classmethod
+    def can_caption(cls, given: Mapping[str, Any]) -> bool:
+        """Return whether a decoder with the `given` settings can attend to a picture's grid of features."""
+        return True
 
 
 @dataclass(frozen=True)

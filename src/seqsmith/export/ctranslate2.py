@@ -14,7 +14,7 @@ from seqsmith.core.symbols import PAD, START, UNKNOWN
 from seqsmith.decoders import TransformerDecoder
 from seqsmith.encoders import TransformerEncoder
 from seqsmith.export.shortlist import Shortlist
-from seqsmith.networks.adaptive_softmax import Vocabulary
+from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
 from seqsmith.text.tokenizer import Tokenizer
 
 _ACTIVATIONS = {
@@ -40,7 +40,7 @@ def _obstacle(task: Any, name: str) -> str | None:
     for side, wanted in (stacks | {"decoder": TransformerDecoder}).items():
         if type(getattr(network, side)) is not wanted:
             return f"it takes only Transformers, and the {side} is {getattr(task.settings, side)['name']}"
-    if name == "lm" and not isinstance(network.symbols, Vocabulary):
+    if name == "lm" and not isinstance(network.symbols, AdaptiveSoftmax):
         return "it predicts tokens, not frames"
     if name == "lm" and task.settings.model.tiers:
         return "it has no softmax in tiers (model.tiers)"

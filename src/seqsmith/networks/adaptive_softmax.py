@@ -17,7 +17,7 @@ _SCORED_AT_ONCE = 2**22  # logits
 _Measure = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
 
-class Vocabulary(nn.Module):
+class AdaptiveSoftmax(nn.Module):
     """Symbols are ranked by frequency, and the ranks are cut at `tiers`.
 
     The first softmax chooses one of the commonest symbols or a later tier, and a second one chooses within
@@ -31,15 +31,15 @@ class Vocabulary(nn.Module):
         self,
         symbols: int,
         width: int,
-        tiers: Sequence[int] = (),
+        cutoffs: Sequence[int] = (),
         tie_output: bool = True,
         dropout: float = 0.0,
     ) -> None:
         super().__init__()
-        self.bounds, self.word_dropout = [0, *tiers, symbols], dropout
+        self.bounds, self.word_dropout = [0, *cutoffs, symbols], dropout
         self.embedding = TokenEmbedding(symbols, width)
         self.output_embedding = None if tie_output else TokenEmbedding(symbols, width)
-        self.tier_embedding = TokenEmbedding(len(tiers), width) if tiers else None
+        self.tier_embedding = TokenEmbedding(len(cutoffs), width) if cutoffs else None
         self.register_buffer("order", torch.arange(symbols))
         self.register_buffer("prior", torch.zeros(symbols))
         self.register_load_state_dict_post_hook(_check_order)
@@ -73,7 +73,9 @@ class Vocabulary(nn.Module):
             0, self.order, torch.arange(len(self.order), device=self.order.device)
         )
 
-    def _by_tier(self, hidden: Tensor, ids: Tensor, measure: _Measure) -> list[tuple[Tensor | slice, Tensor]]:
+    def _by_cluster(
+        self, hidden: Tensor, ids: Tensor, measure: _Measure
+    ) -> list[tuple[Tensor | slice, Tensor]]:
         """For each softmax that some of the tokens need: which rows those are, and what `measure` gives."""
         first, *later = self.softmaxes()
         if not later:
@@ -94,12 +96,12 @@ class Vocabulary(nn.Module):
         def summed(vectors: Tensor, weight: Tensor, offsets: Tensor, classes: Tensor) -> Tensor:
             return projected_cross_entropy(vectors, weight, classes, smoothing, offsets)
 
-        return torch.stack([loss for _, loss in self._by_tier(hidden, ids, summed)]).sum()
+        return torch.stack([loss for _, loss in self._by_cluster(hidden, ids, summed)]).sum()
 
     def log_probs_of(self, hidden: Tensor, ids: Tensor) -> Tensor:
         """`[tokens]`: the log-probability of each."""
         total = self.prior.new_zeros(len(ids))
-        for rows, log_probs in self._by_tier(hidden, ids, _chosen_log_probs):
+        for rows, log_probs in self._by_cluster(hidden, ids, _chosen_log_probs):
             total[rows] += log_probs
         return total
 
@@ -117,9 +119,9 @@ class Vocabulary(nn.Module):
         return log_probs
 
 
-def _check_order(vocabulary: Vocabulary, _: object) -> None:
+def _check_order(softmax: AdaptiveSoftmax, _: object) -> None:
     """The ranks become the classes of a compiled loss, which checks no bounds."""
-    if not np.array_equal(np.sort(vocabulary.order.cpu().numpy()), np.arange(len(vocabulary.order))):
+    if not np.array_equal(np.sort(softmax.order.cpu().numpy()), np.arange(len(softmax.order))):
         raise ValueError("the ranks of its symbols are not all different")
 
 

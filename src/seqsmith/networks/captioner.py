@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from seqsmith.blocks.layers import Dropout
 from seqsmith.blocks.stack import Memory, StackSettings
-from seqsmith.decoders import ConvCapDecoder, Decoder
+from seqsmith.decoders import Decoder
 from seqsmith.encoders import Encoder
 from seqsmith.kernels.cross_entropy import projected_cross_entropy
 from seqsmith.kernels.packed import Layout
@@ -73,9 +73,7 @@ class Captioner(EncoderDecoder):
         return self.encoder(features.flatten(0, 1).to(self.prior.dtype), source.layout)
 
     def loss(self, source: Any, target: Tokens, smoothing: float = 0.0) -> Tensor:
-        if not isinstance(self.decoder, ConvCapDecoder):
-            return super().loss(source, target, smoothing)
         words = self.target_embedding(target.previous())
         hidden, penalty = self.decoder.with_penalty(words, target.layout, self.encode(source))
-        wrong = projected_cross_entropy(hidden, self.output_weight, target.ids, smoothing, self.prior)
-        return wrong + penalty * target.layout.tokens
+        cross_entropy = projected_cross_entropy(hidden, self.output_weight, target.ids, smoothing, self.prior)
+        return cross_entropy + penalty * target.layout.tokens

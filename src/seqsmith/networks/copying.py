@@ -18,7 +18,7 @@ from seqsmith.networks.tokens import Tokens
 # Both sides share their ids. An id past the vocabulary is a symbol that can only be copied.
 
 
-_LEAST_HIDING = 0.01
+_LEAST_WORD_DROPOUT = 0.01
 
 
 class Copyable(NamedTuple):
@@ -44,16 +44,16 @@ class Pointer(nn.Module):
 
     def set_word_dropout(self, counts: NDArray[np.integer]) -> None:
         """From how often each symbol occurs in the sources: rare ones are most like unseen ones."""
-        self.hiding.copy_(torch.from_numpy(_LEAST_HIDING + 0.5 / (1 + counts)))
+        self.hiding.copy_(torch.from_numpy(_LEAST_WORD_DROPOUT + 0.5 / (1 + counts)))
         self.hiding[:CONTROL_SYMBOLS] = 0
 
-    def hide(self, source: Tokens, target: Tokens) -> tuple[Tokens, Tokens]:
+    def drop_words(self, source: Tokens, target: Tokens) -> tuple[Tokens, Tokens]:
         """Give some source symbols unseen ids, on both sides, so that the model learns to copy such ids."""
-        hidden = torch.rand_like(self.hiding) < self.hiding
+        dropped = torch.rand_like(self.hiding) < self.hiding
 
         def renamed(ids: Tensor) -> Tensor:
-            known = ids.masked_fill(ids >= len(hidden), UNKNOWN)
-            return ids + hidden[known] * torch.iinfo(torch.int32).max
+            known = ids.masked_fill(ids >= len(dropped), UNKNOWN)
+            return ids + dropped[known] * torch.iinfo(torch.int32).max
 
         in_source = (source.layout.pad(source.ids)[target.layout.owners] == target.ids[:, None]).any(1)
         target_ids = torch.where(in_source, renamed(target.ids), target.ids)

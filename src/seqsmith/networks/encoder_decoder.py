@@ -124,7 +124,7 @@ class EncoderDecoder(nn.Module):
             hidden = self(source, target)
             return projected_cross_entropy(hidden, self.output_weight, target.ids, smoothing, self.prior)
         if self.training:
-            source, target = self.pointer.hide(source, target)
+            source, target = self.pointer.drop_words(source, target)
         wanted, spread = self._score(source, target)
         return -((1 - smoothing) * wanted + smoothing * spread).sum()
 

@@ -10,11 +10,11 @@ from torch.nn import functional
 
 from seqsmith.blocks.stack import Memory, select_beams, select_sequences
 from seqsmith.data.batching import Indices
-from seqsmith.decoders import Decoder, RecurrentDecoder
+from seqsmith.decoders import Decoder
 from seqsmith.generation import Scores
 from seqsmith.generation.prompted import PromptedStepper
 from seqsmith.kernels.packed import Layout, to_device
-from seqsmith.networks.adaptive_softmax import Vocabulary
+from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
 from seqsmith.networks.tokens import TokenEmbedding
 
 
@@ -63,7 +63,7 @@ class BinaryFrames(nn.Module):
 class LanguageModel(nn.Module):
     """A recurrent one reads a sequence of any length. Others read it in overlapping `window`s."""
 
-    def __init__(self, symbols: Vocabulary | BinaryFrames, decoder: Decoder, window: int) -> None:
+    def __init__(self, symbols: AdaptiveSoftmax | BinaryFrames, decoder: Decoder, window: int) -> None:
         super().__init__()
         self.symbols, self.decoder, self.window = symbols, decoder, window
 
@@ -73,7 +73,7 @@ class LanguageModel(nn.Module):
 
     @property
     def recurrent(self) -> bool:
-        return isinstance(self.decoder, RecurrentDecoder)
+        return self.decoder.carries_state
 
     def tensor(self, symbols: NDArray) -> Tensor:
         """Ids or frames, where the network is."""
@@ -81,7 +81,7 @@ class LanguageModel(nn.Module):
 
     def zero_state(self, batch: int) -> Tensor | None:
         """What a recurrent model starts from; None for the others, which carry nothing."""
-        if not isinstance(self.decoder, RecurrentDecoder):
+        if not self.decoder.carries_state:
             return None
         return self.symbols.prior.new_zeros(batch, *self.decoder.state_shape)
 
@@ -90,7 +90,7 @@ class LanguageModel(nn.Module):
     ) -> tuple[Tensor, Tensor | None]:
         """`[tokens, width]`: the vector from which each input's successor is predicted; and the state."""
         vectors = self.symbols.embed(inputs)
-        if state is not None and isinstance(self.decoder, RecurrentDecoder):
+        if state is not None and self.decoder.carries_state:
             return self.decoder.resume(vectors, layout, state)
         return self.decoder(vectors, layout, Memory.nothing(layout.batch, vectors)), None
 

@@ -15,7 +15,7 @@ _CHARACTER_WIDTH, _CHARACTER_KERNEL = 24, 4
 _FEATURE_DEVIATION = 0.1  # small, so that a rare word's vector is what it learned and not noise
 
 
-class Spelling(nn.Module):
+class CharCNN(nn.Module):
     """A convolution over a word's characters, and the largest value of each channel."""
 
     def __init__(self, characters: int, width: int) -> None:
@@ -39,7 +39,7 @@ class WordEncoder(nn.Module):
         self.encoder = encoder
         self.features = TokenEmbedding(len(lexicon), width)
         self.features.weight.detach().mul_(_FEATURE_DEVIATION)
-        self.spelling = Spelling(RESERVED_CHARACTERS + len(lexicon.characters), width) if characters else None
+        self.spelling = CharCNN(RESERVED_CHARACTERS + len(lexicon.characters), width) if characters else None
         self.register_buffer("hiding", torch.zeros(len(lexicon)))
         self.register_buffer(
             "vectors", torch.zeros(1 + len(lexicon.vector_words), max(1, lexicon.vector_width))

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from seqsmith.architectures.assembly import expand_one_side, parse_stack
+from seqsmith.architectures.registry import DECODERS
 from seqsmith.blocks.stack import StackSettings
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.captions import Captioned, read_captioned
 from seqsmith.data.media.feature_cache import describe_cache
-from seqsmith.decoders import DECODERS
 from seqsmith.networks.backbone import Backbone
 from seqsmith.networks.captioner import Captioner, GridEncoder
 from seqsmith.tasks.base import Task

@@ -1,10 +1,11 @@
 """From settings that name an architecture to a decoder that reads no source."""
 
 from seqsmith.architectures.assembly import complete_stack, expand_one_side, parse_stack, stack_settings_class
+from seqsmith.architectures.registry import DECODERS
 from seqsmith.blocks.stack import MemoryShape
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.decoders import DECODERS, Decoder
+from seqsmith.decoders import Decoder
 from seqsmith.tasks.lm.settings import SequenceSettings
 from seqsmith.training.fine_tuning import keep_structure
 

@@ -13,7 +13,7 @@ from seqsmith.core.symbols import UNKNOWN
 from seqsmith.data.formats.frames import holds_frames
 from seqsmith.data.lines import Lines
 from seqsmith.data.stored_lines import read_training_lines
-from seqsmith.networks.adaptive_softmax import Vocabulary
+from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
 from seqsmith.networks.language_model import LanguageModel
 from seqsmith.tasks.base import BaseTask, Task
 from seqsmith.tasks.lm import assembly, sizing, text
@@ -39,7 +39,7 @@ class TextModelling(NeuralText, Task):
         if model.tiers and model.tiers[-1] >= len(tokenizer):
             raise InputError(f"model.tiers must stay below the vocabulary's {len(tokenizer):,} symbols.")
         self.settings, self.tokenizer, self.stream = settings, tokenizer, settings.mode == "stream"
-        self._vocabulary = Vocabulary(
+        self._vocabulary = AdaptiveSoftmax(
             len(tokenizer), decoder.width, model.tiers, model.tie_output, model.word_dropout
         )
         self.network = LanguageModel(self._vocabulary, decoder, model.window)

@@ -11,10 +11,10 @@ import torch
 from torch import nn
 
 from seqsmith.architectures.assembly import expand_one_side, parse_stack
+from seqsmith.architectures.registry import ENCODERS
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.formats.vectors import read_vectors
-from seqsmith.encoders import ENCODERS
 from seqsmith.networks.word_encoder import WordEncoder
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.words.settings import LABELS, LEXICON, WordTaskSettings
