@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-WORK = Path(__file__).resolve().parent / "work"
+WORK = Path(os.environ.get("SEQSMITH_WORK") or Path(__file__).parent / "work").resolve()
 THREADS = int(os.environ.get("OMP_NUM_THREADS", 2))
 
 
