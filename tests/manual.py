@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCES = ("commands.md", "equations.md", "settings.md")
+CHAPTERS = [page for page in PAGES if page.parent.name == "docs" and page.name not in REFERENCES]
 
 _BLOCK = re.compile(r"^( *)```(\S*)\n(.*?)^\1```", re.S | re.M)
 _QUOTED = r"""'[^']*'|"[^"]*\""""

@@ -163,6 +163,8 @@ def _trained(name):
 
 def provide(page, name):
     """Make this in the working folder, if it is the name of something that users bring and is not there."""
+    if page.name == "tutorial.md":  # whose reader has only a fresh clone
+        return
     path = Path(name.replace("*", "1"))
     if len(name) > 80 or any(map(str.isspace, name)) or path.is_absolute() or path.exists():
         return

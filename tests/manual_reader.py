@@ -4,7 +4,9 @@ import argparse
 import ast
 import glob
 import json
+import os
 import re
+import runpy
 import subprocess
 import tomllib
 from pathlib import Path
@@ -15,14 +17,22 @@ import manual_files
 # These do not run. `Reader._check_excused` checks what it can of them.
 EXCUSED = {
     "pip install": "it needs a package index; test_installation.py installs the wheel",
+    "python3 -m venv": "it makes an environment, and the tests already run in one",
+    "source .venv/": "it enters that environment",
     "make": "it installs packages, and then runs this suite or `seqsmith demo`",
-    "pytest": "it runs this suite",
-    "python benchmarks/": "it measures for minutes, or on a GPU",
 }
 _TOOLS = ("cat", "cut", "echo", "head", "mkdir", "paste", "printf", "sort", "tail", "tr", "wc")
 _WRITING_FLAGS = ("--out", "--save", "--lexicon")
 _PRINT_NO_RESULT = ("train", "export", "inspect", "serve")
 _SHOWN_ONLY = ("text", "json", "toml")
+_SAVED_AS = re.compile(r"# (\S+\.(?:toml|py))\n")  # a block that opens so is a file for later commands
+
+
+def is_run(example):
+    """Whether a `Reader` executes this example, and does not merely save it, check it or pass over it."""
+    if example.language == "sh":
+        return not example.text.startswith(tuple(EXCUSED))
+    return example.language == "python" and not _SAVED_AS.match(example.text)
 
 
 class Reader:
@@ -35,11 +45,11 @@ class Reader:
     def follow(self, example):
         if example.language == "sh":
             self._shell(example.text)
-        elif example.language == "python":
-            self._python(example)
-        elif named := re.match(r"# (\S+\.toml)\n", example.text):  # a file for later commands
+        elif named := _SAVED_AS.match(example.text):
             Path(named[1]).write_text(example.text, encoding="utf-8")
             self._provide(re.findall('"(.*?)"', example.text), [])
+        elif example.language == "python":
+            self._python(example)
         else:
             assert example.language in _SHOWN_ONLY, f"mark the block as sh, python or one of {_SHOWN_ONLY}"
 
@@ -84,6 +94,12 @@ class Reader:
                 return self._seqsmith(launch.training_script_args, piped)
             case ["curl", *arguments]:
                 return self._curl(arguments)
+            case ["python", script]:
+                runpy.run_path(script, run_name="__main__")
+                return ""
+            case ["cd", folder]:
+                os.chdir(folder)
+                return ""
         assert words[0] in _TOOLS, f"{words[0]} is neither run here nor excused"
         return subprocess.run(words, input=piped, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
 
@@ -115,13 +131,12 @@ class Reader:
                 manual_files.provide(self._page, name)
 
     def _check_excused(self, words):
-        """The extras, targets and files that it names exist."""
+        """The extras and targets that it names exist."""
         project = tomllib.loads((manual.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
         for extras in re.findall(r"(?:\.|seqsmith)\[(.*?)\]", " ".join(words)):
             assert set(extras.split(",")) <= project["optional-dependencies"].keys(), f"no extra {extras}"
         if words[0] == "make":
             assert f"\n{words[1]}:" in (manual.ROOT / "Makefile").read_text(encoding="utf-8")
-        assert all((manual.ROOT / word).is_file() for word in words if word.endswith(".py"))
 
 
 def _texts(nodes):

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import tomllib
 
 import manual
 import pytest
@@ -11,7 +12,7 @@ from seqsmith.cli.app import app
 
 each_page = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
 _FLAG = r"(?<![\w-])--[a-z][a-z0-9-]*"
-_OTHER_PROGRAMS_FLAGS = {"--nproc-per-node", "--node-rank"}  # torchrun's
+_OTHER_PROGRAMS_FLAGS = {"--nproc-per-node", "--nnodes", "--node-rank", "--master-addr"}  # torchrun's
 
 
 def flags_of(command):
@@ -24,9 +25,32 @@ def program():
     return typer.main.get_command(app)
 
 
-def test_the_settings_page_is_current():
-    generator = runpy.run_path(str(manual.ROOT / "docs" / "generate_settings.py"))
-    assert generator["PAGE"].read_text(encoding="utf-8") == generator["render"]()
+@pytest.mark.parametrize("name", ["commands.md", "settings.md"])
+def test_the_generated_references_are_current(name):
+    render = runpy.run_path(str(manual.ROOT / "docs" / "generate.py"))["PAGES"][name]
+    written = (manual.ROOT / "docs" / name).read_text(encoding="utf-8")
+    assert written == render(), "run python docs/generate.py"
+
+
+def test_the_reference_of_commands_has_every_flag(program):
+    listed = set(re.findall(_FLAG, (manual.ROOT / "docs" / "commands.md").read_text(encoding="utf-8")))
+    flags = {flag for flag in flags_of(program) if flag.startswith("--")}
+    assert flags - listed == set()
+
+
+def test_the_installation_without_torch_names_every_other_dependency():
+    project = tomllib.loads((manual.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    needed = {re.match(r"[\w-]+", requirement)[0] for requirement in project["dependencies"]}
+    lines = [one.text for one in manual.examples(manual.ROOT / "docs" / "deployment.md")]
+    (line,) = [line for line in lines if line.startswith("pip install onnxruntime")]
+    assert needed - set(line.split()) == {"numba", "torch"}
+
+
+def test_the_readme_lists_every_chapter():
+    readme = (manual.ROOT / "README.md").read_text(encoding="utf-8")
+    listed = re.findall(r"^\| \[(\d+)\. .*?\]\((.*?)\)", readme, re.M)
+    assert [int(number) for number, _ in listed] == list(range(1, len(manual.CHAPTERS) + 1))
+    assert {manual.ROOT / target for _, target in listed} == set(manual.CHAPTERS)
 
 
 @each_page
@@ -64,4 +88,25 @@ def test_links_lead_somewhere(page):
         text = (page.parent / target if target else page).read_text(encoding="utf-8", errors="replace")
         titles = re.findall(r"^#+ (.*)", text, re.M)
         headings = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
-        assert not anchor or anchor in headings
+        assert not anchor or anchor in headings, f"{target}#{anchor}"
+
+
+@each_page
+def test_links_to_code_lead_to_what_they_name(page):
+    for name, target in re.findall(r"\[`(\w+)`\]\(([^)]*\.py)\)", page.read_text(encoding="utf-8")):
+        code = (page.parent / target).read_text(encoding="utf-8")
+        assert re.search(rf"^(?:class |def )?{name}\b", code, re.M), f"{target} does not define {name}"
+
+
+def test_each_equation_links_to_its_code():
+    text = (manual.ROOT / "docs" / "equations.md").read_text(encoding="utf-8")
+    tables = re.findall(r"^\| Part \| Equation \| Code \|\n.*\n((?:\|.*\n)+)", text, re.M)
+    rows = "".join(tables).splitlines()
+    assert rows and [row for row in rows if "](../src/seqsmith/" not in row] == []
+
+
+@each_page
+def test_the_benchmark_scripts_that_the_manual_names_exist(page):
+    named = r"(?:`|benchmarks/)([\w/]+\.py)" if page.name == "benchmarks.md" else r"benchmarks/([\w/]+\.py)"
+    scripts = re.findall(named, page.read_text(encoding="utf-8"))
+    assert [script for script in scripts if not (manual.ROOT / "benchmarks" / script).is_file()] == []

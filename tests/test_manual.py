@@ -1,6 +1,10 @@
-"""Every example in the manual runs: a page at a time, in order, on the made-up files of manual_files.py."""
+"""Every example in the manual runs: a page at a time, in order.
+
+The tutorial gets only what a fresh clone has. The other pages get the made-up files of manual_files.py.
+"""
 
 import contextlib
+import re
 import socket
 import time
 
@@ -9,7 +13,7 @@ import manual
 import manual_files
 import pytest
 import toy
-from manual_reader import EXCUSED, Reader
+from manual_reader import EXCUSED, Reader, is_run
 
 from seqsmith.api import training
 from seqsmith.architectures.registry import ARCHITECTURES, DECODERS, ENCODERS
@@ -17,8 +21,7 @@ from seqsmith.cli import demo
 from seqsmith.metrics import METRICS
 from seqsmith.tasks import Task
 
-_FOR_CONTRIBUTORS = ("architecture.md", "benchmarks.md")
-PAGES = [page for page in manual.PAGES if page.name not in _FOR_CONTRIBUTORS and any(manual.examples(page))]
+PAGES = [page for page in manual.PAGES if any(map(is_run, manual.examples(page)))]
 
 
 @pytest.fixture
@@ -98,6 +101,35 @@ def follow(command, servers, few_steps, made_up_public_data, monkeypatch, tmp_pa
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, follow):
     follow(page)
+
+
+def opening_examples(page):
+    """The examples of the first block, if it comes before any section and within the first ten lines."""
+    opening = re.match(
+        r"# .*\n(?:(?!#|```).*\n){0,9}```.*\n(?:(?!```).*\n)*", page.read_text(encoding="utf-8")
+    )
+    return [one for one in manual.examples(page) if opening and one.line <= opening[0].count("\n")]
+
+
+@pytest.mark.parametrize("page", manual.CHAPTERS, ids=lambda page: page.name)
+def test_each_chapter_opens_with_an_example_that_runs(page):
+    if page.name == "architecture.md" and not opening_examples(page):
+        pytest.xfail("the chapter for contributors has no opening example")
+    assert any(map(is_run, opening_examples(page)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Title\n\n## Section\n\n```sh\nseqsmith --version\n```\n",
+        "# Title\n\n" + "Prose.\n" * 10 + "```sh\nseqsmith --version\n```\n",
+        "# Title\n\n```sh\npip install .\n```\n\n```sh\nseqsmith --version\n```\n",
+        "# Title\n\n```text\nseqsmith --version\n```\n",
+    ],
+)
+def test_a_late_or_unrun_example_is_no_opening(tmp_path, text):
+    (page := tmp_path / "page.md").write_text(text)
+    assert not any(map(is_run, opening_examples(page)))
 
 
 def test_every_excuse_is_needed():
