@@ -14,7 +14,7 @@ from running import THREADS, WORK, parse_arguments
 
 import seqsmith
 from seqsmith.data.formats.links import as_pharaoh
-from seqsmith.data.text import read_lines
+from seqsmith.data.io import read_lines
 from seqsmith.metrics.alignment import parse_links
 from seqsmith.statistical.alignment import symmetrise
 from seqsmith.statistical.alignment.translations import bare

@@ -20,7 +20,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from running import WORK
 
-from seqsmith.data.media.pictures import Picture, decode_picture, find_pictures
+from seqsmith.data.media.pictures import Picture, find_pictures
+from seqsmith.data.media.pixels import decode_picture
 
 SIZE, PHOTOGRAPH_SIZE, RATE = 128, 160, 2  # pixels, pixels, frames a second
 EVENTS, EVENT_SECONDS, GAP_SECONDS = (3, 6), (3, 12), (1.5, 4)

@@ -14,7 +14,7 @@ from seqsmith.architectures.assembly import build_stacks
 from seqsmith.core.allocator import keep_freed_memory
 from seqsmith.core.symbols import END, START, UNKNOWN
 from seqsmith.data.batching import Sequences
-from seqsmith.data.text import read_lines
+from seqsmith.data.io import read_lines
 from seqsmith.generation import Hypothesis, SearchSettings
 from seqsmith.generation.constraints import Constraints
 from seqsmith.generation.search import Reader, search_batches

@@ -23,7 +23,7 @@ from running import THREADS, WORK, multi30k, parse_arguments, python, train
 import seqsmith
 from seqsmith.architectures.registry import PRESETS
 from seqsmith.core.allocator import keep_freed_memory
-from seqsmith.data.text import read_lines
+from seqsmith.data.io import read_lines
 
 Translate = Callable[[list[str]], list[str]]
 

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from labelling import BENCHMARKS
 from running import WORK, parse_arguments, python
-
 from seqsmith.data.labelled import read_labelled
 from seqsmith.data.tagged import read_tagged
 

@@ -7,18 +7,18 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from seqsmith.data.labelled import read_labelled
+from seqsmith.data.segmented import read_segmented
+from seqsmith.data.stories import read_questions
+from seqsmith.data.tagged import read_tagged, read_untagged
+
 import seqsmith
 from seqsmith.data.formats.captions import parse_caption_file
 from seqsmith.data.formats.events import read_events
 from seqsmith.data.formats.vectors import read_vectors
-from seqsmith.data.labelled import read_labelled
-from seqsmith.data.pair_types import ReadSettings, TableSettings
+from seqsmith.data.io import DataFile
+from seqsmith.data.options import ReadOptions
 from seqsmith.data.pairs import read_pairs
-from seqsmith.data.segmented import read_segmented
-from seqsmith.data.stories import read_questions
-from seqsmith.data.tagged import read_tagged, read_untagged
-from seqsmith.data.tagged_types import TagReadSettings
-from seqsmith.data.text import DataFile
 from seqsmith.statistical.alignment.bitext import read_bitext
 from seqsmith.statistical.ngram import read_arpa
 from seqsmith.statistical.phrase.moses import read_moses
@@ -40,19 +40,19 @@ class Sample(NamedTuple):
 
 
 def _pairs(path):
-    return read_pairs(path, ReadSettings())
+    return read_pairs(path, ReadOptions())
 
 
 def _conversations(path):
-    return read_pairs(path, ReadSettings(format="conversations", detokenize=True))
+    return read_pairs(path, ReadOptions(format="conversations", detokenize=True))
 
 
 def _to_tag(path):
-    return read_untagged(path, TagReadSettings(), lambda word: False)
+    return read_untagged(path, ReadOptions(), lambda word: False)
 
 
 def _captions(path):
-    return parse_caption_file(DataFile(path), TableSettings()).captions
+    return parse_caption_file(DataFile(path), ReadOptions()).captions
 
 
 def _arpa(path):
@@ -111,9 +111,9 @@ SAMPLES = [
     Sample("spaced.txt", _pairs, "ABC  EY B IY\nDOG  D AO G\nCAT  K AE T\n"),
     Sample("pairs.jsonl", _pairs, _lines(*[{"translation": {"de": "Hund", "en": ["dog"]}, "id": 1}] * 2)),
     Sample("pairs.json", _pairs, _lines({"source": ["Hund", "Katze"], "target": ["dog", None]})),
-    Sample("bitext.txt", lambda path: read_bitext(path, TableSettings()), "a b ||| c\n\n ||| d\ne ||| f\n"),
+    Sample("bitext.txt", lambda path: read_bitext(path, ReadOptions()), "a b ||| c\n\n ||| d\ne ||| f\n"),
     Sample("trees.ptb", _pairs, _TREES),
-    Sample("trees.tsv", lambda path: read_pairs(path, ReadSettings(format="trees")), "a b\t(S (N a) b)\n"),
+    Sample("trees.tsv", lambda path: read_pairs(path, ReadOptions(format="trees")), "a b\t(S (N a) b)\n"),
     Sample("scored.ptb", lambda path: seqsmith.metric("bracket_f1", path, path), _TREES),
     Sample("turns.txt", _pairs, "Hi , Ann . __eou__ I ' m here __eou__ Good __eou__\nA __eou__ B __eou__\n"),
     Sample("speakers.txt", _conversations, 'Ann: Hi , " you "\nBob: At 10:30\nor so\n\nAnn: A\nBob: B\n'),

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 import seqsmith
 from seqsmith import InputError
-from seqsmith.data.text import read_lines
+from seqsmith.data.io import read_lines
 
 METHODS = ["joint", "hmm", "diagonal", "ibm2", "ibm1"]
 NOUNS = {"Hund": "dog", "Katze": "cat", "Bär": "ursus", "Tür": "door", "Vogel": "bird", "Kind": "youth"}

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import seqsmith
-from seqsmith.data.pair_types import TableSettings
+from seqsmith.data.options import ReadOptions
 from seqsmith.statistical.alignment import AlignmentSettings, grid, translations
 from seqsmith.statistical.alignment.bitext import read_bitext
 from seqsmith.statistical.alignment.jumps import FAR, REACH, Jumps, WordJumps
@@ -142,7 +142,7 @@ def noisy_pairs(count):
 @pytest.mark.parametrize("method", ["ibm1", "ibm2", "diagonal", "hmm"])
 def test_plain_em_never_lowers_the_likelihood(method):
     settings, seen = AlignmentSettings(method=method, sparse_prior=0, ibm1_iterations=0, iterations=12), []
-    text = read_bitext(noisy_pairs(60), TableSettings())
+    text = read_bitext(noisy_pairs(60), ReadOptions())
     train_aligner(text, settings, 1, lambda done, rounds, both: seen.append(both))
     gains = np.diff(seen[1:], axis=0)  # the start is uniform, but not normalised
     assert gains.min() > -1e-3

@@ -19,9 +19,9 @@ from seqsmith.comparison.scorer import Context
 from seqsmith.comparison.vision import CaptionScorer
 from seqsmith.core.errors import InputError
 from seqsmith.data.captions import read_captioned
+from seqsmith.data.dataset import spaced_sample
 from seqsmith.decoders import ConvCapDecoder
 from seqsmith.networks.backbone import Backbone
-from seqsmith.tasks.examples import spaced_sample
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220), "white": (240, 240, 240)}
 SMALL = {"backbone.size": 32, "model.width": 32, "model.dropout": 0.0, "training.batch_tokens": 120}

@@ -10,12 +10,12 @@ import threading
 import pytest
 import stored
 import toy
+from seqsmith.data.lines import read_text_lines
 
 import seqsmith
 from seqsmith.cli import console
 from seqsmith.cli.app import run
-from seqsmith.data.cmudict import read_cmudict
-from seqsmith.data.lines import read_text_lines
+from seqsmith.data.formats.dictionary import read_cmudict
 
 # From 3.14 on, pathlib says that a name which is too long does not exist.
 TOO_LONG = "cannot be opened" if sys.version_info < (3, 14) else "not a model: there is no such folder"

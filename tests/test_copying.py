@@ -13,7 +13,7 @@ import seqsmith
 from seqsmith.architectures.assembly import build_stacks, stack_preset
 from seqsmith.architectures.registry import PRESETS
 from seqsmith.core.symbols import END, START, UNKNOWN
-from seqsmith.data.text import clean
+from seqsmith.data.io import clean
 from seqsmith.networks.encoder_decoder import EncoderDecoder, NetworkStepper
 from seqsmith.networks.tokens import Tokens
 from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings

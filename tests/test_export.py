@@ -185,7 +185,8 @@ def test_it_runs_where_torch_is_not_installed(pairs, tmp_path):
 def test_it_is_served_and_compared_but_not_inspected_or_trained(pairs, tmp_path):
     from fastapi.testclient import TestClient
 
-    from seqsmith.serve.app import Limits, create_app
+    from seqsmith.serve.app import create_app
+    from seqsmith.serve.guard import Limits
 
     (model, ours), (inputs, examples) = pairs["transformer"], recorded("transformer")
     client = TestClient(create_app({"one": ours}, Limits()), base_url="http://127.0.0.1")

@@ -13,14 +13,14 @@ from caps import cpu_seconds, more_memory
 from fuzzing import EFFORT, SAMPLES, spoiled, swollen
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from seqsmith.data.stories import read_questions
 
 from seqsmith import InputError
-from seqsmith.data.conll import parse_columns
+from seqsmith.data.formats.conll import parse_columns
+from seqsmith.data.formats.labelled_lines import parse_fasttext
 from seqsmith.data.formats.links import as_pharaoh
 from seqsmith.data.formats.vectors import read_vectors
-from seqsmith.data.label_lines import parse_fasttext
-from seqsmith.data.stories import read_questions
-from seqsmith.data.text import DataFile
+from seqsmith.data.io import DataFile
 from seqsmith.metrics.alignment import parse_links
 
 BY_NAME = {sample.name: sample for sample in SAMPLES}

@@ -14,15 +14,17 @@ import pytest
 import toy
 from hypothesis import given
 from hypothesis import strategies as st
+from seqsmith.data.lines import read_text_lines
+from seqsmith.data.stored_lines import read_training_lines
+from seqsmith.data.stored_pairs import StoredPairs
 from toy_tasks import LINES
 
 import seqsmith
 from seqsmith.data import large_files, stored_pairs, stored_texts, table_parts
-from seqsmith.data.lines import read_text_lines
-from seqsmith.data.pairs import ReadSettings, read_pairs
-from seqsmith.data.stored_lines import read_training_lines
-from seqsmith.data.stored_pairs import StoredPairs, read_training_pairs
-from seqsmith.data.stored_texts import StoredTexts, write_texts
+from seqsmith.data.disk import DiskColumn, write_texts
+from seqsmith.data.large import read_training_pairs
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import read_pairs
 from seqsmith.tasks.lm.settings import TextSettings
 from seqsmith.tasks.seq2seq.examples import one_target_each
 from seqsmith.text import token_cache
@@ -120,7 +122,7 @@ def messages(caplog):
 
 def outcome(read, paths, caplog, **settings):
     try:
-        pairs = one_target_each(read(paths, ReadSettings(**settings)))
+        pairs = one_target_each(read(paths, ReadOptions(**settings)))
     except seqsmith.InputError as error:
         caplog.clear()
         return str(error)
@@ -148,7 +150,7 @@ def test_settings_are_followed_and_get_their_own_entry(settings, caplog):
 @pytest.mark.parametrize("case", WHOLE_FILES)
 def test_what_has_no_rows_of_lines_is_read_whole(case):
     paths = written(WHOLE_FILES[case])
-    assert read_training_pairs(paths, ReadSettings()) == read_pairs(paths)
+    assert read_training_pairs(paths, ReadOptions()) == read_pairs(paths)
 
 
 @pytest.mark.parametrize("read", [read_text_lines, read_training_lines])
@@ -161,15 +163,15 @@ def test_the_size_that_decides_is_the_decompressed_one(monkeypatch):
     paths = written({"a.tsv.gz": gzip.compress(tsv().encode())})
     for more, stored in ((0, True), (1, False)):
         monkeypatch.setattr(large_files, "LARGE_BYTES", len(tsv().encode()) + more)
-        assert isinstance(read_training_pairs(paths, ReadSettings()), StoredPairs) == stored
+        assert isinstance(read_training_pairs(paths, ReadOptions()), StoredPairs) == stored
 
 
 def test_a_changed_file_or_a_damaged_entry_is_read_anew_and_an_old_entry_is_removed(tmp_path):
-    old = read_training_pairs(written({"a.tsv": tsv()}), ReadSettings()).sources.folder
+    old = read_training_pairs(written({"a.tsv": tsv()}), ReadOptions()).sources.folder
     os.truncate(old / "texts.utf8", 99)
-    assert read_training_pairs("a.tsv", ReadSettings()).sources[-1] == ROWS[-1][0]
+    assert read_training_pairs("a.tsv", ReadOptions()).sources[-1] == ROWS[-1][0]
     os.utime(old, (0, 0))
-    assert read_training_pairs(written({"a.tsv": tsv(ROWS[::-1])}), ReadSettings()).sources[0] == ROWS[-1][0]
+    assert read_training_pairs(written({"a.tsv": tsv(ROWS[::-1])}), ReadOptions()).sources[0] == ROWS[-1][0]
     assert not old.exists()
 
 
@@ -179,10 +181,10 @@ def test_a_full_or_unusable_cache_is_named(tmp_path, monkeypatch, caplog):
 
     monkeypatch.setattr(os, "fsync", fill)
     with pytest.raises(seqsmith.SeqsmithError, match=r"No space left.*SEQSMITH_CACHE"):
-        read_training_pairs(written({"a.tsv": tsv()}), ReadSettings())
+        read_training_pairs(written({"a.tsv": tsv()}), ReadOptions())
     assert not [path for path in (tmp_path / "cache" / "corpora").iterdir() if path.is_dir()]
     monkeypatch.setenv("SEQSMITH_CACHE", "a.tsv")
-    assert read_training_pairs("a.tsv", ReadSettings()) == read_pairs("a.tsv")
+    assert read_training_pairs("a.tsv", ReadOptions()) == read_pairs("a.tsv")
     assert "held in memory" in caplog.text
 
 
@@ -208,7 +210,7 @@ def test_several_processes_give_the_ids_of_one(tmp_path, monkeypatch):
     )
     monkeypatch.setattr(token_cache, "_FEWEST_TEXTS_EACH", 10)
     monkeypatch.setattr(token_cache, "_encode_share", lambda *job: shares.append(job[2]) or plain_share(*job))
-    stored, expected = StoredTexts(tmp_path).select(range(1499, 0, -7)), tokenizer.encode(texts[1499:0:-7])[0]
+    stored, expected = DiskColumn(tmp_path).select(range(1499, 0, -7)), tokenizer.encode(texts[1499:0:-7])[0]
     for _ in ("cold", "warm"):
         found = token_cache.encode_corpus(tokenizer, stored, processes=2)
         assert isinstance(found.ids, np.memmap) and np.array_equal(found.ids, expected.ids)

@@ -16,9 +16,8 @@ from seqsmith import InputError
 from seqsmith.core import nesting
 from seqsmith.data import limits, stories
 from seqsmith.data.catalogue.recipes import read_recipe
-from seqsmith.data.line_stream import line_parts
+from seqsmith.data.io import line_parts, read_lines
 from seqsmith.data.media import pixels
-from seqsmith.data.text import read_lines
 from seqsmith.statistical.ngram import arpa_reading
 from seqsmith.text.spacing import Spacing
 

@@ -15,7 +15,7 @@ import seqsmith
 from seqsmith.core.errors import InputError
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, PAD, START, UNKNOWN
 from seqsmith.data.batching import Sequences
-from seqsmith.data.text import read_lines
+from seqsmith.data.io import read_lines
 from seqsmith.statistical.ngram import (
     NgramModel,
     NgramSettings,

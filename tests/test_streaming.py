@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 
 import seqsmith
 from seqsmith.cli.app import run
-from seqsmith.data.line_stream import line_parts
-from seqsmith.data.text import DataFile, split_lines
+from seqsmith.data.io import DataFile, line_parts, split_lines
 
 STORED = Path(__file__).parent / "stored" / "models"
 TEXTS = st.lists(

@@ -7,17 +7,17 @@ from seqsmith.core.errors import InputError, SeqsmithError, TrainingError
 
 if TYPE_CHECKING:
     from seqsmith.api.aligning import Aligner, align, load_aligner
-    from seqsmith.api.ensemble import ensemble
     from seqsmith.api.extending import register_architecture, register_decoder, register_encoder
-    from seqsmith.api.model import Model, load
+    from seqsmith.api.model import Model, ensemble, load
     from seqsmith.api.recipes import run_recipe
     from seqsmith.api.scoring import metric
     from seqsmith.api.training import train
-    from seqsmith.comparison.comparing import Comparison, compare
+    from seqsmith.comparison.comparing import compare
+    from seqsmith.comparison.result import Comparison
     from seqsmith.inspection.inspecting import Inspection, inspect
     from seqsmith.training.progress import Progress
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Aligner",
@@ -51,7 +51,7 @@ _HOMES = {
     "Progress": "training.progress",
     "align": "api.aligning",
     "compare": "comparison.comparing",
-    "ensemble": "api.ensemble",
+    "ensemble": "api.model",
     "inspect": "inspection.inspecting",
     "load": "api.model",
     "load_aligner": "api.aligning",

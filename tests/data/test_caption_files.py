@@ -11,7 +11,7 @@ from seqsmith.data.captions import read_captioned
 from seqsmith.data.media import names as picture_names
 from seqsmith.data.media.names import match_names
 from seqsmith.data.media.pictures import Picture
-from seqsmith.data.pair_types import TableSettings
+from seqsmith.data.options import ReadOptions
 
 CAPTIONS = {"dog.jpg": ["A dog runs, fast .", "null"], "café.png": ["Two cups #1"]}
 PAIRS = [(name, text) for name, texts in CAPTIONS.items() for text in texts]
@@ -127,7 +127,7 @@ def test_unclear_columns_are_chosen_by_flag(saved):
     paths = saved("image,english,german\ndog.jpg,A dog,Ein Hund\n", "two.csv")
     with pytest.raises(InputError, match=r"english.*german.*--target-column"):
         read_captioned(paths)
-    assert read_captioned(paths, TableSettings(target_column="german")).captions == [["Ein Hund"]]
+    assert read_captioned(paths, ReadOptions(target_column="german")).captions == [["Ein Hund"]]
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ import pytest
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.detokenize import detokenize
-from seqsmith.data.pairs import ReadSettings, read_pairs
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import read_pairs
 
-CHAT = ReadSettings(format="conversations")
+CHAT = ReadOptions(format="conversations")
 TURNS = [["Hi there", "Come at 10:30", "Why?"], ["Tea?", "Yes"]]
 EXPECTED = ["Hi there", "Hi there | Come at 10:30", "Tea?"], [["Come at 10:30"], ["Why?"], ["Yes"]]
 NAMED = ["Ann: Hi\r\nAnn:there\r\nBo Li: Come\r\nat 10:30\r\nAnn: Why?", "Bo: Tea?\nAnn:  Yes"]
@@ -73,7 +74,7 @@ def test_turn_marks_are_detected_only_outside_tables(save):
 
 @pytest.mark.parametrize(("history", "source"), [(None, "b | c | d"), (0, "d"), (9, "a | b | c | d")])
 def test_history(history, source):
-    settings = ReadSettings(format="conversations", history=history)
+    settings = ReadOptions(format="conversations", history=history)
     assert read_pairs([list("abcde")], settings).sources[-1] == source
 
 
@@ -109,14 +110,14 @@ def test_errors(save, text, message):
 )
 def test_detokenize(spaced, joined):
     assert detokenize(spaced) == joined
-    assert read_pairs([(spaced, spaced)], ReadSettings(detokenize=True)).targets == [[joined]]
+    assert read_pairs([(spaced, spaced)], ReadOptions(detokenize=True)).targets == [[joined]]
 
 
 def test_dailydialog(public_data):
     path = public_data / "dailydialog" / "dialogues_test.txt.gz"
     pairs = read_pairs(path)
     assert (len(pairs), pairs.sources[0]) == (7740 - 1000, "Hey man , you wanna buy some weed ?")
-    assert read_pairs(path, ReadSettings(detokenize=True)).targets[8] == ["Sounds good! Let's see, I want."]
+    assert read_pairs(path, ReadOptions(detokenize=True)).targets[8] == ["Sounds good! Let's see, I want."]
 
 
 def test_samsum(public_data, caplog):

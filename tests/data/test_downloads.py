@@ -21,7 +21,7 @@ from seqsmith.cli.app import run
 from seqsmith.data.catalogue import download
 from seqsmith.data.catalogue import sets as catalogue
 from seqsmith.data.catalogue.sets import DataSet, data_sets, fetch
-from seqsmith.data.text import read_bytes
+from seqsmith.data.io import read_bytes
 
 FILES = {
     "plain.txt": b"one\ntwo\n",

@@ -2,9 +2,10 @@ import json
 import logging
 
 import pytest
+from seqsmith.data.labelled import read_labelled, read_texts
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.labelled import LabelReadSettings, read_labelled, read_texts
+from seqsmith.data.options import ReadOptions
 
 ROWS = [(f"{word} film, take {n}", ("pos", "neg")[n % 2]) for n, word in enumerate("abcdefghij")]
 TEXTS, LABELS = [text for text, _ in ROWS], [[label] for _, label in ROWS]
@@ -67,7 +68,7 @@ def test_several_labels_and_none(write):
     assert read_labelled(fasttext).targets == [["b", "a", "c"], []]
     table = write("a.csv", "text,tags\nx,b:1| a:2|b:3\ny,\n")
     assert read_labelled(table).targets == [["b:1| a:2|b:3"], []]
-    settings = LabelReadSettings(label_separator="|", label_prefix_end=":")
+    settings = ReadOptions(label_separator="|", label_prefix_end=":")
     assert read_labelled(table, settings).targets == [["b", "a"], []]
     memory = read_labelled([("v", 1.0), ("w", True), ("x", []), ("y", {"b", "a"}), ("z", None)])
     assert memory.targets == [["1"], ["true"], [], ["a", "b"], []]
@@ -98,7 +99,7 @@ def test_ambiguous_columns_are_listed_and_can_be_chosen(write):
     path = write("a.csv", "text,topic,sentiment\nx,a,b\n")
     with pytest.raises(InputError, match=r"2 'topic', 3 'sentiment'.*--target-column"):
         read_labelled(path)
-    assert read_labelled(path, LabelReadSettings(target_column="Topic")).targets == [["a"]]
+    assert read_labelled(path, ReadOptions(target_column="Topic")).targets == [["a"]]
 
 
 def test_a_class_named_like_a_column_is_no_header(write, caplog):
@@ -111,7 +112,7 @@ def test_texts_without_labels_are_refused(write):
     path = write("a.txt", "".join(f"word{n} and more\n" for n in range(60)))
     with pytest.raises(InputError, match="occur only once"):
         read_labelled(path)
-    assert read_labelled(path, LabelReadSettings(delimiter="space")).targets[1] == ["word1"]
+    assert read_labelled(path, ReadOptions(delimiter="space")).targets[1] == ["word1"]
     with pytest.raises(InputError, match="no examples"):
         read_labelled(write("empty", "\n"))
 
@@ -120,7 +121,7 @@ def test_inputs(write):
     assert read_texts(write("a.csv", "sentiment,review\n" + rows('{l},"{t}"'))).sources == TEXTS
     assert read_texts(write("b.csv", "review\nfine\n")).sources == ["fine"]
     assert read_texts(write("c.txt", "a\tb\n\n(S (N c))\n")).sources == ["a\tb", "", "(S (N c))"]
-    trained = LabelReadSettings(source_column="body")
+    trained = ReadOptions(source_column="body")
     assert read_texts(write("d.csv", "title,body\nx,y\n"), as_trained=trained).sources == ["y"]
     assert read_texts({"text": ["z"]}, as_trained=trained).sources == ["z"]
 
@@ -130,7 +131,7 @@ def test_inputs(write):
     [("trec/TREC.train.gz", 5452, 6), ("sst5/stsa.fine.dev", 1101, 5), ("banking77/test.csv", 3080, 77)],
 )
 def test_public_data(public_data, name, examples, classes):
-    pairs = read_labelled(public_data / name, LabelReadSettings(label_prefix_end=":"))
+    pairs = read_labelled(public_data / name, ReadOptions(label_prefix_end=":"))
     assert (len(pairs), len({label for (label,) in pairs.targets})) == (examples, classes)
     if name.endswith(".csv"):
         assert read_texts(public_data / name).sources == pairs.sources

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.pairs import Pairs, ReadSettings, read_pairs, read_sources
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import Pairs, read_pairs, read_sources
 
 SOURCES, TARGETS = ["Käse", "Hund"], [["cheese"], ["dog"]]
 
@@ -92,8 +93,8 @@ def test_an_unknown_header_is_data_with_a_notice_until_the_user_says_otherwise(s
     path = save("p.csv", "foo,bar\na,b\n")
     assert read_pairs(path).sources == ["foo", "a"]
     assert "add --header" in caplog.text
-    assert read_pairs(path, ReadSettings(header=True)).sources == ["a"]
-    assert texts_of(read_pairs(path, ReadSettings(source_column="BAR"))) == (["b"], [["a"]])
+    assert read_pairs(path, ReadOptions(header=True)).sources == ["a"]
+    assert texts_of(read_pairs(path, ReadOptions(source_column="BAR"))) == (["b"], [["a"]])
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,7 @@ def test_an_unknown_header_is_data_with_a_notice_until_the_user_says_otherwise(s
 def test_ambiguous_columns_are_named_and_can_be_chosen(save, text, found):
     with pytest.raises(InputError, match=f"{found}.*--source-column and --target-column"):
         read_pairs(save("p.csv", text))
-    settings = ReadSettings.parse({"source_column": 3, "target_column": "1"})
+    settings = ReadOptions.parse({"source_column": 3, "target_column": "1"})
     assert texts_of(read_pairs(save("p.csv", text), settings)) == (["c"], [["a"]])
 
 
@@ -164,7 +165,7 @@ def test_data_in_memory_equals_a_file(data, save):
 
 
 def test_pairs_in_memory_have_no_header_and_ignore_column_settings():
-    pairs = read_pairs([("source", "target")], ReadSettings(source_column="de"))
+    pairs = read_pairs([("source", "target")], ReadOptions(source_column="de"))
     assert texts_of(pairs) == (["source"], [["target"]])
 
 
@@ -214,7 +215,7 @@ def test_digest_tells_order_and_boundaries_apart():
     ],
 )
 def test_sources(save, name, text, column, sources):
-    assert read_sources(save(name, text), ReadSettings(source_column=column)) == sources
+    assert read_sources(save(name, text), ReadOptions(source_column=column)) == sources
 
 
 def test_sentences_that_a_csv_name_cuts_at_their_commas_get_a_notice(save, caplog):
@@ -225,7 +226,7 @@ def test_sentences_that_a_csv_name_cuts_at_their_commas_get_a_notice(save, caplo
 
 def test_a_table_on_standard_input(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"de,en\nHund,dog\n")))
-    assert read_sources("-", ReadSettings(source_column="en")) == ["dog"]
+    assert read_sources("-", ReadOptions(source_column="en")) == ["dog"]
 
 
 @pytest.mark.parametrize(

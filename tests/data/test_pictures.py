@@ -12,7 +12,8 @@ from toy_vision import encoded, noise
 
 from seqsmith.core.errors import InputError
 from seqsmith.data import limits
-from seqsmith.data.media.pictures import as_picture, decode_picture, find_pictures
+from seqsmith.data.media.pictures import as_picture, find_pictures
+from seqsmith.data.media.pixels import decode_picture
 
 GREY = np.tile(np.linspace(0, 255, 32).astype(np.uint8), (32, 1))
 QUARTERS = np.kron([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 0]]], np.ones((16, 16, 1))).astype(

@@ -1,9 +1,10 @@
 import json
 
 import pytest
+from seqsmith.data.stories import read_questions
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.stories import read_questions, split_sentences
+from seqsmith.tasks.qa.schema import split_sentences
 
 BABI = (
     "1 Ann left.\n2 Who left? \tAnn\t1\n3 Bo ran.\n4 Who went?\tAnn,Bo\t1 3\n1 Cy sat.\n2 Who sat?\tCy\t1\n"

@@ -10,9 +10,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from seqsmith.data.tables import read_table
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.tables import read_table, table_from_memory
+from seqsmith.data.table import table_from_memory
 
 
 def names_a_label(cells):

@@ -4,13 +4,14 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 import pytest
+from seqsmith.data.segmented import read_segmented
+from seqsmith.data.tagged import read_tagged, read_untagged
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.segmented import read_segmented
+from seqsmith.data.io import read_text
+from seqsmith.data.options import ReadOptions
 from seqsmith.data.spans import detect_scheme
-from seqsmith.data.tagged import TagReadSettings, read_tagged, read_untagged
-from seqsmith.data.text import read_text
-from seqsmith.data.written_lists import written_lists
+from seqsmith.data.table import written_lists
 
 WORDS = [["#", "Ann", "10\xa0000"], ["#fun", "ends"]]
 TAGS = [["O", "B-PER", "O"], ["B-X", "O"]]
@@ -42,7 +43,7 @@ def by_word(row, between=""):
 
 
 def tag_all(path, columns, **settings):
-    sentences = read_untagged(path, TagReadSettings(**settings), lambda word: False, columns)
+    sentences = read_untagged(path, ReadOptions(**settings), lambda word: False, columns)
     return "".join(sentence.filled(["T"] * len(sentence.words)) + "\n" for sentence in sentences)
 
 
@@ -80,7 +81,7 @@ def test_a_lone_sentence_of_two_words_is_read_by_its_types():
 def test_a_header_lets_the_tag_column_be_named(file):
     path = file("Word POS NER\nAnn N B-X\nran V O\n")
     assert read_tagged(path).tags == [["B-X", "O"]]
-    assert read_tagged(path, TagReadSettings(column="pos")).tags == [["N", "V"]]
+    assert read_tagged(path, ReadOptions(column="pos")).tags == [["N", "V"]]
     assert tag_all(path, 3, column="pos") == "Word POS NER\nAnn T B-X\nran T O\n"
 
 
@@ -107,7 +108,7 @@ def test_conllu_gives_real_words_and_the_chosen_column(file):
     data = read_tagged(file(CONLLU))
     assert (data.words, data.tags) == ([["Do", "n't", "go on"]], [["AUX", "PART", "VERB"]])
     for column in ("XPOS", 5):
-        assert read_tagged(file(CONLLU), TagReadSettings(column=column)).tags == [["VB", "RB", "VB"]]
+        assert read_tagged(file(CONLLU), ReadOptions(column=column)).tags == [["VB", "RB", "VB"]]
 
 
 @pytest.mark.parametrize(
@@ -135,7 +136,7 @@ def test_conllu_gives_real_words_and_the_chosen_column(file):
 )
 def test_faults_are_named(file, text, column, message):
     with pytest.raises(InputError, match=f"data.txt.*{message}"):
-        read_tagged(file(text), TagReadSettings(column=column))
+        read_tagged(file(text), ReadOptions(column=column))
 
 
 @pytest.mark.parametrize(
@@ -177,7 +178,7 @@ def test_a_doubtful_format_is_announced_and_can_be_chosen(file, caplog):
     ],
 )
 def test_raw_text_is_split_into_words(text, words):
-    raw, listed = read_untagged([text, words.split()], TagReadSettings(), {"Mr."}.__contains__, None)
+    raw, listed = read_untagged([text, words.split()], ReadOptions(), {"Mr."}.__contains__, None)
     for sentence in (raw, listed):
         assert (
             sentence.words == [sentence.text[start:end] for start, end in sentence.offsets] == words.split()
@@ -212,7 +213,7 @@ def test_public_data_is_read_and_written_back(public_data, name, sentences, word
     path = public_data / name
     data = read_tagged(path)
     assert (len(data), sum(map(len, data.words)), detect_scheme(data.tags)) == (sentences, words, scheme)
-    inputs = read_untagged(path, TagReadSettings(), bool, data.columns)
+    inputs = read_untagged(path, ReadOptions(), bool, data.columns)
     written = [sentence.filled(tags) for sentence, tags in zip(inputs, data.tags, strict=True)]
     assert "\n".join(written).split("\n") == read_text(path).removesuffix("\n").split("\n")
     if "ud_" in name:

@@ -10,8 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.line_stream import line_parts
-from seqsmith.data.text import clean, decode, display_name, read_lines, read_text, split_lines
+from seqsmith.data.io import clean, decode, display_name, line_parts, read_lines, read_text, split_lines
 from seqsmith.data.writing import write_whole
 
 LINES = ["Grüße aus Köln", "", "a “quoted” café"]

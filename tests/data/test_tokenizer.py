@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, UNKNOWN
 from seqsmith.data.batching import Sequences, sorted_batches, training_batches
+from seqsmith.data.io import clean
 from seqsmith.data.pairs import read_pairs
-from seqsmith.data.text import clean
 from seqsmith.text.choice import choose_token_kind, share_words, should_decompose
 from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.pairs import ReadSettings, read_inputs, read_pairs
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import read_inputs, read_pairs
 from seqsmith.data.trees import build_tree, sentence_words, tree_actions, tree_words
 
-TREES = ReadSettings(format="trees")
+TREES = ReadOptions(format="trees")
 DOG, SMILE = "(ROOT (S (NP-SBJ the dog) (VP (VBZ runs))))", "( (X (SYM :-RRB-) (CD 1\u00a0000)))"
 INDENTED = "(ROOT\n  (S\n\t(NP-SBJ the dog)\n    (VP (VBZ runs) )\n))\n( (X (SYM :-RRB-)\n (CD 1\u00a0000)) )"
 SENTENCES = ["the dog runs", ":) 1\u00a0000"]
@@ -128,11 +129,11 @@ def test_sentences_with_their_trees(save):
 
 
 def test_inputs_from_a_treebank(save):
-    detect, lines = ReadSettings(), f"{DOG}\n{SMILE}"
+    detect, lines = ReadOptions(), f"{DOG}\n{SMILE}"
     assert read_inputs(save("a.ptb", INDENTED), detect).sources == SENTENCES
     assert read_inputs(save("a.txt", lines), detect, TREES).sources == SENTENCES
     assert read_inputs(save("a.txt", lines), detect).sources == [DOG, SMILE]
-    assert read_inputs(save("a.ptb", lines), ReadSettings(format="pairs")).sources == [DOG, SMILE]
+    assert read_inputs(save("a.ptb", lines), ReadOptions(format="pairs")).sources == [DOG, SMILE]
     assert read_inputs(save("a.txt", "( a ) one ( b )"), detect, TREES).sources == ["( a ) one ( b )"]
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from seqsmith.api.scoring import metric
 from seqsmith.core.errors import InputError
-from seqsmith.data.text import read_lines
+from seqsmith.data.io import read_lines
 from seqsmith.metrics import compute
 
 GOLD = "(ROOT (S (NP-SBJ-1 (D the) (N dog)) (VP (V gave) (PRT (R up))) (. .)))"

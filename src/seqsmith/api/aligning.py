@@ -13,7 +13,7 @@ from seqsmith.core.notices import clock, logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.core.threads import choose_threads
 from seqsmith.data.formats.links import Links
-from seqsmith.data.pair_types import TableSettings
+from seqsmith.data.options import ReadOptions
 from seqsmith.statistical.alignment.bitext import Bitext, read_bitext
 from seqsmith.statistical.alignment.model import (
     AlignmentModel,
@@ -109,9 +109,9 @@ def load_aligner(folder: str | os.PathLike[str], *, threads: int | None = None) 
     return Aligner(read_aligner(ModelFolder(folder)), choose_threads(threads))
 
 
-def _split_options(options: SettingsTree) -> tuple[TableSettings, SettingsTree]:
+def _split_options(options: SettingsTree) -> tuple[ReadOptions, SettingsTree]:
     given = {key: value for key, value in options.items() if value is not None}
-    return TableSettings.parse({key: given.pop(key, None) for key in TableSettings.model_fields}), given
+    return ReadOptions.parse({key: given.pop(key, None) for key in ReadOptions.model_fields}), given
 
 
 def _parse_settings(stored: SettingsTree, given: SettingsTree) -> AlignmentSettings:

@@ -8,7 +8,7 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import suggest
 from seqsmith.data.formats.coco import join_results, looks_like_coco
 from seqsmith.data.formats.events import Event, Videos, looks_like_events, parse_videos
-from seqsmith.data.text import DataFile
+from seqsmith.data.io import DataFile
 from seqsmith.metrics import report
 from seqsmith.metrics.captions import CAPTION_METRICS
 from seqsmith.metrics.events import EVENT_METRICS, PROPOSAL_METRICS, event_scores

@@ -1,64 +1,51 @@
 """The trained model that users hold."""
 
+import math
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqsmith.api.restoring import open_task
+from seqsmith.api.loading import open_predictor
 from seqsmith.core.errors import InputError
-from seqsmith.core.settings import SettingsTree
-from seqsmith.core.threads import Runner, choose_threads
-from seqsmith.data.text import clean
+from seqsmith.core.settings import SettingsTree, suggest
+from seqsmith.core.threads import choose_threads
+from seqsmith.data.io import clean
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.tasks import StatisticalTask, Task, UsableTask
-from seqsmith.tasks.base import FILE_KINDS, Generator, InputKind
+from seqsmith.tasks.base import FILE_KINDS, Task
+from seqsmith.tasks.predictor import Options, Predictor, Record
 
 if TYPE_CHECKING:
     from torch import nn
 
 
 class Model:
-    """A trained model. Get one from `seqsmith.train` or `seqsmith.load`."""
+    """A trained model. Get one from `seqsmith.train`, `seqsmith.load` or `seqsmith.ensemble`.
 
-    def __init__(self, folder: Path | None, name: str, task: UsableTask, threads: int | None) -> None:
-        self.folder = folder  # None for a model that was trained without `out`
-        self.task = name
-        self._task, self._threads = task, threads
-        task.prepare_for_use()
-        self._predictor = task.predictor([task], [1.0])
-        self._input_kind: InputKind | None = getattr(self._predictor, "input_kind", None)
+    An ensemble's `settings` and `network` are those of its first member.
+    """
 
-    def _members(self) -> list[tuple[UsableTask, float]]:
-        """The tasks that make up this model, with their shares."""
-        return [(self._task, 1.0)]
-
-    @property
-    def _exported(self) -> bool:
-        return all(isinstance(getattr(task, "network", None), Runner) for task, _ in self._members())
-
-    def _using_threads(self) -> AbstractContextManager[None]:
-        """An exported model got its threads when it was loaded."""
-        if self._threads is None or self._exported:
-            return nullcontext()
-        from seqsmith.kernels.device import using_threads
-
-        return using_threads(self._threads)
+    def __init__(self, folder: Path | None, task: Task, predictor: Predictor, threads: int | None) -> None:
+        self.folder = folder  # None for an ensemble, and for a model that was trained without `out`
+        self.task = task.name
+        self._task, self._predictor, self._threads = task, predictor, threads
 
     @property
     def settings(self) -> SettingsTree:
         """The complete settings, as in the folder's `settings.toml`."""
-        return self._task.settings.model_dump(exclude_none=True)
+        return self._predictor.settings.model_dump(exclude_none=True)
 
     @property
     def network(self) -> "nn.Module":
         """The PyTorch module."""
-        if not isinstance(self._task, Task):
-            cause = "an exported model has no PyTorch" if self._exported else "a statistical model has no"
+        if not self._predictor.has_module:
+            exported = self._predictor.is_exported
+            cause = "an exported model has no PyTorch" if exported else "a statistical model has no"
             raise InputError(f"{cause} network.", self.folder)
-        return self._task.network
+        return self._predictor.network
 
     def predict(self, inputs: Any, *, details: bool = False, **options: Any) -> Any:
         """An output for each text in a list, or each line of a `pathlib.Path`; one text gives one output.
@@ -77,51 +64,39 @@ class Model:
         if self._is_one_input(inputs):
             results = self.predict([inputs], details=details, **options)
             return results[0] if len(results) == 1 else results  # a folder holds several
+        task, predictor = self._task, self._predictor
+        own = ("nbest", "batch_size", *predictor.predict_options)
+        reading, predicting = self._split_options(options, task.input_schema.options, own)
         with self._using_threads():
-            records = self._predictor.predict(inputs, **self._with_advisers(options))
+            data = task.read_inputs(inputs, task.input_schema.parse_options(reading), predictor)
+            records = predictor.predict(data, predicting)
         return records if details else list(map(output_of, records))
-
-    def _is_one_input(self, inputs: Any) -> bool:
-        shape = list(getattr(inputs, "shape", ()))
-        is_array = len(shape) == 2 or (self._input_kind == "picture" and len(shape) == 3 and shape[2] <= 4)
-        in_memory = (
-            is_array or isinstance(inputs, bytes | bytearray | memoryview) or hasattr(inputs, "getexif")
-        )
-        return isinstance(inputs, str) or (self._input_kind in FILE_KINDS and in_memory)
-
-    def _with_advisers(self, options: dict[str, Any]) -> dict[str, Any]:
-        """Tasks take other models as their predictors."""
-        for name, task in (("lm", "lm"), ("reverse", "seq2seq")):
-            if (given := options.get(name)) is None:
-                continue
-            if not isinstance(given, Model | str | os.PathLike):
-                raise InputError(f"{name} must be a model or a model folder (given {given!r})")
-            model = (
-                given if isinstance(given, Model) else load(given, device=self._device, threads=self._threads)
-            )
-            if model.task != task:
-                raise InputError(
-                    f"{name} must be a model of the task {task}, not {model.task}.", model.folder
-                )
-            options = options | {name: model._predictor}
-        return options
-
-    @property
-    def _device(self) -> str:
-        return str(next(self.network.parameters()).device) if isinstance(self._task, Task) else "cpu"
 
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
         """The scores on `data` (files or pairs, as for training), and their signatures.
 
         It takes the options of `predict`, except `nbest`.
         """
+        task, predictor = self._task, self._predictor
+        own = ("batch_size", *task.output_options(predictor))
+        reading, predicting, measuring = self._split_options(
+            options, task.schema.options, own, task.measure_options
+        )
+        task.check_measure_options(measuring)
         with self._using_threads():
-            return self._predictor.evaluate(data, **self._with_advisers(options))
+            examples = task.read(data, task.remembered_options(predictor, reading), predictor)
+            outputs = task.outputs(predictor, examples, predicting)
+        return task.report(predictor, examples, outputs, task.measure(examples, outputs, measuring))
 
     def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
         """The log-probability of each given target, in total and by token."""
+        task, predictor = self._task, self._predictor
+        own = ("batch_size", *predictor.score_options)
+        reading, scoring = self._split_options(options, task.schema.options, own)
         with self._using_threads():
-            return self._predictor.score(data, **options)
+            return predictor.score(
+                task.read(data, task.remembered_options(predictor, reading), predictor), scoring
+            )
 
     def generate(self, prompt: str = "", *, streaming: bool = False, **options: Any) -> Any:
         """A language model's text: `prompt`, and what it draws to follow, with a break after every line.
@@ -129,23 +104,15 @@ class Model:
         Options: `temperature`, `top_k`, `top_p`, `seed`, `max_length`, `lines`. With `streaming`, the result
         is an iterator of pieces, each given as soon as it is drawn.
         """
-        if not isinstance(self._predictor, Generator):
+        if self._predictor.generate_options is None:
             raise InputError(
-                f"only an lm model generates, and this is a {self.task} model. Use predict.", self.folder
+                f"only a language model generates, and this is a {self.task} model. Use predict.", self.folder
             )
         if not isinstance(prompt, str):
             raise InputError(f"the prompt must be a text, not {type(prompt).__name__}.")
-        pieces = self._on_own_threads(self._predictor.generate(clean(f"{prompt}.")[:-1], **options))
+        (given,) = self._split_options(options, self._predictor.generate_options)
+        pieces = self._on_own_threads(self._predictor.generate(clean(f"{prompt}.")[:-1], given))
         return pieces if streaming else unicodedata.normalize("NFC", "".join(pieces))
-
-    def _on_own_threads(self, pieces: Iterator[str]) -> Iterator[str]:
-        """The caller's thread count is back in force between the pieces."""
-        while True:
-            with self._using_threads():
-                piece = next(pieces, None)
-            if piece is None:
-                return
-            yield piece
 
     def export(
         self,
@@ -163,23 +130,85 @@ class Model:
         `overwrite`, to replace an earlier export. `arpa` is for an n-gram model, and `moses` for a
         phrase-based one.
         """
-        if len(self._members()) > 1:
+        predictor = self._predictor
+        if len(predictor.members) > 1:
             raise InputError("an ensemble cannot be exported. Export its members.")
-        if isinstance(self._task, Task):
+        if predictor.is_exported:
+            raise InputError("this model is exported already. Export the one that was trained.", self.folder)
+        if predictor.has_module:
             from seqsmith.export.writing import export_network
 
             threads = choose_threads(self._threads)
-            export_network(self._task, self.task, format, Path(out), int8, shortlist, overwrite, threads)
-        elif isinstance(self._task, StatisticalTask) and (int8 or shortlist is not None):
+            export_network(self._task, predictor, format, Path(out), int8, shortlist, overwrite, threads)
+        elif int8 or shortlist is not None:
             raise InputError("int8 and shortlist apply only to a neural model. Leave them out.")
         else:
-            self._task.export(format, Path(out))
+            predictor.export(format, Path(out))
 
     def __repr__(self) -> str:
+        if (count := len(self._predictor.members)) > 1:
+            return f"<seqsmith.Model {self.task} ensemble of {count}>"
         return f"<seqsmith.Model {self.task} {str(self.folder) if self.folder else 'in memory'!r}>"
 
+    @property
+    def _device(self) -> str:
+        return str(next(self.network.parameters()).device) if self._predictor.has_module else "cpu"
 
-def output_of(record: dict[str, Any]) -> Any:
+    def _using_threads(self) -> AbstractContextManager[None]:
+        """An exported model got its threads when it was loaded."""
+        if self._threads is None or all(member.is_exported for member, _ in self._predictor.members):
+            return nullcontext()
+        from seqsmith.kernels.device import using_threads
+
+        return using_threads(self._threads)
+
+    def _on_own_threads(self, pieces: Iterator[str]) -> Iterator[str]:
+        """The caller's thread count is back in force between the pieces."""
+        while True:
+            with self._using_threads():
+                piece = next(pieces, None)
+            if piece is None:
+                return
+            yield piece
+
+    def _is_one_input(self, inputs: Any) -> bool:
+        kind, shape = self._task.input_kind, list(getattr(inputs, "shape", ()))
+        is_array = len(shape) == 2 or (kind == "picture" and len(shape) == 3 and shape[2] <= 4)
+        in_memory = (
+            is_array or isinstance(inputs, bytes | bytearray | memoryview) or hasattr(inputs, "getexif")
+        )
+        return isinstance(inputs, str) or (kind in FILE_KINDS and in_memory)
+
+    def _split_options(self, options: Mapping[str, Any], *groups: Iterable[str]) -> list[Options]:
+        """The options that are not None, checked, and divided among groups of known names."""
+        known, predictor = [name for group in groups for name in group], self._predictor
+        given = {name: value for name, value in options.items() if value is not None}
+        for name, value in given.items():
+            if name not in known:
+                unknown = f"unknown option '{name}'. {suggest(name, known)}"
+                raise InputError(predictor.refused_options.get(name, unknown))
+            if name in ("nbest", "batch_size"):
+                given[name] = positive_count(name, value)
+            elif name in predictor.model_options:
+                given[name] = self._other_model(name, value, predictor.model_options[name])._predictor
+        return [{name: given[name] for name in group if name in given} for group in groups]
+
+    def _other_model(self, option: str, given: Any, task: str) -> "Model":
+        if not isinstance(given, Model | str | os.PathLike):
+            raise InputError(f"{option} must be a model or a model folder (given {given!r})")
+        model = given if isinstance(given, Model) else load(given, device=self._device, threads=self._threads)
+        if model.task != task:
+            raise InputError(f"{option} must be a model of the task {task}, not {model.task}.", model.folder)
+        return model
+
+
+def positive_count(name: str, value: Any) -> int:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name} must be a whole number of at least 1 (given {value!r})")
+    return int(value)
+
+
+def output_of(record: Record) -> Any:
     """What `predict` gives without `details`."""
     return [candidate["output"] for candidate in record["nbest"]] if "nbest" in record else record["output"]
 
@@ -187,5 +216,43 @@ def output_of(record: dict[str, Any]) -> Any:
 def load(folder: str | os.PathLike[str], *, device: str | None = None, threads: int | None = None) -> Model:
     """Open a model folder, on `device` or the best one present. An exported model runs on the CPU."""
     stored = ModelFolder(folder)
-    task = open_task(stored, device, threads)
-    return Model(stored.path, stored.manifest()["task"], task, threads)
+    return Model(stored.path, *open_predictor(stored, device, threads), threads)
+
+
+def ensemble(
+    models: Iterable[Model | str | os.PathLike[str]],
+    weights: Iterable[float] | None = None,
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+) -> Model:
+    """One model from several of any architectures, given as models or as folders to load on `device`.
+
+    `weights` are their relative shares, equal by default. The first model's settings are the defaults.
+    """
+    given = list(models) if isinstance(models, Iterable) and not isinstance(models, str) else []
+    if not given or not all(isinstance(model, Model | str | os.PathLike) for model in given):
+        raise InputError("an ensemble takes a list of one or more models or model folders.")
+    shares = _shares([1.0] * len(given) if weights is None else weights, len(given))
+    loaded = [
+        model if isinstance(model, Model) else load(model, device=device, threads=threads) for model in given
+    ]
+    for model in loaded:
+        if model._task is not loaded[0]._task:
+            cause = f"its task is {model._task}, but the first model's is {loaded[0]._task}. Leave it out."
+            raise InputError(cause, model.folder)
+    members = [
+        (predictor, share * part)
+        for model, share in zip(loaded, shares, strict=True)
+        for predictor, part in model._predictor.members
+    ]
+    predictors, task = [predictor for predictor, _ in members], loaded[0]._task
+    combined = task.combine(predictors, [share for _, share in members]) if members[1:] else predictors[0]
+    return Model(None, task, combined, loaded[0]._threads if threads is None else threads)
+
+
+def _shares(weights: Iterable[float], count: int) -> list[float]:
+    values = list(weights) if isinstance(weights, Iterable) else []
+    if len(values) != count or not all(isinstance(value, Real) and 0 < value < math.inf for value in values):
+        raise InputError(f"give one positive weight for each of the {count} models (given {weights!r})")
+    return [float(value / sum(values)) for value in values]

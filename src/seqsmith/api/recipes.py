@@ -19,8 +19,8 @@ from seqsmith.data.catalogue.recipes import (
     training_settings,
 )
 from seqsmith.data.catalogue.sets import fetch
+from seqsmith.data.io import FilePath
 from seqsmith.data.pairs import Pairs
-from seqsmith.data.text import FilePath
 from seqsmith.tasks import TASKS
 from seqsmith.training.progress import Progress
 

@@ -5,21 +5,32 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, flatten, merge
-from seqsmith.data.toml_file import read_toml
+from seqsmith.data.io import read_toml
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
-from seqsmith.tasks import BaseTask
+from seqsmith.tasks import TASKS
+from seqsmith.tasks.method import Method
+from seqsmith.training.settings import INCIDENTAL
 
+if TYPE_CHECKING:
+    from seqsmith.training.distributed import ProcessGroup
+
+_SHARED = {
+    "task": "task",
+    "request": "settings",
+    "train_digest": "training data",
+    "valid_digest": "validation data",
+    "teacher_digest": "teacher",
+}
 _BUDGETS = ("time", "epochs", "steps")
 _FOLLOWERS = {
     "model.width": ("width", "heads", "feed_forward", "attention_width"),
     "model.dropout": ("dropout",),
 }
-# These leave the trained weights as they are, so a rerun may change them.
-INCIDENTAL_TRAINING = ("tensorboard", "checkpoint_every")
-_INCIDENTAL = ("data.", *(f"training.{name}" for name in INCIDENTAL_TRAINING))
+_INCIDENTAL = ("data.", *(f"training.{name}" for name in INCIDENTAL))
 
 
 def gather_settings(config: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> SettingsTree:
@@ -50,9 +61,23 @@ def gather_settings(config: str | os.PathLike[str] | None, given: Mapping[str, A
     )
 
 
-def normalise(task: type[BaseTask], request: SettingsTree) -> SettingsTree:
+def choose_method(name: str, settings: SettingsTree, data: Any = None) -> Method:
+    """The method that serves the task of this name with these settings, and with this training data."""
+    task, arch = TASKS[name], str(settings.get("arch"))
+    if "arch" in settings and arch not in task.methods:
+        for other in TASKS.names():
+            if arch in TASKS[other].methods:
+                raise InputError(
+                    f"the architecture {arch} serves only the task {other}. Choose another --arch."
+                )
+    return task.variant(settings, data).method(settings)
+
+
+def normalise(method: Method, request: SettingsTree) -> SettingsTree:
     """The request in one spelling, so that `10m` and `600` are the same."""
-    return json.loads(json.dumps(task.Settings.parse(request).model_dump(exclude_unset=True), default=str))
+    given = method.Settings.parse(request).model_dump(exclude_unset=True)
+    method.task.schema.parse_options(given.get("data", {}), "data")
+    return json.loads(json.dumps(given, default=str))
 
 
 def weights_digest(folder: ModelFolder) -> str:
@@ -75,6 +100,16 @@ class RunIdentity:
 
     def record(self) -> dict[str, Any]:
         return asdict(self)
+
+    def require_shared(self, group: "ProcessGroup") -> None:
+        """Refuse processes that were given different commands. Only the main one reads the `--init` model."""
+        own = self.record()
+        main = json.loads(group.share(json.dumps(own).encode()))
+        if differing := [name for key, name in _SHARED.items() if own[key] != main[key]]:
+            raise InputError(
+                f"rank {group.rank} and rank 0 differ in their {' and '.join(differing)}. "
+                "Give every machine the same command and the same files."
+            )
 
     def difference(self, folder: ModelFolder) -> str | None:
         """How the run stored in `folder` differs, in words; None if it does not."""

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from seqsmith.api.caption_scoring import score_caption_files
-from seqsmith.api.output_files import file_lines, warn_of_markup, without_blank_end
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.data.conll import parse_columns
+from seqsmith.data.formats.conll import guess_format, parse_columns
 from seqsmith.data.formats.links import as_pharaoh
-from seqsmith.data.tag_formats import guess_format
-from seqsmith.data.tagged import TagReadSettings, tagged_from_file
-from seqsmith.data.text import DataFile, clean, split_lines
-from seqsmith.data.treebank import parse_tree_texts, parse_treebank, split_output_trees
+from seqsmith.data.formats.treebank import parse_tree_texts, parse_treebank, split_output_trees
+from seqsmith.data.io import DataFile, clean, split_lines
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.output_files import file_lines, warn_of_markup, without_blank_end
+from seqsmith.data.tagged import tagged_from_file
 from seqsmith.metrics import report
 from seqsmith.metrics.alignment import parse_links
 from seqsmith.metrics.registry import REFERENCE_FREE_METRICS, TAG_METRICS, TREE_METRICS
@@ -95,7 +95,7 @@ def _score_columns(name: str, sources: list[_Source], options: dict[str, Any]) -
     files = [source for source in sources if isinstance(source, DataFile)]
     if len(files) < len(sources):
         raise InputError("references in columns need outputs in a file. Give all as files, or all as lists.")
-    settings = TagReadSettings.parse({"column": options.pop("column", None)})
+    settings = ReadOptions.parse({"column": options.pop("column", None)})
     formats = [_column_format(file) for file in files]
     words = [_sentences(file, chosen) for file, chosen in zip(files, formats, strict=True)]
     for file, sentences in zip(files[1:], words[1:], strict=True):
@@ -130,7 +130,7 @@ def _sentences(file: DataFile, chosen: str | None) -> list[list[str]]:
     return parsed.column(parsed.word_column)
 
 
-def _aligned_tags(files: list[DataFile], settings: TagReadSettings) -> list[list[list[str]]]:
+def _aligned_tags(files: list[DataFile], settings: ReadOptions) -> list[list[list[str]]]:
     output, *references = (tagged_from_file(file, settings) for file in files)
     for reference in references:
         for index, (given, wanted) in enumerate(zip(output.words, reference.words, strict=False)):

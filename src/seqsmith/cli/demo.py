@@ -13,7 +13,7 @@ from seqsmith import cli
 from seqsmith.cli import options
 from seqsmith.cli.console import quoted, say, watching_training
 from seqsmith.cli.output import write_lines
-from seqsmith.data.cmudict import read_cmudict
+from seqsmith.data.formats.dictionary import read_cmudict
 
 _TEST_WORDS, _VALID_WORDS, _SHOWN_WORDS = 2000, 1000, 10
 _INVENTED_WORDS = ("seqsmith", "frabjous", "vorpal", "blorptastic", "snarkitude")

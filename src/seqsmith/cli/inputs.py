@@ -10,9 +10,9 @@ from typing import Any
 import seqsmith
 from seqsmith.cli.console import say
 from seqsmith.core.errors import InputError
-from seqsmith.data.line_stream import line_parts
-from seqsmith.data.pair_types import TableSettings
-from seqsmith.data.pairs import reads_a_column
+from seqsmith.data.formats.lines import reads_a_column
+from seqsmith.data.io import line_parts
+from seqsmith.data.options import ReadOptions
 
 _READ_WHOLE_BYTES = 2**20
 _END_KEYS = "Ctrl-Z and Enter" if os.name == "nt" else "Ctrl-D"
@@ -60,7 +60,7 @@ def _streams(model: "seqsmith.Model", path: Path, options: Mapping[str, Any]) ->
         and path.stat().st_size <= _READ_WHOLE_BYTES
         and path.suffix not in (".gz", ".bz2", ".xz")
     )
-    is_table = reads_a_column(path, TableSettings(source_column=options["source_column"]))
+    is_table = reads_a_column(path, ReadOptions(source_column=options["source_column"]))
     # A seed gives a repeated line new samples, which takes knowing all the lines before it.
     if is_small or is_table or options["follows_lines"] or options["seed"] is not None or _pipes(options):
         return False

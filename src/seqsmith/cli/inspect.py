@@ -52,7 +52,7 @@ def inspect(
 
 def _text(given: str) -> str:
     from seqsmith.core.notices import logger
-    from seqsmith.data.text import STANDARD_INPUT, DataFile
+    from seqsmith.data.io import STANDARD_INPUT, DataFile
 
     if given == STANDARD_INPUT:
         return DataFile(given, None).normal_text

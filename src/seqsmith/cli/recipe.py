@@ -11,7 +11,7 @@ from seqsmith.cli.console import say_ready, watching_training
 from seqsmith.cli.output import write_json, write_lines, write_scores
 from seqsmith.cli.train import parse_assignment
 from seqsmith.data.catalogue.recipes import find_recipe, read_recipe, recipe_names
-from seqsmith.data.text import read_lines
+from seqsmith.data.io import read_lines
 
 
 def recipe(

@@ -22,13 +22,13 @@ from seqsmith.comparison.summary import summarise
 from seqsmith.core.errors import InputError, SeqsmithError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, flatten, merge, suggest
-from seqsmith.data.text import FilePath
+from seqsmith.data.io import FilePath
 from seqsmith.data.writing import write_whole
 from seqsmith.kernels.device import choose_device, using_threads
 from seqsmith.metrics.measures import Measure
 from seqsmith.pages.document import require_plots
 from seqsmith.tasks import task_class
-from seqsmith.tasks.base import TaskSettings
+from seqsmith.tasks.method import NeuralSettings
 from seqsmith.tasks.options import pop_count
 from seqsmith.training.progress import Progress
 
@@ -74,7 +74,7 @@ def compare(
     options = _options(scoring, task, beam=beam, tokenizer=tokenizer, lowercase=lowercase or None)
     budget = {"time": time, "epochs": epochs, "steps": steps}
     shared = gather_settings(config, merge(settings or {}, {"seed": seed, "training": budget}))
-    first_seed = TaskSettings.parse({"seed": shared.get("seed", 1)}).seed
+    first_seed = NeuralSettings.parse({"seed": shared.get("seed", 1)}).seed
     trained = entries.architectures(task, arch, shared, entries.seed_list(seeds, first_seed), train)
     given, written = entries.trained_models(task, models), entries.given_outputs(predictions)
     entries.check_names([*trained, *given, *written])
@@ -130,7 +130,7 @@ def _split(task: str, train: Any, valid: Any, shared: SettingsTree) -> tuple[Any
 
 def _training(split: tuple[Any, Any], shared: SettingsTree) -> dict[str, Any]:
     budget = {key: shared.get("training", {}).get(key) for key in ("time", "epochs", "steps")}
-    parsed = TaskSettings.parse(merge({"training": budget})).training.model_dump(include=set(budget))
+    parsed = NeuralSettings.parse(merge({"training": budget})).training.model_dump(include=set(budget))
     return {"origin": split[0].origin, "examples": len(split[0]), "validation": len(split[1]), **parsed}
 
 

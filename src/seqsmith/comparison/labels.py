@@ -9,12 +9,13 @@ import numpy as np
 from seqsmith.api.model import Model
 from seqsmith.comparison.scorer import Measures, Scorer, origin_of
 from seqsmith.core.errors import InputError
-from seqsmith.data.label_lines import parse_fasttext
-from seqsmith.data.labelled import LabelReadSettings, read_labelled
+from seqsmith.data.formats.labelled_lines import parse_fasttext
+from seqsmith.data.labelled import read_labelled
+from seqsmith.data.options import ReadOptions
 from seqsmith.data.segmented import read_segmented
 from seqsmith.data.spans import detect_scheme, spans_of, tags_of
 from seqsmith.data.stories import read_questions
-from seqsmith.data.tagged import Tagged, TagReadSettings, read_tagged
+from seqsmith.data.tagged import Tagged, read_tagged
 from seqsmith.metrics.classes import class_scores, compared_labels
 from seqsmith.metrics.measures import ClassMeasure, Measure
 from seqsmith.metrics.tagging import Accuracy, SpanScore, mark_spans
@@ -39,7 +40,7 @@ class TagScorer(Scorer):
     unit = "sentences"
 
     def read(self, test: Any) -> None:
-        self._reading = TagReadSettings.parse(self.context.reading, "data")
+        self._reading = ReadOptions.parse(self.context.reading, "data")
         self.examples = examples = read_tagged(test, self._reading)
         self.inputs, self.lengths = list(map(" ".join, examples.words)), list(map(len, examples.words))
         self.references = [[self.shown(*numbered)] for numbered in enumerate(examples.tags)]
@@ -81,7 +82,7 @@ class SegmentScorer(Scorer):
     unit, length_unit = "sentences", "characters"
 
     def read(self, test: Any) -> None:
-        self._reading = TagReadSettings.parse(self.context.reading, "data")
+        self._reading = ReadOptions.parse(self.context.reading, "data")
         self.examples = read_segmented(test, self._reading)
         self.references = [[" ".join(words)] for words in self.examples.words]
         self.inputs = ["".join(line.split()) for (line,) in self.references]
@@ -91,7 +92,7 @@ class SegmentScorer(Scorer):
         return model.predict(self.inputs[:count])
 
     def read_outputs(self, given: Any) -> list[Any]:
-        found = read_segmented(given, TagReadSettings(encoding=self._reading.encoding))
+        found = read_segmented(given, ReadOptions(encoding=self._reading.encoding))
         lines = self.one_each(list(map(" ".join, found.words)), given)
         for index, line in enumerate(lines):
             if "".join(line.split()) != self.inputs[index]:
@@ -121,7 +122,7 @@ class ClassScorer(Scorer):
 
     def read(self, test: Any) -> None:
         model, train = self.context.model, self.context.train
-        examples = read_labelled(test, LabelReadSettings.parse(self.context.reading, "data"))
+        examples = read_labelled(test, ReadOptions.parse(self.context.reading, "data"))
         if model is not None and isinstance(model._task, Classify):
             self._multiple = model._task.label_set.multiple
         elif train is not None:

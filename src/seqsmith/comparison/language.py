@@ -15,7 +15,8 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
 from seqsmith.core.symbols import UNKNOWN
 from seqsmith.data.formats.frames import Frames, FrameSource
-from seqsmith.data.lines import read_text_lines, require_text
+from seqsmith.data.formats.lines import require_text
+from seqsmith.data.lines import read_text_lines
 from seqsmith.metrics.base import format_signature, perplexity
 from seqsmith.metrics.measures import Measure
 

@@ -11,8 +11,9 @@ import numpy as np
 from seqsmith.api.model import Model
 from seqsmith.comparison.scorer import Measures, Scorer
 from seqsmith.core.settings import SettingsTree
-from seqsmith.data.pairs import ReadSettings, read_pairs
-from seqsmith.data.treebank import split_output_trees
+from seqsmith.data.formats.treebank import split_output_trees
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import read_pairs
 from seqsmith.metrics.base import Metric, format_signature, perplexity
 from seqsmith.metrics.measures import Measure
 from seqsmith.metrics.registry import METRICS
@@ -31,7 +32,7 @@ class PairScorer(Scorer):
         train, reading = self.context.train, self.context.reading
         if train is not None and train.format != "pairs":
             reading = {"format": train.format} | reading
-        self.examples = rows = read_pairs(test, ReadSettings.parse(reading, "data"))
+        self.examples = rows = read_pairs(test, ReadOptions.parse(reading, "data"))
         self.inputs, self.references = rows.sources, rows.targets
         self.lengths = [len(text.split()) for text in rows.sources]
         if sum(self.lengths) < 1.5 * len(rows):

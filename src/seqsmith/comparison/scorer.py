@@ -9,11 +9,11 @@ from itertools import chain
 from typing import Any, ClassVar
 
 from seqsmith.api.model import Model
-from seqsmith.api.output_files import file_lines, warn_of_markup, without_blank_end
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.data.io import DataFile
 from seqsmith.data.lines import Lines
-from seqsmith.data.text import DataFile
+from seqsmith.data.output_files import file_lines, warn_of_markup, without_blank_end
 from seqsmith.metrics.base import Metric, References
 from seqsmith.metrics.measures import Measure
 from seqsmith.tasks import StatisticalTask

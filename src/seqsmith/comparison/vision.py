@@ -21,9 +21,9 @@ from seqsmith.core.settings import SettingsTree
 from seqsmith.data.captions import read_captioned
 from seqsmith.data.formats.coco import results_by_annotation
 from seqsmith.data.formats.events import parse_videos
-from seqsmith.data.media.pictures import decode_picture
-from seqsmith.data.pair_types import TableSettings
-from seqsmith.data.text import DataFile, as_paths, format_suffix
+from seqsmith.data.io import DataFile, as_paths, format_suffix
+from seqsmith.data.media.pixels import decode_picture
+from seqsmith.data.options import ReadOptions
 from seqsmith.metrics import coco
 from seqsmith.metrics.captions import CaptionReader, Cider, CocoBleu, CocoRougeL
 from seqsmith.metrics.events import EVENT_METRICS, event_scores
@@ -55,7 +55,7 @@ class CaptionScorer(_VisionScorer):
 
     def read(self, test: Any) -> None:
         self._reader, self._paths = CaptionReader(self._tokenizer), as_paths(test)
-        self.examples = read_captioned(test, TableSettings.parse(self.context.reading, "data"))
+        self.examples = read_captioned(test, ReadOptions.parse(self.context.reading, "data"))
         self.inputs, self.references = [one.place for one in self.examples.pictures], self.examples.captions
         self.lengths = [median_low(len(text.split()) for text in texts) for texts in self.references]
 

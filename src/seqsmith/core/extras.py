@@ -16,6 +16,7 @@ _NEEDS = {
     "onnxruntime": "an exported model needs ONNX Runtime: pip install onnxruntime",
     "ctranslate2": "exporting as ctranslate2 needs ctranslate2: pip install 'seqsmith[ctranslate2]'",
     "openpyxl": "reading Excel files needs openpyxl: pip install 'seqsmith[excel]'",
+    "pyarrow": "reading Parquet files needs pyarrow: pip install 'seqsmith[parquet]'",
     "scipy": "reading .mat files needs SciPy: pip install 'seqsmith[matlab]'",
     "matplotlib": "drawing figures needs matplotlib: pip install 'seqsmith[plots]'",
     "py7zr": "reading a 7z archive needs py7zr: pip install 'seqsmith[7z]'",

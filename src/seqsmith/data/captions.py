@@ -10,15 +10,15 @@ from typing import Any, Self
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.folders import has_suffix
 from seqsmith.data.formats.captions import CaptionRows, parse_caption_file, rows_of_table
+from seqsmith.data.io import DataFile, as_paths
+from seqsmith.data.media.folders import has_suffix
 from seqsmith.data.media.names import match_names, pictures_beside
 from seqsmith.data.media.pictures import PICTURE_SUFFIXES, Picture, as_picture, find_pictures, is_tar
-from seqsmith.data.pair_types import TableSettings
-from seqsmith.data.tables import table_from_memory
-from seqsmith.data.text import DataFile, as_paths
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.table import table_from_memory
 
-_DETECT = TableSettings()
+_DETECT = ReadOptions()
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Captioned:
         return digest.hexdigest()
 
 
-def read_captioned(data: Any, settings: TableSettings = _DETECT) -> Captioned:
+def read_captioned(data: Any, settings: ReadOptions = _DETECT) -> Captioned:
     """The captions whose pictures are found. `Captioned` passes as it is."""
     if isinstance(data, Captioned):
         return data
@@ -85,7 +85,7 @@ def read_captioned(data: Any, settings: TableSettings = _DETECT) -> Captioned:
     return captioned
 
 
-def _from_memory(data: Any, settings: TableSettings) -> Captioned:
+def _from_memory(data: Any, settings: ReadOptions) -> Captioned:
     rows = rows_of_table(table_from_memory(data), settings, in_memory=True)
     pictures: list[Picture | None] = []
     seen: dict[int, Picture] = {}  # one object in several rows is one picture

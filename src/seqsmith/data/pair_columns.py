@@ -4,16 +4,14 @@ import re
 from collections.abc import Sequence
 from enum import Enum, auto
 
-from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger
-from seqsmith.data.tables import Table, matching_columns
+from seqsmith.data.schema import INDEX_NAMES
+from seqsmith.data.table import Table
 
-_SOURCE_NAMES = """source src input question query prompt instruction context text sentence original document
+SOURCE_NAMES = """source src input question query prompt instruction context text sentence original document
     article dialogue dialog utterance word grapheme spelling orthography incorrect noisy complex"""
 _TARGET_NAMES = """target tgt trg output answer response reply completion reference ref translation translated
     summary highlight headline tldr pronunciation phoneme phone ipa transcription transliteration paraphrase
     correct corrected correction clean simple simplified normalized normalised label"""
-_INDEX_NAMES = "id idx index no nr number row key unnamed"
 # Indonesian's `id` and Norwegian's `no` are left out: such columns nearly always number the rows.
 _LANGUAGES = """af afr afrikaans, am amh amharic, ar ara arabic, bg bul bulgarian, bn ben bengali,
     ca cat catalan, cs ces czech, cy cym welsh, da dan danish, de deu ger german deutsch, el ell greek,
@@ -40,17 +38,15 @@ class _Role(Enum):
 
 
 _ROLE_OF = {
-    **{name + plural: _Role.SOURCE for name in _SOURCE_NAMES.split() for plural in ("", "s")},
+    **{name + plural: _Role.SOURCE for name in SOURCE_NAMES.split() for plural in ("", "s")},
     **{name + plural: _Role.TARGET for name in _TARGET_NAMES.split() for plural in ("", "s")},
-    **dict.fromkeys(_INDEX_NAMES.split(), _Role.INDEX),
+    **dict.fromkeys(INDEX_NAMES, _Role.INDEX),
     **dict.fromkeys(_LANGUAGE_OF.values(), _Role.LANGUAGE),
 }
 
 
-def is_pair_header(cells: Sequence[str], chosen: Sequence[str | None] = ()) -> bool:
+def is_pair_header(cells: Sequence[str]) -> bool:
     """Whether a row names the columns. Two columns lose their first row only if both its cells are names."""
-    if any(choice and not choice.isdecimal() and matching_columns(cells, choice) for choice in chosen):
-        return True
     stems = {_stem(cell) for cell in cells if cell}
     roles = [_ROLE_OF[stem] for stem in stems if stem in _ROLE_OF]
     if sum(map(bool, cells)) > 2:
@@ -60,17 +56,17 @@ def is_pair_header(cells: Sequence[str], chosen: Sequence[str | None] = ()) -> b
     return set(roles) == {_Role.SOURCE, _Role.TARGET} or roles.count(_Role.LANGUAGE) == 2
 
 
-def is_source_header(cells: Sequence[str], chosen: Sequence[str | None] = ()) -> bool:
+def is_source_header(cells: Sequence[str]) -> bool:
     """Whether a row names the columns of a table that need not have targets."""
     roles = [_ROLE_OF.get(_stem(cell)) for cell in cells if cell]
     others = [role for role in roles if role is not _Role.INDEX]
-    return others in ([_Role.SOURCE], [_Role.LANGUAGE]) or is_pair_header(cells, chosen)
+    return others in ([_Role.SOURCE], [_Role.LANGUAGE]) or is_pair_header(cells)
 
 
-def is_tree_header(cells: Sequence[str], chosen: Sequence[str | None] = ()) -> bool:
+def is_tree_header(cells: Sequence[str]) -> bool:
     """Whether a row names the columns of a table that holds trees."""
     named = any(_stem(cell) in ("tree", "trees", "parse") for cell in cells)
-    return (named and not any("(" in cell for cell in cells)) or is_pair_header(cells, chosen)
+    return (named and not any("(" in cell for cell in cells)) or is_pair_header(cells)
 
 
 def has_known_name(cells: Sequence[object]) -> bool:
@@ -78,12 +74,8 @@ def has_known_name(cells: Sequence[object]) -> bool:
     return any(_ROLE_OF.get(_stem(str(cell))) in (_Role.SOURCE, _Role.TARGET) for cell in cells)
 
 
-def choose_pair_columns(table: Table, source: str | None, target: str | None) -> tuple[int, list[int]]:
-    """The source column and the target columns: as the user chose them, else by name, else by position."""
-    sources = [table.find_column(source, "--source-column")] if source else []
-    targets = [table.find_column(target, "--target-column")] if target else []
-    if sources and sources == targets:
-        raise InputError("--source-column and --target-column name the same column.", table.origin)
+def guess_pair_columns(table: Table, sources: list[int], targets: list[int]) -> tuple[list[int], list[int]]:
+    """Complete the chosen source column and target columns by name, or else by position; or give none."""
     free = [column for column in _content_columns(table) if column not in sources + targets]
     named_sources, named_targets = _named_columns(table, free)
     languages = _with_role(table, free, _Role.LANGUAGE)
@@ -94,29 +86,18 @@ def choose_pair_columns(table: Table, source: str | None, target: str | None) ->
     if len(rest) == (not sources) + (not targets):
         sources, targets = sources or rest[:1], targets or rest[-1:]
     # Several target columns are references only if they share a name, like `ref1` and `ref2`.
-    if len(sources) != 1 or len({_stem_at(table, column) for column in targets}) != 1:
-        cause = f"cannot tell the source and the target. Found {table.describe_columns()}."
-        raise InputError(f"{cause} Choose with --source-column and --target-column.", table.origin)
-    if table.names and not (source and target):
-        target_names = ", ".join(repr(table.names[column]) for column in targets)
-        logger.info("%s: source %r, target %s.", table.origin, table.names[sources[0]], target_names)
-    return sources[0], targets
+    is_clear = len(sources) == 1 and len({_stem_at(table, column) for column in targets}) == 1
+    return (sources, targets) if is_clear else ([], [])
 
 
-def choose_source_column(table: Table, source: str | None, target: str | None) -> int:
-    """The source column of a table that need not have targets."""
-    if source:
-        return table.find_column(source, "--source-column")
+def guess_source_column(table: Table, target: str | None) -> list[int]:
+    """The source column of a table that need not have targets, or none."""
     columns = _content_columns(table)
     if table.width == 1 or len(columns) == 1:
-        return columns[0] if columns else 0
+        return columns or [0]
     if len(named := _with_role(table, columns, _Role.SOURCE)) == 1:
-        return named[0]
-    try:
-        return choose_pair_columns(table, None, target)[0]
-    except InputError:
-        cause = f"cannot tell the source. Found {table.describe_columns()}. Choose with --source-column."
-        raise InputError(cause, table.origin) from None
+        return named
+    return guess_pair_columns(table, [], [table.find_column(target, "--target-column")] if target else [])[0]
 
 
 def _content_columns(table: Table) -> list[int]:

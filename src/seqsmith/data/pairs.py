@@ -1,161 +1,240 @@
-"""Source and target texts from parallel files, a table, a treebank, conversations or memory."""
+"""Pairs of a source and its targets: their schema, and what translating, aligning and scoring do with them.
+
+The columns are "source", a text, and "targets", a list of one or more references.
+"""
 
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.data.cmudict import parse_dictionary
-from seqsmith.data.conversations import conversations_from_memory, read_conversations
+from seqsmith.data import pair_columns
+from seqsmith.data.dataset import Dataset
 from seqsmith.data.detokenize import detokenize
-from seqsmith.data.pair_columns import choose_source_column, is_source_header
-from seqsmith.data.pair_formats import Format, holds_input_trees, likely_formats
-from seqsmith.data.pair_tables import pairs_from_memory, pairs_from_table_file, table_with_header
-from seqsmith.data.pair_types import Pairs, ReadSettings, TableSettings
-from seqsmith.data.parallel import read_parallel
-from seqsmith.data.tables import TABLE_SUFFIXES, table_from_memory
-from seqsmith.data.text import (
-    DataFile,
-    FilePath,
-    NumberedLines,
-    clean,
-    display_name,
-    format_suffix,
-    read_lines,
-    split_lines,
+from seqsmith.data.disk import SingleTargets
+from seqsmith.data.formats import TABLE_SUFFIXES
+from seqsmith.data.formats.conversations import (
+    CONVERSATIONS,
+    END_OF_TURN,
+    conversation_columns,
+    conversations_in_records,
+    conversations_in_table,
 )
-from seqsmith.data.treebank import parse_treebank, with_checked_trees
-from seqsmith.data.turns import END_OF_TURN
+from seqsmith.data.formats.delimited import DELIMITED, has_delimiter
+from seqsmith.data.formats.dictionary import DICTIONARY
+from seqsmith.data.formats.json import JSON
+from seqsmith.data.formats.lines import INPUT_TABLE, LINES, TextInputs, check_line_counts, parallel_names
+from seqsmith.data.formats.tmx import TMX
+from seqsmith.data.formats.treebank import (
+    TREE_SUFFIXES,
+    looks_like_trees,
+    parse_tree_texts,
+    parse_treebank,
+    with_checked_trees,
+)
+from seqsmith.data.io import DataFile, first_lines, read_lines
+from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
+from seqsmith.data.schema import Column, Format, Found, Rows, Schema, text_lists
+from seqsmith.data.table import Records, Table
 
-__all__ = ["Pairs", "ReadSettings", "read_inputs", "read_pairs", "read_sources"]
-
-_TSV_SUFFIXES = (".tsv", ".tab")
-_DETECT = ReadSettings()
-
-
-def read_pairs(data: Any, settings: ReadSettings = _DETECT) -> Pairs:
-    """Read one file, two or more parallel files, or data in memory. `Pairs` pass as they are."""
-    if isinstance(data, Pairs):
-        return data
-    paths = [data] if isinstance(data, str | os.PathLike) else data
-    if not _are_paths(paths, settings):
-        read = conversations_from_memory if settings.format == "conversations" else pairs_from_memory
-        pairs = read(paths, settings)
-    elif len(paths) == 1:
-        pairs = _from_file(DataFile(paths[0], settings.encoding), settings)
-    else:
-        pairs = read_parallel(paths, settings)
-    if not pairs:
-        raise InputError("there are no examples in it.", pairs.origin)
-    if pairs.format == "pairs" and settings.format == "trees":
-        pairs = with_checked_trees(pairs)
-    if pairs.format == "trees" and settings.detokenize:
-        raise InputError("data.detokenize would change the words of the trees. Leave it out.", pairs.origin)
-    if pairs.format == "pairs":
-        pairs = replace(detokenized(pairs, settings), format=settings.format or "pairs")
-    return pairs
+_SOURCE = Column("source", "source", "source_column", tuple(pair_columns.SOURCE_NAMES.split()))
+_OPTIONS = (*TABLE_OPTIONS, "format", "history", "detokenize")
+_KINDS: Mapping[str, Format | None] = dict.fromkeys(("pairs", "trees", "conversations"))
 
 
-def read_inputs(inputs: Any, settings: ReadSettings, as_trained: ReadSettings = _DETECT) -> Pairs:
-    """Sources without targets, from a path object, a data frame or texts in memory.
-
-    In a table, the column that was named for training is the source unless `settings` names another.
-    A treebank gives its sentences, unless the format is given as something else.
-    """
-    column = settings.source_column or as_trained.source_column
-    in_table = settings.model_copy(update={"source_column": column})
-    if isinstance(inputs, NumberedLines):
-        return detokenized(Pairs(list(inputs), [[] for _ in inputs], inputs.numbers, inputs.origin), settings)
-    if isinstance(inputs, os.PathLike):
-        path = os.fspath(inputs)
-        if reads_a_column(path, settings):
-            texts, origin, unit = read_sources(path, in_table), display_name(path), "input"
-        else:
-            file = DataFile(path, settings.encoding)
-            if holds_input_trees(file, settings.format or as_trained.format):
-                logger.info(
-                    "%s: reading the sentences of its trees; data.format=pairs reads lines.", file.name
-                )
-                trees = parse_treebank(file.normal_text, file.name)
-                return replace(trees, targets=[[] for _ in trees.sources])
-            texts, origin, unit = split_lines(file.normal_text), file.name, "line"
-    elif hasattr(inputs, "columns") or isinstance(inputs, Mapping):
-        frame = table_from_memory(inputs)
-        texts = frame.texts(choose_source_column(frame, column, None))
-        origin, unit = frame.origin, frame.unit
-    else:
-        texts, origin, unit = list(inputs), "inputs", "item"
-        for number, text in enumerate(texts, 1):
-            if not isinstance(text, str):
-                raise InputError(f"input {number} must be a text, not {type(text).__name__}.")
-        texts = [clean(text) for text in texts]
-    pairs = Pairs(texts, [[] for _ in texts], list(range(1, len(texts) + 1)), origin, unit)
-    return detokenized(pairs, settings)
-
-
-def reads_a_column(path: FilePath, settings: TableSettings) -> bool:
-    """Whether `read_sources` takes this file for a table."""
-    suffix = format_suffix(path)
-    return bool(settings.source_column) or (suffix in TABLE_SUFFIXES and suffix not in _TSV_SUFFIXES)
-
-
-def read_sources(path: FilePath, settings: ReadSettings = _DETECT) -> list[str]:
-    """Inputs to predict from: the lines of a file, or the source column of a table."""
-    if not reads_a_column(path, settings):
-        return read_lines(path, settings.encoding)
-    table = table_with_header(DataFile(path, settings.encoding), settings, is_source_header)
-    if not table.rows:
-        return []
-    if table.width == 1 and table.names is None and format_suffix(path) not in TABLE_SUFFIXES:
-        logger.warning("%s has no columns: reading whole lines, despite --source-column.", table.origin)
-        return table.texts(0)
-    column = choose_source_column(table, settings.source_column, settings.target_column)
-    if table.names is None and table.width > 1 and not settings.source_column:
-        remedy = "--source-column chooses one, and a .txt file is read in whole lines"
-        logger.info("%s: reading only column %d of %d; %s.", table.origin, column + 1, table.width, remedy)
-    return table.texts(column)
-
-
-def _are_paths(data: Any, settings: ReadSettings) -> bool:
-    """Whether a list names files, rather than holding pairs, trees or conversations."""
-    if not isinstance(data, list | tuple) or not data:
+def _is_treebank(file: DataFile, schema: Schema, options: ReadOptions) -> bool:
+    if options.format == "pairs" or file.suffix in TABLE_SUFFIXES or options.delimiter:
         return False
-    if not all(isinstance(path, str | os.PathLike) for path in data):
+    is_named = options.format == "trees" or file.suffix in TREE_SUFFIXES
+    first_cell = re.split(r"\t|  ", "".join(first_lines(file.text, 1)))[0]
+    if is_named and first_cell.startswith("(") and first_cell.count("(") > first_cell.count(")"):
+        return True  # any tabs and wide gaps lie inside the trees
+    if _has_columns(file.text):
         return False
-    first = data[0]
-    if not isinstance(first, str) or os.path.exists(first):  # noqa: PTH110 (Path raises on a long text)
+    if options.format == "trees" or looks_like_trees(file.text):
         return True
-    if settings.format == "conversations":
-        return END_OF_TURN not in first and "\n" not in first
-    return not (settings.format == "trees" and first.lstrip().startswith("("))
+    return is_named and not has_delimiter(file, schema, options)
 
 
-def _from_file(file: DataFile, settings: ReadSettings) -> Pairs:
-    *doubtful, last = likely_formats(file, settings)
-    for form in doubtful:
-        with suppress(InputError):
-            return _read_as(form, file, settings)
-    return _read_as(last, file, settings)
+def _holds_input_trees(file: DataFile, schema: Schema, options: ReadOptions) -> bool:
+    """Models that do not parse may take a bracketed line as their source."""
+    is_named = options.format == "trees" and (
+        file.suffix in TREE_SUFFIXES or file.text.rstrip().endswith(")")
+    )
+    return is_named and looks_like_trees(file.text) and not _has_columns(file.text)
 
 
-def _read_as(form: Format, file: DataFile, settings: ReadSettings) -> Pairs:
-    match form:
-        case "table":
-            return pairs_from_table_file(file, settings)
-        case "trees":
-            return parse_treebank(file.normal_text, file.name)
-        case "conversations":
-            return read_conversations(file, settings)
-        case "dictionary":
-            logger.info("%s: read as a pronouncing dictionary, without comments and (2) marks.", file.name)
-            return parse_dictionary(file.normal_text, file.name)
+def _read_input_trees(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
+    logger.info("%s: reading the sentences of its trees; data.format=pairs reads lines.", file.name)
+    trees = parse_treebank(file.normal_text, file.name)
+    return replace(trees, columns={"source": trees["source"]})
 
 
-def detokenized(pairs: Pairs, settings: ReadSettings) -> Pairs:
-    if not settings.detokenize:
+def _has_columns(text: str) -> bool:
+    lines = first_lines(text)
+    delimited = sum("\t" in line or " ||| " in line for line in lines)
+    spaced = sum(len(re.findall(" {2,}", line)) == 1 for line in lines)
+    return delimited >= len(lines) / 2 or spaced >= 0.8 * len(lines)
+
+
+class Pairs(Schema):
+    """Pairs from parallel files, a table, a translation memory, a treebank, conversations or memory."""
+
+    columns = (_SOURCE, Column("targets", "target", "target_column", read=text_lists))
+    options: ClassVar[tuple[str, ...]] = _OPTIONS
+    named_formats = _KINDS
+    formats: tuple[Format, ...] = (
+        TMX,
+        CONVERSATIONS,
+        JSON,
+        DICTIONARY,
+        Format(_is_treebank, lambda file, *_: parse_treebank(file.normal_text, file.name)),
+        DELIMITED,
+    )
+    one_column_remedy = (
+        "Give the file of targets too, or name the --delimiter between the columns. "
+        "For trees or conversations, set data.format. Name a pronouncing dictionary .dict."
+    )
+
+    def paths(self, data: Any, options: ReadOptions) -> list[str] | None:
+        """A list of texts holds file names, unless it holds the trees or conversations asked for."""
+        paths = super().paths(data, options)
+        first = data[0] if paths and isinstance(data, list | tuple) else None
+        if not isinstance(first, str) or os.path.exists(first):  # noqa: PTH110 (Path raises on a long text)
+            return paths
+        if options.format == "conversations":
+            return None if END_OF_TURN in first or "\n" in first else paths
+        return None if options.format == "trees" and first.lstrip().startswith("(") else paths
+
+    def from_parallel(self, paths: list[str], options: ReadOptions) -> Dataset:
+        """Line n of the first file is a source, and line n of each other one a reference."""
+        names = parallel_names(paths)
+        sources, *references = (read_lines(path, options.encoding) for path in paths)
+        for index, lines in enumerate(references):
+            if options.format == "trees" and len(lines) != len(sources):  # the trees are indented
+                references[index] = list(first_targets(parse_treebank("\n".join(lines), names[index + 1])))
+        check_line_counts(names, [len(sources), *map(len, references)])
+        targets = [list(row) for row in zip(*references, strict=True)]
+        return Dataset.of(" and ".join(names), "line", source=sources, targets=targets)
+
+    def from_memory(self, data: Any, options: ReadOptions) -> Rows:
+        rows = super().from_memory(data, options)
+        if isinstance(rows, Records) and options.format != "conversations" and not rows.are_mappings:
+            table = rows.table()
+            is_of_trees = options.format == "trees" and table.width == 1
+            return table if is_of_trees else bare_pairs(table, self, options)
+        return rows
+
+    def from_records(self, records: Records, options: ReadOptions) -> Table | Dataset:
+        return (
+            conversations_in_records(records, options)
+            if options.format == "conversations"
+            else records.table()
+        )
+
+    def from_table(self, table: Table, options: ReadOptions) -> Dataset:
+        if options.format == "conversations":
+            return conversations_in_table(table, options)
+        if options.format == "trees" and table.width == 1:
+            return parse_tree_texts(table.texts(0), table.lines, table.origin, table.unit)
+        return super().from_table(table, options)
+
+    def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
+        if kind_of(data) == "pairs" and options.format == "trees":
+            data = with_checked_trees(data)
+        if kind_of(data) == "trees" and options.detokenize:
+            raise InputError(
+                "data.detokenize would change the words of the trees. Leave it out.", data.origin
+            )
+        if kind_of(data) != "pairs":
+            return data
+        if options.detokenize:
+            targets = [list(map(detokenize, texts)) for texts in data["targets"]]
+            data = data.with_columns(source=list(map(detokenize, data["source"])), targets=targets)
+        return data.with_info(format=options.format or "pairs")
+
+    def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
+        if options.format == "conversations":
+            return bool(conversation_columns(cells))
+        return (pair_columns.is_tree_header if options.format == "trees" else pair_columns.is_pair_header)(
+            cells
+        )
+
+    def may_start_with_header(self, table: Table, data: Dataset) -> bool:
+        return table.layout == "spreadsheet" or pair_columns.has_known_name(table.rows[0])
+
+    def guess_columns(self, table: Table, chosen: Found, options: ReadOptions) -> Found:
+        sources, targets = pair_columns.guess_pair_columns(table, chosen["source"], chosen["targets"])
+        return {"source": sources, "targets": targets}
+
+
+class Sources(TextInputs):
+    """Sources without targets. A parser also takes the sentences of a treebank."""
+
+    columns = (_SOURCE,)
+    options = _OPTIONS
+    named_formats = _KINDS
+    formats = (TMX, INPUT_TABLE, Format(_holds_input_trees, _read_input_trees), LINES)
+    may_start_with_header = Pairs.may_start_with_header
+
+    def inherit(self, options: ReadOptions, trained: ReadOptions) -> ReadOptions:
+        given = options.model_dump(include={"format", "detokenize"}, exclude_none=True)
+        return options.model_copy(update={"format": trained.format, "detokenize": trained.detokenize} | given)
+
+    def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
+        return data.with_columns(source=list(map(detokenize, data["source"]))) if options.detokenize else data
+
+    def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
+        return pair_columns.is_source_header(cells)
+
+    def guess_columns(self, table: Table, chosen: Found, options: ReadOptions) -> Found:
+        return {"source": pair_columns.guess_source_column(table, options.target_column)}
+
+
+PAIRS, SOURCES = Pairs(), Sources()
+
+
+def bare_pairs(table: Table, schema: Schema, options: ReadOptions) -> Table | Dataset:
+    """Tuples in memory. Two items are the schema's two roles in order; more need chosen columns."""
+    first, second = schema.columns
+    if table.width == 2:
+        columns = {first.role: first.read(table, [0]), second.role: second.read(table, [1])}
+        return Dataset(columns, table.lines, table.origin, table.unit)
+    if table.rows and not (options.source_column and options.target_column):
+        cause = (
+            f"each item must be a ({first.noun}, {second.noun}) pair, but the first has length {table.width}."
+        )
+        raise InputError(f"{cause} For two lists, pass zip({first.noun}s, {second.noun}s).", table.origin)
+    return table
+
+
+def kind_of(pairs: Dataset) -> str:
+    """What the pairs were read from: "pairs", "trees" or "conversations"."""
+    return pairs.info.get("format", "pairs")
+
+
+def first_targets(pairs: Dataset) -> Sequence[str]:
+    targets = pairs["targets"]
+    return targets.texts if isinstance(targets, SingleTargets) else [texts[0] for texts in targets]
+
+
+def one_target_each(pairs: Dataset) -> Dataset:
+    """An example for every reference."""
+    if isinstance(pairs["targets"], SingleTargets):
         return pairs
-    targets = [[detokenize(text) for text in texts] for texts in pairs.targets]
-    return replace(pairs, sources=[detokenize(text) for text in pairs.sources], targets=targets)
+    spread = pairs.select(row for row, targets in enumerate(pairs["targets"]) for _ in targets)
+    return spread.with_columns(targets=[[target] for targets in pairs["targets"] for target in targets])
+
+
+def grouped_by_source(pairs: Dataset) -> Dataset:
+    """One example for each distinct source, with all its distinct targets, in first-seen order."""
+    references: dict[str, dict[str, None]] = {}
+    firsts: dict[str, int] = {}
+    for row, (source, targets) in enumerate(zip(pairs["source"], pairs["targets"], strict=True)):
+        references.setdefault(source, {}).update(dict.fromkeys(targets))
+        firsts.setdefault(source, row)
+    merged = [list(targets) for targets in references.values()]
+    return pairs.select(firsts.values()).with_columns(source=list(references), targets=merged)

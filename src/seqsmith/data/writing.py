@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.text import FilePath
+from seqsmith.data.io import FilePath
 
 _FORMULA = re.compile(r"^(?=\s*[-+=@＝＋－＠]|[\t\r\n])|(?<=[;\t\r\n])(?=\s*[-+=@])")
 

@@ -14,8 +14,9 @@ from seqsmith.runtime.onnx import generators as writers
 from seqsmith.runtime.onnx import labellers
 from seqsmith.runtime.onnx.format import VERSION
 from seqsmith.storage.folder import MANIFEST, ModelFolder
-from seqsmith.tasks.base import Predictor, UsableTask
+from seqsmith.tasks.base import UsableTask
 from seqsmith.tasks.lm.members import NeuralText
+from seqsmith.tasks.predictor import Predictor
 from seqsmith.text.tokenizer import Tokenizer
 
 

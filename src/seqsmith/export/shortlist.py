@@ -10,7 +10,8 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.data.batching import Sequences
-from seqsmith.data.pairs import ReadSettings, read_pairs
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import read_pairs
 from seqsmith.generation.encoding import Encoding
 from seqsmith.tasks.options import FORM_OF_A_FILE
 from seqsmith.tasks.seq2seq.examples import first_targets, without_blanks
@@ -29,7 +30,7 @@ class Shortlist:
     head_starts: NDArray[np.float32]  # [target symbols]: frequent ones win ties, and common ones never win
 
 
-def learn_shortlist(encoding: Encoding, as_trained: ReadSettings, data: Any, threads: int) -> Shortlist:
+def learn_shortlist(encoding: Encoding, as_trained: ReadOptions, data: Any, threads: int) -> Shortlist:
     from seqsmith.statistical.alignment import AlignmentSettings, align_corpus  # loads Numba
 
     if encoding.copying or encoding.writes_trees:
@@ -38,7 +39,7 @@ def learn_shortlist(encoding: Encoding, as_trained: ReadSettings, data: Any, thr
     symbols = len(encoding.target)
     if symbols <= 2 * _COMMON:
         raise InputError(f"a shortlist gains nothing on only {symbols} target symbols. Leave it out.")
-    reading = ReadSettings.parse(as_trained.model_dump(exclude=FORM_OF_A_FILE, exclude_none=True))
+    reading = ReadOptions.parse(as_trained.model_dump(exclude=FORM_OF_A_FILE, exclude_none=True))
     pairs = without_blanks(read_pairs(data, reading))
     if len(pairs) > _MOST_PAIRS:
         logger.info("The shortlist is learned from a sample of %s pairs.", f"{_MOST_PAIRS:,}")

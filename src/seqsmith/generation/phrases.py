@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
+from seqsmith.data.io import clean, display_name, read_lines
 from seqsmith.data.pair_columns import is_pair_header
 from seqsmith.data.pairs import Pairs
 from seqsmith.data.tables import read_table
-from seqsmith.data.text import clean, display_name, read_lines
 from seqsmith.generation.spelling import PhraseMatcher, is_boundary, single_spaced
 
 PHRASE_OPTIONS = ("prefix", "require", "glossary", "ban")

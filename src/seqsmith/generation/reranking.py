@@ -17,8 +17,8 @@ from seqsmith.data.pairs import Pairs
 from seqsmith.generation import Stepper
 from seqsmith.generation.steppers import Fused
 from seqsmith.metrics import METRICS, Metric
-from seqsmith.tasks.base import Predictor
 from seqsmith.tasks.lm.members import Mixture, same_tokens
+from seqsmith.tasks.predictor import Predictor
 from seqsmith.text.tokenizer import Tokenizer
 
 ADVICE_OPTIONS = ("lm", "lm_weight", "reverse", "reverse_weight", "rerank")

@@ -1,7 +1,7 @@
 """Inputs that are not plain text, typed as one text: on the command line, or in the server's page."""
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.stories import split_sentences
+from seqsmith.tasks.qa.schema import split_sentences
 
 
 def story_and_question(text: str) -> tuple[list[str], str]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from seqsmith.api.model import Model
 from seqsmith.core.errors import InputError
-from seqsmith.data.media.pictures import as_picture, decode_picture
+from seqsmith.data.media.pictures import as_picture
+from seqsmith.data.media.pixels import decode_picture
 from seqsmith.data.pair_types import Pairs
 from seqsmith.inspection.writing import follow_output
 from seqsmith.networks.tracing import Calls, attention_views

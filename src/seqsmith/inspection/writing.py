@@ -9,7 +9,8 @@ from seqsmith.api.model import Model
 from seqsmith.core.symbols import END, START
 from seqsmith.data.batching import Sequences
 from seqsmith.data.formats.frames import FrameSource, parse_frames
-from seqsmith.data.pairs import Pairs, ReadSettings, read_pairs
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import Pairs, read_pairs
 from seqsmith.data.windows import frame_inputs
 from seqsmith.generation.constraints import Constraints
 from seqsmith.generation.encoding import Encoding
@@ -50,7 +51,7 @@ def inspect_translation(model: Model, task: Seq2Seq, given: Any) -> tuple[Findin
     pairs = Pairs([record["input"]], [[record["output"]]], [1], "inputs", "item")
     if is_pair:
         kind = "trees" if task.encoding.writes_trees else "pairs"
-        reading = ReadSettings.parse({"format": kind, "detokenize": task.settings.data.detokenize})
+        reading = ReadOptions.parse({"format": kind, "detokenize": task.settings.data.detokenize})
         pairs = read_pairs([(text, given_text(given[1]))], reading)
     encoding = task.encoding.able_to_copy(pairs)
     sources = encoding.sources(pairs, warn_unseen=False)

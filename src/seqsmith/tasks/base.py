@@ -1,120 +1,187 @@
-"""What every task provides. The API, the commands, the trainer and the model folder know nothing more."""
+"""The contract of a task. The API, the commands, the server and comparisons know nothing more of one."""
 
+import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, runtime_checkable
-
-from pydantic import Field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.settings import Settings, SettingsTree
-from seqsmith.text.tokenizer import ReadFile
-from seqsmith.training.settings import TrainingSettings
+from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.options import PER_FILE, ReadOptions
+from seqsmith.data.output_files import read_output_lines
+from seqsmith.data.reader import read
+from seqsmith.data.schema import Schema
+from seqsmith.metrics.base import Score
+from seqsmith.metrics.measures import Measure
+from seqsmith.pages.views import Findings
+from seqsmith.storage.folder import ModelFolder
+from seqsmith.tasks.predictor import Options, Predictor, Record
 
 if TYPE_CHECKING:
-    import torch
-
-    from seqsmith.training.objective import Objective
+    from seqsmith.networks.tracing import Calls
+    from seqsmith.tasks.method import Method
 
 # What one input of `predict` is. A tagger's "words" are a text, a list of words, or a sentence in columns.
 InputKind = Literal["text", "words", "story", "frames", "picture", "video"]
 FILE_KINDS = ("picture", "video")
+NEURAL = "neural"
+# A `Score` is computed from all outputs together, so it has no confidence interval.
+Measures = dict[str, Measure | Score]
 
 
-class TaskSettings(Settings):
-    seed: int = Field(1, ge=0, lt=2**32, description="Seeds the split, the weights, the batches and dropout.")
-    training: TrainingSettings = TrainingSettings()
+@dataclass(frozen=True)
+class Listing:
+    """Test examples as a comparison's report shows them."""
+
+    inputs: list[str]
+    references: list[list[str]]
+    lengths: list[int]  # by which the scores are broken down
+    length_unit: str = "words"
+    length_of: str = "input"
 
 
-class Examples(Protocol):
-    def digest(self) -> str:
-        """A hash of the content, by which a rerun recognises its data."""
+class Task(ABC):
+    """What a kind of example looks like, and how outputs for it are made, measured and shown.
 
+    A task has no state and imports no PyTorch. Its methods train and load the models.
+    """
 
-class Predictor(Protocol):
-    input_kind: ClassVar[InputKind]
+    name: ClassVar[str]
+    input_kind: ClassVar[InputKind] = "text"
+    unit: ClassVar[str] = "examples"  # what messages call its examples
+    schema: ClassVar[Schema]  # of examples with their references
+    input_schema: ClassVar[Schema]  # of what `predict` takes
+    # Each as `module:Class`, by the architecture that chooses it. NEURAL serves all other architectures.
+    methods: ClassVar[Mapping[str, str]]
+    measure_options: ClassVar[tuple[str, ...]] = ()  # such as BLEU's `tokenizer`
+    compare_options: ClassVar[tuple[str, ...]] = ()  # those of `compare` that apply
+    caches_features: ClassVar[bool] = False  # so the first use of some data is slower than later ones
+    follows_target: ClassVar[bool] = False  # whether `views` also takes a pair of an input and its target
 
-    def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
-        """A record for each input, with the result under "output" and any alternatives under "nbest".
+    def __str__(self) -> str:
+        return self.name
 
-        If the command should write something other than the result, its lines are under "formatted".
+    def variant(self, settings: SettingsTree, data: Any = None) -> "Task":
+        """The task that serves these settings and this data, where one name covers several."""
+        return self
+
+    def method(self, settings: SettingsTree) -> "Method":
+        """The method that the architecture in `settings` calls for."""
+        return pkgutil.resolve_name(self.methods.get(str(settings.get("arch")), self.methods[NEURAL]))(self)
+
+    # Reading
+
+    def remembered_options(self, predictor: Predictor | None, given: Mapping[str, Any]) -> ReadOptions:
+        """The reading options that were given, over those with which a model's training data was read."""
+        stored = predictor.settings.data.model_dump(exclude=set(PER_FILE)) if predictor else {}
+        return self.schema.parse_options(merge(stored, given))
+
+    def read(self, data: Any, options: ReadOptions, predictor: Predictor | None = None) -> Dataset:
+        """Examples with their references, to be scored; by `predictor`, if one is given."""
+        return read(data, self.schema, options)
+
+    def read_inputs(self, inputs: Any, options: ReadOptions, predictor: Predictor) -> Dataset:
+        """What `predict` is given. `options` are only those that the caller gave."""
+        return read(inputs, self.input_schema, options, predictor.settings.data)
+
+    @abstractmethod
+    def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
+        """Read the training and validation data. Without `valid`, a part of `train` is held out.
+
+        Given its own results, or any selection of their rows, it returns them unchanged.
         """
 
-    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]: ...
+    def digest(self, data: Dataset) -> str:
+        """The hash by which a rerun recognises its data. Model folders store it, so it never changes."""
+        return data.digest()
 
-    def score(self, data: Any, **options: Any) -> list[dict[str, Any]]: ...
+    def from_text(self, text: str, predictor: Predictor) -> Any:
+        """The input that a person means by one typed text, in the form that `predict` takes."""
+        return text
 
+    def reads_by_line(self, options: ReadOptions, predictor: Predictor) -> bool:
+        """Whether each line of a plain file is an input of its own, so that the file can be streamed."""
+        return True
 
-@runtime_checkable
-class Generator(Protocol):
-    """A predictor that can also write with no input."""
+    # Predicting
 
-    def generate(self, prompt: str, **options: Any) -> Iterator[str]:
-        """The prompt and its continuation, in pieces. Bad options are refused before the first."""
+    def combine(self, predictors: Sequence[Any], weights: Sequence[float]) -> Predictor:
+        """Several single models as an ensemble. The weights are positive and add up to 1."""
+        return predictors[0].with_members(predictors, weights)
 
+    def load_exported(self, folder: ModelFolder, threads: int) -> Predictor:
+        """The predictor around the ONNX graphs in `folder`."""
+        raise InputError("it was exported by a later seqsmith. Upgrade seqsmith.", folder.path)
 
-class UsableTask(ABC):
-    """A model with everything needed to feed it and to read its results."""
+    def written(self, records: Sequence[Record]) -> Iterable[str]:
+        """The lines that `seqsmith predict` writes for the records of one call."""
+        for record in records:
+            yield from record["formatted"].split("\n") if "formatted" in record else [record["output"]]
 
-    Settings: ClassVar[type[Settings]]
-    settings: Any
+    # Measuring
 
-    @abstractmethod
-    def files(self) -> dict[str, bytes]:
-        """What to store beside the settings and the weights."""
-
-    def prepare_for_use(self) -> None:  # noqa: B027 - optional
-        """Called once the weights are final and on their device."""
-
-    @classmethod
-    @abstractmethod
-    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> Predictor:
-        """One model in use, or several as one. The weights are positive and add up to 1."""
-
-    def export(self, format: str, path: Path) -> None:
-        """Write the model in another tool's format."""
-        raise InputError(f"a model of this kind cannot be exported as {format}.")
-
-
-class BaseTask(UsableTask):
-    """A kind of model that can be made from examples."""
-
-    @classmethod
-    def variant(cls, settings: SettingsTree, data: Any) -> type["BaseTask"]:
-        """The class for these settings and, unless the model is being restored, this training data."""
-        return cls
-
-    @classmethod
-    @abstractmethod
-    def check(cls, request: SettingsTree, initial: Self | None) -> None:
-        """Refuse the user's settings if they are wrong whatever the data."""
-
-    @classmethod
-    @abstractmethod
-    def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Examples, Examples]:
-        """Training and validation examples. With no `valid`, a part of `train` is held out."""
-
-
-class Task(BaseTask):
-    """A task whose model is a network, which the trainer trains."""
-
-    Settings: ClassVar[type[TaskSettings]]
-    settings: TaskSettings
-    network: "torch.nn.Module"
-
-    @classmethod
-    @abstractmethod
-    def create(cls, request: SettingsTree, train: Any, device: "torch.device", initial: Self | None) -> Self:
-        """A new model, or one grown from `initial`. What `request` leaves out is chosen for the data."""
-
-    @classmethod
-    @abstractmethod
-    def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
-        """Rebuild from complete settings and stored `files`, all but the weights."""
+    def output_options(self, predictor: Predictor) -> tuple[str, ...]:
+        """The options that `outputs` takes, beside `batch_size`."""
+        return predictor.predict_options
 
     @abstractmethod
-    def objective(self, train: Any, valid: Any) -> "Objective": ...
+    def outputs(self, predictor: Any, data: Dataset, options: Options) -> list[Any]:
+        """What `measure` needs from a model, for each example, as values that survive a trip through JSON."""
 
-    def prepare_for_use(self) -> None:
-        self.network.eval()
+    @abstractmethod
+    def measure(self, data: Dataset, outputs: list[Any], options: Options) -> Measures:
+        """The scores of these outputs. `options` are among `measure_options`."""
+
+    def check_measure_options(self, options: Options) -> None:  # noqa: B027 - optional
+        """Refuse bad options before slow outputs are made."""
+
+    def report(self, predictor: Any, data: Dataset, outputs: list[Any], measures: Measures) -> dict[str, Any]:
+        """The result of `evaluate`."""
+        signatures = {name: measure.signature for name, measure in measures.items()}
+        values = {name: measure.value for name, measure in measures.items()}
+        return values | {"signatures": signatures, "examples": len(data)}
+
+    # Comparing
+
+    def read_test(
+        self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
+    ) -> Dataset:
+        """The test data of a comparison, read to suit its first given model or its training data."""
+        return self.read(data, options, predictor)
+
+    @abstractmethod
+    def listing(self, data: Dataset) -> Listing: ...
+
+    @abstractmethod
+    def rankable(self, data: Dataset) -> list[str]:
+        """The scores on this data that have confidence intervals."""
+
+    def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[Any]:
+        """Another system's outputs for `data`, from a file or a list, in the form of `outputs`."""
+        return read_output_lines(given, data, self.unit, options.encoding, self.listing(data).references)
+
+    def show(self, data: Dataset, row: int, output: Any) -> str:
+        """One of `outputs`, as a person reads it."""
+        return str(output)
+
+    def picture(self, data: Dataset, row: int) -> str | None:
+        """An input as a `data:` address, if it is a picture."""
+        return None
+
+    def comparable(
+        self, data: Dataset, runs: Sequence[Measures], settings: Sequence[SettingsTree]
+    ) -> tuple[list[str], list[str]]:
+        """The scores by which these runs can be compared, the best for ranking first; and any notes."""
+        return [name for name in runs[0] if all(name in run for run in runs)], []
+
+    def learning_curve(self, data: Dataset, outputs: list[Any], logged: dict[str, float]) -> dict[str, float]:
+        """The scores of one logged validation, in units that compare across models."""
+        return logged
+
+    # Inspecting
+
+    @abstractmethod
+    def views(self, predictor: Any, example: Any) -> tuple[Findings, "Calls"]:
+        """What one model, not exported, makes of one input; and how its stacks were called for it."""

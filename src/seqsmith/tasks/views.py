@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.symbols import END, START
-from seqsmith.data.text import clean
+from seqsmith.data.io import clean
 from seqsmith.generation import Stepper
 from seqsmith.generation.stepper import on_host
 from seqsmith.pages.views import Choices

@@ -17,8 +17,8 @@ import numpy as np
 
 import seqsmith
 from seqsmith.data.batching import Sequences
-from seqsmith.data.corpus_cache import built_once, entry_path, mapped
-from seqsmith.data.stored_texts import StoredTexts
+from seqsmith.data.cache import built_once, entry_path, mapped
+from seqsmith.data.disk import DiskColumn
 from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 
 _IDS, _LENGTHS = "ids", "lengths.int64"
@@ -36,7 +36,7 @@ class _JobSettings(TokenizerSettings):
 
 def encode_corpus(tokenizer: Tokenizer, texts: Sequence[str], processes: int = 1) -> Sequences:
     """Each text's ids, as `Tokenizer.encode` gives them. Those of stored texts stay on disk too."""
-    if not isinstance(texts, StoredTexts):
+    if not isinstance(texts, DiskColumn):
         return tokenizer.encode(texts)[0]
     settings = tokenizer.settings.model_dump(include=set(TokenizerSettings.model_fields))
     settings["keeps_outer_spaces"] = tokenizer.settings.outer_spaces
@@ -91,7 +91,7 @@ def _encode_share(job: Path, texts: Path, share: int, count: int) -> None:
     tokenizer = Tokenizer.from_files(_JOB, lambda name, parse: parse((job / name).read_bytes()), settings)
     rows = np.array_split(np.load(job / "rows.npy", mmap_mode="r"), count)[share]
     with (job / f"{share}.{_IDS}").open("wb") as ids, (job / f"{share}.{_LENGTHS}").open("wb") as lengths:
-        for part in StoredTexts(texts, rows).parts():
+        for part in DiskColumn(texts, rows).parts():
             encoded = tokenizer.encode_by_word(part)
             ids.write(encoded.ids.astype(_id_type(tokenizer)).data)
             lengths.write(encoded.lengths.data)

@@ -14,7 +14,7 @@ from pydantic import Field
 from seqsmith.core.settings import Settings
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, UNKNOWN
 from seqsmith.data.batching import Sequences
-from seqsmith.data.stored_texts import select_texts
+from seqsmith.data.dataset import select_cells
 from seqsmith.text.splitters import (
     JOINER,
     SPACE_MARK,
@@ -69,7 +69,7 @@ def sample(texts: Sequence[str], count: int) -> Sequence[str]:
     """At most `count` texts, the same ones every time."""
     if len(texts) <= count:
         return texts
-    return list(select_texts(texts, random.Random(0).sample(range(len(texts)), count)))
+    return list(select_cells(texts, random.Random(0).sample(range(len(texts)), count)))
 
 
 def _split(splitter: Splitter, texts: Sequence[str], outer_spaces: bool = False) -> Iterator[list[str]]:

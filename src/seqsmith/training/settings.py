@@ -25,6 +25,10 @@ def _seconds(value: Any) -> Any:
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 
 
+# These leave the trained weights as they are, so a rerun may change them.
+INCIDENTAL = ("tensorboard", "checkpoint_every")
+
+
 class TrainingSettings(Settings):
     time: Seconds | None = Field(None, description="Time for the whole command, such as 10m, or seconds.")
     epochs: int | None = Field(None, ge=1, description="Passes over the data.")

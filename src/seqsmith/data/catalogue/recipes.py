@@ -13,16 +13,16 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge, suggest
 from seqsmith.data.catalogue.sets import data_sets
-from seqsmith.data.pairs import Pairs, ReadSettings, read_pairs
-from seqsmith.data.text import FilePath
-from seqsmith.data.toml_file import read_toml
+from seqsmith.data.io import FilePath, read_toml
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import Pairs, read_pairs
 
 _SHIPPED = Path(__file__).parents[2] / "recipes"
 _SPLITS = ("train", "valid", "test")
 RECIPE_KEYS = ("description", "task", *_SPLITS)  # all other keys are training settings
 
 
-class Split(ReadSettings):
+class Split(ReadOptions):
     """A split's files and lines, with the reading settings that hold for it alone."""
 
     files: list[str]
@@ -48,7 +48,7 @@ class Split(ReadSettings):
     def read(self, paths: list[Path], common: Mapping[str, Any]) -> Pairs:
         """The split's examples, read with its own settings over the `common` ones."""
         own = self.model_dump(exclude={"files", "lines"}, exclude_unset=True)
-        pairs = read_pairs(paths, ReadSettings.parse(merge(common, own)))
+        pairs = read_pairs(paths, ReadOptions.parse(merge(common, own)))
         if self.lines is None:
             return pairs
         first, last = self.lines

@@ -12,9 +12,9 @@ import filelock
 from seqsmith.core.errors import InputError, SeqsmithError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import Settings, suggest
+from seqsmith.data.cache import cache_root, folder_named_by
 from seqsmith.data.catalogue.download import download_files
-from seqsmith.data.folders import cache_root, folder_named_by
-from seqsmith.data.text import read_bytes
+from seqsmith.data.io import read_bytes
 
 
 class ListedFile(Settings):

@@ -12,8 +12,8 @@ import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
+from seqsmith.data.io import display_name, format_suffix, read_bytes
 from seqsmith.data.limits import check_expansion
-from seqsmith.data.text import display_name, format_suffix, read_bytes
 
 _UNPACK = "save it without compression"
 _MAT_HEADER_BYTES, _MAT_COMPRESSED = 128, 15

@@ -11,15 +11,13 @@ from typing import Any
 from seqsmith.core.errors import InputError
 from seqsmith.core.nesting import check_depth
 from seqsmith.core.notices import logger
-from seqsmith.data.cells import as_text
-from seqsmith.data.folders import has_suffix
-from seqsmith.data.json_document import unique_members
-from seqsmith.data.json_records import JSON_SUFFIXES
+from seqsmith.data.formats.json import JSON_SUFFIXES, unique_members
+from seqsmith.data.io import DataFile, clean, error_at, first_lines, split_lines
+from seqsmith.data.media.folders import has_suffix
 from seqsmith.data.media.pictures import PICTURE_SUFFIXES
-from seqsmith.data.pair_types import TableSettings
-from seqsmith.data.tables import Table, is_workbook, matching_columns, table_from_file
-from seqsmith.data.text import DataFile, clean, error_at, first_lines, split_lines
-from seqsmith.data.written_lists import written_lists
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.table import Table, as_text, matching_columns, written_lists
+from seqsmith.data.tables import is_workbook, table_from_file
 
 _FLICKR_LINE = re.compile(r"\s*+([^\t]+?\.\w+)#\d+(?:\s+(.*))?", re.DOTALL)
 _FLICKR_NUMBER = re.compile(r"(?<=\w)#\d+$")
@@ -39,7 +37,7 @@ class CaptionRows:
     splits: list[str] = field(default_factory=list)  # of each row, if the file gives them
 
 
-def parse_caption_file(file: DataFile, settings: TableSettings) -> CaptionRows:
+def parse_caption_file(file: DataFile, settings: ReadOptions) -> CaptionRows:
     if not is_workbook(file) and not (settings.delimiter or settings.source_column or settings.target_column):
         if rows := _from_json_document(file):
             return rows
@@ -63,7 +61,7 @@ def _listed(captions: list[list[str]]) -> list[list[str]] | None:
     return [[text for _ in cells for text in next(remaining)] for cells in captions]
 
 
-def rows_of_table(table: Table, settings: TableSettings, in_memory: bool) -> CaptionRows:
+def rows_of_table(table: Table, settings: ReadOptions, in_memory: bool) -> CaptionRows:
     if not table.rows:
         raise InputError("there are no captions in it.", table.origin)
     picture_column = _picture_column(table, settings)
@@ -90,7 +88,7 @@ def _is_flickr_with_spaces(file: DataFile) -> bool:
     )
 
 
-def _from_flickr(file: DataFile, settings: TableSettings) -> CaptionRows:
+def _from_flickr(file: DataFile, settings: ReadOptions) -> CaptionRows:
     rows = CaptionRows([], [], [], file.name)
     for number, line in enumerate(split_lines(file.normal_text), 1):
         if match := _FLICKR_LINE.fullmatch(line):
@@ -142,7 +140,7 @@ def _from_json_document(file: DataFile) -> CaptionRows | None:
         except ValueError as error:
             raise error_at(str(error), file.name, unit, number) from None
     table = Table(file.name, ["image", "caption", "split"], rows, list(range(1, len(rows) + 1)), unit)
-    return rows_of_table(table, TableSettings(), in_memory=False)
+    return rows_of_table(table, ReadOptions(), in_memory=False)
 
 
 def _coco_names(images: list[Any], origin: str) -> dict[str, Any]:
@@ -173,7 +171,7 @@ def _columns_called(names: Sequence[str], headers: str) -> list[int]:
     return [column for column, stem in enumerate(stems) if stem == best]
 
 
-def _is_header(cells: Sequence[str], settings: TableSettings) -> bool:
+def _is_header(cells: Sequence[str], settings: ReadOptions) -> bool:
     chosen = (settings.source_column, settings.target_column)
     if any(choice and not choice.isdecimal() and matching_columns(cells, choice) for choice in chosen):
         return True
@@ -185,7 +183,7 @@ def _is_picture_name(cell: Any) -> bool:
     return isinstance(cell, str) and has_suffix(_FLICKR_NUMBER.sub("", cell.strip()), PICTURE_SUFFIXES)
 
 
-def _picture_column(table: Table, settings: TableSettings) -> int:
+def _picture_column(table: Table, settings: ReadOptions) -> int:
     if settings.source_column:
         return table.find_column(settings.source_column, "--source-column")
     sample = table.rows[:200]
@@ -198,7 +196,7 @@ def _picture_column(table: Table, settings: TableSettings) -> int:
     raise _undecided(table, "names the pictures", "--source-column")
 
 
-def _caption_columns(table: Table, settings: TableSettings, picture_column: int) -> list[int]:
+def _caption_columns(table: Table, settings: ReadOptions, picture_column: int) -> list[int]:
     if settings.target_column:
         return [table.find_column(settings.target_column, "--target-column")]
     others = [at for at in range(table.width) if at != picture_column and not table.is_empty(at)]

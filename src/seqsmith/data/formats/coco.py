@@ -6,9 +6,9 @@ from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.json_document import parse_document
+from seqsmith.data.formats.json import parse_document
+from seqsmith.data.io import DataFile, clean
 from seqsmith.data.json_records import parse_records
-from seqsmith.data.text import DataFile, clean
 
 
 def looks_like_coco(text: str) -> bool:

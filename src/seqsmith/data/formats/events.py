@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.core.settings import suggest
-from seqsmith.data.json_document import parse_document
-from seqsmith.data.text import DataFile, FilePath, clean
+from seqsmith.data.formats.json import parse_document
+from seqsmith.data.io import DataFile, FilePath, clean
 
 
 class Event(NamedTuple):

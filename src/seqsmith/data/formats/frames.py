@@ -15,10 +15,10 @@ from pydantic import Field
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import Settings
-from seqsmith.data.cells import is_collection
 from seqsmith.data.formats.arrays import read_arrays
+from seqsmith.data.io import as_paths, display_name, format_suffix
 from seqsmith.data.limits import check_expansion
-from seqsmith.data.text import as_paths, display_name, format_suffix
+from seqsmith.data.table import is_collection
 
 _SUFFIXES = (".npz", ".mat")
 _PARTS = {  # the names of their arrays

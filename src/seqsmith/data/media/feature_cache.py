@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.core.notices import logger
-from seqsmith.data.folders import cache_root
+from seqsmith.data.cache import cache_root
 
 Features = NDArray[np.float16]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.folders import has_suffix
+from seqsmith.data.media.folders import has_suffix
 from seqsmith.data.media.pictures import PICTURE_SUFFIXES, Picture, as_picture
 
 _Parts = tuple[str, ...]

@@ -20,10 +20,11 @@ import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.data.folders import files_below, has_suffix, is_hidden, unreadable
+from seqsmith.data.io import FilePath, unreadable
 from seqsmith.data.limits import check_expansion
+from seqsmith.data.media.folders import files_below, has_suffix, is_hidden
 from seqsmith.data.media.pixels import decode_picture, encode_image, image_from_array
-from seqsmith.data.text import FilePath, decompressor
+from seqsmith.data.text import decompressor
 
 _TAR_NAME = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|tbz2|txz)$", re.IGNORECASE)
 _CHUNK_BYTES = 2**20

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
-from seqsmith.data.folders import files_below, unreadable
+from seqsmith.data.io import FilePath, unreadable
+from seqsmith.data.media.folders import files_below
 from seqsmith.data.media.pictures import is_folder
 from seqsmith.data.media.pixels import MOST_PIXELS, Pixels
-from seqsmith.data.text import FilePath
 
 # FFmpeg gets an open file and may open nothing itself. Playlists are not among these formats.
 _ONLY_THIS_FILE = {

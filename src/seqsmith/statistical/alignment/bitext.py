@@ -4,7 +4,8 @@ import hashlib
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -14,12 +15,17 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.batching import Indices, Sequences
-from seqsmith.data.json_records import JSON_SUFFIXES, looks_like_json
-from seqsmith.data.pair_columns import choose_pair_columns, is_pair_header
-from seqsmith.data.pair_types import Pairs, ReadSettings, TableSettings
-from seqsmith.data.pairs import read_pairs
-from seqsmith.data.tables import TABLE_SUFFIXES, is_workbook, table_from_file
-from seqsmith.data.text import DataFile, as_paths, error_at, first_lines, split_lines
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.formats import TABLE_SUFFIXES
+from seqsmith.data.formats.delimited import read_delimited
+from seqsmith.data.formats.json import JSON
+from seqsmith.data.formats.tmx import TMX
+from seqsmith.data.io import DataFile, first_lines, split_lines
+from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
+from seqsmith.data.pairs import Pairs, first_targets
+from seqsmith.data.reader import read
+from seqsmith.data.schema import Format, Schema, always
+from seqsmith.data.table import Table
 
 MOST_CELLS = 5000 * 5000  # the product of a pair's lengths, to which its time and memory are proportional
 
@@ -40,85 +46,71 @@ class Bitext(NamedTuple):
         return digest.hexdigest()
 
 
-def read_bitext(data: Any, settings: TableSettings) -> Bitext:
-    """A pair for each line or row, empty ones included. Only spaces and tabs separate tokens."""
-    pairs = _read(data, settings)
-    if not pairs:
-        raise InputError("there are no sentence pairs in it.", pairs.origin)
-    source, source_words = _number_words(pairs.sources)
-    target, target_words = _number_words(texts[0] for texts in pairs.targets)
-    text = Bitext((source, target), (source_words, target_words))
-    _check(text, pairs)
-    return text
+def _has_bars(file: DataFile, schema: Schema, options: ReadOptions) -> bool:
+    asks_for_table = options.source_column or options.target_column or options.header or options.delimiter
+    sample = first_lines(file.text)
+    has_bars = 2 * sum(bool(_BARS.search(line)) for line in sample) >= len(sample)
+    return has_bars and not asks_for_table and file.suffix not in TABLE_SUFFIXES
 
 
-def _read(data: Any, settings: TableSettings) -> Pairs:
-    paths = as_paths(data)
-    if paths and len(paths) > 2:
-        raise InputError(f"give one or two files, not {len(paths)}. For texts, pass zip(sources, targets).")
-    if paths and len(paths) == 1:
-        pairs = _from_file(DataFile(paths[0], settings.encoding), settings)
-    else:
-        pairs = read_pairs(data, ReadSettings(**settings.model_dump(), format="pairs"))
-    for texts, line in zip(pairs.targets, pairs.lines, strict=True):
-        if len(texts) > 1:
-            cause = f"it has {len(texts)} targets. Give one text for each side, or choose a --target-column."
-            raise error_at(cause, pairs.origin, pairs.unit, line)
-    return pairs
-
-
-def _from_file(file: DataFile, settings: TableSettings) -> Pairs:
-    is_table = file.suffix in TABLE_SUFFIXES or is_workbook(file) or looks_like_json(file.text)
-    columns = settings.source_column, settings.target_column
-    if not (is_table or any(columns) or settings.header or settings.delimiter):
-        sample = first_lines(file.text)
-        if 2 * sum(bool(_BARS.search(line)) for line in sample) >= len(sample):
-            return _from_bars(file)
-    table = table_from_file(
-        file,
-        lambda cells: is_pair_header(cells, columns),
-        header=settings.header,
-        delimiter=settings.delimiter,
-    )
-    if not table.rows:
-        return Pairs([], [], [], file.name)
-    if table.width < 2:
-        raise InputError(
-            "found one text a line. Give the file of targets too, or write lines of `source ||| target`.",
-            file.name,
-        )
-    source, targets = choose_pair_columns(table, *columns)
-    rows = zip(table.lines, table.texts(source), *map(table.texts, targets), strict=True)
-    if table.names is None and table.unit == "line" and file.suffix not in (".csv", *JSON_SUFFIXES):
-        rows = _with_blank_lines(rows, split_lines(file.text), file.name)  # type: ignore[assignment]
-    lines, sources, *others = zip(*rows, strict=True)
-    return Pairs(
-        list(sources), [list(row) for row in zip(*others, strict=True)], list(lines), file.name, table.unit
-    )
-
-
-def _with_blank_lines(rows: Iterable[tuple], lines: Sequence[str], origin: str) -> Iterator[tuple]:
-    """Tables skip blank lines, but links must stay beside the lines that they belong to."""
-    blanks = [(number, "", "") for number, line in enumerate(lines, 1) if not line.strip()]
-    if blanks:
-        logger.info("%s: each empty line still gets its line of links.", origin)
-    return iter(sorted({row[0]: row for row in (*blanks, *rows)}.values()))
-
-
-def _from_bars(file: DataFile) -> Pairs:
-    sources, targets = [], []
+def _read_bars(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
+    rows = []
     for number, line in enumerate(split_lines(file.normal_text), 1):
         sides = _BARS.split(line) if line.strip() else ["", ""]
         if len(sides) < 2:
             raise InputError("it has no ` ||| ` between source and target. Add it.", file.name, number)
         if len(sides) > 2:
-            cause = (
-                f"it has {len(sides) - 1} ` ||| `, so the target's start is unclear. Give two files instead."
+            cause = f"it has {len(sides) - 1} ` ||| `, so the target's start is unclear."
+            raise InputError(f"{cause} Give two files instead.", file.name, number)
+        rows.append((number, sides[0], sides[1:]))
+    return Dataset.from_rows(("source", "targets"), rows, file.name)
+
+
+def _read_table(file: DataFile, schema: Schema, options: ReadOptions) -> Table:
+    """Tables skip blank lines, but links must stay beside the lines that they belong to."""
+    table = read_delimited(file, schema, options)
+    if table.names is not None or table.layout != "text" or table.width < 2:
+        return table
+    blanks = {
+        number: [""] * table.width
+        for number, line in enumerate(split_lines(file.text), 1)
+        if not line.strip()
+    }
+    if blanks:
+        logger.info("%s: each empty line still gets its line of links.", file.name)
+    rows = dict(sorted((blanks | dict(zip(table.lines, table.rows, strict=True))).items()))
+    return replace(table, rows=list(rows.values()), lines=list(rows))
+
+
+class _SentencePairs(Pairs):
+    options = TABLE_OPTIONS
+    formats = (TMX, JSON, Format(_has_bars, _read_bars), Format(always, _read_table))
+    unit = "sentence pairs"
+    one_column_remedy = "Give the file of targets too, or write lines of `source ||| target`."
+
+    def from_parallel(self, paths: list[str], options: ReadOptions) -> Dataset:
+        if len(paths) > 2:
+            raise InputError(
+                f"give one or two files, not {len(paths)}. For texts, pass zip(sources, targets)."
             )
-            raise InputError(cause, file.name, number)
-        sources.append(sides[0])
-        targets.append(sides[1:])
-    return Pairs(sources, targets, list(range(1, len(sources) + 1)), file.name)
+        return super().from_parallel(paths, options)
+
+
+SENTENCE_PAIRS = _SentencePairs()
+
+
+def read_bitext(data: Any, options: ReadOptions) -> Bitext:
+    """A pair for each line or row, empty ones included. Only spaces and tabs separate tokens."""
+    pairs = read(data, SENTENCE_PAIRS, options)
+    for row, texts in enumerate(pairs["targets"]):
+        if len(texts) > 1:
+            cause = f"it has {len(texts)} targets. Give one text for each side, or choose a --target-column."
+            raise pairs.error(row, cause)
+    source, source_words = _number_words(pairs["source"])
+    target, target_words = _number_words(first_targets(pairs))
+    text = Bitext((source, target), (source_words, target_words))
+    _check(text, pairs)
+    return text
 
 
 def _number_words(texts: Iterable[str]) -> tuple[Sequences, list[str]]:
@@ -131,15 +123,15 @@ def _number_words(texts: Iterable[str]) -> tuple[Sequences, list[str]]:
     return Sequences(np.asarray(ids, np.int32), np.asarray(lengths, np.int64)), list(numbers)
 
 
-def refuse_overlong(source: Indices, target: Indices, pairs: Pairs) -> None:
+def refuse_overlong(source: Indices, target: Indices, pairs: Dataset) -> None:
     """From the numbers of words on each side of `pairs`."""
     longest = int(np.argmax(source * target))
     if source[longest] * target[longest] > MOST_CELLS:
         cause = f"a pair of {source[longest]:,} and {target[longest]:,} words is too long. Split it up."
-        raise error_at(cause, pairs.origin, pairs.unit, pairs.lines[longest])
+        raise pairs.error(longest, cause)
 
 
-def _check(text: Bitext, pairs: Pairs) -> None:
+def _check(text: Bitext, pairs: Dataset) -> None:
     source, target = (side.lengths for side in text.sides)
     refuse_overlong(source, target, pairs)
     if lines := [pairs.lines[pair] for pair in np.flatnonzero((source == 0) != (target == 0))]:

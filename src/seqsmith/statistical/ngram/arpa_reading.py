@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, PAD, START, UNKNOWN
-from seqsmith.data.text import FilePath, decode, display_name, read_bytes
+from seqsmith.data.io import FilePath, decode, display_name, read_bytes
 from seqsmith.statistical.ngram import arpa_rows
 from seqsmith.statistical.ngram.arpa_rows import (
     CONTROL_WORDS,

@@ -8,7 +8,7 @@ import numpy as np
 from seqsmith.core.notices import logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.core.threads import compiled
-from seqsmith.data.text import FilePath
+from seqsmith.data.io import FilePath
 from seqsmith.data.writing import write_whole
 from seqsmith.statistical.ngram.arpa_rows import CONTROL_WORDS, ESCAPE_MARK, Bytes, escape, needs_escape
 from seqsmith.statistical.ngram.model import NgramModel

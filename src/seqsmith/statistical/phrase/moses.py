@@ -13,7 +13,7 @@ import numpy as np
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data.batching import Sequences
-from seqsmith.data.text import FilePath, display_name, read_text
+from seqsmith.data.io import FilePath, display_name, read_text
 from seqsmith.statistical.phrase.table import (
     LONGEST_PHRASE,
     ORIENTATIONS,

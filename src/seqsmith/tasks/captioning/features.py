@@ -16,12 +16,11 @@ import torch
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
 from seqsmith.core.notices import clock, logger
-from seqsmith.data.folders import unreadable
+from seqsmith.data.io import FilePath, unreadable
 from seqsmith.data.media.feature_cache import Features, PictureCache, VideoCache, scratch_features
-from seqsmith.data.media.pictures import Picture, decode_picture
-from seqsmith.data.media.pixels import Pixels
+from seqsmith.data.media.pictures import Picture
+from seqsmith.data.media.pixels import Pixels, decode_picture
 from seqsmith.data.media.videos import video_duration, video_frames
-from seqsmith.data.text import FilePath
 from seqsmith.networks.backbone import Backbone
 
 Item = TypeVar("Item")

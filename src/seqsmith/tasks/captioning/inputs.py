@@ -9,7 +9,7 @@ import torch
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.data.text import NumberedLines, format_suffix, read_lines
+from seqsmith.data.io import NumberedLines, format_suffix, read_lines
 
 Item = TypeVar("Item")
 

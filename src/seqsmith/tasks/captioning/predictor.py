@@ -10,9 +10,10 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.captions import Captioned, read_captioned
+from seqsmith.data.io import NumberedLines
 from seqsmith.data.media.pictures import Picture, as_picture, find_pictures
-from seqsmith.data.pair_types import Pairs, TableSettings
-from seqsmith.data.text import NumberedLines
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pair_types import Pairs
 from seqsmith.generation import SearchSettings
 from seqsmith.generation.encoding import Encoding
 from seqsmith.generation.options import DECODING_OPTIONS, RELATIVE_LIMIT, Decoding
@@ -45,7 +46,7 @@ SEARCH_OPTIONS = (
     "lm_weight",
     "rerank",
 )
-_WORDING, _READING = ("prefix", "require", "ban"), tuple(TableSettings.model_fields)
+_WORDING, _READING = ("prefix", "require", "ban"), tuple(ReadOptions.model_fields)
 
 
 def parse_search(
@@ -184,7 +185,7 @@ class CaptionPredictor:
 
     def _read_as_trained(self, data: Any, reading: SettingsTree) -> Captioned:
         kept = self._settings.data.model_dump(exclude=FORM_OF_A_FILE)
-        return read_captioned(data, TableSettings.parse(merge(kept, reading)))
+        return read_captioned(data, ReadOptions.parse(merge(kept, reading)))
 
 
 def _numbered_picture(value: Any, number: int) -> Picture:

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from seqsmith.core.settings import PathText, Settings
-from seqsmith.data.pair_types import TableSettings
+from seqsmith.data.options import ReadOptions
 from seqsmith.generation import SearchSettings
-from seqsmith.tasks.base import TaskSettings
+from seqsmith.tasks.method import NeuralSettings
 from seqsmith.text.tokenizer import TokenizerSettings
 
 
@@ -35,7 +35,7 @@ class CaptionModelSettings(Settings):
     )
 
 
-class DescribingSettings(TaskSettings):
+class DescribingSettings(NeuralSettings):
     """Of any model that writes about what it sees."""
 
     relative_speed: ClassVar[float] = 1.0  # in tokens, beside a seq2seq model of its width
@@ -54,5 +54,5 @@ class CaptionSettings(DescribingSettings):
         "cider",
         description="The validation score, of greedy captions, by which the saved weights are chosen.",
     )
-    data: TableSettings = TableSettings()
+    data: ReadOptions = ReadOptions()
     backbone: GridBackboneSettings = GridBackboneSettings()

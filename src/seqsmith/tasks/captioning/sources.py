@@ -10,7 +10,8 @@ import torch
 from seqsmith.core.errors import InputError
 from seqsmith.data.batching import Indices
 from seqsmith.data.media.feature_cache import Features
-from seqsmith.data.media.pictures import Picture, decode_picture
+from seqsmith.data.media.pictures import Picture
+from seqsmith.data.media.pixels import decode_picture
 from seqsmith.data.pair_types import Pairs
 from seqsmith.generation.encoding import Encoding, Vectors
 from seqsmith.kernels.packed import Layout, to_device

@@ -13,6 +13,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.captions import Captioned, read_captioned
+from seqsmith.data.dataset import hold_out, spaced_sample
 from seqsmith.data.media.feature_cache import describe_cache
 from seqsmith.networks.backbone import Backbone
 from seqsmith.networks.captioner import Captioner, GridEncoder
@@ -23,7 +24,6 @@ from seqsmith.tasks.captioning.objective import CaptionObjective, Split
 from seqsmith.tasks.captioning.predictor import CaptionPredictor, Looker, as_pairs
 from seqsmith.tasks.captioning.settings import CaptionSettings
 from seqsmith.tasks.captioning.sources import NamedSources, PictureSources
-from seqsmith.tasks.examples import hold_out, spaced_sample
 from seqsmith.tasks.seq2seq.sizing import Corpus
 from seqsmith.text.tokenizer import ReadFile, Tokenizer
 from seqsmith.training.fine_tuning import inherit_rows, keep_structure

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.data.labelled import LabelReadSettings, read_labelled, read_texts
+from seqsmith.data.labelled import read_labelled, read_texts
+from seqsmith.data.options import ReadOptions
 from seqsmith.data.pairs import Pairs
 from seqsmith.metrics.classes import class_scores
 from seqsmith.tasks.base import InputKind
@@ -53,16 +54,16 @@ class ClassifyPredictor:
         return self._settings.parse({"threshold": given}).threshold
 
     def _read(self, data: Any, options: SettingsTree) -> Pairs:
-        (reading,) = split_options(options, LabelReadSettings.model_fields)
+        (reading,) = split_options(options, ReadOptions.model_fields)
         stored = self._settings.data.model_dump(exclude=FORM_OF_A_FILE)
-        examples = read_labelled(data, LabelReadSettings.parse(merge(stored, reading)))
+        examples = read_labelled(data, ReadOptions.parse(merge(stored, reading)))
         return usable(examples, self._labels.multiple)
 
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         nbest, batch_size = pop_count(options, "nbest"), pop_count(options, "batch_size")
         threshold, labels = self._threshold(options), self._labels
-        (reading,) = split_options(options, LabelReadSettings.model_fields)
-        texts = read_texts(inputs, LabelReadSettings.parse(reading), self._settings.data).sources
+        (reading,) = split_options(options, ReadOptions.model_fields)
+        texts = read_texts(inputs, ReadOptions.parse(reading), self._settings.data).sources
         probabilities, records = self._probabilities(texts, batch_size), []
         for text, row, chosen in zip(
             texts, probabilities, labels.choose(probabilities, threshold), strict=True

@@ -10,6 +10,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import Indices
+from seqsmith.data.dataset import hold_out
 from seqsmith.data.labelled import read_labelled
 from seqsmith.data.pairs import Pairs
 from seqsmith.networks.labellers import Classifier, PooledLabeller
@@ -18,7 +19,6 @@ from seqsmith.tasks.classify.objective import ClassifyObjective
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
 from seqsmith.tasks.classify.scoring import NGRAMS, ClassWeights, LabelSet
 from seqsmith.tasks.classify.settings import ClassifySettings
-from seqsmith.tasks.examples import hold_out
 from seqsmith.tasks.words.task import WordTask
 from seqsmith.text.lexicon import Lexicon, Sentence
 from seqsmith.text.ngrams import NGrams, split_words

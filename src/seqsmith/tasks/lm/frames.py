@@ -9,11 +9,11 @@ import torch
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
+from seqsmith.data.dataset import hold_out
 from seqsmith.data.formats.frames import Frames, FrameSource
 from seqsmith.data.windows import Corpus
 from seqsmith.networks.language_model import BinaryFrames, LanguageModel
 from seqsmith.tasks.base import Task
-from seqsmith.tasks.examples import hold_out
 from seqsmith.tasks.lm import assembly, sizing
 from seqsmith.tasks.lm.frame_predictor import FramePredictor
 from seqsmith.tasks.lm.objective import LanguageObjective

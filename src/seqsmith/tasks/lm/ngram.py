@@ -17,9 +17,12 @@ from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.core.symbols import UNKNOWN
 from seqsmith.data.batching import Sequences
 from seqsmith.data.formats.frames import holds_frames
-from seqsmith.data.lines import Lines, LineSettings, read_text_lines, require_text
+from seqsmith.data.formats.lines import require_text
+from seqsmith.data.io import DataFile
+from seqsmith.data.lines import Lines, read_text_lines
+from seqsmith.data.options import ReadOptions
 from seqsmith.data.tag_formats import paths_in
-from seqsmith.data.text import DataFile, wide_encoding
+from seqsmith.data.text import wide_encoding
 from seqsmith.generation import Scores, Stepper
 from seqsmith.metrics.base import perplexity
 from seqsmith.statistical.ngram import (
@@ -34,7 +37,8 @@ from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.lm import text
 from seqsmith.tasks.lm.predictor import TextPredictor
 from seqsmith.tasks.lm.settings import TextSettings
-from seqsmith.tasks.statistical import Resources, StatisticalSettings, StatisticalTask
+from seqsmith.tasks.method import Resources, StatisticalSettings
+from seqsmith.tasks.statistical import StatisticalTask
 from seqsmith.text.choice import is_spaced
 from seqsmith.text.splitters import SPACE_MARK
 from seqsmith.text.tokenizer import ReadFile, Tokenizer
@@ -45,7 +49,7 @@ _MOST_MARKED = 0.1  # share of a vocabulary of words that may start like subword
 
 class NgramModellingSettings(StatisticalSettings):
     arch: Literal["ngram"] = Field("ngram", description="The architecture.")
-    data: LineSettings = LineSettings()
+    data: ReadOptions = ReadOptions()
     text: TextSettings = TextSettings()
     ngram: NgramSettings = NgramSettings()
 

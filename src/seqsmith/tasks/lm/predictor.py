@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.core.symbols import UNKNOWN
 from seqsmith.data.batching import Sequences
-from seqsmith.data.lines import Lines, read_text_lines, require_text
+from seqsmith.data.formats.lines import require_text
+from seqsmith.data.lines import Lines, read_text_lines
 from seqsmith.metrics.base import format_signature, perplexity
 from seqsmith.tasks.base import InputKind
 from seqsmith.tasks.lm.continuing import CONTINUING_OPTIONS, continue_prompts

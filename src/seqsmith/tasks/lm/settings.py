@@ -7,8 +7,8 @@ from pydantic import Field, field_validator
 
 from seqsmith.core.settings import PathText, Settings
 from seqsmith.data.formats.frames import FrameReadSettings
-from seqsmith.data.lines import LineSettings
-from seqsmith.tasks.base import TaskSettings
+from seqsmith.data.options import ReadOptions
+from seqsmith.tasks.method import NeuralSettings
 from seqsmith.text.tokenizer import TokenizerSettings
 
 
@@ -51,7 +51,7 @@ class TextModelSettings(SequenceModelSettings):
         return value
 
 
-class SequenceSettings(TaskSettings):
+class SequenceSettings(NeuralSettings):
     arch: str = Field("transformer", description="The architecture whose decoder fills in [decoder].")
     model: SequenceModelSettings = SequenceModelSettings()
     decoder: dict[str, Any] = Field(default_factory=dict, description="A decoder's name and settings.")
@@ -61,7 +61,7 @@ class TextModellingSettings(SequenceSettings):
     mode: Literal["sentence", "stream"] = Field(
         "sentence", description="sentence: each line stands alone. stream: each line follows the one before."
     )
-    data: LineSettings = LineSettings()
+    data: ReadOptions = ReadOptions()
     text: TextSettings = TextSettings()
     model: TextModelSettings = TextModelSettings()
 

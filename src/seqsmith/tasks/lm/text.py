@@ -8,9 +8,10 @@ import numpy as np
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
-from seqsmith.data.lines import Lines, read_text_lines, require_text
+from seqsmith.data.dataset import hold_out
+from seqsmith.data.formats.lines import require_text
+from seqsmith.data.lines import Lines, read_text_lines
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.tasks.examples import hold_out
 from seqsmith.tasks.lm.settings import TextSettings
 from seqsmith.text.choice import (
     choose_subword_count,

@@ -9,10 +9,10 @@ import torch
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.core.symbols import CONTROL_SYMBOLS
+from seqsmith.data.dataset import hold_out
 from seqsmith.data.stories import Questions, read_questions
 from seqsmith.networks.memory_network import MemoryNetwork
 from seqsmith.tasks.base import Task
-from seqsmith.tasks.examples import hold_out
 from seqsmith.tasks.qa.answering import AnsweringPredictor, warn_of_long_stories
 from seqsmith.tasks.qa.encoding import VOCABULARY, Vocabulary
 from seqsmith.tasks.qa.objective import AnsweringObjective

@@ -6,9 +6,10 @@ import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
+from seqsmith.data.dataset import hold_out
 from seqsmith.data.pairs import Pairs
 from seqsmith.data.stored_pairs import StoredPairs
-from seqsmith.tasks.examples import hold_out, warn_about
+from seqsmith.tasks.examples import warn_about
 
 _MOST_VALIDATED = 2000
 

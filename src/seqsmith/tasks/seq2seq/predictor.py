@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Self
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.data.pairs import Pairs, ReadSettings, read_inputs, read_pairs
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import Pairs, read_inputs, read_pairs
 from seqsmith.generation.options import DECODING_OPTIONS, Decoding
 from seqsmith.generation.outputs import Member, pooled_scores, score_targets, share_vocabulary, write_outputs
 from seqsmith.generation.phrases import PHRASE_OPTIONS, Phrases
@@ -17,7 +18,7 @@ from seqsmith.tasks.seq2seq.evaluation import score_outputs, with_perplexity
 from seqsmith.tasks.seq2seq.examples import one_target_each
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 
-_READING, _SCORING = tuple(ReadSettings.model_fields), ("tokenizer", "lowercase")
+_READING, _SCORING = tuple(ReadOptions.model_fields), ("tokenizer", "lowercase")
 
 
 class Seq2SeqPredictor:
@@ -50,7 +51,7 @@ class Seq2SeqPredictor:
         )
         decoding = Decoding.parse(self._settings.search, search, nbest or 1, batch_size, self._advice(advice))
         as_trained = self._settings.data.model_copy(update={"format": self._settings.data.format or "pairs"})
-        settings = ReadSettings.parse(merge({"detokenize": as_trained.detokenize}, reading))
+        settings = ReadOptions.parse(merge({"detokenize": as_trained.detokenize}, reading))
         if settings.detokenize and self._members[0].encoding.writes_trees:
             raise InputError("detokenize would change the words of the trees. Leave it out.")
         pairs = read_inputs(inputs, settings, as_trained)
@@ -104,7 +105,7 @@ class Seq2SeqPredictor:
     def _read_as_trained(self, data: Any, reading: SettingsTree) -> Pairs:
         """The kind of data and its named columns are as in training; the file's form is detected anew."""
         kept = self._settings.data.model_dump(exclude=FORM_OF_A_FILE)
-        rows = read_pairs(data, ReadSettings.parse(merge(kept, reading)))
+        rows = read_pairs(data, ReadOptions.parse(merge(kept, reading)))
         if self._members[0].encoding.writes_trees and rows.format != "trees":
             raise InputError("this model writes trees, so its targets must be trees.", rows.origin)
         return rows

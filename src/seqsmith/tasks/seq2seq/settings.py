@@ -6,9 +6,9 @@ from pydantic import Field
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import PathText, Settings
-from seqsmith.data.pairs import ReadSettings
+from seqsmith.data.options import ReadOptions
 from seqsmith.generation import SearchSettings
-from seqsmith.tasks.base import TaskSettings
+from seqsmith.tasks.method import NeuralSettings
 from seqsmith.text.tokenizer import TokenizerSettings
 
 
@@ -34,7 +34,7 @@ class ModelSettings(Settings):
     )
 
 
-class Seq2SeqSettings(TaskSettings):
+class Seq2SeqSettings(NeuralSettings):
     arch: str = Field("transformer", description="The architecture that fills in [encoder] and [decoder].")
     metric: Literal[
         "loss",
@@ -49,7 +49,7 @@ class Seq2SeqSettings(TaskSettings):
     ] = Field(
         "bleu", description="The validation score, of greedy outputs, by which the saved weights are chosen."
     )
-    data: ReadSettings = ReadSettings()
+    data: ReadOptions = ReadOptions()
     source: TokenizerSettings = TokenizerSettings()
     target: TokenizerSettings = TokenizerSettings()
     model: ModelSettings = ModelSettings()

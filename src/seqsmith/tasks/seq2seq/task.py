@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from seqsmith.architectures.assembly import build_stacks
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
+from seqsmith.data.large import read_training_pairs
 from seqsmith.data.pairs import Pairs, read_pairs
-from seqsmith.data.stored_pairs import read_training_pairs
 from seqsmith.generation.encoding import EncodedPairs, Encoding, read_tokenizers
 from seqsmith.generation.masks import TreeActions
 from seqsmith.generation.reranking import utility_metric

@@ -12,14 +12,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from seqsmith.api.ensemble import ensemble
-from seqsmith.api.model import Model, load
+from seqsmith.api.model import Model, ensemble, load
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import held_notices, logger
 from seqsmith.data.batching import distinct
-from seqsmith.data.corpus_cache import entry_path, file_digest, mark_used, writing_to_cache
+from seqsmith.data.cache import entry_path, file_digest, mark_used, writing_to_cache
+from seqsmith.data.disk import store_pairs
 from seqsmith.data.pair_types import Pairs
-from seqsmith.data.stored_pairs import StoredPairs, store_pairs
+from seqsmith.data.stored_pairs import StoredPairs
 from seqsmith.storage.folder import SETTINGS, WEIGHTS, ModelFolder
 from seqsmith.tasks.examples import warn_about
 from seqsmith.tasks.seq2seq.examples import is_blank

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.batching import Sequences
+from seqsmith.data.options import ReadOptions
 from seqsmith.data.spans import detect_scheme
-from seqsmith.data.tagged import Tagged, TagReadSettings, Untagged, read_tagged, read_untagged
+from seqsmith.data.tagged import Tagged, Untagged, read_tagged, read_untagged
 from seqsmith.metrics.tagging import tag_scores
 from seqsmith.tasks.base import InputKind
 from seqsmith.tasks.examples import error_about, warn_about
@@ -27,18 +28,18 @@ class TagPredictor:
             raise InputError("the models of an ensemble must have been trained on the same tags.")
 
     @staticmethod
-    def read_examples(data: Any, settings: TagReadSettings) -> Tagged:
+    def read_examples(data: Any, settings: ReadOptions) -> Tagged:
         return read_tagged(data, settings)
 
     def _members(self, sentences: Sequence[Sentence]) -> list[Member]:
         pairs = zip(self._tasks, self._weights, strict=True)
         return [Member(task.network, task.lexicon.encode(sentences), weight) for task, weight in pairs]
 
-    def _options(self, options: SettingsTree) -> tuple[TagReadSettings, int | None]:
+    def _options(self, options: SettingsTree) -> tuple[ReadOptions, int | None]:
         """The tag column is that of training, unless another is named."""
         batch_size = pop_count(options, "batch_size")
-        (reading,) = split_options(options, TagReadSettings.model_fields)
-        return TagReadSettings.parse(merge({"column": self._task.settings.data.column}, reading)), batch_size
+        (reading,) = split_options(options, ReadOptions.model_fields)
+        return ReadOptions.parse(merge({"column": self._task.settings.data.column}, reading)), batch_size
 
     def _read(self, data: Any, options: SettingsTree) -> tuple[Tagged, int | None]:
         reading, batch_size = self._options(options)

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices, Sequences
-from seqsmith.data.pairs import ReadSettings, read_inputs
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import read_inputs
 from seqsmith.data.segmented import read_segmented
 from seqsmith.data.spans import Span, tags_of
-from seqsmith.data.tagged import Tagged, TagReadSettings
+from seqsmith.data.tagged import Tagged
 from seqsmith.metrics import report
 from seqsmith.tasks.base import InputKind
 from seqsmith.tasks.options import pop_count, split_options
@@ -36,7 +37,7 @@ class SegmentPredictor(TagPredictor):
     input_kind: ClassVar[InputKind] = "text"
 
     @staticmethod
-    def read_examples(data: Any, settings: TagReadSettings) -> Tagged:
+    def read_examples(data: Any, settings: ReadOptions) -> Tagged:
         sentences = read_segmented(data, settings)
         characters, tags = [], []
         for words in sentences.words:
@@ -71,7 +72,7 @@ class SegmentPredictor(TagPredictor):
     def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
         batch_size = pop_count(options, "batch_size")
         (reading,) = split_options(options, ["encoding"])
-        lines = read_inputs(inputs, ReadSettings.parse(reading | {"format": "pairs"}))
+        lines = read_inputs(inputs, ReadOptions.parse(reading | {"format": "pairs"}))
         return self._segment(lines.sources, batch_size)
 
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:

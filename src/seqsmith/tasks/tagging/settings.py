@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from seqsmith.data.tagged import TagReadSettings
+from seqsmith.data.options import ReadOptions
 from seqsmith.tasks.words.settings import WordModelSettings, WordTaskSettings
 
 
@@ -15,5 +15,5 @@ class TaggerSettings(WordModelSettings):
 
 
 class TagSettings(WordTaskSettings):
-    data: TagReadSettings = TagReadSettings()
+    data: ReadOptions = ReadOptions()
     model: TaggerSettings = TaggerSettings()

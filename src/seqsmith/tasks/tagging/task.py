@@ -7,10 +7,10 @@ import torch
 
 from seqsmith.blocks.crf import CRF
 from seqsmith.core.settings import SettingsTree
+from seqsmith.data.dataset import hold_out
 from seqsmith.data.spans import detect_scheme
 from seqsmith.data.tagged import Tagged
 from seqsmith.networks.labellers import Tagger
-from seqsmith.tasks.examples import hold_out
 from seqsmith.tasks.tagging.objective import TaggingObjective
 from seqsmith.tasks.tagging.predictor import TagPredictor
 from seqsmith.tasks.tagging.settings import TagSettings

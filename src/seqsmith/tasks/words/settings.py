@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from seqsmith.core.settings import PathText, Settings
-from seqsmith.tasks.base import TaskSettings
+from seqsmith.tasks.method import NeuralSettings
 from seqsmith.text.lexicon import Feature
 
 LEXICON, LABELS = "lexicon.json", "labels.json"  # the files that it keeps beside them
@@ -34,7 +34,7 @@ class WordModelSettings(Settings):
         return tuple(dict.fromkeys(value))
 
 
-class WordTaskSettings(TaskSettings):
+class WordTaskSettings(NeuralSettings):
     arch: str = Field("lstm", description="The architecture whose encoder fills in [encoder].")
     model: WordModelSettings = WordModelSettings()
     encoder: dict[str, Any] = Field(default_factory=dict, description="An encoder's name and settings.")

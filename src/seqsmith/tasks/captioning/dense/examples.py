@@ -8,12 +8,12 @@ from typing import Any, Self
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.corpus_cache import file_digest
+from seqsmith.data.cache import file_digest
+from seqsmith.data.dataset import hold_out
 from seqsmith.data.formats.events import Event, Videos, read_events, subsets_of
+from seqsmith.data.io import as_paths, format_suffix
 from seqsmith.data.media.videos import find_videos, is_features
-from seqsmith.data.text import as_paths, format_suffix
 from seqsmith.tasks.captioning.dense.settings import EventReadSettings
-from seqsmith.tasks.examples import hold_out
 
 _USAGE = "Give one or more JSON files of timed sentences, then the folders of their videos or features."
 

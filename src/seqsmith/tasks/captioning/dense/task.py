@@ -11,6 +11,7 @@ from seqsmith.architectures.transformer import TransformerSettings
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.data.dataset import spaced_sample
 from seqsmith.data.media.feature_cache import describe_cache
 from seqsmith.networks.backbone import Backbone
 from seqsmith.networks.masked_transformer import MaskedTransformer
@@ -23,7 +24,6 @@ from seqsmith.tasks.captioning.dense.objective import DenseObjective, Split
 from seqsmith.tasks.captioning.dense.predictor import DensePredictor
 from seqsmith.tasks.captioning.dense.settings import DenseCaptionSettings
 from seqsmith.tasks.captioning.inputs import warn_unreadable
-from seqsmith.tasks.examples import spaced_sample
 from seqsmith.tasks.seq2seq.sizing import Corpus
 from seqsmith.text.tokenizer import ReadFile, Tokenizer
 from seqsmith.training.fine_tuning import inherit_rows, keep_structure

@@ -10,8 +10,8 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import clock, held_notices, logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS, UNKNOWN
 from seqsmith.data.batching import Sequences
+from seqsmith.data.io import read_lines
 from seqsmith.data.pairs import Pairs
-from seqsmith.data.text import read_lines
 from seqsmith.statistical.alignment import AlignmentSettings, align_corpus
 from seqsmith.statistical.alignment.bitext import refuse_overlong
 from seqsmith.statistical.ngram import NgramModel, NgramSettings, read_arpa
@@ -30,10 +30,10 @@ from seqsmith.statistical.phrase.mert import ROUNDS, References, tune
 from seqsmith.statistical.phrase.moses import read_moses, unescape
 from seqsmith.statistical.phrase.scoring import score_phrases
 from seqsmith.statistical.phrase.table import PhraseTable
+from seqsmith.tasks.method import Resources
 from seqsmith.tasks.seq2seq.examples import first_targets, is_blank
 from seqsmith.tasks.seq2seq.phrase.settings import FluencySettings, PhraseSettings
 from seqsmith.tasks.seq2seq.phrase.translator import Language, System, Translator
-from seqsmith.tasks.statistical import Resources
 
 _FEWEST_WORDS_FOR_CLASSES, _MOST_CLASSES = 1000, 400
 _MOST_UNKNOWN = 0.1  # share of the target text that a given model may lack without a warning

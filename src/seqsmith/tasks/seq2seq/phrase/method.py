@@ -14,14 +14,15 @@ from typing import Any, Self
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
+from seqsmith.data.io import STANDARD_INPUT, display_name, read_bytes
 from seqsmith.data.pairs import Pairs, read_pairs
-from seqsmith.data.text import STANDARD_INPUT, display_name, read_bytes
 from seqsmith.data.writing import write_whole
 from seqsmith.statistical.ngram import write_arpa
 from seqsmith.statistical.phrase.features import FEATURES, LANGUAGE_MODELS, LanguageModel
 from seqsmith.statistical.phrase.moses import escape, moses_text
 from seqsmith.statistical.phrase.table import PhraseTable
 from seqsmith.storage.folder import Arrays
+from seqsmith.tasks.method import Resources
 from seqsmith.tasks.seq2seq.examples import split, validation_sample, without_blanks
 from seqsmith.tasks.seq2seq.phrase.building import (
     Progress,
@@ -33,7 +34,7 @@ from seqsmith.tasks.seq2seq.phrase.building import (
 from seqsmith.tasks.seq2seq.phrase.predictor import PhrasePredictor
 from seqsmith.tasks.seq2seq.phrase.settings import PhraseSettings
 from seqsmith.tasks.seq2seq.phrase.translator import Language, System, Translator
-from seqsmith.tasks.statistical import Resources, StatisticalTask
+from seqsmith.tasks.statistical import StatisticalTask
 from seqsmith.text.tokenizer import ReadFile
 
 

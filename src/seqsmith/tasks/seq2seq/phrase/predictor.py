@@ -6,7 +6,8 @@ import torch
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.data.pairs import ReadSettings, read_inputs, read_pairs
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import read_inputs, read_pairs
 from seqsmith.generation.options import DECODING_OPTIONS
 from seqsmith.generation.phrases import PHRASE_OPTIONS
 from seqsmith.statistical.phrase.decoder import SearchSettings
@@ -17,7 +18,7 @@ from seqsmith.tasks.seq2seq.examples import is_blank
 from seqsmith.tasks.seq2seq.phrase.settings import PhraseSettings
 from seqsmith.tasks.seq2seq.phrase.translator import Candidate, Translator
 
-_READING, _SEARCH = tuple(ReadSettings.model_fields), tuple(SearchSettings.model_fields)
+_READING, _SEARCH = tuple(ReadOptions.model_fields), tuple(SearchSettings.model_fields)
 _SCORING = ("tokenizer", "lowercase")
 
 
@@ -31,7 +32,7 @@ class PhrasePredictor:
         nbest = pop_count(options, "nbest")
         search, reading = self._options(options, _READING)
         as_trained = self._settings.data.model_copy(update={"format": "pairs"})
-        settings = ReadSettings.parse(merge({"detokenize": as_trained.detokenize}, reading))
+        settings = ReadOptions.parse(merge({"detokenize": as_trained.detokenize}, reading))
         texts = read_inputs(inputs, settings, as_trained).sources
         return [
             {"input": text, **candidates[0], **({"nbest": candidates} if nbest else {})}
@@ -41,7 +42,7 @@ class PhrasePredictor:
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
         search, reading, scoring = self._options(options, _READING, _SCORING)
         kept = self._settings.data.model_dump(exclude=FORM_OF_A_FILE)
-        rows = read_pairs(data, ReadSettings.parse(merge(kept, reading)))
+        rows = read_pairs(data, ReadOptions.parse(merge(kept, reading)))
         outputs = [candidates[0]["output"] for candidates in self._candidates(rows.sources, search, 1)]
         return score_outputs(rows, outputs, **scoring)
 

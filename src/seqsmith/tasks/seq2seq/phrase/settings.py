@@ -7,14 +7,14 @@ from pydantic import Field
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import PathText, Settings, flatten, suggest
-from seqsmith.data.pairs import ReadSettings
+from seqsmith.data.options import ReadOptions
 from seqsmith.statistical.alignment import AlignmentSettings
 from seqsmith.statistical.ngram import NgramSettings
 from seqsmith.statistical.phrase.decoder import SearchSettings
 from seqsmith.statistical.phrase.features import FEATURES
 from seqsmith.statistical.phrase.mert import TuningSettings
 from seqsmith.statistical.phrase.table import LONGEST_PHRASE
-from seqsmith.tasks.statistical import StatisticalSettings
+from seqsmith.tasks.method import StatisticalSettings
 
 
 class TextSettings(Settings):
@@ -33,7 +33,7 @@ class SourceSettings(TextSettings):
     )
 
 
-class TableSettings(Settings):
+class ReadOptions(Settings):
     unit: Literal["phrase", "word"] = Field(
         default="phrase", description="What is translated at once. A word may become several, or none."
     )
@@ -70,11 +70,11 @@ class PhraseSettings(StatisticalSettings):
     noisy_channel: bool = Field(
         default=False, description="Rank by P(F|E) P(E) alone, with no other feature and no tuning."
     )
-    data: ReadSettings = ReadSettings()
+    data: ReadOptions = ReadOptions()
     source: SourceSettings = SourceSettings()
     target: TextSettings = TextSettings()
     alignment: AlignmentSettings = AlignmentSettings()
-    table: TableSettings = TableSettings()
+    table: ReadOptions = ReadOptions()
     lm: FluencySettings = FluencySettings()
     search: SearchSettings = SearchSettings()
     tuning: TuningSettings = TuningSettings()

@@ -1,0 +1,148 @@
+"""Delimited text: TSV, CSV and columns set apart by spaces."""
+
+import csv
+import re
+import threading
+from collections import Counter
+from collections.abc import Iterator
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.data.formats.grid import HeaderTest, find_header, header_test, table_in_grid
+from seqsmith.data.io import DataFile, split_lines
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.schema import Format, Schema, always
+from seqsmith.data.table import Table
+
+NumberedRow = tuple[int, list[str]]
+SPACES = "spaces"
+_NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
+_CSV_DELIMITERS = ("\t", ",", ";", "|")
+_GAP = re.compile(r"(?<=\S) {2,}(?=\S)")
+_SAMPLE_LINES = 200
+# Stands for a lone CR, where the csv module would end the row. Decoded text holds no surrogates.
+_CR_STAND_IN = "\ud800"
+_FIELD_LIMIT_LOCK = threading.Lock()  # the csv module has one limit for the whole process
+_QUOTED_WITH_QUOTES = re.compile(r'"[^"]*+(?:""[^"]*+)++"')
+
+
+def read_delimited(file: DataFile, schema: Schema, options: ReadOptions) -> Table:
+    rows = _split_rows(file.text, file.name, file.suffix, options.delimiter, header_test(schema, options))
+    return table_in_grid(
+        rows, file.name, "line", "spreadsheet" if file.suffix == ".csv" else "text", schema, options
+    )
+
+
+DELIMITED = Format(always, read_delimited, (".csv", ".tsv", ".tab"))
+
+
+def has_delimiter(file: DataFile, schema: Schema, options: ReadOptions) -> bool:
+    """Whether the first lines fall into columns."""
+    sample = file.text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    return _detect_delimiter(sample, file.name, file.suffix, header_test(schema, options)) is not None
+
+
+def _split_rows(
+    text: str, origin: str, suffix: str, delimiter: str | None, is_header: HeaderTest
+) -> list[NumberedRow]:
+    """Every row with the number of its first line. A header helps to detect the delimiter."""
+    lines, first_line = split_lines(_end_rows_at_cr(text) if suffix == ".csv" and "\r" in text else text), 1
+    if lines and (declared := re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.IGNORECASE)):
+        lines, first_line, suffix, delimiter = lines[1:], 2, ".csv", delimiter or declared[1]
+    if delimiter:
+        delimiter = _NAMED_DELIMITERS.get(delimiter, delimiter)
+    else:
+        delimiter = _detect_delimiter(lines[:_SAMPLE_LINES], origin, suffix, is_header)
+    if delimiter is None:
+        return [(number, [line]) for number, line in enumerate(lines, first_line)]
+    rows = list(_split(lines, delimiter, suffix, origin, first_line))
+    if delimiter == "\t" and suffix != ".csv" and _look_quoted(rows, text):
+        cause = "fields seem to be quoted as in CSV, and the quotes are kept"
+        logger.warning("%s: %s. To remove them, name it .csv.", origin, cause)
+    return rows
+
+
+def _end_rows_at_cr(text: str) -> str:
+    """Old Mac spreadsheets end rows in CR, and have LF only inside quoted fields."""
+    pieces = text.split('"')
+    if len(pieces) % 2 == 0 or any("\n" in unquoted for unquoted in pieces[::2]):
+        return text
+    pieces[::2] = [unquoted.replace("\r", "\n") for unquoted in pieces[::2]]
+    return '"'.join(pieces)
+
+
+def _look_quoted(rows: list[NumberedRow], text: str) -> bool:
+    """Spreadsheets and pandas quote a field that holds a quote, or else every field."""
+    top = [cell for _, row in rows[:_SAMPLE_LINES] for cell in row if cell]
+    if top and all(re.fullmatch('".*"', cell) for cell in top):
+        return True
+    return '""' in text and any(_QUOTED_WITH_QUOTES.fullmatch(cell) for _, row in rows for cell in row)
+
+
+def _detect_delimiter(sample: list[str], origin: str, suffix: str, is_header: HeaderTest) -> str | None:
+    tabbed = ["\t" in line for line in sample if line.strip()]
+    if any(tabbed) and (suffix in (".tsv", ".tab") or (suffix != ".csv" and all(tabbed))):
+        return "\t"
+    # Prose is full of commas, so outside a table's extension only a header makes them delimiters.
+    by_shape = _CSV_DELIMITERS if suffix in (".csv", ".tsv") else ("\t", " ||| ", SPACES)
+    regularity = {}
+    for delimiter in dict.fromkeys(by_shape + _CSV_DELIMITERS):
+        rows = list(_split(sample, delimiter, suffix, origin, strict=False))
+        rows = [(number, cells) for number, cells in rows if any(map(str.strip, cells))]
+        widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+        if widths and find_header(rows, is_header) is not None:
+            return delimiter
+        if widths and delimiter in by_shape:
+            regularity[delimiter] = max(widths.values()) / len(rows)
+    likely = {key: share for key, share in regularity.items() if share >= (0.8 if key == SPACES else 0.5)}
+    if not likely:
+        return "," if suffix == ".csv" else None
+    best = [delimiter for delimiter, share in likely.items() if share == max(likely.values())]
+    if "\t" in likely and (suffix != ".csv" or "\t" in best):
+        return "\t"
+    if len(best) > 1:
+        choices = " or ".join(map(repr, best))
+        raise InputError(f"the columns could be separated by {choices}. Choose with --delimiter.", origin)
+    return best[0]
+
+
+def _split(
+    lines: list[str], delimiter: str, suffix: str, origin: str, first_line: int = 1, strict: bool = True
+) -> Iterator[NumberedRow]:
+    if delimiter == SPACES:
+        return enumerate(map(_GAP.split, lines), first_line)
+    if delimiter in (",", ";") or (suffix == ".csv" and len(delimiter) == 1 and delimiter not in '"\r\n'):
+        return iter(_split_quoted(lines, delimiter, origin, first_line, strict))
+    return enumerate((line.split(delimiter) for line in lines), first_line)
+
+
+def _split_quoted(
+    lines: list[str], delimiter: str, origin: str, first_line: int, strict: bool
+) -> list[NumberedRow]:
+    reader = csv.reader(
+        (line.replace("\r", _CR_STAND_IN) + "\n" for line in lines),
+        delimiter=delimiter,
+        skipinitialspace=_has_space_after(delimiter, lines[:_SAMPLE_LINES]),
+        strict=strict,
+    )
+    rows, number = [], first_line
+    with _FIELD_LIMIT_LOCK:
+        previous_limit = csv.field_size_limit(2**31 - 1)  # the most that Windows takes
+        try:
+            for cells in reader:
+                rows.append((number, [cell.replace(_CR_STAND_IN, "\r") for cell in cells]))
+                number = first_line + reader.line_num
+        except csv.Error:
+            cause = 'a field that opens with " does not end with one.'
+            remedy = 'Quote the whole field and double each " in it.'
+            raise InputError(f"{cause} {remedy}", origin, number) from None
+        finally:
+            csv.field_size_limit(previous_limit)
+    return rows
+
+
+def _has_space_after(delimiter: str, sample: list[str]) -> bool:
+    """In a file typed as `a, b` throughout, the space belongs to the delimiter."""
+    unquoted = re.sub(r'"[^"]*("|$)', '"', "\n".join(sample))
+    followers = re.findall(f"{re.escape(delimiter)}([^\n{re.escape(delimiter)}])", unquoted)
+    return set(followers) - {'"'} == {" "}

@@ -1,0 +1,75 @@
+"""Files with an output or a reference on each line, as `metric` and `compare` read them."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.formats.lines import texts_in_memory
+from seqsmith.data.io import DataFile, clean, split_lines
+
+_MARKUP = {
+    "has columns between tabs": re.compile(r"[^\t]+\t\s*\S"),
+    "is a JSON object": re.compile(r'\s*\{\s*".*\}\s*$'),
+    "starts with a number and |||": re.compile(r"\d+ \|\|\| "),
+}
+
+
+def file_lines(file: DataFile) -> list[str]:
+    return [clean(line) for line in split_lines(file.text)]
+
+
+def without_blank_end(lines: list[str], count: int, origin: str) -> list[str]:
+    """The first `count` lines, if only blank ones follow."""
+    if not 0 < count < len(lines) or any(map(str.strip, lines[count:])):
+        return lines
+    logger.info("%s: ignoring the blank lines after line %s.", origin, f"{count:,}")
+    return lines[:count]
+
+
+def warn_of_markup(
+    lines: Sequence[str], others: Iterable[str], origin: str, others_name: str = "references"
+) -> None:
+    """What `predict --json` wrote, or a table of pairs, has the right length and would just score low."""
+    filled = [line for line in lines if line.strip()]
+    for cause, pattern in _MARKUP.items():
+        if filled and all(map(pattern.match, filled)):
+            if not any(map(pattern.match, others)):
+                message = "%s: every line %s, unlike the %s. Whole lines are scored."
+                logger.warning(message, origin, cause, others_name)
+            return
+
+
+def origin_of(given: Any) -> str:
+    """What messages call a system's outputs."""
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else "the predictions"
+
+
+def given_lines(given: Any, encoding: str | None) -> list[str]:
+    """The lines of a file, or the texts of a list."""
+    if isinstance(given, str | os.PathLike):
+        return file_lines(DataFile(given, encoding))
+    return list(texts_in_memory(given, "text")["text"])
+
+
+def one_for_each(outputs: list[Any], given: Any, data: Dataset, unit: str) -> list[Any]:
+    """The outputs that were read from `given`, if there is one for each example. `unit` names examples."""
+    if isinstance(given, str | os.PathLike) and all(isinstance(output, str) for output in outputs):
+        outputs = without_blank_end(outputs, len(data), origin_of(given))
+    if len(outputs) != len(data):
+        cause = f"there are {len(outputs):,} outputs for the {len(data):,} {unit} of {data.origin}."
+        raise InputError(f"{cause} Give one for each, in the same order.", origin_of(given))
+    return outputs
+
+
+def read_output_lines(
+    given: Any, data: Dataset, unit: str, encoding: str | None, references: Iterable[Iterable[str]]
+) -> list[str]:
+    """A text for each example, from a file or a list."""
+    lines = one_for_each(given_lines(given, encoding), given, data, unit)
+    warn_of_markup(lines, chain.from_iterable(references), origin_of(given))
+    return lines

@@ -1,0 +1,259 @@
+"""Sentences as "words" with their "tags": from CoNLL columns, `word/TAG` lines, tables and lists."""
+
+import re
+import reprlib
+from collections.abc import Mapping, Sequence
+from itertools import chain, islice
+from typing import Any, ClassVar
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger, name_lines
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.formats.conll import (
+    TAG_NAMES,
+    UPOS,
+    WORD_NAMES,
+    cell_pattern,
+    has_name,
+    is_conllu,
+    is_tag_header,
+    parse_columns,
+)
+from seqsmith.data.formats.delimited import read_delimited
+from seqsmith.data.formats.json import JSON
+from seqsmith.data.io import DataFile, error_at, first_lines, split_lines
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.schema import Column, Format, Found, Schema, always
+from seqsmith.data.spans import detect_scheme
+from seqsmith.data.table import Records, Table, as_text, as_texts, is_collection, written_lists
+
+_SENTENCE_NUMBER = re.compile(r"sent(ence)?[ _-]?(id|idx|no|number|#)?", re.IGNORECASE)
+_MOST_TITLE_LINES = 5
+_SAMPLE_ROWS = 200
+
+
+def _is_word_table(file: DataFile, schema: Schema, options: ReadOptions) -> bool:
+    """Columns between tabs are CoNLL, unless one of them tells the sentences apart."""
+
+    def is_header(line: str) -> bool:
+        cells = re.split("[\t,;]", line)
+        if "\t" in line:
+            return is_tag_header(cells) and any(map(_SENTENCE_NUMBER.fullmatch, cells))
+        return is_tag_header(cells) or (file.suffix == ".csv" and has_name(cells, WORD_NAMES))
+
+    is_asked = options.delimiter not in (None, "tab", "\t", "\\t", "space", " ")
+    return is_asked or any(map(is_header, first_lines(file.text, _MOST_TITLE_LINES)))
+
+
+WORD_TABLE = Format(_is_word_table, read_delimited)
+
+
+class Sentences(Schema):
+    """What the schemas of sentences share. A table has a sentence or a word in each row."""
+
+    columns: tuple[Column, ...] = (Column("words", "words", names=WORD_NAMES),)
+    options = ("encoding", "column", "format", "header", "delimiter")
+    takes_texts, unit = True, "sentences"
+
+    def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
+        return has_name(cells, WORD_NAMES)
+
+    def guess_columns(self, table: Table, chosen: Found, options: ReadOptions) -> Found:
+        found = super().guess_columns(table, chosen, options)
+        for column in self.columns:
+            if not chosen[column.role] and len(named := column.among(table.names or [])) > 1 and table.names:
+                first, *others = (table.names[index] for index in named)
+                logger.info("%s: reading the column %s, not %s.", table.origin, first, ", ".join(others))
+        return found
+
+    def sentences_in(self, table: Table, options: ReadOptions) -> Dataset:
+        """A list for each sentence, in each role."""
+        roles = [column.role for column in self.columns]
+        if not table.rows:
+            return Dataset.from_rows(roles, [], table.origin, table.unit)
+        found = self.find_columns(table, options)
+        return Dataset.from_rows(
+            roles, sentence_rows(table, [found[role][0] for role in roles]), table.origin, table.unit
+        )
+
+
+def sentence_rows(table: Table, columns: Sequence[int]) -> list[list[Any]]:
+    """For each sentence, its line and its items in each of `columns`, of which the first holds the words."""
+    cells = [written_lists(values) or values for values in map(table.values, columns)]
+    if all(map(_are_single_words, cells)):
+        return _gather_rows(table, columns)
+    sentences = []
+    for line, *row in zip(table.lines, *cells, strict=True):
+        sides = [as_texts(cell if (text := as_text(cell)) is None else split_at_spaces(text)) for cell in row]
+        if None in sides:
+            cause = f"found {reprlib.repr(row)}. Give a list of words, and any tags as another list."
+            raise error_at(cause, table.origin, table.unit, line)
+        sentences.append([line, *sides])
+    return sentences
+
+
+def _are_single_words(cells: Sequence[Any]) -> bool:
+    texts = as_texts(cells)
+    return texts is not None and sum(" " in text.strip() for text in texts) <= len(texts) / 10
+
+
+def _gather_rows(table: Table, columns: Sequence[int]) -> list[list[Any]]:
+    """A sentence starts where its number changes, or without such a column after an empty row."""
+    numbering = [at for at, name in enumerate(table.names or ()) if _SENTENCE_NUMBER.fullmatch(name)]
+    numbers = table.with_absent_as_empty().texts(numbering[0]) if numbering else [""] * len(table.rows)
+    sentences: list[list[Any]] = []
+    current, previous_line = "", 0
+    for *row, number, line in zip(*map(table.texts, columns), numbers, table.lines, strict=True):
+        if not any(row):
+            continue
+        if not sentences or (number not in ("", current) if numbering else line > previous_line + 1):
+            sentences.append([line, *([] for _ in columns)])
+        current, previous_line = number or current, line
+        for side, cell in zip(sentences[-1][1:], row, strict=True):
+            side.append(cell.strip(" ") or cell)
+    return sentences
+
+
+def split_at_spaces(text: str) -> list[str]:
+    """Split at ASCII and ideographic white space. A no-break space is part of its word."""
+    return re.findall(r"[^ \t\n\r\u3000]+", text)
+
+
+def has_slashed_tags(file: DataFile) -> bool:
+    """Whether its lines read `word/TAG word/TAG`."""
+    pieces = [piece for line in first_lines(file.text) for piece in split_at_spaces(line)]
+    return sum("/" in piece[1:-1] for piece in pieces) > 0.7 * len(pieces)
+
+
+def without_empty(data: Dataset) -> Dataset:
+    """Leave out the sentences without words, with a notice."""
+    if empty := [line for words, line in zip(data["words"], data.lines, strict=True) if not words]:
+        logger.info("%s: skipped empty %s.", data.origin, name_lines(empty, data.unit))
+    return data.select(row for row, words in enumerate(data["words"]) if words)
+
+
+def _checked(data: Dataset) -> Dataset:
+    """The sentences that have words, if each word has a tag."""
+    data = data.with_columns(tags=[[tag.strip() for tag in tags] for tags in data["tags"]])
+    for row, (words, tags) in enumerate(zip(data["words"], data["tags"], strict=True)):
+        if len(words) != len(tags):
+            cause = f"the numbers of words ({len(words)}) and tags ({len(tags)}) differ."
+            raise data.error(row, f"{cause} Give each word a tag.")
+        for noun, texts in (("word", words), ("tag", tags)):
+            if "" in texts:
+                raise data.error(row, f"{noun} {texts.index('') + 1} is empty. Fill it in.")
+    return without_empty(data)
+
+
+def _read_slashed(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
+    rows = []
+    for number, line in enumerate(split_lines(file.normal_text), 1):
+        pieces = [piece.rpartition("/") for piece in split_at_spaces(line)]
+        for word, slash, tag in pieces:
+            if not word or not tag:
+                shown = f"{word}{slash}{tag}"[:40]
+                raise InputError(f"'{shown}' has no tag. Write it as word/TAG.", file.name, number)
+        rows.append((number, [word for word, _, _ in pieces], [tag for _, _, tag in pieces]))
+    return _checked(Dataset.from_rows(("words", "tags"), rows, file.name))
+
+
+def _read_columns(file: DataFile, conllu: bool, choice: str | None) -> Dataset:
+    _refuse_csv(file)
+    parsed = parse_columns(file, conllu)
+    if not parsed.sentences:
+        return Dataset.from_rows(("words", "tags"), [], file.name)
+    index = parsed.tag_column(choice)
+    if choice is None and parsed.names and not parsed.is_conllu and index > parsed.word_column + 1:
+        logger.info("%s: the tags are the last column, %s; --column chooses.", file.name, parsed.names[index])
+    blank = [row.line for rows in parsed.sentences for row in rows if row.cells[index] == "_"]
+    if len(blank) == sum(map(len, parsed.sentences)):
+        name = parsed.names[index] if parsed.names else index + 1
+        cause = f"column {name} holds only '_', so there are no tags. Choose another with data.column."
+        raise InputError(cause, file.name, blank[0])
+    if blank and parsed.is_conllu and index == UPOS:
+        raise InputError("the word has '_' in place of its UPOS tag. Fill it in.", file.name, blank[0])
+    words, tags = parsed.column(parsed.word_column), parsed.column(index)
+    sample = list(islice(zip(chain(*words), chain(*tags), strict=True), _SAMPLE_ROWS))
+    rows_are_sentences = sum(0 < tag.count(" ") == word.count(" ") for word, tag in sample) > len(sample) / 2
+    if rows_are_sentences:
+        pairs = [list(pair) for pair in zip(chain(*words), chain(*tags), strict=True)]
+        lines = [row.line for rows in parsed.sentences for row in rows]
+        sentences = sentence_rows(Table(file.name, ["words", "tags"], pairs, lines), (0, 1))
+        return _checked(Dataset.from_rows(("words", "tags"), sentences, file.name))
+    if any(word.startswith(("B-", "I-")) for word in chain(*words)) and detect_scheme(words):
+        raise InputError("the first column holds tags. Put the words first.", file.name, parsed.starts()[0])
+    if parsed.width > 2 and not parsed.names and all(map(str.isdecimal, chain(*words))):
+        remedy = "If they are no words, name the columns in a first line such as: sentence_id word tag."
+        logger.warning("%s: column %d holds only numbers. %s", file.name, parsed.word_column + 1, remedy)
+    return Dataset({"words": words, "tags": tags}, parsed.starts(), file.name, info={"columns": parsed.width})
+
+
+def _refuse_csv(file: DataFile) -> None:
+    lines = first_lines(file.text)
+    rows = list(map(cell_pattern(lines).findall, lines))
+    delimited = sum(len(row) == 1 and bool(re.search(".[,;].", row[0])) for row in rows) > len(rows) / 2
+    quoted = sum(all(re.fullmatch('".*"', cell) for cell in row) for row in rows) > len(rows) / 2
+    if delimited or quoted:
+        cause = (
+            "this is CSV, with commas, semicolons or quotes. Give it a header such as word,tag, "
+            "or save it with tabs between unquoted columns."
+        )
+        raise InputError(cause, file.name)
+
+
+_CONLL = Format(always, lambda file, _, options: _read_columns(file, False, options.column))
+_CONLLU = Format(
+    lambda file, *_: is_conllu(file), lambda file, _, options: _read_columns(file, True, options.column)
+)
+_SLASHED = Format(lambda file, *_: has_slashed_tags(file), _read_slashed)
+
+
+class Tagged(Sentences):
+    """Sentences with a tag for each word. `info["columns"]` is the width of a CoNLL file."""
+
+    columns = (*Sentences.columns, Column("tags", "tags", "column", TAG_NAMES))
+    formats = (JSON, WORD_TABLE, _CONLLU, _SLASHED, _CONLL)
+    named_formats: ClassVar[Mapping[str, Format | None]] = {
+        "conll": _CONLL,
+        "conllu": _CONLLU,
+        "lines": _SLASHED,
+    }
+
+    def from_table(self, table: Table, options: ReadOptions) -> Dataset:
+        return _checked(self.sentences_in(table, options))
+
+    def from_records(self, records: Records, options: ReadOptions) -> Table | Dataset:
+        """Records are mappings, pairs of words and tags, or lists of pairs of a word and its tag."""
+        if records.are_mappings:
+            return records.table()
+        items = [list(item) if is_collection(item) else item for item in records.items]
+        # Two words fit both shapes. Other sentences settle it; failing that, a tuple is a word and its tag.
+        shapes = {_is_by_word(item) for item in items if item} - {None}
+        rows = []
+        for item, line in zip(items, records.lines, strict=True):
+            parts = [as_texts(part) for part in item] if isinstance(item, list) else [None]
+            by_word = _is_by_word(item)
+            if by_word is None and None not in parts:
+                by_word = (
+                    True in shapes if len(shapes) == 1 else all(isinstance(part, tuple) for part in item)
+                )
+            texts = [part for part in parts if part is not None]
+            if len(texts) < len(parts) or (by_word and any(len(pair) != 2 for pair in texts)):
+                cause = (
+                    f"{reprlib.repr(item)} is no tagged sentence. Give (words, tags) or (word, tag) pairs."
+                )
+                raise error_at(cause, records.origin, records.unit, line)
+            rows.append([line, *([[pair[side] for pair in texts] for side in (0, 1)] if by_word else texts)])
+        return _checked(Dataset.from_rows(("words", "tags"), rows, records.origin, records.unit))
+
+
+TAGGED = Tagged()
+
+
+def _is_by_word(record: Any) -> bool | None:
+    """Whether a record is a list of (word, tag) pairs; None if its shape does not tell."""
+    if not isinstance(record, list):
+        return None
+    if len(record) != 2:
+        return True
+    return None if all(hasattr(part, "__len__") and len(part) == 2 for part in record) else False

@@ -1,0 +1,108 @@
+"""The base of the methods that train a network with the shared trainer."""
+
+import tomllib
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import tomli_w
+import torch
+
+from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.data.dataset import Dataset
+from seqsmith.networks.allowance import Allowance
+from seqsmith.storage.folder import ModelFolder
+from seqsmith.tasks.method import Method, NeuralSettings, Run
+from seqsmith.tasks.predictor import Predictor
+from seqsmith.text.tokenizer import ReadFile
+from seqsmith.training.checkpoint import load_weights
+from seqsmith.training.distributed import ProcessGroup
+from seqsmith.training.objective import Objective
+from seqsmith.training.settings import INCIDENTAL
+from seqsmith.training.trainer import Trainer
+
+
+class NeuralMethod(Method):
+    """A subclass builds the network and its objective. Training, resuming and loading are shared."""
+
+    Settings: ClassVar[type[NeuralSettings]]
+    trains_network = True
+
+    @abstractmethod
+    def create(self, request: SettingsTree, train: Dataset, device: torch.device, initial: Any) -> Predictor:
+        """A model with new weights, or one grown from the predictor `initial`."""
+
+    @abstractmethod
+    def restore(self, settings: SettingsTree, read: ReadFile) -> Predictor:
+        """Rebuild a model from its complete settings and its `files`, all but the weights."""
+
+    @abstractmethod
+    def objective(self, predictor: Any, train: Dataset, valid: Dataset) -> Objective:
+        """What the trainer needs. It also tells the user what was chosen."""
+
+    def prepare(self, predictor: Any) -> None:
+        """Called once the weights are final and on their device."""
+        predictor.network.eval()
+
+    def fit(self, train: Dataset, valid: Dataset, request: SettingsTree, run: Run) -> Predictor:
+        given, group = self.Settings.parse(request), run.group
+        if run.teacher is not None:
+            key = [run.identity["teacher_digest"], run.identity["train_digest"]]
+            train = run.teacher.extend(train, key, group)
+        torch.manual_seed(given.seed)
+        predictor = self._shared(self._start(train, request, run), group)
+        predictor.network.to(run.device)
+        objective = self.objective(predictor, train, valid)
+        if group.is_main and not run.resuming:
+            run.store(predictor)
+        incidental = given.training.model_dump(include=set(INCIDENTAL), exclude_unset=True)
+        training = predictor.settings.training.model_copy(update=incidental)
+        state = Trainer(
+            objective, training, run.folder, given.seed, run.started, run.on_progress, group
+        ).run()
+        if group.is_main:
+            run.finish(steps=state.step, best_step=state.best_step, validation=state.best_scores)
+        group.copy(predictor.network.state_dict().values())
+        self.prepare(predictor)
+        return predictor
+
+    def load(self, folder: ModelFolder) -> Predictor:
+        with torch.random.fork_rng([]), Allowance(folder.stored_bytes()):
+            predictor = self.restore(folder.settings(), folder.read)
+        load_weights(folder, predictor.network)
+        return predictor
+
+    def ready(self, predictor: Any, device: torch.device, group: ProcessGroup | None = None) -> Predictor:
+        predictor = self._shared(predictor, group or ProcessGroup())
+        predictor.network.to(device)
+        self.prepare(predictor)
+        return predictor
+
+    def _start(self, train: Dataset, request: SettingsTree, run: Run) -> Predictor | None:
+        """The model to train, in the main process."""
+        if run.folder is None:
+            return None
+        if run.resuming:
+            with run.folder.reading():
+                return self.load(run.folder)
+        request = merge({"training.accumulate": run.group.size if run.group.size > 1 else None}, request)
+        if run.teacher is not None and run.initial is None:
+            request = run.teacher.student_request(request, train, run.device)
+        return self.create(request, train, run.device, run.initial)
+
+    def _shared(self, predictor: Predictor | None, group: ProcessGroup) -> Predictor:
+        """The main process's model with its weights, in every process. They need no shared disk."""
+        if predictor is not None and group.size == 1:
+            return predictor
+        files = {} if predictor is None else predictor.files()
+        settings = {} if predictor is None else predictor.settings.model_dump(exclude_none=True)
+        description = group.share(tomli_w.dumps({"settings": settings, "files": list(files)}).encode())
+        shared = tomllib.loads(description.decode())
+        files = {name: group.share(files.get(name, b"")) for name in shared["files"]}
+
+        def read(name: str, parse: Callable[[bytes], Any] = bytes) -> Any:
+            return parse(files[name])
+
+        own = predictor or self.restore(shared["settings"], read)
+        group.copy(own.network.state_dict().values())
+        return own

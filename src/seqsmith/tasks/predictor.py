@@ -1,0 +1,78 @@
+"""The contract of a trained model in use."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.threads import Runner
+from seqsmith.data.dataset import Dataset
+
+Options = dict[str, Any]  # by name; an option that was not given is absent, never None
+Record = dict[str, Any]
+
+
+class Predictor(ABC):
+    """A model's settings, vocabularies and network, and the way from a `Dataset` to records.
+
+    It imports no PyTorch, so the same class serves a PyTorch network and an exported one. `Model` has checked
+    the names of the options, and that `nbest` and `batch_size` are positive whole numbers.
+    """
+
+    # The options of each call, beside `batch_size`, `nbest` and those of reading.
+    predict_options: ClassVar[tuple[str, ...]] = ()
+    score_options: ClassVar[tuple[str, ...]] = ()
+    generate_options: ClassVar[tuple[str, ...] | None] = None  # None if it cannot write without an input
+    # Options that other models of the task take, each with the message that refuses it here.
+    refused_options: ClassVar[Mapping[str, str]] = {}
+    # Options that name another model, each with that model's task. They arrive as predictors.
+    model_options: ClassVar[Mapping[str, str]] = {}
+
+    settings: Any
+    network: Any = None  # a PyTorch module, a `Runner` if exported, or None in a statistical model
+    _ensemble: Sequence[tuple[Any, float]] = ()
+
+    @abstractmethod
+    def predict(self, data: Dataset, options: Options) -> list[Record]:
+        """A record for each input, with the result under "output" and any alternatives under "nbest".
+
+        If the command should write something other than the result, that text is under "formatted".
+        """
+
+    @abstractmethod
+    def score(self, data: Dataset, options: Options) -> list[Record]:
+        """A record for each reference, with its "log_probability" and "token_log_probabilities"."""
+
+    def generate(self, prompt: str, options: Options) -> Iterator[str]:
+        """The prompt and its continuation, in pieces. Bad options are refused before the first piece."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def files(self) -> dict[str, bytes]:
+        """What the model folder stores beside the settings and the weights."""
+
+    def export(self, format: str, path: Path) -> None:
+        """Write a model that has no network in another tool's format."""
+        raise InputError(f"a model of this kind cannot be exported as {format}.")
+
+    @property
+    def is_exported(self) -> bool:
+        return isinstance(self.network, Runner)
+
+    @property
+    def has_module(self) -> bool:
+        """Whether `network` is a PyTorch module."""
+        return self.network is not None and not self.is_exported
+
+    @property
+    def members(self) -> Sequence[tuple[Self, float]]:
+        """The models of an ensemble with their weights, which add up to 1; otherwise this model alone."""
+        return self._ensemble or [(self, 1.0)]
+
+    def with_members(self, predictors: Sequence[Any], weights: Sequence[float]) -> Self:
+        """An ensemble whose settings and vocabularies are this model's."""
+        combined = copy.copy(self)
+        combined._ensemble = list(zip(predictors, weights, strict=True))
+        return combined
