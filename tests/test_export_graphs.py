@@ -4,8 +4,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from test_conformance import DECODER_CASES, ENCODER_CASES, round_robin
-from test_language_networks import CASES as LANGUAGE_CASES
+from stacks import DECODER_CASES, ENCODER_CASES, LANGUAGE_CASES, round_robin
 
 from seqsmith.architectures.assembly import build_stacks
 from seqsmith.core.errors import InputError

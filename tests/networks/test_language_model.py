@@ -1,12 +1,12 @@
-"""What must hold for any decoder as a language model, and for the softmax in tiers."""
+"""What must hold for any decoder as a language model, and for the adaptive softmax."""
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from stacks import LANGUAGE_CASES
 
-from seqsmith.architectures.registry import DECODERS
 from seqsmith.core.symbols import END, START
 from seqsmith.data.batching import Sequences
 from seqsmith.data.windows import Corpus, Spans, cut, stream_batches
@@ -20,11 +20,6 @@ from seqsmith.tasks.lm.scoring import corpus_log_probs
 from seqsmith.training.settings import TrainingSettings
 
 SYMBOLS = 12
-CASES = {name: {"name": name} for name in DECODERS.names()} | {
-    "gru": {"name": "recurrent", "cell": "gru", "hidden": 12, "weight_dropout": 0.3},
-    "elman": {"name": "recurrent", "cell": "rnn", "locked_dropout": True, "skip": False},
-    "learned-positions": {"name": "transformer", "positions": "learned"},
-}
 
 
 def make(decoder, window=7):
@@ -34,9 +29,9 @@ def make(decoder, window=7):
     return LanguageModel(vocabulary, build_decoder({"width": 16, "dropout": 0.2} | decoder), window).eval()
 
 
-@pytest.fixture(scope="module", params=CASES)
+@pytest.fixture(scope="module", params=LANGUAGE_CASES)
 def network(request):
-    return make(CASES[request.param])
+    return make(LANGUAGE_CASES[request.param])
 
 
 def lines(*lengths):

@@ -8,10 +8,11 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from stacks import DECODER_CASES, ENCODER_CASES, NAMED, NAMED_DECODERS, NAMED_ENCODERS, round_robin
 
 import seqsmith
-from seqsmith.architectures.assembly import build_stacks, parse_stack, stack_preset
-from seqsmith.architectures.registry import DECODERS, ENCODERS, PRESETS
+from seqsmith.architectures.assembly import build_stacks, stack_preset
+from seqsmith.architectures.registry import PRESETS
 from seqsmith.blocks.stack import map_tree
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, PAD, START, UNKNOWN
 from seqsmith.generation import beam_search
@@ -21,45 +22,6 @@ from seqsmith.networks.tokens import Tokens
 SYMBOLS = CONTROL_SYMBOLS + 3
 SOURCES = [[4, 5, 6, 4, 2], [2], [6, 6, 5, 4, 5, 6, 4, 2], [5, 2]]
 TARGETS = [[5, 4, 2], [4, 4, 6, 5, 6, 2], [2], [6, 5, 4, 2]]
-
-
-def distinct_stacks(side, registry):
-    by_settings = {}
-    for name in [*PRESETS, *registry.names()]:
-        preset = stack_preset(side, name)
-        by_settings.setdefault(parse_stack(side, preset), name)
-    return list(by_settings.values())
-
-
-NAMED_ENCODERS = distinct_stacks("encoder", ENCODERS)
-NAMED_DECODERS = distinct_stacks("decoder", DECODERS)
-NAMED = (("encoder", NAMED_ENCODERS), ("decoder", NAMED_DECODERS))
-ENCODER_CASES = {name: stack_preset("encoder", name) for name in NAMED_ENCODERS} | {
-    "post-norm-learned": {"name": "transformer", "norm": "post", "positions": "learned", "heads": 1},
-    "sinusoidal": {"name": "transformer", "positions": "sinusoidal", "activation": "swiglu", "heads": 2},
-    "normed-lstm": {"name": "recurrent", "layer_norm": True, "hidden": 12, "layers": 3, "skip": False},
-    "unpadded-cnn": {"name": "cnn", "kernel_widths": [1, 2, 3], "padding": "none", "activation": "gelu"},
-    "widening-convs2s": {"name": "convs2s", "channels": [12, 20], "kernel_widths": [5, 1], "norm": "layer"},
-    "narrow-tcn": {"name": "tcn", "hidden": 12, "causal": True, "norm": "layer"},
-}
-DECODER_CASES = {name: stack_preset("decoder", name) for name in NAMED_DECODERS} | {
-    "post-norm-learned": {"name": "transformer", "norm": "post", "positions": "learned", "heads": 1},
-    "sinusoidal": {"name": "transformer", "positions": "sinusoidal", "activation": "gelu", "heads": 2},
-    "luong-dot": {"name": "recurrent", "wiring": "luong", "attention": "dot", "initial_state": "zero"},
-    "luong-additive": {"name": "recurrent", "wiring": "luong", "attention": "additive", "cell": "rnn"},
-    "normed-feeding": {"name": "recurrent", "wiring": "input-feeding", "layer_norm": True, "hidden": 12},
-    "normed-bahdanau": stack_preset("decoder", "bahdanau") | {"layer_norm": True, "initial_state": "mean"},
-    "widening-convs2s": {"name": "convs2s", "channels": [12, 20], "kernel_widths": [5, 1], "norm": "layer"},
-    "column-tcn": {"name": "tcn", "hidden": 12, "reading": "columns", "norm": "none"},
-    "attending-bytenet": {"name": "bytenet", "reading": "attention", "norm": "weight"},
-}
-
-
-def round_robin(encoders, decoders, rounds):
-    """Pairs in which every encoder and every decoder takes part at least `rounds` times."""
-    encoders, decoders = list(encoders), list(decoders)
-    turns = itertools.product(range(max(len(encoders), len(decoders))), range(rounds))
-    return [(encoders[at % len(encoders)], decoders[(at + 4 * turn) % len(decoders)]) for at, turn in turns]
 
 
 # Every registered encoder meets every registered decoder, and each variant meets several others.
