@@ -22,7 +22,7 @@ def batches_of(model: "seqsmith.Model", inputs: list[Path], options: Mapping[str
     """What to give each call of `Model.predict`."""
     from seqsmith.tasks.base import FILE_KINDS
 
-    is_typed, kind = not inputs and sys.stdin.isatty(), model._input_kind
+    is_typed, kind = not inputs and sys.stdin.isatty(), model._task.input_kind
     takes_files = kind in FILE_KINDS
     if is_typed or (len(inputs) > 1 and not takes_files):  # there are several calls
         if options["follows_lines"]:
@@ -60,11 +60,9 @@ def _streams(model: "seqsmith.Model", path: Path, options: Mapping[str, Any]) ->
         and path.stat().st_size <= _READ_WHOLE_BYTES
         and path.suffix not in (".gz", ".bz2", ".xz")
     )
-    is_table = reads_a_column(path, ReadOptions(source_column=options["source_column"]))
+    reading = ReadOptions.parse({key: options.get(key) for key in ReadOptions.model_fields})
+    is_table = reads_a_column(path, reading)
     # A seed gives a repeated line new samples, which takes knowing all the lines before it.
     if is_small or is_table or options["follows_lines"] or options["seed"] is not None or _pipes(options):
         return False
-    if model._input_kind == "words":
-        return bool(options["format"] == "lines")
-    holds_trees = (options["format"] or model.settings.get("data", {}).get("format")) == "trees"
-    return model._input_kind not in ("story", "frames") and not holds_trees
+    return model._task.reads_by_line(reading, model._predictor)

@@ -40,7 +40,7 @@ def inspect(
     if out.suffix.lower() not in (".html", ".htm") and out.is_file():
         raise InputError("this file would be replaced by a page. Give --out a name that ends in .html.", out)
     opened = inspecting.open_model(model, device, threads)
-    task, takes_files = getattr(opened, "task", "align"), getattr(opened, "_input_kind", None) in FILE_KINDS
+    task, takes_files = getattr(opened, "task", "align"), getattr(getattr(opened, "_task", None), "input_kind", None) in FILE_KINDS
     given: Any = input if input is None or takes_files else _text(input)
     if target is not None:
         if input is None or task not in ("seq2seq", "align"):

@@ -4,9 +4,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import typer
@@ -14,7 +13,6 @@ import typer
 from seqsmith.cli.tables import class_table, confusion_table
 from seqsmith.core.errors import SeqsmithError
 from seqsmith.core.notices import logger
-from seqsmith.data.formats.events import Event, to_activitynet
 
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
 _OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")  # JSON allows them, but some line readers split there
@@ -55,23 +53,6 @@ def write_lines(lines: Iterable[str]) -> None:
 def write_json(records: Iterable[Mapping[str, Any]]) -> None:
     lines = (json.dumps(record, ensure_ascii=False) for record in records)
     write_lines(_OTHER_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", line) for line in lines)
-
-
-def write_events(records: Sequence[Mapping[str, Any]]) -> None:
-    """One ActivityNet document, or a video's subtitles. Those of several come each after its name."""
-    records = [record for record in records if record["input"]]
-    if all(isinstance(record["output"], list) for record in records):
-        names = [Path(record["input"]).stem for record in records]
-        names = names if len(set(names)) == len(names) else [record["input"] for record in records]
-        events = {
-            name: [Event(one["start"], one["end"], one["sentence"]) for one in record["output"]]
-            for name, record in zip(names, records, strict=True)
-        }
-        write_json([to_activitynet(list(events), list(events.values()))])
-    elif len(records) == 1:
-        write_pieces([records[0]["output"]])
-    else:
-        write_pieces(f"==> {record['input']} <==\n{record['output']}\n" for record in records)
 
 
 def write_scores(scores: Mapping[str, Any], as_json: bool) -> None:

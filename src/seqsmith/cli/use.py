@@ -8,7 +8,7 @@ from typer import Argument, Option
 import seqsmith
 from seqsmith.cli import options
 from seqsmith.cli.inputs import batches_of
-from seqsmith.cli.output import write_events, write_json, write_lines, write_pieces, write_scores
+from seqsmith.cli.output import write_json, write_lines, write_pieces, write_scores
 from seqsmith.core.errors import InputError
 
 
@@ -44,10 +44,6 @@ def _phrase_options(flags: options.PhraseFlags) -> dict[str, Any]:
     }
 
 
-def _lines_of(record: dict[str, Any]) -> list[str]:
-    return record["formatted"].split("\n") if "formatted" in record else [record["output"]]
-
-
 @options.with_groups
 def predict(
     model: options.ModelPath,
@@ -80,8 +76,6 @@ def predict(
         records = loaded.predict(batch, details=True, nbest=nbest, batch_size=batch_size, **given)
         if as_json:
             write_json(records)
-        elif loaded._input_kind == "video":
-            write_events(records)
         elif nbest:
             write_lines(
                 f"{number}\t{candidate['score']:.4f}\t{candidate['output']}"
@@ -89,7 +83,7 @@ def predict(
                 for candidate in record["nbest"]
             )
         else:
-            write_lines(line for record in records for line in _lines_of(record))
+            write_lines(loaded._task.written(records))
         done, failed = done + len(records), failed + sum("error" in record for record in records)
     if failed:
         raise InputError(

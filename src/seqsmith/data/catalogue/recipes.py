@@ -13,9 +13,9 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge, suggest
 from seqsmith.data.catalogue.sets import data_sets
+from seqsmith.data.dataset import Dataset
 from seqsmith.data.io import FilePath, read_toml
 from seqsmith.data.options import ReadOptions
-from seqsmith.data.pairs import Pairs, read_pairs
 
 _SHIPPED = Path(__file__).parents[2] / "recipes"
 _SPLITS = ("train", "valid", "test")
@@ -45,10 +45,13 @@ class Split(ReadOptions):
                 return lines
         raise ValueError("must be the first and the last line, counted from 1, as in [1, 16000]")
 
-    def read(self, paths: list[Path], common: Mapping[str, Any]) -> Pairs:
-        """The split's examples, read with its own settings over the `common` ones."""
-        own = self.model_dump(exclude={"files", "lines"}, exclude_unset=True)
-        pairs = read_pairs(paths, ReadOptions.parse(merge(common, own)))
+    @property
+    def reading(self) -> SettingsTree:
+        """The reading options that hold for this split alone."""
+        return self.model_dump(exclude={"files", "lines"}, exclude_unset=True)
+
+    def select_lines(self, pairs: Dataset) -> Dataset:
+        """The examples that start within `lines`."""
         if self.lines is None:
             return pairs
         first, last = self.lines
