@@ -83,7 +83,7 @@ def test_a_language_model_carries_its_state_from_window_to_window(registered, ou
 
     def log_probs(window):
         model.network.window = window
-        return model.score([" ".join(lines)])[0]["token_log_probabilities"]
+        return model.score([" ".join(lines * 3)])[0]["token_log_probabilities"]
 
     whole = log_probs(window=5000)
     assert log_probs(window=4) == pytest.approx(whole, abs=1e-4)

@@ -15,7 +15,7 @@ UNTIED = {"model.tie_output": False}  # for presets whose output layer has embed
 
 
 class Encoder(nn.Module, ABC):
-    """Turns packed vectors into a memory. It is built from an instance of its `Settings`."""
+    """Turns packed vectors into a `Memory`. It is built from an instance of its `Settings`."""
 
     Settings: ClassVar[type[StackSettings]] = StackSettings
     receptive_field: int | None = None  # the span of tokens that one output sees; None if it has no limit
@@ -49,11 +49,11 @@ class Decoder(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, inputs: Tensor, layout: Layout, memory: Memory) -> Tensor:
-        """`[tokens, width]` to the same. No output may depend on a later input."""
+        """Decode `[tokens, width]` to the same shape. No output may depend on a later input."""
 
     @abstractmethod
     def prepare(self, memory: Memory) -> tuple[TensorTree, TensorTree]:
-        """The context, whose tensors start with `[batch]`, and the first state, with `[batch, beam = 1]`.
+        """Return the context and the first state, whose tensors start with `[batch]` and `[batch, beam = 1]`.
 
         The context never changes while decoding, and all beams of a sequence share it.
         """
@@ -62,7 +62,7 @@ class Decoder(nn.Module, ABC):
     def step(
         self, inputs: Tensor, position: Tensor, context: TensorTree, state: TensorTree
     ) -> tuple[Tensor, TensorTree]:
-        """`[batch, beam, width]` at a scalar position (from 0) to the same shape, and the next state."""
+        """Decode `[batch, beam, width]` at a scalar position (from 0); return the outputs and next state."""
 
     def resume(self, inputs: Tensor, layout: Layout, state: Tensor) -> tuple[Tensor, Tensor]:
         """Run a full pass with no source from `state`, and return the outputs and the state after them.

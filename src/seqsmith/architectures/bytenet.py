@@ -44,7 +44,7 @@ class ByteNetSettings(ConvolutionSettings):
         )
 
     def readout(self) -> nn.Module:
-        """From the blocks' `2 * width` channels back to `width`."""
+        """Build the layer that maps the blocks' `2 * width` channels back to `width`."""
         doubled = 2 * self.width
         projection = Projection(doubled, self.width, self.norm == "weight", variance=2)
         return nn.Sequential(activation_norm(self.norm, doubled), nn.ReLU(), projection)
@@ -58,7 +58,7 @@ class ByteNetEncoderSettings(ByteNetSettings):
 
 
 class ByteNetEncoder(Encoder):
-    """Lengthens each source with a filler to about its target's length, and convolves over all of that."""
+    """Pads each source with a learned filler to about its target's length, and convolves over that."""
 
     Settings = ByteNetEncoderSettings
 
@@ -94,7 +94,7 @@ class ByteNetDecoderSettings(ByteNetSettings, ConvolutionalDecoderSettings):
 
 
 class ByteNetDecoder(ConvolutionalDecoder):
-    """Kalchbrenner et al. 2016. A column stands beside the token's embedding."""
+    """Causal ByteNet blocks over each token's embedding, concatenated with the encoder's column."""
 
     Settings = ByteNetDecoderSettings
 

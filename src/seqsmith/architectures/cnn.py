@@ -1,4 +1,4 @@
-"""A plain convolutional encoder."""
+"""A plain convolutional encoder, which its preset pairs with an LSTM decoder."""
 
 from typing import ClassVar, Self
 
@@ -41,6 +41,8 @@ class CNNSettings(ConvolutionSettings):
 
 
 class CNNEncoder(Encoder):
+    """Adds learned positions to its inputs, and runs a `ConvolutionStack` over them."""
+
     Settings = CNNSettings
 
     def __init__(self, settings: CNNSettings) -> None:

@@ -28,9 +28,10 @@ class ConvCapSettings(GatedSettings):
 
 
 class ConvCapDecoder(Decoder):
-    """The memory's first vector stands for the whole, and is set beside every word. The others are the cells.
+    """A gated convolutional decoder that attends to a grid of cells.
 
-    There are no positions, neither of the words nor of the cells.
+    The memory's first vector stands for the whole picture, and is concatenated to every word. The other
+    vectors are the cells. Neither words nor cells have position encodings.
     """
 
     Settings = ConvCapSettings
@@ -58,8 +59,8 @@ class ConvCapDecoder(Decoder):
         self.output = settings.projection(settings.channels_of(settings.layers), width)
         self.receptive_field = receptive_field(self.layers)
 
-    def _read(self, memory: Memory) -> tuple[Tensor | None, list[Attended]]:
-        """The vector for the whole, `[batch, width]`, and each layer's cells."""
+    def _split_memory(self, memory: Memory) -> tuple[Tensor | None, list[Attended]]:
+        """Return the whole picture's vector, `[batch, width]`, and the cells for each layer's attention."""
         if self.whole is None:
             return None, []
         values, is_cell = memory.layout.pad(memory.values), memory.layout.mask.clone()
@@ -81,8 +82,11 @@ class ConvCapDecoder(Decoder):
         return self.dropout(self.output(hidden))
 
     def with_penalty(self, inputs: Tensor, layout: Layout, memory: Memory) -> tuple[Tensor, Tensor]:
-        """The outputs, and the cells' mean of (1 - the last layer's attention summed over time) squared."""
-        whole, cells = self._read(memory)
+        """Return the outputs and the coverage penalty.
+
+        The penalty is the mean over the cells of (1 - the last layer's attention summed over time) squared.
+        """
+        whole, cells = self._split_memory(memory)
         penalty = inputs.new_zeros(())
 
         def attend(depth: int, queries: Tensor) -> Tensor:
@@ -102,7 +106,7 @@ class ConvCapDecoder(Decoder):
         return self.with_penalty(inputs, layout, memory)[0]
 
     def prepare(self, memory: Memory) -> tuple[TensorTree, TensorTree]:
-        return self._read(memory), History.start(self, memory.layout.batch).buffers
+        return self._split_memory(memory), History.start(self, memory.layout.batch).buffers
 
     def step(
         self, inputs: Tensor, position: Tensor, context: TensorTree, state: TensorTree

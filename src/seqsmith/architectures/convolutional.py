@@ -1,4 +1,4 @@
-"""Dilated convolutional stacks: the TCN (Bai et al. 2018) and ByteNet (Kalchbrenner et al. 2016)."""
+"""The settings that all convolutional stacks share, and the base of three convolutional decoders."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -41,7 +41,11 @@ class ConvolutionalDecoderSettings(ConvolutionSettings):
 
 
 class ConvolutionalDecoder(Decoder):
-    """Its context is the encoder's columns, or each block's keys and values; its state, the latest inputs."""
+    """Causal blocks that read the source by attention or by columns, as in the TCN and ByteNet.
+
+    Its context is the encoder's columns, or each block's keys and values. Its state is the latest inputs of
+    each convolution.
+    """
 
     def __init__(
         self,
@@ -62,7 +66,7 @@ class ConvolutionalDecoder(Decoder):
         self.receptive_field = receptive_field(blocks)
 
     def _join(self, inputs: Tensor, columns: Tensor | None) -> Tensor:
-        """The first block's inputs."""
+        """Return the first block's inputs, from the embeddings and the encoder's columns."""
         return inputs if columns is None else inputs + columns
 
     def _run(

@@ -66,7 +66,7 @@ class ConvS2SInput(nn.Module):
         self.projection = settings.projection(settings.width, settings.channels_of(0), after_dropout=True)
 
     def forward(self, inputs: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-        """The embeddings, which attention uses again, and the first layer's inputs."""
+        """Return the embeddings, which attention uses again, and the first layer's inputs."""
         embedded = self.dropout(self.positions(positions).add(inputs, alpha=EMBEDDING_DEVIATION))
         return embedded, self.projection(embedded)
 
@@ -97,6 +97,8 @@ class GatedLayer(nn.Module):
 
 
 class ConvS2SEncoder(Encoder):
+    """Gated convolutions. Its memory also holds the embeddings, which the decoder adds to its values."""
+
     Settings = ConvS2SSettings
 
     def __init__(self, settings: ConvS2SSettings) -> None:
@@ -119,7 +121,10 @@ class ConvS2SDecoderSettings(ConvS2SSettings):
 
 
 class ConvS2SDecoder(Decoder):
-    """Its context is the keys and values that all layers share; its state, their latest inputs."""
+    """Causal gated convolutions, each followed by attention to the source.
+
+    Its context is the keys and values that all layers share. Its state is each layer's latest inputs.
+    """
 
     Settings = ConvS2SDecoderSettings
 
@@ -143,10 +148,10 @@ class ConvS2SDecoder(Decoder):
         self.output = settings.projection(settings.channels_of(settings.layers), width)
         self.dropout = Dropout(settings.dropout)
         self.receptive_field = receptive_field(self.layers)
-        self.encoder_gradient = 1 / (2 * settings.layers)  # or the encoder's would grow with the attentions
+        self.encoder_gradient = 1 / (2 * settings.layers)  # offsets the sum over all layers' attention
 
     def _keys_values(self, memory: Memory) -> Tensor:
-        """`[source tokens, 2, heads = 1, width]`, with the paper's scalings folded in."""
+        """Return `[source tokens, 2, heads = 1, width]`, with the paper's scalings folded in."""
         outputs = torch.lerp(memory.values.detach(), memory.values, self.encoder_gradient)
         keys = values = self.bridge(outputs)
         if memory.embeddings is not None:

@@ -27,7 +27,7 @@ class FeedForwardDecoderSettings(ConvolutionalDecoderSettings):
 
 
 class _HiddenLayer(nn.Module):
-    """The first reads the window. Each later one reads a single place, and adds to it."""
+    """The first layer reads the window of tokens. Later ones read one position, and are residual."""
 
     def __init__(self, settings: FeedForwardDecoderSettings, first: bool) -> None:
         super().__init__()
@@ -42,6 +42,8 @@ class _HiddenLayer(nn.Module):
 
 
 class FeedForwardDecoder(ConvolutionalDecoder):
+    """Hidden layers over the concatenated embeddings of the last `context` tokens."""
+
     Settings = FeedForwardDecoderSettings
 
     def __init__(self, settings: FeedForwardDecoderSettings, memory: MemoryShape) -> None:

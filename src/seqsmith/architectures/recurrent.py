@@ -24,6 +24,8 @@ from seqsmith.blocks.stack import Memory, MemoryShape, StackSettings, TensorTree
 from seqsmith.kernels.packed import Layout
 from seqsmith.kernels.stepwise import StepwiseLinear
 
+InitialStateKind = Literal["final", "first", "mean", "zero"]
+
 
 class RecurrentSettings(StackSettings):
     runs_sequentially: ClassVar[bool] = True
@@ -47,6 +49,8 @@ class RecurrentEncoderSettings(RecurrentSettings):
 
 
 class RecurrentEncoder(Encoder):
+    """Recurrent layers in one or both directions. Its memory also holds each layer's final state."""
+
     Settings = RecurrentEncoderSettings
 
     def __init__(self, settings: RecurrentEncoderSettings) -> None:
@@ -78,9 +82,6 @@ class RecurrentEncoder(Encoder):
         if self.reverse:  # each vector goes back to the token that it stands for
             hidden = hidden.index_select(0, layout.reversal)
         return Memory(hidden, layout, torch.stack(finals, 1))
-
-
-InitialStateKind = Literal["final", "first", "mean", "zero"]
 
 
 class InitialState(nn.Module):
@@ -154,7 +155,10 @@ class RecurrentDecoderSettings(RecurrentSettings):
 
 
 class RecurrentDecoder(Decoder):
-    """Its state is one tuple a layer, then with input feeding a last tuple that holds the previous output."""
+    """Recurrent layers with Bahdanau's attention, Luong's, or none.
+
+    Its state is a tuple for each layer. With input feeding, a last tuple holds the previous output.
+    """
 
     Settings = RecurrentDecoderSettings
     carries_state = True
@@ -197,7 +201,7 @@ class RecurrentDecoder(Decoder):
         return self.attention.prepare(memory.layout.pad(memory.values), memory.layout.mask), state
 
     def resume(self, inputs: Tensor, layout: Layout, state: Tensor) -> tuple[Tensor, Tensor]:
-        """A full pass with no source, from a state to the next. Both are `[batch, *state_shape]`."""
+        """Return the outputs of a pass with no source, and the next state, `[batch, *state_shape]`."""
         order = layout.time_major
         owners = layout.owners.index_select(0, order.tokens)
 
@@ -256,7 +260,7 @@ class RecurrentDecoder(Decoder):
         ]
 
     def _attend(self, queries: Tensor, source: Attended) -> Tensor:
-        """`[batch * beam, hidden]` to `[batch * beam, memory width]`."""
+        """Return the contexts, `[batch * beam, memory width]`, for queries of `[batch * beam, hidden]`."""
         return self.attention(queries.unflatten(0, (len(source.keys), -1)), source)[0].flatten(0, 1)
 
     def _combine(self, tops: Tensor, contexts: Tensor) -> Tensor:

@@ -57,6 +57,8 @@ class TCNEncoderSettings(TCNSettings):
 
 
 class TCNEncoder(Encoder):
+    """Temporal blocks whose dilation doubles from one to the next."""
+
     Settings = TCNEncoderSettings
 
     def __init__(self, settings: TCNEncoderSettings) -> None:
@@ -80,7 +82,7 @@ class TCNDecoderSettings(TCNSettings, ConvolutionalDecoderSettings):
 
 
 class TCNDecoder(ConvolutionalDecoder):
-    """Bai et al. 2018, who have no source to read. A column is added to the token's embedding."""
+    """Causal temporal blocks. The paper has no source; here a column is added to the token's embedding."""
 
     Settings = TCNDecoderSettings
 

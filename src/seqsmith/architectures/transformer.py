@@ -52,7 +52,7 @@ class TransformerInput(nn.Module):
         self.dropout = Dropout(settings.dropout)
 
     def forward(self, inputs: Tensor, positions: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The first layer's inputs, and the rotation for self-attention if positions are rotary."""
+        """Return the first layer's inputs, and the rotation for self-attention if positions are rotary."""
         if self.added is not None:
             inputs = inputs + self.added(positions)
         return self.dropout(inputs), None if self.rotary is None else self.rotary(positions)
@@ -81,7 +81,7 @@ class TransformerLayer(nn.Module):
         causal: bool = False,
         rotation: Tensor | None = None,
     ) -> Tensor:
-        """`[tokens, width]` to the same."""
+        """Transform a packed batch, `[tokens, width]`."""
         update = self.self_attention(
             self.self_residual.branch(hidden), layout, causal=causal, rotation=rotation
         )
@@ -96,7 +96,10 @@ class TransformerLayer(nn.Module):
     def step(
         self, hidden: Tensor, cache: Tensor, memory: tuple[Tensor, Tensor] | None, rotation: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """`[batch, beam, width]` to the same, and the new cache. `memory` is (keys and values, bias)."""
+        """Transform one step, `[batch, beam, width]`, and return it with the longer cache.
+
+        `memory` holds the source's keys and values, and its padding bias.
+        """
         update, cache = self.self_attention.step_self(self.self_residual.branch(hidden), cache, rotation)
         hidden = self.self_residual.add(hidden, update)
         if memory is not None:
@@ -110,11 +113,13 @@ class TransformerLayer(nn.Module):
 
 
 def final_norm(settings: TransformerSettings) -> nn.Module:
-    """A pre-norm stack ends in one more norm; a post-norm stack has just had one."""
+    """Build the layer norm that ends a pre-norm stack. A post-norm stack needs none."""
     return nn.LayerNorm(settings.width) if settings.norm == "pre" else nn.Identity()
 
 
 class TransformerEncoder(Encoder):
+    """Layers of self-attention and feed-forward networks."""
+
     Settings = TransformerSettings
 
     def __init__(self, settings: TransformerSettings) -> None:
@@ -131,7 +136,10 @@ class TransformerEncoder(Encoder):
 
 
 class TransformerDecoder(Decoder):
-    """Its context is each layer's projected memory; its state, each layer's keys and values so far."""
+    """Layers of causal self-attention, attention to the memory, and feed-forward networks.
+
+    Its context is each layer's projected memory. Its state is each layer's keys and values so far.
+    """
 
     Settings = TransformerSettings
 

@@ -1,4 +1,4 @@
-"""Single-head attention with the three classic scores: additive, multiplicative and scaled dot-product."""
+"""Attention: single-head with additive, multiplicative or scaled dot-product scores, and multi-head."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -16,7 +16,7 @@ AttentionScore = Literal["additive", "multiplicative", "dot"]
 
 
 class Attended(NamedTuple):
-    """A padded source, made ready once for any number of queries."""
+    """A padded source with its keys projected, ready for any number of queries."""
 
     keys: Tensor  # [batch, length, key width]
     values: Tensor  # [batch, length, memory width]
@@ -24,7 +24,7 @@ class Attended(NamedTuple):
 
 
 def padding_bias(mask: Tensor, like: Tensor) -> Tensor:
-    """What to add to scores so that only positions where `mask` is true get weight."""
+    """Return the bias to add to attention scores: 0 where `mask` is true, and -inf elsewhere."""
     return like.new_zeros(mask.shape).masked_fill_(~mask, -torch.inf)
 
 
@@ -34,15 +34,15 @@ class Attention(nn.Module, ABC):
     key: nn.Module
 
     def prepare(self, memory: Tensor, mask: Tensor) -> Attended:
-        """`memory` is `[batch, length, width]`; `mask`, `[batch, length]`, is true at real tokens."""
+        """Project the keys of a memory, `[batch, length, width]`, whose `mask` is true at real tokens."""
         return Attended(self.key(memory), memory, padding_bias(mask[:, None], memory))
 
     @abstractmethod
     def scores(self, queries: Tensor, keys: Tensor) -> Tensor:
-        """`[batch, queries, length]`."""
+        """Return each query's score for each key, `[batch, queries, length]`."""
 
     def forward(self, queries: Tensor, source: Attended) -> tuple[Tensor, Tensor]:
-        """For `[batch, queries, width]`: the contexts, and the weights, `[batch, queries, length]`."""
+        """Return the contexts of `[batch, queries, width]`, and the weights, `[batch, queries, length]`."""
         weights = torch.softmax(self.scores(queries, source.keys) + source.bias, -1)
         if record := open_record():
             record.add(weights[:1])
@@ -155,31 +155,31 @@ class MultiHeadAttention(nn.Module):
         causal: bool = False,
         rotation: Tensor | None = None,
     ) -> Tensor:
-        """`[tokens, width]` to the same. With no `memory`, the inputs attend to themselves."""
+        """Attend from `[tokens, width]` to `memory`, or to the inputs themselves if there is none."""
         keys_values = self._keys_values(inputs if memory is None else memory, rotation)
         queries = self._queries(inputs, rotation)
         attended = packed_attention(queries, keys_values, layout, memory_layout or layout, causal)
         return self.output(attended.flatten(1))
 
     def prepare(self, memory: Tensor, layout: Layout) -> Tensor:
-        """A packed memory's keys and values for `step_memory`: `[batch, length, 2, heads, head width]`."""
+        """Return a memory's keys and values for `step_memory`: `[batch, length, 2, heads, head width]`."""
         return layout.pad(self._keys_values(memory, None))
 
     def step_memory(self, inputs: Tensor, keys_values: Tensor, bias: Tensor) -> Tensor:
-        """`[batch, beam, width]` to the same. The beams are the queries, so they share one memory.
+        """Attend from one step, `[batch, beam, width]`, to a memory that a sequence's beams share.
 
         `bias`, `[batch, length]`, is -inf at padding and else 0.
         """
         return self.output(step_attention(self._queries(inputs, None), keys_values, bias).flatten(2))
 
     def empty_cache(self, batch: int) -> Tensor:
-        """The cache before the first step: `[batch, beam = 1, steps = 0, 2, heads, head width]`."""
+        """Return the cache before the first step: `[batch, beam = 1, steps = 0, 2, heads, head width]`."""
         return self.output.weight.new_zeros(batch, 1, 0, 2, self.heads, self.output.in_features // self.heads)
 
     def step_self(
         self, inputs: Tensor, cache: Tensor, rotation: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """`[batch, beam, width]` to the same, attending to every step so far; and the longer cache."""
+        """Attend from `[batch, beam, width]` to all steps so far; return that and the longer cache."""
         cache = torch.cat([cache, self._keys_values(inputs, rotation)[:, :, None]], 2)
         queries = self._queries(inputs, rotation).flatten(0, 1)[:, None]  # each beam has its own keys
         return self.output(step_attention(queries, cache.flatten(0, 1)).reshape(inputs.shape)), cache

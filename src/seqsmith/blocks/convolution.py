@@ -1,4 +1,4 @@
-"""One convolution over time: a full pass over a packed batch, or a decoding step of constant cost."""
+"""Convolutions over time and stacks of them, run over a packed batch or a decoding step at a time."""
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle, islice
@@ -17,6 +17,11 @@ from seqsmith.kernels.windows import packed_windows
 Sizes = Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1)]
 
 _WIDEST_SPAN = 2**17  # decoding keeps that many inputs for each hypothesis
+
+Padding = Literal["centred", "causal", "none"]
+ConvolutionActivation = Literal["relu", "gelu", "tanh", "glu"]
+
+_ACTIVATIONS = {"relu": torch.relu, "gelu": functional.gelu, "tanh": torch.tanh, "glu": functional.glu}
 
 
 class Convolution(nn.Module):
@@ -51,7 +56,7 @@ class Convolution(nn.Module):
         return 1 + self.shifts[-1] - self.shifts[0]
 
     def forward(self, inputs: Tensor, timeline: "Timeline") -> Tensor:
-        """`[tokens, inputs]` with a `Layout`, or `[batch, beam, inputs]` with a `History`, to `outputs`."""
+        """Convolve `[tokens, inputs]` with a `Layout`, or `[batch, beam, inputs]` with a `History`."""
         if len(self.shifts) == 1:
             return self.projection(inputs)
         if isinstance(timeline, Layout):
@@ -67,7 +72,7 @@ def _convolutions(module: nn.Module) -> list[Convolution]:
 
 
 def receptive_field(series: nn.Module) -> int:
-    """How many tokens one output sees, if the module's convolutions follow one another."""
+    """Return how many tokens one output sees, if the module's convolutions follow one another."""
     return 1 + sum(part.receptive_field - 1 for part in _convolutions(series))
 
 
@@ -82,7 +87,7 @@ class History:
 
     @classmethod
     def start(cls, module: nn.Module, batch: int) -> Self:
-        """Zeros, for one beam of each sequence."""
+        """Return a history of zeros, for one beam of each sequence."""
         convolutions = _convolutions(module)
         if any(part.shifts[-1] for part in convolutions):
             raise ValueError("only causal convolutions can run a step at a time")
@@ -90,19 +95,13 @@ class History:
         return cls({part: part.projection.bias.new_zeros(shape) for part, shape in shapes.items()})
 
     def push(self, convolution: Convolution, inputs: Tensor) -> Tensor:
-        """Add `[batch, beam, inputs]`, and return all that the convolution now spans."""
+        """Append `[batch, beam, inputs]`, and return all the inputs that the convolution now spans."""
         span = torch.cat([self.buffers[convolution], inputs[:, :, None]], 2)
         self.buffers[convolution] = span[:, :, 1:]
         return span
 
 
-Timeline = Layout | History
-
-
-Padding = Literal["centred", "causal", "none"]
-ConvolutionActivation = Literal["relu", "gelu", "tanh", "glu"]
-
-_ACTIVATIONS = {"relu": torch.relu, "gelu": functional.gelu, "tanh": torch.tanh, "glu": functional.glu}
+Timeline = Layout | History  # what a convolution runs over: a packed batch, or one decoding step
 
 
 class _Branch(nn.Module):
@@ -169,7 +168,7 @@ class ConvolutionStack(nn.Module):
         return 1 + sum(self._widest(layer).receptive_field - 1 for layer in self._layers)
 
     def forward(self, inputs: Tensor, layout: Layout) -> tuple[Tensor, Layout]:
-        """`[tokens, width]` to the outputs and their layout, which is shorter without padding."""
+        """Return the outputs for `[tokens, width]`, and their layout, which is shorter without padding."""
         hidden, activate = inputs, _ACTIVATIONS[self.activation]
         for layer in self._layers:
             parts = [branch.convolution(hidden, layout) for branch in layer]

@@ -12,9 +12,10 @@ _FLOOR = -30.0  # of a score below its token's best, so that products of probabi
 
 
 class CRF(nn.Module):
-    """Scores for one tag following another. Index `tags` stands for the start and the end of a sequence.
+    """Transition scores between tags. Index `tags` stands for the start and the end of a sequence.
 
-    `allowed`, `[tags + 1, tags + 1]`, rules transitions out. Without `learned`, that is all it does.
+    `allowed`, `[tags + 1, tags + 1]`, is false for forbidden transitions. Without `learned`, all allowed ones
+    score 0.
     """
 
     allowed: Tensor
@@ -30,14 +31,14 @@ class CRF(nn.Module):
 
     @property
     def transitions(self) -> Tensor:
-        """`[from, to]`, with -inf where it is not allowed."""
+        """The scores, `[from, to]`, with -inf for forbidden transitions."""
         scores = (
             torch.zeros_like(self.allowed, dtype=torch.float32) if self.table is None else self.table.weight
         )
         return scores.masked_fill(~self.allowed, -torch.inf)
 
     def forward(self, scores: Tensor, layout: Layout) -> "Chain":
-        """From each token's `[tokens, tags]` scores to the distribution over whole sequences."""
+        """Return the distribution over tag sequences, given each token's scores, `[tokens, tags]`."""
         transitions = self.transitions
         return Chain(scores.to(transitions.dtype), transitions, layout)
 
@@ -52,7 +53,7 @@ class Chain:
         return tags.roll(1).index_fill_(0, self.layout.first, self.scores.shape[1])
 
     def _sweep(self, weights: Tensor, links: Tensor) -> Tensor:
-        """The message that reaches each token from those before it, each scaled on its own."""
+        """Run the forward algorithm, and return the message into each token, normalised on its own."""
         order = self.layout.time_major
         message, messages = links[-1:, :-1].expand(self.layout.batch, -1), []
         for here in weights[order.tokens].split(order.sizes):
@@ -63,7 +64,7 @@ class Chain:
 
     @cached_property
     def _messages(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Each token's own weights, the messages from before and after it, and the transitions' weights."""
+        """The tokens' potentials, the forward and backward messages, and the transitions' potentials."""
         scores, reversal = self.scores.detach(), self.layout.reversal
         weights = (scores - scores.amax(1, keepdim=True)).clamp_(min=_FLOOR).exp_()
         links = self.transitions.detach().exp()
@@ -79,13 +80,13 @@ class Chain:
         return joint / joint.sum(1, keepdim=True)
 
     def conditional_log_probs(self, tags: Tensor) -> Tensor:
-        """`[tokens]`: the log-probability of each tag, given those before it. Their sum is the path's."""
+        """Return each tag's log-probability given the earlier tags, `[tokens]`. They sum to the path's."""
         weights, _, after, links = self._messages
         choices = links[self._previous(tags), :-1] * weights * after
         return (choices.gather(1, tags[:, None])[:, 0] / choices.sum(1)).log()
 
     def loss(self, tags: Tensor) -> Tensor:
-        """The negative log-likelihood, summed. Its gradient is the expected counts less the observed ones."""
+        """Return the summed negative log-likelihood. Its gradient is expected less observed counts."""
         (weights, before, after, links), layout = self._messages, self.layout
         beliefs = before * weights
         totals = beliefs.sum(1, keepdim=True)
@@ -110,7 +111,7 @@ class Chain:
 
     @torch.no_grad()
     def best(self) -> Tensor:
-        """`[tokens]`: the likeliest sequences, by Viterbi's algorithm."""
+        """Return the tags of the likeliest sequences, `[tokens]`, by the Viterbi algorithm."""
         order, inner = self.layout.time_major, self.transitions[:-1, :-1]
         scores = self.scores.clone()
         scores[self.layout.first] += self.transitions[-1, :-1]

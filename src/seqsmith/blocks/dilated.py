@@ -9,7 +9,7 @@ _TORCH_DEFAULT_VARIANCE = 1 / 3  # which the TCN's code keeps: weight norm overw
 
 
 class TemporalBlock(nn.Module):
-    """Twice convolution, ReLU and dropout; then the input is added, and ReLU applied to the sum."""
+    """The TCN's block: two rounds of convolution, ReLU and dropout, then a residual sum and ReLU."""
 
     def __init__(
         self,
@@ -47,9 +47,10 @@ class TemporalBlock(nn.Module):
 
 
 class ByteNetBlock(nn.Module):
-    """Adds to its `2 * width` channels: pointwise to `width`, dilated, and pointwise back.
+    """ByteNet's residual block over `2 * width` channels.
 
-    Normalisation and ReLU come before each of the three.
+    It has a pointwise convolution to `width`, a dilated one, and a pointwise one back. Normalisation and ReLU
+    come before each.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Small layers: dropout, normalisation, the feed-forward network and the residual connection."""
+"""Small layers: dropout, feed-forward networks, residual connections, normalisation and linear maps."""
 
 from typing import Literal
 
@@ -7,6 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqsmith.kernels.elementwise import dropout
+
+Activation = Literal["relu", "gelu", "swiglu"]
+
+NormPlacement = Literal["pre", "post"]
+
+Normalisation = Literal["weight", "layer", "batch", "none"]
 
 
 class Dropout(nn.Module):
@@ -23,10 +29,9 @@ class Dropout(nn.Module):
         return f"rate={self.rate}"
 
 
-Activation = Literal["relu", "gelu", "swiglu"]
-
-
 class FeedForward(nn.Module):
+    """Two linear maps with an activation between them, applied to each token."""
+
     def __init__(self, width: int, hidden: int, activation: Activation = "relu", bias: bool = True) -> None:
         super().__init__()
         self.activation = activation
@@ -41,11 +46,8 @@ class FeedForward(nn.Module):
         return self.contract(hidden.relu_() if self.activation == "relu" else functional.gelu(hidden))
 
 
-NormPlacement = Literal["pre", "post"]
-
-
 class Residual(nn.Module):
-    """Use as `residual.add(x, sublayer(residual.branch(x)))`.
+    """A residual connection with layer norm, used as `residual.add(x, sublayer(residual.branch(x)))`.
 
     Pre-norm gives `x + sublayer(norm(x))`, and post-norm `norm(x + sublayer(x))`.
     """
@@ -64,10 +66,8 @@ class Residual(nn.Module):
         return total if self.norm_first else self.norm(total)
 
 
-Normalisation = Literal["weight", "layer", "batch", "none"]
-
-
 def refuse_leak(norm: Normalisation, causal: bool) -> None:
+    """Raise `ValueError` for batch norm in a causal stack."""
     if causal and norm == "batch":
         raise ValueError(
             "batch normalisation leaks the future into a causal stack: in training, its mean and variance "
@@ -76,7 +76,7 @@ def refuse_leak(norm: Normalisation, causal: bool) -> None:
 
 
 class BatchNorm(nn.BatchNorm1d):
-    """Over the real tokens of a packed batch. A single token or a failed step leaves its statistics alone."""
+    """Batch norm over a packed batch. A single token or a non-finite batch leaves its statistics alone."""
 
     def forward(self, input: Tensor) -> Tensor:
         assert self.running_mean is not None and self.running_var is not None
@@ -91,7 +91,7 @@ class BatchNorm(nn.BatchNorm1d):
 
 
 def activation_norm(norm: Normalisation, width: int) -> nn.Module:
-    """What a choice does to activations. Layer norm spans the channels of one token, so it is causal."""
+    """Build the layer that normalises activations; for weight norm or none, that is the identity."""
     if norm == "layer":
         return nn.LayerNorm(width)
     return BatchNorm(width) if norm == "batch" else nn.Identity()

@@ -1,4 +1,4 @@
-"""One vector for a whole sequence."""
+"""Pooling: one vector for each sequence of a memory."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""Telling a stack where each token stands: learned, sinusoidal and rotary positions."""
+"""Position encodings: sinusoidal, learned, rotary, and the multiplicative one of memory networks."""
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,7 @@ class SinusoidalPositions(nn.Module):
         self.register_buffer("frequencies", _frequencies(width), persistent=False)
 
     def forward(self, positions: Tensor) -> Tensor:
-        """`[...]` to `[..., width]`."""
+        """Return the encodings, `[..., width]`, of positions of any shape."""
         angles = positions[..., None] * self.frequencies
         return torch.stack([angles.sin(), angles.cos()], -1).flatten(-2)[..., : self.width]
 
@@ -33,12 +33,12 @@ class LearnedPositions(nn.Module):
         nn.init.normal_(self.table.weight, std=std)
 
     def forward(self, positions: Tensor) -> Tensor:
-        """`[...]` to `[..., width]`."""
+        """Return the embeddings, `[..., width]`, of positions of any shape."""
         return self.table(positions.clamp(max=self.table.num_embeddings - 1))
 
 
 class RotaryPositions(nn.Module):
-    """Turns queries and keys by their positions, so that their product depends on distance alone.
+    """Rotates queries and keys by their positions, so that their product depends on distance alone.
 
     Channel i pairs with channel i + head_width / 2.
     """
@@ -50,7 +50,7 @@ class RotaryPositions(nn.Module):
         self.register_buffer("frequencies", _frequencies(head_width), persistent=False)
 
     def forward(self, positions: Tensor) -> Tensor:
-        """`[...]` to the cosines and sines that `rotate` takes, `[..., 2, head_width / 2]`."""
+        """Return the cosines and sines that `rotate` takes, `[..., 2, head_width / 2]`."""
         angles = positions[..., None] * self.frequencies
         return torch.stack([angles.cos(), angles.sin()], -2)
 
@@ -70,5 +70,5 @@ class PositionEncoding(nn.Module):
         self.register_buffer("slopes", slopes, persistent=False)
 
     def forward(self, positions: Tensor) -> Tensor:
-        """`[...]`, counted from 0, to `[..., width]`. Positions past the span share its last weights."""
+        """Return the weights, `[..., width]`, of positions from 0. Those past the span share its last."""
         return 1 + (positions.clamp(max=self.span - 1)[..., None] - (self.span - 1) / 2) * self.slopes

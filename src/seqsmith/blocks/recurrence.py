@@ -1,4 +1,8 @@
-"""Recurrent cells, and layers that run them over packed batches."""
+"""Elman, LSTM and GRU cells, and layers that run them over packed batches.
+
+Cells may use layer norm (Ba et al. 2016). Their gates are ordered as in `torch.nn`, so weights can be copied
+to and from its layers.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -10,11 +14,6 @@ from torch import Tensor, nn
 from seqsmith.kernels.elementwise import dropout, lstm_step
 from seqsmith.kernels.packed import Layout
 from seqsmith.kernels.stepwise import StepwiseLinear
-
-# Recurrent cells: Elman, LSTM and GRU, with optional layer norm (Ba et al. 2016).
-#
-# Gates are ordered as in `torch.nn`, so weights can be copied to and from its layers.
-
 
 CellKind = Literal["rnn", "lstm", "gru", "gru-reset-first"]
 CellState = tuple[Tensor, ...]  # each [batch, width]; the first is the output
@@ -85,7 +84,7 @@ class ElmanCell(Cell):
 
     def _updater(self, sizes: list[int]) -> Update:
         from_state = self._from_state(sizes)
-        return lambda driven, state: (torch.tanh(driven + self.state_norm(from_state(state[0]))),)
+        return lambda from_input, state: (torch.tanh(from_input + self.state_norm(from_state(state[0]))),)
 
 
 class LSTMCell(Cell):
@@ -102,8 +101,8 @@ class LSTMCell(Cell):
 
     def _updater(self, sizes: list[int]) -> Update:
         from_state = self._from_state(sizes)
-        return lambda driven, state: lstm_step(
-            driven + self.state_norm(from_state(state[0])), state[1], self.cell_norm
+        return lambda from_input, state: lstm_step(
+            from_input + self.state_norm(from_state(state[0])), state[1], self.cell_norm
         )
 
     def unroll(self, inputs: Tensor, sizes: list[int]) -> Advance:
@@ -130,8 +129,8 @@ class GRUCell(Cell):
         from_state = self._from_state(sizes)
         widths = [2 * self.width, self.width]
 
-        def update(driven: Tensor, state: CellState) -> CellState:
-            input_gates, input_candidate = driven.split(widths, -1)
+        def update(from_input: Tensor, state: CellState) -> CellState:
+            input_gates, input_candidate = from_input.split(widths, -1)
             state_gates, state_candidate = self.state_norm(from_state(state[0])).split(widths, -1)
             reset, keep = (input_gates + state_gates).sigmoid_().chunk(2, -1)
             return (_blend(torch.addcmul(input_candidate, reset, state_candidate).tanh_(), state[0], keep),)
@@ -152,8 +151,8 @@ class ResetFirstGRUCell(Cell):
         state_gates = self._from_state(sizes, slice(2 * self.width))
         state_candidate = self._from_state(sizes, slice(2 * self.width, None))
 
-        def update(driven: Tensor, state: CellState) -> CellState:
-            input_gates, input_candidate = driven.split([2 * self.width, self.width], -1)
+        def update(from_input: Tensor, state: CellState) -> CellState:
+            input_gates, input_candidate = from_input.split([2 * self.width, self.width], -1)
             reset, keep = (input_gates + self.state_norm(state_gates(state[0]))).sigmoid_().chunk(2, -1)
             candidate = input_candidate + self.candidate_norm(state_candidate(reset * state[0]))
             return (_blend(candidate.tanh_(), state[0], keep),)
@@ -174,12 +173,12 @@ CELLS: dict[CellKind, type[Cell]] = {
 
 
 def keep_running(state: CellState, size: int) -> CellState:
-    """The state of the `size` sequences that are still running."""
+    """Return the state of the `size` sequences that have not ended."""
     return state if size == len(state[0]) else tuple(part[:size] for part in state)
 
 
 def scan(cell: Cell, inputs: Tensor, sizes: list[int], state: CellState) -> tuple[Tensor, CellState]:
-    """Run a cell over time-major inputs: its outputs, and each sequence's state after its last token."""
+    """Run a cell over time-major inputs; return its outputs and each sequence's final state."""
     advance = cell.unroll(inputs, sizes)
     outputs, ended = [], []
     for size in sizes:
@@ -208,7 +207,10 @@ class RecurrentLayer(nn.Module):
         self.backward_cell = CELLS[cell](input_width, width, layer_norm=layer_norm) if bidirectional else None
 
     def forward(self, inputs: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
-        """Outputs, `[tokens, directions * width]`, and last state, `[batch, parts, directions * width]`."""
+        """Return the outputs, `[tokens, width]`, and the final state, `[batch, parts, width]`.
+
+        Both are twice as wide in a bidirectional layer.
+        """
         order = layout.time_major
         passes = [(self.forward_cell, order.tokens, order.restore)]
         if self.backward_cell is not None:

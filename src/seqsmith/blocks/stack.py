@@ -11,6 +11,9 @@ from torch import Tensor
 from seqsmith.core.settings import Settings
 from seqsmith.kernels.packed import Layout
 
+# A tensor, None, or any nesting of them in tuples, named tuples, lists and dictionaries.
+TensorTree = Any
+
 
 class StackSettings(Settings):
     """The settings of an encoder or decoder. Its class variables are hints for choosing unset values."""
@@ -48,7 +51,7 @@ class MemoryShape:
 
 @dataclass(frozen=True)
 class Memory:
-    """An encoded batch."""
+    """An encoder's output for a batch."""
 
     values: Tensor  # [tokens, width]
     layout: Layout
@@ -57,21 +60,18 @@ class Memory:
 
     @classmethod
     def nothing(cls, batch: int, like: Tensor) -> "Memory":
-        """For a decoder that reads no source: an empty vector for each sequence."""
+        """Return the memory of a decoder that reads no source: a vector of width 0 for each sequence."""
         return cls(like.new_zeros(batch, 0), Layout([1] * batch, like.device))
 
     def at_tokens(self, source: Layout) -> Tensor:
-        """`[source tokens, width]`: the vector nearest to each, if the encoder changed the lengths."""
+        """Return a vector for each source token: the nearest one, if the encoder changed the lengths."""
         if self.layout is source:
             return self.values
         return self.values.index_select(0, self.layout.nearest_rows(source))
 
 
-# A tensor, None, or any nesting of them in tuples, named tuples, lists and dictionaries.
-TensorTree = Any
-
-
 def map_tree(change: Callable[[Tensor], Tensor], tree: TensorTree) -> TensorTree:
+    """Return a tree of the same structure, with `change` applied to each tensor."""
     if tree is None:
         return None
     if isinstance(tree, Tensor):

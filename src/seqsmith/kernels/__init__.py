@@ -1,1 +1,1 @@
-"""Hand-written kernels. Each has a test against plain PyTorch."""
+"""Packed batches, and fast tensor operations. Each operation has a test against plain PyTorch."""

@@ -1,4 +1,7 @@
-"""Multi-head scaled dot-product attention, over packed batches and in decoding steps."""
+"""Multi-head scaled dot-product attention, over packed batches and in decoding steps.
+
+Inside `recording_attention`, attention blocks also record their weights for inspection.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,16 +15,18 @@ from torch.nn import functional
 from seqsmith.kernels.dispatch import LANES, use_compiled, worth_compiling_for_decoding
 from seqsmith.kernels.packed import Layout
 
+_LONGEST_COMPILED = 384  # that kernel keeps all attention weights; beyond this, PyTorch's saves memory
+
 
 @dataclass(frozen=True)
 class AttentionRecord:
-    """One use of an attention block, on a batch of one sequence."""
+    """The weights from one call of an attention block, on a batch of one sequence."""
 
     to_self: bool
     _rows: list[Tensor] = field(default_factory=list)
 
     def add(self, weights: Tensor) -> None:
-        """`[heads, queries, keys]`. A recurrent loop adds its queries one at a time."""
+        """Append weights, `[heads, queries, keys]`. A recurrent loop adds its queries one at a time."""
         self._rows.append(weights.detach().float().cpu())
 
     @property
@@ -44,14 +49,11 @@ def recording_attention() -> Iterator[list[AttentionRecord]]:
 
 
 def open_record(to_self: bool = False) -> AttentionRecord | None:
-    """Where an attention block puts its weights; None unless someone is recording."""
+    """Return a new record for an attention block's weights, or None outside `recording_attention`."""
     if torch.compiler.is_compiling() or (records := _RECORDS.get()) is None:
         return None
     records.append(AttentionRecord(to_self))
     return records[-1]
-
-
-_LONGEST_COMPILED = 384  # that kernel keeps all attention weights; beyond this, PyTorch's saves memory
 
 
 def packed_attention(
@@ -88,7 +90,7 @@ def packed_attention(
 
 
 def _weights(queries: Tensor, keys: Tensor, causal: bool) -> Tensor:
-    """`[heads, queries, keys]`, for one sequence."""
+    """Return the attention weights of one sequence, `[heads, queries, keys]`."""
     scores = torch.einsum("qhw,khw->hqk", queries, keys) * queries.shape[2] ** -0.5
     if causal:
         scores = scores + torch.full_like(scores[0], -torch.inf).triu(1)

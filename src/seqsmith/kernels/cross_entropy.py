@@ -11,11 +11,11 @@ from seqsmith.kernels.dispatch import LANES, use_compiled, worth_compiling_for_d
 # Logits held at once: few enough to stay in a CPU's cache, enough to fill a GPU.
 _CHUNK_ELEMENTS = {"cpu": 2**20}
 _ACCELERATOR_CHUNK_ELEMENTS = 2**27
-_FEWEST_ROWS_PER_CHANNEL = 4  # each chunk reads the whole weight again, which a wide one must earn
+_FEWEST_ROWS_PER_CHANNEL = 4  # each chunk rereads the whole weight, so wide layers take more rows
 
 
 def _loss_and_errors(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
-    """The summed loss and its gradient, which takes the logits' place."""
+    """Return the summed loss and its gradient by the logits, which may overwrite them."""
     if logits.shape[1] >= LANES and use_compiled(logits):
         from seqsmith.kernels.cpu.cross_entropy import softmax_errors_
 
@@ -71,12 +71,12 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
 def projected_cross_entropy(
     hidden: Tensor, weight: Tensor, targets: Tensor, smoothing: float = 0.0, offsets: Tensor | None = None
 ) -> Tensor:
-    """The summed cross-entropy of `hidden @ weight.T + offsets` against `targets`; offsets are fixed."""
+    """Return the summed cross-entropy of `hidden @ weight.T + offsets`. The offsets get no gradient."""
     return _ProjectedCrossEntropy.apply(hidden, weight, targets, smoothing, offsets)
 
 
 def projected_log_softmax(hidden: Tensor, weight: Tensor, offsets: Tensor) -> Tensor:
-    """`log_softmax(hidden @ weight.T + offsets)`, in the weight's precision."""
+    """Return `log_softmax(hidden @ weight.T + offsets)`, in the weight's precision."""
     logits = functional.linear(hidden, weight)
     suits = use_compiled(logits, offsets) and offsets.shape == weight.shape[:1] and len(weight) >= LANES
     if suits and worth_compiling_for_decoding(logits.numel() // len(weight)):
@@ -87,7 +87,7 @@ def projected_log_softmax(hidden: Tensor, weight: Tensor, offsets: Tensor) -> Te
 
 
 class _ChosenAndMean(torch.autograd.Function):
-    """Its backward pass makes one tensor of the logits' size, where autograd would make three."""
+    """Each row's chosen and mean log-probability, with a third of autograd's memory for the gradient."""
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, chosen: Tensor) -> Tensor:
@@ -104,5 +104,5 @@ class _ChosenAndMean(torch.autograd.Function):
 
 
 def chosen_and_mean_log_probs(hidden: Tensor, weight: Tensor, offsets: Tensor, chosen: Tensor) -> Tensor:
-    """`[2, rows]`: of each row's `projected_log_softmax`, the `chosen` entry and the mean."""
+    """Return `[2, rows]`: the `chosen` entry and the mean of each row's `projected_log_softmax`."""
     return _ChosenAndMean.apply(functional.linear(hidden, weight, offsets).to(weight.dtype), chosen)

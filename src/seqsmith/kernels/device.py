@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
-    """The named device, or the best one present: CUDA, then MPS, then the CPU."""
+    """Return the named device, or the best one present: CUDA, then MPS, then the CPU."""
     cuda = torch.cuda.device_count() if torch.cuda.is_available() else 0  # the count ignores a bad driver
     present = {"cuda": cuda, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     usable = [kind for kind, count in present.items() if count]
@@ -38,6 +38,7 @@ def mixed_precision(device: torch.device, precision: str = "auto") -> torch.auto
 
 @contextmanager
 def using_threads(threads: int | None) -> Iterator[None]:
+    """Set PyTorch's number of threads inside the block. None leaves it as it is."""
     if threads is None:
         yield
         return
@@ -54,7 +55,7 @@ def using_threads(threads: int | None) -> Iterator[None]:
 def map_over_cores(
     work: Callable[[Item], Result], items: Sequence[Item], device: torch.device
 ) -> list[Result]:
-    """`work` on each item. Given enough, each core takes its own, which beats sharing small operations."""
+    """Return `work` of each item. Given enough items, each CPU core takes its own, on one thread."""
     threads = torch.get_num_threads()
     if device.type != "cpu" or threads == 1 or len(items) < 2 * threads:
         return [work(item) for item in items]

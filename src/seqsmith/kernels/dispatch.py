@@ -15,9 +15,15 @@ from seqsmith.core.threads import compiled
 
 LANES = 16  # floats that the compiled kernels handle at once
 
+_one_at_a_time = threading.Lock()  # Numba's fallback thread pool aborts when two threads enter it
+_this_thread = threading.local()
+
 
 def use_compiled(*tensors: Tensor) -> bool:
-    """For float32 on the CPU, unless `SEQSMITH_KERNELS=torch` or a compiler is tracing the code."""
+    """Return whether compiled kernels may take these tensors, which must be float32 on the CPU.
+
+    They are off under `SEQSMITH_KERNELS=torch`, and while a compiler is tracing the code.
+    """
     return (
         all(tensor.is_cpu and tensor.dtype is torch.float32 for tensor in tensors)
         and os.environ.get("SEQSMITH_KERNELS") != "torch"
@@ -26,12 +32,8 @@ def use_compiled(*tensors: Tensor) -> bool:
 
 
 def worth_compiling_for_decoding(rows: int) -> bool:
-    """Loading the kernels takes most of a second, which a few inputs would never win back."""
+    """Return whether the decoding kernels are loaded, or this many rows repay the second that takes."""
     return not torch.is_grad_enabled() and (rows >= 128 or "seqsmith.kernels.cpu.decoding" in sys.modules)
-
-
-_one_at_a_time = threading.Lock()  # Numba's fallback thread pool aborts when two threads enter it
-_this_thread = threading.local()
 
 
 @functools.cache
@@ -49,7 +51,7 @@ def _most_threads() -> int:
 
 
 def workers() -> int:
-    """How many threads the next kernel runs on."""
+    """Return the number of threads that the next kernel runs on."""
     count = min(_most_threads(), torch.get_num_threads())
     if getattr(_this_thread, "count", None) != count:
         numba.set_num_threads(count)

@@ -29,7 +29,7 @@ def dropout(values: Tensor, rate: float, residual: Tensor | None = None) -> Tens
 def lstm_step(
     gates: Tensor, cell: Tensor, norm: Callable[[Tensor], Tensor] | None = None
 ) -> tuple[Tensor, Tensor]:
-    """The output and the next cell, from `[batch, 4 * width]` gates in the order i, f, g, o."""
+    """Return the output and the next cell, from `[batch, 4 * width]` gates in the order i, f, g, o."""
     batch, width = cell.shape
     suits = norm is None and gates.requires_grad and gates.shape == (batch, 4 * width) and width % LANES == 0
     if suits and use_compiled(gates, cell):
@@ -42,7 +42,7 @@ def lstm_step(
 
 
 def rotate(heads: Tensor, rotation: Tensor, count: int | None = None) -> Tensor:
-    """Turn `[..., heads, width]`, or only its first `count` heads, by a rotation from `RotaryPositions`."""
+    """Rotate `[..., heads, width]`, or only its first `count` heads, by a result of `RotaryPositions`."""
     count = heads.shape[-2] if count is None else count
     suits = heads.requires_grad and heads.ndim == 3 and rotation.shape == (len(heads), 2, heads.shape[2] / 2)
     if suits and rotation.shape[2] % LANES == 0 and use_compiled(heads, rotation):

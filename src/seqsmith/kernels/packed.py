@@ -11,7 +11,7 @@ from torch import Tensor
 
 
 def to_device(array: NDArray, device: torch.device | str, dtype: torch.dtype | None = None) -> Tensor:
-    """To a CUDA device it goes from pinned memory: any other copy waits for the work that is queued there."""
+    """Return an array as a tensor on the device. CUDA gets it from pinned memory, which does not wait."""
     tensor = torch.from_numpy(array)
     if torch.device(device).type != "cuda":
         return tensor.to(device, dtype)
@@ -102,6 +102,7 @@ class Layout:
 
     @cached_property
     def time_major(self) -> TimeMajor:
+        """The order of the tokens for a recurrent loop."""
         sequences = np.argsort(-self.lengths, kind="stable")
         sizes = np.bincount(self._positions)
         step_starts = np.cumsum(sizes) - sizes
@@ -109,7 +110,7 @@ class Layout:
         return TimeMajor(sizes.tolist(), *map(self._tensor, (sequences, np.argsort(restore), restore)))
 
     def neighbours(self, shifts: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
-        """For the token at each shift from each token: its row, and whether it is inside the sequence.
+        """Return the row of the token at each shift from each token, and whether it is in the sequence.
 
         Both are `[tokens, shifts]`. The third result lists the flat indices of those outside.
         """
@@ -125,35 +126,35 @@ class Layout:
         return self._neighbours[shifts]
 
     def trimmed(self, before: int, after: int) -> tuple[Tensor, "Layout"]:
-        """The rows left when each sequence loses tokens at its ends, and their layout. One always stays."""
+        """Return the rows left when each sequence loses tokens at its ends, and their layout. One stays."""
         shorter = Layout(np.maximum(1, self.lengths - before - after), self.device)
         starts = np.where(self.lengths > before + after, before, (self.lengths - 1) // 2)
         return self._tensor((self.offsets[:-1] + starts)[shorter._owners] + shorter._positions), shorter
 
     def resize(self, packed: Tensor, other: "Layout") -> Tensor:
-        """`[tokens, width]` in another layout: each sequence is cut, or lengthened with zeros."""
+        """Return `[tokens, width]` in another layout: each sequence is cut, or lengthened with zeros."""
         inside = other._positions < self.lengths[other._owners]
         rows = self.offsets[other._owners] + other._positions * inside
         return packed.index_select(0, self._tensor(rows)) * self._tensor(inside)[:, None]
 
     def nearest_rows(self, original: "Layout") -> Tensor:
-        """The row for each token of `original`, whose sequences were trimmed evenly or lengthened."""
+        """Return the row for each token of `original`, whose sequences were trimmed evenly or lengthened."""
         lost = np.maximum(0, original.lengths - self.lengths)[original._owners] // 2
         positions = np.clip(original._positions - lost, 0, self.lengths[original._owners] - 1)
         return self._tensor(self.offsets[original._owners] + positions)
 
     def pad(self, packed: Tensor) -> Tensor:
-        """`[tokens, ...]` to `[batch, longest, ...]`, with zeros as padding."""
+        """Turn `[tokens, ...]` into `[batch, longest, ...]`, with zeros as padding."""
         if self.tokens < self.batch * self.longest:
             zeros = packed.new_zeros(self.batch * self.longest, *packed.shape[1:])
             packed = zeros.index_copy_(0, self._padded_rows, packed)
         return packed.unflatten(0, (self.batch, self.longest))
 
     def unpad(self, padded: Tensor) -> Tensor:
-        """`[batch, longest, ...]` to `[tokens, ...]`."""
+        """Turn `[batch, longest, ...]` into `[tokens, ...]` by dropping the padding. It undoes `pad`."""
         rows = padded.flatten(0, 1)
         return rows if len(rows) == self.tokens else rows.index_select(0, self._padded_rows)
 
     def mean(self, packed: Tensor) -> Tensor:
-        """`[tokens, width]` to `[batch, width]`: the mean over each sequence."""
+        """Return the mean of `[tokens, width]` over each sequence, `[batch, width]`."""
         return self.pad(packed).sum(1) / self._tensor(self.lengths)[:, None]

@@ -1,4 +1,4 @@
-"""Products inside a recurrent loop, whose fixed factor gets its gradient at once instead of every step."""
+"""Matrix products in a recurrent loop, whose weight gradient is computed once for all steps."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 
 class _CollectWeightGradient(torch.autograd.Function):
-    """Passes the addend through. Its gradient is that of all steps' outputs, just what the weight needs."""
+    """Returns the addend unchanged, and computes the weight's gradient from that of all the steps."""
 
     @staticmethod
     def forward(ctx: Any, addend: Tensor, weight: Tensor, inputs: list[Tensor]) -> Tensor:
@@ -52,9 +52,8 @@ class _CollectMatrixGradients(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, None]:
         steps = (ctx.inputs, grad.split([len(rows) for rows in ctx.inputs]))
-        inputs, grads = (
-            pad_sequence(list(rows), batch_first=True) for rows in steps
-        )  # [steps, batch, width]
+        # Each is [steps, batch, width].
+        inputs, grads = (pad_sequence(list(rows), batch_first=True) for rows in steps)
         return None, inputs.to(grad.dtype).permute(1, 2, 0) @ grads.transpose(0, 1), None
 
 

@@ -10,7 +10,7 @@ from seqsmith.kernels.packed import Layout
 
 
 class _Windows(torch.autograd.Function):
-    """Its backward pass gathers too, which is faster than scattering and deterministic on any device."""
+    """Gathers windows. Its backward pass gathers too, which beats scattering and is deterministic."""
 
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, layout: Layout, shifts: tuple[int, ...]) -> Tensor:
@@ -35,7 +35,7 @@ class _Windows(torch.autograd.Function):
 
 
 def packed_windows(inputs: Tensor, layout: Layout, shifts: tuple[int, ...]) -> Tensor:
-    """`[tokens, width]` to `[tokens, shifts * width]`, with zeros for what lies outside the sequence."""
+    """Return each token's window, `[tokens, shifts * width]`, with zeros outside the sequence."""
     if len(inputs) != layout.tokens:
         raise ValueError("the inputs do not match their layout")
     return _Windows.apply(inputs, layout, shifts)

@@ -1,4 +1,4 @@
-"""A language model's two ends for tokens: embeddings, and a softmax in tiers of frequency."""
+"""The adaptive softmax (Grave et al. 2017), with the token embeddings that it may share."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -18,10 +18,10 @@ _Measure = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
 
 class AdaptiveSoftmax(nn.Module):
-    """Symbols are ranked by frequency, and the ranks are cut at `tiers`.
+    """A language model's embeddings and output layer, with symbols split by frequency at `cutoffs`.
 
-    The first softmax chooses one of the commonest symbols or a later tier, and a second one chooses within
-    that tier (Grave et al. 2017). Probabilities stay exact, and most tokens need only the first.
+    The head chooses among the commonest symbols and the tail clusters. A second softmax chooses within a
+    cluster. Probabilities stay exact, and most tokens need only the head.
     """
 
     order: Tensor  # [symbols]: the id at each rank
@@ -45,12 +45,12 @@ class AdaptiveSoftmax(nn.Module):
         self.register_load_state_dict_post_hook(_check_order)
 
     def set_frequencies(self, counts: NDArray[np.integer], known: int = 0) -> None:
-        """From how often each symbol occurs. The first `known` are inherited, and keep the first ranks."""
+        """Set the ranks and the prior from counts. The first `known` symbols keep the first ranks."""
         self.order[known:] = known + torch.from_numpy(np.argsort(-counts[known:], kind="stable"))
         self.prior.copy_(torch.from_numpy(np.log((counts + 0.5) / (counts + 0.5).sum())))
 
     def embed(self, ids: Tensor) -> Tensor:
-        """`[...]` to `[..., width]`. Word dropout hides a symbol wherever it occurs in the batch."""
+        """Return the embeddings, `[..., width]`. Word dropout zeroes a symbol throughout the batch."""
         vectors = self.embedding(ids)
         if not (self.training and self.word_dropout):
             return vectors
@@ -58,7 +58,7 @@ class AdaptiveSoftmax(nn.Module):
         return vectors * kept[ids, None]
 
     def softmaxes(self) -> list[tuple[Tensor, Tensor]]:
-        """The weight and offsets of each tier. The first ends in a class for each of the others."""
+        """Return the weight and offsets of the head and each cluster. The head ends in a class for each."""
         weight = (self.output_embedding or self.embedding).weight
         if self.tier_embedding is None:
             return [(weight, self.prior)]
@@ -69,6 +69,7 @@ class AdaptiveSoftmax(nn.Module):
         return [first, *zip(weights[1:], priors[1:], strict=True)]
 
     def ranks(self) -> Tensor:
+        """Return the frequency rank of each id."""
         return torch.zeros_like(self.order).scatter_(
             0, self.order, torch.arange(len(self.order), device=self.order.device)
         )
@@ -76,7 +77,7 @@ class AdaptiveSoftmax(nn.Module):
     def _by_cluster(
         self, hidden: Tensor, ids: Tensor, measure: _Measure
     ) -> list[tuple[Tensor | slice, Tensor]]:
-        """For each softmax that some of the tokens need: which rows those are, and what `measure` gives."""
+        """For each softmax that some of the tokens need, return their rows and what `measure` gives."""
         first, *later = self.softmaxes()
         if not later:
             return [(slice(None), measure(hidden, *first, ids))]
@@ -91,7 +92,7 @@ class AdaptiveSoftmax(nn.Module):
         return [*results, (slice(None), measure(hidden, *first, classes))]
 
     def loss(self, hidden: Tensor, ids: Tensor, smoothing: float = 0.0) -> Tensor:
-        """The cross-entropy of `[tokens, width]` against `[tokens]`, summed."""
+        """Return the summed cross-entropy of `[tokens, width]` against the ids, `[tokens]`."""
 
         def summed(vectors: Tensor, weight: Tensor, offsets: Tensor, classes: Tensor) -> Tensor:
             return projected_cross_entropy(vectors, weight, classes, smoothing, offsets)
@@ -99,14 +100,14 @@ class AdaptiveSoftmax(nn.Module):
         return torch.stack([loss for _, loss in self._by_cluster(hidden, ids, summed)]).sum()
 
     def log_probs_of(self, hidden: Tensor, ids: Tensor) -> Tensor:
-        """`[tokens]`: the log-probability of each."""
+        """Return the log-probability of each id, `[tokens]`."""
         total = self.prior.new_zeros(len(ids))
         for rows, log_probs in self._by_cluster(hidden, ids, _chosen_log_probs):
             total[rows] += log_probs
         return total
 
     def predictions(self) -> Callable[[Tensor], Tensor]:
-        """A function from `[..., width]` to log-probabilities, `[..., symbols]`, while the weights stay."""
+        """Return a function from `[..., width]` to log-probabilities, valid until the weights change."""
         softmaxes, ranks, common = self.softmaxes(), self.ranks(), self.bounds[1]
 
         def log_probs(hidden: Tensor) -> Tensor:
@@ -120,7 +121,7 @@ class AdaptiveSoftmax(nn.Module):
 
 
 def _check_order(softmax: AdaptiveSoftmax, _: object) -> None:
-    """The ranks become the classes of a compiled loss, which checks no bounds."""
+    """Refuse stored ranks that are no permutation: they index a compiled loss that checks no bounds."""
     if not np.array_equal(np.sort(softmax.order.cpu().numpy()), np.arange(len(softmax.order))):
         raise ValueError("the ranks of its symbols are not all different")
 

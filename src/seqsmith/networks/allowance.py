@@ -14,7 +14,7 @@ _LEAST_NUMBERS = 2**12  # what any tensor counts for, which bounds the number of
 
 
 class Allowance(TorchFunctionMode):
-    """Within it, this thread gets a ValueError instead of far more numbers than the folder holds."""
+    """A context in which allocating far more numbers than the folder stores raises `ValueError`."""
 
     def __init__(self, stored_bytes: int) -> None:
         super().__init__()

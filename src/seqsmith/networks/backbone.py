@@ -32,7 +32,10 @@ class _Description:
 
 
 class Backbone(nn.Module):
-    """Its state dict has the names of published checkpoints, which outlive renamings in transformers."""
+    """A vision model from `transformers`, with its preprocessing.
+
+    Its state dict has the names of published checkpoints, which stay when that library renames modules.
+    """
 
     mean: Tensor
     std: Tensor
@@ -55,7 +58,7 @@ class Backbone(nn.Module):
 
     @classmethod
     def from_pretrained(cls, hub_name_or_folder: str | os.PathLike[str], size: int, grid: int) -> Self:
-        """For pictures of `size` by `size`. The grid is `grid` a side, or the model's own if that is less."""
+        """Load a model for square pictures of `size`, with a grid of at most `grid` cells a side."""
         name = os.fspath(hub_name_or_folder)
         if size < 1 or grid < 0:
             raise InputError(
@@ -70,18 +73,18 @@ class Backbone(nn.Module):
 
     @classmethod
     def from_description(cls, description: bytes) -> Self:
-        """The same backbone with random weights, built offline. Raises ValueError if the JSON is damaged."""
+        """Build the backbone offline, with random weights. Raise `ValueError` if the JSON is damaged."""
         described = _Description(**json.loads(description))
         if not (1 <= described.size <= _LARGEST_SIZE and described.grid >= 0):
             raise ValueError("the size or the grid is impossible")
         return cls(described, None)
 
     def description(self) -> bytes:
-        """JSON that holds all but the weights."""
+        """Return JSON that describes everything but the weights."""
         return json.dumps(asdict(self._description), indent=1, sort_keys=True).encode()
 
     def digest(self) -> str:
-        """A hash of all that decides the features: the present weights, the network and the preprocessing."""
+        """Return a hash of all that decides the features: the weights, the network and the preprocessing."""
         # Checksums are several times faster than the hash, and tell whether it still holds.
         tensors = self.network.state_dict().values()
         checksums = [int(one.float().view(torch.int32).sum(dtype=torch.int32)) for one in tensors]
@@ -100,7 +103,7 @@ class Backbone(nn.Module):
         return self
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """uint8 `[n, size, size, 3]` to `[n, 1 + cells, width]`: the whole picture, then the grid by rows."""
+        """Encode uint8 `[n, size, size, 3]` as `[n, 1 + cells, width]`: the whole, then the grid by rows."""
         whole, grid = self._run(pixels)
         if not self.grid:
             return whole[:, None]
@@ -112,7 +115,7 @@ class Backbone(nn.Module):
         return torch.cat([whole[:, None], grid.flatten(2).transpose(1, 2)], dim=1)
 
     def _run(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """`[n, width]` and `[n, width, rows, columns]`."""
+        """Return the whole pictures' vectors, `[n, width]`, and the grids, `[n, width, rows, columns]`."""
         normal = (torch.as_tensor(pixels).to(self.mean.device) - self.mean) / self.std
         # Only the axes move, so the memory stays channels-last, in which convolutions are fastest.
         states = self.network(pixel_values=normal.permute(0, 3, 1, 2), **self._options).last_hidden_state
@@ -133,7 +136,7 @@ class Backbone(nn.Module):
             raise InputError(f"{cause} Choose a size such as {lower} or {lower + patch}.", self.name)
 
     def _probe(self) -> tuple[int, int]:
-        """The width, and the side of the model's own grid."""
+        """Run a blank picture, and return the width and the side of the model's own grid."""
         try:
             with torch.no_grad():
                 _, grid = self._run(torch.zeros(1, self.size, self.size, 3, dtype=torch.uint8))

@@ -32,7 +32,7 @@ _LARGEST_SUM = 2**21  # of a configuration's whole numbers, for some of which tr
 
 
 def find_folder(name: str) -> Path:
-    """A model's own folder, or its copy in the hub's cache, which is downloaded if it is not there."""
+    """Return a model's own folder, or its copy in the hub's cache, downloading that if needed."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
         if folder.exists() or not _HUB_NAME.fullmatch(name):
@@ -48,7 +48,7 @@ def find_folder(name: str) -> Path:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """The network's settings as published. Of a model with a text side, such as CLIP, the vision side."""
+    """Return the published configuration: of a model with a text side, such as CLIP, the vision side."""
     config = _read_json(folder / _CONFIG)
     if "text_config" in config and isinstance(config.get("vision_config"), dict):
         config = {"model_type": f"{config.get('model_type')}_vision_model", **config["vision_config"]}
@@ -56,7 +56,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def read_normalisation(folder: Path) -> tuple[list[float], list[float]]:
-    """The mean and deviation of each channel, for values from 0 to 1."""
+    """Return the mean and deviation of each channel, for values from 0 to 1."""
     if not (folder / _PREPROCESSING).is_file():
         logger.warning("%s has no %s: using ImageNet's mean and deviation.", folder, _PREPROCESSING)
         return _IMAGENET_MEAN, _IMAGENET_STD
@@ -68,7 +68,7 @@ def read_normalisation(folder: Path) -> tuple[list[float], list[float]]:
 
 
 def build_network(config: dict[str, Any], name: str, weights: Path | dict[str, Tensor] | None) -> Any:
-    """The network without its head, with weights from a folder or under their published names, or random."""
+    """Build the network without its head, with weights from a folder, a state dict, or at random."""
     transformers = require("transformers")
     kind = config.get("model_type")
     if not isinstance(kind, str) or kind not in transformers.CONFIG_MAPPING or kind.startswith("timm"):
@@ -107,7 +107,7 @@ def build_network(config: dict[str, Any], name: str, weights: Path | dict[str, T
 
 
 def _plain_settings(transformers: Any, config: dict[str, Any]) -> Any:
-    """Only what describes the network: the file may come from anyone."""
+    """Return a configuration with only the keys that describe the network, since the file is untrusted."""
     settings_class = transformers.CONFIG_MAPPING[config["model_type"]]
     if settings_class.sub_configs:  # transformers looks their parts up on the hub, or in timm
         raise ValueError("it is made of other models")
@@ -133,7 +133,7 @@ def _sum_of_counts(value: Any) -> int:
 
 
 def published_weights(network: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The weights under the names of published checkpoints, which every release of transformers loads."""
+    """Return the weights under the names of published checkpoints, which every release can load."""
     # Private, but it is what `save_pretrained` does. The tests compare the names with that method's.
     network._weight_conversions = None  # the names must not depend on how this network was loaded
     return require("transformers.core_model_loading").revert_weight_conversion(network, weights)
@@ -177,7 +177,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 @contextmanager
 def _quietly(transformers: Any) -> Iterator[None]:
-    """Without progress bars, and without the report on the unused weights of a head."""
+    """Silence progress bars, and the report on the unused weights of a head."""
     logs = transformers.utils.logging
     loggers = [logs.get_logger("transformers"), logging.getLogger("huggingface_hub")]
     levels, had_bars = [one.level for one in loggers], logs.is_progress_bar_enabled()

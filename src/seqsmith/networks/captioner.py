@@ -1,4 +1,4 @@
-"""A picture's grid of features, read by any decoder."""
+"""The image captioner: any decoder that attends to a picture's grid of features."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +25,7 @@ class PictureBatch:
 
 
 class GridEncoder(Encoder):
-    """Brings each of a backbone's vectors to the decoder's width. The first stands for the whole picture."""
+    """Projects a backbone's vectors to the decoder's width. The first stands for the whole picture."""
 
     def __init__(self, settings: StackSettings, features: int) -> None:
         super().__init__(settings)
@@ -40,7 +40,7 @@ class GridEncoder(Encoder):
 
 
 class Pretrained(nn.Module):
-    """Tells the optimiser to give a network only this share of the learning rate."""
+    """Wraps a pretrained network, to which the optimiser gives only `rate_share` of the learning rate."""
 
     def __init__(self, network: nn.Module, rate_share: float) -> None:
         super().__init__()
@@ -51,7 +51,7 @@ class Pretrained(nn.Module):
 
 
 class Captioner(EncoderDecoder):
-    """It holds the `backbone` only if that is tuned with it."""
+    """An encoder-decoder over picture features. It holds the `backbone` only if that is fine-tuned."""
 
     def __init__(self, encoder: GridEncoder, decoder: Decoder, symbols: int, tie_output: bool) -> None:
         super().__init__(encoder, decoder, None, symbols, tie_output)
@@ -61,7 +61,7 @@ class Captioner(EncoderDecoder):
         self.backbone = Pretrained(backbone, rate_share)
 
     def arrange_for_decoding(self) -> None:
-        """A tuned backbone is left alone: it multiplies many rows at once."""
+        """Rearrange all weights but a fine-tuned backbone's, which multiplies many rows at once."""
         backbone, self.backbone = self.backbone, None
         super().arrange_for_decoding()
         self.backbone = backbone

@@ -1,4 +1,8 @@
-"""Taking output from the source: a pointer that copies tokens, and a cursor over the words of a tree."""
+"""Two ways to take output from the source: a pointer that copies, and a cursor for parsing.
+
+With the pointer, each output token is generated or copied (Merity et al. 2017; See et al. 2017). Both sides
+share their ids, and an id past the vocabulary is a symbol that can only be copied.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,16 +17,11 @@ from seqsmith.blocks.attention import padding_bias
 from seqsmith.core.symbols import CONTROL_SYMBOLS, UNKNOWN
 from seqsmith.networks.tokens import Tokens
 
-# Copying: each output token is generated, or taken from the source (Merity et al. 2017; See et al. 2017).
-#
-# Both sides share their ids. An id past the vocabulary is a symbol that can only be copied.
-
-
 _LEAST_WORD_DROPOUT = 0.01
 
 
 class Copyable(NamedTuple):
-    """A padded source."""
+    """A padded source, prepared for the pointer."""
 
     keys: Tensor  # [batch, length, width]
     ids: Tensor  # [batch, length]
@@ -31,9 +30,9 @@ class Copyable(NamedTuple):
 
 
 class Pointer(nn.Module):
-    """One softmax chooses among the source's positions and, as a last choice, the output layer."""
+    """A pointer-sentinel mixture: one softmax over the source's positions and the output layer."""
 
-    hiding: Tensor  # [symbols]: how often training passes each off as unseen
+    hiding: Tensor  # [symbols]: each symbol's word-dropout rate
 
     def __init__(self, width: int, memory_width: int, symbols: int) -> None:
         super().__init__()
@@ -43,12 +42,12 @@ class Pointer(nn.Module):
         self.register_buffer("hiding", torch.zeros(symbols))
 
     def set_word_dropout(self, counts: NDArray[np.integer]) -> None:
-        """From how often each symbol occurs in the sources: rare ones are most like unseen ones."""
+        """Set the rates from the symbols' counts in the sources. Rare symbols are dropped most often."""
         self.hiding.copy_(torch.from_numpy(_LEAST_WORD_DROPOUT + 0.5 / (1 + counts)))
         self.hiding[:CONTROL_SYMBOLS] = 0
 
     def drop_words(self, source: Tokens, target: Tokens) -> tuple[Tokens, Tokens]:
-        """Give some source symbols unseen ids, on both sides, so that the model learns to copy such ids."""
+        """Apply word dropout: give some symbols unseen ids on both sides, which must then be copied."""
         dropped = torch.rand_like(self.hiding) < self.hiding
 
         def renamed(ids: Tensor) -> Tensor:
@@ -60,13 +59,13 @@ class Pointer(nn.Module):
         return Tokens(renamed(source.ids), source.layout), Tokens(target_ids, target.layout)
 
     def prepare(self, encoded: Tensor, source: Tokens) -> Copyable:
-        """`encoded` has a vector for each source token."""
+        """Project the source's keys. `encoded` has a vector for each source token."""
         keys = self.key(encoded) * self.key.out_features**-0.5
         keys, ids, previous = map(source.layout.pad, (keys, source.ids, source.previous()))
         return Copyable(keys, ids, previous, padding_bias(source.layout.mask, keys))
 
     def _choices(self, hidden: Tensor, scores: Tensor, continues: Tensor) -> Tensor:
-        """From `[..., length]` to log-probabilities, `[..., length + 1]`.
+        """Return the log-probabilities of copying each position or generating, `[..., length + 1]`.
 
         `continues` marks the positions that follow the token just written.
         """
@@ -75,7 +74,7 @@ class Pointer(nn.Module):
         return choices.log_softmax(-1, dtype=self.hiding.dtype)
 
     def forward(self, hidden: Tensor, generated: Tensor, target: Tokens, source: Copyable) -> Tensor:
-        """`[target tokens]`: the log-probability of each, given that from the output layer alone.
+        """Return each target token's log-probability, given the output layer's in `generated`.
 
         For an unseen symbol, `generated` holds UNKNOWN's, which counts only if the source lacks the symbol.
         """
@@ -88,7 +87,7 @@ class Pointer(nn.Module):
         return torch.cat(ways, 1).logsumexp(1)
 
     def step(self, hidden: Tensor, generated: Tensor, fed: Tensor, source: Copyable, symbols: int) -> Tensor:
-        """From the output layer's `[batch, beam, vocabulary]` to all `[batch, beam, symbols]`."""
+        """Mix copying into the output layer's log-probabilities, and return `[batch, beam, symbols]`."""
         scores = self.query(hidden) @ source.keys.mT + source.bias[:, None]
         choices = self._choices(hidden, scores, source.previous_ids[:, None] == fed[:, :, None])
         mixed = functional.pad(generated, (0, symbols - generated.shape[2]), value=-torch.inf)
@@ -99,9 +98,10 @@ class Pointer(nn.Module):
 
 
 class WordCursor(nn.Module):
-    """`starts_word` says of each source symbol whether a word begins with it; END is a last word.
+    """Tells a parser's decoder which source word comes next.
 
-    `takes_word` says of each target symbol whether it moves on to the next word.
+    `starts_word` says of each source symbol whether a word begins with it; END is a last word. `takes_word`
+    says of each target symbol whether it moves on to the next word.
     """
 
     starts_word: Tensor
@@ -116,7 +116,7 @@ class WordCursor(nn.Module):
         self.register_buffer("takes_word", torch.tensor(takes_word).long(), persistent=False)
 
     def prepare(self, encoded: Tensor, source: Tokens) -> Tensor:
-        """`[batch, length, width]`: the mean over the tokens of each word; after the last word, zeros."""
+        """Return the mean vector of each word, `[batch, length, width]`, with zeros after the last word."""
         layout, vectors = source.layout, self.projection(encoded)
         starts = layout.pad(self.starts_word[source.ids].index_fill_(0, layout.first, 0))
         words = starts.cumsum(1)[:, None]  # [batch, 1, length]: the word of each token
@@ -129,11 +129,11 @@ class WordCursor(nn.Module):
         return words.gather(1, taken.clamp(max=words.shape[1] - 1)[:, :, None].expand(-1, -1, words.shape[2]))
 
     def forward(self, words: Tensor, target: Tokens) -> Tensor:
-        """`[target tokens, width]`: the word that is next when each is predicted."""
+        """Return the next word's vector at each target token, `[target tokens, width]`."""
         taken = target.layout.pad(self.takes_word[target.previous()]).cumsum(1)
         return target.layout.unpad(self._at(words, taken))
 
     def step(self, words: Tensor, fed: Tensor, taken: Tensor) -> tuple[Tensor, Tensor]:
-        """The next word, `[batch, beam, width]`, and the new count of words taken, `[batch, beam]`."""
+        """Return the next word, `[batch, beam, width]`, and the new count of words taken, `[batch, beam]`."""
         taken = taken + self.takes_word[fed]
         return self._at(words, taken), taken

@@ -22,6 +22,8 @@ from seqsmith.kernels.cross_entropy import (
 from seqsmith.networks.copying import Pointer, WordCursor
 from seqsmith.networks.tokens import TokenEmbedding, Tokens
 
+_SCORED_AT_ONCE = 2**24  # logits
+
 
 class NetworkStepper:
     """Holds the context and state of one batch while it is decoded.
@@ -54,11 +56,8 @@ class NetworkStepper:
         self._beams = (len(sequences), beams.shape[1])
 
 
-_SCORED_AT_ONCE = 2**24  # logits
-
-
 class EncoderDecoder(nn.Module):
-    """With no `source_symbols`, the source shares the target's embeddings.
+    """A sequence-to-sequence network. With no `source_symbols`, both sides share their embeddings.
 
     `prior` is a fixed addition to the logits. Set to the symbols' log frequencies, it spares the network
     learning them. With `copying`, which needs shared embeddings, tokens can also be taken from the source.
@@ -93,7 +92,7 @@ class EncoderDecoder(nn.Module):
         return (self.output_embedding or self.target_embedding).weight
 
     def set_prior(self, counts: NDArray[np.integer]) -> None:
-        """From how often each target symbol occurs."""
+        """Set the prior from how often each target symbol occurs."""
         self.prior.copy_(torch.from_numpy(np.log((counts + 1) / (counts + 1).sum())))
 
     def arrange_for_decoding(self) -> None:
@@ -115,29 +114,29 @@ class EncoderDecoder(nn.Module):
         return self.decoder(inputs, target.layout, memory)
 
     def forward(self, source: Tokens, target: Tokens) -> Tensor:
-        """`[target tokens, width]`: the vector from which each target token is predicted."""
+        """Return the vector from which each target token is predicted, `[target tokens, width]`."""
         return self._decode(source, target, self.encode(source))
 
     def loss(self, source: Tokens, target: Tokens, smoothing: float = 0.0) -> Tensor:
-        """The cross-entropy, summed over the target's tokens."""
+        """Return the cross-entropy, summed over the target's tokens."""
         if self.pointer is None:
             hidden = self(source, target)
             return projected_cross_entropy(hidden, self.output_weight, target.ids, smoothing, self.prior)
         if self.training:
             source, target = self.pointer.drop_words(source, target)
-        wanted, spread = self._score(source, target)
-        return -((1 - smoothing) * wanted + smoothing * spread).sum()
+        chosen, mean = self._score(source, target)
+        return -((1 - smoothing) * chosen + smoothing * mean).sum()
 
     def log_probs(self, hidden: Tensor) -> Tensor:
-        """The output layer: `[..., width]` to `[..., target symbols]`."""
+        """Apply the output layer to `[..., width]`, and return `[..., target symbols]`."""
         return projected_log_softmax(hidden, self.output_weight, self.prior)
 
     def token_log_probs(self, source: Tokens, target: Tokens) -> Tensor:
-        """`[target tokens]`: the log-probability of each."""
+        """Return the log-probability of each target token, `[target tokens]`."""
         return self._score(source, target)[0]
 
     def _score(self, source: Tokens, target: Tokens) -> tuple[Tensor, Tensor]:
-        """Each target token's log-probability, and the mean of the output layer's at its place."""
+        """Return each target token's log-probability, and the output layer's mean one at its position."""
         memory = self.encode(source)
         hidden = self._decode(source, target, memory)
         known = target.ids.masked_fill(target.ids >= len(self.prior), UNKNOWN)
@@ -146,18 +145,18 @@ class EncoderDecoder(nn.Module):
             chosen_and_mean_log_probs(vectors, self.output_weight, self.prior, ids)
             for vectors, ids in zip(hidden.split(rows), known.split(rows), strict=True)
         ]
-        wanted, spread = torch.cat(parts, 1)
+        chosen, mean = torch.cat(parts, 1)
         if self.pointer is not None:
             copyable = self.pointer.prepare(memory.at_tokens(source.layout), source)
-            wanted = self.pointer(hidden, wanted, target, copyable)
-        return wanted, spread
+            chosen = self.pointer(hidden, chosen, target, copyable)
+        return chosen, mean
 
     @property
     def hypotheses_at_once(self) -> int:
         return 640 if self.prior.is_cpu else 4096
 
     def batch_of(self, examples: Any, indices: Indices) -> Any:
-        """These of some `Sequences`, or of other sources that make their own batches, on this device."""
+        """Return the examples at `indices` on this device. All but `Sequences` make their own batches."""
         if not isinstance(examples, Sequences):
             return examples.batch(indices, self.prior.device)
         taken = examples.take(indices)
@@ -171,7 +170,7 @@ class EncoderDecoder(nn.Module):
         return self.token_log_probs(source, target).cpu().numpy()
 
     def prepare(self, source: Tokens) -> tuple[TensorTree, TensorTree]:
-        """The context and the first state for `step`, as a decoder's."""
+        """Encode the source, and return the context and the first state for `step`."""
         memory = self.encode(source)
         context, state = self.decoder.prepare(memory)
         copyable, words = (
@@ -184,7 +183,10 @@ class EncoderDecoder(nn.Module):
     def step(
         self, ids: Tensor, position: Tensor, context: TensorTree, state: TensorTree, symbols: int
     ) -> tuple[Tensor, TensorTree]:
-        """`[batch, beam]` to `[batch, beam, symbols]`, which only copying makes more than the vocabulary."""
+        """Feed ids, `[batch, beam]`; return log-probabilities, `[batch, beam, symbols]`, and the state.
+
+        `symbols` exceeds the vocabulary only when unseen symbols can be copied.
+        """
         (context, copyable, words), (state, taken) = context, state
         inputs = self.target_embedding(ids)
         if self.cursor is not None:

@@ -20,7 +20,7 @@ _MOST_PASSES, _TOLERANCE = 30, 0.05
 
 
 class SparseLinear(nn.Module):
-    """Its weights are no parameters: `fit` sets them, and gradient descent leaves them alone."""
+    """A linear support vector machine. Its weights are buffers, which `fit` sets and optimisers skip."""
 
     weight: Tensor  # [features, classes]
     bias: Tensor
@@ -31,7 +31,7 @@ class SparseLinear(nn.Module):
         self.register_buffer("bias", torch.zeros(classes))
 
     def forward(self, rows: SparseRows) -> Tensor:
-        """`[rows, classes]`: the margins."""
+        """Return the margins, `[rows, classes]`."""
         offsets, columns, values = (torch.from_numpy(part).to(self.weight.device) for part in rows)
         sums = functional.embedding_bag(
             columns, self.weight, offsets[:-1], mode="sum", per_sample_weights=values
@@ -43,25 +43,23 @@ class SparseLinear(nn.Module):
 
         `belongs`, which gives the signs, and `costs` are `[rows, classes]`.
         """
-        from seqsmith.kernels.cpu.svm import descend
+        from seqsmith.kernels.cpu.svm import coordinate_descent_pass
 
         signs, costs = np.where(belongs, 1, -1).astype(np.int8), np.ascontiguousarray(costs, np.float32)
-        weights, duals = (
-            torch.cat([self.weight, self.bias[None]]).cpu().numpy(),
-            np.zeros(signs.shape, np.float32),
-        )
+        weights = torch.cat([self.weight, self.bias[None]]).cpu().numpy()
+        duals = np.zeros(signs.shape, np.float32)
         random = np.random.default_rng(0)
         for _ in range(_MOST_PASSES):
-            if (
-                descend(tuple(rows), signs, costs, random.permutation(len(signs)), duals, weights)
-                < _TOLERANCE
-            ):
+            order = random.permutation(len(signs))
+            if coordinate_descent_pass(tuple(rows), signs, costs, order, duals, weights) < _TOLERANCE:
                 break
         self.weight.copy_(torch.from_numpy(weights[:-1]))
         self.bias.copy_(torch.from_numpy(weights[-1]))
 
 
 class Labeller(nn.Module):
+    """A word encoder with an output layer over labels."""
+
     def __init__(self, words: WordEncoder, labels: int) -> None:
         super().__init__()
         self.words = words
@@ -71,10 +69,12 @@ class Labeller(nn.Module):
         self.bias = nn.Parameter(torch.zeros(labels))
 
     def _scores(self, vectors: Tensor) -> Tensor:
-        return nn.functional.linear(vectors, self.output.weight, self.bias).to(self.bias.dtype)
+        return functional.linear(vectors, self.output.weight, self.bias).to(self.bias.dtype)
 
 
 class Tagger(Labeller):
+    """Scores each word's tags, and gives a CRF's distribution over whole sequences of them."""
+
     def __init__(self, words: WordEncoder, crf: CRF) -> None:
         super().__init__(words, len(crf.allowed) - 1)
         self.crf = crf
@@ -91,12 +91,14 @@ class Tagger(Labeller):
 
 
 class PooledLabeller(Labeller):
+    """Pools the words of a text into one vector, and scores its labels."""
+
     def __init__(self, words: WordEncoder, labels: int, pooling: PoolingKind, dropout: float) -> None:
         super().__init__(words, labels)
         self.pooling, self.dropout = Pooling(pooling, words.encoder.memory_shape), Dropout(dropout)
 
     def forward(self, words: EncodedWords) -> Tensor:
-        """`[texts, labels]`."""
+        """Return the logits, `[texts, labels]`."""
         return self._scores(self.dropout(self.pooling(self.words(words)[0])))
 
 
@@ -112,7 +114,7 @@ class Classifier(nn.Module):
         self.register_buffer("blend", torch.ones(2))
 
     def forward(self, words: EncodedWords) -> Tensor:
-        """`[networks, texts, labels]`."""
+        """Return every network's logits, `[networks, texts, labels]`."""
         return torch.stack([network(words) for network in self.networks])
 
     def label_scores(self, words: EncodedWords) -> NDArray[np.float32]:

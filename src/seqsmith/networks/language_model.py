@@ -1,4 +1,4 @@
-"""A language model: any decoder with no source, between the two ends that its symbols need."""
+"""A neural language model: any decoder with no source, over tokens or binary frames."""
 
 from collections.abc import Callable
 
@@ -19,16 +19,17 @@ from seqsmith.networks.tokens import TokenEmbedding
 
 
 class BinaryFrames(nn.Module):
-    """Given the past, each channel is predicted on its own. An input has one more channel, for the start."""
+    """Embeds and predicts frames of on-off channels, each channel independently given the past.
+
+    An input frame has one more channel, which marks the start.
+    """
 
     prior: Tensor  # [channels]: the log-odds of each, a fixed addition to the logits
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        self.embedding, self.output_embedding = (
-            TokenEmbedding(channels + 1, width),
-            TokenEmbedding(channels, width),
-        )
+        self.embedding = TokenEmbedding(channels + 1, width)
+        self.output_embedding = TokenEmbedding(channels, width)
         self.register_buffer("prior", torch.zeros(channels))
 
     def set_frequencies(self, frames: NDArray[np.bool_]) -> None:
@@ -36,7 +37,7 @@ class BinaryFrames(nn.Module):
         self.prior.copy_(torch.from_numpy(np.log(on / (len(frames) + 1 - on))))
 
     def embed(self, frames: Tensor) -> Tensor:
-        """`[..., channels + 1]` to `[..., width]`, of about unit variance however many channels are on."""
+        """Embed `[..., channels + 1]` as `[..., width]`, with about unit variance however many are on."""
         weight = self.embedding.weight
         usually_on = self.prior.sigmoid().sum().clamp(min=1)
         return frames.to(weight.dtype) @ weight * (weight.shape[1] / usually_on).sqrt()
@@ -45,23 +46,23 @@ class BinaryFrames(nn.Module):
         return functional.linear(hidden, self.output_embedding.weight).to(self.prior.dtype) + self.prior
 
     def loss(self, hidden: Tensor, frames: Tensor, smoothing: float = 0.0) -> Tensor:
-        """Summed over frames and channels."""
+        """Return the cross-entropy, summed over frames and channels."""
         return -self.log_probs_of(hidden, frames * (1 - smoothing) + smoothing / 2).sum()
 
     def log_probs_of(self, hidden: Tensor, frames: Tensor) -> Tensor:
-        """`[frames]`: the log-probability of each."""
+        """Return the log-probability of each frame, `[frames]`."""
         logits = self._logits(hidden)
         return -functional.binary_cross_entropy_with_logits(
             logits, frames.to(logits.dtype), reduction="none"
         ).sum(-1)
 
     def predictions(self) -> Callable[[Tensor], Tensor]:
-        """A function from `[..., width]` to the log-odds of each channel."""
+        """Return a function from `[..., width]` to the log-odds of each channel."""
         return self._logits
 
 
 class LanguageModel(nn.Module):
-    """A recurrent one reads a sequence of any length. Others read it in overlapping `window`s."""
+    """A decoder that carries state reads sequences of any length; others read overlapping `window`s."""
 
     def __init__(self, symbols: AdaptiveSoftmax | BinaryFrames, decoder: Decoder, window: int) -> None:
         super().__init__()
@@ -73,14 +74,15 @@ class LanguageModel(nn.Module):
 
     @property
     def recurrent(self) -> bool:
+        """Whether the decoder carries its state from one window to the next."""
         return self.decoder.carries_state
 
     def tensor(self, symbols: NDArray) -> Tensor:
-        """Ids or frames, where the network is."""
+        """Return ids or frames as a tensor on the network's device."""
         return to_device(symbols, self.device, None if symbols.dtype == np.bool_ else torch.int64)
 
     def zero_state(self, batch: int) -> Tensor | None:
-        """What a recurrent model starts from; None for the others, which carry nothing."""
+        """Return the initial state, or None if the decoder carries none."""
         if not self.decoder.carries_state:
             return None
         return self.symbols.prior.new_zeros(batch, *self.decoder.state_shape)
@@ -88,7 +90,7 @@ class LanguageModel(nn.Module):
     def forward(
         self, inputs: Tensor, layout: Layout, state: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
-        """`[tokens, width]`: the vector from which each input's successor is predicted; and the state."""
+        """Return the vector that predicts each input's successor, `[tokens, width]`, and the next state."""
         vectors = self.symbols.embed(inputs)
         if state is not None and self.decoder.carries_state:
             return self.decoder.resume(vectors, layout, state)
@@ -97,6 +99,7 @@ class LanguageModel(nn.Module):
     def read(
         self, inputs: NDArray, targets: NDArray, lengths: Indices, state: Tensor | None
     ) -> tuple[NDArray[np.float32], Tensor | None]:
+        """Return each target's log-probability, and the state from which a later call can go on."""
         state = self.zero_state(len(lengths)) if state is None else state[: len(lengths)]
         hidden, state = self(self.tensor(inputs), Layout(lengths, self.device), state)
         return self.symbols.log_probs_of(hidden, self.tensor(targets)).cpu().numpy(), state
@@ -105,7 +108,9 @@ class LanguageModel(nn.Module):
         return LanguageStepper(self, prompts)
 
 
-class _Feeder:
+class _DecoderFeeder:
+    """Runs a language model a step at a time for `PromptedStepper`."""
+
     @torch.no_grad()
     def __init__(self, network: LanguageModel) -> None:
         self._network, self._predict = network, network.symbols.predictions()
@@ -137,5 +142,7 @@ class _Feeder:
 
 
 class LanguageStepper(PromptedStepper):
+    """Continues prompts with a neural language model, for any search."""
+
     def __init__(self, network: LanguageModel, prompts: NDArray) -> None:
-        super().__init__(_Feeder(network), prompts, None if network.recurrent else network.window)
+        super().__init__(_DecoderFeeder(network), prompts, None if network.recurrent else network.window)

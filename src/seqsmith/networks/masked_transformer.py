@@ -1,4 +1,8 @@
-"""The Masked Transformer (Zhou et al. 2018): one video encoder under a proposal and a caption decoder."""
+"""The Masked Transformer (Zhou et al. 2018): one video encoder under a proposal and a caption decoder.
+
+Events are proposed from anchors on the timeline, and a differentiable mask passes each one to the caption
+decoder. Times are in frames: frame k covers [k, k + 1).
+"""
 
 import math
 from collections.abc import Sequence
@@ -18,18 +22,15 @@ from seqsmith.encoders import Encoder
 from seqsmith.kernels.packed import Layout
 from seqsmith.networks.encoder_decoder import EncoderDecoder
 
-# Proposing events on a video's timeline from anchors, and the differentiable mask (Zhou et al. 2018).
-#
-# Times are in frames: frame k covers [k, k + 1).
-
-
 ANCHOR_LENGTHS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 21, 29, 41, 57, 71, 111, 161, 211, 251)
 _LENGTH_PER_STRIDE = 50
 _LARGEST_LOG_RATIO = 2.0
 
+_CHANGE_SCALE = 4.0  # brings the distance between neighbouring frames to about unit size
+
 
 class Proposals(NamedTuple):
-    """Each has the leading axes `[batch, anchors]`, or `[proposals]` once some are taken."""
+    """Proposed events. Each field starts with `[batch, anchors]`, or with `[proposals]` after `take`."""
 
     logits: Tensor  # that the anchor is an event
     fits: Tensor  # logits of the tIoU that its bounds will have with the event
@@ -38,7 +39,7 @@ class Proposals(NamedTuple):
 
     @property
     def bounds(self) -> Tensor:
-        """`[..., 2]`: start and end."""
+        """The start and end of each proposal, `[..., 2]`."""
         length = self.anchors[..., 1] - self.anchors[..., 0]
         centre = self.anchors.mean(-1) + length * self.offsets[..., 1]
         half = length * self.offsets[..., 0].clamp(max=_LARGEST_LOG_RATIO).exp() / 2
@@ -49,13 +50,13 @@ class Proposals(NamedTuple):
 
 
 def offsets_to(events: Tensor, anchors: Tensor) -> Tensor:
-    """The offsets that would turn each anchor into its event."""
+    """Return the offsets that would turn each anchor into its event."""
     lengths = [part[..., 1] - part[..., 0] for part in (events, anchors)]
     return torch.stack([(lengths[0] / lengths[1]).log(), (events - anchors).mean(-1) / lengths[1]], -1)
 
 
 def overlap(one: Tensor, other: Tensor) -> Tensor:
-    """The tIoU of `[..., 2]` with `[..., 2]`."""
+    """Return the temporal intersection over union (tIoU) of intervals, each `[..., 2]`."""
     later, earlier = torch.maximum(one, other), torch.minimum(one, other)
     return (earlier[..., 1] - later[..., 0]).clamp(min=0) / (later[..., 1] - earlier[..., 0]).clamp(min=1e-6)
 
@@ -76,7 +77,7 @@ class ProposalDecoder(nn.Module):
         )
 
     def forward(self, frames: Tensor) -> Proposals:
-        """From `[batch, frames, width]`, no fewer than the shortest anchor. Longer ones are left out."""
+        """Propose events from `[batch, frames, width]`, with the anchors that fit; the shortest must."""
         outputs, anchors, width = [], [], frames.shape[2]
         for length, kernel, head in zip(self.lengths, self.kernels, self.heads, strict=True):
             if length <= frames.shape[1]:
@@ -97,7 +98,7 @@ class ProposalDecoder(nn.Module):
 
 
 def hard_window(bounds: Tensor, frames: int) -> Tensor:
-    """`[proposals, frames]`: 1 where a frame's middle is inside, and at least at the frame of the centre."""
+    """Return `[proposals, frames]`: 1 where a frame's middle is inside, and always at the centre."""
     middles = torch.arange(frames, device=bounds.device) + 0.5
     reach = ((bounds[:, 1:] - bounds[:, :1]) / 2).clamp(min=0.5)
     return ((middles - bounds.mean(1, keepdim=True)).abs() <= reach).to(bounds.dtype)
@@ -114,16 +115,13 @@ class ProposalMask(nn.Module):
         )
 
     def forward(self, proposals: Proposals) -> tuple[Tensor, Tensor]:
-        """The masks, `[proposals, frames]`, and how far each learned one is from its hard window."""
+        """Return the masks, `[proposals, frames]`, and each learned one's loss against its hard window."""
         bounds = proposals.bounds
         places = self.positions(torch.cat([bounds, proposals.anchors], 1)).flatten(1)
         learned = self.network(torch.cat([places, hard_window(proposals.anchors, self.frames)], 1)).float()
         hard = hard_window(bounds.detach(), self.frames)
         mismatch = functional.binary_cross_entropy_with_logits(learned, hard, reduction="none").mean(1)
         return torch.lerp(learned.sigmoid(), hard, proposals.logits.sigmoid()[:, None]), mismatch
-
-
-_CHANGE_SCALE = 4.0  # brings the distance between neighbouring frames to about unit size
 
 
 @dataclass(frozen=True)
@@ -134,27 +132,25 @@ class FrameBatch:
 
 
 class VideoEncoder(Encoder):
-    """Its memory holds every layer's outputs side by side."""
+    """A Transformer over frames, whose memory concatenates the outputs of all layers."""
 
     def __init__(self, settings: TransformerSettings, features: int) -> None:
         super().__init__(settings)
         self.input_width, self.memory_shape = features, MemoryShape(settings.layers * settings.width)
         self.feature_norm, self.dropout = nn.LayerNorm(features), Dropout(settings.dropout)
-        self.projection, self.change = (
-            nn.Linear(features, settings.width),
-            nn.Linear(2, settings.width, bias=False),
-        )
+        self.projection = nn.Linear(features, settings.width)
+        self.change = nn.Linear(2, settings.width, bias=False)
         self.input = TransformerInput(settings)
         self.layers = nn.ModuleList(TransformerLayer(settings) for _ in range(settings.layers))
         self.norms = nn.ModuleList(nn.LayerNorm(settings.width) for _ in range(settings.layers))
 
     def forward(self, inputs: Tensor, layout: Layout, mask: Tensor | None = None) -> Memory:
-        """`mask` multiplies the input and every layer's output, so frames where it is 0 play no part."""
+        """Encode frames. `mask` multiplies the input and each layer's output, so 0 leaves a frame out."""
         weights = inputs.new_ones(len(inputs), 1) if mask is None else mask[:, None]
         rows, inside, _ = layout.neighbours((-1, 1))
-        # How unlike its neighbours a frame is shows cuts at once, which attention would take long to learn.
-        unlike = 1 - functional.cosine_similarity(inputs[:, None], inputs[rows], 2) * inside
-        changes = self.change(_CHANGE_SCALE * unlike * weights[rows, 0])
+        # The cosine distance to neighbouring frames shows cuts, which attention would take long to learn.
+        distances = 1 - functional.cosine_similarity(inputs[:, None], inputs[rows], 2) * inside
+        changes = self.change(_CHANGE_SCALE * distances * weights[rows, 0])
         embedded = self.projection(self.dropout(self.feature_norm(inputs))) + changes
         hidden, rotation = self.input(embedded * weights, layout.positions)
         outputs = []
@@ -166,14 +162,14 @@ class VideoEncoder(Encoder):
 
 
 class LayerwiseDecoder(TransformerDecoder):
-    """Its layer l attends to the encoder's layer l."""
+    """A Transformer decoder in which each layer attends to the encoder's layer of the same depth."""
 
     def _memory_at(self, depth: int, memory: Memory) -> Memory:
         return Memory(memory.values.chunk(len(self.layers), 1)[depth], memory.layout)
 
 
 class MaskedTransformer(EncoderDecoder):
-    """`threshold` is the confidence that a proposal needs. Validation sets it."""
+    """Proposes and describes events. Validation sets `threshold`, the confidence that a proposal needs."""
 
     threshold: Tensor
 
@@ -197,7 +193,7 @@ class MaskedTransformer(EncoderDecoder):
         return self.encoder(source.values.to(self.prior.dtype), source.layout, source.mask)
 
     def propose(self, videos: FrameBatch) -> tuple[Proposals, Tensor]:
-        """For every anchor, and whether it lies inside its video, `[batch, anchors]`."""
+        """Return a proposal for each anchor, and whether the anchor is in its video, `[batch, anchors]`."""
         layout, shortest = videos.layout, min(self.proposer.lengths)
         frames = layout.pad(self.encode(videos).values[:, -self.decoder.width :])
         proposals = self.proposer(functional.pad(frames, (0, 0, 0, max(0, shortest - layout.longest))))
@@ -206,7 +202,7 @@ class MaskedTransformer(EncoderDecoder):
 
 
 def masked(videos: FrameBatch, owners: Tensor, masks: Tensor) -> FrameBatch:
-    """A copy of its video for each of `masks`, `[events, window]`, under that mask."""
+    """Return a batch with a copy of its video for each of `masks`, `[events, window]`, under that mask."""
     layout = Layout(videos.layout.lengths[owners.cpu().numpy()], owners.device)
     rows = videos.layout.first[owners][layout.owners] + layout.positions
     return FrameBatch(videos.values[rows], layout, masks[layout.owners, layout.positions])

@@ -27,7 +27,10 @@ class Stories(NamedTuple):
 
 
 class MemoryNetwork(nn.Module):
-    """`span` counts the words of the longest sentence, and one more place for its time."""
+    """Answers a question by several hops of attention over a story's sentences.
+
+    `span` counts the words of the longest sentence, and one more position for its temporal encoding.
+    """
 
     linear_left: Tensor  # questions to be trained on before the softmaxes are put in
 
@@ -47,7 +50,7 @@ class MemoryNetwork(nn.Module):
         return vectors.unflatten(-1, (-1, self.settings.width))
 
     def _embed(self, sentences: Tokens) -> Tensor:
-        """`[sentences, tables, width]`. Control symbols and unseen words add nothing."""
+        """Return sentence vectors, `[sentences, tables, width]`. Control and unseen symbols add nothing."""
         layout, ids = sentences.layout, sentences.ids
         weights = (ids >= CONTROL_SYMBOLS)[:, None] * (
             1.0 if self.positions is None else self.positions(layout.positions)
@@ -56,6 +59,7 @@ class MemoryNetwork(nn.Module):
         return words.new_zeros(layout.batch, *words.shape[1:]).index_add_(0, layout.owners, words)
 
     def _times(self, layout: Layout) -> Tensor:
+        """Return each memory's temporal encoding. Training inserts random gaps between memories."""
         ages = layout.positions
         if self.training and self.settings.time_gaps:
             rates = torch.rand(layout.batch, 1, device=ages.device) * 2 * self.settings.time_gaps
@@ -68,7 +72,7 @@ class MemoryNetwork(nn.Module):
         )
 
     def stories(self, sentences: Sequences, questions: Indices, memories: Sequences) -> Stories:
-        """The same as tensors, on this device."""
+        """Return a batch of questions as tensors on this device."""
         device = self.linear_left.device
         tokens, held = (Tokens.from_arrays(part.ids, part.lengths, device) for part in (sentences, memories))
         return Stories(tokens, to_device(questions, device), held.ids, held.layout)
@@ -80,7 +84,7 @@ class MemoryNetwork(nn.Module):
         return scores.log_softmax(1).cpu().numpy(), read.cpu().numpy()
 
     def forward(self, stories: Stories) -> tuple[Tensor, Tensor]:
-        """The answers' scores, `[batch, answers]`, and the hops' attention, `[batch, hops, memories]`."""
+        """Return the answers' scores, `[batch, answers]`, and the attention, `[batch, hops, memories]`."""
         layout, embedded = stories.layout, self._embed(stories.sentences)
         memories = embedded.index_select(0, stories.memories)
         if self.settings.temporal_encoding:

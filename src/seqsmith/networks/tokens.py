@@ -26,12 +26,12 @@ class Tokens:
         return cls(to_device(ids, device, torch.int64), Layout(lengths, device))
 
     def previous(self) -> Tensor:
-        """`[tokens]`: the id before each, which is START before the first."""
+        """Return the id before each token, `[tokens]`, which is START before the first."""
         return self.ids.roll(1).index_fill_(0, self.layout.first, START)
 
 
 class TokenEmbedding(nn.Embedding):
-    """Rows have about unit length, to suit an output layer, and are scaled by sqrt(width) as inputs.
+    """Embeddings of about unit length, which suits an output layer, scaled by sqrt(width) as inputs.
 
     An id past the table is a symbol that training never saw, and reads as UNKNOWN.
     """

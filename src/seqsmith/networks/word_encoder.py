@@ -1,4 +1,4 @@
-"""Whole words to vectors in context: their features, spelling and pretrained vectors, then any encoder."""
+"""Encodes whole words in context, from their features, characters and pretrained vectors."""
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ _FEATURE_DEVIATION = 0.1  # small, so that a rare word's vector is what it learn
 
 
 class CharCNN(nn.Module):
-    """A convolution over a word's characters, and the largest value of each channel."""
+    """A convolution over a word's characters, followed by max pooling."""
 
     def __init__(self, characters: int, width: int) -> None:
         super().__init__()
@@ -24,13 +24,15 @@ class CharCNN(nn.Module):
         self.convolution = Convolution(_CHARACTER_WIDTH, width, _CHARACTER_KERNEL)
 
     def forward(self, words: Tokens) -> Tensor:
-        """`[words, width]`."""
+        """Return a vector for each word, `[words, width]`."""
         found = self.convolution(self.embedding(words.ids), words.layout).relu()
         return words.layout.pad(found).max(1).values - 1  # about centred
 
 
 class WordEncoder(nn.Module):
-    hiding: Tensor  # [features]: how often training passes each off as unknown
+    """Sums each word's feature embeddings, character CNN and pretrained vector, and runs any encoder."""
+
+    hiding: Tensor  # [features]: each feature's word-dropout rate
     vectors: Tensor  # [1 + words, width]: pretrained and fixed, after a row of zeros
 
     def __init__(self, lexicon: Lexicon, encoder: Encoder, characters: bool) -> None:
@@ -48,7 +50,7 @@ class WordEncoder(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def set_word_dropout(self, words: EncodedWords, strength: float) -> None:
-        """Word dropout (Kiperwasser and Goldberg 2016): a feature seen n times hides at `a / (a + n)`."""
+        """Drop a feature seen n times at `strength / (strength + n)` (Kiperwasser and Goldberg 2016)."""
         counts = np.bincount(words.features.ravel(), minlength=len(self.hiding))
         self.hiding.copy_(torch.from_numpy(strength / (strength + np.maximum(1, counts))))
 
@@ -56,7 +58,7 @@ class WordEncoder(nn.Module):
         self.vectors[1:] = torch.from_numpy(vectors / (vectors.std() or 1))
 
     def forward(self, words: EncodedWords) -> tuple[Memory, Layout]:
-        """The encoder's memory, and the layout of the words."""
+        """Return the encoder's memory, and the layout of the words."""
         device = self.hiding.device
         distinct = Tokens.from_arrays(words.words.ids, words.lengths, device)
         ids = to_device(words.features, device, torch.int64)

@@ -27,13 +27,15 @@ STEP_WAIT = timedelta(minutes=10)  # for a process that is computing a gradient
 LONGEST_WAIT = timedelta(days=2)  # for one that is preparing data, validating or saving
 _MOST_NUMBERS = 7
 
+Tensors = Mapping[str, Tensor]
+
 
 class ProcessGroup:
-    """Processes that make the same calls in the same order. Rank 0 leads: it alone validates and writes.
+    """Processes that make the same calls in the same order. Only the main one validates and writes.
 
     Every message starts with an `exchange`, which always has one shape. So a process that fails anywhere can
-    `announce` that, and the others hear it in whichever call they reach next. With no `group`, the process
-    is alone and no call costs anything.
+    call `broadcast_failure`, and the others raise the error in whichever call they reach next. With no
+    `group`, the process is alone and the calls cost nothing.
     """
 
     def __init__(self, group: Any = None) -> None:
@@ -42,7 +44,7 @@ class ProcessGroup:
         self.rank: int = 0 if group is None else group.rank()
         self.size: int = 1 if group is None else group.size()
         self.is_main = self.rank == 0
-        self._disbanded = False
+        self._failed = False
 
     def use_nccl(self) -> Any:
         """Make the group for tensors on CUDA devices."""
@@ -51,37 +53,37 @@ class ProcessGroup:
         return self._accelerator_group
 
     def exchange(self, *numbers: float, wait: timedelta = LONGEST_WAIT) -> NDArray[np.float64]:
-        """`[size, numbers]`: those of every process."""
+        """Gather a few numbers from every process, and return them as `[size, numbers]`."""
         if self.size == 1:
             return np.array([numbers], np.float64)
         return self._exchange(numbers, b"", wait)
 
     def share(self, content: bytes, sender: int = 0) -> bytes:
-        """The sender's content."""
+        """Broadcast bytes: return the sender's `content` in every process."""
         if self.size == 1:
             return content
         return self._bytes_from(sender, content, int(self.exchange(len(content))[sender, 0]))
 
-    def copy(self, tensors: Iterable[Tensor], sender: int = 0) -> None:
+    def broadcast(self, tensors: Iterable[Tensor], sender: int = 0) -> None:
         """Overwrite tensors with the sender's."""
         if self.size == 1:
             return
         self.exchange()
         for tensor in tensors:
             dense = tensor.detach().contiguous()
-            with self._in_contact():
+            with self._reporting_lost_contact():
                 distributed.broadcast(dense, sender, self._group_for(dense))
             if not tensor.is_contiguous():
                 tensor.detach().copy_(dense)
 
-    def add_up(self, tensor: Tensor) -> None:
-        """Replace a tensor by the sum of everyone's. Nothing may fail between an `exchange` and this."""
+    def all_reduce(self, tensor: Tensor) -> None:
+        """Sum a tensor over all processes, in place. Nothing may fail between an `exchange` and this."""
         if self.size > 1:
             self._all_reduce(tensor, STEP_WAIT)
 
-    def announce(self, error: Exception) -> None:
-        """Make the others stop with this error."""
-        if self.size > 1 and not self._disbanded:
+    def broadcast_failure(self, error: Exception) -> None:
+        """Make the other processes stop with this error."""
+        if self.size > 1 and not self._failed:
             text = str(error) if isinstance(error, SeqsmithError) else f"{type(error).__name__}: {error}"
             kind = b"I" if isinstance(error, InputError) else b"T"
             with suppress(SeqsmithError):
@@ -94,7 +96,7 @@ class ProcessGroup:
         if table[:, 0].any():
             failed = int(np.flatnonzero(table[:, 0])[0])
             failure = self._bytes_from(failed, failure, int(table[failed, 0]))
-            self._disbanded = True
+            self._failed = True
             raise (InputError if failure[:1] == b"I" else TrainingError)(
                 f"rank {failed} stopped: {failure[1:].decode()}"
             )
@@ -104,58 +106,58 @@ class ProcessGroup:
         buffer = np.zeros(length + 1, np.uint8)
         if self.rank == sender:
             buffer[:length] = np.frombuffer(content, np.uint8)
-        with self._in_contact():
+        with self._reporting_lost_contact():
             distributed.broadcast(torch.from_numpy(buffer), sender, self._group)
         return buffer[:length].tobytes()
 
     def _all_reduce(self, tensor: Tensor, wait: timedelta) -> None:
         options = distributed.AllreduceOptions()
         options.timeout = wait
-        with self._in_contact():
+        with self._reporting_lost_contact():
             self._group_for(tensor).allreduce([tensor], options).wait()
 
     def _group_for(self, tensor: Tensor) -> Any:
         return self._group if tensor.is_cpu else self._accelerator_group
 
     @contextmanager
-    def _in_contact(self) -> Iterator[None]:
+    def _reporting_lost_contact(self) -> Iterator[None]:
         try:
             yield
         except RuntimeError as error:
-            self._disbanded = True
+            self._failed = True
             raise TrainingError(
-                f"rank {self.rank} lost contact with another process ({brief(error)}). "
+                f"rank {self.rank} lost contact with another process ({_first_sentence(error)}). "
                 "Run the same command again to resume from the last save."
             ) from None
 
 
-def brief(error: Exception) -> str:
-    """The first sentence of a message from `torch.distributed`, without its place in the C++ source."""
+def _first_sentence(error: Exception) -> str:
+    """Return the first sentence of a `torch.distributed` error, without its place in the C++ source."""
     return str(error).partition("\n")[0].split("] ", str(error).startswith("["))[-1].partition(". ")[0]
 
 
 @contextmanager
 def join_process_group(device_name: str | None) -> Iterator[tuple[ProcessGroup, torch.device]]:
-    """The team and this process's device. An error inside stops every process; only the leader logs."""
+    """Yield the group and this process's device. An error stops all processes; only the main one logs."""
     if process_count() == 1:
         yield ProcessGroup(), choose_device(device_name)
         return
     with ExitStack() as scope:
-        team = ProcessGroup(_connect(scope))
-        if not team.is_main:
+        group = ProcessGroup(_connect(scope))
+        if not group.is_main:
             logger.addFilter(_silence)
             scope.callback(logger.removeFilter, _silence)
         try:
             device = _own_device(device_name)
-            on_gpus = team.exchange(device.type == "cuda")
+            on_gpus = group.exchange(device.type == "cuda")
             if on_gpus.any() != on_gpus.all():
                 raise InputError("only some of the machines have a GPU. Leave the others out.")
             if on_gpus.all():
                 torch.cuda.set_device(device)
-                scope.callback(distributed.destroy_process_group, team.use_nccl())
-            yield team, device
+                scope.callback(distributed.destroy_process_group, group.use_nccl())
+            yield group, device
         except Exception as error:
-            team.announce(error)
+            group.broadcast_failure(error)
             raise
 
 
@@ -177,7 +179,7 @@ def _own_device(name: str | None) -> torch.device:
 
 
 def _connect(scope: ExitStack) -> Any:
-    """A group of our own, beside any that the calling program has."""
+    """Return a new gloo group, separate from any that the calling program has."""
     try:
         if not distributed.is_initialized():
             store = distributed.PrefixStore(_fresh_name(_launcher_store()), _launcher_store())
@@ -188,8 +190,8 @@ def _connect(scope: ExitStack) -> Any:
         group = distributed.new_group(backend="gloo", timeout=LONGEST_WAIT)
     except (RuntimeError, ValueError) as error:
         raise TrainingError(
-            f"rank {process_rank()} cannot reach the other processes ({brief(error)}). Check the addresses "
-            "and the firewall, and name the network interface in GLOO_SOCKET_IFNAME."
+            f"rank {process_rank()} cannot reach the other processes ({_first_sentence(error)}). "
+            "Check the addresses and the firewall, and name the network interface in GLOO_SOCKET_IFNAME."
         ) from None
     scope.callback(distributed.destroy_process_group, group)
     return group
@@ -201,7 +203,7 @@ def _launcher_store() -> Any:
 
 
 def _fresh_name(store: Any) -> str:
-    """A name that these processes agree on, and no earlier ones used.
+    """Return a prefix for the launcher's store that these processes agree on, and no earlier ones used.
 
     After a restart, the launcher's store still holds the addresses of the processes that were lost.
     """
@@ -221,22 +223,20 @@ def _fresh_name(store: Any) -> str:
     return own
 
 
-Tensors = Mapping[str, Tensor]
-
-
 class Replica:
-    """`common` tensors are equal in all processes; `carried` ones are each one's own.
+    """Keeps one process's copy of the training state in step with the others, and saves it.
 
-    Only the leader has a `folder`, so the machines need no shared disk.
+    `common` tensors are equal in all processes, and `carried` ones are each one's own. Only the main process
+    has a `folder`, so the machines need no shared disk.
     """
 
     def __init__(
-        self, common: Mapping[str, Tensors], carried: Tensors, folder: ModelFolder | None, team: ProcessGroup
+        self, common: Mapping[str, Tensors], carried: Tensors, folder: ModelFolder | None, group: ProcessGroup
     ) -> None:
-        self._common, self._folder, self._team = common, folder, team
+        self._common, self._folder, self._group = common, folder, group
         self._carried = [
-            carried if rank == team.rank else {name: tensor.clone() for name, tensor in carried.items()}
-            for rank in range(team.size)
+            carried if rank == group.rank else {name: tensor.clone() for name, tensor in carried.items()}
+            for rank in range(group.size)
         ]
 
     def _parts(self) -> dict[str, Tensors]:
@@ -244,25 +244,25 @@ class Replica:
         return {**self._common, **by_rank}
 
     def start(self) -> RunState:
-        """Give every process the saved tensors, or else the leader's new ones."""
+        """Give every process the saved tensors, or else the main process's new ones; return the state."""
         state = RunState()
         if self._folder is not None and self._folder.has(RESUME):
             state = load_resume_state(self._folder, self._parts())
-        self._team.copy(tensor for part in self._parts().values() for tensor in part.values())
-        self.agree_on(state)
+        self._group.broadcast(tensor for part in self._parts().values() for tensor in part.values())
+        self.synchronise(state)
         return state
 
-    def agree_on(self, state: RunState) -> None:
-        """Make `state` the leader's."""
-        if self._team.size > 1:
-            shared = json.loads(self._team.share(json.dumps(asdict(state)).encode()))
+    def synchronise(self, state: RunState) -> None:
+        """Overwrite `state` with the main process's."""
+        if self._group.size > 1:
+            shared = json.loads(self._group.share(json.dumps(asdict(state)).encode()))
             vars(state).update(vars(RunState.of(shared)))
 
     def save(self, state: RunState) -> None:
-        """It also ends any drift between unlike processors, so all go on from just what a resume would."""
-        self._team.copy(tensor for part in self._common.values() for tensor in part.values())
+        """Save the resume state. All processes first take its tensors, so they go on as a resume would."""
+        self._group.broadcast(tensor for part in self._common.values() for tensor in part.values())
         for rank, own in enumerate(self._carried):
             if rank and own:
-                self._team.copy(own.values(), sender=rank)
+                self._group.broadcast(own.values(), sender=rank)
         if self._folder is not None:
             save_resume_state(self._folder, self._parts(), state)

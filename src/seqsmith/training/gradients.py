@@ -17,10 +17,11 @@ _STEPS_BEFORE_FEWER_PARTS = 100  # one unusual batch should not slow the rest of
 
 
 class Gradients:
-    """It sums with one all-reduce after the backward passes, not through `DistributedDataParallel`.
+    """Accumulates a step's gradients, and sums them over processes with one all-reduce at the end.
 
-    That one reduces during the backward pass, so every process has to finish exactly one. Here a process may
-    have no batch, start again after running out of memory, or fail, and no other is left waiting.
+    `DistributedDataParallel` reduces during the backward pass, so every process has to finish exactly one.
+    Here a process may have no batch, start again after running out of memory, or fail, and no other is left
+    waiting.
     """
 
     def __init__(self, objective: Objective, precision: str, group: ProcessGroup) -> None:
@@ -35,7 +36,7 @@ class Gradients:
         ]
         self._changing: list[Tensor] = carried + buffers  # what a batch changes besides the gradients
         self._before: list[Tensor] = []
-        self._parts, self._most_parts, self._steps_that_fitted = 1, 1, 0
+        self._parts, self._most_parts, self._steps_since_split = 1, 1, 0
 
     def compute(self, batches: Sequence[Any], seed: int) -> tuple[Tensor, int]:
         """Leave this process's gradients in the weights; return its summed loss and the count.
@@ -49,17 +50,17 @@ class Gradients:
             for tensor, before in zip(self._changing, self._before, strict=True):
                 tensor.copy_(before)
             torch.cuda.empty_cache()
-            self._parts, self._steps_that_fitted = 2 * self._parts, 0
+            self._parts, self._steps_since_split = 2 * self._parts, 0
             if self._parts > self._most_parts:
                 self._most_parts = self._parts
                 logger.warning("The device ran out of memory: taking batches in %d parts.", self._parts)
-        self._steps_that_fitted += 1
-        if self._steps_that_fitted == _STEPS_BEFORE_FEWER_PARTS:
-            self._parts, self._steps_that_fitted = max(1, self._parts // 2), 0
+        self._steps_since_split += 1
+        if self._steps_since_split == _STEPS_BEFORE_FEWER_PARTS:
+            self._parts, self._steps_since_split = max(1, self._parts // 2), 0
         return result
 
     def _attempt(self, batches: Sequence[Any], seed: int) -> tuple[Tensor, int] | None:
-        """None if memory ran out. Returning lets go of the failed pass's tensors."""
+        """Return the summed loss and the count, or None if memory ran out, which frees the pass's tensors."""
         torch.manual_seed(seed)
         split = getattr(self._objective, "split", _split_rows)
         total, counted = torch.zeros((), device=self._device), 0
@@ -76,8 +77,8 @@ class Gradients:
                 total, counted = total + loss.detach(), counted + count
         return total, counted
 
-    def pool(self, loss: Tensor, *numbers: float) -> tuple[Tensor, np.ndarray]:
-        """Add up all processes' gradients, counters and losses; and exchange `numbers` on the way."""
+    def all_reduce(self, loss: Tensor, *numbers: float) -> tuple[Tensor, np.ndarray]:
+        """Sum gradients and counters over the processes; return the total loss and everyone's `numbers`."""
         group = self._group
         if group.size == 1:
             return loss, group.exchange(*numbers)
@@ -87,10 +88,10 @@ class Gradients:
         for weight, part in zip(self._weights, parts, strict=True):
             weight.grad = part.view_as(weight)
         exchanged = group.exchange(*numbers, wait=STEP_WAIT)
-        group.add_up(flat)
+        group.all_reduce(flat)
         for tensor, before in zip(self._changing, self._before, strict=True):
             if _is_counter(tensor):
-                group.add_up(change := tensor - before)
+                group.all_reduce(change := tensor - before)
                 tensor.copy_((before + change).clamp_(min=0))
         return total[0].clone(), exchanged
 

@@ -1,4 +1,4 @@
-"""This process's place among those that `torchrun`, or a launcher that sets the same variables, started."""
+"""The rank and number of processes, from the environment variables that `torchrun` sets."""
 
 import os
 

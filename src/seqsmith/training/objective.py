@@ -10,13 +10,17 @@ from torch import Tensor, nn
 
 @dataclass(frozen=True)
 class Validation:
+    """The result of scoring the network on the validation data."""
+
     scores: dict[str, float]  # to show and log
     quality: float  # the best model has the highest
     loss: float  # breaks ties, and a fall in it counts as progress too
 
 
 class Objective(Protocol):
-    """It may also have `carried`: named tensors that one batch leaves for the next, changed in place.
+    """A network with its batches, loss and validation.
+
+    It may also have `carried`: named tensors that one batch leaves for the next, changed in place.
 
     Of several processes, batch `i` goes to rank `i % size`. Each carries its own tensors, except that a
     single integer, there or among the network's buffers, is a count to which all contribute.
@@ -33,12 +37,12 @@ class Objective(Protocol):
 
     @property
     def validation_cost(self) -> float:
-        """About how many of the things that `loss` counts could be trained on in one validation's time."""
+        """About how many units could be trained on in the time of one validation."""
 
     def batches(self, random: np.random.Generator) -> Sequence[Any]:
-        """One epoch, as light descriptions of its batches, depending on nothing but `random`."""
+        """Return one epoch's batches as light descriptions, which depend on nothing but `random`."""
 
     def loss(self, batch: Any) -> tuple[Tensor, int]:
-        """The loss summed over a batch, and the number of things that it sums."""
+        """Return the loss summed over a batch, and the number of units in that sum."""
 
     def validate(self) -> Validation: ...

@@ -16,9 +16,13 @@ from seqsmith.training.settings import TrainingSettings
 # range that the rows before it leave (Amsel et al. 2025); together they take [0.01, 1] to [0.72, 1.28].
 _POLYNOMIALS = ((8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357))
 
+_SECOND_BETA = 0.98
+
+OPEN_ENDED_WARMUP_STEPS = 100
+
 
 def orthogonalize(matrices: Tensor) -> Tensor:
-    """`[count, rows, columns]` to matrices with the same singular vectors, and singular values near 1."""
+    """Return `[count, rows, columns]` matrices with the same singular vectors and singular values near 1."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalize(matrices.mT).mT
     matrices = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp_min(1e-20)
@@ -66,11 +70,8 @@ def muon_step(
     torch._foreach_add_(weights, shaped, alpha=-rate * adam_size)
 
 
-_SECOND_BETA = 0.98
-
-
 class Optimizer:
-    """Its whole `state` is a flat mapping of tensors, which safetensors can store.
+    """Muon for hidden matrices and AdamW for the rest, with a flat `state` that safetensors can store.
 
     It uses PyTorch's functional AdamW, because building a `torch.optim.Optimizer` imports the compiler,
     which takes seconds. A module with a `rate_share` is pretrained: it gets that share of the rate, by AdamW
@@ -137,7 +138,7 @@ class Optimizer:
     def _update(
         self, grads: dict[str, Tensor], scale: Any, shrink: Any, rate: float, failed: Tensor | None
     ) -> None:
-        """`scale` multiplies the gradients and `shrink` Muon's weights; each is a number or a tensor."""
+        """Apply an update. `scale` multiplies the gradients, and `shrink` the weights that Muon updates."""
         torch._foreach_mul_(list(grads.values()), scale)
         for key, names in self._muon_groups.items():
             weights, own = [self._weights[name] for name in names], [grads[name] for name in names]
@@ -166,11 +167,8 @@ class Optimizer:
             )
 
 
-OPEN_ENDED_WARMUP_STEPS = 100
-
-
 def rate_factor(settings: TrainingSettings, step: int, progress: float | None) -> float:
-    """The share of the peak rate for update number `step` (from 1). With no budget, `progress` is None."""
+    """Return the share of the peak rate for update `step` (from 1). With no budget, `progress` is None."""
     if progress is None:
         warmed = step / OPEN_ENDED_WARMUP_STEPS if settings.warmup else math.inf
     else:
@@ -186,7 +184,7 @@ def rate_factor(settings: TrainingSettings, step: int, progress: float | None) -
 
 
 class WeightAverage:
-    """Polynomial-decay averaging: its memory is a fixed `share` of the steps so far, whatever the budget."""
+    """A polynomial-decay average of the weights, which spans about the last `share` of the steps."""
 
     def __init__(self, network: nn.Module, share: float) -> None:
         self._share = share
@@ -200,7 +198,7 @@ class WeightAverage:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Put the average into the network for a while."""
+        """Give the network the averaged weights inside the block."""
         self._swap()
         try:
             yield

@@ -1,4 +1,4 @@
-"""Loss and speed since the last look."""
+"""The progress reports of training, and the meter of loss and speed behind them."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ class Meter:
         self.loss, self.tokens, self.seconds = self.loss + loss, self.tokens + tokens, self.seconds + seconds
 
     def take(self) -> tuple[float, float]:
-        """The loss per token and the tokens per second. The sums start again."""
+        """Return the loss per token and the tokens per second, and reset the sums."""
         rates = (self.loss / self.tokens, self.tokens / max(self.seconds, 1e-9))
         self.loss, self.tokens, self.seconds = 0.0, 0, 0.0
         return rates

@@ -1,4 +1,4 @@
-"""From the results of steps to the log, the progress display and the count of failures."""
+"""Logs the results of training steps, reports progress, and counts steps that were not finite."""
 
 import importlib.util
 import json
@@ -19,6 +19,10 @@ from seqsmith.training.objective import Objective
 from seqsmith.training.progress import Meter, Progress
 from seqsmith.training.settings import TrainingSettings
 
+_FAILURES_ALLOWED = 10  # non-finite steps in a row
+_REPORT_SECONDS = 1.0
+_LOG_SHARE = 0.01  # of the time so far passes between log lines, so that a long run's log stays short
+
 
 def require_tensorboard() -> None:
     if importlib.util.find_spec("tensorboard") is None:
@@ -26,7 +30,7 @@ def require_tensorboard() -> None:
 
 
 class TrainingLog:
-    """Opening it cuts the file back to `size` bytes: what a stopped run logged after its last save."""
+    """The log file. Opening cuts it to `size` bytes, dropping what a stopped run logged after saving."""
 
     def __init__(self, folder: ModelFolder, size: int, step: int, tensorboard: bool) -> None:
         self._folder, self._path = folder, folder.locate(LOG)
@@ -56,11 +60,6 @@ class TrainingLog:
             self._board.close()
 
 
-_FAILURES_ALLOWED = 10  # non-finite steps in a row
-_REPORT_SECONDS = 1.0
-_LOG_SHARE = 0.01  # of the time so far passes between log lines, so that a long run's log stays short
-
-
 class StepResult(NamedTuple):
     step: int
     loss: Tensor  # summed
@@ -71,7 +70,7 @@ class StepResult(NamedTuple):
 
 
 class Reporter:
-    """A process that does not lead has no `folder`, and only counts failures."""
+    """Logs and reports steps. Outside the main process there is no `folder`, and it only counts failures."""
 
     def __init__(
         self,
@@ -89,16 +88,17 @@ class Reporter:
         self._log = TrainingLog(folder, state.log_size, state.step, settings.tensorboard) if folder else None
         self._shown, self._logged = Meter(), Meter()
         self._unread: list[StepResult] = []
-        self.validation_guess = state.validation_seconds  # of its seconds, until one has been timed
+        self.validation_guess = state.validation_seconds  # seconds, until a validation has been timed
         self.failures = 0  # in a row, among the steps that have been read
 
     def note(self, result: StepResult, at_once: bool, last: bool) -> None:
-        """Reading a result waits for the device, so unless `at_once` that is done about once a second."""
+        """Queue a result. Reading waits for the device, so it is done once a second unless `at_once`."""
         self._unread.append(result)
         if at_once or last or sum(unread.seconds for unread in self._unread) >= _REPORT_SECONDS:
             self.catch_up(last)
 
     def catch_up(self, last: bool = False) -> None:
+        """Read the queued results from the device, and report them."""
         results, self._unread, began = self._unread, [], time.monotonic()
         if not results:
             return

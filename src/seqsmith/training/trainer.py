@@ -21,14 +21,15 @@ from seqsmith.training.reporting import Reporter, StepResult
 from seqsmith.training.settings import TrainingSettings
 
 _TOO_FEW_STEPS = 50
-_RUNS_AHEAD_OF = ("cuda",)  # devices for which the host queues steps, and does not wait for their results
+_ASYNCHRONOUS_DEVICES = ("cuda",)  # the host queues their steps, and does not wait for the results
 
 
 class Trainer:
     """Trains an objective's network, keeping the best weights and a resume state in `folder`.
 
-    `started` is when the command began, on the monotonic clock. In a `group`, only the leader has a folder.
-    The processes share out each step's batches, and decide everything from numbers that they have exchanged.
+    `started` is when the command began, on the monotonic clock. In a `group`, only the main process has a
+    folder. The processes share out each step's batches, and decide everything from numbers that they have
+    exchanged.
     """
 
     def __init__(
@@ -58,10 +59,10 @@ class Trainer:
         self._reporter = Reporter(objective, settings, folder, state, self._budget, self._epochs, on_progress)
         self._saved_at = time.monotonic()
         self._plan_epoch()
-        self._turn_epoch()  # with another number of processes, a stream has another number of batches
+        self._start_next_epoch_if_due()  # a stream's batch count depends on the number of processes
 
     def run(self) -> RunState:
-        """Train to the end, and leave the best weights in the leader's network."""
+        """Train to the end, leave the best weights in the main process's network, and return the state."""
         state = self._state
         self._describe_group()
         if state.step:
@@ -128,7 +129,7 @@ class Trainer:
         return state.progress >= 1 or (state.cooldown is not None and state.step >= state.cooldown[1])
 
     def _learning_rate(self, batches: int) -> float:
-        """The rate halfway through the coming step, so that the last one still learns."""
+        """Return the rate halfway through the coming step, so that the last step still learns."""
         state = self._state
         progress = self._budget.progress(
             state.step + 0.5, self._epochs(batches / 2), state.validation_seconds
@@ -140,7 +141,7 @@ class Trainer:
         return rate
 
     def _step(self, signals: list[int]) -> bool:
-        """One update. Returns whether a process has had a signal, or it is time to save."""
+        """Make one update. Return whether a process has had a signal, or it is time to save."""
         state, group, began = self._state, self._group, time.monotonic()
         batches = self._batches[state.batch : state.batch + self._settings.accumulate]
         entropy = [self._seed, state.step, group.rank] if group.rank else [self._seed, state.step]
@@ -150,13 +151,13 @@ class Trainer:
         )
         save_due = group.is_main and time.monotonic() - self._saved_at > self._settings.checkpoint_every
         validation = state.validation_seconds if state.validated_at[0] else self._reporter.validation_guess
-        loss, told = self._gradients.pool(
+        loss, exchanged = self._gradients.all_reduce(
             loss, count, bool(signals) or save_due, self._budget.elapsed(), validation
         )
-        count, pause = map(int, told[:, :2].sum(0))
-        self._budget.reading, state.validation_seconds = told[0, 2:].tolist()
+        count, pause = map(int, exchanged[:, :2].sum(0))
+        self._budget.shared_elapsed, state.validation_seconds = exchanged[0, 2:].tolist()
 
-        rate, wait = self._learning_rate(len(batches)), self._device.type not in _RUNS_AHEAD_OF
+        rate, wait = self._learning_rate(len(batches)), self._device.type not in _ASYNCHRONOUS_DEVICES
         norm = self._optimizer.step(rate, count, loss, wait)
         self._advance(len(batches), count)
         result = StepResult(state.step, loss, norm, count, rate, time.monotonic() - began)
@@ -168,22 +169,22 @@ class Trainer:
     def _advance(self, batches: int, tokens: int) -> None:
         state = self._state
         state.step, state.batch, state.tokens = state.step + 1, state.batch + batches, state.tokens + tokens
-        self._turn_epoch()
+        self._start_next_epoch_if_due()
         self._budget.note_step()
         progress = self._budget.progress(state.step, self._epochs(), state.validation_seconds)
         state.progress = max(state.progress, progress or 0.0)
 
-    def _turn_epoch(self) -> None:
+    def _start_next_epoch_if_due(self) -> None:
         if self._state.batch >= len(self._batches):
             self._state.epoch, self._state.batch = self._state.epoch + 1, 0
             self._plan_epoch()
 
     def _validate(self) -> None:
         if self._folder is not None:
-            self._validate_alone(self._folder)
-        self._replica.agree_on(self._state)
+            self._validate_and_keep_best(self._folder)
+        self._replica.synchronise(self._state)
 
-    def _validate_alone(self, folder: ModelFolder) -> None:
+    def _validate_and_keep_best(self, folder: ModelFolder) -> None:
         state, began = self._state, time.monotonic()
         self._network.eval()
         with self._average.applied():
@@ -206,7 +207,7 @@ class Trainer:
                 )
 
     def _save(self) -> None:
-        """Save the resume state; and the weights as they are, until a validation has chosen some."""
+        """Save the resume state, and also the current weights until a validation has chosen the best."""
         if self._folder is not None and not self._state.best_step and not self._reporter.failures:
             with self._average.applied():
                 save_weights(self._folder, self._network)

@@ -7,7 +7,7 @@ from seqsmith.core.threads import compiled
 
 
 @compiled
-def descend(
+def coordinate_descent_pass(
     rows: tuple[NDArray, NDArray, NDArray],
     signs: NDArray,
     costs: NDArray,
@@ -15,7 +15,7 @@ def descend(
     duals: NDArray,
     weights: NDArray,
 ) -> float:
-    """One pass for the squared hinge loss, which returns the largest violation of optimality that it met.
+    """Make one pass for the squared hinge loss, and return the largest violation of optimality.
 
     `rows` is sparse: offsets, columns and values. `signs`, `costs` and `duals` are `[examples, classes]`.
     `weights` is `[features + 1, classes]`, with the biases last.
