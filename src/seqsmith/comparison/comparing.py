@@ -10,26 +10,27 @@ from typing import Any
 import torch
 
 from seqsmith import __version__
-from seqsmith.api.model import Model, load
-from seqsmith.api.request import gather_settings
+from seqsmith.api.model import Model, load, positive_count
+from seqsmith.api.request import choose_method, gather_settings
 from seqsmith.comparison import entries
 from seqsmith.comparison.entries import Entry
 from seqsmith.comparison.result import FILES, Comparison, make_folder
-from seqsmith.comparison.running import MODELS, OUTPUTS, Run, Runner
-from seqsmith.comparison.scorer import Context, Scorer
-from seqsmith.comparison.scorers import scorer_class
+from seqsmith.comparison.running import MODELS, OUTPUTS, Runner, ScoredRun
+from seqsmith.comparison.scoring import TestSet
 from seqsmith.comparison.summary import summarise
 from seqsmith.core.errors import InputError, SeqsmithError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, flatten, merge, suggest
+from seqsmith.data.dataset import Dataset
 from seqsmith.data.io import FilePath
 from seqsmith.data.writing import write_whole
 from seqsmith.kernels.device import choose_device, using_threads
 from seqsmith.metrics.measures import Measure
 from seqsmith.pages.document import require_plots
-from seqsmith.tasks import task_class
+from seqsmith.tasks import TASKS
+from seqsmith.tasks.base import Task
 from seqsmith.tasks.method import NeuralSettings
-from seqsmith.tasks.options import pop_count
+from seqsmith.tasks.predictor import Options, Predictor
 from seqsmith.training.progress import Progress
 
 _MARK = ".comparison"
@@ -70,8 +71,8 @@ def compare(
     """
     if out is not None:
         require_plots()
-    scoring = scorer_class(task, test)
-    options = _options(scoring, task, beam=beam, tokenizer=tokenizer, lowercase=lowercase or None)
+    tested = TASKS[task].variant({}, test)
+    options = _options(tested, beam=beam, tokenizer=tokenizer, lowercase=lowercase or None)
     budget = {"time": time, "epochs": epochs, "steps": steps}
     shared = gather_settings(config, merge(settings or {}, {"seed": seed, "training": budget}))
     first_seed = NeuralSettings.parse({"seed": shared.get("seed", 1)}).seed
@@ -84,18 +85,24 @@ def compare(
     with ExitStack() as scope:
         scope.enter_context(using_threads(threads))
         split = _split(task, train, valid, shared) if trained else None
-        scorer = scoring(test, Context(shared.get("data", {}), options, split and split[0], _first(given)))
-        _check_metric(scorer, metric)
-        outputs = {entry.name: [scorer.read_outputs(run) for run in entry.runs] for entry in written}
+        first = _first_predictor(given, tested)
+        tested.schema.parse_options(shared.get("data", {}), "data")
+        reading = tested.remembered_options(first, shared.get("data", {}))
+        data = tested.read_test(test, reading, first, split[0] if split else None)
+        test_set = TestSet(tested, data, options)
+        tested.check_measure_options(test_set.measure_options)
+        if metric is not None and metric not in (rankable := tested.rankable(data)):
+            raise InputError(f"cannot rank by '{metric}'. {suggest(str(metric), rankable)}")
+        outputs = {one.name: [tested.read_outputs(run, data, reading) for run in one.runs] for one in written}
         folder = Path(scope.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
-        _claim(folder, overwrite, bool(trained))
-        runner = Runner(task, scorer, split, folder, place, overwrite, on_progress)
+        _prepare_folder(folder, overwrite, bool(trained))
+        runner = Runner(test_set, split, folder, place, overwrite, on_progress)
         systems, failures = _run_all(runner, [*written, *given, *trained], outputs)
         record = {"format_version": 1, "seqsmith_version": __version__, "task": task}
         machine = {"device": place, "threads": torch.get_num_threads()}
         comparison = Comparison(
             record
-            | summarise(scorer, systems, metric)
+            | summarise(test_set, systems, metric)
             | {"training": split and _training(split, shared), "machine": machine, "failures": failures}
         )
     if out is not None:
@@ -103,11 +110,14 @@ def compare(
     return comparison
 
 
-def _options(scoring: type[Scorer], task: str, **options: Any) -> dict[str, Any]:
+def _options(task: Task, **options: Any) -> Options:
+    """Those that were given. One that the task does not take is refused."""
     given = {name: value for name, value in options.items() if value is not None}
-    pop_count(dict(given), "beam")
-    for name in given.keys() - set(scoring.options):
-        raise InputError(f"{name} does not apply to the task {task}. Leave it out.")
+    if "beam" in given:
+        given["beam"] = positive_count("beam", given["beam"])
+    for name in given:
+        if name not in task.compare_options:
+            raise InputError(f"{name} does not apply to the task {task.name}. Leave it out.")
     return given
 
 
@@ -120,34 +130,32 @@ def _check_training(trains: bool, shared: SettingsTree, **given: Any) -> None:
         raise InputError(f"{idle[0]} applies only to training. Leave it out, or add an --arch to train.")
 
 
-def _split(task: str, train: Any, valid: Any, shared: SettingsTree) -> tuple[Any, Any]:
+def _split(task: str, train: Any, valid: Any, shared: SettingsTree) -> tuple[Dataset, Dataset]:
     """Read and hold out once, as for a network, whatever the architectures and their seeds."""
-    kind = task_class(task, {}, train)
-    request = {key: value for key, value in flatten(shared) if entries.has_setting(kind.Settings, key)}
+    method = choose_method(task, {}, train)
+    request = {key: value for key, value in flatten(shared) if entries.has_setting(method.Settings, key)}
     request = {key: value for key, value in request.items() if key.startswith("data.") or "." not in key}
-    return kind.read(train, valid, merge(request))
+    return method.split(train, valid, merge(request))
 
 
-def _training(split: tuple[Any, Any], shared: SettingsTree) -> dict[str, Any]:
+def _training(split: tuple[Dataset, Dataset], shared: SettingsTree) -> dict[str, Any]:
     budget = {key: shared.get("training", {}).get(key) for key in ("time", "epochs", "steps")}
     parsed = NeuralSettings.parse(merge({"training": budget})).training.model_dump(include=set(budget))
     return {"origin": split[0].origin, "examples": len(split[0]), "validation": len(split[1]), **parsed}
 
 
-def _first(given: list[Entry]) -> Model | None:
-    """The first model that loads. One that does not is reported in its turn."""
+def _first_predictor(given: list[Entry], task: Task) -> Predictor | None:
+    """That of the first model that loads and suits the test data. Any other is reported when it is run."""
     for run in (run for entry in given for run in entry.runs):
         with suppress(SeqsmithError):
-            return run if isinstance(run, Model) else load(run, device="cpu")
+            model = run if isinstance(run, Model) else load(run, device="cpu")
+            if model._task is task:
+                return model._predictor
     return None
 
 
-def _check_metric(scorer: Scorer, metric: str | None) -> None:
-    if metric is not None and metric not in scorer.rankable():
-        raise InputError(f"cannot rank by '{metric}'. {suggest(str(metric), scorer.rankable())}")
-
-
-def _claim(folder: Path, overwrite: bool, trains: bool) -> None:
+def _prepare_folder(folder: Path, overwrite: bool, trains: bool) -> None:
+    """Mark the folder as a comparison's, unless that would put other files at risk."""
     if not (folder / _MARK).exists() and not overwrite:
         for name in (*FILES, OUTPUTS):
             if (folder / name).exists():
@@ -160,10 +168,13 @@ def _claim(folder: Path, overwrite: bool, trains: bool) -> None:
 
 def _run_all(
     runner: Runner, listed: list[Entry], outputs: dict[str, list[Any]]
-) -> tuple[dict[str, list[Run]], dict[str, str]]:
-    """Every system's first run, then every second one, so that a change in the machine's load is shared."""
+) -> tuple[dict[str, list[ScoredRun]], dict[str, str]]:
+    """The scored runs of each system, and the cause of each failure.
+
+    All first runs precede all second ones, so that a change in the machine's load affects every system.
+    """
     turns = sorted(((at, entry) for entry in listed for at in range(len(entry.runs))), key=lambda one: one[0])
-    systems: dict[str, list[Run]] = {}
+    systems: dict[str, list[ScoredRun]] = {}
     errors: dict[str, Exception] = {}
     for count, (index, entry) in enumerate(turns, 1):
         which = f"seed {entry.runs[index]['seed']}" if entry.kind == "architecture" else f"run {index + 1}"
@@ -171,9 +182,9 @@ def _run_all(
         logger.info("[%d/%d] %s", count, len(turns), label)
         try:
             if entry.kind == "predictions":
-                run = runner.of_outputs(entry.runs[index], outputs[entry.name][index])
+                run = runner.score_outputs(entry.runs[index], outputs[entry.name][index])
             else:
-                run = runner.of_model(entry, index)
+                run = runner.score_model(entry, index)
             if not all(math.isfinite(one.value) for one in run.measures.values() if isinstance(one, Measure)):
                 raise SeqsmithError("its scores are not finite numbers.")
             systems.setdefault(entry.name, []).append(run)

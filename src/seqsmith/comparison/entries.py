@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from seqsmith.api.model import Model
-from seqsmith.api.request import normalise
+from seqsmith.api.request import choose_method, normalise
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import Settings, SettingsTree, flatten, merge
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.tasks import StatisticalTask, task_class
 
 _COMMON = ("seed", "data.", "training.time", "training.epochs", "training.steps")
 _NAMING = ("arch", "encoder", "encoder.name", "decoder", "decoder.name")
@@ -50,32 +49,32 @@ def seed_list(seeds: int | Iterable[int], first: int) -> list[int]:
 
 
 def architectures(task: str, given: Any, shared: SettingsTree, seeds: list[int], train: Any) -> list[Entry]:
-    """Each gets those of the shared settings that it has. One that none has is refused."""
+    """The systems to train, each with the shared settings that apply to it. An unknown setting is refused."""
     own = {name: _own_settings(name, one) for name, one in _by_name(given, "arch").items()}
-    kinds = {name: task_class(task, merge(shared, one), train) for name, one in own.items()}
+    methods = {name: choose_method(task, merge(shared, one), train) for name, one in own.items()}
     if own and any(key in _NAMING for key, _ in flatten(shared)):
         raise InputError(
             "shared settings cannot name an architecture, encoder or decoder. Use --arch for that."
         )
     entries = []
-    for name, kind in kinds.items():
-        spared = [
+    for name, method in methods.items():
+        unused = [
             key
             for key, _ in flatten(shared)
-            if not has_setting(kind.Settings, key)
+            if not has_setting(method.Settings, key)
             and (
-                any(has_setting(other.Settings, key) for other in kinds.values())
-                or (issubclass(kind, StatisticalTask) and key in _COMMON)
+                any(has_setting(other.Settings, key) for other in methods.values())
+                or (not method.trains_network and key in _COMMON)
             )
         ]
-        request = merge({key: value for key, value in flatten(shared) if key not in spared}, own[name])
+        request = merge({key: value for key, value in flatten(shared) if key not in unused}, own[name])
         try:
-            runs = [normalise(kind, request | {"seed": seed}) for seed in seeds]
-            kind.check(runs[0], None)
+            runs = [normalise(method, request | {"seed": seed}) for seed in seeds]
+            method.check(runs[0], None)
         except InputError as error:
             raise InputError(f"--arch {name}: {error}") from None
-        if spared:
-            logger.info("%s has no use for %s.", name, ", ".join(spared))
+        if unused:
+            logger.info("%s has no use for %s.", name, ", ".join(unused))
         entries.append(Entry(name, "architecture", runs))
     return entries
 
@@ -91,6 +90,7 @@ def _own_settings(name: str, given: Any) -> SettingsTree:
 
 
 def has_setting(settings: Any, key: str) -> bool:
+    """Whether a class of settings has this dotted key. A free-form section has every key."""
     for part in key.split("."):
         if not (isinstance(settings, type) and issubclass(settings, Settings)):
             return True

@@ -14,25 +14,27 @@ import torch
 
 from seqsmith import __version__
 from seqsmith.api.model import Model, load
-from seqsmith.api.request import weights_digest
+from seqsmith.api.request import choose_method, weights_digest
 from seqsmith.api.training import train
 from seqsmith.comparison.entries import Entry
-from seqsmith.comparison.scorer import Measures, Scorer, origin_of
+from seqsmith.comparison.scoring import TestSet
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import held_notices, logger
 from seqsmith.core.settings import SettingsTree, flatten, merge
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.output_files import origin_of
 from seqsmith.data.writing import write_whole
 from seqsmith.storage.folder import SETTINGS, WEIGHTS, ModelFolder, logged_scores
-from seqsmith.tasks import Task, task_class
+from seqsmith.tasks.base import Measures
 from seqsmith.training.progress import Progress
 
 MODELS, OUTPUTS = "models", "outputs"
-_REHEARSED, _WARMING = 100, 8  # examples
+_WARM_UP_TRAINING, _WARM_UP_DECODING = 100, 8  # examples
 _SHORTEST_TIMING = 0.2  # seconds; anything quicker is timed again
 
 
 @dataclass
-class Run:
+class ScoredRun:
     outputs: list[Any]
     measures: Measures
     facts: dict[str, Any]  # as in comparison.json
@@ -42,18 +44,19 @@ class Run:
 
 @dataclass(frozen=True)
 class Runner:
-    task: str
-    scorer: Scorer
-    split: tuple[Any, Any] | None  # to train and to validate on
+    """Trains, runs and scores systems. Models and outputs are kept under `out`, so that a rerun resumes."""
+
+    test: TestSet
+    split: tuple[Dataset, Dataset] | None  # to train and to validate on
     out: Path
     device: str
     overwrite: bool
     on_progress: Callable[[Progress], None] | None
 
-    def of_outputs(self, given: Any, outputs: list[Any]) -> Run:
-        return Run(outputs, self.scorer.measures(outputs), {"source": origin_of(given)})
+    def score_outputs(self, given: Any, outputs: list[Any]) -> ScoredRun:
+        return ScoredRun(outputs, self.test.measure(outputs), {"source": origin_of(given)})
 
-    def of_model(self, entry: Entry, index: int) -> Run:
+    def score_model(self, entry: Entry, index: int) -> ScoredRun:
         given, name = entry.runs[index], entry.run_name(index)
         if entry.kind == "architecture":
             model, source = self._train(given, self.out / MODELS / name, not index), f"{MODELS}/{name}"
@@ -61,7 +64,7 @@ class Runner:
             model = given if isinstance(given, Model) else load(given, device=self.device)
             source = str(model.folder or "in memory")
         outputs, seconds = self._outputs(model, self.out / OUTPUTS / f"{name}.json")
-        networks = [task.network for task, _ in model._members() if isinstance(task, Task)]
+        networks = [member.network for member, _ in model._predictor.members if member.has_module]
         weights = [weight for network in networks for weight in network.parameters()]
         facts = {
             "source": source,
@@ -70,7 +73,7 @@ class Runner:
             "bytes": sum(weight.nbytes for weight in weights) or None,
             "per_second": len(outputs) / seconds,
         }
-        run = Run(outputs, self.scorer.measures(outputs), facts, model.settings)
+        run = ScoredRun(outputs, self.test.measure(outputs), facts, model.settings)
         if model.folder is not None:
             self._read_history(run, ModelFolder(model.folder))
         return run
@@ -78,9 +81,9 @@ class Runner:
     def _train(self, request: SettingsTree, folder: Path, first: bool) -> Model:
         assert self.split is not None
         if first and (self.overwrite or not (folder / WEIGHTS).exists()):
-            self._rehearse(request)
-        data = map(self.scorer.trainable, self.split)
-        run = partial(train, self.task, *data, out=folder, settings=request, device=self.device)
+            self._warm_up(request)
+        task = self.test.task.name
+        run = partial(train, task, *self.split, out=folder, settings=request, device=self.device)
         try:
             return run(on_progress=self.on_progress)
         except InputError as error:
@@ -89,30 +92,29 @@ class Runner:
                 raise
         return run(on_progress=self.on_progress, overwrite=True)
 
-    def _rehearse(self, request: SettingsTree) -> None:
+    def _warm_up(self, request: SettingsTree) -> None:
         """Compile kernels and fill caches off the clock, or the first system would pay for the rest."""
         assert self.split is not None
-        parts, whole = self.split, self.scorer.caches_features
+        task, parts, whole = self.test.task.name, list(self.split), self.test.task.caches_features
         if whole:
             logger.info("Computing the features, and taking one step, before the clock starts.")
         else:
-            parts = tuple(part.select(range(min(len(part), _REHEARSED))) for part in parts)
-        few = list(map(self.scorer.trainable, parts))
-        if issubclass(task_class(self.task, request, few[0]), Task):
+            parts = [part.select(range(min(len(part), _WARM_UP_TRAINING))) for part in parts]
+        if choose_method(task, request, parts[0]).trains_network:
             unlimited = {key: value for key, value in flatten(request) if key != "training.time"}
             request = merge(unlimited, {"training.steps": 1})
         with nullcontext() if whole else held_notices(), suppress(Exception):  # the real run reports a fault
-            train(self.task, *few, settings=request, device=self.device)
+            train(task, *parts, settings=request, device=self.device)
 
     def _outputs(self, model: Model, path: Path) -> tuple[list[Any], float]:
-        """And the seconds that they took. Those of an earlier call are used if nothing has changed."""
+        """The outputs and the seconds that they took; read from `path` if nothing has changed."""
         key = self._key(model)
         with suppress(OSError, ValueError, LookupError, TypeError):
             kept = json.loads(path.read_bytes())
-            if key and kept["key"] == key and len(kept["outputs"]) == len(self.scorer.inputs):
+            if key and kept["key"] == key and len(kept["outputs"]) == len(self.test.data):
                 return kept["outputs"], float(kept["seconds"])
         with held_notices():
-            self.scorer.predict(model, None if self.scorer.caches_features else _WARMING)
+            self.test.outputs(model, None if self.test.task.caches_features else _WARM_UP_DECODING)
         outputs, seconds = self._timed(model)
         if seconds < _SHORTEST_TIMING:
             with held_notices():
@@ -122,34 +124,32 @@ class Runner:
 
     def _timed(self, model: Model) -> tuple[list[Any], float]:
         began = time.perf_counter()
-        return self.scorer.predict(model, None), time.perf_counter() - began
+        return self.test.outputs(model), time.perf_counter() - began
 
     def _key(self, model: Model) -> str | None:
+        """A hash of all that decides a model's outputs and their timing. None if it has no folder."""
         if model.folder is None:
             return None
         folder = ModelFolder(model.folder)
-        parts = [
-            *(__version__, weights_digest(folder), folder.read(SETTINGS).decode(errors="replace")),
-            *(
-                self.scorer.digest,
-                self.scorer.search(model),
-                model._device,
-                torch.get_num_threads(),
-            ),
-            [hashlib.sha256(content).hexdigest() for content in model._task.files().values()],
-        ]
+        parts = {
+            "version": __version__,
+            "weights": weights_digest(folder),
+            "settings": folder.read(SETTINGS).decode(errors="replace"),
+            "files": [hashlib.sha256(content).hexdigest() for content in model._predictor.files().values()],
+            "test": self.test.digest,
+            "search": self.test.search_options(model),
+            "machine": [model._device, torch.get_num_threads()],
+        }
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
-    def _read_history(self, run: Run, folder: ModelFolder) -> None:
+    def _read_history(self, run: ScoredRun, folder: ModelFolder) -> None:
         run.manifest = manifest = folder.manifest()
         records = folder.log()
         checks = [record for record in records if record.get("event") == "valid"]
         if not records and "seconds" in manifest:
             checks = [{"seconds": manifest["seconds"], **manifest.get("validation", {})}]
-        curve = [
-            {"seconds": check["seconds"], **self.scorer.validation(logged_scores(check), run.outputs)}
-            for check in checks
-        ]
+        scores = partial(self.test.task.learning_curve, self.test.data, run.outputs)
+        curve = [{"seconds": check["seconds"], **scores(logged_scores(check))} for check in checks]
         files = [WEIGHTS, *manifest.get("files", ())]
         run.facts |= {
             "bytes": sum(folder.locate(name).stat().st_size for name in files if folder.has(name)),

@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from seqsmith.comparison.running import Run
-from seqsmith.comparison.scorer import Scorer
+from seqsmith.comparison.running import ScoredRun
+from seqsmith.comparison.scoring import TestSet
 from seqsmith.comparison.wording import against_best, listed, metric_name, number
 from seqsmith.core.notices import logger
+from seqsmith.data.options import PER_FILE
 from seqsmith.metrics.measures import Measure
 from seqsmith.metrics.significance import FEWEST_DIFFERING, RESAMPLES, SEED, estimate, paired_test
-from seqsmith.tasks.options import FORM_OF_A_FILE
 
 _MOST_GROUPS, _SMALLEST_GROUP = 6, 20
 _EXAMPLES, _REFERENCES, _CHARACTERS = 20, 3, 1000
 
 
-def by_length(scorer: Scorer, systems: dict[str, list[Measure]]) -> dict[str, Any]:
+def by_length(test: TestSet, systems: dict[str, list[Measure]]) -> dict[str, Any]:
     """The scores of groups of about equal size."""
-    lengths = np.array(scorer.lengths)
+    lengths = np.array(test.listing.lengths)
     count = min(_MOST_GROUPS, max(1, len(lengths) // _SMALLEST_GROUP))
     distinct, counts = np.unique(lengths, return_counts=True)
     shares = np.cumsum(counts) / len(lengths)
@@ -42,10 +42,10 @@ def by_length(scorer: Scorer, systems: dict[str, list[Measure]]) -> dict[str, An
         }
         for index, mask in enumerate(masks)
     ]
-    return {"unit": scorer.length_unit, "of": scorer.length_of, "groups": groups}
+    return {"unit": test.listing.length_unit, "of": test.listing.length_of, "groups": groups}
 
 
-def most_different(scorer: Scorer, systems: dict[str, list[Run]], metric: str) -> dict[str, Any]:
+def most_different(test: TestSet, systems: dict[str, list[ScoredRun]], metric: str) -> dict[str, Any]:
     """The examples that move the systems' scores furthest apart, in the first run of each."""
     measures = [one for runs in systems.values() if isinstance(one := runs[0].measures[metric], Measure)]
     differing = np.flatnonzero(np.any([measures[0].differs(other) for other in measures], 0))
@@ -54,22 +54,22 @@ def most_different(scorer: Scorer, systems: dict[str, list[Run]], metric: str) -
     order = np.argsort(-spread.round(12), kind="stable")
     by_input: dict[str, int] = {}
     for index in differing[order[spread[order] > 0]].tolist():
-        by_input.setdefault(scorer.inputs[index], index)
+        by_input.setdefault(test.listing.inputs[index], index)
     shown = []
     for index in itertools.islice(by_input.values(), _EXAMPLES):
         outputs = {
             name: {
-                "text": _cut(scorer.shown(index, runs[0].outputs[index])),
+                "text": _cut(test.task.show(test.data, index, runs[0].outputs[index])),
                 "score": _finite(float(one.totals(one.statistics[[index]])[0])),
             }
             for (name, runs), one in zip(systems.items(), measures, strict=True)
         }
-        references = scorer.references[index]
+        references = test.listing.references[index]
         shown.append(
             {
                 "number": index + 1,
-                "input": _cut(scorer.inputs[index]),
-                "picture": scorer.picture(index),
+                "input": _cut(test.listing.inputs[index]),
+                "picture": test.task.picture(test.data, index),
                 "references": list(map(_cut, references[:_REFERENCES])),
                 "more_references": len(references[_REFERENCES:]),
                 "outputs": outputs,
@@ -112,11 +112,11 @@ def verdict(record: dict[str, Any]) -> dict[str, Any]:
     return {"winner": None, "verdict": f"No clear winner: {reason}"}
 
 
-def _is_counted(run: Run) -> bool:
+def _is_statistical(run: ScoredRun) -> bool:
     return not run.facts["parameters"] and "export" not in run.manifest
 
 
-def caveats(systems: dict[str, list[Run]]) -> list[str]:
+def caveats(systems: dict[str, list[ScoredRun]]) -> list[str]:
     notes = []
     single = [name for name, runs in systems.items() if len(runs) == 1]
     if len(single) < len(systems):
@@ -141,14 +141,12 @@ def caveats(systems: dict[str, list[Run]]) -> list[str]:
     }
     if len(budgets) > 1:
         notes.append("The networks were not all trained with the same budget.")
-    if any(any(limits[1:]) for limits in budgets) and any(_is_counted(run) for run in trained):
+    if any(any(limits[1:]) for limits in budgets) and any(_is_statistical(run) for run in trained):
         notes.append("A limit on steps or epochs does not bind a statistical model.")
     if unfinished := [run.facts["source"] for run in trained if not run.manifest.get("finished")]:
         notes.append(f"Training has not finished in {listed(unfinished)}.")
     readings = {
-        json.dumps(
-            {key: one for key, one in run.settings.get("data", {}).items() if key not in FORM_OF_A_FILE}
-        )
+        json.dumps({key: one for key, one in run.settings.get("data", {}).items() if key not in PER_FILE})
         for run in trained
     }
     if len(readings) > 1:
@@ -162,9 +160,11 @@ def caveats(systems: dict[str, list[Run]]) -> list[str]:
 _AVERAGED = ("training_seconds", "steps", "per_second", "parameters", "bytes")
 
 
-def summarise(scorer: Scorer, systems: dict[str, list[Run]], metric: str | None) -> dict[str, Any]:
+def summarise(test: TestSet, systems: dict[str, list[ScoredRun]], metric: str | None) -> dict[str, Any]:
     runs = [run for own in systems.values() for run in own]
-    names, notes = scorer.choose([run.measures for run in runs], [run.settings for run in runs])
+    names, notes = test.task.comparable(
+        test.data, [run.measures for run in runs], [run.settings for run in runs]
+    )
     if metric and metric not in names:
         logger.warning("%s cannot compare these systems, so they are ranked by %s.", metric, names[0])
     metric = metric if metric in names else names[0]
@@ -184,7 +184,8 @@ def summarise(scorer: Scorer, systems: dict[str, list[Run]], metric: str | None)
     pairs = []
     for name in names:
         if name not in first:
-            for system, values in measures(name).items():
+            for system, plain in measures(name).items():
+                values = [one.value for one in plain]
                 scores[system][name] = {"value": fmean(values), "low": None, "high": None, "runs": values}
             continue
         estimates = dict(zip(systems, estimate(list(measures(name).values())), strict=True))
@@ -213,22 +214,22 @@ def summarise(scorer: Scorer, systems: dict[str, list[Run]], metric: str | None)
             for name in names
         },
         "test": {
-            "origin": scorer.examples.origin,
-            "examples": len(scorer.inputs),
-            "unit": scorer.unit,
+            "origin": test.data.origin,
+            "examples": len(test.data),
+            "unit": test.task.unit,
             "resamples": RESAMPLES,
             "seed": SEED,
         },
         "systems": [_describe(system, own, scores[system]) for system, own in systems.items()],
         "pairs": pairs,
-        "by_length": by_length(scorer, measures(metric)),
-        "examples": most_different(scorer, systems, detail),
+        "by_length": by_length(test, measures(metric)),
+        "examples": most_different(test, systems, detail),
         "notes": notes + caveats(systems),
     }
     return verdict(record) | record
 
 
-def _describe(name: str, runs: list[Run], scores: dict[str, Any]) -> dict[str, Any]:
+def _describe(name: str, runs: list[ScoredRun], scores: dict[str, Any]) -> dict[str, Any]:
     known = {key: [run.facts[key] for run in runs if run.facts.get(key) is not None] for key in _AVERAGED}
     means = {key: float(np.mean(values)) if values else None for key, values in known.items()}
     return {"name": name, "scores": scores, **means, "runs": [run.facts for run in runs]}

@@ -1,9 +1,13 @@
 """Looking inside a model."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from seqsmith.api.loading import ALIGNER
+from seqsmith.api.model import Model, load
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import suggest
 from seqsmith.data.writing import write_whole
@@ -17,7 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from seqsmith.api.aligning import Aligner
-    from seqsmith.api.model import Model
 
 
 class Inspection:
@@ -74,35 +77,48 @@ def inspect(model: "Model | Aligner | str | os.PathLike[str]", input: Any = None
         raise InputError(
             f"cannot inspect {opened!r}. Give one model as trained, an aligner, or the folder of either."
         )
-    from seqsmith.inspection.models import inspect_input, probe_gradients
+    from seqsmith.inspection.gradients import gradient_views, random_calls
     from seqsmith.inspection.summary import describe_model
 
     name = opened.folder.resolve().name if opened.folder else f"{opened.task} model"
-    if input is None:
-        return Inspection(name, describe_model(opened) | probe_gradients(opened), None)
-    return Inspection(name, describe_model(opened), inspect_input(opened, input))
+    about_model, findings = describe_model(opened), None
+    with _running(opened):
+        if input is not None:
+            findings, calls = opened._task.views(opened._predictor, input)
+            findings.views.update(gradient_views(calls, "this input"))
+        elif opened._predictor.has_module:
+            about_model |= gradient_views(random_calls(opened.network), "random vectors")
+    return Inspection(name, about_model, findings)
 
 
 def open_model(
     folder: str | os.PathLike[str], device: str | None = None, threads: int | None = None
 ) -> "Model | Aligner":
-    if ModelFolder(folder).manifest().get("task") == "align":
+    """The model or the aligner in a folder."""
+    if ModelFolder(folder).manifest().get("task") == ALIGNER:
         from seqsmith.api.aligning import load_aligner
 
         return load_aligner(folder, threads=threads)
-    from seqsmith.api.model import load
-
     return load(folder, device=device, threads=threads)
 
 
 def can_inspect(model: object) -> bool:
-    """Not an ensemble, an exported model, or something that only predicts. Asking does not import torch."""
-    members = getattr(model, "_members", None)
-    return members is not None and len(members()) == 1 and not getattr(model, "_exported", False)
+    """Whether this is one model as it was trained: not an ensemble, and not exported."""
+    return (
+        isinstance(model, Model) and len(model._predictor.members) == 1 and not model._predictor.is_exported
+    )
 
 
-def input_views(model: Any, input: Any) -> Views:
-    """Only what concerns the input and is quick to find, for the server."""
-    from seqsmith.inspection.models import inspect_input
+def input_views(model: Model, input: Any) -> Views:
+    """The views of one input, without the gradients, which are slow to find."""
+    with _running(model):
+        return model._task.views(model._predictor, input)[0].views
 
-    return inspect_input(model, input, gradients=False).views
+
+@contextmanager
+def _running(model: Model) -> Iterator[None]:
+    """Run on the model's threads and outside inference mode, whose tensors cannot take part in a gradient."""
+    import torch
+
+    with model._using_threads(), torch.inference_mode(False), torch.no_grad():
+        yield

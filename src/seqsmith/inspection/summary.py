@@ -7,35 +7,34 @@ from typing import Any
 from torch import nn
 
 from seqsmith.api.model import Model
-from seqsmith.decoders import Decoder, RecurrentDecoder
+from seqsmith.decoders import Decoder
 from seqsmith.encoders import Encoder
 from seqsmith.networks.tracing import find_stacks
 from seqsmith.pages.views import Curves, Table, Views
 from seqsmith.storage.folder import ModelFolder, logged_scores
-from seqsmith.tasks import StatisticalTask, Task
 
 
 def describe_model(model: Model) -> Views:
-    task, settings = model._task, model.settings
+    predictor, settings = model._predictor, model.settings
     facts: list[list[Any]] = [["Task", model.task]]
     if "arch" in settings:
         facts.append(["Architecture", settings["arch"]])
     views: Views = {"summary": Table(title="Summary", header=[], rows=facts)}
-    if isinstance(task, Task):
-        facts.append(["Parameters", _count(task.network)])
-        if (backbone := getattr(task, "backbone", None)) is not None:
+    if predictor.has_module:
+        facts.append(["Parameters", _count(model.network)])
+        if (backbone := getattr(predictor, "backbone", None)) is not None:
             facts.append(["Backbone", f"{backbone.name}, {_count(backbone):,} parameters"])
-        window = getattr(task.network, "window", None)
-        for role, stack in find_stacks(task.network).items():
+        window = getattr(model.network, "window", None)
+        for role, stack in find_stacks(model.network).items():
             facts.append([f"Receptive field of the {role}", _receptive_field(stack, window)])
             window = None  # it limits what is read, not what a decoder writes about that
-        rows = list(_parts(task.network, ""))
+        rows = list(_parts(model.network, ""))
         views["parts"] = Table(title="Parts", header=["Part", "Parameters", "Kind"], rows=rows)
-    elif isinstance(task, StatisticalTask):
+    else:
         if "ngram" in settings:
             facts.append(["Receptive field", settings["ngram"]["order"] - 1])
         sizes: Counter[str] = Counter()
-        for name, array in task.arrays().items():
+        for name, array in model._task.method(settings).arrays(predictor).items():
             sizes[name.partition(".")[0]] += array.size
         views["parts"] = Table(
             title="Parts", header=["Part", "Numbers"], rows=[list(one) for one in sizes.items()]
@@ -66,7 +65,7 @@ def _parts(module: nn.Module, prefix: str) -> Iterator[list[Any]]:
 
 def _receptive_field(stack: Encoder | Decoder, window: int | None) -> int | str:
     """A recurrent decoder carries its state from window to window. Other stacks see only one."""
-    limits = [stack.receptive_field, None if isinstance(stack, RecurrentDecoder) else window]
+    limits = [stack.receptive_field, None if getattr(stack, "carries_state", False) else window]
     return min(filter(None, limits), default=0) or "unlimited"
 
 

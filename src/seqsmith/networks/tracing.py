@@ -1,4 +1,4 @@
-"""Looking into a network's encoder and decoder, whatever they are: their attention and their gradients."""
+"""Recording how a network calls its encoder and decoder, and showing their attention."""
 
 import threading
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -15,11 +14,7 @@ from seqsmith.blocks.stack import Memory
 from seqsmith.decoders import Decoder
 from seqsmith.encoders import Encoder
 from seqsmith.kernels.attention import recording_attention
-from seqsmith.kernels.packed import Layout
-from seqsmith.pages.views import Curves, Matrix, Views
-
-_DIRECTIONS = 3  # random directions of an output, whose gradients estimate the size of its Jacobian
-_PROBE_LENGTH = 100
+from seqsmith.pages.views import Matrix, Views
 
 
 class Call(NamedTuple):
@@ -39,7 +34,7 @@ Calls = dict[str, Call]  # by role: "encoder" or "decoder"
 
 
 def find_stacks(network: nn.Module) -> dict[str, Encoder | Decoder]:
-    """The first of each role."""
+    """The network's first encoder and first decoder, by role."""
     found: dict[str, Encoder | Decoder] = {}
     for module in network.modules():
         if isinstance(module, Encoder | Decoder):
@@ -62,21 +57,6 @@ def trace(network: nn.Module, *arguments: Any) -> tuple[Any, Calls]:
         return network(*arguments), calls
 
 
-def random_calls(network: nn.Module) -> Calls:
-    """On vectors of unit variance, as embeddings are, for when there is no input."""
-    like, random = next(network.parameters()), torch.Generator().manual_seed(0)
-    calls: Calls = {}
-    memory = Memory.nothing(1, like)
-    for role, stack in sorted(find_stacks(network).items(), reverse=True):  # the encoder first
-        width = stack.input_width if isinstance(stack, Encoder) else stack.width
-        inputs = torch.randn(_PROBE_LENGTH, width, generator=random).to(like)
-        layout = Layout([_PROBE_LENGTH], like.device)
-        calls[role] = Call(stack, inputs, (layout,) if role == "encoder" else (layout, memory))
-        if role == "encoder":
-            memory = stack(inputs.clone(), layout)
-    return calls
-
-
 def attention_weights(call: Call, to_self: bool) -> NDArray[np.float32] | None:
     """`[layers, heads, queries, keys]`, if the stack has attention of this kind."""
     with recording_attention() as records:
@@ -89,7 +69,10 @@ def attention_weights(call: Call, to_self: bool) -> NDArray[np.float32] | None:
 def attention_views(
     calls: Calls, source: Sequence[str] = (), fed: Sequence[str] = (), written: Sequence[str] = ()
 ) -> Views:
-    """`source` names the encoder's inputs, `fed` the decoder's, and `written` what it predicts from each."""
+    """A matrix for each kind of attention that the stacks have.
+
+    `source` names the encoder's inputs, `fed` the decoder's, and `written` what it predicts from each.
+    """
     kinds = (
         ("attention", "Attention to the input", "decoder", False, written, "writing", source),
         ("encoder_attention", "The encoder's self-attention", "encoder", True, source, "at", source),
@@ -111,49 +94,6 @@ def attention_views(
 
 
 def _fitted(names: Sequence[str], count: int) -> list[str]:
-    """An encoder may trim a sequence evenly, or lengthen its end."""
+    """Exactly `count` names, since an encoder may trim both ends of a sequence or lengthen its end."""
     lost = max(0, len(names) - count) // 2
     return [*names[lost : lost + count], *["·"] * (count - len(names))]
-
-
-def gradient_sizes(call: Call) -> NDArray[np.float64]:
-    """By distance: the size of an output's gradient with respect to the input that far away.
-
-    The outputs are the sequence's last and first, and the larger counts: a stack may read either way.
-    """
-    random = torch.Generator().manual_seed(0)
-
-    def at(end: int) -> NDArray[np.float64]:
-        squares = np.zeros(len(call.inputs))
-        for _ in range(_DIRECTIONS):
-            with torch.enable_grad():
-                inputs = call.inputs.clone().requires_grad_()
-                output = call.outputs(inputs.clone())[end]
-                direction = torch.randn(output.shape, generator=random).to(output)
-                (gradient,) = torch.autograd.grad(output, inputs, direction)
-            squares += gradient.cpu().double().square().sum(1).numpy()
-        return np.sqrt(squares / _DIRECTIONS)
-
-    backwards = at(-1)[::-1]
-    return backwards if isinstance(call.stack, Decoder) else np.maximum(backwards, at(0))
-
-
-def gradient_views(calls: Calls, measured_on: str) -> Views:
-    series: dict[str, tuple[list[float], list[float]]] = {}
-    for role, call in calls.items():
-        sizes = gradient_sizes(call)
-        if sizes[1:].any():  # else it treats each position alone
-            series[role] = ([*range(len(sizes))], (sizes / sizes.max()).tolist())
-    note = (
-        f"How much an output changes with the input that many tokens away, measured on {measured_on}. "
-        "A steady fall is a vanishing gradient. A line ends where the gradient is 0."
-    )
-    view = Curves(
-        title="Gradient against distance",
-        note=note,
-        x_label="distance in tokens",
-        y_label="size, relative to the largest",
-        series=series,
-        logarithmic=True,
-    )
-    return {"gradient": view} if series else {}
