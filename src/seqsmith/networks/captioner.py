@@ -53,6 +53,8 @@ class Pretrained(nn.Module):
 class Captioner(EncoderDecoder):
     """An encoder-decoder over picture features. It holds the `backbone` only if that is fine-tuned."""
 
+    graphs = None
+
     def __init__(self, encoder: GridEncoder, decoder: Decoder, symbols: int, tie_output: bool) -> None:
         super().__init__(encoder, decoder, None, symbols, tie_output)
         self.backbone: nn.Module | None = None

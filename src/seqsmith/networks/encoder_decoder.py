@@ -1,6 +1,6 @@
 """Any encoder joined to any decoder, between token embeddings and an output layer."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from seqsmith.kernels.cross_entropy import (
     projected_cross_entropy,
     projected_log_softmax,
 )
+from seqsmith.networks.base import Graphs, Network
 from seqsmith.networks.copying import Pointer, WordCursor
 from seqsmith.networks.tokens import TokenEmbedding, Tokens
 
@@ -56,13 +57,16 @@ class NetworkStepper:
         self._beams = (len(sequences), beams.shape[1])
 
 
-class EncoderDecoder(nn.Module):
+class EncoderDecoder(Network):
     """A sequence-to-sequence network. With no `source_symbols`, both sides share their embeddings.
 
     `prior` is a fixed addition to the logits. Set to the symbols' log frequencies, it spares the network
     learning them. With `copying`, which needs shared embeddings, tokens can also be taken from the source.
     """
 
+    graphs: ClassVar[Graphs | None] = "translator"
+    takes_shortlist = True
+    ctranslate2_stacks = ("encoder", "decoder")
     prior: Tensor
 
     def __init__(
@@ -101,6 +105,11 @@ class EncoderDecoder(nn.Module):
         for weight in (*linear, self.output_weight):
             if weight.is_cpu and isinstance(weight, nn.Parameter):
                 weight.data = weight.data.T.contiguous().T
+
+    def ctranslate2_obstacle(self) -> str | None:
+        if self.pointer is not None:
+            return "it cannot copy from the source (model.copy_source)"
+        return None if self.cursor is None else "it cannot keep to the grammar of trees"
 
     def encode(self, source: Tokens) -> Memory:
         return self.encoder((self.source_embedding or self.target_embedding)(source.ids), source.layout)

@@ -12,6 +12,7 @@ from seqsmith.blocks.crf import CRF, Chain
 from seqsmith.blocks.layers import Dropout
 from seqsmith.blocks.pooling import Pooling
 from seqsmith.core.settings import PoolingKind
+from seqsmith.networks.base import Network
 from seqsmith.networks.word_encoder import WordEncoder
 from seqsmith.text.lexicon import EncodedWords
 from seqsmith.text.ngrams import SparseRows
@@ -72,8 +73,10 @@ class Labeller(nn.Module):
         return functional.linear(vectors, self.output.weight, self.bias).to(self.bias.dtype)
 
 
-class Tagger(Labeller):
+class Tagger(Labeller, Network):
     """Scores each word's tags, and gives a CRF's distribution over whole sequences of them."""
+
+    graphs = "tagger"
 
     def __init__(self, words: WordEncoder, crf: CRF) -> None:
         super().__init__(words, len(crf.allowed) - 1)
@@ -89,6 +92,9 @@ class Tagger(Labeller):
     def transition_scores(self) -> NDArray[np.float32]:
         return self.crf.transitions.detach().cpu().numpy()
 
+    def exported_tables(self) -> dict[str, NDArray]:
+        return {"transitions": self.transition_scores()}
+
 
 class PooledLabeller(Labeller):
     """Pools the words of a text into one vector, and scores its labels."""
@@ -102,9 +108,10 @@ class PooledLabeller(Labeller):
         return self._scores(self.dropout(self.pooling(self.words(words)[0])))
 
 
-class Classifier(nn.Module):
+class Classifier(Network):
     """Networks and a linear model of n-grams, each trained apart. `blend` weighs the two kinds' scores."""
 
+    graphs = "classifier"
     blend: Tensor  # [2]
 
     def __init__(self, networks: Sequence[PooledLabeller], ngrams: int) -> None:
@@ -126,3 +133,6 @@ class Classifier(nn.Module):
 
     def blend_weights(self) -> NDArray[np.float32]:
         return self.blend.cpu().numpy()
+
+    def exported_tables(self) -> dict[str, NDArray]:
+        return {"blend": self.blend_weights()}

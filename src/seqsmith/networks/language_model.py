@@ -1,6 +1,7 @@
 """A neural language model: any decoder with no source, over tokens or binary frames."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from seqsmith.generation import Scores
 from seqsmith.generation.prompted import PromptedStepper
 from seqsmith.kernels.packed import Layout, to_device
 from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
+from seqsmith.networks.base import Network
 from seqsmith.networks.tokens import TokenEmbedding
 
 
@@ -61,8 +63,11 @@ class BinaryFrames(nn.Module):
         return self._logits
 
 
-class LanguageModel(nn.Module):
+class LanguageModel(Network):
     """A decoder that carries state reads sequences of any length; others read overlapping `window`s."""
+
+    graphs = "language_model"
+    ctranslate2_stacks = ("decoder",)
 
     def __init__(self, symbols: AdaptiveSoftmax | BinaryFrames, decoder: Decoder, window: int) -> None:
         super().__init__()
@@ -76,6 +81,14 @@ class LanguageModel(nn.Module):
     def recurrent(self) -> bool:
         """Whether the decoder carries its state from one window to the next."""
         return self.decoder.carries_state
+
+    def exported_facts(self) -> dict[str, Any]:
+        return {"carries_state": self.decoder.carries_state}
+
+    def ctranslate2_obstacle(self) -> str | None:
+        if isinstance(self.symbols, BinaryFrames):
+            return "it predicts tokens, not frames"
+        return "it has no softmax in tiers (model.tiers)" if len(self.symbols.bounds) > 2 else None
 
     def tensor(self, symbols: NDArray) -> Tensor:
         """Return ids or frames as a tensor on the network's device."""

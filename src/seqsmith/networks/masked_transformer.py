@@ -171,6 +171,7 @@ class LayerwiseDecoder(TransformerDecoder):
 class MaskedTransformer(EncoderDecoder):
     """Proposes and describes events. Validation sets `threshold`, the confidence that a proposal needs."""
 
+    graphs = None
     threshold: Tensor
 
     def __init__(

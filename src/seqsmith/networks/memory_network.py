@@ -12,6 +12,7 @@ from seqsmith.core.memory_settings import MemoryNetworkSettings
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.kernels.packed import Layout, to_device
+from seqsmith.networks.base import Network
 from seqsmith.networks.tokens import Tokens
 
 _DEVIATION = 0.1
@@ -26,12 +27,13 @@ class Stories(NamedTuple):
     layout: Layout  # of the memories
 
 
-class MemoryNetwork(nn.Module):
+class MemoryNetwork(Network):
     """Answers a question by several hops of attention over a story's sentences.
 
     `span` counts the words of the longest sentence, and one more position for its temporal encoding.
     """
 
+    graphs = "memory_network"
     linear_left: Tensor  # questions to be trained on before the softmaxes are put in
 
     def __init__(self, settings: MemoryNetworkSettings, symbols: int, answers: list[int], span: int) -> None:
