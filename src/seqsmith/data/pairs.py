@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data import pair_columns
@@ -238,3 +240,20 @@ def grouped_by_source(pairs: Dataset) -> Dataset:
         firsts.setdefault(source, row)
     merged = [list(targets) for targets in references.values()]
     return pairs.select(firsts.values()).with_columns(source=list(references), targets=merged)
+
+
+def is_blank(text: str) -> bool:
+    return not text.strip()
+
+
+def without_blanks(pairs: Dataset) -> Dataset:
+    """One target each, and no pair with an empty side, which is usually a fault of alignment."""
+    pairs = one_target_each(pairs)
+    blank = np.fromiter(map(is_blank, pairs["source"]), bool)
+    blank |= np.fromiter(map(is_blank, first_targets(pairs)), bool)
+    if blank.all():
+        raise InputError(
+            "every pair has an empty side. Check that these are the right files and columns.", pairs.origin
+        )
+    pairs.warn(np.flatnonzero(blank).tolist(), "one side is empty, so the pair is not used.")
+    return pairs.select(np.flatnonzero(~blank)) if blank.any() else pairs

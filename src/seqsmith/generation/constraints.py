@@ -9,7 +9,7 @@ import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.batching import Indices
-from seqsmith.data.pairs import Pairs
+from seqsmith.data.dataset import Dataset
 from seqsmith.data.trees import sentence_words
 from seqsmith.generation import Hypothesis, SearchSettings, Stepper
 from seqsmith.generation.beam import Allocate
@@ -64,11 +64,11 @@ class Constraints:
         rules = BannedPhrases(banned, spelling) if banned else None
         return cls(prefixes, required, np.array(room, np.int64), rules, spelling)
 
-    def with_grammar(self, tokenizer: Tokenizer, pairs: Pairs) -> Self:
+    def with_grammar(self, tokenizer: Tokenizer, pairs: Dataset) -> Self:
         """If the tokens are tree actions, each output must be a tree over its input's words."""
         if tokenizer.settings.tokens != "tree":
             return self
-        words = np.array([len(sentence_words(text)) for text in pairs.sources], np.int64)
+        words = np.array([len(sentence_words(text)) for text in pairs["source"]], np.int64)
         return replace(self, trees=Trees(TreeActions(tokenizer.pieces), words))
 
     def in_force(self, index: int, settings: SearchSettings) -> list[str]:

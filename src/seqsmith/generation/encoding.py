@@ -1,4 +1,4 @@
-"""Pairs of texts to token ids, with a warning for whatever does not come through whole."""
+"""Turning pairs of texts into token ids, with warnings about unknown symbols and cut texts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 import numpy as np
 
 from seqsmith.data.batching import Indices, Sequences
-from seqsmith.data.pairs import Pairs
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.pairs import first_targets
 from seqsmith.data.trees import build_tree, sentence_words
-from seqsmith.tasks.examples import warn_about
-from seqsmith.tasks.seq2seq.examples import first_targets
-from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.text.splitters import JOINER
-from seqsmith.text.tokenizer import ReadFile, Tokenizer
+from seqsmith.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     import torch
@@ -29,13 +27,6 @@ class Vectors(Protocol):
         """What the network encodes. It has a `layout`."""
 
 
-def read_tokenizers(settings: Seq2SeqSettings, read: ReadFile) -> tuple[Tokenizer, Tokenizer]:
-    """The source's and the target's, from a model folder."""
-    target = Tokenizer.from_files("target", read, settings.target)
-    shared = settings.model.shared_vocabulary
-    return target if shared else Tokenizer.from_files("source", read, settings.source), target
-
-
 @dataclass(frozen=True)
 class EncodedPairs:
     sources: Sequences | Vectors
@@ -44,6 +35,8 @@ class EncodedPairs:
 
 @dataclass(frozen=True)
 class Encoding:
+    """An encoder-decoder's tokenizers, applied to the columns "source" and "targets"."""
+
     source: Tokenizer
     target: Tokenizer  # the same object, if the vocabulary is shared
     max_length: int
@@ -53,18 +46,17 @@ class Encoding:
     def writes_trees(self) -> bool:
         return self.target.settings.tokens == "tree"
 
-    def able_to_copy(self, pairs: Pairs) -> Self:
+    def able_to_copy(self, pairs: Dataset) -> Self:
         """With copying, the sources' unseen symbols get ids past the vocabulary, for this use only."""
         if not self.copying:
             return self
-        grown = self.source.grown(pairs.sources, every_word=True)
+        grown = self.source.grown(pairs["source"], every_word=True)
         return replace(self, source=grown, target=grown)
 
-    def source_texts(self, pairs: Pairs) -> list[str]:
-        """Under a tree, words are exactly one space apart."""
-        return (
-            [" ".join(sentence_words(text)) for text in pairs.sources] if self.writes_trees else pairs.sources
-        )
+    def source_texts(self, pairs: Dataset) -> Sequence[str]:
+        """The sources. Those of a parser have exactly one space between words."""
+        texts = pairs["source"]
+        return [" ".join(sentence_words(text)) for text in texts] if self.writes_trees else texts
 
     def text(self, ids: Sequence[int], source: str) -> str:
         """The output that these target ids stand for."""
@@ -73,26 +65,26 @@ class Encoding:
             text = text.replace(JOINER, "")
         return build_tree(text.split(" "), sentence_words(source)) if self.writes_trees else text
 
-    def sources(self, pairs: Pairs, warn_unseen: bool = True) -> Sequences | Vectors:
+    def sources(self, pairs: Dataset, warn_unseen: bool = True) -> Sequences | Vectors:
         sources, unseen = self.source.encode(self.source_texts(pairs), approximate=True)
         if warn_unseen:
             shown = ", ".join(repr(symbol[:20]) for symbol in list(dict.fromkeys(unseen.values()))[:5])
             message = f"symbols never seen in training ({shown}) are read as a similar one, or as unknown."
-            warn_about(pairs, list(unseen), message)
+            pairs.warn(list(unseen), message)
         return self._cut(sources, pairs, "source")
 
-    def sources_again(self, pairs: Pairs, rows: Indices) -> Sequences | Vectors:
+    def sources_again(self, pairs: Dataset, rows: Indices) -> Sequences | Vectors:
         """These rows of `sources`, whose warnings were given already."""
         return self.source.encode(self.source_texts(pairs), approximate=True)[0].take(rows, self.max_length)
 
-    def targets(self, pairs: Pairs, warn_unseen: bool = True) -> Sequences:
+    def targets(self, pairs: Dataset, warn_unseen: bool = True) -> Sequences:
         targets, unseen = self.target.encode(first_targets(pairs))
         if warn_unseen:
-            warn_about(pairs, list(unseen), "a target symbol never seen in training is scored as unknown.")
+            pairs.warn(list(unseen), "a target symbol never seen in training is scored as unknown.")
         return self._cut(targets, pairs, "target")
 
-    def _cut(self, sequences: Sequences, pairs: Pairs, side: str) -> Sequences:
+    def _cut(self, sequences: Sequences, pairs: Dataset, side: str) -> Sequences:
         most = self.max_length
         too_long = np.flatnonzero(sequences.lengths > most).tolist()
-        warn_about(pairs, too_long, f"the {side} is cut to its first {most:,} tokens (model.max_length).")
+        pairs.warn(too_long, f"the {side} is cut to its first {most:,} tokens (model.max_length).")
         return sequences.take(np.arange(len(sequences)), most) if too_long else sequences

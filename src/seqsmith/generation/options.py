@@ -7,8 +7,9 @@ from typing import Any, Self
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
 from seqsmith.generation import SearchSettings
-from seqsmith.generation.reranking import Advice, utility_metric
+from seqsmith.generation.reranking import Reranker, ShallowFusion, parse_other_models, utility_metric
 from seqsmith.generation.settings import SAMPLING_SETTINGS
+from seqsmith.text.tokenizer import Tokenizer
 
 DECODING_OPTIONS = (*SearchSettings.model_fields, "seed")
 RELATIVE_LIMIT = ("max_length_ratio", "max_length_extra")
@@ -16,23 +17,23 @@ RELATIVE_LIMIT = ("max_length_ratio", "max_length_extra")
 
 @dataclass(frozen=True)
 class Decoding:
+    """The checked decoding options of one call."""
+
     search: SearchSettings
     nbest: int = 1
     batch_size: int | None = None
     seed: int | None = None
-    advice: Advice | None = None
+    fusion: ShallowFusion | None = None
+    reranker: Reranker | None = None
 
     @classmethod
-    def parse(
-        cls,
-        stored: SearchSettings,
-        options: SettingsTree,
-        nbest: int,
-        batch_size: int | None,
-        advice: Advice | None = None,
-    ) -> Self:
-        """A stored setting gives way to an option that it contradicts; two such options are refused."""
-        given = {name: value for name, value in options.items() if name != "seed"}
+    def parse(cls, stored: SearchSettings, options: SettingsTree, target: Tokenizer | None = None) -> Self:
+        """Take `nbest`, `batch_size`, DECODING_OPTIONS and RERANKING_OPTIONS from a predictor's options.
+
+        A stored setting gives way to an option that contradicts it; two such options are refused.
+        `target` is the tokenizer of the search, if a language model could be fused into it.
+        """
+        given = {name: options[name] for name in options if name in SearchSettings.model_fields}
         values = stored.model_dump()
         if "beam" in given:
             values["sample"] = False
@@ -41,9 +42,9 @@ class Decoding:
         if given.keys() & RELATIVE_LIMIT:
             values["max_length"] = None
         search = SearchSettings.parse(values | given)
-        if advice is not None and "beam" in given:
-            advice = advice.within(search.beam)
-        decoding = cls(search, nbest, batch_size, _seed(options.get("seed")), advice)
+        fusion, reranker = parse_other_models(options, target, search.beam if "beam" in given else None)
+        nbest, seed = options.get("nbest", 1), _seed(options.get("seed"))
+        decoding = cls(search, nbest, options.get("batch_size"), seed, fusion, reranker)
         decoding._refuse_idle(options)
         if search.mbr:
             utility_metric(search.mbr_metric)  # refuses a bad one before the search
@@ -69,7 +70,8 @@ class Decoding:
 
     @property
     def reranked(self) -> int:
-        return self.advice.candidates if self.advice else 0
+        """How many outputs to rerank; 0 if none are."""
+        return self.reranker.candidates if self.reranker else 0
 
     def _refuse_idle(self, options: SettingsTree) -> None:
         """Refuse any option that would have no effect."""

@@ -7,10 +7,15 @@ from typing import Any, Self
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.formats.delimited import DELIMITED
+from seqsmith.data.formats.json import JSON
 from seqsmith.data.io import clean, display_name, read_lines
+from seqsmith.data.options import ReadOptions
 from seqsmith.data.pair_columns import is_pair_header
-from seqsmith.data.pairs import Pairs
-from seqsmith.data.tables import read_table
+from seqsmith.data.reader import read
+from seqsmith.data.schema import Column, Found, Schema
+from seqsmith.data.table import Table
 from seqsmith.generation.spelling import PhraseMatcher, is_boundary, single_spaced
 
 PHRASE_OPTIONS = ("prefix", "require", "glossary", "ban")
@@ -32,16 +37,17 @@ class Phrases:
     banned: list[Phrase]
 
     @classmethod
-    def read(
-        cls, pairs: Pairs, prefix: Any = None, require: Any = None, glossary: Any = None, ban: Any = None
-    ) -> Self:
-        required = _required(require, len(pairs))
+    def read(cls, pairs: Dataset, options: Mapping[str, Any]) -> Self:
+        """Take PHRASE_OPTIONS from a predictor's options. Files are decoded as `pairs.info["encoding"]`."""
+        prefix, require, glossary, ban = map(options.get, PHRASE_OPTIONS)
+        encoding = pairs.info.get("encoding")
+        required = _required(require, len(pairs), encoding)
         if glossary is not None:
-            terms = Glossary(glossary)
-            matches = [terms.targets_for(source) for source in pairs.sources]
+            terms = Glossary(glossary, encoding)
+            matches = [terms.targets_for(source) for source in pairs["source"]]
             logger.info("The glossary applies to %d of %d inputs.", sum(map(bool, matches)), len(matches))
             required = [own + matched for own, matched in zip(required, matches, strict=True)]
-        phrases = cls(_prefixes(prefix, len(pairs)), required, _banned(ban))
+        phrases = cls(_prefixes(prefix, len(pairs), encoding), required, _banned(ban, encoding))
         phrases._refuse_contradictions()
         return phrases
 
@@ -69,9 +75,9 @@ class Phrases:
 class Glossary:
     """Source terms with the target phrases that they call for, from a mapping or a two-column table."""
 
-    def __init__(self, entries: Any) -> None:
+    def __init__(self, entries: Any, encoding: str | None = None) -> None:
         self._targets: dict[str, Phrase] = {}
-        for term, target, place in _glossary_rows(entries):
+        for term, target, place in _glossary_rows(entries, encoding):
             source, phrase = _phrase(term, "glossary", place).text, _phrase(target, "glossary", place)
             if (earlier := self._targets.setdefault(source, phrase)).text != phrase.text:
                 raise phrase.error(f"{source!r} is already translated as {earlier.text!r}. Keep one entry.")
@@ -91,21 +97,35 @@ class Glossary:
         return found
 
 
-def _glossary_rows(entries: Any) -> Iterable[tuple[Any, Any, str]]:
+class _GlossaryTable(Schema):
+    """Exactly two columns, in this order."""
+
+    columns = (Column("term", "source term"), Column("phrase", "target phrase"))
+    options = ("encoding",)
+    formats = (JSON, DELIMITED)
+    unit = ""  # it may be empty
+
+    def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
+        return is_pair_header(cells)
+
+    def may_start_with_header(self, table: Table, data: Dataset) -> bool:
+        return False
+
+    def find_columns(self, table: Table, options: ReadOptions) -> Found:
+        if table.width != 2:
+            cause = "a glossary has two columns, source term and target phrase."
+            raise InputError(f"{cause} Found {table.describe_columns()}.", table.origin)
+        return {"term": [0], "phrase": [1]}
+
+
+def _glossary_rows(entries: Any, encoding: str | None) -> Iterable[tuple[Any, Any, str]]:
     if isinstance(entries, Mapping):
         return [(term, target, f"glossary entry {term!r}") for term, target in entries.items()]
     if not isinstance(entries, str | os.PathLike):
         raise InputError(f"glossary must be a mapping or a file, not {type(entries).__name__}.")
-    table = read_table(entries, is_pair_header)
-    if not table.rows:
-        return []
-    if table.width != 2:
-        cause = (
-            f"a glossary has two columns, source term and target phrase. Found {table.describe_columns()}."
-        )
-        raise InputError(cause, table.origin)
+    table = read(entries, _GlossaryTable(), ReadOptions(encoding=encoding))
     places = [f"{table.origin}, {table.unit} {line}" for line in table.lines]
-    return zip(table.texts(0), table.texts(1), places, strict=True)
+    return zip(table["term"], table["phrase"], places, strict=True)
 
 
 def _text(value: Any, option: str, place: str | None) -> str:
@@ -129,15 +149,16 @@ def _items(value: Any, option: str) -> list[Any]:
     return list(value)
 
 
-def _lines(path: os.PathLike[str]) -> list[tuple[str, str]]:
-    name = os.fspath(path)
-    return [(line, f"{display_name(name)}, line {number}") for number, line in enumerate(read_lines(name), 1)]
+def _lines(path: os.PathLike[str], encoding: str | None) -> list[tuple[str, str]]:
+    """Each line with its place."""
+    lines = enumerate(read_lines(path, encoding), 1)
+    return [(line, f"{display_name(path)}, line {number}") for number, line in lines]
 
 
-def _for_each_input(value: Any, option: str, count: int) -> list[tuple[Any, str]]:
+def _for_each_input(value: Any, option: str, count: int, encoding: str | None) -> list[tuple[Any, str]]:
     """The lines of a file or the items of a list, with their places."""
     if isinstance(value, os.PathLike):
-        entries, origin = _lines(value), os.fspath(value)
+        entries, origin = _lines(value, encoding), os.fspath(value)
     else:
         entries = [(item, f"{option}, item {number}") for number, item in enumerate(_items(value, option), 1)]
         origin = option
@@ -147,36 +168,38 @@ def _for_each_input(value: Any, option: str, count: int) -> list[tuple[Any, str]
     return entries
 
 
-def _prefixes(value: Any, count: int) -> list[Phrase]:
+def _prefixes(value: Any, count: int, encoding: str | None) -> list[Phrase]:
     if value is None or isinstance(value, str):
         return [Phrase(clean(value or "").lstrip(" "))] * count
     return [
         Phrase("" if item is None else _text(item, "prefix", place).lstrip(" "), place)
-        for item, place in _for_each_input(value, "prefix", count)
+        for item, place in _for_each_input(value, "prefix", count, encoding)
     ]
 
 
-def _required(value: Any, count: int) -> list[list[Phrase]]:
+def _required(value: Any, count: int, encoding: str | None) -> list[list[Phrase]]:
     """Texts are for all inputs. A file has a line for each input, and other lists an item for each."""
     items = [] if value is None else [value] if isinstance(value, os.PathLike) else _items(value, "require")
     if not all(isinstance(item, str | os.PathLike) for item in items):
         return [
             [] if own is None else [_phrase(text, "require", place) for text in _items(own, "require")]
-            for own, place in _for_each_input(items, "require", count)
+            for own, place in _for_each_input(items, "require", count, encoding)
         ]
     shared = [_phrase(item, "require") for item in items if isinstance(item, str)]
     required = [shared.copy() for _ in range(count)]
     for path in (item for item in items if isinstance(item, os.PathLike)):
-        for own, (line, place) in zip(required, _for_each_input(path, "require", count), strict=True):
+        for own, (line, place) in zip(
+            required, _for_each_input(path, "require", count, encoding), strict=True
+        ):
             own += [_phrase(text, "require", place) for text in line.split("\t") if text.strip()]
     return required
 
 
-def _banned(value: Any) -> list[Phrase]:
+def _banned(value: Any, encoding: str | None) -> list[Phrase]:
     banned = []
     for item in [] if value is None else [value] if isinstance(value, os.PathLike) else _items(value, "ban"):
         if isinstance(item, os.PathLike):
-            banned += [_phrase(line, "ban", place) for line, place in _lines(item) if line.strip()]
+            banned += [_phrase(line, "ban", place) for line, place in _lines(item, encoding) if line.strip()]
         else:
             banned.append(_phrase(item, "ban"))
     return banned

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,79 +12,63 @@ from pydantic import Field
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import Settings, SettingsTree, suggest
-from seqsmith.data.lines import Lines
-from seqsmith.data.pairs import Pairs
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.formats.lines import texts_in_memory
 from seqsmith.generation import Stepper
 from seqsmith.generation.steppers import Fused
 from seqsmith.metrics import METRICS, Metric
-from seqsmith.tasks.lm.members import Mixture, same_tokens
-from seqsmith.tasks.predictor import Predictor
-from seqsmith.text.tokenizer import Tokenizer
+from seqsmith.text.tokenizer import Tokenizer, same_tokens
 
-ADVICE_OPTIONS = ("lm", "lm_weight", "reverse", "reverse_weight", "rerank")
+RERANKING_OPTIONS = ("lm", "lm_weight", "reverse", "reverse_weight", "rerank")
 _USUAL_CANDIDATES = 10
+_CHRF_ORDER, _CHRF_BETA = 6, 2
 
 
-class _Weights(Settings):
+class Scorer(Protocol):
+    """The predictor of a language model or of a reverse model."""
+
+    def score(self, data: Dataset, options: dict[str, Any]) -> list[dict[str, Any]]: ...
+
+
+class TokenModel(Protocol):
+    """The attribute `model` of a predictor that models text."""
+
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+    def stepper(self, prompts: NDArray[np.int64]) -> Stepper: ...
+
+
+class _Options(Settings):
     lm_weight: float = Field(0.1, gt=0, le=100)
     reverse_weight: float = Field(0.5, gt=0, le=100)
     rerank: int | None = Field(None, ge=2, le=1024)
 
 
 @dataclass(frozen=True)
-class Fusion:
-    model: Mixture
+class ShallowFusion:
+    """Adds a language model's weighted log-probabilities to those of every step of the search."""
+
+    model: TokenModel
     weight: float
 
     def wrap(self, stepper: Stepper, batch: int) -> Stepper:
-        advising = self.model.stepper(np.zeros((batch, 0), np.int64))
-        return Fused(stepper, advising, len(self.model.tokenizer), self.weight)
+        language_model = self.model.stepper(np.zeros((batch, 0), np.int64))
+        return Fused(stepper, language_model, len(self.model.tokenizer), self.weight)
 
 
 @dataclass(frozen=True)
-class Advice:
-    """A language model alone, with the target's tokens, is fused into the search. Otherwise it reranks."""
+class Reranker:
+    """Adds a language model's and a reverse model's weighted log-probabilities to those of whole outputs."""
 
-    weights: _Weights
-    fusion: Fusion | None = None
-    lm: Predictor | None = None
-    reverse: Predictor | None = None
+    lm: Scorer | None
+    lm_weight: float
+    reverse: Scorer | None
+    reverse_weight: float
+    candidates: int  # for each input
 
-    @classmethod
-    def parse(cls, options: SettingsTree, target: Tokenizer | None) -> Self:
-        """`lm` and `reverse` are predictors. `target` is None if outputs are not searched token by token."""
-        lm, reverse = options.pop("lm", None), options.pop("reverse", None)
-        for option, needs, given in (
-            ("lm_weight", "lm", lm),
-            ("reverse_weight", "reverse", reverse),
-            ("rerank", "lm or reverse", lm or reverse),
-        ):
-            if option in options and given is None:
-                raise InputError(f"{option} applies only with {needs}. Name that model too.")
-        weights, model = _Weights.parse(options), getattr(lm, "model", None)
-        if lm is not None and not isinstance(model, Mixture):
-            raise InputError("lm must be a language model of text.")
-        if model is None or reverse is not None or weights.rerank:
-            return cls(weights, None, lm, reverse)
-        if target is not None and same_tokens(model.tokenizer, target):
-            return cls(weights, Fusion(model, weights.lm_weight))
-        logger.info(
-            "The language model has other tokens, so it reranks whole outputs. "
-            "For fusion at each step, train it with --set text.like=MODEL."
-        )
-        return cls(weights, None, lm)
-
-    @property
-    def candidates(self) -> int:
-        """How many outputs to rerank; 0 if none are."""
-        return (self.weights.rerank or _USUAL_CANDIDATES) if self.lm or self.reverse else 0
-
-    def within(self, beam: int) -> Self:
-        """Unless told how many, rerank all that a given beam holds."""
-        return replace(self, weights=self.weights.model_copy(update={"rerank": self.weights.rerank or beam}))
-
-    def rerank(self, pairs: Pairs, found: list[list[dict[str, Any]]]) -> list[list[dict[str, Any]]]:
-        """Best first by the noisy channel's sum (docs/decoding.md), with each model's log-probability."""
+    def rerank(self, pairs: Dataset, found: list[list[dict[str, Any]]]) -> list[list[dict[str, Any]]]:
+        """The candidates of each source by their new scores, best first, with each model's log-probability."""
         owners = [index for index, candidates in enumerate(found) for _ in candidates]
         flat = [dict(one) for candidates in found for one in candidates]
         if not flat:
@@ -92,19 +76,49 @@ class Advice:
         outputs, places = [one["output"] for one in flat], pairs.select(owners)
         divisors = np.array([one["log_probability"] / one["score"] if one["score"] else 1.0 for one in flat])
         if self.lm is not None:
-            records = self.lm.score(Lines.of_texts(outputs), stream=False)
-            _add(flat, "lm", records, self.weights.lm_weight / divisors)
+            records = self.lm.score(texts_in_memory(outputs, "text"), {"stream": False})
+            _add(flat, "lm", records, self.lm_weight / divisors)
         if self.reverse is not None:
-            backwards = Pairs(
-                outputs, [[source] for source in places.sources], places.lines, places.origin, places.unit
-            )
+            backwards = places.with_columns(source=outputs, targets=[[text] for text in places["source"]])
             # The source is the same for all of its candidates, and so is what its score is divided by.
             shared = (np.bincount(owners, divisors) / np.maximum(1, np.bincount(owners)))[owners]
-            _add(flat, "reverse", self.reverse.score(backwards), self.weights.reverse_weight / shared)
+            _add(flat, "reverse", self.reverse.score(backwards, {}), self.reverse_weight / shared)
         ranked: list[list[dict[str, Any]]] = [[] for _ in found]
         for owner, one in sorted(zip(owners, flat, strict=True), key=lambda entry: -entry[1]["score"]):
             ranked[owner].append(one)
         return ranked
+
+
+def parse_other_models(
+    options: SettingsTree, target: Tokenizer | None, beam: int | None
+) -> tuple[ShallowFusion | None, Reranker | None]:
+    """How the predictors under `lm` and `reverse` are used. `beam` is the one that the caller gave, if any.
+
+    A language model alone is fused into the search if it has the tokens of `target`. Otherwise it reranks.
+    """
+    lm, reverse = options.get("lm"), options.get("reverse")
+    for option, needs, given in (
+        ("lm_weight", "lm", lm),
+        ("reverse_weight", "reverse", reverse),
+        ("rerank", "lm or reverse", lm or reverse),
+    ):
+        if option in options and given is None:
+            raise InputError(f"{option} applies only with {needs}. Name that model too.")
+    if lm is None and reverse is None:
+        return None, None
+    chosen = _Options.parse({name: options[name] for name in _Options.model_fields if name in options})
+    model: TokenModel | None = getattr(lm, "model", None)
+    if lm is not None and model is None:
+        raise InputError("lm must be a language model of text.")
+    if model is not None and reverse is None and not chosen.rerank:
+        if target is not None and same_tokens(model.tokenizer, target):
+            return ShallowFusion(model, chosen.lm_weight), None
+        logger.info(
+            "The language model has other tokens, so it reranks whole outputs. "
+            "For fusion at each step, train it with --set text.like=MODEL."
+        )
+    candidates = chosen.rerank or beam or _USUAL_CANDIDATES
+    return None, Reranker(lm, chosen.lm_weight, reverse, chosen.reverse_weight, candidates)
 
 
 def _add(
@@ -113,9 +127,6 @@ def _add(
     for one, record, weight in zip(candidates, records, weights.tolist(), strict=True):
         one[f"{name}_log_probability"] = record["log_probability"]
         one["score"] += weight * record["log_probability"]
-
-
-_CHRF_ORDER, _CHRF_BETA = 6, 2
 
 
 def utility_metric(name: str) -> Metric:
@@ -128,6 +139,8 @@ def utility_metric(name: str) -> Metric:
 
 
 class MBR:
+    """Minimum Bayes risk decoding: prefers the candidate that is most like the others."""
+
     def __init__(self, metric: str) -> None:
         self._name, self._metric = metric, utility_metric(metric)
 

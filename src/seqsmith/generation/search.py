@@ -1,18 +1,20 @@
 """Searching and scoring over token ids, in batches of similar lengths."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices, Sequences, sorted_batches
+from seqsmith.data.dataset import Dataset
 from seqsmith.generation import Hypothesis, SearchSettings, Stepper, beam_search
 from seqsmith.generation.batches import in_batches
 from seqsmith.generation.constraints import Constraints
-from seqsmith.generation.encoding import Vectors
+from seqsmith.generation.encoding import Encoding, Vectors
 from seqsmith.generation.masks import length_limits, smallest_trees
-from seqsmith.generation.reranking import Fusion
+from seqsmith.generation.reranking import ShallowFusion
 from seqsmith.generation.sampling import sample
 from seqsmith.generation.steppers import Average, ShortlistStepper
 
@@ -30,19 +32,22 @@ class Translator(Protocol):
     def hypotheses_at_once(self) -> int: ...
 
     def stepper(self, sources: Any, batch: Indices, symbols: int | None) -> Stepper:
-        """Encode these of the sources. `symbols` is as in `Reader`."""
+        """Encode these of the sources. `symbols` exceeds the vocabulary's size if copying added some."""
 
     def target_log_probs(self, sources: Any, targets: Sequences, batch: Indices) -> NDArray[np.float32]:
         """`[target tokens]`, for these of the pairs."""
 
 
-class Reader(NamedTuple):
-    """A network with the sources in its own tokens, and its share in an ensemble."""
+@dataclass(frozen=True)
+class EnsembleMember:
+    """A network with its tokenizers and its weight. A single model is an ensemble of one."""
 
     network: Translator
-    sources: Sequences | Vectors
+    encoding: Encoding
     weight: float = 1.0
-    symbols: int | None = None  # that it can write, if copying adds to its vocabulary
+
+    def able_to_copy(self, pairs: Dataset) -> Self:
+        return replace(self, encoding=self.encoding.able_to_copy(pairs))
 
 
 def _batches(network: Translator, lengths: Indices, beam: int, batch_size: int | None) -> list[Indices]:
@@ -51,29 +56,32 @@ def _batches(network: Translator, lengths: Indices, beam: int, batch_size: int |
 
 
 def search_batches(
-    readers: Sequence[Reader],
+    members: Sequence[EnsembleMember],
+    sources: Sequence[Sequences | Vectors],
     settings: SearchSettings,
     constraints: Constraints,
-    max_length: int,
     count: int = 1,
     batch_size: int | None = None,
     streams: Sequence[np.random.Generator] | None = None,
-    fusion: Fusion | None = None,
+    fusion: ShallowFusion | None = None,
 ) -> list[list[Hypothesis]]:
-    """Up to `count` hypotheses for each source: the best, or samples if each source has a random stream."""
-    lengths = readers[0].sources.lengths
+    """Up to `count` hypotheses for each source: the best, or samples if each source has a random stream.
+
+    `sources` has an entry for each member: the same sources, in that member's own tokens.
+    """
+    lengths, max_length = sources[0].lengths, min(member.encoding.max_length for member in members)
     limits = length_limits(settings, lengths - 1, constraints.room, max_length - 1)
     if constraints.trees is not None and settings.max_length is None:
         limits = np.maximum(limits, smallest_trees(constraints.trees.words))
 
     # Phrases, other models and sampling all need the whole vocabulary.
-    first: Any = readers[0].network
-    is_plain = len(readers) == 1 and not (constraints.spelling or fusion or streams)
+    first: Any = members[0].network
+    is_plain = len(members) == 1 and not (constraints.spelling or fusion or streams)
     uses_shortlist = is_plain and getattr(first, "has_shortlist", False)
 
     def search(batch: Indices, beam: int = settings.beam) -> list[list[Hypothesis]]:
-        listed = ShortlistStepper(*first.short_stepper(readers[0].sources, batch)) if uses_shortlist else None
-        stepper = listed or _stepper(readers, batch)
+        listed = ShortlistStepper(*first.short_stepper(sources[0], batch)) if uses_shortlist else None
+        stepper = listed or _stepper(members, sources, batch)
         if fusion is not None:
             stepper = fusion.wrap(stepper, len(batch))
         stepper, allocate = constraints.wrap(stepper, batch, limits[batch], settings)
@@ -89,13 +97,16 @@ def search_batches(
     width = count if streams is not None else settings.beam
     if any(constraints.required):
         width += max(width, _USUAL_UNFINISHED)
-    networks = [reader.network for reader in readers]
+    networks = [member.network for member in members]
     return in_batches(networks, search, _batches(networks[0], lengths, width, batch_size))
 
 
-def _stepper(readers: Sequence[Reader], batch: Indices) -> Stepper:
-    members = [network.stepper(sources, batch, symbols) for network, sources, _, symbols in readers]
-    return members[0] if len(members) == 1 else Average(members, [reader.weight for reader in readers])
+def _stepper(members: Sequence[EnsembleMember], sources: Sequence[Any], batch: Indices) -> Stepper:
+    steppers = [
+        member.network.stepper(own, batch, len(member.encoding.target))
+        for member, own in zip(members, sources, strict=True)
+    ]
+    return steppers[0] if len(members) == 1 else Average(steppers, [member.weight for member in members])
 
 
 def score_all(

@@ -5,7 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-from seqsmith.text.tokenizer import TokenKind, sample
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import SettingsTree
+from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings, TokenKind, sample
 
 _SAMPLE = 20_000
 _MOST_CLOSED_WORDS = 100_000
@@ -83,3 +85,24 @@ def share_words(sources: Sequence[str], targets: Sequence[str]) -> bool:
         words = [word for word in _WORD.findall(target.lower()) if any(map(str.isalpha, word))]
         reused, total = reused + sum(word in known for word in words), total + len(words)
     return reused > 0.3 * total
+
+
+def learn_tokenizer(
+    side: str, given: SettingsTree, texts: Sequence[str], readable: float, detach: bool = False
+) -> Tokenizer:
+    """Learn a tokenizer with the settings `given` in the section `side`, choosing the others from `texts`.
+
+    `readable` is about how many characters the budget lets the model read.
+    """
+    kind = given.get("tokens") or choose_token_kind(texts)
+    chosen: SettingsTree = {"tokens": kind}
+    if kind == "character":
+        chosen["decompose"] = should_decompose(texts)
+    elif kind == "subword":
+        chosen |= {"detach": detach, "vocabulary": choose_subword_count(texts, readable)}
+    tokenizer = Tokenizer.learn(texts, TokenizerSettings.parse(chosen | given, side))
+    asked = given.get("vocabulary")
+    if asked and not asked / 2 <= len(tokenizer.pieces) <= asked:
+        needed = f"{len(tokenizer.pieces):,} {kind}s"
+        logger.warning("%s.vocabulary is %s, but the text needs %s.", side, f"{asked:,}", needed)
+    return tokenizer

@@ -250,3 +250,9 @@ class Tokenizer:
         subword = settings.tokens == "subword"
         splitter = read(f"{name}.sentencepiece", SubwordSplitter) if subword else _plain_splitter(settings)
         return cls(settings, splitter, read(f"{name}.vocabulary.json", json.loads))
+
+
+def same_tokens(one: Tokenizer, other: Tokenizer) -> bool:
+    """Whether two tokenizers give every text the same ids."""
+    how = [(side.settings.tokens, side.settings.decompose, side.settings.detach) for side in (one, other)]
+    return one.pieces == other.pieces and how[0] == how[1]

@@ -8,7 +8,7 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.pairs import Pairs
 from seqsmith.tasks.seq2seq.examples import first_targets
-from seqsmith.text.choice import choose_subword_count, choose_token_kind, share_words, should_decompose
+from seqsmith.text.choice import choose_token_kind, learn_tokenizer, share_words
 from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 
 
@@ -49,24 +49,6 @@ def learn_tokenizers(request: SettingsTree, train: Pairs, readable: float) -> tu
     with ThreadPoolExecutor() as pool:  # SentencePiece learns without Python's lock
         tokenizers = list(pool.map(learn, texts))
     return tokenizers[0], tokenizers[-1]
-
-
-def learn_tokenizer(
-    side: str, given: SettingsTree, texts: list[str], readable: float, detach: bool = False
-) -> Tokenizer:
-    """`given` is the request's section for this side."""
-    kind = given.get("tokens") or choose_token_kind(texts)
-    chosen: SettingsTree = {"tokens": kind}
-    if kind == "character":
-        chosen["decompose"] = should_decompose(texts)
-    elif kind == "subword":
-        chosen |= {"detach": detach, "vocabulary": choose_subword_count(texts, readable)}
-    tokenizer = Tokenizer.learn(texts, TokenizerSettings.parse(chosen | given, side))
-    asked = given.get("vocabulary")
-    if asked and not asked / 2 <= len(tokenizer.pieces) <= asked:
-        needed = f"{len(tokenizer.pieces):,} {kind}s"
-        logger.warning("%s.vocabulary is %s, but the text needs %s.", side, f"{asked:,}", needed)
-    return tokenizer
 
 
 def grow_tokenizers(source: Tokenizer, target: Tokenizer, train: Pairs) -> tuple[Tokenizer, Tokenizer]:

@@ -1,4 +1,4 @@
-"""How large a model to train, and how, for a given amount of data and budget.
+"""How large an encoder-decoder to train, and how, for a given amount of data and budget.
 
 These are general rules of thumb, explained in docs/training.md. They use nominal device speeds instead of
 a measurement, so that one command always builds the same model.
