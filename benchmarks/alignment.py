@@ -17,7 +17,7 @@ from seqsmith.data.formats.links import as_pharaoh
 from seqsmith.data.io import read_lines
 from seqsmith.metrics.alignment import parse_links
 from seqsmith.statistical.alignment import symmetrise
-from seqsmith.statistical.alignment.translations import bare
+from seqsmith.statistical.alignment.translations import fold_spelling
 
 FOLDER = WORK / "alignment"
 EFLOMAL = WORK / "eflomal" / "bin" / "eflomal-align"
@@ -61,7 +61,7 @@ def hansards(data: Path) -> Corpus:
     for language in "ef":
         dev, test, rest = (read(data, f"hansards/{part}.{language}") for part in ("dev", "test", "bitext"))
         rest = [" ".join(re.findall(r"\w+|[^\w\s]", line)) for line in rest]
-        sides.append([bare(line) for line in dev + test + rest])
+        sides.append([fold_spelling(line) for line in dev + test + rest])
     gold = (as_pharaoh(read(data, f"hansards/{part}.wa.nonullalign"), part) for part in ("dev", "test"))
     return Corpus(sides, *gold)
 

@@ -12,13 +12,13 @@ import seqsmith
 from seqsmith.data.options import ReadOptions
 from seqsmith.statistical.alignment import AlignmentSettings, grid, translations
 from seqsmith.statistical.alignment.bitext import read_bitext
-from seqsmith.statistical.alignment.jumps import FAR, REACH, Jumps, WordJumps
+from seqsmith.statistical.alignment.jumps import FAR, HMM, REACH, LexicalisedHMM
 from seqsmith.statistical.alignment.model import POSITIONS, train_aligner
 from seqsmith.statistical.alignment.positions import Absolute, Diagonal, Direction, Uniform
 from seqsmith.statistical.alignment.symmetrise import symmetrise
-from seqsmith.statistical.alignment.translations import likeness
+from seqsmith.statistical.alignment.translations import spelling_similarity
 
-SHAPES = [(3, 2), (0, 0), (1, 1), (2, 10), (4, 3)]  # explained and given words; 10 is beyond a near jump
+SHAPES = [(3, 2), (0, 0), (1, 1), (2, 10), (4, 3)]  # generated and given words; 10 is beyond a near jump
 
 
 def direction_of(grids, nulls, words=None):
@@ -100,7 +100,7 @@ def test_the_diagonal_model_and_its_gradient_equal_enumeration(tension):
     assert slope == pytest.approx(rise / 2e-4, abs=1e-4)
 
 
-@pytest.mark.parametrize(("kind", "rows"), [(Jumps, 1), (WordJumps, 3)])
+@pytest.mark.parametrize(("kind", "rows"), [(HMM, 1), (LexicalisedHMM, 3)])
 def test_the_hmm_and_its_expected_jumps_equal_enumeration(kind, rows):
     table = np.random.default_rng(rows).dirichlet(np.ones(FAR + 1), rows).astype(np.float32)
 
@@ -156,9 +156,9 @@ def test_ibm1_learns_the_probabilities_of_the_textbook_algorithm():
         table = None
         for _ in range(3):
             counts, totals = Counter(), Counter()
-            for given, explained in sides:
+            for given, generated in sides:
                 priors = [(None, 0.2)] + [(word, 0.8 / len(given.split())) for word in given.split()]
-                for word in explained.split():
+                for word in generated.split():
                     weights = [(one, prior * (table[one, word] if table else 1)) for one, prior in priors]
                     for one, weight in weights:
                         share = weight / sum(weight for _, weight in weights)
@@ -184,11 +184,11 @@ def test_the_sparse_prior_uses_the_digamma_function():
     assert counts.tolist() == pytest.approx(expected, rel=2e-4)
 
 
-def test_likeness_grows_with_the_longest_common_subsequence():
+def test_spelling_similarity_grows_with_the_longest_common_subsequence():
     targets = ["nation", "nacion", "noitan", "xyz", "nation" * 20]
     entries = grid.Entries(np.array([0, len(targets)]), np.arange(len(targets), dtype=np.int32))
     expected = [1, ((5 / 7 - 0.4) / 0.6) ** 2, ((3 / 7 - 0.4) / 0.6) ** 2, 0, 0]
-    assert likeness(entries, ["nation"], targets).tolist() == pytest.approx(expected, abs=1e-6)
+    assert spelling_similarity(entries, ["nation"], targets).tolist() == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("method", POSITIONS)
@@ -220,10 +220,10 @@ GROWN = BOTH | {(1, 2), (2, 3)}  # the last touches only a link that was itself 
     ],
 )
 def test_symmetrisations(name, threshold, expected):
-    def believing(links, posterior, turned):
+    def believing(links, posterior, transposed):
         one = np.zeros((5, 6))
         one[tuple(zip(*links, strict=True))] = posterior
-        grids = [one.T if turned else one for one in (np.full((1, 2), 0.05), np.zeros((0, 0)), one)]
+        grids = [one.T if transposed else one for one in (np.full((1, 2), 0.05), np.zeros((0, 0)), one)]
         return direction_of(grids, [1 - one.sum(axis=1) for one in grids])
 
     forward, reverse = believing(FORWARD, 0.9, True), believing(REVERSE, 0.6, False)

@@ -14,7 +14,7 @@ from seqsmith.statistical.ngram import NgramSettings
 from seqsmith.statistical.phrase.classes import cluster_words
 from seqsmith.statistical.phrase.decoder import Decoder, SearchSettings
 from seqsmith.statistical.phrase.features import FEATURES, LanguageModel, as_vector
-from seqsmith.statistical.phrase.mert import Lists, References, bleu, optimise
+from seqsmith.statistical.phrase.mert import NBestLists, References, bleu, optimise
 from seqsmith.statistical.phrase.table import Entries, PhraseTable, number_phrases, offsets_of
 
 WORDS = 4  # on each side; one more stands for an unknown word
@@ -133,7 +133,7 @@ def random_lists(seed, sentences=12, size=8):
     statistics = references.statistics(Sequences.pack(texts[0]), np.repeat(np.arange(sentences), size))
     features = np.random.default_rng(seed).normal(size=(sentences * size, 4)).astype(np.float32)
     features[:, 0] = features[:, 0].round()  # parallel lines, as counts give
-    return Lists(np.full(sentences, size), features, statistics), *texts
+    return NBestLists(np.full(sentences, size), features, statistics), *texts
 
 
 def chosen_bleu(lists, weights):

@@ -1,1 +1,1 @@
-"""Models made by counting: word aligners, n-gram models and phrase-based translation. No torch here."""
+"""Count-based models, without PyTorch: word aligners, n-gram models and phrase-based translation."""

@@ -1,4 +1,4 @@
-"""Compiled loops check no bounds, so stored arrays are checked before they reach one."""
+"""Checks stored arrays before they reach a compiled loop, which checks no bounds itself."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 def checked_array(
     arrays: Mapping[str, NDArray], name: str, kind: Any, *shape: int | None, signed: bool = False
 ) -> NDArray:
-    """The array, if it has this type and shape and finite values. None stands for any length."""
+    """Return the named array if it has this type and shape, and finite values; else raise `ValueError`.
+
+    None in the shape stands for any length.
+    """
     array = arrays[name]
     if (
         array.dtype != kind

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from seqsmith.core.threads import compiled, map_in_threads
 from seqsmith.statistical.alignment.grid import Block
-from seqsmith.statistical.alignment.positions import Direction, Positions
+from seqsmith.statistical.alignment.positions import Direction, PositionModel
 
 FORWARD, REVERSE = 0, 1  # a direction's number is that of its given side
 
@@ -20,17 +20,17 @@ _TALLY_BYTES = 2**30  # for all threads together, if there are more than two
 
 
 class Emissions(NamedTuple):
-    """The probability of an explained word, times that of being linked or of not being so."""
+    """Translation probabilities of generated words, times the prior of having a link or having none."""
 
     entries: NDArray[np.float32]  # [entries, direction]
-    nulls: Sequence[NDArray[np.float32]]  # for each direction, [explained words]
+    nulls: Sequence[NDArray[np.float32]]  # for each direction, [generated words]
 
 
 class Counts(NamedTuple):
-    """How often words are expected to be linked, and to have no link."""
+    """The expected counts of links between words, and of words with no link."""
 
     entries: NDArray  # [entries, direction]; one column serves both directions if they agree
-    nulls: Sequence[NDArray]  # for each direction, [explained words]
+    nulls: Sequence[NDArray]  # for each direction, [generated words]
 
 
 class Expectations(NamedTuple):
@@ -40,9 +40,9 @@ class Expectations(NamedTuple):
 
 
 def block_posteriors(
-    block: Block, emissions: Emissions, positions: Sequence[Positions]
+    block: Block, emissions: Emissions, positions: Sequence[PositionModel]
 ) -> tuple[list[Direction], list[NDArray], list[float]]:
-    """For each direction: its posteriors, the statistics of its position model, and its log-likelihood."""
+    """Return each direction's posteriors, position statistics and log-likelihood for a block."""
     links = np.empty((2, len(block.cells)), np.float32)
     _gather(*block.lengths, block.cells, emissions.entries, *links)
     directions, statistics, likelihoods = [], [], []
@@ -56,9 +56,13 @@ def block_posteriors(
 
 
 def expect(
-    blocks: Sequence[Block], emissions: Emissions, positions: Sequence[Positions], agree: bool, threads: int
+    blocks: Sequence[Block],
+    emissions: Emissions,
+    positions: Sequence[PositionModel],
+    agree: bool,
+    threads: int,
 ) -> Expectations:
-    """One pass over the corpus. With `agree`, a link counts only as far as both directions believe in it."""
+    """Run the E-step over the corpus. With `agree`, links count by both directions' posteriors together."""
     shapes = [
         (len(emissions.entries), 1 if agree else 2),
         *(nulls.shape for nulls in emissions.nulls),
@@ -94,18 +98,16 @@ def expect(
 def _gather(
     heights: NDArray, widths: NDArray, cells: NDArray, table: NDArray, forward: NDArray, reverse: NDArray
 ) -> None:
-    """Each cell's values: `forward` has a row for each target token, `reverse` for each source token."""
+    """Look up each cell's emissions: `forward` has a row per target token, `reverse` per source token."""
     start = 0
     for pair in range(len(heights)):
         height, width = heights[pair], widths[pair]
         for row in range(height):
             for column in range(width):
-                cell, turned = (
-                    np.uint64(start + row * width + column),
-                    np.uint64(start + column * height + row),
-                )
+                cell = np.uint64(start + row * width + column)
+                transposed = np.uint64(start + column * height + row)
                 entry = cells[cell]
-                forward[turned], reverse[cell] = table[entry, FORWARD], table[entry, REVERSE]
+                forward[transposed], reverse[cell] = table[entry, FORWARD], table[entry, REVERSE]
         start += height * width
 
 
@@ -113,18 +115,17 @@ def _gather(
 def _count_links(
     heights: NDArray, widths: NDArray, cells: NDArray, forward: NDArray, reverse: NDArray, counts: NDArray
 ) -> None:
+    """Add the posteriors of links to the counts of their entries."""
     start, unit = 0, np.float32(_UNIT)
     for pair in range(len(heights)):
         height, width = heights[pair], widths[pair]
         for row in range(height):
             for column in range(width):
-                cell, turned = (
-                    np.uint64(start + row * width + column),
-                    np.uint64(start + column * height + row),
-                )
-                entry, one, other = cells[cell], forward[turned], reverse[cell]
+                cell = np.uint64(start + row * width + column)
+                transposed = np.uint64(start + column * height + row)
+                entry, one, other = cells[cell], forward[transposed], reverse[cell]
                 if counts.shape[1] == 1:
-                    # The product to the power 3/4: the whole product settles on its first guesses too soon.
+                    # The product to the power 3/4: the full product converges on its first guesses too soon.
                     root = np.sqrt(one * other)
                     counts[entry, 0] += np.int64(root * np.sqrt(root) * unit)
                 else:

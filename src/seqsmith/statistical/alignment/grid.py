@@ -34,7 +34,7 @@ class Entries(NamedTuple):
         return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
 
     def select(self, chosen: NDArray[np.int64]) -> "Entries":
-        """Those at these ascending places."""
+        """Return the entries at these ascending indices."""
         return Entries(np.searchsorted(chosen, self.starts), self.targets[chosen])
 
 
@@ -46,10 +46,13 @@ class Grid(NamedTuple):
     entries: Entries
 
 
-def lay_out(
+def build_grid(
     source: Sequences, target: Sequences, source_size: int, target_size: int, known: Entries = NO_ENTRIES
 ) -> Grid:
-    """Each source word's entries start with its `known` ones, in their order, whether they occur or not."""
+    """Return a corpus's blocks of cells and its entries.
+
+    Each source word's entries start with its `known` ones, in their order, whether they occur or not.
+    """
     sizes = source.lengths * target.lengths
     source_at, target_at, cell_at = (_offsets(one) for one in (source.lengths, target.lengths, sizes))
     row_starts = _offsets(np.bincount(source.ids, minlength=source_size))

@@ -1,8 +1,8 @@
-"""The HMM: a word's partner lies a jump away from that of the last linked word.
+"""The HMM alignment model, in which a link's position depends on the jump from the previous link.
 
-A jump is either near, with a probability for each width up to `REACH`, or far, landing anywhere alike. A
-step so costs time in proportion to the sentence's length, not to its square. The walk starts before the
-first given word and ends with a jump to the place after the last; one that leaves the sentence is lost.
+A jump is either near, with a probability for each width up to `REACH`, or far, with a uniform landing
+position. So a step's cost is linear in the sentence's length, not quadratic. A path starts before the first
+given word and ends with a jump to the position after the last. Jumps out of the sentence are lost.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.core.threads import compiled
-from seqsmith.statistical.alignment.positions import Direction, Positions
+from seqsmith.statistical.alignment.positions import Direction, PositionModel
 
 REACH = 7
 FAR = 2 * REACH + 1  # a row of parameters holds the near jumps from -REACH on, then the far one
@@ -20,11 +20,11 @@ FAR = 2 * REACH + 1  # a row of parameters holds the near jumps from -REACH on, 
 _MARGIN = REACH + 1  # a row of states holds zeros, the start, the given words, and zeros again
 _LANES = 8  # loops run to a multiple of this, so that they are vector instructions to the end
 _PADDING = 2 * _MARGIN + _LANES
-_SHARED_WEIGHT = 60  # how many of a word's own jumps those of all words count for
+_SHARED_WEIGHT = 60  # pseudo-count of the shared distribution in each word's own
 
 
-class Jumps(Positions):
-    """The parameters have a row for each of the most frequent words, and a last one for all others."""
+class HMM(PositionModel):
+    """Jump probabilities, with a row for each of the `own_rows` commonest words and a last for all others."""
 
     own_rows: ClassVar[int] = 0
 
@@ -48,8 +48,8 @@ class Jumps(Positions):
         return type(self)(np.vstack([own / own.sum(1, keepdims=True), shared]).astype(np.float32))
 
 
-class WordJumps(Jumps):
-    """Frequent words have their own habits: an adjective may step back, and a full stop go to the end."""
+class LexicalisedHMM(HMM):
+    """Frequent words have their own jump probabilities: an adjective may step back, for instance."""
 
     own_rows = 500
 
@@ -66,6 +66,7 @@ def _infer(
     grids: NDArray,
     rows: NDArray,
 ) -> float:
+    """Run the forward-backward algorithm on each pair, and return the log-likelihood."""
     likelihood, start, token = 0.0, 0, 0
     for pair in range(len(heights)):
         height, width = heights[pair], widths[pair]
@@ -88,7 +89,11 @@ def _forward(
     reached: NDArray,
     scales: NDArray,
 ) -> float:
-    """Fill `states` with where the last link lies before each word, and `reached` with where it jumps to."""
+    """Run the forward pass over one pair, and return its log-likelihood.
+
+    It fills `states` with the distribution of the last link before each word, and `reached` with that of the
+    position after the jump.
+    """
     height, stride, likelihood = len(nulls), width + _PADDING, 0.0
     for place in range((height + 1) * stride):
         states[place] = 0
@@ -133,7 +138,7 @@ def _backward(
 ) -> None:
     """Turn `links` and `nulls` into posteriors, and add the expected jumps to `counts`."""
     height, stride = len(nulls), width + _PADDING
-    # What the rest of the sentence is worth: from each state, counted from the start; on landing in each.
+    # Backward probabilities: `ahead` from each state, counted from the start; `landing` on jumping to each.
     scales, ahead, landing = rows[0], rows[1], rows[2]
     for place in range(stride):
         ahead[place] = landing[place] = 0

@@ -1,4 +1,4 @@
-"""An aligner: training it by EM, and linking the words of any text with it."""
+"""The word aligner: training it by EM, aligning any text with it, and listing its translations."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,45 +11,49 @@ from seqsmith.data.batching import Sequences
 from seqsmith.data.formats.links import Links
 from seqsmith.statistical.alignment.bitext import Bitext, Vocabulary, extend_vocabulary, learn_vocabulary
 from seqsmith.statistical.alignment.expectation import Counts, Emissions, block_posteriors, expect
-from seqsmith.statistical.alignment.grid import Block, Entries, lay_out
-from seqsmith.statistical.alignment.jumps import Jumps, WordJumps
-from seqsmith.statistical.alignment.positions import Absolute, Diagonal, Positions, Uniform
+from seqsmith.statistical.alignment.grid import Block, Entries, build_grid
+from seqsmith.statistical.alignment.jumps import HMM, LexicalisedHMM
+from seqsmith.statistical.alignment.positions import Absolute, Diagonal, PositionModel, Uniform
 from seqsmith.statistical.alignment.settings import AlignmentSettings, Method
 from seqsmith.statistical.alignment.symmetrise import BlockLinks, symmetrise
 from seqsmith.statistical.alignment.translations import BackedOff, Translations, WholeWords
 
-POSITIONS: dict[Method, type[Positions]] = {
+POSITIONS: dict[Method, type[PositionModel]] = {
     "ibm1": Uniform,
     "ibm2": Absolute,
     "diagonal": Diagonal,
-    "hmm": Jumps,
-    "joint": WordJumps,
+    "hmm": HMM,
+    "joint": LexicalisedHMM,
 }
 
-_LEAST_COUNT = 1e-3  # a model forgets the pairs of words that are linked less often
+_LEAST_COUNT = 1e-3  # pairs of words with a lower expected count are pruned
 
 # Called after each round of EM with its number, the number of rounds, and both log-likelihoods before it.
 Watcher = Callable[[int, int, Sequence[float]], None]
 
+_LEAST_LINKS = 0.5  # below it, two words were probably never linked
+
 
 @dataclass(frozen=True)
 class AlignmentModel:
+    """A trained aligner: vocabularies, expected counts and position models, for both directions."""
+
     settings: AlignmentSettings
     sides: Sequence[Vocabulary]
     entries: Entries
     counts: Counts
-    positions: Sequence[Positions]  # for each direction
+    positions: Sequence[PositionModel]  # for each direction
 
     def align(self, text: Bitext, threads: int, decoding: AlignmentSettings) -> Links:
-        """A pair's links do not depend on the other pairs. Of `decoding`, only the symmetrisation counts."""
+        """Return the links of each pair, aligned on its own. `decoding` sets only the symmetrisation."""
         sides, ids = zip(
             *(
                 extend_vocabulary(known, side, words, self.settings.lowercase)
-                for known, side, words in zip(self.sides, _linkable(text), text.words, strict=True)
+                for known, side, words in zip(self.sides, _without_empty_pairs(text), text.words, strict=True)
             ),
             strict=True,
         )
-        blocks, entries = lay_out(ids[0], ids[1], len(sides[0].words), len(sides[1].words), self.entries)
+        blocks, entries = build_grid(ids[0], ids[1], len(sides[0].words), len(sides[1].words), self.entries)
         linked = np.zeros((len(entries.targets), self.counts.entries.shape[1]), np.float32)
         shifts = entries.starts[: len(self.entries.starts)] - self.entries.starts
         linked[np.arange(len(self.entries.targets)) + shifts[self.entries.sources]] = self.counts.entries
@@ -64,23 +68,23 @@ class AlignmentModel:
 def train_aligner(
     text: Bitext, settings: AlignmentSettings, threads: int, watch: Watcher | None = None
 ) -> tuple[AlignmentModel, Links]:
-    """The model of a text, and the text's links."""
+    """Train on a text by EM, and return the model and the text's links."""
     sides, ids = zip(
         *(
             learn_vocabulary(side, words, settings.lowercase)
-            for side, words in zip(_linkable(text), text.words, strict=True)
+            for side, words in zip(_without_empty_pairs(text), text.words, strict=True)
         ),
         strict=True,
     )
-    blocks, entries = lay_out(ids[0], ids[1], len(sides[0].words), len(sides[1].words))
-    translations, agree = _translations(entries, sides, settings), settings.agrees
+    blocks, entries = build_grid(ids[0], ids[1], len(sides[0].words), len(sides[1].words))
+    translations, agree = _translations(entries, sides, settings), settings.trains_by_agreement
     counts = Counts(
         np.zeros((len(entries.targets), 1 if agree else 2), np.float32),
         [np.zeros(len(side.words), np.float32) for side in sides[::-1]],
     )
     first_rounds = 0 if "ibm1_iterations" in settings.idle() else settings.ibm1_iterations
     rounds = first_rounds + settings.iterations
-    positions: list[Positions] = [Uniform.initial(0)] * 2
+    positions: list[PositionModel] = [Uniform.initial(0)] * 2
     for done in range(rounds):
         if done == first_rounds:
             positions = [POSITIONS[settings.method].initial(len(side.words)) for side in sides[::-1]]
@@ -89,7 +93,7 @@ def train_aligner(
         positions = [model.updated(sums) for model, sums in zip(positions, statistics, strict=True)]
         if watch:
             watch(done + 1, rounds, likelihoods.tolist())
-    # Forgetting comes before decoding, so that the saved model gives these very links.
+    # Pruning comes before decoding, so that the saved model gives these very links.
     is_kept = np.maximum(counts.entries[:, 0], counts.entries[:, -1]) >= _LEAST_COUNT
     counts.entries[~is_kept] = 0
     kept = np.flatnonzero(is_kept)
@@ -102,13 +106,13 @@ def train_aligner(
 def _decode(
     blocks: Sequence[Block],
     emissions: Emissions,
-    positions: Sequence[Positions],
+    positions: Sequence[PositionModel],
     settings: AlignmentSettings,
     threads: int,
 ) -> Links:
     def decode(block: Block) -> BlockLinks:
         forward, reverse = block_posteriors(block, emissions, positions)[0]
-        return symmetrise(forward, reverse, settings.joining, settings.threshold)
+        return symmetrise(forward, reverse, settings.chosen_symmetrisation, settings.threshold)
 
     start = np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int32)
     parts = zip(start, *map_in_threads(decode, blocks, threads), strict=True)
@@ -117,16 +121,13 @@ def _decode(
 
 
 def _translations(entries: Entries, sides: Sequence[Vocabulary], settings: AlignmentSettings) -> Translations:
-    return (BackedOff if settings.agrees else WholeWords)(entries, sides, settings)
+    return (BackedOff if settings.trains_by_agreement else WholeWords)(entries, sides, settings)
 
 
-def _linkable(text: Bitext) -> Sequence[Sequences]:
-    """Both sides, without the words whose other side is empty: they say nothing about translation."""
+def _without_empty_pairs(text: Bitext) -> Sequence[Sequences]:
+    """Return both sides, emptying each sentence whose other side is empty."""
     whole = (text.sides[0].lengths > 0) & (text.sides[1].lengths > 0)
     return [Sequences(side.ids[np.repeat(whole, side.lengths)], side.lengths * whole) for side in text.sides]
-
-
-_LEAST_LINKS = 0.5  # below it, two words were probably never linked
 
 
 class Translation(NamedTuple):
@@ -138,7 +139,7 @@ class Translation(NamedTuple):
 
 
 def list_translations(model: AlignmentModel, min_probability: float) -> list[Translation]:
-    """Frequent source words first, and each one's likeliest translation first."""
+    """Return the lexicon, with frequent source words first and each one's likeliest translation first."""
     sources, targets, counts = model.entries.sources, model.entries.targets, model.counts.entries
     forward, reverse = (
         links / np.maximum(np.bincount(words, links)[words], 1e-12)

@@ -1,8 +1,7 @@
-"""Where a word's partner lies, for the models that link each word independently.
+"""The position (distortion) models that link each word independently: IBM 1, IBM 2 and the diagonal.
 
-A direction explains the words of one side by those of the other, the given side. Its grids have a row for
-each explained word. `infer` turns the probabilities of words into posteriors of links, in place.
-A pair has words on both sides or on neither.
+A direction generates the words of one side from those of the other, the given side. Its grids have a row for
+each generated word. A pair has words on both sides or on neither.
 """
 
 import math
@@ -20,27 +19,29 @@ _SPAN = _LONGEST * (_LONGEST + 1) // 2
 
 
 class Direction(NamedTuple):
-    """A block as one direction sees it."""
+    """A block of pairs, arranged for one direction."""
 
-    heights: NDArray[np.int64]  # [pairs]: explained words
+    heights: NDArray[np.int64]  # [pairs]: generated words
     widths: NDArray[np.int64]  # [pairs]: given words
     links: NDArray[np.float32]  # [cells]
-    nulls: NDArray[np.float32]  # [explained tokens]: the same for having no partner
-    words: NDArray[np.int32]  # [explained tokens], numbered from the most frequent
+    nulls: NDArray[np.float32]  # [generated tokens]: the same for having no partner
+    words: NDArray[np.int32]  # [generated tokens], numbered from the most frequent
 
 
 @dataclass(frozen=True)
-class Positions(ABC):
+class PositionModel(ABC):
+    """A distribution over the position of the given word that a generated word links to."""
+
     parameters: NDArray[np.float32]
 
     @classmethod
     @abstractmethod
     def initial(cls, words: int) -> Self:
-        """For an explained side with this many distinct words."""
+        """Return the model that EM starts from, for a generated side with this many distinct words."""
 
     @abstractmethod
     def infer(self, direction: Direction, statistics: NDArray[np.float64]) -> float:
-        """Add to `statistics`, and return the log-likelihood."""
+        """Turn emissions into posteriors in place, add to `statistics`, and return the log-likelihood."""
 
     @abstractmethod
     def updated(self, statistics: NDArray[np.float64]) -> Self: ...
@@ -49,8 +50,8 @@ class Positions(ABC):
         return np.zeros(self.parameters.shape)
 
 
-class Uniform(Positions):
-    """IBM 1."""
+class Uniform(PositionModel):
+    """IBM 1: all positions are equally likely."""
 
     @classmethod
     def initial(cls, words: int) -> Self:
@@ -63,8 +64,8 @@ class Uniform(Positions):
         return self
 
 
-class Absolute(Positions):
-    """IBM 2: a probability for each given position, explained position and pair of lengths."""
+class Absolute(PositionModel):
+    """IBM 2: a probability for each given position, generated position and pair of lengths."""
 
     @classmethod
     def initial(cls, words: int) -> Self:
@@ -82,7 +83,7 @@ class Absolute(Positions):
         return type(self)((statistics + 1e-6).astype(np.float32))  # rows are normalised where they are used
 
 
-class Diagonal(Positions):
+class Diagonal(PositionModel):
     """Dyer, Chahuneau and Smith's model: links fall off with their distance from the diagonal."""
 
     @classmethod
@@ -96,7 +97,7 @@ class Diagonal(Positions):
         return _infer_diagonal(*direction[:4], float(self.parameters[0]), statistics)
 
     def updated(self, statistics: NDArray[np.float64]) -> Self:
-        """One Newton step on the tension."""
+        """Return the model after one Newton step on the tension."""
         slope, curvature = statistics
         step = slope / curvature if curvature > 1e-6 else 0.0
         return type(self)(np.clip(self.parameters + step, 0.1, 14).astype(np.float32))
@@ -104,7 +105,7 @@ class Diagonal(Positions):
 
 @compiled
 def _normalise(heights: NDArray, widths: NDArray, links: NDArray, nulls: NDArray) -> float:
-    """Posteriors under a uniform choice of position."""
+    """Turn emissions into posteriors under uniform positions, and return the log-likelihood."""
     likelihood, start, token = 0.0, 0, 0
     for pair in range(len(heights)):
         width = widths[pair]
@@ -125,7 +126,7 @@ def _normalise(heights: NDArray, widths: NDArray, links: NDArray, nulls: NDArray
 
 @compiled
 def _find_places(heights: NDArray, widths: NDArray, places: NDArray) -> None:
-    """Where in IBM 2's table each cell's probability lies."""
+    """Fill `places` with each cell's index in IBM 2's table."""
     cell = 0
     for pair in range(len(heights)):
         height, width = heights[pair], widths[pair]

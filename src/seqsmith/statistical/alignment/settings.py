@@ -1,4 +1,4 @@
-"""What can be chosen about word alignment."""
+"""The settings of word alignment."""
 
 from typing import Literal
 
@@ -58,12 +58,12 @@ class AlignmentSettings(Settings):
     )
 
     @property
-    def joining(self) -> Symmetrisation:
+    def chosen_symmetrisation(self) -> Symmetrisation:
         return self.symmetrisation or ("posterior" if self.method == "joint" else "grow-diag-final-and")
 
     @property
-    def agrees(self) -> bool:
-        """Whether the directions share their counts."""
+    def trains_by_agreement(self) -> bool:
+        """Whether the two directions share their counts (Liang et al. 2006)."""
         return self.method == "joint"
 
     @property
@@ -71,15 +71,17 @@ class AlignmentSettings(Settings):
         return self.null_probability or (0.08 if self.method == "diagonal" else 0.2)
 
     def idle(self) -> dict[str, str]:
-        """The settings that have no effect beside the others, each with where it does apply."""
-        idle = {} if self.joining == "posterior" else {"threshold": "the symmetrisation posterior"}
+        """Return the settings that have no effect beside the others, each with where it does apply."""
+        idle = {}
+        if self.chosen_symmetrisation != "posterior":
+            idle["threshold"] = "the symmetrisation posterior"
         if self.method in ("ibm1", "diagonal"):
             idle["ibm1_iterations"] = "the methods ibm2, hmm and joint"
-        if self.agrees:
+        if self.trains_by_agreement:
             return idle | {"sparse_prior": "methods other than joint"}
         return idle | dict.fromkeys(("stems", "backoff", "spelling"), "the method joint")
 
     def complete(self) -> SettingsTree:
-        """With the defaults that depend on the method filled in."""
-        chosen = {"symmetrisation": self.joining, "null_probability": self.null_prior}
+        """Return all the settings, with the defaults that depend on the method filled in."""
+        chosen = {"symmetrisation": self.chosen_symmetrisation, "null_probability": self.null_prior}
         return self.model_dump(mode="json") | chosen

@@ -1,4 +1,4 @@
-"""An aligner in a model folder."""
+"""Writes an aligner to a model folder, and reads it back."""
 
 import json
 from functools import partial
@@ -44,7 +44,7 @@ def write_aligner(folder: ModelFolder, model: AlignmentModel, data_digest: str) 
 
 
 def stored_difference(folder: ModelFolder, settings: AlignmentSettings, data_digest: str) -> str | None:
-    """How the model in a folder differs from the aligner of these settings and data, if it does."""
+    """Return how a folder's model differs from the aligner of these settings and data, or None."""
     manifest = folder.manifest()
     if manifest.get("task") != TASK:
         return "it is not an aligner"
@@ -92,7 +92,7 @@ def read_aligner(folder: ModelFolder) -> AlignmentModel:
             ],
             Entries(starts, targets),
             Counts(
-                checked("counts", np.float32, len(targets), 1 if settings.agrees else 2),
+                checked("counts", np.float32, len(targets), 1 if settings.trains_by_agreement else 2),
                 [
                     checked(f"{direction}.nulls", np.float32, len(known))
                     for direction, known in zip(_DIRECTIONS, words[::-1], strict=True)

@@ -1,4 +1,4 @@
-"""One set of links from the posteriors of both directions."""
+"""Symmetrisation: one set of links from the posteriors of both directions."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ BlockLinks = tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.int32]]  # c
 
 
 def symmetrise(forward: Direction, reverse: Direction, name: Symmetrisation, threshold: float) -> BlockLinks:
+    """Return a block's links, chosen by mean posterior or by a heuristic over each direction's best."""
     heights, widths = reverse.heights, reverse.widths
     marks = np.zeros(len(reverse.links), np.uint8)
     if name == "posterior":
@@ -41,6 +42,7 @@ def join(heights: NDArray, widths: NDArray, marks: NDArray[np.uint8], name: Symm
 
 
 def list_links(heights: NDArray, widths: NDArray, marks: NDArray[np.uint8]) -> BlockLinks:
+    """Return the chosen cells as each pair's number of links, and their source and target positions."""
     cells, ends = np.flatnonzero(marks >= _CHOSEN), np.cumsum(heights * widths)
     counts = np.diff(np.searchsorted(cells, ends), prepend=0)
     source, target = np.divmod(cells - np.repeat(ends - heights * widths, counts), np.repeat(widths, counts))
@@ -66,7 +68,7 @@ def _mark_likely(
 def _mark_best(
     heights: NDArray, widths: NDArray, links: NDArray, nulls: NDArray, mark: int, marks: NDArray
 ) -> None:
-    """Mark each explained word's likeliest partner, unless having none is likelier."""
+    """Mark each generated word's likeliest partner, unless having none is likelier."""
     start, token = 0, 0
     for pair in range(len(heights)):
         height, width = heights[pair], widths[pair]

@@ -1,4 +1,4 @@
-"""The M-step for words: translation probabilities from expected counts."""
+"""The M-step for words: translation probabilities from expected counts, stems and similar spellings."""
 
 import math
 import re
@@ -20,28 +20,32 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 _COMPARED = 63  # letters of a word, one for each bit of a mask
 _CHANCE = 0.4  # the share of letters that unrelated words often have in common
 
+_FLOOR = 1e-12  # nothing is impossible, and float32 has room for the products
+_NULL_SMOOTHING = 0.1  # as a share of all tokens
 
-def bare(word: str) -> str:
-    """In lower case and without accents."""
+
+def fold_spelling(word: str) -> str:
+    """Return the word in lower case and without accents."""
     if word.isascii():
         return word.lower()
     return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", word.casefold())))
 
 
 def stem_ids(words: Sequence[str], length: int) -> NDArray[np.int64]:
+    """Return an id for each word's prefix of this length."""
     numbers: dict[str, int] = {}
     return np.array([numbers.setdefault(word[:length], len(numbers)) for word in words], np.int64)
 
 
-def likeness(entries: Entries, sources: Sequence[str], targets: Sequence[str]) -> NDArray[np.float32]:
-    """For each entry, from 0 to 1 for equal words, by the longest subsequence that its words share."""
+def spelling_similarity(
+    entries: Entries, sources: Sequence[str], targets: Sequence[str]
+) -> NDArray[np.float32]:
+    """Return each entry's similarity, from 0 to 1, by the longest common subsequence of its words."""
     spellings = [word[:_COMPARED] for word in (*sources, *targets)]
     letters = np.frombuffer("".join(spellings).encode("utf-32-le", "surrogatepass"), np.uint32)
     starts = np.cumsum([0, *map(len, spellings)])
-    places, result = (
-        np.zeros(letters.max(initial=0) + 1, np.uint64),
-        np.empty(len(entries.targets), np.float32),
-    )
+    places = np.zeros(letters.max(initial=0) + 1, np.uint64)
+    result = np.empty(len(entries.targets), np.float32)
     _compare(*entries, letters, starts, places, result)
     return result
 
@@ -55,7 +59,7 @@ def _compare(
     places: NDArray,
     result: NDArray,
 ) -> None:
-    """Bit-parallel: `places` holds, for each letter, where the source word has it."""
+    """Fill `result` by bit-parallel matching. `places` holds each letter's positions in the source word."""
     sources, one = len(entry_starts) - 1, np.uint64(1)
     for word in range(sources):
         length = starts[word + 1] - starts[word]
@@ -77,20 +81,21 @@ def _compare(
             places[letters[starts[word] + place]] = 0
 
 
-_FLOOR = 1e-12  # nothing is impossible, and float32 has room for the products
-_NULL_SMOOTHING = 0.1  # as a share of all tokens
-
-
 class Translations(ABC):
+    """Estimates the emission probabilities of a corpus's entries from their expected counts."""
+
     def __init__(self, entries: Entries, sides: Sequence[Vocabulary], settings: AlignmentSettings) -> None:
         self._entries, self._sides, self._settings = entries, sides, settings
 
     @abstractmethod
     def emissions(self, counts: Counts, early: bool = False) -> Emissions:
-        """`early` counts come from IBM 1, and are still spread thinly. Counts of 0 give the start of EM."""
+        """Return the emissions for these counts; zeros give the start of EM.
+
+        `early` counts come from IBM 1, and are still spread thinly.
+        """
 
     def _totals(self, counts: Counts) -> list[NDArray[np.float64]]:
-        """The links of each given word, in each direction."""
+        """Return each given word's expected number of links, in each direction."""
         totals = [np.zeros(len(side.words)) for side in self._sides]
         _add_up(*self._entries, counts.entries, *totals)
         return totals
@@ -122,21 +127,21 @@ class _Level(NamedTuple):
     """Words grouped by a prefix, or each by itself. Lists hold the source side, then the target side."""
 
     groups: list[NDArray[np.int64]]  # [words]
-    rarities: list[NDArray[np.float64]]  # [groups]: 1 / the share of tokens
+    inverse_frequencies: list[NDArray[np.float64]]  # [groups]: 1 / the share of tokens
     order: NDArray[np.int64]  # the source words, by group
 
 
 class BackedOff(Translations):
-    """Words back off to ever shorter prefixes, and those to word frequency and likeness of spelling.
+    """Words back off to ever shorter prefixes, and those to word frequency and similarity of spelling.
 
-    Probabilities are divided by the explained word's share of tokens. That changes no posterior, and makes
+    Probabilities are divided by the generated word's share of tokens. That changes no posterior, and makes
     those of prefixes and of words comparable.
     """
 
     def __init__(self, entries: Entries, sides: Sequence[Vocabulary], settings: AlignmentSettings) -> None:
         super().__init__(entries, sides, settings)
-        spellings = [[bare(word) for word in side.words] for side in sides]
-        self._prior = 1 + np.float32(settings.spelling) * likeness(entries, *spellings)
+        spellings = [[fold_spelling(word) for word in side.words] for side in sides]
+        self._prior = 1 + np.float32(settings.spelling) * spelling_similarity(entries, *spellings)
         stems = [[stem_ids(words, length) for words in spellings] for length in sorted(settings.stems)]
         self._levels = [
             self._level(groups) for groups in (*stems, [np.arange(len(one)) for one in spellings])
@@ -144,27 +149,27 @@ class BackedOff(Translations):
 
     def _level(self, groups: list[NDArray[np.int64]]) -> _Level:
         tokens = [np.bincount(ids, side.frequencies) for ids, side in zip(groups, self._sides, strict=True)]
-        rarities = [max(counts.sum(), 1) / np.maximum(counts, 1.0) for counts in tokens]
-        return _Level(groups, rarities, np.argsort(groups[0], kind="stable"))
+        inverse_frequencies = [max(counts.sum(), 1) / np.maximum(counts, 1.0) for counts in tokens]
+        return _Level(groups, inverse_frequencies, np.argsort(groups[0], kind="stable"))
 
     def emissions(self, counts: Counts, early: bool = False) -> Emissions:
         null, backoff = self._settings.null_prior, self._settings.backoff
         table = np.repeat(self._prior * np.float32(1 - null), 2).reshape(-1, 2)
         totals = self._totals(counts)
-        for groups, rarities, order in self._levels:
-            # For each group: the factor of its links where it is explained, and of the sum where it is given.
+        for groups, inverse_frequencies, order in self._levels:
+            # For each group: the factor of its links where it is generated, and of the sum where it is given.
             source, target = (
-                np.stack([(1 - null) * rarity, 1 / (np.bincount(ids, links) + backoff)], 1)
-                for ids, rarity, links in zip(groups, rarities, totals, strict=True)
+                np.stack([(1 - null) * inverse_frequency, 1 / (np.bincount(ids, links) + backoff)], 1)
+                for ids, inverse_frequency, links in zip(groups, inverse_frequencies, totals, strict=True)
             )
-            sums, doubt = np.zeros(len(target)), _FLOOR if early else 1.0
+            sums, sparsity = np.zeros(len(target)), _FLOOR if early else 1.0
             _back_off(
-                *self._entries, counts.entries, order, *groups, source, target, backoff, doubt, sums, table
+                *self._entries, counts.entries, order, *groups, source, target, backoff, sparsity, sums, table
             )
         nulls = []
         for given, unlinked in enumerate(counts.nulls):
             smoothing = 1 + _NULL_SMOOTHING * self._sides[1 - given].frequencies.sum()
-            ratios = unlinked * self._levels[-1].rarities[1 - given] + smoothing
+            ratios = unlinked * self._levels[-1].inverse_frequencies[1 - given] + smoothing
             nulls.append((null * ratios / (math.fsum(unlinked) + smoothing)).astype(np.float32))
         return Emissions(np.maximum(table, _FLOOR, out=table), nulls)
 
@@ -202,13 +207,13 @@ def _back_off(
     source_factors: NDArray,
     target_factors: NDArray,
     backoff: float,
-    doubt: float,
+    sparsity: float,
     sums: NDArray,
     table: NDArray,
 ) -> None:
     """Mix one level's relative frequencies into `table`, which holds those of the coarser levels.
 
-    A count c is taken as c² / (c + doubt), a sparse prior: what was seen once may well be chance.
+    A count c is taken as c² / (c + sparsity), a sparse prior: what was seen once may well be chance.
     """
     first = 0
     while first < len(order):
@@ -217,17 +222,15 @@ def _back_off(
             for entry in range(starts[order[last]], starts[order[last] + 1]):
                 sums[target_groups[targets[entry]]] += counts[entry, 0]
             last += 1
-        rarity, scale = source_factors[group, 0], source_factors[group, 1]
+        inverse_frequency, scale = source_factors[group, 0], source_factors[group, 1]
         for member in range(first, last):
             for entry in range(starts[order[member]], starts[order[member] + 1]):
                 other = target_groups[targets[entry]]
-                links = sums[other] * sums[other] / (sums[other] + doubt)
+                links = sums[other] * sums[other] / (sums[other] + sparsity)
                 forward = links * target_factors[other, 0] + backoff * table[entry, FORWARD]
-                reverse = links * rarity + backoff * table[entry, REVERSE]
-                table[entry, FORWARD], table[entry, REVERSE] = (
-                    forward * scale,
-                    reverse * target_factors[other, 1],
-                )
+                reverse = links * inverse_frequency + backoff * table[entry, REVERSE]
+                table[entry, FORWARD] = forward * scale
+                table[entry, REVERSE] = reverse * target_factors[other, 1]
         for member in range(first, last):
             for entry in range(starts[order[member]], starts[order[member] + 1]):
                 sums[target_groups[targets[entry]]] = 0

@@ -1,4 +1,4 @@
-"""Reading an ARPA file, written and perhaps pruned by any tool."""
+"""Reads an ARPA file, written and perhaps pruned by any tool, and assembles its rows into a trie."""
 
 import math
 import re
@@ -26,6 +26,25 @@ from seqsmith.statistical.ngram.trie import Ids, Level, Trie
 
 Keys = NDArray[np.int64]  # an n-gram's context times the number of symbols, plus its last word
 
+_DATA = re.compile(rb"^[ \t]*\\data\\[ \t\r]*$", re.MULTILINE)
+_COUNT = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
+_IRSTLM_FORM = re.compile(rb"\s*[iq]ARPA\b")  # laid out like ARPA, but the numbers mean something else
+_NEXT_LINE = re.compile(rb"\s*([^\n]*)")
+HIGHEST_ORDER = 255  # assembling takes time in proportion to its square
+_ABSENT_LOG10 = -100  # as in KenLM
+_CUT_OFF = "The file may be cut off: copy or export it again."
+_ROW_FORM = "A row here has a log10 probability, {order} word(s) and an optional back-off weight."
+_ROW_PROBLEMS = {
+    arpa_rows.NO_ROOM: "there are more {order}-grams than the {count:,} that the header announces. "
+    "Correct 'ngram {order}='.",
+    arpa_rows.BAD_NUMBER: "{field!r} is not a number. " + _ROW_FORM,
+    arpa_rows.ABOVE_ONE: "{field} is positive, so it is not the logarithm of a probability. " + _ROW_FORM,
+    arpa_rows.FEW_FIELDS: "the row is too short. " + _ROW_FORM,
+    arpa_rows.MANY_FIELDS: "the row is too long. " + _ROW_FORM,
+    arpa_rows.NEW_WORD: "{field!r} is not among the 1-grams. Add it there, or remove this row.",
+    arpa_rows.REPEATED: "this {order}-gram is listed twice. Remove one of its rows.",
+}
+
 
 class RepeatedNgram(ValueError):
     def __init__(self, order: int, row: int) -> None:
@@ -34,7 +53,10 @@ class RepeatedNgram(ValueError):
 
 
 def assemble(sections: Sequence[Rows]) -> Trie:
-    """The first section has every symbol, by id. A missing context is added so that no score changes."""
+    """Return the trie of each order's rows. The first section has every symbol, by id.
+
+    Contexts that pruning removed are added again, with values that change no score.
+    """
     unigrams, symbols = sections[0], len(sections[0].words)
     levels = [Level(np.zeros(symbols, np.int32), unigrams.words[:, 0], unigrams.log_probs, unigrams.backoffs)]
     # For the rows of each order still to come: where their first words are in the latest level.
@@ -58,7 +80,7 @@ def assemble(sections: Sequence[Rows]) -> Trie:
 
 
 def _sorted_with(listed: Keys, needed: Sequence[Keys], order: int) -> tuple[Keys, list[Keys]]:
-    """The sorted union of all the keys, and the places of the needed ones in it."""
+    """Return the sorted union of all the keys, and the indices of the needed ones in it."""
     keys = np.sort(listed)
     if (keys[1:] == keys[:-1]).any():
         ranking = np.argsort(listed, kind="stable")
@@ -72,32 +94,12 @@ def _sorted_with(listed: Keys, needed: Sequence[Keys], order: int) -> tuple[Keys
 
 
 def _find(keys: Keys, wanted: Keys) -> Keys:
-    """`searchsorted`, which is several times faster for ascending queries."""
+    """As `searchsorted`, sorting the queries first because ascending ones are several times faster."""
     if (wanted[1:] >= wanted[:-1]).all():
         return np.searchsorted(keys, wanted)
     ranking, places = np.argsort(wanted), np.empty_like(wanted)
     places[ranking] = np.searchsorted(keys, wanted[ranking])
     return places
-
-
-_DATA = re.compile(rb"^[ \t]*\\data\\[ \t\r]*$", re.MULTILINE)
-_COUNT = re.compile(rb"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
-_IRSTLM_FORM = re.compile(rb"\s*[iq]ARPA\b")  # laid out like ARPA, but the numbers mean something else
-_NEXT_LINE = re.compile(rb"\s*([^\n]*)")
-HIGHEST_ORDER = 255  # assembling takes time in proportion to its square
-_ABSENT_LOG10 = -100  # as in KenLM
-_CUT_OFF = "The file may be cut off: copy or export it again."
-_ROW_FORM = "A row here has a log10 probability, {order} word(s) and an optional back-off weight."
-_ROW_PROBLEMS = {
-    arpa_rows.NO_ROOM: "there are more {order}-grams than the {count:,} that the header announces. "
-    "Correct 'ngram {order}='.",
-    arpa_rows.BAD_NUMBER: "{field!r} is not a number. " + _ROW_FORM,
-    arpa_rows.ABOVE_ONE: "{field} is positive, so it is not the logarithm of a probability. " + _ROW_FORM,
-    arpa_rows.FEW_FIELDS: "the row is too short. " + _ROW_FORM,
-    arpa_rows.MANY_FIELDS: "the row is too long. " + _ROW_FORM,
-    arpa_rows.NEW_WORD: "{field!r} is not among the 1-grams. Add it there, or remove this row.",
-    arpa_rows.REPEATED: "this {order}-gram is listed twice. Remove one of its rows.",
-}
 
 
 def looks_like_arpa(text_start: str) -> bool:
@@ -219,7 +221,7 @@ class _ArpaFile:
 
 
 def _vocabulary(file: _ArpaFile) -> tuple[Ids, list[str]]:
-    """The id of each 1-gram, and the words."""
+    """Return the id of each 1-gram, and the words."""
     spellings = file.spellings()
     controls = {word: symbol for symbol, word in CONTROL_WORDS.items()}
     if CONTROL_WORDS[UNKNOWN] not in spellings:
@@ -233,7 +235,7 @@ def _vocabulary(file: _ArpaFile) -> tuple[Ids, list[str]]:
 
 
 def _all_unigrams(listed: Rows, symbols: int, name: str) -> Rows:
-    """One row for each symbol, by id."""
+    """Return a row for each symbol, by id, filling in the control symbols that the file lacks."""
     ids = listed.words[:, 0]
     for symbol, what in ((UNKNOWN, "an unknown word"), (END, "the end of a line")):
         if symbol not in ids:

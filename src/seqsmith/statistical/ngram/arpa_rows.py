@@ -1,4 +1,4 @@
-"""The compiled parser of the rows in one section of an ARPA file."""
+"""The rows of an ARPA file: a compiled parser for them, and the escaping of words that they cannot hold."""
 
 import math
 import re
@@ -24,6 +24,16 @@ _MINUS_INFINITY = tuple(b"-infinity")
 _LOWER_CASE = 0x20
 _ROUNDING = 1e-3  # by which some tools' logarithms of 1 exceed 0
 _POWERS_OF_TEN = 10.0 ** np.arange(-300, 301)
+
+CONTROL_WORDS = {START: "<s>", END: "</s>", UNKNOWN: "<unk>"}
+OTHER_UNKNOWN = "<UNK>"
+# Only a file that has this line above `\data\` is unescaped, so the `%20` in another tool's file stays.
+ESCAPE_MARK = "# seqsmith: words are percent-escaped"
+
+_RESERVED = {*CONTROL_WORDS.values(), OTHER_UNKNOWN}
+_UNWRITABLE = re.compile(r"[\x00-\x20]")
+_TO_ESCAPE = re.compile(r"[\x00-\x20]|%(?=[0-9A-Fa-f]{2})")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
 
 class Rows(NamedTuple):
@@ -107,7 +117,7 @@ def _separates(byte: int) -> bool:
 
 @compiled
 def _parse_number(content: Bytes, at: int, end: int) -> float:
-    """A decimal number, or NaN. Minus infinity becomes -99, which is what most tools write for it."""
+    """Return a decimal number, or NaN. Minus infinity becomes -99, as most tools write it."""
     negative = content[at] == _MINUS
     if end - at == 4 or end - at == len(_MINUS_INFINITY):
         same = 0
@@ -141,22 +151,13 @@ def _parse_number(content: Bytes, at: int, end: int) -> float:
     return -value if negative else value
 
 
-CONTROL_WORDS = {START: "<s>", END: "</s>", UNKNOWN: "<unk>"}
-OTHER_UNKNOWN = "<UNK>"
-# Only a file that has this line above `\data\` is unescaped, so the `%20` in another tool's file stays.
-ESCAPE_MARK = "# seqsmith: words are percent-escaped"
-
-_RESERVED = {*CONTROL_WORDS.values(), OTHER_UNKNOWN}
-_UNWRITABLE = re.compile(r"[\x00-\x20]")
-_TO_ESCAPE = re.compile(r"[\x00-\x20]|%(?=[0-9A-Fa-f]{2})")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
-
-
 def needs_escape(word: str) -> bool:
+    """Return whether a word is reserved, holds spaces or control characters, or is not in NFC."""
     return word in _RESERVED or bool(_UNWRITABLE.search(word)) or not unicodedata.is_normalized("NFC", word)
 
 
 def escape(word: str) -> str:
+    """Return the word with percent codes for whatever an ARPA file cannot hold."""
     if word in _RESERVED:
         return f"%3C{word[1:]}"
     escaped = _TO_ESCAPE.sub(_as_percent_codes, word)
@@ -168,7 +169,7 @@ def _as_percent_codes(match: re.Match[str]) -> str:
 
 
 def read_words(spellings: Sequence[str], escaped: bool) -> list[str]:
-    """In NFC like all text that is read, unless that would make two of them equal."""
+    """Return the words, unescaped if need be, and in NFC unless that would make two of them equal."""
     taken = set(spellings)
     words = []
     for spelling in spellings:

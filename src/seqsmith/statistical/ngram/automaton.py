@@ -38,7 +38,7 @@ def _first_slot(word: int, slots: int) -> int:
 
 @compiled
 def advance(tables: Tables, state: int, word: int) -> tuple[float, int]:
-    """The natural log-probability of `word` in `state`, and the state after it. No bounds are checked."""
+    """Return the natural log-probability of `word` in `state`, and the next state. It checks no bounds."""
     rows = tables.rows
     header, backoff, found = int(np.int64(state)), 0.0, 0
     while header and not found:
@@ -63,7 +63,7 @@ def advance(tables: Tables, state: int, word: int) -> tuple[float, int]:
 
 
 def build_tables(trie: Trie) -> Tables:
-    """Also replaces each NaN among the trie's log-probabilities with what backing off gives."""
+    """Return a trie's automaton, and replace each NaN log-probability in the trie by its backed-off one."""
     # An n-gram that nothing extends and that costs nothing to leave is no state: its suffix stands for it.
     spans = np.where(trie.children > _LONGEST_LIST, 2 * trie.children, trie.children) + 1
     spans[(trie.children == 0) & (trie.backoffs == 0)] = 0

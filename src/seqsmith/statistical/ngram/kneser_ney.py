@@ -1,4 +1,9 @@
-"""Interpolated modified Kneser-Ney smoothing (Chen and Goodman, 1998), written out in back-off form."""
+"""Counts n-grams, and smooths them by interpolated modified Kneser-Ney (Chen and Goodman 1998).
+
+Counting takes linear time, without hashing or comparing. If the positions of the (n-1)-grams are in sorted
+order, one stable counting sort by the word to their left sorts the n-grams. Equal n-grams are then adjacent,
+and each one's suffix is already known. The smoothed model is written out in back-off form.
+"""
 
 from collections.abc import Iterator
 from itertools import chain, pairwise
@@ -17,16 +22,15 @@ from seqsmith.data.batching import Sequences
 from seqsmith.statistical.ngram.model import NgramModel
 from seqsmith.statistical.ngram.trie import Ids, Level, Trie, Weights
 
-# Counting n-grams in linear time, without hashing or comparing.
-#
-# If the places of the (n-1)-grams are in sorted order, one stable pass that deals them out by the word to
-# their left sorts the n-grams. Equal n-grams are then adjacent, and each one's suffix is already known.
-
-
 _LEAST_PER_THREAD = 100_000
 
+Floats = NDArray[np.float64]
 
-class Counted(NamedTuple):
+FIXED_DISCOUNTS = np.array([0, 0.5, 1, 1.5])  # of the counts 0, 1, 2, and 3 or more
+_NEVER_PREDICTED = [PAD, START]
+
+
+class NgramCounts(NamedTuple):
     """The distinct n-grams of one order, sorted. Contexts and suffixes index the order below."""
 
     first_words: Ids
@@ -35,13 +39,13 @@ class Counted(NamedTuple):
     occurrences: Ids
 
 
-def count_ngrams(text: Sequences, symbols: int, order: int, threads: int) -> Iterator[Counted]:
-    """Each order in turn, until `order` or the longest sequence. The unigrams are all the symbols."""
+def count_ngrams(text: Sequences, symbols: int, order: int, threads: int) -> Iterator[NgramCounts]:
+    """Yield the counts of each order, up to `order` or the longest sequence. All symbols are unigrams."""
     tokens = np.insert(text.ids, np.cumsum(text.lengths) - text.lengths, START)
     places = np.arange(1, len(tokens) + 1, dtype=np.int32)
     places, _, sizes = _extend_left(tokens, places, np.zeros_like(places), symbols, -1, threads)
     words, empty = np.arange(symbols, dtype=np.int32), np.zeros(symbols, np.int32)
-    counted = Counted(words, empty, empty, sizes.astype(np.int32))
+    counted = NgramCounts(words, empty, empty, sizes.astype(np.int32))
     ngrams = np.repeat(words, sizes)
     yield counted
     for _ in range(1, order):
@@ -49,16 +53,16 @@ def count_ngrams(text: Sequences, symbols: int, order: int, threads: int) -> Ite
         places, ngrams, sizes = _extend_left(tokens, places, ngrams, symbols, END, threads)
         if not len(places):
             return
-        room = Counted(*(np.empty(len(places), np.int32) for _ in Counted._fields))
+        room = NgramCounts(*(np.empty(len(places), np.int32) for _ in NgramCounts._fields))
         distinct = _merge_equal(ngrams, sizes, counted, room)
-        counted = Counted(*(column[:distinct].copy() for column in room))
+        counted = NgramCounts(*(column[:distinct].copy() for column in room))
         yield counted
 
 
 def _extend_left(
     tokens: Ids, places: Ids, ngrams: Ids, symbols: int, barrier: int, threads: int
 ) -> tuple[Ids, Ids, NDArray[np.int64]]:
-    """The places one to the left, sorted stably by their words; their `ngrams`; and each word's share."""
+    """Return the positions one to the left, sorted stably by word; their `ngrams`; and each word's count."""
     count = max(1, min(threads, len(places) // _LEAST_PER_THREAD))
     place_parts, ngram_parts = np.array_split(places, count), np.array_split(ngrams, count)
     word_parts = [np.empty_like(part) for part in place_parts]
@@ -71,10 +75,12 @@ def _extend_left(
     cursors = np.ascontiguousarray(np.cumsum(sizes.T).reshape(symbols, count).T - sizes)
     moved, suffixes = np.empty(sizes.sum(), np.int32), np.empty(sizes.sum(), np.int32)
 
-    def deal(part: int) -> None:
-        _deal(word_parts[part], place_parts[part], ngram_parts[part], barrier, cursors[part], moved, suffixes)
+    def scatter(part: int) -> None:
+        _scatter(
+            word_parts[part], place_parts[part], ngram_parts[part], barrier, cursors[part], moved, suffixes
+        )
 
-    map_in_threads(deal, range(count), count)
+    map_in_threads(scatter, range(count), count)
     return moved, suffixes, sizes.sum(axis=0)
 
 
@@ -87,7 +93,7 @@ def _look_left(tokens: Ids, places: Ids, barrier: int, words: Ids, sizes: NDArra
 
 
 @compiled
-def _deal(
+def _scatter(
     words: Ids, places: Ids, ngrams: Ids, barrier: int, cursors: NDArray[np.int64], moved: Ids, suffixes: Ids
 ) -> None:
     for index in range(len(words)):
@@ -99,7 +105,7 @@ def _deal(
 
 
 @compiled
-def _merge_equal(ngrams: Ids, sizes: NDArray[np.int64], below: Counted, out: Counted) -> int:
+def _merge_equal(ngrams: Ids, sizes: NDArray[np.int64], below: NgramCounts, out: NgramCounts) -> int:
     """Fill `out` and return its length. In `ngrams`, each place's suffix is replaced by its n-gram."""
     distinct = end = context = 0
     for word in range(len(sizes)):
@@ -120,12 +126,6 @@ def _merge_equal(ngrams: Ids, sizes: NDArray[np.int64], below: Counted, out: Cou
     return distinct
 
 
-Floats = NDArray[np.float64]
-
-FIXED_DISCOUNTS = np.array([0, 0.5, 1, 1.5])  # of the counts 0, 1, 2, and 3 or more
-_NEVER_PREDICTED = [PAD, START]
-
-
 class NgramSettings(Settings):
     order: int = Field(5, ge=1, description="Tokens in the longest n-gram.")
     min_count: int = Field(1, ge=1, description="Prune n-grams that occur fewer times than this.")
@@ -133,14 +133,14 @@ class NgramSettings(Settings):
 
 
 def estimate(text: Sequences, symbols: int, settings: NgramSettings, threads: int = 1) -> NgramModel:
-    """The model of sequences that each end in END and have no START."""
+    """Return the model of sequences that each end in END and have no START."""
     _check(text, symbols)
     levels: list[Level] = []
     fixed_orders = []
     # Below the unigrams lies the empty n-gram, which gives the uniform distribution.
     probs = np.array([1 / (symbols - len(_NEVER_PREDICTED))])
     kept = np.ones(1, bool)
-    for order, (counted, counts) in enumerate(_adjusted(text, symbols, settings.order, threads), 1):
+    for order, (counted, counts) in enumerate(_adjusted_counts(text, symbols, settings.order, threads), 1):
         discounts = estimate_discounts(counts)
         if discounts is None:
             discounts = FIXED_DISCOUNTS
@@ -178,8 +178,14 @@ def _check(text: Sequences, symbols: int) -> None:
         raise ValueError(f"the text must have no PAD, no START and no id of {symbols:,} or more")
 
 
-def _adjusted(text: Sequences, symbols: int, order: int, threads: int) -> Iterator[tuple[Counted, Ids]]:
-    """Below the top order an n-gram counts the distinct words to its left, unless it starts a sequence."""
+def _adjusted_counts(
+    text: Sequences, symbols: int, order: int, threads: int
+) -> Iterator[tuple[NgramCounts, Ids]]:
+    """Yield each order's n-grams with their Kneser-Ney counts.
+
+    Below the top order, that is the number of distinct words to the left, unless the n-gram starts a
+    sequence.
+    """
     orders = chain(count_ngrams(text, symbols, order, threads), [None])
     for index, (counted, above) in enumerate(pairwise(orders)):
         assert counted is not None
@@ -193,7 +199,7 @@ def _adjusted(text: Sequences, symbols: int, order: int, threads: int) -> Iterat
 
 
 def estimate_discounts(counts: NDArray[np.integer]) -> Floats | None:
-    """From how many n-grams have the counts 1 to 4; None if that gives no usable discounts."""
+    """Return the discounts from how many n-grams have the counts 1 to 4, or None if they are unusable."""
     have = np.array([np.count_nonzero(counts == count) for count in range(1, 5)])
     if not have.all():
         return None
@@ -204,7 +210,7 @@ def estimate_discounts(counts: NDArray[np.integer]) -> Floats | None:
 
 @compiled
 def _interpolate(
-    counted: Counted,
+    counted: NgramCounts,
     counts: Ids,
     kept: NDArray[np.bool_],
     discounts: Floats,

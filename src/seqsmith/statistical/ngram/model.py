@@ -1,4 +1,4 @@
-"""An n-gram model and the questions that it answers."""
+"""A back-off n-gram model, with checked queries for scores, states and distributions."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -17,7 +17,7 @@ _SEQUENCES_AT_ONCE = 4096
 
 
 class NgramModel:
-    """A state is one integer for the shortest context that matters, and 0 for the empty one."""
+    """Scores tokens. A state is an integer for the shortest context that matters; 0 is the empty one."""
 
     def __init__(self, trie: Trie) -> None:
         self.trie = trie
@@ -26,7 +26,7 @@ class NgramModel:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """The model that gave these `arrays`. Raises ValueError if they are damaged."""
+        """Return the model that gave these `arrays`. Raise `ValueError` if they are damaged."""
         return cls(Trie.checked(arrays))
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -43,7 +43,7 @@ class NgramModel:
         return int(self.tables.rows[1 + START]["target"])
 
     def token_log_probs(self, text: Sequences, threads: int = 1) -> Weights:
-        """The natural log-probability of each of `text.ids`, with every sequence begun afresh."""
+        """Return the natural log-probability of each of `text.ids`, starting each sequence afresh."""
         self._check_tokens(text.ids)
         tables, start = self.tables, self.start
         bounds = np.concatenate([[0], np.cumsum(text.lengths)])
@@ -55,7 +55,7 @@ class NgramModel:
         return out
 
     def advance_all(self, states: ArrayLike, tokens: ArrayLike) -> NDArray[np.int64]:
-        """The state that each token leads to from its own state."""
+        """Return the state that each token leads to from its own state."""
         following, words = self._checked_states(states), np.array(tokens, np.int64)
         if words.shape != following.shape:
             raise ValueError(f"states of shape {following.shape} were given tokens of shape {words.shape}")
@@ -64,7 +64,7 @@ class NgramModel:
         return following
 
     def distributions(self, states: ArrayLike) -> Weights:
-        """Natural log-probabilities, `[states, symbols]`. PAD and START have minus infinity."""
+        """Return natural log-probabilities, `[states, symbols]`. PAD and START have minus infinity."""
         headers = self._checked_states(states).reshape(-1)
         out = np.empty((len(headers), self.symbols), np.float32)
         automaton.fill_distributions(self.tables, headers, np.empty(self.order, np.int32), out)

@@ -55,7 +55,7 @@ class Trie(NamedTuple):
 
     @classmethod
     def checked(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """Raises ValueError unless compiled code, which checks no bounds, can trust the arrays."""
+        """Return the trie of stored arrays. Raise `ValueError` unless they are safe for compiled code."""
         for name, kind in _TYPES.items():
             _require(name in arrays, f"'{name}' is missing")
             _require(arrays[name].dtype == kind and arrays[name].ndim == 1, f"'{name}' has the wrong type")

@@ -1,4 +1,4 @@
-"""Grouping words by the company they keep, for a language model that sees further than one over words."""
+"""Clusters words by their bigram contexts, for a class-based language model."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class _Neighbours(NamedTuple):
 
 
 def cluster_words(text: Sequences, words: int, classes: int) -> NDArray[np.int32]:
-    """A class for each word, by the exchange algorithm: each moves to where the bigram likelihood is best."""
+    """Return each word's class, by the exchange algorithm, which maximises the class bigram likelihood."""
     stream = np.append(np.insert(text.ids, np.cumsum(text.lengths) - text.lengths, words), words)
     left, right = stream[:-1].astype(np.int64), stream[1:].astype(np.int64)
     counts = np.bincount(left, minlength=words + 1)
@@ -46,7 +46,7 @@ def _neighbours(own: Indices, other: Indices, words: int) -> _Neighbours:
 
 @compiled
 def _growth(count: int, added: int, table: NDArray[np.float64]) -> float:
-    """How much n log n grows."""
+    """Return how much n log n grows when `added` is added to `count`."""
     total = count + added
     if total < _TABULATED:
         return table[total] - table[count]
@@ -55,7 +55,7 @@ def _growth(count: int, added: int, table: NDArray[np.float64]) -> float:
 
 @compiled
 def _by_class(word: int, neighbours: _Neighbours, class_of: Indices, classes: int) -> tuple[Indices, int]:
-    """How often each class stands there, and how often the word itself does."""
+    """Return the counts of a word's neighbours by class, and how often it is its own neighbour."""
     counts, itself = np.zeros(classes, np.int64), 0
     for index in range(neighbours.offsets[word], neighbours.offsets[word + 1]):
         if neighbours.words[index] == word:
@@ -84,7 +84,7 @@ def _exchange(
     sizes: Indices,
     table: NDArray[np.float64],
 ) -> int:
-    """One pass over the words. Gives the number that moved."""
+    """Move each word to its best class in turn, and return the number that moved."""
     moved, classes = 0, len(bigrams) - 1
     gains = np.empty(classes)
     for word in order:

@@ -1,4 +1,4 @@
-"""From sentences to their best translations, each with its phrases and the value of every feature."""
+"""The phrase-based decoder: n-best translations of sentences, with their phrases and feature values."""
 
 import heapq
 from collections.abc import Iterator, Mapping
@@ -16,12 +16,12 @@ from seqsmith.statistical.phrase.features import (
     FEATURE_COUNT,
     LANGUAGE_MODEL,
     REORDERING,
-    Judges,
     LanguageModel,
+    LanguageModelSet,
     Vector,
 )
-from seqsmith.statistical.phrase.options import WIDEST_DISTORTION, Options
-from seqsmith.statistical.phrase.search import NONE, Limits, mix, search
+from seqsmith.statistical.phrase.options import Options
+from seqsmith.statistical.phrase.search import NONE, WIDEST_DISTORTION, Limits, mix, search
 from seqsmith.statistical.phrase.table import (
     DISCONTINUOUS,
     MONOTONE,
@@ -32,15 +32,19 @@ from seqsmith.statistical.phrase.table import (
     select,
 )
 
+_EXTENSIONS_PER_PLACE = 4  # scored for each place in a stack
+_FEWEST_EXTENSIONS = 40
+_SENTENCES_AT_ONCE = 128
+
 
 @compiled
 def best_paths(
     lattice: NDArray, best: int, count: int, offsets: Indices, words: NDArray[np.int32]
 ) -> tuple[Indices, Indices]:
-    """The hypotheses on each path, first phrase first, and how many each path has.
+    """Return the hypotheses on the `count` best distinct paths, first phrase first, and each path's length.
 
     Paths grow from the end. Each is completed by the best way to the start, and leaves its detours in a
-    queue. One that comes to a state with the same words after it as an earlier path can bring nothing new.
+    queue. A path is dropped if it reaches a state with the same words after it as an earlier path.
     """
     steps = [(NONE, NONE)]  # a hypothesis, and the step after it
     queue = [(0.0, best, 0, 0)]  # loss against the best path, hypothesis, next step, hash of the words after
@@ -51,9 +55,9 @@ def best_paths(
         loss, taken, after, digest = heapq.heappop(queue)
         while taken > 0:
             step = lattice[taken]
-            if step.rival != NONE:
-                detour = loss + step.score - lattice[step.rival].score
-                heapq.heappush(queue, (detour, step.rival + 0, after, digest))
+            if step.recombined != NONE:
+                detour = loss + step.score - lattice[step.recombined].score
+                heapq.heappush(queue, (detour, step.recombined + 0, after, digest))
             steps.append((taken, after))
             taken, after = step.origin + 0, len(steps) - 1
             for place in range(offsets[step.option + 1] - 1, offsets[step.option] - 1, -1):
@@ -71,11 +75,6 @@ def best_paths(
     return np.array(paths), np.array(lengths)
 
 
-_EXTENSIONS_PER_PLACE = 4  # scored for each place in a stack
-_FEWEST_EXTENSIONS = 40
-_SENTENCES_AT_ONCE = 128
-
-
 class SearchSettings(Settings):
     beam: int = Field(default=50, ge=1, le=100_000, description="Hypotheses kept in each stack.")
     options: int = Field(default=20, ge=1, description="Translations tried for each source phrase.")
@@ -89,7 +88,7 @@ class SearchSettings(Settings):
 
 @dataclass(frozen=True)
 class Translations:
-    """Those of several sentences, one sentence after another, and best first."""
+    """The translations of several sentences, one sentence after another, and best first."""
 
     counts: Indices  # [sentences]
     words: Sequences
@@ -99,8 +98,10 @@ class Translations:
 
 
 class Decoder:
+    """Translates with a phrase table and language models, under any feature weights."""
+
     def __init__(self, table: PhraseTable, models: Mapping[str, LanguageModel]) -> None:
-        self._table, self._judges = table, Judges.of(models)
+        self._table, self._models = table, LanguageModelSet.of(models)
 
     def translate(
         self,
@@ -111,17 +112,17 @@ class Decoder:
         count: int = 1,
         threads: int = 1,
     ) -> Iterator[Translations]:
-        """Up to `count` distinct translations of each sentence, in batches. No sentence may be empty.
+        """Yield up to `count` distinct translations of each sentence, in batches. No sentence may be empty.
 
         `copies` holds a target word for each source word, for those that the table cannot translate.
         """
-        orients = bool(weights[REORDERING:LANGUAGE_MODEL].any())
+        uses_orientation = bool(weights[REORDERING:LANGUAGE_MODEL].any())
         extensions = max(_EXTENSIONS_PER_PLACE * settings.beam, _FEWEST_EXTENSIONS)
-        limits = Limits(settings.beam, extensions, settings.distortion_limit, orients, count > 1)
+        limits = Limits(settings.beam, extensions, settings.distortion_limit, uses_orientation, count > 1)
 
         def translate_batch(batch: Indices) -> Translations:
             own, own_copies = select(sentences, batch), copies[sentences.rows(batch)]
-            options = Options.gather(self._table, self._judges, weights, own, own_copies, settings.options)
+            options = Options.gather(self._table, self._models, weights, own, own_copies, settings.options)
             return self._search(own.lengths, options, weights, limits, count)
 
         at_once = 4 * threads * _SENTENCES_AT_ONCE
@@ -135,8 +136,8 @@ class Decoder:
     ) -> Translations:
         steps, sizes = [], []
         for spans in np.split(options.spans, np.cumsum(lengths)[:-1]):
-            lattice, best = search(spans, options.choices, self._judges, weights, limits)
-            paths, own = best_paths(lattice, best, count, options.choices.offsets, options.targets.ids)
+            lattice, best = search(spans, options.for_search, self._models, weights, limits)
+            paths, own = best_paths(lattice, best, count, options.for_search.offsets, options.targets.ids)
             steps.append(np.column_stack([lattice[name][paths] for name in ("option", "start", "end")]))
             sizes.append(own)
         counts, phrase_counts = np.array([len(own) for own in sizes]), np.concatenate(sizes)
@@ -149,7 +150,7 @@ class Decoder:
         features[:, :DISTORTION] = np.add.reduceat(options.features[chosen], firsts)
         order = _order_features(options.reordering[chosen], starts, ends, firsts, np.repeat(lengths, counts))
         features[:, DISTORTION:LANGUAGE_MODEL] = np.add.reduceat(order, firsts)
-        features[:, LANGUAGE_MODEL:] = self._judges.log_probabilities(
+        features[:, LANGUAGE_MODEL:] = self._models.log_probabilities(
             words, offsets_of(words.lengths), True
         ).T
         phrases = np.column_stack([starts, ends, pieces.lengths])
@@ -159,7 +160,7 @@ class Decoder:
 def _order_features(
     reordering: NDArray[np.float64], starts: Indices, ends: Indices, firsts: Indices, lengths: Indices
 ) -> NDArray[np.float64]:
-    """Each phrase's jump and orientation scores. `firsts` and `lengths` are by translation."""
+    """Return each phrase's jump and orientation scores. `firsts` and `lengths` are by translation."""
     previous_starts, previous_ends = np.roll(starts, 1), np.roll(ends, 1)
     previous_starts[firsts], previous_ends[firsts] = -1, 0
     before = np.select([starts == previous_ends, ends == previous_starts], [MONOTONE, SWAP], DISCONTINUOUS)

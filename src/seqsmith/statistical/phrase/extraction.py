@@ -1,4 +1,4 @@
-"""Finding every phrase pair that agrees with the word links."""
+"""Phrase extraction: finding every phrase pair that is consistent with the word alignment."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -35,7 +35,7 @@ class Side(NamedTuple):
 
 @dataclass(frozen=True)
 class AlignedCorpus:
-    """Its links are in the order of their source tokens."""
+    """Both sides of a word-aligned corpus, with links in the order of their source tokens."""
 
     source: Side
     target: Side
@@ -58,7 +58,7 @@ def _side(text: Sequences, own: Indices, other: Indices) -> Side:
 
 
 def extract(corpus: AlignedCorpus, longest_source: int, longest_target: int, threads: int) -> NDArray:
-    """The pairs with a link inside and none that leaves, as `OCCURRENCE`s."""
+    """Return an `OCCURRENCE` for each phrase pair with a link inside it and none that leaves it."""
 
     def extract_from(first: int) -> NDArray:
         stop = min(first + _PAIRS_AT_ONCE, len(corpus.source.offsets) - 1)
@@ -72,7 +72,7 @@ def extract(corpus: AlignedCorpus, longest_source: int, longest_target: int, thr
 
 
 def single_links(corpus: AlignedCorpus, found: NDArray) -> NDArray:
-    """Each link as a pair of its own, for the words that were only ever part of longer phrases."""
+    """Return each link as a phrase pair, for the words that were only extracted inside longer phrases."""
     source = corpus.source
     alone = source.words[found["source"][found["source_length"] == 1]]
     lacking = np.flatnonzero(~np.isin(source.words[source.linked], alone))
@@ -83,7 +83,7 @@ def single_links(corpus: AlignedCorpus, found: NDArray) -> NDArray:
 
 
 def deletions(corpus: AlignedCorpus) -> NDArray:
-    """Each source token without a link, paired with no words."""
+    """Return a phrase pair with an empty target for each source token that has no link."""
     unlinked = np.flatnonzero(corpus.source.last < 0)
     pairs = np.zeros(len(unlinked), OCCURRENCE)
     pairs["source"], pairs["source_length"] = unlinked, 1
@@ -134,7 +134,10 @@ def _stays_within(first: Indices, last: Indices, low: int, high: int, start: int
 
 @compiled
 def _orientation(source: Side, target: Side, pair: int, start: int, last: int, edge: int, step: int) -> int:
-    """Where the nearest linked target word beyond `edge` comes from. A sentence's ends link to each other."""
+    """Return a phrase's orientation to the nearest linked target word beyond `edge`.
+
+    The ends of the two sentences count as linked to each other.
+    """
     neighbour = edge + step
     while target.offsets[pair] <= neighbour < target.offsets[pair + 1] and target.last[neighbour] < 0:
         neighbour += step

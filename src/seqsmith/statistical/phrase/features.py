@@ -1,4 +1,4 @@
-"""The features of the log-linear model, in the order of a weight vector."""
+"""The features of the log-linear model, in the order of a weight vector, and its language models."""
 
 import math
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ from seqsmith.statistical.phrase.table import LONGEST_PHRASE, Entries
 Vector = NDArray[np.float64]
 
 # Each with the weight that tuning starts from. These belong to a phrase pair, wherever it stands.
-_OF_A_PAIR = {
+_PHRASE_PAIR = {
     "inverse_phrase": 0.2,
     "inverse_lexical": 0.2,
     "direct_phrase": 0.2,
@@ -41,23 +41,24 @@ LANGUAGE_MODELS = {
     "monolingual_model": 0.2,
     "arpa_model": 0.2,
 }
-INITIAL_WEIGHTS = _OF_A_PAIR | {"distortion": 0.3} | _REORDERING | LANGUAGE_MODELS
+INITIAL_WEIGHTS = _PHRASE_PAIR | {"distortion": 0.3} | _REORDERING | LANGUAGE_MODELS
 # P(F|E) is the product of the phrases' p(f|e), halved for each word that the translation jumps over.
 NOISY_CHANNEL = {"inverse_phrase": 1.0, "distortion": math.log(2), "language_model": 1.0}
 
 FEATURES = tuple(INITIAL_WEIGHTS)
 FEATURE_COUNT, MOST_LANGUAGE_MODELS = len(FEATURES), len(LANGUAGE_MODELS)
-DISTORTION = len(_OF_A_PAIR)
+DISTORTION = len(_PHRASE_PAIR)
 REORDERING = DISTORTION + 1
 LANGUAGE_MODEL = REORDERING + len(_REORDERING)
 
 
 def as_vector(weights: dict[str, float]) -> Vector:
+    """Return named weights in the order of `FEATURES`, with 0 for those not given."""
     return np.array([weights.get(name, 0.0) for name in FEATURES])
 
 
 def pair_features(entries: Entries, source_lengths: NDArray[np.integer]) -> NDArray[np.float64]:
-    """[entries, DISTORTION]"""
+    """Return the features that belong to each phrase pair alone, `[entries, DISTORTION]`."""
     together, words = entries.counts[:, 2], entries.targets.lengths
     sources, targets = np.divmod(entries.links.ids, LONGEST_PHRASE)
     owners = np.repeat(np.arange(len(entries)), entries.links.lengths)
@@ -79,12 +80,12 @@ def pair_features(entries: Entries, source_lengths: NDArray[np.integer]) -> NDAr
 
 
 def copy_features(count: int) -> NDArray[np.float64]:
-    """The same for words that pass through untranslated."""
+    """As `pair_features`, for words that pass through untranslated."""
     return np.tile(as_vector({"phrases": 1.0, "words": 1.0, "copied": 1.0})[:DISTORTION], (count, 1))
 
 
 def weighted(features: NDArray[np.floating], weights: Vector) -> NDArray[np.float64]:
-    """`features @ weights`, summed in a fixed order: a row's result never depends on the other rows."""
+    """Return `features @ weights`, summed in a fixed order, so that no row depends on the others."""
     total = np.zeros(len(features))
     for column in np.flatnonzero(weights):
         total += features[:, column] * weights[column]
@@ -102,7 +103,7 @@ class LanguageModel:
     def estimate(
         cls, text: Sequences, symbols: NDArray[np.int32], settings: NgramSettings, threads: int
     ) -> Self:
-        """From target words. `symbols` count from 0 here."""
+        """Estimate a model of the target words' `symbols`, which count from 0 here."""
         symbols = symbols + np.int32(CONTROL_SYMBOLS)
         ended = Sequences(np.insert(symbols[text.ids], np.cumsum(text.lengths), END), text.lengths + 1)
         return cls(estimate(ended, int(symbols.max()) + 1, settings, threads), symbols)
@@ -118,7 +119,7 @@ class LanguageModel:
         return model
 
 
-class Judges(NamedTuple):
+class LanguageModelSet(NamedTuple):
     """A slot for each of `LANGUAGE_MODELS`, so that one compiled search serves any choice among them."""
 
     tables: tuple[Tables, ...]
@@ -137,13 +138,13 @@ class Judges(NamedTuple):
             np.flatnonzero([name in models for name in LANGUAGE_MODELS]),
         )
 
-    def spell(self, words: NDArray[np.int32]) -> NDArray[np.int32]:
-        """[slot, words]"""
+    def symbols_of(self, words: NDArray[np.int32]) -> NDArray[np.int32]:
+        """Return each model's symbol for each word, `[slot, words]`."""
         return np.take(self.symbols, words, axis=1, mode="clip")
 
     def log_probabilities(self, text: Sequences, offsets: Indices, whole: bool) -> NDArray[np.float64]:
-        """[slot, sequences], as whole sentences or as phrases without a context."""
-        scores, symbols = np.zeros((len(self.tables), len(text))), self.spell(text.ids)
+        """Return `[slot, sequences]`: scores as `whole` sentences, or as phrases without a context."""
+        scores, symbols = np.zeros((len(self.tables), len(text))), self.symbols_of(text.ids)
         for slot in self.used:
             start = int(self.starts[slot]) if whole else 0
             _score_sequences(self.tables[slot], start, symbols[slot], offsets, whole, scores[slot])

@@ -1,4 +1,8 @@
-"""Minimum error rate training (Och 2003): exact line searches for the best corpus BLEU on fixed lists."""
+"""Minimum error rate training (Och 2003), which tunes the feature weights for corpus BLEU.
+
+Each round translates into n-best lists, counts their BLEU statistics, and runs exact line searches on all the
+lists so far.
+"""
 
 import time
 from collections.abc import Callable, Iterable
@@ -21,13 +25,28 @@ ORDER = 4
 STATISTICS = 2 * ORDER + 1  # matches of each order, n-grams of each order, and the reference's length
 _FLOOR = 0.1  # matches credited to an order that has none, so that tuning can start from anywhere
 
+_LEAST_GAIN = 0.01  # BLEU for which another sweep is worth its time
+_MOST_SWEEPS = 6
+_BEYOND = 0.01  # how far past the outermost change a step goes
+_NARROWEST = 1e-7  # of an interval that rounding cannot have made
+
+Translate = Callable[[Vector, int], Iterable[Translations]]  # weights and a list's size, to all the lists
+
+ROUNDS = 8
+# N-best lists say little about weights far from those that made them, so steps have a trust region. The
+# first round moves a weight by at most this share of its size plus the mean size; each later one doubles it.
+_REACH, _MOST_DOUBLINGS = 0.5, 10
+_JITTER = 0.3  # of a restart, as a share of the mean weight
+
 
 class References(NamedTuple):
+    """The reference translations of the tuning sentences."""
+
     text: Sequences
     counts: Indices  # for each sentence
 
     def statistics(self, outputs: Sequences, sentences: Indices) -> NDArray[np.int32]:
-        """[outputs, STATISTICS] for outputs of these sentences."""
+        """Return the BLEU statistics, `[outputs, STATISTICS]`, of outputs for these sentences."""
         out = np.zeros((len(outputs), STATISTICS), np.int32)
         text, own = (self.text.ids, offsets_of(self.text.lengths)), (outputs.ids, offsets_of(outputs.lengths))
         _count(*own, sentences, *text, offsets_of(self.counts), out)
@@ -36,7 +55,7 @@ class References(NamedTuple):
 
 @compiled
 def bleu(sums: NDArray[np.int64]) -> float:
-    """From summed statistics, on the scale of 0 to 100."""
+    """Return BLEU, from 0 to 100, from summed statistics."""
     if sums[0] == 0:
         return 0.0
     product = 1.0
@@ -47,7 +66,7 @@ def bleu(sums: NDArray[np.int64]) -> float:
 
 @compiled
 def _occurrences(words: NDArray[np.int32], at: int, text: NDArray[np.int32], out: Indices) -> None:
-    """How often `text` has the n-gram of each order that starts at `words[at]`."""
+    """Fill `out` with how often `text` has the n-gram of each order that starts at `words[at]`."""
     for order in range(ORDER):
         out[order] = 0
     for place in range(len(text)):
@@ -70,7 +89,7 @@ def _count(
     groups: Indices,
     out: NDArray[np.int32],
 ) -> None:
-    """An n-gram matches if some reference has it as often as the output does from there on."""
+    """Fill in BLEU statistics. An n-gram matches if a reference has it as often as the rest of the output."""
     left, given, most = np.zeros(ORDER, np.int64), np.zeros(ORDER, np.int64), np.zeros(ORDER, np.int64)
     for index in range(len(out)):
         output = words[offsets[index] : offsets[index + 1]]
@@ -93,14 +112,8 @@ def _count(
         out[index, 2 * ORDER] = closest[1]
 
 
-_LEAST_GAIN = 0.01  # BLEU for which another sweep is worth its time
-_MOST_SWEEPS = 6
-_BEYOND = 0.01  # how far past the outermost change a step goes
-_NARROWEST = 1e-7  # of an interval that rounding cannot have made
-
-
 @dataclass(frozen=True)
-class Lists:
+class NBestLists:
     """Distinct translations of each sentence, one sentence after another."""
 
     sizes: Indices
@@ -108,6 +121,7 @@ class Lists:
     statistics: NDArray[np.int32]
 
     def joined(self, other: Self) -> Self:
+        """Return the union of two rounds' lists, without repeated entries."""
         sentences = np.concatenate(
             [np.repeat(np.arange(len(self.sizes)), one.sizes) for one in (self, other)]
         )
@@ -124,7 +138,7 @@ class Lists:
         return _project(self.features, weights)
 
     def bleu(self, weights: Vector) -> float:
-        """That of the translations which these weights choose."""
+        """Return the BLEU of the translations that these weights choose."""
         return self.line_search(self.scores(weights), np.zeros(len(self.features)))[1]
 
     def line_search(
@@ -134,7 +148,7 @@ class Lists:
         least: float = -np.inf,
         most: float = np.inf,
     ) -> tuple[float, float]:
-        """The step within limits for which `scores + step * slopes` choose best, and the BLEU it gives."""
+        """Return the step within the limits for which `scores + step * slopes` choose best, and its BLEU."""
         sums, steps, changes = _envelopes(offsets_of(self.sizes), scores, slopes, self.statistics)
         order = np.argsort(steps, kind="stable")
         bounds = np.concatenate([[-np.inf], steps[order], [np.inf]]).clip(least, most)
@@ -150,7 +164,7 @@ class Lists:
 
 
 def optimise(
-    lists: Lists, weights: Vector, free: Indices, random: np.random.Generator, box: tuple[Vector, Vector]
+    lists: NBestLists, weights: Vector, free: Indices, random: np.random.Generator, box: tuple[Vector, Vector]
 ) -> tuple[Vector, float]:
     """Move the `free` weights along each axis and as many random directions, while BLEU rises.
 
@@ -189,7 +203,11 @@ def _project(features: NDArray[np.float32], weights: Vector) -> NDArray[np.float
 def _envelopes(
     offsets: Indices, scores: NDArray[np.float64], slopes: NDArray[np.float64], statistics: NDArray[np.int32]
 ) -> tuple[Indices, NDArray[np.float64], Indices]:
-    """The statistics at a step of minus infinity; the steps where a choice changes; from which to which."""
+    """Trace each sentence's upper envelope along a line.
+
+    Return the summed statistics at a step of minus infinity, the steps at which a sentence's best translation
+    changes, and the translations before and after each change.
+    """
     sums, count = np.zeros(statistics.shape[1], np.int64), 0
     steps, changes = np.empty(len(scores)), np.empty((len(scores), 2), np.int64)
     for sentence in range(len(offsets) - 1):
@@ -224,15 +242,6 @@ def _bleu_after_each(sums: Indices, changes: Indices, statistics: NDArray[np.int
     return values
 
 
-Translate = Callable[[Vector, int], Iterable[Translations]]  # weights and a list's size, to all the lists
-
-ROUNDS = 8
-# Lists say little about weights far from those that made them, and a free step can ruin a round. So the
-# first moves a weight by at most this share of its size plus the mean size; each later one by twice as much.
-_REACH, _MOST_DOUBLINGS = 0.5, 10
-_JITTER = 0.3  # of a restart, as a share of the mean weight
-
-
 class TuningSettings(Settings):
     rounds: int | None = Field(
         default=None, ge=0, description="Rounds of translating and optimising; 0 tunes nothing. Default: 8."
@@ -241,7 +250,8 @@ class TuningSettings(Settings):
     restarts: int = Field(default=4, ge=1, description="Starting points of each round's optimisation.")
 
 
-def collect(batches: Iterable[Translations], references: References) -> Lists:
+def collect(batches: Iterable[Translations], references: References) -> NBestLists:
+    """Return the n-best lists of translations, with their BLEU statistics."""
     sizes, features, statistics, done = [], [], [], 0
     for batch in batches:
         sentences = np.repeat(done + np.arange(len(batch.counts)), batch.counts)
@@ -249,7 +259,7 @@ def collect(batches: Iterable[Translations], references: References) -> Lists:
         features.append(batch.features.astype(np.float32))
         sizes.append(batch.counts)
         done += len(batch.counts)
-    return Lists(np.concatenate(sizes), np.vstack(features), np.vstack(statistics))
+    return NBestLists(np.concatenate(sizes), np.vstack(features), np.vstack(statistics))
 
 
 def tune(
@@ -263,11 +273,11 @@ def tune(
     deadline: float | None,
     report: Callable[[int, float], None],
 ) -> tuple[Vector, int]:
-    """The weights whose translations had the best BLEU, and the number of rounds that the time allowed.
+    """Return the weights whose translations had the best BLEU, and the number of rounds that time allowed.
 
     Only the `free` weights move. `report` gets each round's number and BLEU, from 0 for the given weights.
     """
-    lists: Lists | None = None
+    lists: NBestLists | None = None
     rounds = ROUNDS if settings.rounds is None else settings.rounds
     best, best_bleu, done, optimising = weights, -1.0, 0, 0.0
     while True:
@@ -290,8 +300,8 @@ def tune(
         optimising = time.monotonic() - began - translating
 
 
-def _restart(lists: Lists, weights: Vector, free: Indices, seed: tuple[int, int, int]) -> Vector:
-    """One optimum, scaled like `weights`. The mean of several is steadier than the best of them."""
+def _restart(lists: NBestLists, weights: Vector, free: Indices, seed: tuple[int, int, int]) -> Vector:
+    """Return one optimum, scaled like `weights`. The mean of several is steadier than the best of them."""
     random, scale = np.random.default_rng(seed), np.abs(weights).sum() or 1.0
     start, (_, done, restart) = weights / scale, seed
     reach = _REACH * 2 ** min(done, _MOST_DOUBLINGS) * (np.abs(start) + 1 / len(free))

@@ -28,26 +28,28 @@ from seqsmith.statistical.phrase.table import (
 _RESERVED = re.compile(r"[|\s\ufeff]")
 _ENTITY = re.compile(r"&(?:amp|lt|gt|apos|quot|#\d{1,5});")
 
+_LEAST_LOG = -100.0  # stands for a probability of 0, as in Moses
+_FORM = "A row is: source ||| target ||| p(f|e) lex(f|e) p(e|f) lex(e|f), then optional links and counts."
+_REORDERING_FORM = "A row is: source ||| target ||| six probabilities, as for msd-bidirectional-fe."
+_WORD = re.compile(r"[^ \t]+")
+_LINK = re.compile(r"(\d{1,4})-(\d{1,4})")
+
+_PHRASES_AT_ONCE = 20_000
+
 
 def escape(word: str) -> str:
+    """Return the word with character references for the bars and spaces that a table cannot hold."""
     return _RESERVED.sub(lambda found: f"&#{ord(found[0])};", word)
 
 
 def unescape(word: str) -> str:
-    """Also undoes what Moses' own tokenizer escapes."""
+    """Undo `escape`, and also what Moses's own tokenizer escapes."""
 
     def character(found: re.Match[str]) -> str:
         code = int(found[0][2:-1]) if found[0][1] == "#" else None
         return html.unescape(found[0]) if code is None else found[0] if 0xD800 <= code < 0xE000 else chr(code)
 
     return _ENTITY.sub(character, word)
-
-
-_LEAST_LOG = -100.0  # stands for a probability of 0, as in Moses
-_FORM = "A row is: source ||| target ||| p(f|e) lex(f|e) p(e|f) lex(e|f), then optional links and counts."
-_REORDERING_FORM = "A row is: source ||| target ||| six probabilities, as for msd-bidirectional-fe."
-_WORD = re.compile(r"[^ \t]+")
-_LINK = re.compile(r"(\d{1,4})-(\d{1,4})")
 
 
 class _Phrases:
@@ -175,13 +177,10 @@ def _link(field: str, source_length: int, target_length: int) -> int:
     return int(found[1]) * LONGEST_PHRASE + int(found[2])
 
 
-_PHRASES_AT_ONCE = 20_000
-
-
 def moses_text(
     table: PhraseTable, source_words: Sequence[str], target_words: Sequence[str], reordering: bool = False
 ) -> Iterator[bytes]:
-    """The content of either table in pieces, sorted by its bytes, as Moses' binarisers want it."""
+    """Yield the phrase or reordering table in pieces, sorted by bytes as Moses's binarisers need."""
     source_words, target_words = ([escape(word) for word in words] for words in (source_words, target_words))
     nodes = np.flatnonzero(np.diff(table.offsets))
     sources = [

@@ -1,4 +1,4 @@
-"""From occurrences of phrase pairs to a table of probabilities."""
+"""Scores extracted phrase pairs: translation probabilities, lexical weights and reordering."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ _ORIENTATION_PRIOR = 1.5  # occurrences' worth of the whole corpus's orientation
 def score_phrases(
     corpus: AlignedCorpus, found: NDArray, smooth: bool, keep: int, threads: int
 ) -> PhraseTable:
-    """The table of these occurrences, with the `keep` likeliest translations of each source phrase."""
+    """Return the table of these occurrences, with the `keep` best translations of each source phrase."""
     (keys, source_nodes), (_, target_nodes) = map_in_threads(
         lambda name: number_phrases(getattr(corpus, name).words, found[name], found[f"{name}_length"]),
         ("source", "target"),
@@ -56,7 +56,7 @@ def score_phrases(
 
 
 def _group(keys: Indices) -> tuple[Indices, Indices]:
-    """An order that puts equal keys together, and the offsets of the groups in it."""
+    """Return an order that puts equal keys together, and the offsets of the groups in it."""
     order = np.argsort(keys)
     keys = keys[order]
     return order, np.flatnonzero(np.concatenate([[len(keys) > 0], keys[1:] != keys[:-1], [True]]))
@@ -65,7 +65,7 @@ def _group(keys: Indices) -> tuple[Indices, Indices]:
 def _conditional(
     together: Indices, given: NDArray[np.int32], outcome: NDArray[np.int32], smooth: bool
 ) -> Floats:
-    """p(outcome | given) of each pair: its relative frequency, or that with modified Kneser-Ney smoothing."""
+    """Return each pair's p(outcome | given): its relative frequency, or that with Kneser-Ney smoothing."""
     totals = np.bincount(given, together)[given]
     if not smooth:
         return together / totals
@@ -76,11 +76,11 @@ def _conditional(
 
 
 def _best_linked(corpus: AlignedCorpus, found: NDArray, offsets: Indices) -> tuple[Indices, Floats, Floats]:
-    """For each pair, the occurrence whose links give the highest lexical weights, and those weights."""
+    """Return each pair's occurrence whose links give the highest lexical weights, and those weights."""
     inverse = _lexical_weights(corpus.source, corpus.target, found["source"], found["source_length"])
     direct = _lexical_weights(corpus.target, corpus.source, found["target"], found["target_length"])
-    merits = inverse + direct
-    best = merits == np.repeat(np.maximum.reduceat(merits, offsets[:-1]), np.diff(offsets))
+    both = inverse + direct
+    best = both == np.repeat(np.maximum.reduceat(both, offsets[:-1]), np.diff(offsets))
     # Of equally good ones, the first in the corpus: the order within a group is arbitrary.
     place = np.where(best, found["source"].astype(np.int64) << 32 | found["target"], np.iinfo(np.int64).max)
     chosen = np.flatnonzero(place == np.repeat(np.minimum.reduceat(place, offsets[:-1]), np.diff(offsets)))
@@ -88,7 +88,7 @@ def _best_linked(corpus: AlignedCorpus, found: NDArray, offsets: Indices) -> tup
 
 
 def _lexical_weights(own: Side, other: Side, starts: NDArray[np.int32], lengths: NDArray[np.int8]) -> Floats:
-    """The sum over a phrase of log mean w(word | linked word), or log w(word | NULL) if it has no link.
+    """Return each phrase's sum of log mean w(word | linked word), or log w(word | NULL) without a link.
 
     No link leaves a phrase, so a token's term is the same in every phrase that holds it.
     """

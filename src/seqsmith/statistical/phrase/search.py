@@ -1,7 +1,10 @@
 """The stack decoder: one stack for each number of translated words, with recombination and future cost.
 
 A stack is filled at once from all earlier ones. Extensions are taken in the order of their estimates, so the
-language models see only the promising few.
+language models score only the promising few.
+
+A coverage is the first untranslated word, the `gap`, and a bit for each later one: bit i is word gap + i. The
+distortion limit keeps all translated words near the gap, so one integer serves any length of sentence.
 """
 
 import heapq
@@ -18,20 +21,21 @@ from seqsmith.statistical.phrase.features import (
     DISTORTION,
     LANGUAGE_MODEL,
     MOST_LANGUAGE_MODELS,
-    Judges,
+    LanguageModelSet,
     Vector,
 )
-from seqsmith.statistical.phrase.options import Choices, cover, future_scores, orientation, outlook
-from seqsmith.statistical.phrase.table import ORIENTATIONS
+from seqsmith.statistical.phrase.options import WeightedOptions
+from seqsmith.statistical.phrase.table import DISCONTINUOUS, MONOTONE, ORIENTATIONS, SWAP
 
+WIDEST_DISTORTION = 60  # so that a coverage fits in 64 bits
 NONE = -1
 # `origin` is the hypothesis that this one extends, by `option` for the words from `start` up to `end`.
-# `sibling` is the next one in its stack, and `rival` the next best that was recombined with it.
+# `sibling` is the next one in its stack, and `recombined` the next best that was merged into it.
 HYPOTHESIS = np.dtype(
     [
-        *((name, np.float64) for name in ("score", "outlook")),
+        *((name, np.float64) for name in ("score", "future_score")),
         *((name, np.int64) for name in ("covered", "gap", "start", "end")),
-        *((name, np.int32) for name in ("origin", "option", "sibling", "rival")),
+        *((name, np.int32) for name in ("origin", "option", "sibling", "recombined")),
         ("states", np.int32, (MOST_LANGUAGE_MODELS,)),
     ]
 )
@@ -39,42 +43,86 @@ _MULTIPLIER, _INCREMENT = 0x2545F4914F6CDD1D, 0x1E3779B97F4A7C15
 
 
 class Limits(NamedTuple):
+    """The bounds and switches of one search."""
+
     stack: int
     extensions: int  # scored for each stack
     distortion: int
-    orients: bool  # whether scores depend on the previous phrase
-    keeps_rivals: bool
+    uses_orientation: bool  # whether scores depend on the previous phrase
+    keeps_recombined: bool
 
 
 @compiled
 def mix(digest: int, value: int) -> int:
-    """One step of a 64-bit hash."""
+    """Return a 64-bit hash with one more value mixed in."""
     digest = (digest + value + _INCREMENT) * _MULTIPLIER
     return (digest ^ (digest >> 32 & 0xFFFFFFFF)) * _MULTIPLIER
 
 
 @compiled
+def cover(gap: int, covered: int, start: int, length: int) -> tuple[int, int]:
+    """Return the coverage after translating `length` words from `start`."""
+    covered |= ((1 << length) - 1) << (start - gap)
+    while covered & 1:
+        gap, covered = gap + 1, covered >> 1
+    return gap, covered
+
+
+@compiled
+def orientation(previous_start: int, previous_end: int, start: int, end: int) -> int:
+    return MONOTONE if start == previous_end else SWAP if end == previous_start else DISCONTINUOUS
+
+
+@compiled
+def future_score_table(spans: Indices, estimates: NDArray[np.float64], limit: int) -> NDArray[np.float64]:
+    """Return the best estimate for the words from each start, by their number; column 0 is for all."""
+    words, longest = spans.shape[:2]
+    future = np.zeros((words + 1, limit + 1))
+    for start in range(words - 1, -1, -1):
+        for column in range(min(limit, words - start) + 1):
+            size, best = column if column else words - start, -np.inf
+            for length in range(1, min(size, longest) + 1):
+                if spans[start, length - 1, 0] < spans[start, length - 1, 1]:
+                    rest = future[start + length, column - length if column else 0] if length < size else 0.0
+                    best = max(best, estimates[spans[start, length - 1, 0]] + rest)
+            future[start, column] = best
+    return future
+
+
+@compiled
+def future_score(future: NDArray[np.float64], gap: int, covered: int, end: int, jump_weight: float) -> float:
+    """Return the estimate for all untranslated spans, less the jumps that cannot be avoided from `end`."""
+    if gap == len(future) - 1:
+        return 0.0
+    total, jumps, start, word = 0.0, abs(end - gap), gap, gap
+    while covered:
+        if covered & 1:
+            if start < word:
+                total += future[start, word - start]
+            start, jumps = word + 1, jumps + 1
+        word, covered = word + 1, covered >> 1
+    return total + future[start, 0] - jump_weight * jumps
+
+
+@compiled
 def search(
-    spans: Indices, choices: Choices, judges: Judges, weights: Vector, limits: Limits
+    spans: Indices, options: WeightedOptions, models: LanguageModelSet, weights: Vector, limits: Limits
 ) -> tuple[NDArray, int]:
-    """The lattice of hypotheses, and the best complete one. The other complete ones are its rivals."""
+    """Return the lattice and the best complete hypothesis, with which all complete ones are recombined."""
     words = len(spans)
-    future = future_scores(spans, choices.estimates, limits.distortion)
+    future = future_score_table(spans, options.estimates, limits.distortion)
     lattice, used = np.zeros(1, HYPOTHESIS), np.int64(1)
     empty = lattice[0]
-    empty.start = empty.origin = empty.option = empty.sibling = empty.rival = NONE
+    empty.start = empty.origin = empty.option = empty.sibling = empty.recombined = NONE
     for slot in range(MOST_LANGUAGE_MODELS):
-        empty.states[slot] = judges.starts[slot]
+        empty.states[slot] = models.starts[slot]
     stacks = np.zeros(words + 1, np.int64)
     for stack in range(1, words + 1):
-        found = _extend(lattice, stacks, stack, spans, choices, future, weights[DISTORTION], limits)
-        for slot in judges.used:
-            tables, symbols, weight = (
-                judges.tables[slot],
-                choices.symbols[slot],
-                weights[LANGUAGE_MODEL + slot],
-            )
-            _judge(found, tables, slot, weight, choices.offsets, symbols, stack == words)
+        found = _extend(lattice, stacks, stack, spans, options, future, weights[DISTORTION], limits)
+        for slot in models.used:
+            tables, symbols = models.tables[slot], options.symbols[slot]
+            weight = weights[LANGUAGE_MODEL + slot]
+            _add_language_model(found, tables, slot, weight, options.offsets, symbols, stack == words)
         if used + len(found) > len(lattice):
             larger = np.empty(4 * (used + len(found)), HYPOTHESIS)
             for index in range(used):
@@ -91,14 +139,14 @@ def _extend(
     stacks: Indices,
     stack: int,
     spans: Indices,
-    choices: Choices,
+    options: WeightedOptions,
     future: NDArray[np.float64],
     jump_weight: float,
     limits: Limits,
 ) -> NDArray:
-    """The most promising extensions that translate `stack` words, scored but for the language models."""
+    """Return the most promising extensions that cover `stack` words, scored but for the language models."""
     words, longest = spans.shape[:2]
-    estimates, reordering = choices.estimates, choices.reordering
+    estimates, reordering = options.estimates, options.reordering
     rows: list[Any] = []  # a row is a hypothesis and a source phrase, and offers its options in turn
     queue, total = [], 0
     for length in range(1, min(longest, stack) + 1):
@@ -116,7 +164,7 @@ def _extend(
                 score, turn = old.score - jump_weight * jump, orientation(old.start, old.end, start, end)
                 if old.option != NONE:
                     score += reordering[old.option, ORIENTATIONS + turn]
-                ahead = outlook(future, gap, covered, end, jump_weight)
+                ahead = future_score(future, gap, covered, end, jump_weight)
                 queue.append(
                     (-(score + ahead + estimates[first] + reordering[first, turn]), len(rows), first)
                 )
@@ -127,25 +175,26 @@ def _extend(
     found: Any = np.empty(min(total, limits.extensions), HYPOTHESIS)
     for new in found:
         _, row, option = queue[0]
-        new.origin, start, end, new.gap, new.covered, turn, score, new.outlook = rows[row]
-        new.start, new.end, new.option, new.sibling, new.rival = start, end, option, NONE, NONE
-        new.score = score + choices.scores[option] + reordering[option, turn]
+        new.origin, start, end, new.gap, new.covered, turn, score, new.future_score = rows[row]
+        new.start, new.end, new.option, new.sibling, new.recombined = start, end, option, NONE, NONE
+        new.score = score + options.scores[option] + reordering[option, turn]
         if stack == words:
             new.score += reordering[option, ORIENTATIONS + orientation(start, end, words, words + 1)]
         for slot in range(MOST_LANGUAGE_MODELS):
             new.states[slot] = lattice[new.origin].states[slot]
         if option + 1 < spans[start, end - start - 1, 1]:
-            promise = score + new.outlook + estimates[option + 1] + reordering[option + 1, turn]
-            heapq.heapreplace(queue, (-promise, row, option + 1))
+            estimate = score + new.future_score + estimates[option + 1] + reordering[option + 1, turn]
+            heapq.heapreplace(queue, (-estimate, row, option + 1))
         else:
             heapq.heappop(queue)
     return found
 
 
 @compiled
-def _judge(
+def _add_language_model(
     found: NDArray, tables: Tables, slot: int, weight: float, offsets: Indices, symbols: NDArray, ends: bool
 ) -> None:
+    """Add one language model's score to each hypothesis, and advance its state."""
     for new in found:
         state, stop = np.int64(new.states[slot]), offsets[new.option + 1]
         for place in range(offsets[new.option], stop + ends):
@@ -156,10 +205,10 @@ def _judge(
 
 @compiled
 def _recombine(found: NDArray, lattice: NDArray, used: int, complete: bool, limits: Limits) -> int:
-    """Append the best of each state to the lattice, as many as a stack holds. Gives the new end."""
+    """Append the best hypothesis of each state to the lattice, up to a stack's size; return the new end."""
     ranking = np.empty(len(found))
     for index in range(len(found)):
-        ranking[index] = -(found[index].score + found[index].outlook)
+        ranking[index] = -(found[index].score + found[index].future_score)
     slots = 2 * min(len(found), limits.stack) + 1
     digests, worst = np.empty(slots, np.int64), np.full(slots, NONE)
     kept, previous = 0, NONE
@@ -168,15 +217,15 @@ def _recombine(found: NDArray, lattice: NDArray, used: int, complete: bool, limi
         digest: Any = np.int64(0)
         if not complete:  # complete translations have the same future: none
             digest = mix(mix(mix(digest, new.gap), new.covered), new.end)
-            if limits.orients:
+            if limits.uses_orientation:
                 digest = mix(mix(digest, new.start), np.int64(new.option))
             for model in range(MOST_LANGUAGE_MODELS):
                 digest = mix(digest, np.int64(new.states[model]))
         slot = (digest & 0xFFFFFFFF) * slots >> 32
         while worst[slot] != NONE and digests[slot] != digest:
             slot = slot + 1 if slot + 1 < slots else 0
-        if worst[slot] != NONE and limits.keeps_rivals:
-            lattice[worst[slot]].rival = used
+        if worst[slot] != NONE and limits.keeps_recombined:
+            lattice[worst[slot]].recombined = used
         elif worst[slot] == NONE and kept < limits.stack:
             if kept:
                 lattice[previous].sibling = used

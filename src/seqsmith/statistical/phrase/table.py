@@ -17,23 +17,24 @@ _WORD_BITS = 32
 
 
 def runs(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> Indices:
-    """The numbers from each start on, as many as its length, one run after another."""
+    """Return the concatenated ranges that begin at `starts` and have these `lengths`."""
     before = np.cumsum(lengths, dtype=np.int64) - lengths
     return np.repeat(starts - before, lengths) + np.arange(lengths.sum(dtype=np.int64))
 
 
 def offsets_of(lengths: NDArray[np.integer]) -> Indices:
+    """Return where each of consecutive sequences begins, and then where the last one ends."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 def select(sequences: Sequences, indices: Indices) -> Sequences:
-    """Unlike `Sequences.take`, this allows empty sequences."""
+    """Return the sequences at `indices`. Unlike `Sequences.take`, this allows empty ones."""
     return Sequences(sequences.ids[sequences.rows(indices)], sequences.lengths[indices])
 
 
-def best_of_each(groups: NDArray[np.integer], merits: NDArray[np.floating], most: int) -> Indices:
-    """The indices of each group's best members: by group, and then best first."""
-    order = np.lexsort((-merits, groups))
+def best_of_each(groups: NDArray[np.integer], scores: NDArray[np.floating], most: int) -> Indices:
+    """Return the indices of each group's `most` best members: by group, and then best first."""
+    order = np.lexsort((-scores, groups))
     sizes = np.bincount(groups)
     return order[runs(offsets_of(sizes)[:-1], np.minimum(sizes, most))]
 
@@ -41,7 +42,7 @@ def best_of_each(groups: NDArray[np.integer], merits: NDArray[np.floating], most
 def number_phrases(
     words: NDArray[np.int32], starts: NDArray[np.integer], lengths: NDArray[np.integer]
 ) -> tuple[Indices, NDArray[np.int32]]:
-    """A trie of these stretches of `words`, and the node of each. Node 0 is the empty phrase.
+    """Return the keys of a trie of these spans of `words`, and each span's node. Node 0 is the empty phrase.
 
     Node n has the key at n - 1, made of its parent and its last word. Nodes are numbered by length and then
     by key, which leaves all the keys sorted.
@@ -81,13 +82,15 @@ class Entries:
 
 @dataclass(frozen=True)
 class PhraseTable:
+    """Source phrases as the nodes of a trie, each with its entries."""
+
     keys: Indices  # as `number_phrases` gives them
     offsets: Indices  # node n has the entries from offsets[n] up to offsets[n + 1]
     entries: Entries
 
     @classmethod
     def build(cls, keys: Indices, nodes: NDArray[np.int32], entries: Entries) -> Self:
-        """From entries that are in the order of their source phrases' nodes."""
+        """Return the table of entries that are in the order of their source phrases' nodes."""
         return cls(keys, offsets_of(np.bincount(nodes, minlength=len(keys) + 1)), entries)
 
     @cached_property
@@ -103,7 +106,7 @@ class PhraseTable:
         return words[::-1]
 
     def match(self, sentences: Sequences) -> Indices:
-        """The node of the phrase at each word and of each length: [words, longest], 0 where there is none."""
+        """Return the node of the phrase at each word and of each length, `[words, longest]`; 0 for none."""
         nodes = np.zeros((len(sentences.ids), self.longest), np.int64)
         ends = np.repeat(np.cumsum(sentences.lengths), sentences.lengths)
         starts = np.arange(len(sentences.ids) if len(self.keys) else 0)
@@ -118,7 +121,7 @@ class PhraseTable:
         return nodes
 
     def translatable(self, words: int) -> NDArray[np.bool_]:
-        """Which of the source words have a translation on their own."""
+        """Return which of the source words have a translation on their own."""
         nodes = self.match(Sequences(np.arange(words, dtype=np.int32), np.ones(words, np.int64)))[:, 0]
         return self.offsets[nodes + 1] > self.offsets[nodes]
 
@@ -138,7 +141,7 @@ class PhraseTable:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray], target_words: int) -> Self:
-        """Raises ValueError unless compiled code, which checks no bounds, can trust the arrays."""
+        """Return the table of stored arrays. Raise `ValueError` unless they are safe for compiled code."""
         checked = partial(checked_array, arrays)
         keys = checked("keys", np.int64, None)
         offsets = offsets_of(checked("sizes", np.int32, len(keys) + 1))
