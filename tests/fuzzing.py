@@ -7,10 +7,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from seqsmith.data.labelled import read_labelled
-from seqsmith.data.segmented import read_segmented
-from seqsmith.data.stories import read_questions
-from seqsmith.data.tagged import read_tagged, read_untagged
+from readers import read_labelled, read_pairs, read_questions, read_segmented, read_tagged, read_untagged
 
 import seqsmith
 from seqsmith.data.formats.captions import parse_caption_file
@@ -18,7 +15,6 @@ from seqsmith.data.formats.events import read_events
 from seqsmith.data.formats.vectors import read_vectors
 from seqsmith.data.io import DataFile
 from seqsmith.data.options import ReadOptions
-from seqsmith.data.pairs import read_pairs
 from seqsmith.statistical.alignment.bitext import read_bitext
 from seqsmith.statistical.ngram import read_arpa
 from seqsmith.statistical.phrase.moses import read_moses

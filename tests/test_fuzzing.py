@@ -13,7 +13,7 @@ from caps import cpu_seconds, more_memory
 from fuzzing import EFFORT, SAMPLES, spoiled, swollen
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from seqsmith.data.stories import read_questions
+from readers import read_open_questions
 
 from seqsmith import InputError
 from seqsmith.data.formats.conll import parse_columns
@@ -92,7 +92,7 @@ def test_each_question_gets_the_statements_before_it(stories, folder):
             lines.append(f"{at + 1} {text}\t{answer}\t1\n" if answer else f"{at + 1} {text}\n")
             expected += [([told for told, own in story[:at] if not own], text, answer)] if answer else []
     (folder / "babi").write_bytes("".join(lines).encode())
-    found = read_questions(folder / "babi", need_answers=False)
+    found = read_open_questions(folder / "babi")
     assert list(zip(found.stories, found.questions, found.answers, strict=True)) == expected
 
 

@@ -14,11 +14,12 @@ from fuzzing import SAMPLES
 import seqsmith
 from seqsmith import InputError
 from seqsmith.core import nesting
-from seqsmith.data import limits, stories
+from seqsmith.data import limits
 from seqsmith.data.catalogue.recipes import read_recipe
 from seqsmith.data.io import line_parts, read_lines
 from seqsmith.data.media import pixels
 from seqsmith.statistical.ngram import arpa_reading
+from seqsmith.tasks.qa.schema import MOST_QUESTIONS
 from seqsmith.text.spacing import Spacing
 
 BY_NAME = {sample.name: sample for sample in SAMPLES}
@@ -37,7 +38,7 @@ def nested(levels):
     ("read", "message"),
     [
         (read_lines, "it unpacks to over 200 times its size"),
-        (lambda path: list(line_parts(path)), "line 1: the line is longer than 268,435,456 bytes"),
+        (lambda path: list(line_parts(path)), "line 1: the line is longer than 268,435,456 characters"),
         (BY_NAME["glove.txt"].read, "line 1: the line is longer than 4,194,304 characters"),
     ],
     ids=["whole", "streamed", "vectors"],
@@ -111,7 +112,7 @@ def test_a_deep_value_of_a_flag_is_refused(command, tmp_path):
 def test_trees_need_no_limit_on_their_depth(tmp_path):
     tree = "(A " * 20_000 + "(N x)" + ")" * 20_000
     with capped(3):
-        assert BY_NAME["trees.ptb"].read_spoiled(tree, tmp_path).targets == [[tree]]
+        assert BY_NAME["trees.ptb"].read_spoiled(tree, tmp_path)["targets"] == [[tree]]
 
 
 def workbook(rows):
@@ -160,7 +161,7 @@ def test_what_would_grow_with_the_square_of_a_file_is_refused(name, text, messag
 
 
 def sides(pairs):
-    return list(pairs.sources), list(pairs.targets)
+    return tuple(map(list, pairs.columns.values()))
 
 
 DIGITS = f"{'1' * LONG}x"
@@ -216,7 +217,7 @@ def test_the_page_states_the_limits():
         f"{limits.FREELY_UNPACKED // MIB} MiB and {limits.MOST_EXPANSION} times",
         f"{nesting.DEEPEST} levels",
         f"{nesting.LONGEST_TOML:,} characters",
-        f"{stories.MOST_QUESTIONS:,} questions",
+        f"{MOST_QUESTIONS:,} questions",
         f"Order {arpa_reading.HIGHEST_ORDER}",
         f"{pixels.MOST_PIXELS // 10**6} million pixels",
     ):

@@ -3,11 +3,11 @@ import logging
 
 import pandas as pd
 import pytest
+from readers import read_pairs
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.detokenize import detokenize
 from seqsmith.data.options import ReadOptions
-from seqsmith.data.pairs import read_pairs
 
 CHAT = ReadOptions(format="conversations")
 TURNS = [["Hi there", "Come at 10:30", "Why?"], ["Tea?", "Yes"]]
@@ -54,8 +54,8 @@ def save(tmp_path):
 )
 def test_every_form_gives_the_same_pairs(save, name, text):
     pairs = read_pairs(save(name, text), CHAT)
-    assert (pairs.sources, pairs.targets) == EXPECTED
-    assert pairs.format == "conversations"
+    assert (pairs["source"], pairs["targets"]) == EXPECTED
+    assert pairs.info["format"] == "conversations"
 
 
 @pytest.mark.parametrize(
@@ -63,25 +63,25 @@ def test_every_form_gives_the_same_pairs(save, name, text):
 )
 def test_conversations_in_memory(data):
     pairs = read_pairs(data, CHAT)
-    assert (pairs.sources, pairs.targets, pairs.lines) == (*EXPECTED, [1, 1, 2])
+    assert (pairs["source"], pairs["targets"], pairs.lines) == (*EXPECTED, [1, 1, 2])
 
 
 def test_turn_marks_are_detected_only_outside_tables(save):
-    assert read_pairs(save("a.txt", MARKED)).sources == EXPECTED[0]
-    assert read_pairs(save("a.txt", "a __eou__ b __eou__\tc __eou__")).sources == ["a __eou__ b __eou__"]
-    assert read_pairs(save("a.txt", "context,reply\na __eou__,b __eou__")).format == "pairs"
+    assert read_pairs(save("a.txt", MARKED))["source"] == EXPECTED[0]
+    assert read_pairs(save("a.txt", "a __eou__ b __eou__\tc __eou__"))["source"] == ["a __eou__ b __eou__"]
+    assert read_pairs(save("a.txt", "context,reply\na __eou__,b __eou__")).info["format"] == "pairs"
 
 
 @pytest.mark.parametrize(("history", "source"), [(None, "b | c | d"), (0, "d"), (9, "a | b | c | d")])
 def test_history(history, source):
     settings = ReadOptions(format="conversations", history=history)
-    assert read_pairs([list("abcde")], settings).sources[-1] == source
+    assert read_pairs([list("abcde")], settings)["source"][-1] == source
 
 
 def test_what_is_left_out_is_reported(caplog):
     caplog.set_level(logging.INFO, "seqsmith")
     data = [[], ["a", " ", "b"], [{"role": "system", "content": "x"}, {"role": "user", "content": "y"}]]
-    assert read_pairs(data, CHAT).targets == [["b"]]
+    assert read_pairs(data, CHAT)["targets"] == [["b"]]
     for notice in ("system messages (item 3)", "empty messages (item 2)", "one turn (items 1, 3)"):
         assert notice in caplog.text
 
@@ -110,18 +110,18 @@ def test_errors(save, text, message):
 )
 def test_detokenize(spaced, joined):
     assert detokenize(spaced) == joined
-    assert read_pairs([(spaced, spaced)], ReadOptions(detokenize=True)).targets == [[joined]]
+    assert read_pairs([(spaced, spaced)], ReadOptions(detokenize=True))["targets"] == [[joined]]
 
 
 def test_dailydialog(public_data):
     path = public_data / "dailydialog" / "dialogues_test.txt.gz"
     pairs = read_pairs(path)
-    assert (len(pairs), pairs.sources[0]) == (7740 - 1000, "Hey man , you wanna buy some weed ?")
-    assert read_pairs(path, ReadOptions(detokenize=True)).targets[8] == ["Sounds good! Let's see, I want."]
+    assert (len(pairs), pairs["source"][0]) == (7740 - 1000, "Hey man , you wanna buy some weed ?")
+    assert read_pairs(path, ReadOptions(detokenize=True))["targets"][8] == ["Sounds good! Let's see, I want."]
 
 
 def test_samsum(public_data, caplog):
     pairs = read_pairs(public_data / "samsum" / "train.json.gz", CHAT)
-    assert pairs.sources[1] == "I baked cookies. Do you want some? | Sure!"
+    assert pairs["source"][1] == "I baked cookies. Do you want some? | Sure!"
     assert len(set(pairs.lines)) > 14_700
     assert "are empty or have one turn" in caplog.text

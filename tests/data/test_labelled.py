@@ -2,7 +2,7 @@ import json
 import logging
 
 import pytest
-from seqsmith.data.labelled import read_labelled, read_texts
+from readers import read_labelled, read_texts
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.options import ReadOptions
@@ -48,37 +48,37 @@ FORMS = [
 @pytest.mark.parametrize(("name", "text"), FORMS, ids=range(len(FORMS)))
 def test_every_form_gives_the_same_examples(write, name, text):
     pairs = read_labelled(write(name, text))
-    assert (pairs.sources, pairs.targets) == (TEXTS, LABELS)
+    assert (pairs["text"], pairs["labels"]) == (TEXTS, LABELS)
 
 
 @pytest.mark.parametrize("line", ["{l} {t}\tend {n}", "{l} {t}, thanks", "{l} {t}; x|y  {n}"])
 def test_delimiters_in_the_texts_make_no_table(write, line):
     pairs = read_labelled(write("a.txt", rows(line)))
-    assert (pairs.sources, pairs.targets) == (rows(line[4:]).splitlines(), LABELS)
+    assert (pairs["text"], pairs["labels"]) == (rows(line[4:]).splitlines(), LABELS)
 
 
 def test_two_files_in_either_order(write):
     paths = [write("texts", rows("{t}")), write("labels", rows("{l} "))]
     for pairs in read_labelled(paths), read_labelled(paths[::-1]):
-        assert (pairs.sources, pairs.targets) == (TEXTS, LABELS)
+        assert (pairs["text"], pairs["labels"]) == (TEXTS, LABELS)
 
 
 def test_several_labels_and_none(write):
     fasttext = write("a.txt", "__label__b __label__a x __label__b __label__c\nplain\n")
-    assert read_labelled(fasttext).targets == [["b", "a", "c"], []]
+    assert read_labelled(fasttext)["labels"] == [["b", "a", "c"], []]
     table = write("a.csv", "text,tags\nx,b:1| a:2|b:3\ny,\n")
-    assert read_labelled(table).targets == [["b:1| a:2|b:3"], []]
+    assert read_labelled(table)["labels"] == [["b:1| a:2|b:3"], []]
     settings = ReadOptions(label_separator="|", label_prefix_end=":")
-    assert read_labelled(table, settings).targets == [["b", "a"], []]
+    assert read_labelled(table, settings)["labels"] == [["b", "a"], []]
     memory = read_labelled([("v", 1.0), ("w", True), ("x", []), ("y", {"b", "a"}), ("z", None)])
-    assert memory.targets == [["1"], ["true"], [], ["a", "b"], []]
+    assert memory["labels"] == [["1"], ["true"], [], ["a", "b"], []]
     assert read_labelled(memory) is memory
 
 
 def test_lists_that_pandas_wrote_are_several_labels_but_an_interval_is_one(write):
     listed = write("a.csv", "text,labels\nx,\"['a', 'b c']\"\ny,[]\n")
-    assert read_labelled(listed).targets == [["a", "b c"], []]
-    assert read_labelled(write("a.csv", 'text,label\nx,"[0, 10]"\n')).targets == [["[0, 10]"]]
+    assert read_labelled(listed)["labels"] == [["a", "b c"], []]
+    assert read_labelled(write("a.csv", 'text,label\nx,"[0, 10]"\n'))["labels"] == [["[0, 10]"]]
 
 
 def test_indicators_and_trees_are_refused(write):
@@ -99,7 +99,7 @@ def test_ambiguous_columns_are_listed_and_can_be_chosen(write):
     path = write("a.csv", "text,topic,sentiment\nx,a,b\n")
     with pytest.raises(InputError, match=r"2 'topic', 3 'sentiment'.*--target-column"):
         read_labelled(path)
-    assert read_labelled(path, ReadOptions(target_column="Topic")).targets == [["a"]]
+    assert read_labelled(path, ReadOptions(target_column="Topic"))["labels"] == [["a"]]
 
 
 def test_a_class_named_like_a_column_is_no_header(write, caplog):
@@ -112,18 +112,18 @@ def test_texts_without_labels_are_refused(write):
     path = write("a.txt", "".join(f"word{n} and more\n" for n in range(60)))
     with pytest.raises(InputError, match="occur only once"):
         read_labelled(path)
-    assert read_labelled(path, ReadOptions(delimiter="space")).targets[1] == ["word1"]
+    assert read_labelled(path, ReadOptions(delimiter="space"))["labels"][1] == ["word1"]
     with pytest.raises(InputError, match="no examples"):
         read_labelled(write("empty", "\n"))
 
 
 def test_inputs(write):
-    assert read_texts(write("a.csv", "sentiment,review\n" + rows('{l},"{t}"'))).sources == TEXTS
-    assert read_texts(write("b.csv", "review\nfine\n")).sources == ["fine"]
-    assert read_texts(write("c.txt", "a\tb\n\n(S (N c))\n")).sources == ["a\tb", "", "(S (N c))"]
+    assert read_texts(write("a.csv", "sentiment,review\n" + rows('{l},"{t}"')))["text"] == TEXTS
+    assert read_texts(write("b.csv", "review\nfine\n"))["text"] == ["fine"]
+    assert read_texts(write("c.txt", "a\tb\n\n(S (N c))\n"))["text"] == ["a\tb", "", "(S (N c))"]
     trained = ReadOptions(source_column="body")
-    assert read_texts(write("d.csv", "title,body\nx,y\n"), as_trained=trained).sources == ["y"]
-    assert read_texts({"text": ["z"]}, as_trained=trained).sources == ["z"]
+    assert read_texts(write("d.csv", "title,body\nx,y\n"), trained=trained)["text"] == ["y"]
+    assert read_texts({"text": ["z"]}, trained=trained)["text"] == ["z"]
 
 
 @pytest.mark.parametrize(
@@ -132,6 +132,6 @@ def test_inputs(write):
 )
 def test_public_data(public_data, name, examples, classes):
     pairs = read_labelled(public_data / name, ReadOptions(label_prefix_end=":"))
-    assert (len(pairs), len({label for (label,) in pairs.targets})) == (examples, classes)
+    assert (len(pairs), len({label for (label,) in pairs["labels"]})) == (examples, classes)
     if name.endswith(".csv"):
-        assert read_texts(public_data / name).sources == pairs.sources
+        assert read_texts(public_data / name)["text"] == pairs["text"]

@@ -1,13 +1,17 @@
 import gzip
 import io
 import logging
+from pathlib import Path
 
 import pandas as pd
+import polars as pl
 import pytest
+from readers import read_inputs, read_pairs
 
 from seqsmith.core.errors import InputError
+from seqsmith.data.dataset import Dataset
 from seqsmith.data.options import ReadOptions
-from seqsmith.data.pairs import Pairs, read_pairs, read_sources
+from seqsmith.data.pairs import grouped_by_source
 
 SOURCES, TARGETS = ["Käse", "Hund"], [["cheese"], ["dog"]]
 
@@ -21,15 +25,19 @@ def save(tmp_path):
     return write
 
 
+def read_sources(path, *options):
+    return read_inputs(Path(path), *options)["source"]
+
+
 def texts_of(pairs):
-    return pairs.sources, pairs.targets
+    return pairs["source"], pairs["targets"]
 
 
 def test_parallel_files_stay_aligned_and_keep_empty_sides(save):
     paths = save("s", "a\u2028b\tc\n\n\ufeffd\n"), save("t", "1\r\n2\r\n\r\n"), str(save("u.gz", "x\ny\nz"))
     pairs = read_pairs(paths)
     assert texts_of(pairs) == (["a\u2028b\tc", "", "d"], [["1", "x"], ["2", "y"], ["", "z"]])
-    assert pairs.lines == [1, 2, 3]
+    assert list(pairs.lines) == [1, 2, 3]
 
 
 def test_unequal_parallel_files_are_refused_with_names_and_counts(save):
@@ -85,15 +93,15 @@ def test_tables_need_no_settings(save, name, text):
     ],
 )
 def test_a_first_row_that_only_resembles_a_header_is_kept(save, first_row):
-    assert read_pairs(save("p.tsv", f"{first_row}\na\tb\n")).sources == [first_row.split("\t")[0], "a"]
+    assert read_pairs(save("p.tsv", f"{first_row}\na\tb\n"))["source"] == [first_row.split("\t")[0], "a"]
 
 
 def test_an_unknown_header_is_data_with_a_notice_until_the_user_says_otherwise(save, caplog):
     caplog.set_level(logging.INFO)
     path = save("p.csv", "foo,bar\na,b\n")
-    assert read_pairs(path).sources == ["foo", "a"]
+    assert read_pairs(path)["source"] == ["foo", "a"]
     assert "add --header" in caplog.text
-    assert read_pairs(path, ReadOptions(header=True)).sources == ["a"]
+    assert read_pairs(path, ReadOptions(header=True))["source"] == ["a"]
     assert texts_of(read_pairs(path, ReadOptions(source_column="BAR"))) == (["b"], [["a"]])
 
 
@@ -130,7 +138,7 @@ def test_pronouncing_dictionaries(save, name, text):
 def test_several_references(save):
     from_json = read_pairs(save("p.jsonl", '{"source": ["One.", "Two."], "target": ["a", "b"]}'))
     assert texts_of(from_json) == (["One. Two."], [["a", "b"]])
-    assert read_pairs(save("p.csv", "src,ref1,ref2\nx,a,b\ny,c,\n")).targets == [["a", "b"], ["c"]]
+    assert read_pairs(save("p.csv", "src,ref1,ref2\nx,a,b\ny,c,\n"))["targets"] == [["a", "b"], ["c"]]
 
 
 @pytest.mark.parametrize(
@@ -155,6 +163,7 @@ def test_a_file_without_pairs_is_refused(save, text, message):
         {"de": SOURCES, "en": TARGETS},
         pd.DataFrame({"de": SOURCES, "en": TARGETS}).to_dict(),
         pd.DataFrame({"output": ["cheese", "dog"], "input": SOURCES}, index=[7, 3]),
+        pl.DataFrame({"id": [1, 2], "output": ["cheese", "dog"], "input": SOURCES}),
         pd.DataFrame([["Käse", "cheese"], ["Hund", "dog"]]),
     ],
 )
@@ -187,9 +196,12 @@ def test_bad_data_in_memory_is_refused(data, message):
 
 
 def test_select_and_grouped_keep_line_numbers():
-    pairs = Pairs(["b", "a", "b", "b"], [["1"], ["2"], ["3", "1"], ["1"]], [2, 3, 5, 6], "file")
-    assert pairs.select([2, 1]) == Pairs(["b", "a"], [["3", "1"], ["2"]], [5, 3], "file")
-    assert pairs.grouped() == Pairs(["b", "a"], [["1", "3"], ["2"]], [2, 3], "file")
+    def pairs_of(sources, targets, lines, origin):
+        return Dataset({"source": sources, "targets": targets}, lines, origin)
+
+    pairs = pairs_of(["b", "a", "b", "b"], [["1"], ["2"], ["3", "1"], ["1"]], [2, 3, 5, 6], "file")
+    assert pairs.select([2, 1]) == pairs_of(["b", "a"], [["3", "1"], ["2"]], [5, 3], "file")
+    assert grouped_by_source(pairs) == pairs_of(["b", "a"], [["1", "3"], ["2"]], [2, 3], "file")
 
 
 def test_digest_tells_order_and_boundaries_apart():
@@ -221,7 +233,7 @@ def test_sources(save, name, text, column, sources):
 def test_sentences_that_a_csv_name_cuts_at_their_commas_get_a_notice(save, caplog):
     caplog.set_level(logging.INFO)
     assert read_sources(save("in.csv", "Ja, er läuft.\nNein, sie geht.\n")) == ["Ja", "Nein"]
-    assert "only column 1 of 2" in caplog.text
+    assert "source column 1" in caplog.text
 
 
 def test_a_table_on_standard_input(monkeypatch):
@@ -242,5 +254,5 @@ def test_a_table_on_standard_input(monkeypatch):
 )
 def test_public_data_sets(public_data, name, examples, references, start):
     pairs = read_pairs(public_data / name)
-    assert (len(pairs), sum(map(len, pairs.targets))) == (examples, references)
-    assert pairs.sources[0].startswith(start)
+    assert (len(pairs), sum(map(len, pairs["targets"]))) == (examples, references)
+    assert pairs["source"][0].startswith(start)

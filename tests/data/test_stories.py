@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from seqsmith.data.stories import read_questions
+from readers import read_open_questions, read_questions
 
 from seqsmith.core.errors import InputError
 from seqsmith.tasks.qa.schema import split_sentences
@@ -27,9 +27,9 @@ def write(tmp_path):
 
 def test_babi(write):
     found = read_questions([write(BABI)] * 2)
-    assert found.story_numbers == [1, 1, 2, 3, 3, 4]
+    assert found.extra["story"] == [1, 1, 2, 3, 3, 4]
     one = found.select([1])
-    assert (one.stories, one.questions, one.answers) == (
+    assert (one["story"], one["question"], one["answer"]) == (
         [["Ann left.", "Bo ran."]],
         ["Who went?"],
         ["Ann,Bo"],
@@ -43,14 +43,14 @@ def test_every_form_gives_the_same_questions(write):
     mappings = [{"answer": a, "Context": s, "question": q} for s, q, a in RECORDS]
     texts = ["\n".join(map(json.dumps, mappings)), BABI.replace("\t", "    ")]
     for found in [*map(read_questions, (RECORDS, mappings)), *(read_questions(write(t)) for t in texts)]:
-        assert (found.digest(), found.story_numbers) == (expected, [1, 1, 2])
+        assert (found.digest(), found.extra["story"]) == (expected, [1, 1, 2])
 
 
 def test_answers_may_be_absent_for_prediction(write):
-    assert read_questions(write("1 Ann left.\n2 Who left?\n"), need_answers=False).answers == [""]
+    assert read_open_questions(write("1 Ann left.\n2 Who left?\n"))["answer"] == [""]
     record = {"story": ["Ann left."], "question": "Who?"}
-    assert read_questions(record, need_answers=False).stories == [["Ann left."]]
-    assert read_questions([record, {**record, "answer": 2}], need_answers=False).answers == ["", "2"]
+    assert read_open_questions(record)["story"] == [["Ann left."]]
+    assert read_open_questions([record, {**record, "answer": 2}])["answer"] == ["", "2"]
 
 
 def test_sentences():

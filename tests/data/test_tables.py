@@ -10,14 +10,20 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from seqsmith.data.tables import read_table
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.table import table_from_memory
+from seqsmith.data.formats.delimited import DELIMITED
+from seqsmith.data.formats.json import JSON
+from seqsmith.data.io import DataFile
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.reader import choose_format
+from seqsmith.data.schema import Column, Schema
+from seqsmith.data.table import Records, table_from_memory
 
 
-def names_a_label(cells):
-    return "label" in cells
+class Labelled(Schema):
+    columns = (Column("label", "label", names=("label",)),)
+    formats = (JSON, DELIMITED)
 
 
 def cells_of(table):
@@ -30,7 +36,9 @@ def read(tmp_path_factory):
 
     def write_and_read(name, content, **options):
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(folder / name, names_a_label, **options)
+        given = DataFile(folder / name), Labelled(), ReadOptions(**options)
+        rows = choose_format(*given).read(*given)
+        return rows.table() if isinstance(rows, Records) else rows
 
     return write_and_read
 

@@ -4,8 +4,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 import pytest
-from seqsmith.data.segmented import read_segmented
-from seqsmith.data.tagged import read_tagged, read_untagged
+from readers import read_segmented, read_tagged, read_untagged
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.io import read_text
@@ -67,21 +66,21 @@ def test_every_form_gives_the_same_sentences(file):
         [list(zip(*sentence, strict=True)) for sentence in zip(WORDS, TAGS, strict=True)],
     ]
     for data in map(read_tagged, forms):
-        assert (data.words, data.tags) == (WORDS, TAGS)
+        assert (data["words"], data["tags"]) == (WORDS, TAGS)
     joined = read_tagged(forms[:2])
-    assert (joined.lines, joined.columns) == ([4, 8, 2, 6], 3)
+    assert (joined.lines, joined.info["columns"]) == ([4, 8, 2, 6], 3)
     assert joined.select([2, 3]).digest() == joined.select([0, 1]).digest() != joined.select([1, 0]).digest()
 
 
 def test_a_lone_sentence_of_two_words_is_read_by_its_types():
-    assert read_tagged([(["a", "b"], ["X", "Y"])]).tags == [["X", "Y"]]
-    assert read_tagged([[("a", "X"), ("b", "Y")]]).tags == [["X", "Y"]]
+    assert read_tagged([(["a", "b"], ["X", "Y"])])["tags"] == [["X", "Y"]]
+    assert read_tagged([[("a", "X"), ("b", "Y")]])["tags"] == [["X", "Y"]]
 
 
 def test_a_header_lets_the_tag_column_be_named(file):
     path = file("Word POS NER\nAnn N B-X\nran V O\n")
-    assert read_tagged(path).tags == [["B-X", "O"]]
-    assert read_tagged(path, ReadOptions(column="pos")).tags == [["N", "V"]]
+    assert read_tagged(path)["tags"] == [["B-X", "O"]]
+    assert read_tagged(path, ReadOptions(column="pos"))["tags"] == [["N", "V"]]
     assert tag_all(path, 3, column="pos") == "Word POS NER\nAnn T B-X\nran T O\n"
 
 
@@ -106,9 +105,9 @@ def test_lists_written_in_cells(cells, lists):
 
 def test_conllu_gives_real_words_and_the_chosen_column(file):
     data = read_tagged(file(CONLLU))
-    assert (data.words, data.tags) == ([["Do", "n't", "go on"]], [["AUX", "PART", "VERB"]])
+    assert (data["words"], data["tags"]) == ([["Do", "n't", "go on"]], [["AUX", "PART", "VERB"]])
     for column in ("XPOS", 5):
-        assert read_tagged(file(CONLLU), ReadOptions(column=column)).tags == [["VB", "RB", "VB"]]
+        assert read_tagged(file(CONLLU), ReadOptions(column=column))["tags"] == [["VB", "RB", "VB"]]
 
 
 @pytest.mark.parametrize(
@@ -194,7 +193,7 @@ def test_segmented_text(file):
         file(pd.DataFrame({"tokens": words}).to_json(orient="records"), "json"),
     ]
     for data in (*files, ["我 喜歡 貓", "好"], words, {"words": words}):
-        assert read_segmented(data).words == words
+        assert read_segmented(data)["words"] == words
     with pytest.raises(InputError, match="no such file"):
         read_segmented(["absent.txt"])
 
@@ -212,9 +211,13 @@ def test_segmented_text(file):
 def test_public_data_is_read_and_written_back(public_data, name, sentences, words, scheme):
     path = public_data / name
     data = read_tagged(path)
-    assert (len(data), sum(map(len, data.words)), detect_scheme(data.tags)) == (sentences, words, scheme)
-    inputs = read_untagged(path, ReadOptions(), bool, data.columns)
-    written = [sentence.filled(tags) for sentence, tags in zip(inputs, data.tags, strict=True)]
+    assert (len(data), sum(map(len, data["words"])), detect_scheme(data["tags"])) == (
+        sentences,
+        words,
+        scheme,
+    )
+    inputs = read_untagged(path, ReadOptions(), bool, data.info["columns"])
+    written = [sentence.filled(tags) for sentence, tags in zip(inputs, data["tags"], strict=True)]
     assert "\n".join(written).split("\n") == read_text(path).removesuffix("\n").split("\n")
     if "ud_" in name:
-        assert read_segmented(path).words == [" ".join(own).split() for own in data.words]
+        assert read_segmented(path)["words"] == [" ".join(own).split() for own in data["words"]]

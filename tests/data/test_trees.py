@@ -4,10 +4,10 @@ import logging
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from readers import read_inputs, read_pairs
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.options import ReadOptions
-from seqsmith.data.pairs import read_inputs, read_pairs
 from seqsmith.data.trees import build_tree, sentence_words, tree_actions, tree_words
 
 TREES = ReadOptions(format="trees")
@@ -49,7 +49,7 @@ def test_actions_and_words_rebuild_the_tree(tree):
 
 def test_a_deep_tree():
     tree = "(S " * 20_000 + "a" + ")" * 20_000
-    assert read_pairs([tree], TREES).targets == [[tree]]
+    assert read_pairs([tree], TREES)["targets"] == [[tree]]
 
 
 @pytest.mark.parametrize(
@@ -74,8 +74,8 @@ def test_a_bare_word_never_becomes_a_label():
 @pytest.mark.parametrize("text", [INDENTED, f"{DOG}\r\n\r\n\ufeff{SMILE}\r\n", f"{DOG} {SMILE}"])
 def test_layouts_of_a_treebank(save, name, text):
     pairs = read_pairs(save(name, text))
-    assert (pairs.sources, pairs.targets) == (SENTENCES, [[DOG], [SMILE]])
-    assert pairs.select([1]).grouped().format == "trees"
+    assert (pairs["source"], pairs["targets"]) == (SENTENCES, [[DOG], [SMILE]])
+    assert pairs.select([1]).grouped().info["format"] == "trees"
     assert read_pairs(pairs) is pairs
 
 
@@ -87,7 +87,7 @@ def test_standard_input(monkeypatch):
 def test_empty_elements_are_removed_with_a_notice(save, caplog):
     caplog.set_level(logging.INFO, "seqsmith")
     pairs = read_pairs(save("a.mrg", "(S (V go))\n(S (NP (NP (-NONE- *))) (V go))\n(S (-NONE- 0))"))
-    assert pairs.targets == [["(S (V go))"]] * 2
+    assert pairs["targets"] == [["(S (V go))"]] * 2
     assert "empty constituents (line 2)" in caplog.text
     assert "without words (line 3)" in caplog.text
 
@@ -109,7 +109,7 @@ def test_errors_name_the_line(save, text, message):
 @pytest.mark.parametrize("delimiter", ["\t", "  ", " ||| "])
 def test_pairs_of_bracketed_texts_stay_pairs(save, name, delimiter):
     pairs = read_pairs(save(name, f"{DOG}{delimiter}{SMILE}\n" * 2))
-    assert (pairs.format, pairs.sources) == ("pairs", [DOG, DOG])
+    assert (pairs.info["format"], pairs["source"]) == ("pairs", [DOG, DOG])
 
 
 def test_sentences_with_their_trees(save):
@@ -123,24 +123,28 @@ def test_sentences_with_their_trees(save):
         save("a.csv", "\n".join(map(",".join, [("sentence", "tree"), *rows]))),
     ):
         pairs = read_pairs(data, TREES)
-        assert (pairs.format, pairs.sources, pairs.targets) == ("trees", SENTENCES, [[DOG], [SMILE]])
+        assert (pairs.info["format"], pairs["source"], pairs["targets"]) == (
+            "trees",
+            SENTENCES,
+            [[DOG], [SMILE]],
+        )
     with pytest.raises(InputError, match="line 2: word 2 is 'cat' in the sentence but 'dog' in the tree"):
         read_pairs([save("s", "the dog runs\nthe cat runs"), save("t", f"{DOG}\n{DOG}")], TREES)
 
 
 def test_inputs_from_a_treebank(save):
     detect, lines = ReadOptions(), f"{DOG}\n{SMILE}"
-    assert read_inputs(save("a.ptb", INDENTED), detect).sources == SENTENCES
-    assert read_inputs(save("a.txt", lines), detect, TREES).sources == SENTENCES
-    assert read_inputs(save("a.txt", lines), detect).sources == [DOG, SMILE]
-    assert read_inputs(save("a.ptb", lines), ReadOptions(format="pairs")).sources == [DOG, SMILE]
-    assert read_inputs(save("a.txt", "( a ) one ( b )"), detect, TREES).sources == ["( a ) one ( b )"]
+    assert read_inputs(save("a.ptb", INDENTED), detect)["source"] == SENTENCES
+    assert read_inputs(save("a.txt", lines), detect, TREES)["source"] == SENTENCES
+    assert read_inputs(save("a.txt", lines), detect)["source"] == [DOG, SMILE]
+    assert read_inputs(save("a.ptb", lines), ReadOptions(format="pairs"))["source"] == [DOG, SMILE]
+    assert read_inputs(save("a.txt", "( a ) one ( b )"), detect, TREES)["source"] == ["( a ) one ( b )"]
 
 
 def test_gum(public_data):
     pairs = read_pairs(public_data / "gum_const" / "dev.ptb.gz")
-    assert (len(pairs), pairs.format) == (1575, "trees")
-    for source, (tree,) in zip(pairs.sources, pairs.targets, strict=True):
+    assert (len(pairs), pairs.info["format"]) == (1575, "trees")
+    for source, (tree,) in zip(pairs["source"], pairs["targets"], strict=True):
         assert build_tree(tree_actions(tree), sentence_words(source)) == tree
 
 
@@ -155,4 +159,4 @@ def test_gum(public_data):
 )
 def test_public_pairs_are_not_taken_for_another_format(public_data, names, count):
     pairs = read_pairs([public_data / name for name in names])
-    assert (len(pairs), pairs.format) == (count, "pairs")
+    assert (len(pairs), pairs.info["format"]) == (count, "pairs")

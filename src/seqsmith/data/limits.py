@@ -1,4 +1,4 @@
-"""Limits that keep a wrong or hostile file from taking all memory. The manual states them."""
+"""Limits that keep a wrong or hostile file from taking all memory. docs/data.md states them."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -50,10 +50,10 @@ def _plain(value: Any) -> Any:
 
 
 _FILES = {
-    "/": ("web", "static/index.html", "text/html"),
-    "/static/page.js": ("web", "static/page.js", "text/javascript"),
-    "/static/views.js": ("web", "static/views.js", "text/javascript"),
-    "/static/page.css": ("web", "static/page.css", "text/css"),
+    "/": ("serve", "static/index.html", "text/html"),
+    "/static/page.js": ("serve", "static/page.js", "text/javascript"),
+    "/static/views.js": ("serve", "static/views.js", "text/javascript"),
+    "/static/page.css": ("serve", "static/page.css", "text/css"),
     "/static/document.css": ("pages", "document.css", "text/css"),
 }
 _PAGE_HEADERS = {

@@ -14,19 +14,16 @@ import pytest
 import toy
 from hypothesis import given
 from hypothesis import strategies as st
-from seqsmith.data.lines import read_text_lines
-from seqsmith.data.stored_lines import read_training_lines
-from seqsmith.data.stored_pairs import StoredPairs
+from readers import read_pairs, read_text_lines
 from toy_tasks import LINES
 
 import seqsmith
-from seqsmith.data import large_files, stored_pairs, stored_texts, table_parts
+from seqsmith.data import disk, large
 from seqsmith.data.disk import DiskColumn, write_texts
-from seqsmith.data.large import read_training_pairs
+from seqsmith.data.large import read_training_pairs, read_training_text
 from seqsmith.data.options import ReadOptions
-from seqsmith.data.pairs import read_pairs
+from seqsmith.data.pairs import kind_of, one_target_each
 from seqsmith.tasks.lm.settings import TextSettings
-from seqsmith.tasks.seq2seq.examples import one_target_each
 from seqsmith.text import token_cache
 from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 
@@ -37,10 +34,10 @@ ROWS = [(f"{LINES[at % 90]} é{at % 700}", f"{LINES[at % 87].upper()} {at}") for
 def everything_is_large(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("SEQSMITH_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(large_files, "LARGE_BYTES", 0)
-    monkeypatch.setattr(table_parts, "_PART_BYTES", 5001)
-    monkeypatch.setattr(stored_pairs, "_LINES_AT_ONCE", 400)
-    monkeypatch.setattr(stored_texts, "_PART_BYTES", 9000)
+    monkeypatch.setattr(large, "LARGE_BYTES", 0)
+    monkeypatch.setattr(large, "_PART_BYTES", 5001)
+    monkeypatch.setattr(large, "_LINES_AT_ONCE", 400)
+    monkeypatch.setattr(disk, "_PART_BYTES", 9000)
     caplog.set_level(logging.INFO, "seqsmith")
 
 
@@ -81,7 +78,7 @@ FILES = {
     "tsv": {"a.tsv": tsv(changed(ROWS, 900, ('"open', "null")))},
     "no suffix": {"a": tsv().replace("\t", " ||| ").encode("utf-16")},
     "title and header": {"a.csv": "My data\n\n" + as_csv([("Target", "Source"), (), *ROWS], delimiter=";")},
-    "no header": {"a.csv": as_csv(ROWS).encode("cp1252")},
+    "no header": {"a.csv": as_csv(ROWS)},
     "empty rows": {"a.tsv": tsv([row if at % 170 else ("", "") for at, row in enumerate(ROWS)]) + "\n\n"},
     "quoted line breaks": {"a.csv": as_csv([("source", "target"), *changed(BROKEN_LINES, 1200, ())])},
     "greek question mark": {
@@ -126,9 +123,9 @@ def outcome(read, paths, caplog, **settings):
     except seqsmith.InputError as error:
         caplog.clear()
         return str(error)
-    assert isinstance(pairs, StoredPairs) == (read is read_training_pairs)
-    described = pairs.origin, pairs.unit, pairs.format, pairs.digest(), messages(caplog)
-    return list(pairs.sources), list(pairs.targets), list(pairs.lines), described
+    assert isinstance(pairs["source"], DiskColumn) == (read is read_training_pairs)
+    described = pairs.origin, pairs.unit, kind_of(pairs), pairs.digest(in_blocks=True), messages(caplog)
+    return list(pairs["source"]), list(pairs["targets"]), list(pairs.lines), described
 
 
 @pytest.mark.parametrize("case", FILES)
@@ -153,25 +150,25 @@ def test_what_has_no_rows_of_lines_is_read_whole(case):
     assert read_training_pairs(paths, ReadOptions()) == read_pairs(paths)
 
 
-@pytest.mark.parametrize("read", [read_text_lines, read_training_lines])
+@pytest.mark.parametrize("read", [read_text_lines, read_training_text])
 def test_a_table_given_as_plain_text_is_warned_of(read, caplog):
-    assert list(read(written({"a.jsonl": '{"text": "a"}'})).texts) == ['{"text": "a"}']
+    assert list(read(written({"a.jsonl": '{"text": "a"}'}), ReadOptions())["text"]) == ['{"text": "a"}']
     assert caplog.text.count("each line is read as plain text") == 1
 
 
 def test_the_size_that_decides_is_the_decompressed_one(monkeypatch):
     paths = written({"a.tsv.gz": gzip.compress(tsv().encode())})
     for more, stored in ((0, True), (1, False)):
-        monkeypatch.setattr(large_files, "LARGE_BYTES", len(tsv().encode()) + more)
-        assert isinstance(read_training_pairs(paths, ReadOptions()), StoredPairs) == stored
+        monkeypatch.setattr(large, "LARGE_BYTES", len(tsv().encode()) + more)
+        assert isinstance(read_training_pairs(paths, ReadOptions())["source"], DiskColumn) == stored
 
 
 def test_a_changed_file_or_a_damaged_entry_is_read_anew_and_an_old_entry_is_removed(tmp_path):
-    old = read_training_pairs(written({"a.tsv": tsv()}), ReadOptions()).sources.folder
+    old = read_training_pairs(written({"a.tsv": tsv()}), ReadOptions())["source"].folder
     os.truncate(old / "texts.utf8", 99)
-    assert read_training_pairs("a.tsv", ReadOptions()).sources[-1] == ROWS[-1][0]
+    assert read_training_pairs("a.tsv", ReadOptions())["source"][-1] == ROWS[-1][0]
     os.utime(old, (0, 0))
-    assert read_training_pairs(written({"a.tsv": tsv(ROWS[::-1])}), ReadOptions()).sources[0] == ROWS[-1][0]
+    assert read_training_pairs(written({"a.tsv": tsv(ROWS[::-1])}), ReadOptions())["source"][0] == ROWS[-1][0]
     assert not old.exists()
 
 
@@ -232,7 +229,7 @@ TRAININGS = {
 def test_the_model_and_the_messages_are_those_from_memory(case, tmp_path, monkeypatch, caplog):
     (task, content, settings), results = TRAININGS[case], []
     for threshold in (0, 10**9):
-        monkeypatch.setattr(large_files, "LARGE_BYTES", threshold)
+        monkeypatch.setattr(large, "LARGE_BYTES", threshold)
         small = {"model.width": 16, "training.validate_every": 9, **settings}
         model = seqsmith.train(task, written({"a": content}), steps=2, settings=small, out=f"{threshold}")
         files = toy.contents(model.folder) | {"log.jsonl": b""}

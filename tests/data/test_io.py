@@ -24,10 +24,12 @@ SAVED_FORMS = {
     "joined with cat": b"".join(f"{line}\r\n".encode("utf-8-sig") for line in LINES),
     "decomposed": unicodedata.normalize("NFD", TEXT).encode(),
     **{f"marked {name}": f"\ufeff{TEXT}".encode(name) for name in ("utf-8", "utf-16-le", "utf-16-be")},
-    **{f"marked {name}": f"\ufeff{TEXT}".encode(name) for name in ("utf-32-le", "utf-32-be")},
-    **{f"unmarked {name}": TEXT.encode(name) for name in ("utf-16-le", "utf-16-be")},
     **{module.__name__: module.compress(TEXT.encode()) for module in (gzip, bz2, lzma)},
 }
+
+
+def streamed(path, encoding=None):
+    return [line for part in line_parts(path, encoding, size=64) for line in part]
 
 
 @pytest.fixture
@@ -42,7 +44,9 @@ def save(tmp_path):
 @pytest.mark.parametrize("form", SAVED_FORMS)
 def test_saved_forms_read_alike_from_file_and_standard_input(form, save, monkeypatch, caplog):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(SAVED_FORMS[form]), encoding="ascii"))
-    assert read_lines(save(SAVED_FORMS[form])) == read_lines("-") == LINES
+    assert (
+        read_lines(save(SAVED_FORMS[form])) == read_lines("-") == streamed(save(SAVED_FORMS[form])) == LINES
+    )
     assert not caplog.records
 
 
@@ -56,23 +60,41 @@ def test_empty_lines_and_spaces_are_kept(content, lines, save):
     assert read_lines(save(content)) == lines
 
 
-def test_windows_1252_is_read_with_a_warning(save, caplog):
-    assert read_text(save(b"plain\n\x93caf\xe9\x94 \x81\n")) == "plain\n“café” \x81\n"
-    assert "line 2" in caplog.text and "read as Windows-1252" in caplog.text
-
-
-def test_one_bad_byte_leaves_the_rest_of_a_utf8_file_intact(save, caplog):
-    assert read_lines(save("Grüße\n中文\n".encode() + b"caf\xe9\n")) == ["Grüße", "中文", "café"]
-    assert "line 3" in caplog.text and "read as UTF-8" in caplog.text
-
-
-def test_windows_1252_that_is_partly_valid_utf8_by_chance(save):
-    assert read_lines(save("„Gruß“ für dich".encode("cp1252"))) == ["„Gruß“ für dich"]
-
-
-def test_a_named_encoding_overrides_detection(save, caplog):
-    assert read_lines(save("Привет\n".encode("cp1251")), "cp1251") == ["Привет"]
+@pytest.mark.parametrize(
+    ("text", "encoding", "line"),
+    [
+        ("plain\n“café”\n", "cp1252", 2),
+        ("Привет\n", "cp1251", 1),
+        ("a\nb\n日本語\n", "shift_jis", 3),
+        (TEXT, "utf-16-be", 1),
+        ("plain ASCII\n" * 3, "utf-16-le", None),
+        (TEXT, "utf-32", None),
+    ],
+)
+def test_another_encoding_stops_until_it_is_named(text, encoding, line, save, caplog):
+    path = save(text.encode(encoding))
+    for read in (read_lines, streamed):
+        with pytest.raises(InputError, match="--encoding") as refusal:
+            read(path)
+        assert refusal.value.line == line
+        assert read(path, encoding) == split_lines(text)
     assert not caplog.records
+
+
+def test_the_line_of_a_bad_byte_is_counted_across_blocks(save):
+    path = save("Grüße\n".encode() * 200_000 + b"caf\xe9\n")
+    with pytest.raises(InputError, match="line 200001: byte 0xE9 is not valid utf-8"):
+        read_lines(path)
+
+
+def test_a_byte_order_mark_overrules_the_named_encoding(save):
+    assert read_lines(save(TEXT.encode("utf-8-sig")), "cp1251") == LINES
+    assert read_lines(save(TEXT.encode("utf-16-le")), "utf-16") == LINES
+
+
+def test_a_file_that_was_unpacked_under_its_old_name_is_read(tmp_path):
+    (tmp_path / "text.gz").write_text(TEXT, encoding="utf-8")
+    assert read_lines(tmp_path / "text.gz") == LINES
 
 
 @pytest.mark.parametrize(
@@ -84,7 +106,7 @@ def test_a_named_encoding_overrides_detection(save, caplog):
         (gzip.compress(TEXT.encode(), mtime=0)[:-9], None, "cut off"),
         (bz2.compress(TEXT.encode())[:-9], None, "cut off"),
         (lzma.compress(TEXT.encode())[:-9], None, "cut off"),
-        (random.Random(0).randbytes(5000), None, "binary"),
+        (random.Random(0).randbytes(5000), None, "--encoding"),
         (bytes(100), None, "binary"),
         ("Непроизносимые словосочетания\n".encode("utf-16-le"), None, "--encoding"),
     ],
@@ -123,7 +145,11 @@ def test_clean():
 @given(st.lists(st.text("ae\u0301 \t\r\u2028中", max_size=6), min_size=1, max_size=5))
 def test_lines_in_memory_equal_lines_of_a_file(lines):
     content = "".join(f"{line}\r\n" for line in lines).encode()
-    from_file = split_lines(unicodedata.normalize("NFC", decode(content, "file")))
+    from_file = split_lines(
+        unicodedata.normalize(
+            "NFC", "".join(decode([content[at : at + 3] for at in range(0, len(content), 3)], "file"))
+        )
+    )
     assert from_file == [clean(line) for line in lines] == [clean(line) for line in from_file]
 
 
@@ -131,7 +157,8 @@ def test_display_name():
     assert [display_name("-"), display_name("a/b.txt")] == ["standard input", "a/b.txt"]
 
 
-def test_trec_has_one_latin_1_byte(public_data, caplog):
-    lines = read_lines(public_data / "trec" / "TREC.train.gz")
+def test_trec_has_one_latin_1_byte(public_data):
+    with pytest.raises(InputError, match=r"line 66: byte 0xF0.*--encoding"):
+        read_lines(public_data / "trec" / "TREC.train.gz")
+    lines = read_lines(public_data / "trec" / "TREC.train.gz", "latin-1")
     assert len(lines) == 5452 and "ð" in lines[65]
-    assert "line 66" in caplog.text

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from readers import read_pairs
 
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, UNKNOWN
 from seqsmith.data.batching import Sequences, sorted_batches, training_batches
 from seqsmith.data.io import clean
-from seqsmith.data.pairs import read_pairs
 from seqsmith.text.choice import choose_token_kind, share_words, should_decompose
 from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 
@@ -116,7 +116,7 @@ def test_the_kind_of_token_follows_the_text():
 def test_kinds_on_public_data(public_data, files, kinds):
     pairs = read_pairs([public_data / name for name in files])
     assert [
-        choose_token_kind(side) for side in (pairs.sources, [texts[0] for texts in pairs.targets])
+        choose_token_kind(side) for side in (pairs["source"], [texts[0] for texts in pairs["targets"]])
     ] == kinds
 
 
