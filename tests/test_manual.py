@@ -54,7 +54,7 @@ def made_up_public_data(monkeypatch, tmp_path):
     monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
     monkeypatch.delenv("SEQSMITH_DATA", raising=False)
     monkeypatch.setenv("SEQSMITH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("seqsmith.data.catalogue.sets.download_files", manual_files.public_files)
+    monkeypatch.setattr("seqsmith.data.catalogue.download.download_files", manual_files.public_files)
     monkeypatch.setattr(demo, "read_cmudict", lambda: {word: [phones] for word, phones in toy.TRAIN[:60]})
     monkeypatch.setattr(demo, "_TEST_WORDS", 5)
     monkeypatch.setattr(demo, "_VALID_WORDS", 5)

@@ -11,8 +11,8 @@ import seqsmith
 from seqsmith.api import recipes
 from seqsmith.api.recipes import read_splits, run_recipe, settings_for
 from seqsmith.cli.app import run
+from seqsmith.data.catalogue.download import Fetched
 from seqsmith.data.catalogue.recipes import PublicFile, read_recipe, recipe_names
-from seqsmith.data.catalogue.sets import Fetched
 
 RECIPE = """
 task = "seq2seq"
@@ -48,7 +48,7 @@ COUNTS = {
 @pytest.fixture(autouse=True)
 def no_downloads(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "seqsmith.data.catalogue.sets.download_files", lambda *_: pytest.fail("a download began")
+        "seqsmith.data.catalogue.download.download_files", lambda *_: pytest.fail("a download began")
     )
     monkeypatch.setenv("SEQSMITH_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)

@@ -4,6 +4,7 @@ import errno
 import gzip
 import hashlib
 import io
+import os
 import re
 import socket
 import subprocess
@@ -11,7 +12,6 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import py7zr
 import pytest
@@ -20,7 +20,8 @@ from seqsmith import InputError, SeqsmithError
 from seqsmith.cli.app import run
 from seqsmith.data.catalogue import download
 from seqsmith.data.catalogue import sets as catalogue
-from seqsmith.data.catalogue.sets import DataSet, data_sets, fetch
+from seqsmith.data.catalogue.download import fetch
+from seqsmith.data.catalogue.sets import DataSet, data_sets
 from seqsmith.data.io import read_bytes
 
 FILES = {
@@ -205,16 +206,12 @@ def test_no_network(monkeypatch):
     ],
 )
 def test_a_failed_write_keeps_the_finished_files(server, cached, monkeypatch, fault, raised, message):
-    write = Path.write_bytes
-
-    def write_half(path, content):
-        if content != FILES["joined.ptb"]:
-            return write(path, content)
-        write(path, content[:5])
-        raise fault
+    def fail_on_the_third(descriptor):
+        if os.fstat(descriptor).st_size == len(FILES["joined.ptb"]):
+            raise fault
 
     with monkeypatch.context() as patch, pytest.raises(raised, match=message):
-        patch.setattr(Path, "write_bytes", write_half)
+        patch.setattr(os, "fsync", fail_on_the_third)
         fetch("toy")
     assert set(contents(cached)) == {"plain.txt", "raw/packed.txt"}
     fetch("toy")

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.files import write_whole
 from seqsmith.data.io import clean, decode, display_name, line_parts, read_lines, read_text, split_lines
-from seqsmith.data.writing import write_whole
 
 LINES = ["Grüße aus Köln", "", "a “quoted” café"]
 TEXT = "\n".join(LINES) + "\n"

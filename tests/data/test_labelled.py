@@ -131,7 +131,8 @@ def test_inputs(write):
     [("trec/TREC.train.gz", 5452, 6), ("sst5/stsa.fine.dev", 1101, 5), ("banking77/test.csv", 3080, 77)],
 )
 def test_public_data(public_data, name, examples, classes):
-    pairs = read_labelled(public_data / name, ReadOptions(label_prefix_end=":"))
+    encoding = "latin-1" if name.startswith("trec") else None
+    pairs = read_labelled(public_data / name, ReadOptions(label_prefix_end=":", encoding=encoding))
     assert (len(pairs), len({label for (label,) in pairs["labels"]})) == (examples, classes)
     if name.endswith(".csv"):
         assert read_texts(public_data / name)["text"] == pairs["text"]

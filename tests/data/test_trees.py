@@ -8,6 +8,7 @@ from readers import read_inputs, read_pairs
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import grouped_by_source
 from seqsmith.data.trees import build_tree, sentence_words, tree_actions, tree_words
 
 TREES = ReadOptions(format="trees")
@@ -75,7 +76,7 @@ def test_a_bare_word_never_becomes_a_label():
 def test_layouts_of_a_treebank(save, name, text):
     pairs = read_pairs(save(name, text))
     assert (pairs["source"], pairs["targets"]) == (SENTENCES, [[DOG], [SMILE]])
-    assert pairs.select([1]).grouped().info["format"] == "trees"
+    assert grouped_by_source(pairs.select([1])).info["format"] == "trees"
     assert read_pairs(pairs) is pairs
 
 
@@ -134,7 +135,7 @@ def test_sentences_with_their_trees(save):
 
 def test_inputs_from_a_treebank(save):
     detect, lines = ReadOptions(), f"{DOG}\n{SMILE}"
-    assert read_inputs(save("a.ptb", INDENTED), detect)["source"] == SENTENCES
+    assert read_inputs(save("a.ptb", INDENTED), detect, TREES)["source"] == SENTENCES
     assert read_inputs(save("a.txt", lines), detect, TREES)["source"] == SENTENCES
     assert read_inputs(save("a.txt", lines), detect)["source"] == [DOG, SMILE]
     assert read_inputs(save("a.ptb", lines), ReadOptions(format="pairs"))["source"] == [DOG, SMILE]

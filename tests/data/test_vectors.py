@@ -25,9 +25,8 @@ def read(tmp_path):
         gzip.compress(f"5 2\n{ROWS}".replace("\n", " \r\n").encode()),
         ROWS.replace("\n", "\r").encode("utf-16"),
         ROWS.replace("é", "e\u0301").replace(" ", "\t").encode("utf-8-sig"),
-        ROWS.encode("cp1252"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_keeps_the_first_rows_and_the_wanted_ones(read, content):
     words, vectors = read(content, {"café", "the", "absent"}, most=2)
@@ -54,9 +53,10 @@ def test_a_file_shorter_than_its_header_gets_a_warning(read, caplog):
         (b"a 0.1 1e50\n", "line 1: '1e50' is not a finite"),
         (b"1 8\nthe " + np.arange(8, dtype="f").tobytes(), "binary"),
         (gzip.compress(ROWS.encode())[:-9], "cut off"),
+        (ROWS.encode("cp1252"), "line 5: .*--encoding"),
         (b"", "no vectors"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_errors(read, content, message):
     with pytest.raises(InputError, match=f"v.txt.*{message}"):

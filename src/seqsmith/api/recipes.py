@@ -10,6 +10,7 @@ from seqsmith.api.training import train
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge, suggest
+from seqsmith.data.catalogue.download import fetch
 from seqsmith.data.catalogue.recipes import (
     RECIPE_KEYS,
     PublicFile,
@@ -18,7 +19,6 @@ from seqsmith.data.catalogue.recipes import (
     read_recipe,
     training_settings,
 )
-from seqsmith.data.catalogue.sets import fetch
 from seqsmith.data.io import FilePath
 from seqsmith.data.pairs import Pairs
 from seqsmith.tasks import TASKS

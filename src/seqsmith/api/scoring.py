@@ -13,7 +13,8 @@ from seqsmith.data.formats.treebank import parse_tree_texts, parse_treebank, spl
 from seqsmith.data.io import DataFile, clean, split_lines
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import file_lines, warn_of_markup, without_blank_end
-from seqsmith.data.tagged import tagged_from_file
+from seqsmith.data.reader import read_file
+from seqsmith.data.sentences import TAGGED
 from seqsmith.metrics import report
 from seqsmith.metrics.alignment import parse_links
 from seqsmith.metrics.registry import REFERENCE_FREE_METRICS, TAG_METRICS, TREE_METRICS
@@ -131,16 +132,16 @@ def _sentences(file: DataFile, chosen: str | None) -> list[list[str]]:
 
 
 def _aligned_tags(files: list[DataFile], settings: ReadOptions) -> list[list[list[str]]]:
-    output, *references = (tagged_from_file(file, settings) for file in files)
+    output, *references = (read_file(file, TAGGED, settings) for file in files)
     for reference in references:
-        for index, (given, wanted) in enumerate(zip(output.words, reference.words, strict=False)):
+        for index, (given, wanted) in enumerate(zip(output["words"], reference["words"], strict=False)):
             if given != wanted:
                 cause = (
                     f"sentence {index + 1} has other words than in {reference.origin}, line "
                     f"{reference.lines[index]}. Tags can be compared only on the same words."
                 )
-                raise InputError(cause, output.origin, output.lines[index])
-    return [data.tags for data in (output, *references)]
+                raise output.error(index, cause)
+    return [list(data["tags"]) for data in (output, *references)]
 
 
 def _reference_trees(lines: list[str], origin: str, from_file: bool) -> list[str]:
@@ -148,7 +149,7 @@ def _reference_trees(lines: list[str], origin: str, from_file: bool) -> list[str
         trees = parse_treebank("\n".join(lines), origin)
     else:
         trees = parse_tree_texts(lines, range(1, len(lines) + 1), origin, "item")
-    return [tree for (tree,) in trees.targets]
+    return [tree for (tree,) in trees["targets"]]
 
 
 def _link_lines(lines: list[str], origin: str, pairs: int | None = None) -> list[str]:

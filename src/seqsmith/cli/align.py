@@ -12,8 +12,8 @@ from seqsmith.cli import options
 from seqsmith.cli.output import write_lines
 from seqsmith.cli.train import parse_assignment
 from seqsmith.core.errors import InputError
+from seqsmith.core.files import as_plain_cell, write_whole
 from seqsmith.data.io import format_suffix
-from seqsmith.data.writing import as_plain_cell, write_whole
 
 if TYPE_CHECKING:
     from seqsmith import Aligner

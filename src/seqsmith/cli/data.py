@@ -37,6 +37,6 @@ def get(name: Annotated[str, typer.Argument(metavar="NAME", help="A name from `d
     The folder that SEQSMITH_DATA names is used first. Downloads go to the user's cache folder or to
     SEQSMITH_CACHE, and come from GitHub or from SEQSMITH_MIRROR.
     """
-    from seqsmith.data.catalogue.sets import fetch
+    from seqsmith.data.catalogue.download import fetch
 
     write_lines([str(fetch(name).folder)])

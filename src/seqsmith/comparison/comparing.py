@@ -19,11 +19,11 @@ from seqsmith.comparison.running import MODELS, OUTPUTS, Runner, ScoredRun
 from seqsmith.comparison.scoring import TestSet
 from seqsmith.comparison.summary import summarise
 from seqsmith.core.errors import InputError, SeqsmithError
+from seqsmith.core.files import write_whole
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, flatten, merge, suggest
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.io import FilePath
-from seqsmith.data.writing import write_whole
 from seqsmith.kernels.device import choose_device, using_threads
 from seqsmith.metrics.measures import Measure
 from seqsmith.pages.document import require_plots

@@ -12,7 +12,7 @@ from seqsmith.comparison.figures import main_figure
 from seqsmith.comparison.report import report_html
 from seqsmith.comparison.wording import against_best, report_text
 from seqsmith.core.errors import InputError
-from seqsmith.data.writing import as_plain_cell, write_whole
+from seqsmith.core.files import as_plain_cell, write_whole
 from seqsmith.pages.document import escape, notebook_frame, require_plots, showable
 
 if TYPE_CHECKING:

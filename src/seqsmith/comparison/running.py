@@ -19,11 +19,11 @@ from seqsmith.api.training import train
 from seqsmith.comparison.entries import Entry
 from seqsmith.comparison.scoring import TestSet
 from seqsmith.core.errors import InputError
+from seqsmith.core.files import write_whole
 from seqsmith.core.notices import held_notices, logger
 from seqsmith.core.settings import SettingsTree, flatten, merge
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.output_files import origin_of
-from seqsmith.data.writing import write_whole
 from seqsmith.storage.folder import SETTINGS, WEIGHTS, ModelFolder, logged_scores
 from seqsmith.tasks.base import Measures
 from seqsmith.training.progress import Progress

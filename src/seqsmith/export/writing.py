@@ -15,9 +15,10 @@ import tomli_w
 from seqsmith import __version__
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
+from seqsmith.core.files import PARTIAL
 from seqsmith.export.shortlist import Shortlist, learn_shortlist
 from seqsmith.runtime.onnx.format import TABLES, VERSION
-from seqsmith.storage.folder import FORMAT_VERSION, MANIFEST, PARTIAL, SETTINGS, ModelFolder
+from seqsmith.storage.folder import FORMAT_VERSION, MANIFEST, SETTINGS, ModelFolder
 from seqsmith.tasks import Task
 
 _TEXT_TASKS = ("seq2seq", "lm", "tag", "segment", "classify", "qa")

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from seqsmith.api.loading import ALIGNER
 from seqsmith.api.model import Model, load
 from seqsmith.core.errors import InputError
+from seqsmith.core.files import write_whole
 from seqsmith.core.settings import suggest
-from seqsmith.data.writing import write_whole
 from seqsmith.inspection.page import inspection_page
 from seqsmith.pages.document import notebook_frame
 from seqsmith.pages.figures import draw

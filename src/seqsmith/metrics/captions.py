@@ -8,9 +8,8 @@ from typing import Any
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.metrics import coco
-from seqsmith.metrics.base import CorpusMetric, Metric, References, format_signature
+from seqsmith.metrics.base import CorpusMetric, Metric, References, checked_examples, format_signature
 from seqsmith.metrics.coco import ORDERS, Example, Sentence, coco_tokens
-from seqsmith.metrics.examples import checked_examples
 from seqsmith.metrics.text import RougeL
 
 _TOKENIZERS: dict[str, Callable[[str], list[str]]] = {"coco": coco_tokens, "none": str.split}

@@ -8,11 +8,10 @@ from typing import Any
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import suggest
 from seqsmith.metrics.alignment import AlignmentErrorRate
-from seqsmith.metrics.base import CorpusMetric, References, Score
+from seqsmith.metrics.base import CorpusMetric, References, Score, checked_examples
 from seqsmith.metrics.brackets import BracketF1, WellFormed
 from seqsmith.metrics.captions import CAPTION_METRICS
 from seqsmith.metrics.classes import MacroF1
-from seqsmith.metrics.examples import checked_examples
 from seqsmith.metrics.tagging import SPAN_METRICS, Accuracy, SpanScore
 from seqsmith.metrics.text import Bleu, Chrf, Distinct, ExactMatch, RougeN, TokenErrorRate
 

@@ -1,10 +1,13 @@
-"""Telling how a file of a model folder came to harm: cut off, altered, or never fetched."""
+"""Telling how a file of a model folder came to harm: cut off, altered, never fetched, or of wrong types."""
 
 import json
 import zlib
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 _CHUNK = 2**22
 _LARGEST_HEADER = 100_000_000  # as in safetensors
@@ -13,6 +16,15 @@ _LFS_POINTER = b"version https://git-lfs"
 _FIXED_SECTIONS = ("source", "target", "text", "encoder", "decoder")
 
 COPY_AGAIN = "Copy the whole model folder again."
+_TEXTS = list[str]
+# By file name: the type of the whole, or of each entry that it must have.
+_FORMS: dict[str, Any] = {
+    "*.vocabulary.json": _TEXTS,
+    "vocabulary.json": {"words": _TEXTS, "answers": _TEXTS},
+    "lexicon.json": dict.fromkeys(("features", "entries", "characters", "vector_words"), _TEXTS),
+    "labels.json": {"names": _TEXTS, "scheme": str | None},
+    "*.words.json": {"words": _TEXTS, "habits": dict[str, str] | None},
+}
 
 
 def checksum(path: Path) -> dict[str, int]:
@@ -95,3 +107,21 @@ def _tensors_end_early(path: Path) -> bool:
 
 def _toml_ends_early(path: Path) -> bool:
     return not path.read_bytes().endswith(b"\n")
+
+
+def check_form(name: str, content: bytes) -> None:
+    """Raise a ValueError if a vocabulary has wrong types, which without a checksum would show only in use."""
+    for form in (form for pattern, form in _FORMS.items() if fnmatchcase(name, pattern)):
+        stored = json.loads(content)
+        if not isinstance(form, Mapping):
+            _check("its content", stored, form)
+        else:
+            for key, kind in form.items():
+                _check(f"its entry '{key}'", stored.get(key), kind)
+
+
+def _check(what: str, value: Any, kind: Any) -> None:
+    try:
+        TypeAdapter(kind).validate_python(value, strict=True)
+    except ValidationError:
+        raise ValueError(f"{what} is not of the type {kind}") from None

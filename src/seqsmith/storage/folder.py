@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -16,11 +15,12 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError, SeqsmithError
+from seqsmith.core.files import replacing
 from seqsmith.core.nesting import check_depth, parse_toml
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.storage import damage
-from seqsmith.storage.forms import check_form
+from seqsmith.storage.damage import check_form
 
 FORMAT_VERSION = 1
 
@@ -33,11 +33,9 @@ TENSORBOARD = "tensorboard"
 
 INCOMING = ".incoming"  # a replacement that is still training
 COMMITTED = ".committed"  # a finished replacement whose files are being moved in
-PARTIAL = ".partial"  # the ending of a file that is still being written
 
 Arrays = dict[str, NDArray]
 
-_RENAME_PAUSES = (0.05, 0.1, 0.25, 0.6, 1.0, 3.0)  # seconds
 _NOT_SCORES = ("event", "step", "epoch", "seconds", "best", "duration")
 
 # What code raises when stored values are not of the form that it wrote.
@@ -177,17 +175,8 @@ class ModelFolder:
             ) from None
 
     def write(self, name: str, content: bytes) -> None:
-        draft = self.path / f".{name}{PARTIAL}"
-        with self.writing(name):
-            try:
-                draft.unlink(missing_ok=True)  # a link left here must not be written through
-                with draft.open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                rename(draft, self.path / name)
-            finally:
-                draft.unlink(missing_ok=True)
+        with self.writing(name), replacing(self.path / name) as file:
+            file.write(content)
 
     def write_manifest(self, manifest: Mapping[str, Any]) -> None:
         if manifest.get("finished"):
@@ -213,16 +202,6 @@ def logged_scores(record: Mapping[str, Any]) -> dict[str, float]:
     return {
         key: one for key, one in record.items() if key not in _NOT_SCORES and isinstance(one, int | float)
     }
-
-
-def rename(source: Path, target: Path) -> None:
-    """Windows refuses while either is open, as it briefly is for a reader or a virus scanner."""
-    for pause in _RENAME_PAUSES:
-        with suppress(PermissionError):
-            source.replace(target)
-            return
-        time.sleep(pause)
-    source.replace(target)
 
 
 def _is_plain_name(name: Any) -> bool:

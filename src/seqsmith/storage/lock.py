@@ -11,17 +11,16 @@ from typing import Literal
 import filelock
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.files import PARTIAL, rename
 from seqsmith.storage.folder import (
     COMMITTED,
     INCOMING,
     LOG,
     MANIFEST,
-    PARTIAL,
     RESUME,
     TENSORBOARD,
     WEIGHTS,
     ModelFolder,
-    rename,
 )
 
 _LOCK = ".lock"

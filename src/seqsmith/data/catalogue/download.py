@@ -1,28 +1,32 @@
-"""From what a data set's repository holds to the checked content of its files."""
+"""Where a public data set is on this machine, and downloading it if it is nowhere."""
 
-from __future__ import annotations
-
-import http.client
+import errno
 import io
 import os
 import time
-import urllib.error
-import urllib.request
 import zlib
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 from urllib.parse import quote, urlsplit
+
+import filelock
 
 from seqsmith.core.errors import InputError, SeqsmithError
 from seqsmith.core.extras import require
+from seqsmith.core.files import replacing
+from seqsmith.core.notices import logger
+from seqsmith.data.cache import cache_root, folder_named_by
+from seqsmith.data.catalogue.sets import DataSet, ListedFile, find_data_set
+from seqsmith.data.io import read_bytes
 
-if TYPE_CHECKING:
-    from seqsmith.data.catalogue.sets import DataSet, ListedFile
-
+_GITHUB = "https://raw.githubusercontent.com"
+_PACKING_BYTES = 4096  # what packing may add to a small file
+_MOST_UNPACKED = 10  # an archive's content, in multiples of its data set's size
 _SILENCE_SECONDS = 30.0
 _TOTAL_SECONDS = 900.0
 _RETRY_PAUSES = (1.0, 4.0)
-_CHUNK_BYTES = 1 << 16
 _OTHER_SOURCES = "SEQSMITH_MIRROR can name another server, and SEQSMITH_DATA a folder that holds the data."
 
 
@@ -33,56 +37,91 @@ class DownloadError(SeqsmithError):
         super().__init__(f"{url}: {cause} {_OTHER_SOURCES}")
 
 
-def download(url: str, most_bytes: int) -> bytes:
-    """The content at `url`. A broken connection or a busy server is tried again."""
-    pauses = list(_RETRY_PAUSES)
-    while True:
-        try:
-            return _receive(url, most_bytes)
-        except (OSError, http.client.HTTPException) as error:
-            if not pauses or not _may_pass(error):
-                raise DownloadError(url, _explain(error)) from None
-            time.sleep(pauses.pop(0))
+@dataclass(frozen=True)
+class Fetched:
+    folder: Path
+    files: dict[str, Path]  # by name in the catalogue
+    downloaded: bool  # whether it took a download, or the wait for one
 
 
-def _receive(url: str, most_bytes: int) -> bytes:
-    deadline = time.monotonic() + _TOTAL_SECONDS
-    content = bytearray()
-    with urllib.request.urlopen(url, timeout=_SILENCE_SECONDS) as response:
-        while chunk := response.read1(_CHUNK_BYTES):
-            content += chunk
-            if len(content) > most_bytes:
-                raise DownloadError(url, f"this is not the expected file: it is over {most_bytes:,} bytes.")
-            if time.monotonic() > deadline:
-                raise TimeoutError
-        if response.length:  # announced, but never sent
-            raise http.client.IncompleteRead(b"", response.length)
-    return bytes(content)
+def fetch(name: str) -> Fetched:
+    """A data set's checked files. Only those that are nowhere on this machine are downloaded."""
+    data_set = find_data_set(name)
+    logger.info("%s: %s. Licence: %s.", name, data_set.credit, data_set.licence)
+    own_root = folder_named_by("SEQSMITH_DATA")
+    own_files = {} if own_root is None else _own_files(data_set, own_root)
+    if own_root is not None and len(own_files) == len(data_set.files):
+        return Fetched(own_root / name, own_files, downloaded=False)
+
+    root = cache_root()
+    folder = root / "data" / name
+    try:
+        incomplete = bool(_missing(data_set, folder))
+        if incomplete:
+            if own_root is not None and folder.resolve().is_relative_to(own_root.resolve()):
+                cause = "the cache is inside SEQSMITH_DATA, which is never written to."
+                raise InputError(f"{cause} Set SEQSMITH_CACHE to a folder outside it.", root)
+            _fill(data_set, folder, own_files)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = f"Free {_megabytes(data_set)}, or set" if full else "Set"
+        raise SeqsmithError(
+            f"{folder}: cannot store {name}: {error.strerror}. {remedy} SEQSMITH_CACHE to another folder."
+        ) from None
+    return Fetched(folder, {file: folder / file for file in data_set.files}, downloaded=incomplete)
 
 
-def _may_pass(error: Exception) -> bool:
-    if isinstance(error, urllib.error.HTTPError):
-        return error.code == 429 or error.code >= 500
-    return isinstance(getattr(error, "reason", error), ConnectionResetError | http.client.IncompleteRead)
+def _own_files(data_set: DataSet, root: Path) -> dict[str, Path]:
+    """Those of the set's files that the user's folder holds, plain or with `.gz` appended."""
+    if not root.is_dir():
+        logger.warning("SEQSMITH_DATA names %s, which is not a folder: using the cache.", root)
+    found = {}
+    for name, file in data_set.files.items():
+        candidates = (root / data_set.name / f"{name}{suffix}" for suffix in ("", ".gz"))
+        if path := next(filter(Path.is_file, candidates), None):
+            if not file.matches(read_bytes(path)):
+                cause = "this is not the published file (its SHA-256 differs)."
+                raise InputError(f"{cause} Restore it, or unset SEQSMITH_DATA to download it.", path)
+            found[name] = path
+    return found
 
 
-def _explain(error: Exception) -> str:
-    if isinstance(error, urllib.error.HTTPError):
-        if error.code == 404:
-            return "the server has no such file (404). If it has moved, a newer seqsmith may know where."
-        return f"the server answered {error.code} ({error.reason}). Try again later."
-    reason = getattr(error, "reason", error) if isinstance(error, urllib.error.URLError) else error
-    if isinstance(reason, TimeoutError):
-        return "the download timed out. Check the network and try again."
-    if isinstance(reason, ConnectionResetError | http.client.IncompleteRead):
-        return "the connection broke off. Check the network and try again."
-    detail = getattr(reason, "strerror", None) or reason
-    return f"cannot reach the server ({detail}). Check the network and any proxy, and try again."
+def _missing(data_set: DataSet, folder: Path) -> list[str]:
+    """The files that are absent or damaged."""
+    return [
+        name
+        for name, file in data_set.files.items()
+        if not ((folder / name).is_file() and file.matches((folder / name).read_bytes()))
+    ]
 
 
-_GITHUB = "https://raw.githubusercontent.com"
-_PACKING_BYTES = 4096  # what packing may add to a small file
-_MOST_UNPACKED = 10  # an archive's content, in multiples of its data set's size
+def _fill(data_set: DataSet, folder: Path, own_files: dict[str, Path]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock"))
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        logger.info("Waiting for another download of %s.", data_set.name)
+        lock.acquire()
+    try:
+        for name in own_files:
+            _store(folder / name, read_bytes(own_files[name]))
+        if missing := _missing(data_set, folder):
+            logger.info("Downloading %s (%s) to %s.", data_set.name, _megabytes(data_set), folder)
+            for name, content in download_files(data_set, missing):
+                _store(folder / name, content)
+    finally:
+        lock.release()
+
+
+def _store(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(content)
+
+
+def _megabytes(data_set: DataSet) -> str:
+    return f"{max(data_set.size / 1e6, 0.1):.1f} MB"
 
 
 def download_files(data_set: DataSet, names: list[str]) -> Iterator[tuple[str, bytes]]:
@@ -158,3 +197,49 @@ def _download_archive(url: str, data_set: DataSet) -> dict[str, bytes]:
         content = member.read()
         found |= {name: content for name, file in data_set.files.items() if file.matches(content)}
     return found
+
+
+def download(url: str, most_bytes: int) -> bytes:
+    """The content at `url`. A broken connection or a busy server is tried again."""
+    from pooch import HTTPDownloader
+
+    pauses = list(_RETRY_PAUSES)
+    while True:
+        try:
+            HTTPDownloader(timeout=_SILENCE_SECONDS)(url, content := _Bounded(url, most_bytes), None)
+            return content.getvalue()
+        except OSError as error:
+            cause, may_pass = _explain(error)
+            if not (pauses and may_pass):
+                raise DownloadError(url, cause) from None
+            time.sleep(pauses.pop(0))
+
+
+class _Bounded(io.BytesIO):
+    """What a download writes to. It stops one that is too large or too slow."""
+
+    def __init__(self, url: str, most_bytes: int) -> None:
+        self._url, self._most_bytes, self._deadline = url, most_bytes, time.monotonic() + _TOTAL_SECONDS
+
+    def write(self, chunk: Any) -> int:
+        if self.tell() + len(chunk) > self._most_bytes:
+            cause = f"this is not the expected file: it is over {self._most_bytes:,} bytes."
+            raise DownloadError(self._url, cause)
+        if time.monotonic() > self._deadline:
+            raise TimeoutError("timed out")
+        return super().write(chunk)
+
+
+def _explain(error: OSError) -> tuple[str, bool]:
+    """The cause with its remedy, and whether another try may succeed. The errors are those of `requests`."""
+    status = getattr(getattr(error, "response", None), "status_code", 0)
+    if status == 404:
+        return "the server has no such file (404). If it has moved, a newer seqsmith may know where.", False
+    if status >= 400:
+        return f"the server answered {status}. Try again later.", status == 429 or status >= 500
+    if "timed out" in str(error):
+        return "the download timed out. Check the network and try again.", False
+    if "Connection broken" in str(error) or "Connection aborted" in str(error):
+        return "the connection broke off. Check the network and try again.", True
+    kind = type(error).__name__
+    return f"cannot reach the server ({kind}). Check the network and any proxy, and try again.", False

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.formats.excel import ZIP_MAGIC
-from seqsmith.data.io import FilePath, byte_blocks, decode, display_name, format_suffix, split_lines
+from seqsmith.data.io import FilePath, byte_blocks, decode, display_name, split_lines
 from seqsmith.data.limits import long_line
 
 _SAMPLE_ROWS = 9
 _LONGEST_ROW = 2**22  # characters
+_BINARY_WORD2VEC = re.compile(rb"\d+ \d+\n[^\0]{0,4096}\0")  # a line of text, then raw floats
 _SPACES = re.compile(" +")
 
 
@@ -34,8 +35,8 @@ def _numbered_lines(path: FilePath, name: str, encoding: str | None) -> Iterator
     head = next(blocks, b"")
     if head.startswith(ZIP_MAGIC):
         raise InputError("this is a zip archive. Unpack it and name one of its files.", name)
-    if format_suffix(path) == ".bin":
-        raise InputError("this is a binary file. Give the vectors as text: .txt or .vec.", name)
+    if _BINARY_WORD2VEC.match(head):
+        raise InputError("this is word2vec's binary format. Give the vectors as text: .txt or .vec.", name)
     lines = chain.from_iterable(map(split_lines, decode(chain([head], blocks), name, encoding)))
     for number, line in enumerate(lines, 1):
         if len(line) > _LONGEST_ROW:

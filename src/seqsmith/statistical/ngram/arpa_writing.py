@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from seqsmith.core.files import write_whole
 from seqsmith.core.notices import logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.core.threads import compiled
 from seqsmith.data.io import FilePath
-from seqsmith.data.writing import write_whole
 from seqsmith.statistical.ngram.arpa_rows import CONTROL_WORDS, ESCAPE_MARK, Bytes, escape, needs_escape
 from seqsmith.statistical.ngram.model import NgramModel
 from seqsmith.statistical.ngram.trie import Ids, Trie

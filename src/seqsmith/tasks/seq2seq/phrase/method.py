@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.files import write_whole
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.io import STANDARD_INPUT, display_name, read_bytes
 from seqsmith.data.pairs import Pairs, read_pairs
-from seqsmith.data.writing import write_whole
 from seqsmith.statistical.ngram import write_arpa
 from seqsmith.statistical.phrase.features import FEATURES, LANGUAGE_MODELS, LanguageModel
 from seqsmith.statistical.phrase.moses import escape, moses_text
