@@ -140,8 +140,8 @@ class Questions(Schema):
             raise data.error(data["answer"].index(""), cause)
         numbers, earlier = list[int](), 0
         for row, number in enumerate(data.extra["story"]):
-            if row and data.file_of(row) != data.file_of(row - 1):  # a later file's stories are numbered on
-                earlier = max(numbers)
+            if row and (data.file_of(row) != data.file_of(row - 1) or data.lines[row] <= data.lines[row - 1]):
+                earlier = max(numbers)  # a later file's stories are numbered on
             numbers.append(earlier + number)
         return replace(data, extra={"story": numbers})
 
