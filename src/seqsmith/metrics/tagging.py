@@ -1,17 +1,26 @@
 """Scores of tags, of the spans that they mark, and of segmentations into words."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
+
+import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.spans import OUTSIDE, Span, detect_scheme, spans_of
 from seqsmith.metrics.base import Metric, References, format_signature
-from seqsmith.metrics.classes import overlap_scores, percent
+from seqsmith.metrics.classes import (
+    overlap_measures,
+    overlap_scores,
+    percent,
+    require_one_each,
+    scores_by_class,
+)
+from seqsmith.metrics.measures import Measure
 
 SPAN_METRICS = ("precision", "recall", "f1")
+_ONE_REFERENCE = [[""]]  # for a signature, which counts them
 
 
 class _ItemMetric(Metric):
@@ -29,12 +38,7 @@ class _ItemMetric(Metric):
         return format_signature(references, case="lc" if self.lowercase else "mixed", unit=unit)
 
     def corpus_score(self, outputs: Sequence[str], references: References) -> float:
-        rows = []
-        for number, example in enumerate(zip(outputs, references, strict=True), 1):
-            try:
-                rows.append(self.statistics(*example))
-            except InputError as error:
-                raise InputError(f"example {number}: {error.cause}") from None
+        rows = _for_each(self.statistics, outputs, references)
         return self.total([sum(column) for column in zip(*rows, strict=True)])
 
 
@@ -98,40 +102,45 @@ def mark_spans(sequences: Sequence[Sequence[str]]) -> bool:
     return detect_scheme(sequences) is not None or {tag for tags in sequences for tag in tags} == {OUTSIDE}
 
 
-def tag_scores(
-    outputs: Sequence[Sequence[str]], references: Sequence[Sequence[str]], spans: bool
-) -> dict[str, Any]:
-    """`accuracy`, with `spans` also `precision`, `recall`, `f1` and those of `classes`, and `signatures`."""
-    if len(outputs) != len(references):
-        raise InputError(f"there are {len(outputs):,} outputs for {len(references):,} references.")
-    right_tags = 0
-    for number, (output, reference) in enumerate(zip(outputs, references, strict=True), 1):
-        try:
-            right_tags += _count_tags(output, reference)[0]
-        except InputError as error:
-            raise InputError(f"example {number}: {error.cause}") from None
-    scores: dict[str, Any] = {"accuracy": percent(right_tags, sum(map(len, references)))}
-    one_reference = [[""]]
-    signatures = {"accuracy": Accuracy("tags").signature(one_reference)}
+def tag_measures(outputs: References, references: References, spans: bool) -> dict[str, Measure]:
+    """The `accuracy` of the tags and, with `spans`, the `precision`, `recall` and `f1` of their spans."""
+    require_one_each(outputs, references)
+    accuracy, counts = Accuracy("tags"), _for_each(_count_tags, outputs, references)
+    statistics = np.array(counts, np.float64).reshape(-1, 2)
+    measures = {"accuracy": Measure(statistics, accuracy.total, accuracy.signature(_ONE_REFERENCE))}
     if spans:
-        scores |= _scores_by_class(outputs, references)
-        signatures |= dict.fromkeys(SPAN_METRICS, SpanScore("f1", "spans").signature(one_reference))
-    return scores | {"signatures": signatures}
+        overlaps = list(map(_overlap, map(spans_of, outputs), map(spans_of, references)))
+        signature = SpanScore("f1", "spans").signature(_ONE_REFERENCE)
+        measures |= overlap_measures(overlaps, signature, suits_one_example=False)
+    return measures
 
 
-def _scores_by_class(outputs: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> dict[str, Any]:
+def word_measures(outputs: Sequence[str], references: Sequence[str]) -> dict[str, Measure]:
+    """The `precision`, `recall` and `f1` of segmentations, which have spaces between their words."""
+    counts = _for_each(_count_words, map(_items, outputs), map(_items, references))
+    return overlap_measures(counts, SpanScore("f1", "words").signature(_ONE_REFERENCE))
+
+
+def span_classes(outputs: References, references: References) -> dict[str, dict[str, float]]:
+    """The scores of each kind of span."""
     found, wanted = (
         {(index, span) for index, tags in enumerate(side) for span in spans_of(tags)}
         for side in (outputs, references)
     )
-    right, given, support = (
-        Counter(span.label for _, span in side) for side in (found & wanted, found, wanted)
-    )
-    classes = {
-        label: {**overlap_scores(right[label], given[label], support[label]), "support": support[label]}
-        for label in sorted(given | support)
-    }
-    return {**overlap_scores(right.total(), given.total(), support.total()), "classes": classes}
+    return scores_by_class(*([span.label for _, span in side] for side in (found & wanted, found, wanted)))
+
+
+def _for_each(
+    count: Callable[[Any, Any], Sequence[float]], outputs: Iterable[Any], references: Iterable[Any]
+) -> list[Sequence[float]]:
+    """The counts of each example. An error gets the example's number."""
+    rows = []
+    for number, example in enumerate(zip(outputs, references, strict=True), 1):
+        try:
+            rows.append(count(*example))
+        except InputError as error:
+            raise InputError(f"example {number}: {error.cause}") from None
+    return rows
 
 
 def _items(line: str) -> list[str]:

@@ -1,17 +1,16 @@
 """From a classifier's scores to probabilities and labels, for one label a text or for several."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices
 from seqsmith.generation.batches import in_batches, one_pass_batches
+from seqsmith.tasks.words import Labels
 from seqsmith.text.lexicon import EncodedWords
 from seqsmith.text.ngrams import SparseRows
-
-NGRAMS = "ngrams.json"
 
 
 class LabelScorer(Protocol):
@@ -24,11 +23,13 @@ class LabelScorer(Protocol):
         """`[texts, labels]`, from the linear model."""
 
     def blend_weights(self) -> NDArray[np.float32]:
-        """Of those two."""
+        """`[2]`: the weights of the scores and of the margins."""
 
 
 class LabelSet:
-    def __init__(self, stored: dict[str, Any]) -> None:
+    """A model's labels by id, and whether a text has any number of them or exactly one."""
+
+    def __init__(self, stored: Labels) -> None:
         self.names: list[str] = stored["names"]
         self.multiple: bool = stored["multiple"]
         self.ids = {name: id_ for id_, name in enumerate(self.names)}
@@ -54,23 +55,6 @@ class LabelSet:
         ranked = np.argsort(-probabilities, 1, kind="stable")
         counts = (probabilities >= threshold).sum(1)
         return [[self.names[id_] for id_ in ids[:count]] for ids, count in zip(ranked, counts, strict=True)]
-
-
-class ClassWeights:
-    """Balanced, all classes weigh alike in training, or with several labels each one's yes and no."""
-
-    def __init__(self, trained_on: NDArray[np.bool_], balanced: bool, multiple: bool) -> None:
-        self._balanced, self._multiple = balanced, multiple
-        self._shares = (trained_on.sum(0) + 1) / (len(trained_on) + 2)
-
-    def __call__(self, belongs: NDArray[np.bool_]) -> NDArray[np.float32]:
-        """`[texts, labels]` to the same."""
-        weights = np.ones(belongs.shape, np.float32)
-        if self._balanced and self._multiple:
-            weights /= 2 * np.where(belongs, self._shares, 1 - self._shares)
-        elif self._balanced:
-            weights /= (len(self._shares) * self._shares[belongs.argmax(1)])[:, None]
-        return weights
 
 
 def both_scores(

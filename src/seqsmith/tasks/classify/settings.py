@@ -5,8 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from seqsmith.core.settings import PoolingKind
-from seqsmith.data.options import ReadOptions
-from seqsmith.tasks.words.settings import WordModelSettings, WordTaskSettings
+from seqsmith.tasks.words import WordModelSettings, WordTaskSettings
 
 
 class ClassifierSettings(WordModelSettings):
@@ -29,5 +28,4 @@ class ClassifySettings(WordTaskSettings):
     threshold: float = Field(
         0.5, gt=0, lt=1, description="With several labels: the probability that one needs."
     )
-    data: ReadOptions = ReadOptions()
     model: ClassifierSettings = ClassifierSettings()

@@ -1,140 +1,141 @@
-"""The `classify` task."""
+"""The task `classify`."""
 
-from collections.abc import Sequence
-from typing import Any, Self
-
-import numpy as np
-from numpy.typing import NDArray
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
-from seqsmith.data.batching import Indices
-from seqsmith.data.dataset import hold_out
-from seqsmith.data.labelled import read_labelled
-from seqsmith.data.pairs import Pairs
-from seqsmith.networks.labellers import Classifier, PooledLabeller
-from seqsmith.tasks.classify.examples import SEVERAL_LABELS, usable
-from seqsmith.tasks.classify.objective import ClassifyObjective
+from seqsmith.data.dataset import Dataset, hold_out
+from seqsmith.data.formats.labelled_lines import parse_fasttext
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.output_files import given_lines, one_for_each, origin_of
+from seqsmith.data.reader import read
+from seqsmith.metrics.classes import class_details, class_measures
+from seqsmith.pages.views import Findings
+from seqsmith.storage.folder import ModelFolder
+from seqsmith.tasks.base import NEURAL, Listing, Measures, Task
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
-from seqsmith.tasks.classify.scoring import NGRAMS, ClassWeights, LabelSet
+from seqsmith.tasks.classify.schema import LABELLED, UNLABELLED
 from seqsmith.tasks.classify.settings import ClassifySettings
-from seqsmith.tasks.words.task import WordTask
-from seqsmith.text.lexicon import Lexicon, Sentence
-from seqsmith.text.ngrams import NGrams, split_words
-from seqsmith.text.tokenizer import ReadFile
+from seqsmith.tasks.predictor import Options, Predictor
 
-_MOST_NGRAMS, _MOST_NGRAM_WEIGHTS = 500_000, 2**23
-_MOST_NGRAM_WORDS = 1_000_000  # that the linear model is fitted to
+if TYPE_CHECKING:
+    from seqsmith.networks.tracing import Calls
 
 
-class Classify(WordTask):
-    Settings = ClassifySettings
-    useful_epochs = 6
-    settings: ClassifySettings
-    network: Classifier
+class Classify(Task):
+    """Labels for a text. `info["multiple"]` says whether it has any number of them, or exactly one."""
 
-    def __init__(self, settings: ClassifySettings, lexicon: Lexicon, labels: dict[str, Any]) -> None:
-        super().__init__(settings, lexicon, labels)
-        self.label_set = LabelSet(labels)
-        self.ngrams: NGrams | None = None
+    name = "classify"
+    schema, input_schema = LABELLED, UNLABELLED
+    methods: ClassVar[Mapping[str, str]] = {NEURAL: "seqsmith.tasks.classify.neural:ClassifyMethod"}
 
-    usable = staticmethod(usable)
+    def read(self, data: Any, options: ReadOptions, predictor: Any = None) -> Dataset:
+        return _read_usable(data, options, predictor.label_set.multiple if predictor else None)
 
-    @classmethod
-    def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Pairs, Pairs]:
+    def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
         settings = ClassifySettings.parse(request)
-        examples = read_labelled(train, settings.data)
-        multiple = settings.multiple_labels
-        if multiple is None:
-            multiple = any(len(labels) > 1 for labels in examples.targets)
-        examples = cls.usable(examples, multiple)
+        data = _read_usable(train, settings.data, settings.multiple_labels)
         if valid is not None:
-            return examples, cls.usable(read_labelled(valid, settings.data), multiple)
-        kept, held = hold_out(examples, examples.sources, settings.seed, "text", "examples")
-        return _with_every_label(kept, held)
+            return data, _read_usable(valid, settings.data, data.info["multiple"])
+        kept, held = hold_out(data, data["text"], settings.seed, "text", "examples")
+        # A held-out text is trained on too if its label would otherwise be lost.
+        return Dataset.join([kept, held.select(_rows_with_other_labels(held, _labels_in(kept)))]), held
 
-    @staticmethod
-    def sentences(examples: Pairs) -> Sequence[Sentence]:
-        return [split_words(text) for text in examples.sources]
+    def digest(self, data: Dataset) -> str:
+        return data.digest(in_blocks=True)
 
-    @classmethod
-    def learn_labels(cls, train: Pairs, known: dict[str, Any] | None) -> tuple[dict[str, Any], SettingsTree]:
-        found = sorted({label for labels in train.targets for label in labels})
-        names = list(dict.fromkeys((known["names"] if known else []) + found))
-        multiple = train.format == SEVERAL_LABELS
-        if known and known["multiple"] and not multiple:
-            raise InputError(
-                "the --init model gives several labels to a text. Set multiple_labels=true.", train.origin
-            )
-        if len(names) < (1 if multiple else 2):
-            raise InputError(f"too few labels to choose from: {names}. Check the label column.", train.origin)
-        if len(found) > max(100, len(train) / 2) and not multiple:
-            cause = f"there are {len(found):,} labels for {len(train):,} texts, too many to learn."
-            raise InputError(f"{cause} Check the label column.", train.origin)
-        return {"names": names, "multiple": multiple}, {"model.word_dropout": 2}
+    def load_exported(self, folder: ModelFolder, threads: int) -> Predictor:
+        from seqsmith.runtime.onnx.labellers import ExportedClassifier
 
-    @staticmethod
-    def ngram_sample(sentences: Sequence[Sentence]) -> Indices:
-        """The texts that the linear model learns from, the same ones every time."""
-        order = np.random.default_rng(0).permutation(len(sentences))
-        words = np.cumsum([len(sentences[index]) for index in order])
-        return np.sort(order[: max(1, np.searchsorted(words, _MOST_NGRAM_WORDS))])
+        predictor = ClassifyPredictor.from_files(folder.settings(), folder.read)
+        predictor.network = ExportedClassifier(folder, threads, bool(predictor.ngrams))
+        return predictor
 
-    def learn_more(self, sentences: Sequence[Sentence], initial: Self | None) -> None:
-        if self.settings.model.ngrams:
-            rows = self.ngram_sample(sentences)
-            if len(rows) < len(sentences):
-                logger.info("The n-gram model learns from a sample of %s texts.", f"{len(rows):,}")
-            most = min(_MOST_NGRAMS, _MOST_NGRAM_WEIGHTS // len(self.label_set.names))
-            self.ngrams = NGrams.learn([sentences[row] for row in rows], most)
-            if initial is not None and initial.ngrams is not None:
-                self.ngrams = self.ngrams.continuing(initial.ngrams)
+    def outputs(self, predictor: ClassifyPredictor, data: Dataset, options: Options) -> list[str]:
+        """A line for each text, with tabs between several labels."""
+        return list(map("\t".join, predictor.classify(data["text"], options)[0]))
 
-    def fit_more(self, train: Pairs, sentences: Sequence[Sentence]) -> None:
-        if self.ngrams is not None and self.network.linear is not None:
-            rows, belongs = self.ngram_sample(sentences), self.label_set.encode(train.targets)
-            costs = self.settings.model.ngram_cost * self.class_weights(belongs)(belongs[rows])
-            features = self.ngrams.encode([sentences[row] for row in rows])
-            self.network.linear.fit(features, belongs[rows], costs)
+    def measure(self, data: Dataset, outputs: list[Any], options: Options) -> Measures:
+        return {**class_measures(_split_labels(data, outputs), data["labels"], data.info["multiple"])}
 
-    def class_weights(self, trained_on: NDArray[np.bool_]) -> ClassWeights:
-        return ClassWeights(
-            trained_on, self.settings.model.class_weights == "balanced", self.label_set.multiple
-        )
+    def report(self, predictor: Any, data: Dataset, outputs: list[Any], measures: Measures) -> dict[str, Any]:
+        unseen = _rows_with_other_labels(data, set(predictor.label_set.names))
+        data.warn(unseen, "a label never seen in training counts as an error.")
+        report = super().report(predictor, data, outputs, measures)
+        details = class_details(_split_labels(data, outputs), data["labels"], data.info["multiple"])
+        return {name: report[name] for name in measures} | details | report
 
-    def read_more(self, read: ReadFile) -> None:
-        self.ngrams = read(NGRAMS, NGrams.from_json) if self.settings.model.ngrams else None
+    def read_test(
+        self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
+    ) -> Dataset:
+        if predictor is None and train is not None:
+            return _read_usable(data, options, train.info["multiple"])
+        return self.read(data, options, predictor)
 
-    def files(self) -> dict[str, bytes]:
-        return super().files() | ({} if self.ngrams is None else {NGRAMS: self.ngrams.to_json()})
+    def listing(self, data: Dataset) -> Listing:
+        references = [[", ".join(labels)] for labels in data["labels"]]
+        return Listing(list(data["text"]), references, [len(text.split()) for text in data["text"]])
 
-    def build(self) -> Classifier:
-        model, labels = self.settings.model, len(self.label_set.names)
-        networks = [
-            PooledLabeller(self.word_encoder(), labels, model.pooling, model.dropout)
-            for _ in range(model.networks)
-        ]
-        return Classifier(networks, len(self.ngrams or ()))
+    def rankable(self, data: Dataset) -> list[str]:
+        return ["accuracy", "macro_f1", *["micro_f1"] * data.info["multiple"]]
 
-    def objective(self, train: Pairs, valid: Pairs) -> ClassifyObjective:
-        labels = f"{len(self.label_set.names):,} labels{', several to a text' * self.label_set.multiple}"
-        ngrams = f" beside {len(self.ngrams):,} n-grams" if self.ngrams else ""
-        data = f"{len(train):,} texts to train on, {len(valid):,} to validate; {labels}"
-        model = self.settings.model
-        self.describe(
-            data, f"{model.pooling} pooling{f', {model.networks} times' * (model.networks > 1)}{ngrams}"
-        )
-        return ClassifyObjective(self, train, valid)
+    def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[Any]:
+        if not isinstance(given, str | os.PathLike):
+            given = [
+                "\t".join(map(str, one)) if isinstance(one, list | tuple | set) else str(one) for one in given
+            ]
+        lines = one_for_each(given_lines(given, options.encoding), given, data, self.unit)
+        lines, known = list(map(_without_marks, lines)), _labels_in(data)
+        if all(map(known.isdisjoint, _split_labels(data, lines))):
+            cause = f"none of its labels, such as {lines[0][:40]!r}, occurs in {data.origin}."
+            raise InputError(f"{cause} Write only the predicted label on each line.", origin_of(given))
+        return lines
 
-    @classmethod
-    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> ClassifyPredictor:
-        return ClassifyPredictor(tasks, weights)
+    def show(self, data: Dataset, row: int, output: Any) -> str:
+        return ", ".join(sorted(*_split_labels(data, [output])))
+
+    def views(self, predictor: Any, example: Any) -> tuple[Findings, "Calls"]:
+        from seqsmith.tasks.classify.views import class_views
+
+        return class_views(predictor, example)
 
 
-def _with_every_label(train: Pairs, valid: Pairs) -> tuple[Pairs, Pairs]:
-    """Also train on any held-out text whose label would otherwise be lost."""
-    known = {label for labels in train.targets for label in labels}
-    needed = valid.select(index for index, labels in enumerate(valid.targets) if not known >= set(labels))
-    joined = (train.sources + needed.sources, train.targets + needed.targets, train.lines + needed.lines)
-    return Pairs(*joined, train.origin, train.unit, train.format), valid
+def _read_usable(given: Any, options: ReadOptions, multiple: bool | None) -> Dataset:
+    """The examples that have a text and, unless `multiple`, one label. If that is None, the data decides."""
+    data = read(given, LABELLED, options)
+    several = [row for row, labels in enumerate(data["labels"]) if len(labels) > 1]
+    if multiple is None:
+        multiple = data.info.get("multiple", bool(several))
+    examples = enumerate(zip(data["text"], data["labels"], strict=True))
+    unusable = {row for row, (text, labels) in examples if not text.strip() or not (labels or multiple)}
+    if len(unusable) == len(data):
+        raise InputError("every example lacks its text or its label. Check the columns.", data.origin)
+    if several and not multiple:
+        cause = "this has several labels, but the model gives one. Train with multiple_labels=true."
+        raise data.error(several[0], cause)
+    data.warn(sorted(unusable), "the text or the label is empty, so the example is not used.")
+    return data.select(row for row in range(len(data)) if row not in unusable).with_info(multiple=multiple)
+
+
+def _labels_in(data: Dataset) -> set[str]:
+    return {label for labels in data["labels"] for label in labels}
+
+
+def _rows_with_other_labels(data: Dataset, known: set[str]) -> list[int]:
+    return [row for row, labels in enumerate(data["labels"]) if not known.issuperset(labels)]
+
+
+def _split_labels(data: Dataset, lines: list[str]) -> list[list[str]]:
+    split = (line.split("\t") if data.info["multiple"] else [line] for line in lines)
+    return [[label.strip() for label in labels if label.strip()] for labels in split]
+
+
+def _without_marks(line: str) -> str:
+    """fastText writes `__label__a __label__b`."""
+    rest, labels = parse_fasttext(line)
+    return "\t".join(labels) if labels and not rest else line
+
+
+CLASSIFY = Classify()

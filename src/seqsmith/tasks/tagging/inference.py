@@ -22,33 +22,35 @@ class TagScorer(Protocol):
         """As `TagChain` takes them."""
 
 
-class Member(NamedTuple):
+class EnsembleMember(NamedTuple):
+    """A network, the sentences as its lexicon encodes them, and its share of the scores."""
+
     network: TagScorer
     words: EncodedWords
     weight: float = 1.0
 
 
 class Path(NamedTuple):
-    """The tags of a sentence, each with two log-probabilities: alone, and given the tags before it."""
+    """The tags of a sentence, with their log-probabilities: marginal, and given the tags before each."""
 
     ids: list[int]
-    alone: NDArray[np.float32]
-    in_turn: NDArray[np.float32]
+    marginal: NDArray[np.float32]
+    conditional: NDArray[np.float32]
 
     @classmethod
     def empty(cls) -> "Path":
         return cls([], np.zeros(0, np.float32), np.zeros(0, np.float32))
 
     def confidences(self) -> list[float]:
-        return np.minimum(1, np.exp(self.alone)).tolist()
+        return np.minimum(1, np.exp(self.marginal)).tolist()
 
     def probability(self, start: int, end: int) -> float:
-        """That the tokens from `start` up to `end` have exactly these tags."""
-        return min(1.0, float(np.exp(self.alone[start] + self.in_turn[start + 1 : end].sum())))
+        """The probability that the tokens from `start` up to `end` have exactly these tags."""
+        return min(1.0, float(np.exp(self.marginal[start] + self.conditional[start + 1 : end].sum())))
 
 
 def find_paths(
-    members: Sequence[Member],
+    members: Sequence[EnsembleMember],
     batch_size: int | None = None,
     given: Sequences | None = None,
     forbidden: Callable[[Indices], NDArray[np.bool_]] | None = None,
@@ -58,13 +60,13 @@ def find_paths(
     def find(chain: TagChain, batch: Indices) -> list[Path]:
         tags = chain.best() if given is None else given.take(batch).ids.astype(np.int64)
         parts = by_sentence(members[0].words.lengths[batch], tags, *chain.log_probs(tags))
-        return [Path(ids.tolist(), alone, in_turn) for ids, alone, in_turn in parts]
+        return [Path(ids.tolist(), marginal, conditional) for ids, marginal, conditional in parts]
 
     return over_chains(members, find, batch_size, forbidden)
 
 
 def over_chains(
-    members: Sequence[Member],
+    members: Sequence[EnsembleMember],
     work: Callable[[TagChain, Indices], list[Result]],
     batch_size: int | None = None,
     forbidden: Callable[[Indices], NDArray[np.bool_]] | None = None,

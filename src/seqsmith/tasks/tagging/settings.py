@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from seqsmith.data.options import ReadOptions
-from seqsmith.tasks.words.settings import WordModelSettings, WordTaskSettings
+from seqsmith.tasks.words import WordModelSettings, WordTaskSettings
 
 
 class TaggerSettings(WordModelSettings):
@@ -15,5 +14,4 @@ class TaggerSettings(WordModelSettings):
 
 
 class TagSettings(WordTaskSettings):
-    data: ReadOptions = ReadOptions()
     model: TaggerSettings = TaggerSettings()

@@ -1,14 +1,18 @@
-"""The settings of a model that reads whole words."""
+"""What taggers and classifiers share: the settings and the predictor of a model that embeds whole words."""
 
-from typing import Any
+import json
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, field_validator
 
-from seqsmith.core.settings import PathText, Settings
+from seqsmith.core.settings import PathText, Settings, SettingsTree
 from seqsmith.tasks.method import NeuralSettings
-from seqsmith.text.lexicon import Feature
+from seqsmith.tasks.predictor import Predictor
+from seqsmith.text.lexicon import Feature, Lexicon
+from seqsmith.text.tokenizer import ReadFile
 
-LEXICON, LABELS = "lexicon.json", "labels.json"  # the files that it keeps beside them
+Labels = dict[str, Any]  # what a model stores about its outputs; "names" lists them
+_LEXICON, _LABELS = "lexicon.json", "labels.json"
 
 
 class WordModelSettings(Settings):
@@ -38,3 +42,21 @@ class WordTaskSettings(NeuralSettings):
     arch: str = Field("lstm", description="The architecture whose encoder fills in [encoder].")
     model: WordModelSettings = WordModelSettings()
     encoder: dict[str, Any] = Field(default_factory=dict, description="An encoder's name and settings.")
+
+
+class WordPredictor(Predictor):
+    """A lexicon, a set of labels, and a network from one to the other."""
+
+    Settings: ClassVar[type[WordTaskSettings]]
+
+    def __init__(self, settings: WordTaskSettings, lexicon: Lexicon, labels: Labels) -> None:
+        self.settings, self.lexicon, self.labels = settings, lexicon, labels
+
+    @classmethod
+    def from_files(cls, settings: SettingsTree, read: ReadFile) -> Self:
+        """A stored model without its network."""
+        return cls(cls.Settings.parse(settings), read(_LEXICON, Lexicon.from_json), read(_LABELS, json.loads))
+
+    def files(self) -> dict[str, bytes]:
+        labels = json.dumps(self.labels, ensure_ascii=False, indent=0).encode()
+        return {_LEXICON: self.lexicon.to_json(), _LABELS: labels}

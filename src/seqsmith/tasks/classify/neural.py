@@ -1,0 +1,191 @@
+"""Building and training a classifier: networks, a linear model of n-grams, and the blend of the two."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import SettingsTree
+from seqsmith.data.batching import Indices, training_batches
+from seqsmith.data.dataset import Dataset
+from seqsmith.kernels.packed import to_device
+from seqsmith.metrics.classes import class_measures
+from seqsmith.networks.labellers import Classifier, PooledLabeller
+from seqsmith.tasks.classify.predictor import ClassifyPredictor
+from seqsmith.tasks.classify.scoring import LabelSet, both_scores
+from seqsmith.tasks.classify.settings import ClassifySettings
+from seqsmith.tasks.word_method import WordMethod, describe, word_encoder
+from seqsmith.tasks.words import Labels
+from seqsmith.text.lexicon import Sentence
+from seqsmith.text.ngrams import NGrams, split_words
+from seqsmith.training.objective import Validation
+
+_MOST_NGRAMS, _MOST_NGRAM_WEIGHTS = 500_000, 2**23
+_MOST_NGRAM_WORDS = 1_000_000  # that the linear model is fitted to
+_USUAL_BLEND = (0.4, 2.5)  # of the network's scores and the n-grams' margins
+_BLEND_FACTORS = [2 ** (step / 2) for step in range(-6, 5)]
+
+
+class ClassifyMethod(WordMethod):
+    Settings, Predictor = ClassifySettings, ClassifyPredictor
+    useful_epochs = 6
+
+    def sentences(self, data: Dataset) -> Sequence[Sentence]:
+        return list(map(split_words, data["text"]))
+
+    def learn_labels(self, train: Dataset, known: Labels | None) -> tuple[Labels, SettingsTree]:
+        found = sorted({label for labels in train["labels"] for label in labels})
+        names = list(dict.fromkeys((known["names"] if known else []) + found))
+        multiple = train.info["multiple"]
+        if known and known["multiple"] and not multiple:
+            raise InputError(
+                "the --init model gives several labels to a text. Set multiple_labels=true.", train.origin
+            )
+        if len(names) < (1 if multiple else 2):
+            raise InputError(f"too few labels to choose from: {names}. Check the label column.", train.origin)
+        if len(found) > max(100, len(train) / 2) and not multiple:
+            cause = f"there are {len(found):,} labels for {len(train):,} texts, too many to learn."
+            raise InputError(f"{cause} Check the label column.", train.origin)
+        return {"names": names, "multiple": multiple}, {"model.word_dropout": 2}
+
+    def build(self, predictor: ClassifyPredictor) -> Classifier:
+        model, labels = predictor.settings.model, len(predictor.label_set.names)
+        networks = [
+            PooledLabeller(word_encoder(predictor), labels, model.pooling, model.dropout)
+            for _ in range(model.networks)
+        ]
+        return Classifier(networks, len(predictor.ngrams or ()))
+
+    def initialise(
+        self,
+        predictor: ClassifyPredictor,
+        train: Dataset,
+        sentences: Sequence[Sentence],
+        initial: ClassifyPredictor | None,
+    ) -> None:
+        """Also choose the n-grams and fit their linear model, which gradient descent leaves alone."""
+        model, labels = predictor.settings.model, predictor.label_set
+        if not model.ngrams:
+            super().initialise(predictor, train, sentences, initial)
+            return
+        rows = _ngram_sample(sentences)
+        sample = [sentences[row] for row in rows]
+        ngrams = NGrams.learn(sample, min(_MOST_NGRAMS, _MOST_NGRAM_WEIGHTS // len(labels.names)))
+        predictor.ngrams = (
+            ngrams.continuing(initial.ngrams) if initial and initial.ngrams is not None else ngrams
+        )
+        super().initialise(predictor, train, sentences, initial)
+        if predictor.network.linear is not None:
+            belongs = labels.encode(train["labels"])
+            costs = model.ngram_cost * ClassWeights(predictor, belongs)(belongs[rows])
+            predictor.network.linear.fit(predictor.ngrams.encode(sample), belongs[rows], costs)
+
+    def objective(self, predictor: ClassifyPredictor, train: Dataset, valid: Dataset) -> "ClassifyObjective":
+        model, label_set = predictor.settings.model, predictor.label_set
+        labels = f"{len(label_set.names):,} labels{', several to a text' * label_set.multiple}"
+        data = f"{len(train):,} texts to train on, {len(valid):,} to validate; {labels}"
+        times = f", {model.networks} times" if model.networks > 1 else ""
+        ngrams = f" beside {len(predictor.ngrams):,} n-grams" if predictor.ngrams else ""
+        describe(predictor, data, f"{model.pooling} pooling{times}{ngrams}")
+        return ClassifyObjective(predictor, train, valid)
+
+
+def _ngram_sample(sentences: Sequence[Sentence]) -> Indices:
+    """The texts that the linear model learns from, the same ones every time."""
+    order = np.random.default_rng(0).permutation(len(sentences))
+    words = np.cumsum([len(sentences[index]) for index in order])
+    rows = np.sort(order[: max(1, np.searchsorted(words, _MOST_NGRAM_WORDS))])
+    if len(rows) < len(sentences):
+        logger.info("The n-gram model learns from a sample of %s texts.", f"{len(rows):,}")
+    return rows
+
+
+class ClassifyObjective:
+    """The networks' cross-entropy. Each validation also fits their blend with the linear model."""
+
+    unit = "texts"
+
+    def __init__(self, predictor: ClassifyPredictor, train: Dataset, valid: Dataset) -> None:
+        self.network, self._settings, self._labels = (
+            predictor.network,
+            predictor.settings,
+            predictor.label_set,
+        )
+        sentences, held_out = (list(map(split_words, data["text"])) for data in (train, valid))
+        self._words, self._valid_words = map(predictor.lexicon.encode, (sentences, held_out))
+        self._belongs, self._references = self._labels.encode(train["labels"]), valid["labels"]
+        self._weights = ClassWeights(predictor, self._belongs)
+        self._valid_ngrams = None if predictor.ngrams is None else predictor.ngrams.encode(held_out)
+        self.validation_cost = 0.5 * len(valid)
+
+    def batches(self, random: np.random.Generator) -> Sequence[Indices]:
+        training = self._settings.training
+        return training_batches(self._words.lengths, training.batch_tokens, training.sort_pool, random)
+
+    def loss(self, batch: Indices) -> tuple[Tensor, int]:
+        scores, rows = self.network(self._words.take(batch)), self._belongs[batch]
+        belongs, weights = (to_device(part, scores.device) for part in (rows, self._weights(rows)))
+        losses = label_losses(self._labels, scores, belongs, self._settings.training.label_smoothing)
+        return (losses.mean(0) * weights).sum(), len(batch)
+
+    def validate(self) -> Validation:
+        labels = self._labels
+        both = torch.from_numpy(both_scores(self.network, self._valid_words, self._valid_ngrams, None))
+        rows = labels.encode(self._references)
+        belongs, weights = torch.from_numpy(rows), torch.from_numpy(self._weights(rows))
+        blend = fit_blend(labels, both, belongs, weights, linear=self._valid_ngrams is not None)
+        self.network.blend.copy_(blend)
+        loss = float((label_losses(labels, both @ blend, belongs) * weights).sum(1).mean())
+        outputs = labels.choose(labels.probabilities((both @ blend).numpy()), self._settings.threshold)
+        measures = class_measures(outputs, self._references, labels.multiple)
+        shown = {"loss": loss, **{name: measures[name].value for name in ("accuracy", "macro_f1")}}
+        metric = self._settings.metric
+        return Validation(shown, -loss if metric == "loss" else shown[metric], loss)
+
+
+class ClassWeights:
+    """Loss weights. `balanced` evens out the classes, or with several labels each one's yes and no."""
+
+    def __init__(self, predictor: ClassifyPredictor, trained_on: NDArray[np.bool_]) -> None:
+        self._balanced = predictor.settings.model.class_weights == "balanced"
+        self._multiple = predictor.label_set.multiple
+        self._shares = (trained_on.sum(0) + 1) / (len(trained_on) + 2)
+
+    def __call__(self, belongs: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """A weight for each cell of `[texts, labels]`."""
+        weights = np.ones(belongs.shape, np.float32)
+        if self._balanced and self._multiple:
+            weights /= 2 * np.where(belongs, self._shares, 1 - self._shares)
+        elif self._balanced:
+            weights /= (len(self._shares) * self._shares[belongs.argmax(1)])[:, None]
+        return weights
+
+
+def label_losses(labels: LabelSet, scores: Tensor, belongs: Tensor, smoothing: float = 0.0) -> Tensor:
+    """`[..., texts, labels]`: terms that add up to each text's cross-entropy."""
+    wanted = belongs.to(scores.dtype) * (1 - smoothing) + smoothing / (
+        2 if labels.multiple else len(labels.names)
+    )
+    if labels.multiple:
+        return functional.binary_cross_entropy_with_logits(scores, wanted.expand_as(scores), reduction="none")
+    return -wanted * scores.log_softmax(-1)
+
+
+def fit_blend(labels: LabelSet, scores: Tensor, belongs: Tensor, weights: Tensor, linear: bool) -> Tensor:
+    """The weights of the two scores that make the texts likeliest, which also calibrates the probabilities.
+
+    A penalty keeps them near the usual ones when there are few texts.
+    """
+    usual = torch.tensor(_USUAL_BLEND if linear else (1.0, 0.0))
+    factors = torch.cartesian_prod(
+        torch.tensor(_BLEND_FACTORS), torch.tensor(_BLEND_FACTORS if linear else [1.0])
+    )
+    losses = torch.stack(
+        [(label_losses(labels, scores @ (usual * one), belongs) * weights).sum() for one in factors]
+    )
+    return usual * factors[(losses + 2 * factors.log().square().sum(1)).argmin()]

@@ -1,0 +1,62 @@
+"""What a classifier makes of one text."""
+
+from typing import Any
+
+import numpy as np
+
+from seqsmith.blocks.pooling import Pooling
+from seqsmith.data.dataset import Dataset
+from seqsmith.networks.tracing import Calls, attention_views, trace
+from seqsmith.pages.views import Bars, Findings, Views
+from seqsmith.tasks.classify.predictor import ClassifyPredictor
+from seqsmith.tasks.views import given_text, refuse_long
+from seqsmith.text.ngrams import split_words
+
+_MOST_LABELS = 10
+_SUREST = 1 - 1e-12  # keeps log-odds finite
+
+
+def class_views(predictor: ClassifyPredictor, given: Any) -> tuple[Findings, Calls]:
+    """The likeliest labels, how much each word adds to the first, and any attention."""
+    text = given_text(given)
+    words = split_words(text)
+    refuse_long(len(words), unit="words")
+    (record,) = predictor.predict(Dataset.of(text=[text]), {})
+    labels = list(record["probabilities"])[:_MOST_LABELS]
+    views: Views = {
+        "labels": Bars(
+            title="The likeliest labels",
+            labels=labels,
+            values=[record["probabilities"][one] for one in labels],
+        )
+    }
+    if len(words) > 1:
+        views["influence"] = _influence(predictor, words, labels[0])
+    _, calls = trace(predictor.network, predictor.lexicon.encode([words]))
+    if (pooled := _pooling_weights(predictor, calls)) is not None:
+        views["pooling"] = Bars(title="Attention of the pooling", labels=words, values=pooled, unit="weight")
+    shown = record["output"] if isinstance(record["output"], str) else ", ".join(record["output"])
+    return Findings(text, record["output"], views | attention_views(calls, words), shown), calls
+
+
+def _pooling_weights(predictor: ClassifyPredictor, calls: Calls) -> list[float] | None:
+    pooling = next(module for module in predictor.network.modules() if isinstance(module, Pooling))
+    if pooling.kind != "attention":
+        return None
+    vectors = calls["encoder"].outputs(calls["encoder"].inputs.clone())
+    return (pooling.key(vectors).tanh() @ pooling.query).softmax(0).tolist()
+
+
+def _influence(predictor: ClassifyPredictor, words: list[str], label: str) -> Bars:
+    """Leaving words out covers the whole classifier, whose n-grams have no attention and no gradient."""
+    texts = [" ".join(words), *(" ".join(words[:at] + words[at + 1 :]) for at in range(len(words)))]
+    found = predictor.probabilities(texts, {})[:, predictor.label_set.ids[label]]
+    probabilities = np.clip(found, 1 - _SUREST, _SUREST)
+    log_odds = np.log(probabilities / (1 - probabilities))
+    return Bars(
+        title="What each word adds",
+        note=f"How far the log-odds of “{label}” fall when the word is left out.",
+        labels=words,
+        values=(log_odds[0] - log_odds[1:]).tolist(),
+        unit="log-odds",
+    )
