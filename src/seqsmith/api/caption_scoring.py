@@ -6,8 +6,9 @@ from typing import Any
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import suggest
+from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.coco import join_results, looks_like_coco
-from seqsmith.data.formats.events import Event, Videos, looks_like_events, parse_videos
+from seqsmith.data.formats.events import Event, events_by_name, looks_like_events, parse_videos
 from seqsmith.data.io import DataFile
 from seqsmith.metrics import report
 from seqsmith.metrics.captions import CAPTION_METRICS
@@ -60,10 +61,10 @@ def _score_videos(name: str, files: list[DataFile], options: dict[str, Any]) -> 
     for option in options:
         if option not in _EVENT_OPTIONS:
             raise InputError(f"'{option}' is not an option for videos. {suggest(option, _EVENT_OPTIONS)}")
-    predicted, _ = parse_videos(files[0])
+    predicted = parse_videos(files[0])
     _check_events(predicted, name)
-    references = [_references(file, set(predicted.names), name) for file in files[1:]]
-    scores = event_scores(predicted.by_name(), references, **options)
+    references = [_references(file, set(predicted["name"]), name) for file in files[1:]]
+    scores = event_scores(events_by_name(predicted), references, **options)
     details = ["by_tiou"] if name in PROPOSAL_METRICS else []
     return {key: scores[key] for key in (name, *details, "missing_videos")} | {
         "signatures": {name: scores["signatures"][name]},
@@ -73,8 +74,8 @@ def _score_videos(name: str, files: list[DataFile], options: dict[str, Any]) -> 
 
 def _references(file: DataFile, predicted: Collection[str], metric: str) -> dict[str, list[Event]]:
     """The subsets that hold predicted videos, under the names that the predictions use."""
-    videos, subsets = parse_videos(file)
-    names = videos.names
+    videos = parse_videos(file)
+    names, subsets = videos["name"], videos.extra["subset"]
     # Copies of YouCook2 differ in whether names have ActivityNet's prefix.
     spellings = (names, [f"v_{name}" for name in names], [name.removeprefix("v_") for name in names])
     names = max(spellings, key=lambda spelled: sum(name in predicted for name in spelled))
@@ -84,12 +85,12 @@ def _references(file: DataFile, predicted: Collection[str], metric: str) -> dict
         logger.warning("%s: subsets without any predicted video are left out: %s.", file.name, left_out)
     chosen = [index for index, subset in enumerate(subsets) if subset in wanted]
     _check_events(videos.select(chosen), metric)
-    return {names[index]: videos.events[index] for index in chosen}
+    return {names[index]: videos["events"][index] for index in chosen}
 
 
-def _check_events(videos: Videos, metric: str) -> None:
+def _check_events(videos: Dataset, metric: str) -> None:
     """Events are scored as written: repairing or dropping bad ones would flatter a system."""
-    events = [event for own in videos.events for event in own]
+    events = [event for own in videos["events"] for event in own]
     blank = 0 if metric in PROPOSAL_METRICS else sum(not event.sentence for event in events)
     if events and blank == len(events):
         cause = f'no event has a "sentence", so there is no {metric}. Use precision or recall.'

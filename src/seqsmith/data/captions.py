@@ -1,113 +1,191 @@
-"""Pictures with their captions, from a caption file and the places of its pictures, or from memory."""
+"""Pictures with their captions, from a caption file and the places of its pictures, or from memory.
 
-import hashlib
-import json
+The columns are "picture", each `Picture` once in the order of the file, and its one or more "captions".
+"""
+
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.formats.captions import CaptionRows, parse_caption_file, rows_of_table
-from seqsmith.data.io import DataFile, as_paths
-from seqsmith.data.media.folders import has_suffix
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.formats.captions import CAPTION_JSON, FLICKR, picture_name
+from seqsmith.data.formats.delimited import DELIMITED
+from seqsmith.data.formats.json import JSON
+from seqsmith.data.io import DataFile, clean
+from seqsmith.data.media.folders import has_suffix, is_tar
 from seqsmith.data.media.names import match_names, pictures_beside
-from seqsmith.data.media.pictures import PICTURE_SUFFIXES, Picture, as_picture, find_pictures, is_tar
-from seqsmith.data.options import ReadOptions
-from seqsmith.data.table import table_from_memory
+from seqsmith.data.media.pictures import PICTURE_SUFFIXES, Picture, as_picture, find_pictures
+from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
+from seqsmith.data.reader import read_file
+from seqsmith.data.schema import Column, Found, Schema
+from seqsmith.data.table import Table, as_text, table_from_memory, written_lists
 
-_DETECT = ReadOptions()
-
-
-@dataclass(frozen=True)
-class Captioned:
-    """Each picture once, in the order of the captions, with at least one caption."""
-
-    pictures: list[Picture]
-    captions: list[list[str]]
-    lines: list[int]  # where each picture's first caption is
-    origin: str
-    unit: str = "line"
-
-    def __len__(self) -> int:
-        return len(self.pictures)
-
-    def select(self, indices: Iterable[int]) -> Self:
-        """The examples at these positions, in this order."""
-        chosen = list(indices)
-        return replace(
-            self,
-            pictures=[self.pictures[index] for index in chosen],
-            captions=[self.captions[index] for index in chosen],
-            lines=[self.lines[index] for index in chosen],
-        )
-
-    def digest(self) -> str:
-        """A hash of the pictures' content, their captions and their order, wherever they are kept."""
-        digest = hashlib.sha256()
-        for picture, captions in zip(self.pictures, self.captions, strict=True):
-            try:
-                content = hashlib.sha256(picture.read()).hexdigest()
-            except InputError:  # reported when its features are computed
-                content = None
-            digest.update(json.dumps([content, captions]).encode())
-        return digest.hexdigest()
+# Headers without spaces, underscores and final numbers, the likeliest first.
+_PICTURE_HEADERS = """filename imagename imagefile imagefilename imagepath imgpath filepath image img picture
+    photo file path name imageid imgid id"""
+_CAPTION_HEADERS = "caption captions sentence sentences comment description text raw alttext target"
+_SAMPLE_ROWS = 200
 
 
-def read_captioned(data: Any, settings: ReadOptions = _DETECT) -> Captioned:
-    """The captions whose pictures are found. `Captioned` passes as it is."""
-    if isinstance(data, Captioned):
-        return data
-    paths = as_paths(data)
-    if paths is None:
-        return _from_memory(data, settings)
-    caption_file, places = Path(paths[0]), paths[1:]
-    if caption_file.is_dir() or is_tar(caption_file) or has_suffix(caption_file.name, PICTURE_SUFFIXES):
-        raise InputError("this is not a caption file. Give the caption file first, then pictures.", paths[0])
-    rows = parse_caption_file(DataFile(paths[0], settings.encoding), settings)
-    names = dict.fromkeys(rows.pictures)
-    pictures = find_pictures(places)
-    found = (
-        match_names(names, pictures, rows.origin) if places else pictures_beside(names, caption_file.parent)
+class CaptionRows(Schema):
+    """The rows of a caption file. A "picture" is a name, or the content that a Parquet file holds."""
+
+    columns = (
+        Column("picture", "picture's name", "source_column"),
+        Column("captions", "caption", "target_column"),
     )
-    if not found:
-        seen = f"in {', '.join(places)}, which holds '{pictures[0].name}'" if places else "beside it"
-        cause = f"none of its pictures, such as '{rows.pictures[0]}', is {seen}."
-        raise InputError(f"{cause} Name the pictures' folders or tar files after it.", rows.origin)
-    captioned = _grouped(rows, [found.get(name) for name in rows.pictures])
-    used = set(found.values())
-    if unused := [picture for picture in pictures if picture not in used]:
-        logger.info(
-            "Pictures that no caption names are left out: %d, such as %s.", len(unused), unused[0].place
-        )
-    return captioned
+    options = TABLE_OPTIONS
+    formats = (CAPTION_JSON, FLICKR, JSON, DELIMITED)
+    unit = "captions"
+    one_column_remedy = "Give the caption file first, or its --delimiter."
+
+    def from_memory(self, data: Any, options: ReadOptions) -> Dataset:
+        return self.from_table(table_from_memory(data), options, in_memory=True).with_info(in_memory=True)
+
+    def from_table(self, table: Table, options: ReadOptions, in_memory: bool = False) -> Dataset:
+        if not table.rows:
+            return super().from_table(table, options)
+        found = self.find_columns(table, options)
+        (column,) = found["picture"]
+        pictures = [row[column] for row in table.with_absent_as_empty().rows]
+        if not in_memory and not any(isinstance(cell, bytes) for cell in pictures):
+            pictures = list(map(picture_name, table.texts(column)))
+        extra = {
+            "split": [as_text(row[at]) or "" for row in table.rows]
+            for at in _columns_called(table.names or [], "split")[:1]
+        }
+        columns = {"picture": pictures, "captions": _captions(table, found["captions"])}
+        return Dataset(columns, table.lines, table.origin, table.unit, extra=extra)
+
+    def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
+        named = _columns_called(cells, f"{_PICTURE_HEADERS} {_CAPTION_HEADERS}")
+        return bool(named) and not any(map(_is_picture_name, cells))
+
+    def may_start_with_header(self, table: Table, data: Dataset) -> bool:
+        return not any(map(_is_picture_name, table.rows[0]))
+
+    def guess_columns(self, table: Table, chosen: Found, options: ReadOptions) -> Found:
+        pictures = chosen["picture"] or _picture_column(table)
+        return {"picture": pictures, "captions": chosen["captions"] or _caption_columns(table, pictures)}
 
 
-def _from_memory(data: Any, settings: ReadOptions) -> Captioned:
-    rows = rows_of_table(table_from_memory(data), settings, in_memory=True)
-    pictures: list[Picture | None] = []
-    seen: dict[int, Picture] = {}  # one object in several rows is one picture
-    for value, line in zip(rows.pictures, rows.lines, strict=True):
+class Captions(CaptionRows):
+    """The captions whose pictures are found. Paths after the caption file are the places of the pictures."""
+
+    def paths(self, data: Any, options: ReadOptions) -> list[str] | None:
+        paths = super().paths(data, options)
+        if paths is not None:
+            first = Path(paths[0])
+            if first.is_dir() or is_tar(first) or has_suffix(first.name, PICTURE_SUFFIXES):
+                cause = "this is not a caption file. Give the caption file first, then pictures."
+                raise InputError(cause, paths[0])
+        return paths
+
+    def from_parallel(self, paths: list[str], options: ReadOptions) -> Dataset:
+        return read_file(DataFile(paths[0], options.encoding), self, options).with_info(places=paths[1:])
+
+    def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
+        places = data.info.get("places", [])
+        names = dict.fromkeys(os.fspath(one) for one in data["picture"] if isinstance(one, str | os.PathLike))
+        available = find_pictures(places)
+        if places:
+            found = match_names(names, available, data.origin)
+        else:
+            found = pictures_beside(names, Path(data.origin).parent)
+        pictures = _pictures_of_rows(data, found)
+        if not any(pictures):
+            seen = f"in {', '.join(places)}, which holds '{available[0].name}'" if places else "beside it"
+            fault = f"is {seen}. Name the pictures' folders or tar files after it."
+            fault = "exists. Check the paths." if data.info.get("in_memory") else fault
+            raise InputError(f"none of its pictures, such as '{data['picture'][0]}', {fault}", data.origin)
+        grouped, used = _grouped(data, pictures), set(found.values())
+        if unused := [picture for picture in available if picture not in used]:
+            logger.info(
+                "Pictures that no caption names are left out: %d, such as %s.", len(unused), unused[0].place
+            )
+        return grouped
+
+
+CAPTION_ROWS, CAPTIONS = CaptionRows(), Captions()
+
+
+def _columns_called(names: Sequence[str], headers: str) -> list[int]:
+    """The columns that bear the first of the headers that any bears: `caption_1` and `Caption 2` alike."""
+    stems = [re.sub(r"[\s_-]|(?<!\d)\d+$", "", clean(name).casefold().rpartition(".")[2]) for name in names]
+    best = next((header for header in headers.split() if header in stems), None)
+    return [column for column, stem in enumerate(stems) if stem == best]
+
+
+def _is_picture_name(cell: Any) -> bool:
+    return isinstance(cell, str) and has_suffix(picture_name(cell), PICTURE_SUFFIXES)
+
+
+def _picture_column(table: Table) -> list[int]:
+    """The one column of file contents; else of file names; else with a usual header; else none."""
+    sample = table.rows[:_SAMPLE_ROWS]
+    by_content = (
+        [at for at in range(table.width) if sum(fits(row[at]) for row in sample) > len(sample) / 2]
+        for fits in (lambda cell: isinstance(cell, bytes), _is_picture_name)
+    )
+    by_header = _columns_called(table.names or [], _PICTURE_HEADERS)
+    by_position = [0] if table.width == 2 and not table.names else []
+    return next((columns for columns in (*by_content, by_header, by_position) if len(columns) == 1), [])
+
+
+def _caption_columns(table: Table, pictures: list[int]) -> list[int]:
+    """The columns with a usual header; else the one that does not hold numbers; else none."""
+    others = [at for at in range(table.width) if at not in pictures and not table.is_empty(at)]
+    if not others and table.width > 1:
+        raise InputError("all its captions are empty. Fill them in.", table.origin)
+    if named := [at for at in _columns_called(table.names or [], _CAPTION_HEADERS) if at in others]:
+        return named
+    sample = table.rows[:_SAMPLE_ROWS]
+    worded = [at for at in others if not all(str(row[at]).strip().isdecimal() for row in sample)]
+    return worded if len(worded) == 1 else []
+
+
+def _captions(table: Table, columns: list[int]) -> list[list[str]]:
+    """Each row's captions. The cells of a grid may all spell out lists, as pandas writes them."""
+    table = table.with_absent_as_empty() if len(columns) > 1 else table
+    by_row = zip(*map(table.text_lists, columns), strict=True)
+    captions = [[text for cell in cells for text in cell] for cells in by_row]
+    lists = table.layout and written_lists([cell.strip() for cells in captions for cell in cells])
+    if not lists or not any(lists):
+        return captions
+    message = "%s: each cell is read as a list of captions. In a JSON file it would stay text."
+    logger.info(message, table.origin)
+    remaining = iter(lists)
+    return [[text for _ in cells for text in next(remaining)] for cells in captions]
+
+
+def _pictures_of_rows(rows: Dataset, by_name: dict[str, Picture]) -> list[Picture | None]:
+    """None where a name was not found. One object, or equal bytes, in several rows is one picture."""
+    pictures, given = [], dict[int | bytes, Picture]()
+    for value, line in zip(rows["picture"], rows.lines, strict=True):
         if isinstance(value, str | os.PathLike):
-            pictures.append(next(iter(pictures_beside([os.fspath(value)], Path()).values()), None))
+            pictures.append(by_name.get(os.fspath(value)))
             continue
-        if id(value) not in seen:
-            seen[id(value)] = as_picture(value, f"{rows.origin}, {rows.unit} {line}")
-        pictures.append(seen[id(value)])
-    if not any(pictures):
-        cause = f"none of its pictures, such as '{rows.pictures[0]}', exists. Check the paths."
-        raise InputError(cause, rows.origin)
-    return _grouped(rows, pictures)
+        key = value if isinstance(value, bytes) and not rows.info.get("in_memory") else id(value)
+        if key not in given:
+            given[key] = as_picture(value, f"{rows.origin}, {rows.unit} {line}")
+        pictures.append(given[key])
+    return pictures
 
 
-def _grouped(rows: CaptionRows, pictures: list[Picture | None]) -> Captioned:
+def _grouped(rows: Dataset, pictures: list[Picture | None]) -> Dataset:
+    """A row for each picture, at the line of its first caption. What is left out is warned of."""
     captions: dict[Picture, list[str]] = {}
     lines: dict[Picture, int] = {}
     missing: dict[str, int] = {}
     empty = []
-    for picture, name, texts, line in zip(pictures, rows.pictures, rows.captions, rows.lines, strict=True):
+    for picture, name, texts, line in zip(
+        pictures, rows["picture"], rows["captions"], rows.lines, strict=True
+    ):
         if picture is None:
             missing.setdefault(str(name), line)
         elif filled := [text.strip() for text in texts if text.strip()]:
@@ -124,8 +202,9 @@ def _grouped(rows: CaptionRows, pictures: list[Picture | None]) -> Captioned:
         logger.warning("%s: left out %s, which were not found (first %s).", rows.origin, counts, example)
     if empty:
         logger.warning("%s: left out empty captions (%s).", rows.origin, name_lines(empty, rows.unit))
-    splits = {split for picture, split in zip(pictures, rows.splits, strict=False) if picture and split}
+    splits = {split for one, split in zip(pictures, rows.extra.get("split", ()), strict=False) if one} - {""}
     if len(splits) > 1:
         cause = f"the splits {', '.join(sorted(splits))} are read as one"
         logger.warning("%s: %s. Give each its own caption file or folder of pictures.", rows.origin, cause)
-    return Captioned(list(captions), list(captions.values()), list(lines.values()), rows.origin, rows.unit)
+    columns: dict[str, list[Any]] = {"picture": list(captions), "captions": list(captions.values())}
+    return replace(rows, columns=columns, lines=list(lines.values()), extra={})

@@ -1,22 +1,24 @@
 """The scores of the COCO caption evaluation that need no Java: BLEU, ROUGE-L and CIDEr-D."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from statistics import fmean
-from typing import Any
+
+import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.metrics import coco
-from seqsmith.metrics.base import CorpusMetric, Metric, References, checked_examples, format_signature
+from seqsmith.metrics.base import CorpusMetric, Metric, References, format_signature
 from seqsmith.metrics.coco import ORDERS, Example, Sentence, coco_tokens
+from seqsmith.metrics.measures import Measure
 from seqsmith.metrics.text import RougeL
 
 _TOKENIZERS: dict[str, Callable[[str], list[str]]] = {"coco": coco_tokens, "none": str.split}
 
 
 class CaptionReader:
-    """Makes sentences of texts, and says how for a signature."""
+    """Tokenises texts. `fields` says how, for a signature."""
 
     def __init__(self, tokenizer: str) -> None:
         if tokenizer not in _TOKENIZERS:
@@ -95,16 +97,23 @@ CAPTION_METRICS: dict[str, Callable[..., CorpusMetric]] = {
 }
 
 
-def caption_scores(outputs: Sequence[str], references: References, tokenizer: str = "coco") -> dict[str, Any]:
-    """What `report` gives for all caption scores, with each text tokenised and counted only once."""
-    outputs, references = checked_examples(outputs, references)
+def caption_measures(
+    outputs: Sequence[str], references: References, tokenizer: str = "coco"
+) -> dict[str, Measure]:
+    """All caption scores, with each text tokenised and counted only once."""
     examples = list(map(CaptionReader(tokenizer).example, outputs, references))
-    return {
-        **coco.bleu_scores(examples),
-        "rouge_l": 100 * fmean(coco.rouge_l(*example) for example in examples),
-        "cider": coco.cider(examples),
-        "signatures": {
-            name: metric(tokenizer=tokenizer).signature(references)
-            for name, metric in CAPTION_METRICS.items()
-        },
+    counts = np.array([coco.bleu_statistics(*example) for example in examples], np.float64)
+    signatures = {
+        name: metric(tokenizer=tokenizer).signature(references) for name, metric in CAPTION_METRICS.items()
+    }
+    measures = {
+        f"bleu_{order}": Measure(
+            counts, CocoBleu(order).total, signatures[f"bleu_{order}"], suits_one_example=False
+        )
+        for order in ORDERS
+    }
+    rouge_l = [100 * coco.rouge_l(*example) for example in examples]
+    return measures | {
+        "rouge_l": Measure.mean(rouge_l, signatures["rouge_l"]),
+        "cider": Measure.mean(coco.cider_of_each(examples), signatures["cider"], math.inf),
     }

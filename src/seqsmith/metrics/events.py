@@ -1,6 +1,8 @@
 """Scores of timed sentences: the ActivityNet Captions protocol (Krishna et al. 2017) and SODA_c."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -13,6 +15,7 @@ from seqsmith.metrics import coco
 from seqsmith.metrics.base import format_signature
 from seqsmith.metrics.captions import CaptionReader
 from seqsmith.metrics.coco import ORDERS, Sentence
+from seqsmith.metrics.measures import Measure
 
 THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
 PROPOSAL_METRICS = ("precision", "recall")
@@ -26,6 +29,57 @@ _Matrix = NDArray[np.float64]  # [predicted, reference]
 _UNMATCHABLE = Sentence([" "])  # no token is a space
 
 
+@dataclass(eq=False)
+class EventMeasure(Measure):
+    """A mean over videos. All but SODA_c are also means over the thresholds."""
+
+    by_tiou: dict[str, float] = field(default_factory=dict)
+
+
+def event_measures(
+    predicted: Sequence[Events],
+    annotations: Sequence[Sequence[Events]],
+    tokenizer: str = "coco",
+    skip_missing: bool = False,
+) -> dict[str, EventMeasure]:
+    """All scores of each video's events. `annotations[video]` has a list of events from each annotator.
+
+    `skip_missing` only states, for the signatures, that videos without predictions were left out.
+    """
+    reader, averaged = CaptionReader(tokenizer), PROPOSAL_METRICS + _PAIR_METRICS
+    table, soda = np.zeros((len(predicted), len(THRESHOLDS), len(averaged))), np.zeros(len(predicted))
+    for row, (events, references) in enumerate(zip(predicted, annotations, strict=True)):
+        if events:
+            video = _Video(events, [own for own in references if own], reader)
+            table[row], soda[row] = video.protocol_scores(), video.soda_c()
+
+    def measure(values: NDArray[np.float64], most: float = 100.0, **fields: str) -> EventMeasure:
+        shared = {"nrefs": str(len(annotations[0])), "missing": "skip" if skip_missing else "zero"}
+        mean = Measure.mean(values, format_signature(None, **shared, **fields))
+        return EventMeasure(mean.statistics, mean.total, mean.signature, most=most)
+
+    tiou, measures = [str(threshold) for threshold in THRESHOLDS], {}
+    for name, values in zip(averaged, table.transpose(2, 0, 1), strict=True):  # [videos, thresholds]
+        fields = {} if name in PROPOSAL_METRICS else {**reader.fields, "protocol": "activitynet-2018"}
+        most = math.inf if name == "cider" else 100.0
+        measures[name] = measure(values.mean(1), most, tiou=",".join(tiou), **fields)
+        measures[name].by_tiou = dict(zip(tiou, values.mean(0).tolist(), strict=True))
+    return measures | {"soda_c": measure(soda, 100.0, **reader.fields, similarity="rouge_l")}
+
+
+def event_report(measures: Mapping[str, EventMeasure], missing: int = 0) -> dict[str, Any]:
+    """The scores by name, with precision and recall at each threshold, counts and signatures."""
+    return {name: measure.value for name, measure in measures.items()} | {
+        "by_tiou": {
+            tiou: {name: measures[name].by_tiou[tiou] for name in PROPOSAL_METRICS}
+            for tiou in map(str, THRESHOLDS)
+        },
+        "videos": len(measures["soda_c"]),
+        "missing_videos": missing,
+        "signatures": {name: measure.signature for name, measure in measures.items()},
+    }
+
+
 def event_scores(
     predicted: EventsByVideo,
     references: Sequence[EventsByVideo],
@@ -37,35 +91,10 @@ def event_scores(
 
     A video that `predicted` lacks scores 0, or with `skip_missing` is left out. Both are warned of.
     """
-    reader = CaptionReader(tokenizer)
     names, missing = _videos_to_score(predicted, references, skip_missing)
-    by_threshold = np.zeros((len(THRESHOLDS), len(PROPOSAL_METRICS) + len(_PAIR_METRICS)))
-    soda = 0.0
-    for name in names:
-        if events := predicted.get(name):
-            video = _Video(events, [one[name] for one in references if one.get(name)], reader)
-            by_threshold += video.protocol_scores()
-            soda += video.soda_c()
-    by_threshold /= len(names)
-
-    shared = {"nrefs": str(len(references)), "missing": "skip" if skip_missing else "zero"}
-    proposals = {**shared, "tiou": ",".join(map(str, THRESHOLDS))}
-    pairs = {**proposals, **reader.fields, "protocol": "activitynet-2018"}
-    return {
-        **dict(zip(PROPOSAL_METRICS + _PAIR_METRICS, by_threshold.mean(0).tolist(), strict=True)),
-        "soda_c": soda / len(names),
-        "by_tiou": {
-            str(threshold): dict(zip(PROPOSAL_METRICS, row, strict=False))
-            for threshold, row in zip(THRESHOLDS, by_threshold.tolist(), strict=True)
-        },
-        "videos": len(names),
-        "missing_videos": missing,
-        "signatures": {
-            **dict.fromkeys(PROPOSAL_METRICS, format_signature(None, **proposals)),
-            **dict.fromkeys(_PAIR_METRICS, format_signature(None, **pairs)),
-            "soda_c": format_signature(None, **shared, **reader.fields, similarity="rouge_l"),
-        },
-    }
+    annotations = [[videos.get(name, ()) for videos in references] for name in names]
+    found = [predicted.get(name, ()) for name in names]
+    return event_report(event_measures(found, annotations, tokenizer, skip_missing), missing)
 
 
 def temporal_iou(predicted: Events, reference: Events) -> _Matrix:

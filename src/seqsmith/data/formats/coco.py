@@ -6,9 +6,8 @@ from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.formats.json import parse_document
+from seqsmith.data.formats.json import parse_document, read_records
 from seqsmith.data.io import DataFile, clean
-from seqsmith.data.json_records import parse_records
 
 
 def looks_like_coco(text: str) -> bool:
@@ -47,8 +46,8 @@ def _annotations(file: DataFile) -> Iterator[tuple[str, str, str]]:
 
 def _outputs(results: DataFile, annotated: Container[str], names: str) -> dict[str, str]:
     outputs: dict[str, str] = {}
-    parsed = parse_records(results.normal_text, results.name, results.suffix)
-    for place, picture, caption in _captions(*parsed, results.name):
+    records = read_records(results)
+    for place, picture, caption in _captions(records.items, records.lines, records.unit, results.name):
         if picture in outputs:
             raise InputError(f"picture {picture} has a second caption. Keep one for each picture.", place)
         if picture not in annotated:

@@ -1,20 +1,27 @@
-"""Reading and writing the timed sentences of videos."""
+"""Reading and writing the timed sentences of videos.
 
-import hashlib
+A row is a video: its "name", its "duration" or None, and its "events" in file order.
+"""
+
 import html
 import json
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.core.settings import suggest
+from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.json import parse_document
-from seqsmith.data.io import DataFile, FilePath, clean
+from seqsmith.data.io import DataFile, clean
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.schema import Format, Schema, always
+
+_TIMES_KEY = re.compile(r'"(timestamps?|segment)"\s*:\s*\[')
+_LAYOUT = '{"NAME": {"duration": 9.5, "timestamps": [[0, 4.2]], "sentences": ["A dog runs."]}}'
 
 
 class Event(NamedTuple):
@@ -25,50 +32,17 @@ class Event(NamedTuple):
     sentence: str
 
 
-@dataclass(frozen=True)
-class Videos:
-    """Videos in file order, each with its events in file order."""
-
-    names: list[str]
-    durations: list[float | None]
-    events: list[list[Event]]
-    lines: list[int]  # each video's place in the file, counted from 1
-    origin: str  # what messages call the data
-    unit: str = "item"  # what `lines` count
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def select(self, indices: Iterable[int]) -> "Videos":
-        """The videos at these positions, in this order."""
-        chosen = list(indices)
-        return replace(
-            self,
-            names=[self.names[index] for index in chosen],
-            durations=[self.durations[index] for index in chosen],
-            events=[self.events[index] for index in chosen],
-            lines=[self.lines[index] for index in chosen],
-        )
-
-    def digest(self) -> str:
-        """A hash of the names, durations and events, the same whichever format they came in."""
-        return hashlib.sha256(json.dumps([self.names, self.durations, self.events]).encode()).hexdigest()
-
-    def by_name(self) -> dict[str, list[Event]]:
-        """As the scores take them."""
-        return dict(zip(self.names, self.events, strict=True))
-
-
-_TIMES_KEY = re.compile(r'"(timestamps?|segment)"\s*:\s*\[')
-_LAYOUT = '{"NAME": {"duration": 9.5, "timestamps": [[0, 4.2]], "sentences": ["A dog runs."]}}'
-
-
 def looks_like_events(text: str) -> bool:
     return bool(re.match(r"\s*\{", text) and _TIMES_KEY.search(text))
 
 
-def parse_videos(file: DataFile) -> tuple[Videos, list[str | None]]:
-    """All videos, and the subset of each."""
+def events_by_name(videos: Dataset) -> dict[str, list[Event]]:
+    """Each video's events, as the scores take them."""
+    return dict(zip(videos["name"], videos["events"], strict=True))
+
+
+def parse_videos(file: DataFile, *_: object) -> Dataset:
+    """All videos as they are written, with the subset of each, or None, in `extra["subset"]`."""
     entries = _entries(parse_document(file), file.name)
     durations, events, subsets = [], [], []
     for name, entry in entries.items():
@@ -77,8 +51,8 @@ def parse_videos(file: DataFile) -> tuple[Videos, list[str | None]]:
         fields = entry if isinstance(entry, dict) else {}
         durations.append(_duration(fields.get("duration"), place))
         subsets.append(str(fields["subset"]) if fields.get("subset") else None)
-    names = [clean(name) for name in entries]
-    return Videos(names, durations, events, list(range(1, len(names) + 1)), file.name), subsets
+    columns = {"name": list(map(clean, entries)), "duration": durations, "events": events}
+    return Dataset(columns, range(1, len(events) + 1), file.name, "item", extra={"subset": subsets})
 
 
 def _entries(document: Any, origin: str) -> dict[str, Any]:
@@ -144,37 +118,48 @@ def _shown(value: Any) -> str:
     return re.sub(r'"(-?\d+)"', r"\1", json.dumps(value))[:60]
 
 
-__all__ = ["Event", "Videos", "read_events", "subsets_of", "to_activitynet", "to_webvtt"]
+class Events(Schema):
+    """The videos of a file, or of the subset that the option `part` names.
 
-
-def read_events(path: FilePath, subset: str | None = None, encoding: str | None = None) -> Videos:
-    """The videos of a file, or of one of its subsets.
-
-    Every event given has a sentence and a length, and lies inside its video. Repairs are warned of.
+    Without that option, a `purpose` such as "train" chooses the subset whose name starts with it.
     """
-    videos, subsets = parse_videos(DataFile(path, encoding))
-    if subset is not None:
-        if subset not in subsets:
-            known = _distinct(subsets)
-            remedy = suggest(subset, known) if known else "It has no subsets, so name none."
-            raise InputError(f"no video is in the subset '{subset}'. {remedy}", videos.origin)
-        videos = videos.select(index for index, own in enumerate(subsets) if own == subset)
-    return _repaired(videos)
+
+    columns = ()
+    options = ("encoding", "part")
+    formats = (Format(always, parse_videos, (".json",)),)
+    reads_tables = False
+
+    def __init__(self, purpose: str | None = None) -> None:
+        self._purpose = purpose
+
+    def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
+        subsets = list(dict.fromkeys(filter(None, data.extra["subset"])))
+        part = options.part or self._usual_subset(subsets, data.origin)
+        if part is None:
+            return _repaired(data)
+        if part not in subsets:
+            remedy = suggest(part, subsets) if subsets else "It has no subsets, so name none."
+            raise InputError(f"no video is in the subset '{part}'. {remedy}", data.origin)
+        return _repaired(data.select(row for row, own in enumerate(data.extra["subset"]) if own == part))
+
+    def _usual_subset(self, subsets: list[str], origin: str) -> str | None:
+        if self._purpose is None or len(subsets) < 2:
+            return None
+        fitting = [name for name in subsets if name.lower().startswith(self._purpose)]
+        if len(fitting) != 1:
+            raise InputError(f"it has the subsets {', '.join(subsets)}. Choose one with --part.", origin)
+        logger.info("%s: reading the subset '%s'. --part chooses another.", origin, fitting[0])
+        return fitting[0]
 
 
-def subsets_of(path: FilePath, encoding: str | None = None) -> list[str]:
-    """Such as `training` and `validation`, in file order. Empty if the file names none."""
-    return _distinct(parse_videos(DataFile(path, encoding))[1])
+EVENTS = Events()
 
 
-def _distinct(subsets: list[str | None]) -> list[str]:
-    return list(dict.fromkeys(filter(None, subsets)))
-
-
-def _repaired(videos: Videos) -> Videos:
+def _repaired(videos: Dataset) -> Dataset:
+    """Keep the events that have a sentence and a length, cut to fit their video, and warn of the changes."""
     faults: defaultdict[str, list[str]] = defaultdict(list)  # the video of each occurrence
     repaired = []
-    for name, duration, events in zip(videos.names, videos.durations, videos.events, strict=True):
+    for name, duration, events in zip(videos["name"], videos["duration"], videos["events"], strict=True):
         kept = []
         for event in events:
             usable, fault = _repaired_event(event, duration)
@@ -187,7 +172,7 @@ def _repaired(videos: Videos) -> Videos:
     for fault, names in faults.items():
         places = name_lines(list(dict.fromkeys(names)), "video", most=3)
         logger.warning("%s: %s: %s (%s).", videos.origin, fault, f"{len(names):,}", places)
-    return replace(videos, events=repaired)
+    return videos.with_columns(events=repaired)
 
 
 def _repaired_event(event: Event, duration: float | None) -> tuple[Event | None, str | None]:

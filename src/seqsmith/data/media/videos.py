@@ -18,8 +18,7 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
 from seqsmith.data.io import FilePath, unreadable
-from seqsmith.data.media.folders import files_below
-from seqsmith.data.media.pictures import is_folder
+from seqsmith.data.media.folders import files_below, is_folder
 from seqsmith.data.media.pixels import MOST_PIXELS, Pixels
 
 # FFmpeg gets an open file and may open nothing itself. Playlists are not among these formats.
@@ -27,6 +26,10 @@ _ONLY_THIS_FILE = {
     "protocol_whitelist": "none",
     "format_whitelist": "mov,matroska,avi,mpeg,mpegts,flv,ogg,asf,gif,mxf",
 }
+_SUFFIXES = "mp4 m4v mov 3gp mkv webm avi mpg mpeg ts mts m2ts flv ogv wmv mxf"
+VIDEO_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
+FEATURE_SUFFIXES = frozenset((".npy", ".npz"))
+_ACTIVITYNET_PREFIX = "v_"
 _JOINABLE = ("mpeg", "mpegts")  # streams that still play when one is appended to another
 _MICROSECONDS = 1e6
 _SLACK_SECONDS = 0.5  # how far a whole file may end before the length that its header gives
@@ -152,12 +155,6 @@ def _upright(pixels: Pixels, matrix: Any) -> Pixels:
     if abs(y_from_x) > abs(x_from_x):
         pixels, across, down = pixels.swapaxes(0, 1), x_from_y, y_from_x
     return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
-
-
-_SUFFIXES = "mp4 m4v mov 3gp mkv webm avi mpg mpeg ts mts m2ts flv ogv wmv mxf"
-VIDEO_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
-FEATURE_SUFFIXES = frozenset((".npy", ".npz"))
-_ACTIVITYNET_PREFIX = "v_"
 
 
 class VideosByName(dict[str, Path]):

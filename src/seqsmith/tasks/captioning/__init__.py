@@ -1,1 +1,1 @@
-"""Captions for pictures, and what dense captioning shares with them."""
+"""The tasks `caption`, for pictures, and `dense-caption`, for the events in videos."""

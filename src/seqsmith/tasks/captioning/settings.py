@@ -1,14 +1,16 @@
-"""The complete settings of a captioner."""
+"""The complete settings of the captioners of pictures and of videos."""
 
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from seqsmith.core.settings import PathText, Settings
-from seqsmith.data.options import ReadOptions
 from seqsmith.generation import SearchSettings
 from seqsmith.tasks.method import NeuralSettings
 from seqsmith.text.tokenizer import TokenizerSettings
+
+
+ANCHOR_LENGTHS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 21, 29, 41, 57, 71, 111, 161, 211, 251)
 
 
 class BackboneSettings(Settings):
@@ -35,10 +37,10 @@ class CaptionModelSettings(Settings):
     )
 
 
-class DescribingSettings(NeuralSettings):
-    """Of any model that writes about what it sees."""
+class CaptionerSettings(NeuralSettings):
+    """What the captioners of pictures and of videos share."""
 
-    relative_speed: ClassVar[float] = 1.0  # in tokens, beside a seq2seq model of its width
+    relative_speed: ClassVar[float] = 1.0  # tokens a second, relative to a seq2seq model of its width
 
     target: TokenizerSettings = TokenizerSettings()
     model: CaptionModelSettings = CaptionModelSettings()
@@ -46,7 +48,7 @@ class DescribingSettings(NeuralSettings):
     search: SearchSettings = SearchSettings()
 
 
-class CaptionSettings(DescribingSettings):
+class CaptionSettings(CaptionerSettings):
     relative_speed = 2.0  # it has no encoder stack
 
     arch: str = Field("transformer", description="The architecture whose decoder fills in [decoder].")
@@ -54,5 +56,39 @@ class CaptionSettings(DescribingSettings):
         "cider",
         description="The validation score, of greedy captions, by which the saved weights are chosen.",
     )
-    data: ReadOptions = ReadOptions()
     backbone: GridBackboneSettings = GridBackboneSettings()
+
+
+class VideoSettings(Settings):
+    seconds_apart: float = Field(0.5, gt=0, description="Time between the frames that are looked at.")
+    window: int = Field(
+        480, ge=2, le=8192, description="Most frames read at once. Longer videos are read in parts."
+    )
+    anchors: tuple[PositiveInt, ...] = Field(
+        ANCHOR_LENGTHS, min_length=1, description="Lengths of the anchors, in frames."
+    )
+    features: int | None = Field(
+        None, ge=1, description="Width of precomputed features, as found in the data."
+    )
+    overlap: float = Field(
+        0.25,
+        gt=0,
+        le=1,
+        description="A proposal is dropped if a better one overlaps it by more than this tIoU.",
+    )
+
+
+class LossSettings(Settings):
+    offsets: float = Field(10.0, ge=0, description="Weight of the offsets' loss; the scores' is 1.")
+    mask: float = Field(1.0, ge=0, description="Weight of the loss that keeps the mask near its proposal.")
+    caption: float = Field(1.0, ge=0, description="Weight of the captions' loss.")
+    mask_gradient: bool = Field(
+        True, description="The captions' loss reaches the proposals through the mask."
+    )
+
+
+class DenseCaptionSettings(CaptionerSettings):
+    arch: Literal["masked-transformer"] = Field("masked-transformer", description="The architecture.")
+    backbone: BackboneSettings = BackboneSettings()
+    video: VideoSettings = VideoSettings()
+    loss: LossSettings = LossSettings()

@@ -1,158 +1,149 @@
-"""The `caption` task."""
+"""The `caption` task, and what it shares with `dense-caption`."""
 
+import base64
+import hashlib
+import io
+import json
+import os
 from collections.abc import Sequence
-from typing import Any, Self
+from pathlib import PureWindowsPath
+from statistics import median_low
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-import torch
-
-from seqsmith.architectures.assembly import expand_one_side, parse_stack
-from seqsmith.architectures.registry import DECODERS
-from seqsmith.blocks.stack import StackSettings
 from seqsmith.core.errors import InputError
+from seqsmith.core.extras import require
 from seqsmith.core.notices import logger
-from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.data.captions import Captioned, read_captioned
-from seqsmith.data.dataset import hold_out, spaced_sample
-from seqsmith.data.media.feature_cache import describe_cache
-from seqsmith.networks.backbone import Backbone
-from seqsmith.networks.captioner import Captioner, GridEncoder
-from seqsmith.tasks.base import Task
-from seqsmith.tasks.captioning import backbones, defaults
-from seqsmith.tasks.captioning.inputs import warn_unreadable
-from seqsmith.tasks.captioning.objective import CaptionObjective, Split
-from seqsmith.tasks.captioning.predictor import CaptionPredictor, Looker, as_pairs
+from seqsmith.core.settings import SettingsTree
+from seqsmith.data.captions import CAPTIONS
+from seqsmith.data.dataset import Dataset, hold_out
+from seqsmith.data.formats.coco import results_by_annotation
+from seqsmith.data.io import DataFile, format_suffix
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.output_files import given_lines, one_for_each, origin_of
+from seqsmith.data.reader import read
+from seqsmith.metrics.captions import CaptionReader, caption_measures
+from seqsmith.pages.views import Findings
+from seqsmith.tasks.base import NEURAL, Listing, Measures, Task
+from seqsmith.tasks.captioning.schema import PICTURES
 from seqsmith.tasks.captioning.settings import CaptionSettings
-from seqsmith.tasks.captioning.sources import NamedSources, PictureSources
-from seqsmith.tasks.seq2seq.sizing import Corpus
-from seqsmith.text.tokenizer import ReadFile, Tokenizer
-from seqsmith.training.fine_tuning import inherit_rows, keep_structure
-from seqsmith.training.sizing import describe_decoder, describe_training
+from seqsmith.tasks.predictor import Options, Predictor
 
-_STRUCTURE = {"arch", "backbone", "target", "model", "decoder"}
-_MOST_VALIDATED = 1000  # pictures
+if TYPE_CHECKING:
+    from seqsmith.networks.tracing import Calls
+    from seqsmith.tasks.captioning.predictor import CaptionPredictor
 
-
-def _expand(request: SettingsTree, initial: CaptionSettings | None) -> SettingsTree:
-    expanded = expand_one_side(request, CaptionSettings().arch, "decoder")
-    decoder = expanded["decoder"]
-    if (
-        decoder["name"] == "bytenet"
-        or decoder.get("attention") == "none"
-        or decoder.get("initial_state") == "final"
-    ):
-        raise InputError(
-            "a captioner reads its picture by attention, which this decoder lacks. "
-            "Choose transformer, lstm, gru, convcap, convs2s or tcn."
-        )
-    if initial is None:
-        return expanded
-    structure = initial.model_dump(mode="json", include=_STRUCTURE, exclude_none=True)
-    return keep_structure(structure, request, expanded, ("dropout", "tune_after", "rate"), ("max_length",))
+_THUMBNAIL_PIXELS = 192
 
 
-class Caption(Task):
-    Settings = CaptionSettings
-    settings: CaptionSettings
-    network: Captioner
+class CaptioningTask(Task):
+    """Writing about pictures or videos. The output for one that cannot be read is None."""
 
-    def __init__(self, settings: CaptionSettings, tokenizer: Tokenizer, backbone: Backbone) -> None:
-        self.settings, self.tokenizer, self.backbone = settings, tokenizer, backbone
-        stack = parse_stack("decoder", settings.decoder)
-        encoder = GridEncoder(StackSettings(width=stack.width, dropout=stack.dropout), backbone.width)
-        decoder = DECODERS[settings.decoder["name"]](stack, encoder.memory_shape)
-        self.network = Captioner(encoder, decoder, len(tokenizer), settings.model.tie_output)
-        if settings.backbone.tune_after is not None:
-            self.network.tune(backbone, settings.backbone.rate)
+    measure_options = ("tokenizer",)
+    compare_options = ("beam", "tokenizer")
+    caches_features = True
 
-    @classmethod
-    def check(cls, request: SettingsTree, initial: Self | None) -> None:
-        expanded = _expand(request, initial.settings if initial else None)
-        defaults.sized(
-            CaptionSettings, expanded, defaults.IMAGINARY_CORPUS, torch.device("cpu"), tuning=False
-        )
+    def check_measure_options(self, options: Options) -> None:
+        CaptionReader(options.get("tokenizer", "coco"))
 
-    @classmethod
-    def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Captioned, Captioned]:
+    def comparable(
+        self, data: Dataset, runs: Sequence[Measures], settings: Sequence[SettingsTree]
+    ) -> tuple[list[str], list[str]]:
+        notes = ["Times and speeds leave out the backbone, whose features are cached."]
+        has_backbone = any("name" in one.get("backbone", {}) for one in settings)
+        return self.rankable(data), notes if has_backbone else []
+
+
+class Caption(CaptioningTask):
+    """A sentence for each picture."""
+
+    name = "caption"
+    input_kind = "picture"
+    unit = "pictures"
+    schema, input_schema = CAPTIONS, PICTURES
+    methods: ClassVar = {NEURAL: "seqsmith.tasks.captioning.neural:CaptionMethod"}
+
+    def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
         given = CaptionSettings.parse(request)
-        captioned = read_captioned(train, given.data)
+        data = read(train, CAPTIONS, given.data)
         if valid is not None:
-            return captioned, read_captioned(valid, given.data)
-        return hold_out(captioned, captioned.pictures, given.seed, "picture", "pictures")
+            return data, read(valid, CAPTIONS, given.data)
+        return hold_out(data, data["picture"], given.seed, "picture", "pictures")
 
-    @classmethod
-    def create(
-        cls, request: SettingsTree, train: Captioned, device: torch.device, initial: Self | None
-    ) -> Self:
-        request = merge(
-            {"backbone": backbones.suited_to(device)}, _expand(request, initial.settings if initial else None)
-        )
-        wanted = CaptionSettings.parse(request).backbone
-        backbone = (
-            initial.backbone if initial else Backbone.from_pretrained(wanted.name, wanted.size, wanted.grid)
-        )
-        captions = [text for texts in train.captions for text in texts]
-        tokenizer = defaults.caption_tokenizer(request, captions, initial.tokenizer if initial else None)
-        encoded, _ = tokenizer.encode(captions)
-        request = defaults.from_captions(request, tokenizer, encoded.lengths)
-        corpus = Corpus(len(captions), len(encoded.ids), len(tokenizer))
-        task = cls(
-            defaults.sized(CaptionSettings, request, corpus, device, initial is not None), tokenizer, backbone
-        )
-        task.network.set_prior(np.bincount(encoded.ids, minlength=len(tokenizer)))
-        if initial is not None:
-            initial.network.backbone = None  # it is already this model's
-            inherit_rows(task.network, initial.network)
-        return task
+    def digest(self, data: Dataset) -> str:
+        """A hash of the pictures' content, their captions and their order, wherever they are kept."""
+        digest = hashlib.sha256()
+        for picture, captions in zip(data["picture"], data["captions"], strict=True):
+            try:
+                content = hashlib.sha256(picture.read()).hexdigest()
+            except InputError:  # reported when its features are computed
+                content = None
+            digest.update(json.dumps([content, captions]).encode())
+        return digest.hexdigest()
 
-    @classmethod
-    def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
-        parsed = CaptionSettings.parse(settings)
-        backbone = backbones.restore_backbone(read, with_weights=parsed.backbone.tune_after is None)
-        return cls(parsed, Tokenizer.from_files("target", read, parsed.target), backbone)
+    def combine(self, predictors: Sequence["CaptionPredictor"], weights: Sequence[float]) -> Predictor:
+        combined = predictors[0].with_members(predictors, weights)
+        if combined.shared_tokenizer is None:
+            logger.info("The models' vocabularies differ, so they are combined on whole captions.")
+        return combined
 
-    def files(self) -> dict[str, bytes]:
-        frozen = self.network.backbone is None  # a tuned one is among the network's weights
-        return self.tokenizer.files("target") | backbones.backbone_files(self.backbone, frozen)
+    def outputs(self, predictor: "CaptionPredictor", data: Dataset, options: Options) -> list[str | None]:
+        records = predictor.predict(data, options, "It is scored with an empty caption.")
+        return [None if "error" in record else record["output"] for record in records]
 
-    def objective(self, train: Captioned, valid: Captioned) -> CaptionObjective:
-        settings, backbone = self.settings, self._placed_backbone()
-        valid = spaced_sample(valid, _MOST_VALIDATED, "pictures")
-        training, checked = self._split(train, "train"), self._split(valid, "validate")
-        for line in (
-            f"Data:     {len(training.texts):,} pictures with {len(training.encoded.targets):,} captions "
-            f"to train on, {len(checked.texts):,} to validate by {settings.metric}",
-            f"Backbone: {backbone.name} at {backbone.size} pixels, a grid of {backbone.grid} a side",
-            describe_cache(),
-            f"Tokens:   {len(self.tokenizer):,} {settings.target.tokens}s",
-            describe_decoder(settings.decoder, self.network),
-            describe_training(settings.training, self.network, settings.decoder["dropout"]),
-        ):
-            logger.info("%s", line)
-        return CaptionObjective(self.network, settings, training, checked)
+    def measure(self, data: Dataset, outputs: list[str | None], options: Options) -> Measures:
+        return {**caption_measures([output or "" for output in outputs], data["captions"], **options)}
 
-    def _split(self, captioned: Captioned, purpose: str) -> Split:
-        pictures, pairs = PictureSources.through(self.backbone, captioned.pictures), as_pairs(captioned)
-        if len(pictures.failures) == len(captioned):
-            cause = f"no picture to {purpose} on can be read. {pictures.failures[0]}"
-            raise InputError(cause, captioned.origin)
-        warn_unreadable(pictures.failures.values(), "It is left out.")
-        encoding = NamedSources.of(self.tokenizer, self.settings.model.max_length, pictures, pairs.sources)
-        return Split.of(
-            pictures, encoding, pairs.select(at for at in range(len(pairs)) if at not in pictures.failures)
-        )
+    def report(self, predictor: Any, data: Dataset, outputs: list[Any], measures: Measures) -> dict[str, Any]:
+        return super().report(predictor, data, outputs, measures) | {"unreadable": outputs.count(None)}
 
-    def _placed_backbone(self) -> Backbone:
-        return self.backbone.to(self.network.prior.device)
+    def listing(self, data: Dataset) -> Listing:
+        lengths = [median_low(len(text.split()) for text in texts) for texts in data["captions"]]
+        places = [picture.place for picture in data["picture"]]
+        return Listing(places, list(data["captions"]), lengths, length_of="references")
 
-    def prepare_for_use(self) -> None:
-        super().prepare_for_use()
-        self.network.arrange_for_decoding()
+    def rankable(self, data: Dataset) -> list[str]:
+        return ["cider", "bleu_4", "rouge_l", "bleu_1", "bleu_2", "bleu_3"]
 
-    @classmethod
-    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> CaptionPredictor:
-        lookers = [
-            Looker(task.network, task._placed_backbone(), task.tokenizer, weight)
-            for task, weight in zip(tasks, weights, strict=True)
-        ]
-        return CaptionPredictor(lookers, tasks[0].settings)
+    def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[str]:
+        """COCO results, lines of a picture's name and its caption, or lines in the order of the test data."""
+        found: dict[Any, str]
+        keys: Sequence[Any]
+        if isinstance(given, str | os.PathLike) and format_suffix(given) == ".json":
+            if data.unit != "annotation":
+                cause = "COCO results need COCO annotations as the test data. Give a caption a line instead."
+                raise InputError(cause, given)
+            files = (DataFile(path, options.encoding) for path in (given, data.origin))
+            found, keys = results_by_annotation(*files), data.lines
+        elif (lines := given_lines(given, options.encoding)) and all("\t" in line for line in lines):
+            # A Windows path is split at either slash.
+            found = {PureWindowsPath(line.partition("\t")[0]).name: line.partition("\t")[2] for line in lines}
+            keys = [PureWindowsPath(picture.place).name for picture in data["picture"]]
+            if len(set(keys)) < len(keys) or len(found) < len(set(lines)):
+                cause = "some pictures have the same file name. Give only the captions, in the test's order."
+                raise InputError(cause, origin_of(given))
+        else:
+            return one_for_each(lines, given, data, self.unit)
+        for key, picture in zip(keys, data["picture"], strict=True):
+            if key not in found:
+                cause = f"it has no caption for {picture.place}. Give one for each picture."
+                raise InputError(cause, origin_of(given))
+        return [found[key] for key in keys]
+
+    def show(self, data: Dataset, row: int, output: str | None) -> str:
+        return output or ""
+
+    def picture(self, data: Dataset, row: int) -> str | None:
+        try:
+            pixels = data["picture"][row].pixels(_THUMBNAIL_PIXELS)
+        except InputError:  # its name is still shown
+            return None
+        require("PIL.Image").fromarray(pixels).save(content := io.BytesIO(), "JPEG", quality=80)
+        return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+
+    def views(self, predictor: "CaptionPredictor", example: Any) -> tuple[Findings, "Calls"]:
+        from seqsmith.tasks.captioning.views import picture_views
+
+        return picture_views(predictor, example)
+
+
+CAPTION = Caption()

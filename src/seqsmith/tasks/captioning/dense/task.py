@@ -1,175 +1,149 @@
 """The `dense-caption` task."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+import hashlib
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-import numpy as np
-import torch
-
-from seqsmith.architectures.assembly import parse_stack
-from seqsmith.architectures.transformer import TransformerSettings
 from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger
-from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.data.dataset import spaced_sample
-from seqsmith.data.media.feature_cache import describe_cache
-from seqsmith.networks.backbone import Backbone
-from seqsmith.networks.masked_transformer import MaskedTransformer
-from seqsmith.tasks.base import Task
-from seqsmith.tasks.captioning import backbones, defaults
-from seqsmith.tasks.captioning.dense.defaults import feature_spacing, for_videos
-from seqsmith.tasks.captioning.dense.examples import AnnotatedVideos, read_training_videos
-from seqsmith.tasks.captioning.dense.footage import VideoFeatures, load_footage
-from seqsmith.tasks.captioning.dense.objective import DenseObjective, Split
-from seqsmith.tasks.captioning.dense.predictor import DensePredictor
-from seqsmith.tasks.captioning.dense.settings import DenseCaptionSettings
-from seqsmith.tasks.captioning.inputs import warn_unreadable
-from seqsmith.tasks.seq2seq.sizing import Corpus
-from seqsmith.text.tokenizer import ReadFile, Tokenizer
-from seqsmith.training.fine_tuning import inherit_rows, keep_structure
-from seqsmith.training.sizing import describe_decoder, describe_training
+from seqsmith.core.notices import logger, name_lines
+from seqsmith.core.settings import SettingsTree
+from seqsmith.data.cache import file_digest
+from seqsmith.data.dataset import Dataset, hold_out
+from seqsmith.data.formats.events import Event, events_by_name, parse_videos, to_activitynet
+from seqsmith.data.io import DataFile
+from seqsmith.data.media.videos import is_features
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.reader import read
+from seqsmith.metrics.events import EVENT_METRICS, EventMeasure, event_measures, event_report
+from seqsmith.pages.views import Findings
+from seqsmith.tasks.base import NEURAL, Listing, Measures
+from seqsmith.tasks.captioning.schema import TRAINING_VIDEOS, VALIDATION_VIDEOS, VIDEOS, video_seconds
+from seqsmith.tasks.captioning.settings import DenseCaptionSettings
+from seqsmith.tasks.captioning.task import CaptioningTask
+from seqsmith.tasks.predictor import Options, Predictor, Record
 
-_STRUCTURE = {"backbone", "video", "target", "model", "decoder"}
-_MOST_VALIDATED = 200  # videos
-_VIDEOS_BETWEEN_NOTICES = 200
+if TYPE_CHECKING:
+    from seqsmith.networks.tracing import Calls
+    from seqsmith.tasks.captioning.dense.predictor import DensePredictor
 
-
-def _expand(request: SettingsTree, initial: DenseCaptionSettings | None) -> SettingsTree:
-    expanded = merge({"decoder.name": "transformer"}, request)
-    if expanded["decoder"]["name"] != "transformer":
-        raise InputError("the Masked Transformer has no other decoder. Leave --decoder out.")
-    if initial is None:
-        return expanded
-    structure = initial.model_dump(mode="json", include=_STRUCTURE, exclude_none=True)
-    return keep_structure(
-        structure, request, expanded, ("dropout",), ("max_length", "overlap", "seconds_apart")
-    )
+_RARE_BREAKS = re.compile("[\x85\u2028\u2029]")  # JSON allows them, but some line readers split there
 
 
-class DenseCaption(Task):
-    """The settings under `[decoder]` shape the video encoder too, layer for layer."""
+class DenseCaption(CaptioningTask):
+    """The events in each video. An output lists them, each as its start, its end and its sentence."""
 
-    Settings = DenseCaptionSettings
-    settings: DenseCaptionSettings
-    network: MaskedTransformer
+    name = "dense-caption"
+    input_kind = "video"
+    unit = "videos"
+    schema, input_schema = VALIDATION_VIDEOS, VIDEOS
+    methods: ClassVar = {NEURAL: "seqsmith.tasks.captioning.dense.neural:DenseMethod"}
 
-    def __init__(
-        self, settings: DenseCaptionSettings, tokenizer: Tokenizer, backbone: Backbone | None
-    ) -> None:
-        self.settings, self.tokenizer, self.backbone = settings, tokenizer, backbone
-        stack, video = parse_stack("decoder", settings.decoder), settings.video
-        features = backbone.width if backbone else video.features
-        assert isinstance(stack, TransformerSettings) and features
-        self.network = MaskedTransformer(
-            stack, features, video.window, video.anchors, len(tokenizer), settings.model.tie_output
-        )
+    def remembered_options(self, predictor: Predictor | None, given: Mapping[str, Any]) -> ReadOptions:
+        """Only the given ones: the subset that a model was trained on is not the one to test it on."""
+        return self.schema.parse_options(given)
 
-    @classmethod
-    def check(cls, request: SettingsTree, initial: Self | None) -> None:
-        expanded = _expand(request, initial.settings if initial else None)
-        video = defaults.sized(
-            DenseCaptionSettings, expanded, defaults.IMAGINARY_CORPUS, torch.device("cpu"), False
-        ).video
-        if min(video.anchors) > video.window:
-            raise InputError("every one of video.anchors is longer than video.window. Add a shorter one.")
-
-    @classmethod
-    def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[AnnotatedVideos, AnnotatedVideos]:
+    def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
         given = DenseCaptionSettings.parse(request)
-        return read_training_videos(train, valid, given.data, given.seed)
+        data = read(train, TRAINING_VIDEOS, given.data)
+        if valid is not None:
+            return data, read(valid, VALIDATION_VIDEOS, ReadOptions(encoding=given.data.encoding))
+        return hold_out(data, data["name"], given.seed, "video", "videos")
 
-    @classmethod
-    def create(
-        cls, request: SettingsTree, train: AnnotatedVideos, device: torch.device, initial: Self | None
-    ) -> Self:
-        if initial is None:
-            request = for_videos(_expand(request, None), train, device)
-        else:
-            spacing = feature_spacing(train) if train.precomputed and initial.backbone is None else None
-            request = _expand(merge({"video.seconds_apart": spacing}, request), initial.settings)
-        given, backbone = DenseCaptionSettings.parse(request), initial.backbone if initial else None
-        if initial is None and not train.precomputed:
-            backbone = Backbone.from_pretrained(given.backbone.name, given.backbone.size, grid=0)
-        sentences = [event.sentence for event in train.events()]
-        tokenizer = defaults.caption_tokenizer(request, sentences, initial.tokenizer if initial else None)
-        encoded, _ = tokenizer.encode(sentences)
-        request = defaults.from_captions(request, tokenizer, encoded.lengths)
-        frames = sum(
-            min(given.video.window, video.seconds / given.video.seconds_apart) * (1 + len(events))
-            for video in train.videos
-            for events in filter(None, video.annotations)
-        )
-        scenes = sum(bool(events) for video in train.videos for events in video.annotations)
-        corpus = Corpus(scenes, (len(encoded.ids) + frames) / 2, len(tokenizer))
-        task = cls(
-            defaults.sized(DenseCaptionSettings, request, corpus, device, initial is not None),
-            tokenizer,
-            backbone,
-        )
-        task.network.set_prior(np.bincount(encoded.ids, minlength=len(tokenizer)))
-        if initial is not None:
-            inherit_rows(task.network, initial.network)
-        return task
+    def digest(self, data: Dataset) -> str:
+        """It hashes a `repr`, so `Event` must keep its name and its fields."""
+        files = map(_fingerprint, data["video"])
+        rows = list(zip(data["name"], files, data["duration"], data["annotations"], strict=True))
+        return hashlib.sha256(repr(rows).encode()).hexdigest()
 
-    @classmethod
-    def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
-        parsed = DenseCaptionSettings.parse(settings)
-        backbone = None if parsed.video.features else backbones.restore_backbone(read)
-        return cls(parsed, Tokenizer.from_files("target", read, parsed.target), backbone)
+    def reads_by_line(self, options: ReadOptions, predictor: Predictor) -> bool:
+        return False  # the events of all videos are written as one document
 
-    def files(self) -> dict[str, bytes]:
-        return self.tokenizer.files("target") | (
-            backbones.backbone_files(self.backbone) if self.backbone else {}
-        )
+    def combine(self, predictors: Sequence[Any], weights: Sequence[float]) -> Predictor:
+        raise InputError("dense captioners cannot be combined, as each finds events of its own.")
 
-    def objective(self, train: AnnotatedVideos, valid: AnnotatedVideos) -> DenseObjective:
-        settings, video = self.settings, self.settings.video
-        valid = spaced_sample(valid, _MOST_VALIDATED, "videos")
-        training, checked = self._split(train, "train"), self._split(valid, "validate")
-        seen = (
-            f"{self.backbone.name} at {self.backbone.size} pixels"
-            if self.backbone
-            else "precomputed features"
-        )
-        for line in (
-            f"Data:     {len(training.videos):,} videos with {len(training.captions):,} events to train on, "
-            f"{len(checked.videos):,} to validate by soda_c",
-            f"Frames:   {seen}, {video.seconds_apart:g} s apart, in windows of {video.window:,}",
-            *([describe_cache()] if self.backbone else []),
-            f"Tokens:   {len(self.tokenizer):,} {settings.target.tokens}s",
-            describe_decoder(settings.decoder, self.network),
-            describe_training(
-                settings.training, self.network, settings.decoder["dropout"], "tokens and frames"
-            ),
-        ):
-            logger.info("%s", line)
-        return DenseObjective(self.network, settings, self.tokenizer, training, checked)
+    def written(self, records: Sequence[Record]) -> Iterable[str]:
+        """One ActivityNet document, or a video's subtitles. Those of several come each after its name."""
+        records = [record for record in records if record["input"]]
+        if all(isinstance(record["output"], list) for record in records):
+            names = [Path(record["input"]).stem for record in records]
+            names = names if len(set(names)) == len(names) else [record["input"] for record in records]
+            events = {
+                name: [Event(*one) for one in _events(record)]
+                for name, record in zip(names, records, strict=True)
+            }
+            document = json.dumps(to_activitynet(list(events), list(events.values())), ensure_ascii=False)
+            return [_RARE_BREAKS.sub(lambda match: json.dumps(match[0])[1:-1], document)]
+        if len(records) == 1:
+            return records[0]["output"].removesuffix("\n").split("\n")
+        return "\n".join(f"==> {record['input']} <==\n{record['output']}" for record in records).split("\n")
 
-    def _split(self, annotated: AnnotatedVideos, purpose: str) -> Split:
-        loaded: dict[int, VideoFeatures] = {}
-        errors, backbone = [], self._placed_backbone()
-        for index, video in enumerate(annotated.videos):
-            if index and not index % _VIDEOS_BETWEEN_NOTICES:
-                logger.info("Read %s of %s videos.", f"{index:,}", f"{len(annotated):,}")
-            try:
-                loaded[index] = load_footage(video.path, backbone, self.settings.video, video.duration)
-            except InputError as error:
-                errors.append(error)
-        if not loaded:
-            raise InputError(f"no video to {purpose} on can be used. {errors[0]}", annotated.origin)
-        warn_unreadable(errors, "It is left out.")
-        return Split.of(annotated.select(loaded), list(loaded.values()), self.tokenizer, self.settings)
+    def output_options(self, predictor: Predictor) -> tuple[str, ...]:
+        return tuple(name for name in predictor.predict_options if name != "format")
 
-    def _placed_backbone(self) -> Backbone | None:
-        return None if self.backbone is None else self.backbone.to(self.network.prior.device)
+    def outputs(self, predictor: "DensePredictor", data: Dataset, options: Options) -> list[Any]:
+        records = predictor.predict(data, options, "It is scored with no events.")
+        return [None if "error" in record else _events(record) for record in records]
 
-    def prepare_for_use(self) -> None:
-        super().prepare_for_use()
-        self.network.arrange_for_decoding()
+    def measure(self, data: Dataset, outputs: list[Any], options: Options) -> Measures:
+        return {**event_measures([events or [] for events in outputs], data["annotations"], **options)}
 
-    @classmethod
-    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> DensePredictor:
-        if len(tasks) > 1:
-            raise InputError("dense captioners cannot be combined, as each finds events of its own.")
-        (task,) = tasks
-        return DensePredictor(task.network, task._placed_backbone(), task.tokenizer, task.settings)
+    def report(self, predictor: Any, data: Dataset, outputs: list[Any], measures: Measures) -> dict[str, Any]:
+        return event_report(cast(dict[str, EventMeasure], measures)) | {"unreadable": outputs.count(None)}
+
+    def read_test(
+        self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
+    ) -> Dataset:
+        """If a comparison trains, `part` names the subset to train on."""
+        return self.read(data, options if train is None else ReadOptions(encoding=options.encoding))
+
+    def listing(self, data: Dataset) -> Listing:
+        references = [
+            [self.show(data, row, events) for events in annotations if events]
+            for row, annotations in enumerate(data["annotations"])
+        ]
+        return Listing(list(data["name"]), references, list(map(math.ceil, video_seconds(data))), "seconds")
+
+    def rankable(self, data: Dataset) -> list[str]:
+        return list(dict.fromkeys(["soda_c", "cider", "bleu_4", *EVENT_METRICS]))
+
+    def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[Any]:
+        if not isinstance(given, str | os.PathLike):
+            raise InputError("give the predicted events as a JSON file in ActivityNet's format.")
+        by_name = events_by_name(parse_videos(DataFile(given, options.encoding)))
+        found = {name.removeprefix("v_"): events for name, events in by_name.items()}
+        missing = [name for name in data["name"] if name.removeprefix("v_") not in found]
+        if len(missing) == len(data):
+            cause = f"it has none of the test videos, such as '{missing[0]}'. Check their names."
+            raise InputError(cause, given)
+        if missing:
+            names = name_lines(missing, "video", most=3)
+            logger.warning("%s has no events for %s, which score 0.", given, names)
+        return [found.get(name.removeprefix("v_"), []) for name in data["name"]]
+
+    def show(self, data: Dataset, row: int, output: Any) -> str:
+        return "\n".join(f"{start:.1f}–{end:.1f} {sentence}" for start, end, sentence in sorted(output or ()))
+
+    def views(self, predictor: "DensePredictor", example: Any) -> tuple[Findings, "Calls"]:
+        from seqsmith.tasks.captioning.views import video_views
+
+        return video_views(predictor, example), {}
+
+
+DENSE_CAPTION = DenseCaption()
+
+
+def _events(record: Record) -> list[list[Any]]:
+    return [[one["start"], one["end"], one["sentence"]] for one in record["output"]]
+
+
+def _fingerprint(path: Path) -> int | str | None:
+    """A video's size, which spares reading hours of it; or a hash of features, whose size tells nothing."""
+    try:
+        return file_digest(path) if is_features(path) else path.stat().st_size
+    except OSError:  # reported when it is read
+        return None
