@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from seqsmith.pages.plain_table import aligned, width
+from rich.cells import cell_len
+
+from seqsmith.pages.plain_table import aligned
 
 _MOST_MATRIX_CLASSES = 12
 _MOST_CONFUSIONS = 15
@@ -36,7 +38,7 @@ def _matrix(confusion: Mapping[str, Mapping[str, int]], labels: list[str]) -> li
 
     names = list(map(_shown, labels))
     lines = table(names, names)
-    if width(lines[0]) <= _MOST_MATRIX_WIDTH:
+    if cell_len(lines[0]) <= _MOST_MATRIX_WIDTH:
         return lines
     numbers = [f"({number})" for number in range(1, len(names) + 1)]
     return table([f"{number} {name}" for number, name in zip(numbers, names, strict=True)], numbers)

@@ -4,58 +4,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from seqsmith.comparison.wording import Record, metric_name, score
+from seqsmith.comparison.wording import Record, has_several_runs, length_ranges, metric_name, score
 from seqsmith.pages.document import COLOURS, new_figure
-
-_Box = tuple[float, float, float, float]  # left, bottom, right, top, in printer's points
-_AREA, _LETTER, _LINE, _GAP = (295, 190), 5.1, 10, 6  # the axes are not laid out yet: about their size
-
-
-def shortened(name: str, most: int = 22) -> str:
-    """Names tend to differ at their ends. The tables have them whole."""
-    name = " ".join(name.split())
-    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
-
-
-def _overlap(one: _Box, other: _Box) -> float:
-    width = min(one[2], other[2]) - max(one[0], other[0])
-    return max(0, width) * max(0, min(one[3], other[3]) - max(one[1], other[1]))
-
-
-def label_points(axes: Any, points: Sequence[tuple[float, float, str, str]]) -> None:
-    """Each point is its two values, its name and its colour."""
-    axes.autoscale_view()
-    places = (axes.transScale + axes.transLimits).transform([point[:2] for point in points]) * _AREA
-    taken: list[_Box] = [(x - 5, y - 5, x + 5, y + 5) for x, y in places]
-    for (x, y), (across, up, name, colour) in zip(places, points, strict=True):
-        width, choices = _LETTER * len(name), []
-        for rise in (0, 8, -8, 16, -16, 26, -26, 36, -36):
-            for side in (1, -1):
-                left = x + _GAP if side > 0 else x - _GAP - width
-                box = (left, y + rise - _LINE / 2, left + width, y + rise + _LINE / 2)
-                covered = sum(_overlap(box, other) for other in taken)
-                outside = width * _LINE - _overlap(box, (0, 0, *_AREA))
-                choices.append((round(3 * (covered + outside)) + abs(rise), -side, rise, box))
-        _, leftward, rise, box = min(choices)
-        taken.append(box)
-        line = {"arrowstyle": "-", "color": colour, "linewidth": 0.6, "shrinkA": 0, "shrinkB": 4}
-        axes.annotate(
-            name,
-            (across, up),
-            (-leftward * _GAP, rise),
-            textcoords="offset points",
-            ha="right" if leftward > 0 else "left",
-            va="center",
-            fontsize=8.5,
-            arrowprops=line | {"relpos": (float(leftward > 0), 0.5)} if abs(rise) > 8 else None,
-        )
-
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _WIDTH, _HEIGHT = 4.9, 3.3  # inches of a panel
 _MARKERS = "osD^vP"
+# In printer's points. Labels are placed before the axes are laid out, so `_AREA` estimates their size.
+_AREA, _LETTER, _LINE, _GAP = (295, 190), 5.1, 10, 6
+_Box = tuple[float, float, float, float]  # left, bottom, right, top
 
 
 class Panel(NamedTuple):
@@ -73,10 +32,16 @@ def _style(index: int) -> dict[str, Any]:
     return {"color": colour(index), "marker": _MARKERS[index % len(_MARKERS)]}
 
 
+def _shortened(name: str, most: int = 22) -> str:
+    """A name without its middle, since names tend to differ at their ends."""
+    name = " ".join(name.split())
+    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
+
+
 def panels(record: Record) -> list[Panel]:
-    """Those for which there is something to show."""
+    """The panels for which the record has something to show."""
     systems, unit = record["systems"], record["test"]["unit"]
-    ticks = " Each tick is one run." * any(len(system["runs"]) > 1 for system in systems)
+    ticks = " Each tick is one run." * has_several_runs(record)
     found = [Panel("Test score", "The bar is the 95% interval." + ticks, partial(_scores, record))]
     if metric := _curve_metric(record):
         caption = "Validation during training, a line for each run. A statistical model is one point."
@@ -138,7 +103,7 @@ def _scores(record: Record, axes: Any) -> None:
         axes.plot(own["value"], index, markersize=6.5, **_style(index))
         place = {"xycoords": ("axes fraction", "data"), "va": "center", "fontsize": 9}
         axes.annotate(score(own["value"], metric), (1.02, index), **place)
-    axes.set_yticks(range(len(systems)), [shortened(system["name"]) for system in systems])
+    axes.set_yticks(range(len(systems)), [_shortened(system["name"]) for system in systems])
     axes.set(ylim=(len(systems) - 0.4, -0.6), xlabel=_quality(record))
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=6)
@@ -177,8 +142,8 @@ def _curves(record: Record, metric: str, axes: Any) -> None:
 
 
 def _legend(record: Record, axes: Any, lines: dict[int, Any], drop: float = 36) -> None:
-    """`drop` points below the axes. Beside them, its marks would pass for data."""
-    names = [shortened(record["systems"][index]["name"], 16) for index in lines]
+    """Put the legend `drop` points below the axes, where its marks cannot be taken for data."""
+    names = [_shortened(record["systems"][index]["name"], 16) for index in lines]
     look = {"frameon": False, "fontsize": 8.5, "handlelength": 1.3, "handletextpad": 0.5}
     below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": drop / look["fontsize"]}
     axes.legend(list(lines.values()), names, ncols=3, **below, **look)
@@ -191,7 +156,7 @@ def _against(record: Record, fact: str, size: float, label: str, axes: Any) -> N
             across, own = system[fact] / size, system["scores"][record["metric"]]
             axes.vlines(across, own["low"], own["high"], colour(index), linewidth=2, alpha=0.35)
             axes.plot(across, own["value"], markersize=6.5, **_style(index))
-            points.append((across, own["value"], shortened(system["name"]), colour(index)))
+            points.append((across, own["value"], _shortened(system["name"]), colour(index)))
     least, most = min(point[0] for point in points), max(point[0] for point in points)
     if most > 10 * least:
         axes.set_xscale("log")
@@ -205,11 +170,41 @@ def _against(record: Record, fact: str, size: float, label: str, axes: Any) -> N
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:,g}")
     axes.set(xlabel=label, ylabel=_quality(record))
     axes.grid()
-    label_points(axes, points)
+    _label_points(axes, points)
 
 
-def length_range(group: Record) -> str:
-    return "–".join(dict.fromkeys(f"{group[end]:,}" for end in ("shortest", "longest")))
+def _overlap(one: _Box, other: _Box) -> float:
+    width = min(one[2], other[2]) - max(one[0], other[0])
+    return max(0, width) * max(0, min(one[3], other[3]) - max(one[1], other[1]))
+
+
+def _label_points(axes: Any, points: Sequence[tuple[float, float, str, str]]) -> None:
+    """Write each name where it covers the least. A point is its two values, its name and its colour."""
+    axes.autoscale_view()
+    places = (axes.transScale + axes.transLimits).transform([point[:2] for point in points]) * _AREA
+    taken: list[_Box] = [(x - 5, y - 5, x + 5, y + 5) for x, y in places]
+    for (x, y), (across, up, name, colour) in zip(places, points, strict=True):
+        width, choices = _LETTER * len(name), []
+        for rise in (0, 8, -8, 16, -16, 26, -26, 36, -36):
+            for side in (1, -1):
+                left = x + _GAP if side > 0 else x - _GAP - width
+                box = (left, y + rise - _LINE / 2, left + width, y + rise + _LINE / 2)
+                covered = sum(_overlap(box, other) for other in taken)
+                outside = width * _LINE - _overlap(box, (0, 0, *_AREA))
+                choices.append((round(3 * (covered + outside)) + abs(rise), -side, rise, box))
+        _, leftward, rise, box = min(choices)
+        taken.append(box)
+        line = {"arrowstyle": "-", "color": colour, "linewidth": 0.6, "shrinkA": 0, "shrinkB": 4}
+        axes.annotate(
+            name,
+            (across, up),
+            (-leftward * _GAP, rise),
+            textcoords="offset points",
+            ha="right" if leftward > 0 else "left",
+            va="center",
+            fontsize=8.5,
+            arrowprops=line | {"relpos": (float(leftward > 0), 0.5)} if abs(rise) > 8 else None,
+        )
 
 
 def _by_length(record: Record, axes: Any) -> None:
@@ -217,7 +212,7 @@ def _by_length(record: Record, axes: Any) -> None:
     for index, system in enumerate(record["systems"]):
         values = [group["scores"][system["name"]] for group in groups]
         (lines[index],) = axes.plot(values, markersize=4.5, linewidth=1.4, **_style(index))
-    ranges = list(map(length_range, groups))
+    ranges = length_ranges(record)
     tilt = {"rotation": 30, "ha": "right"} if max(map(len, ranges)) * len(ranges) > 32 else {}
     axes.set_xticks(range(len(groups)), ranges, fontsize=8, **tilt)
     axes.set(

@@ -2,6 +2,7 @@
 
 import copy
 import csv
+import html
 import io
 import json
 import os
@@ -13,7 +14,7 @@ from seqsmith.comparison.report import report_html
 from seqsmith.comparison.wording import against_best, report_text
 from seqsmith.core.errors import InputError
 from seqsmith.core.files import as_plain_cell, write_whole
-from seqsmith.pages.document import escape, notebook_frame, require_plots, showable
+from seqsmith.pages.document import notebook_frame, require_plots, showable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -83,7 +84,7 @@ class Comparison:
         try:
             return notebook_frame(report_html(self._record), "Comparison")
         except InputError:  # no matplotlib
-            return f"<pre>{escape(self)}</pre>"
+            return f"<pre>{html.escape(str(self))}</pre>"
 
 
 def make_folder(path: Path) -> Path:
@@ -95,4 +96,5 @@ def make_folder(path: Path) -> Path:
 
 
 def _as_text(cell: Any) -> Any:
+    """A cell that no spreadsheet reads as a formula."""
     return as_plain_cell(showable(cell)) if isinstance(cell, str) else cell

@@ -21,7 +21,7 @@ def metric_name(key: str) -> str:
 
 
 def number(value: float | None) -> str:
-    """Two decimals, or enough to show what is small."""
+    """A number with two decimals, or with its first significant figure if it is smaller."""
     if value is None:
         return "-"
     if abs(value) >= 1e7:
@@ -34,7 +34,7 @@ def score(value: float | None, metric: str) -> str:
 
 
 def rounded(value: float | None, unit: str = "") -> str:
-    """To about three figures."""
+    """A number to about three significant figures."""
     if value is None:
         return "-"
     return f"{value:,.{max(0, 2 - math.floor(math.log10(value))) if value > 0 else 0}f}{unit}"
@@ -55,6 +55,16 @@ def listed(names: Sequence[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+def length_ranges(record: Record) -> list[str]:
+    """The name of each group of examples by length, such as `3–7`."""
+    groups = record["by_length"]["groups"]
+    return ["–".join(dict.fromkeys(f"{group[end]:,}" for end in ("shortest", "longest"))) for group in groups]
+
+
+def has_several_runs(record: Record) -> bool:
+    return any(len(system["runs"]) > 1 for system in record["systems"])
+
+
 def against_best(record: Record) -> dict[str, Record]:
     """The tests of the leader against each other system, by that system's name."""
     best, metric = record["systems"][0]["name"], record["metric"]
@@ -71,7 +81,7 @@ def standing(record: Record, name: str) -> str:
 
 
 def main_table(record: Record) -> tuple[list[str], list[list[str]]]:
-    """Headings and rows, best first. A column that says nothing is left out."""
+    """Headings and rows, best first. A column without values is left out."""
     systems, pairs = record["systems"], against_best(record)
     metric, *others = list(record["metrics"])[:_COLUMNS]
 

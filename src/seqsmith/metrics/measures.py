@@ -49,7 +49,7 @@ class Measure:
         return self.totals(weights @ self.statistics)
 
     def totals(self, sums: Floats) -> Floats:
-        """NaN where there is nothing to divide by."""
+        """The score for each row of summed statistics; NaN where there is nothing to divide by."""
 
         def total(row: Sequence[float]) -> float:
             try:

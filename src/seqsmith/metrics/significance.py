@@ -45,7 +45,7 @@ class Estimate:
 
 
 def estimate(systems: Sequence[Sequence[Measure]]) -> list[Estimate]:
-    """For the runs of each system, all on the same resamples of the same examples."""
+    """An estimate for each system from its runs, all on the same resamples of the same examples."""
     parts: list[list[Floats]] = [[] for _ in systems]
     for weights in _resamples(len(systems[0][0])):
         for own, runs in zip(parts, systems, strict=True):
@@ -70,11 +70,13 @@ class Difference:
     high: float
     p_value: float
     differing_examples: int
-    # sacreBLEU's p is in effect one-sided, and few examples can make it small. This asks for more.
+    # sacreBLEU's p is in effect one-sided, and a few examples can make it small. So a clear difference also
+    # needs an interval that excludes zero, and enough differing examples.
     clear: bool
 
 
 def paired_test(first: Estimate, second: Estimate) -> Difference:
+    """The difference between two systems, with its 95% interval and p-value."""
     gap, resampled = first.value - second.value, first.resampled - second.resampled
     errors, sizes = first.seed_errors - second.seed_errors, np.abs(resampled)
     extreme = np.count_nonzero(sizes - sizes.mean() > abs(gap))

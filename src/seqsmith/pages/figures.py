@@ -10,26 +10,29 @@ import numpy as np
 from seqsmith.pages.document import COLOURS, new_figure, require_plots
 from seqsmith.pages.views import Bars, Choices, Curves, Matrix, PictureAttention, Timeline, View
 
-# Drawing a matrix of weights, with a panel for each layer and head.
-#
-# All panels are one image on one axes: an axes for each would take seconds to lay out.
-
-
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SHADES = ("#f3f6fb", "#9dbcf0", "#2563c9", "#10275c")
-_ACROSS = 4  # panels
+_SHADES = ("#f3f6fb", "#9dbcf0", "#2563c9", "#10275c")
+_MOST_BARS = 40
+_ACROSS, _PICTURES_ACROSS = 4, 5  # panels in a row
 _MOST_CELLS = 96  # on a side of one of several panels
 # In inches.
 _LARGEST_CELL, _LINE, _CAPTION, _EDGE, _KEY = 0.34, 0.105, 0.3, 0.32, 0.55
 
 
-def shortened(text: str, most: int) -> str:
+def draw(view: View) -> "Figure":
+    """The figure of any view but a table."""
+    require_plots()
+    return _DRAWINGS[view.kind](view)
+
+
+def _shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def draw_matrix(view: Matrix) -> "Figure":
+def _draw_matrix(view: Matrix) -> "Figure":
+    """A panel for each layer and head, all in one image: an axes for each would take seconds to lay out."""
     from matplotlib.colors import LinearSegmentedColormap
 
     layers, heads = view.weights.shape[:2]
@@ -38,8 +41,8 @@ def draw_matrix(view: Matrix) -> "Figure":
     for axis in (1, 2):
         panels = np.maximum.reduceat(panels, np.arange(0, panels.shape[axis], step), axis)
     rows, columns = (
-        [shortened(one, 44) for one in view.rows[::step]],
-        [shortened(one, 24) for one in view.columns[::step]],
+        [_shortened(one, 44) for one in view.rows[::step]],
+        [_shortened(one, 24) for one in view.columns[::step]],
     )
     across = min(len(panels), heads if 1 < heads <= _ACROSS else _ACROSS)
     down = math.ceil(len(panels) / across)
@@ -65,7 +68,7 @@ def draw_matrix(view: Matrix) -> "Figure":
     figure.set_layout_engine("none")
     axes = figure.add_axes((before / width, below / height, inner_width / width, inner_height / height))
     axes.set_axis_off()
-    shades = LinearSegmentedColormap.from_list("weights", SHADES)
+    shades = LinearSegmentedColormap.from_list("weights", _SHADES)
     darkest = min(1, max(1, math.ceil(10 * np.nan_to_num(panels).max())) / 10)
     image = axes.imshow(mosaic, shades, vmin=0, vmax=darkest, interpolation="none", aspect="auto")
     if view.marks:
@@ -99,25 +102,13 @@ def draw_matrix(view: Matrix) -> "Figure":
 
 
 def _inches(texts: list[str], size: float) -> float:
-    """About the width of the widest."""
+    """The approximate width of the widest text, at this font size."""
 
     def ems(character: str) -> float:
         is_wide = unicodedata.east_asian_width(character) in "WF" or character in "mwMW@%"
         return 1.0 if is_wide else 0.72 if character.isupper() else 0.36 if character in "iljtf .,'" else 0.63
 
     return max(sum(map(ems, text)) for text in texts) * size / 72
-
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_MOST_BARS = 40
-_PICTURES_ACROSS = 5
-
-
-def draw(view: View) -> "Figure":
-    require_plots()
-    return _DRAWINGS[type(view)](view)
 
 
 def _draw_curves(view: Curves) -> "Figure":
@@ -137,14 +128,14 @@ def _draw_curves(view: Curves) -> "Figure":
 
 
 def _draw_bars(view: Bars) -> "Figure":
-    """Of too many, the largest, in their own order."""
+    """If there are too many bars, only the longest are drawn, in their own order."""
     kept = np.sort(np.argsort(-np.abs(view.values), kind="stable")[:_MOST_BARS])
     values = np.array(view.values)[kept]
     figure = new_figure(5, 0.65 + 0.25 * len(kept))
     axes = figure.add_subplot()
     bars = axes.barh(range(len(kept)), values, 0.7, color=[COLOURS[int(value < 0)] for value in values])
     axes.bar_label(bars, [f"{value:.2f}" for value in values], padding=3, size=8.5)
-    axes.set_yticks(range(len(kept)), [shortened(view.labels[at], 24) for at in kept])
+    axes.set_yticks(range(len(kept)), [_shortened(view.labels[at], 24) for at in kept])
     left_out = f" (the largest {len(kept)} of {len(view.values)})" if len(kept) < len(view.values) else ""
     axes.set(xlabel=view.unit + left_out, ylim=(len(kept) - 0.4, -0.6))
     axes.tick_params(axis="y", length=0)
@@ -164,7 +155,7 @@ def _draw_choices(view: Choices) -> "Figure":
     axes.bar(places, view.probabilities, 0.8, label="this token")
     rivals = [others[0][1] if others else np.nan for others in view.alternatives]
     axes.scatter(places, rivals, 14, COLOURS[1], label="the likeliest other", zorder=3)
-    axes.set_xticks(places[::every], [shortened(name, 20) for name in names[::every]], rotation=90)
+    axes.set_xticks(places[::every], [_shortened(name, 20) for name in names[::every]], rotation=90)
     axes.set(ylabel="probability", ylim=(0, 1))
     figure.legend(loc="outside upper center", ncols=2, frameon=False, fontsize=8)
     return figure
@@ -179,7 +170,7 @@ def _draw_picture(view: PictureAttention) -> "Figure":
         axes = figure.add_subplot(down, across, at + 1)
         axes.set_axis_off()
         axes.imshow(view.pixels, extent=(0, 1, 0, 1))
-        axes.set_title(shortened(token, 18), size=10)
+        axes.set_title(_shortened(token, 18), size=10)
         if at:
             weights = view.weights[at - 1]
             veil = np.zeros((*weights.shape, 4))
@@ -196,18 +187,18 @@ def _draw_timeline(view: Timeline) -> "Figure":
     for at, (start, end, sentence) in enumerate(zip(view.starts, view.ends, view.sentences, strict=True)):
         is_late = start + end > view.duration
         place, side = (end, "right") if is_late else (start, "left")
-        axes.text(place, at - 0.24, shortened(sentence, 40), size=9, ha=side)
+        axes.text(place, at - 0.24, _shortened(sentence, 40), size=9, ha=side)
     axes.set(xlabel="seconds", xlim=(0, view.duration), ylim=(max(1, count) - 0.6, -0.7), yticks=[])
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
     return figure
 
 
-_DRAWINGS: dict[type[View], Callable[[Any], "Figure"]] = {
-    Curves: _draw_curves,
-    Bars: _draw_bars,
-    Choices: _draw_choices,
-    Matrix: draw_matrix,
-    PictureAttention: _draw_picture,
-    Timeline: _draw_timeline,
+_DRAWINGS: dict[str, Callable[[Any], "Figure"]] = {
+    "curves": _draw_curves,
+    "bars": _draw_bars,
+    "choices": _draw_choices,
+    "matrix": _draw_matrix,
+    "picture": _draw_picture,
+    "timeline": _draw_timeline,
 }

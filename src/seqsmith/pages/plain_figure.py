@@ -16,6 +16,8 @@ from matplotlib.text import Text
 from seqsmith.pages.document import COLOURS, showable
 
 INK, MUTED, RULE = "#1c2430", "#566173", "#c9cfd9"
+# Verdana is as wide as the font that the layout was measured in.
+_FONTS = "'DejaVu Sans', Verdana, sans-serif"
 
 
 class PlainFigure(Figure):
@@ -61,8 +63,3 @@ def svg(figure: Figure, attributes: str) -> str:
     rest = re.sub(r'<g id="[^"]*"', "<g", rest)
     rest = re.sub(r"<text [^>]*>", lambda tag: re.sub(r"'DejaVu Sans'[^;\"]*", _FONTS, tag[0]), rest)
     return f'<svg {box} {attributes} stroke-linejoin="round">{showable(rest)}'
-
-
-_FONTS = (
-    "'DejaVu Sans', Verdana, sans-serif"  # Verdana is as wide as the font that the layout was measured in
-)

@@ -13,6 +13,11 @@ class View:
     title: str
     note: str = ""  # how to read it
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether it needs the whole width of a page."""
+        return self.kind in ("choices", "picture", "timeline")
+
     def data(self) -> dict[str, Any]:
         return {"kind": self.kind, **vars(self)}
 
@@ -34,6 +39,11 @@ class Table(View):
     kind = "table"
     header: list[str]
     rows: list[list[Any]]
+
+    def text_columns(self) -> list[int]:
+        """The positions of the columns that hold anything but numbers."""
+        columns = enumerate(zip(*self.rows, strict=True))
+        return [at for at, cells in columns if not all(isinstance(cell, int | float) for cell in cells)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,8 +84,17 @@ class Matrix(View):
     weights: NDArray[np.float32]  # [layers, heads, rows, columns], from 0 to 1
     marks: list[tuple[int, int]] = field(default_factory=list)  # (row, column)
 
+    @property
+    def has_panels(self) -> bool:
+        """Whether there are several layers or heads."""
+        return self.weights.shape[:2] != (1, 1)
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.columns) > 16 or self.has_panels
+
     def averaged(self) -> Self:
-        """Over layers and heads."""
+        """The mean over layers and heads."""
         return replace(self, weights=self.weights.mean((0, 1), keepdims=True))
 
 

@@ -22,6 +22,7 @@ _CONTROL_NAMES = {START: START_NAME, END: "⟨end⟩"}
 
 
 def given_text(value: Any, wanted: str = "one text") -> str:
+    """The input as clean text. Anything else is refused, with `wanted` saying what would do."""
     if not isinstance(value, str):
         raise InputError(f"the input must be {wanted}, not {type(value).__name__}.")
     if not clean(value).strip():
@@ -35,7 +36,7 @@ def refuse_long(count: int, what: str = "the input", unit: str = "tokens") -> No
 
 
 def token_names(tokenizer: Tokenizer, ids: Sequence[int]) -> list[str]:
-    """Spaces, control symbols and the bytes of longer characters are made visible."""
+    """The tokens as text, with spaces, control symbols and the bytes of longer characters made visible."""
 
     def name(id_: int, piece: str | None) -> str:
         if not piece:
@@ -51,16 +52,18 @@ def token_names(tokenizer: Tokenizer, ids: Sequence[int]) -> list[str]:
 
 
 def likeliest(probabilities: NDArray, count: int, without: int | None = None) -> list[int]:
+    """The positions of the `count` largest probabilities above 0, leaving out the position `without`."""
     ranked = np.argsort(-probabilities, kind="stable")[: count + 1].tolist()
     return [index for index in ranked if index != without and probabilities[index] > 0][:count]
 
 
 def probabilities_after(stepper: Stepper, token: int, position: int) -> NDArray[np.float64]:
+    """Feed one token to the stepper, and return the probability of each next token."""
     return np.exp(on_host(stepper.step(np.array([[token]], np.int64), position))[0, 0].astype(np.float64))
 
 
 def token_choices(stepper: Stepper, tokenizer: Tokenizer, ids: list[int], title: str) -> Choices:
-    """Lead a fresh stepper through `ids`. It is fed all but the last."""
+    """The probability of each of `ids`, with its alternatives. The new stepper is fed all but the last."""
     chosen, alternatives = [], []
     for position, (previous, id_) in enumerate(zip([START, *ids], ids, strict=False)):
         probabilities = probabilities_after(stepper, previous, position)
