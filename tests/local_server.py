@@ -5,7 +5,7 @@ import http.client
 import json
 import threading
 
-from seqsmith.serve.guard import Limits
+from seqsmith.serve.limits import Limits
 from seqsmith.serve.running import build_server, listen
 
 JSON = {"Content-Type": "application/json"}

@@ -14,7 +14,7 @@ import toy_vision
 import seqsmith
 from seqsmith.blocks import Layout, Memory, MemoryShape
 from seqsmith.cli.app import run
-from seqsmith.cli.inputs import batches_of
+from seqsmith.cli.predict import batches_of
 from seqsmith.comparison.scorer import Context
 from seqsmith.comparison.vision import CaptionScorer
 from seqsmith.core.errors import InputError

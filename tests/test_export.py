@@ -186,7 +186,7 @@ def test_it_is_served_and_compared_but_not_inspected_or_trained(pairs, tmp_path)
     from fastapi.testclient import TestClient
 
     from seqsmith.serve.app import create_app
-    from seqsmith.serve.guard import Limits
+    from seqsmith.serve.limits import Limits
 
     (model, ours), (inputs, examples) = pairs["transformer"], recorded("transformer")
     client = TestClient(create_app({"one": ours}, Limits()), base_url="http://127.0.0.1")
@@ -207,7 +207,7 @@ def test_it_is_served_and_compared_but_not_inspected_or_trained(pairs, tmp_path)
 
 def test_a_shortlist_is_each_sources_own(tmp_path, monkeypatch, command):
     monkeypatch.setattr(shortlist, "_COMMON", 8)
-    monkeypatch.setattr("seqsmith.export.graphs.writers.SYMBOLS_PER_TOKEN", 2)
+    monkeypatch.setattr("seqsmith.export.graphs.generators.SYMBOLS_PER_TOKEN", 2)
     draw = random.Random(0)
     numbers = [draw.sample(range(40), draw.randint(1, 4)) for _ in range(600)]
     sources, targets = ([" ".join(f"{side}{one}" for one in own) for own in numbers] for side in "st")

@@ -14,7 +14,7 @@ from seqsmith.data.batching import Sequences
 from seqsmith.data.windows import Corpus
 from seqsmith.export.graphs.layers import apply, precision, product
 from seqsmith.export.graphs.values import Graph, Type, named, op
-from seqsmith.export.graphs.writers import language_graphs, translator_graphs
+from seqsmith.export.graphs.generators import language_graphs, translator_graphs
 from seqsmith.generation.batches import in_batches
 from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
 from seqsmith.networks.copying import WordCursor

@@ -19,7 +19,7 @@ from local_server import serving
 
 import seqsmith
 from seqsmith import InputError
-from seqsmith.serve.guard import Limits
+from seqsmith.serve.limits import Limits
 from seqsmith.serve.running import listen
 from seqsmith.serve.schema import Options
 from seqsmith.serve.served import name_models

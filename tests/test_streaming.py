@@ -77,7 +77,7 @@ def test_a_cut_off_archive_is_refused(file):
 def test_a_pipe_is_answered_line_by_line(name, monkeypatch, caplog):
     model, answers = seqsmith.load(STORED / name), queue.Queue()
     reading, writing = os.pipe()
-    monkeypatch.setattr("seqsmith.cli.use.write_lines", lambda lines: answers.put(list(lines)))
+    monkeypatch.setattr("seqsmith.cli.predict.write_lines", lambda lines: answers.put(list(lines)))
     with os.fdopen(reading) as stdin:
         monkeypatch.setattr(sys, "stdin", stdin)
         command = threading.Thread(target=run, args=(["predict", str(STORED / name)],))
@@ -92,14 +92,14 @@ def test_a_pipe_is_answered_line_by_line(name, monkeypatch, caplog):
 
 
 def test_warnings_count_lines_through_the_parts(command, monkeypatch):
-    monkeypatch.setattr("seqsmith.cli.inputs.line_parts", lambda *given: line_parts(*given, size=10))
+    monkeypatch.setattr("seqsmith.cli.predict.line_parts", lambda *given: line_parts(*given, size=10))
     status, out, err = command("predict", STORED / "1-transformer", stdin=("\n" * 29 + "語\n").encode())
     assert status == 0 and out.count("\n") == 30 and "standard input, line 30: symbols never seen" in err
 
 
 def test_bans_from_a_pipe_hold_for_every_line(toy_model, command, monkeypatch, tmp_path):
-    monkeypatch.setattr("seqsmith.cli.inputs._READ_WHOLE_BYTES", 0)
-    monkeypatch.setattr("seqsmith.cli.inputs.line_parts", lambda *given: line_parts(*given, size=10))
+    monkeypatch.setattr("seqsmith.cli.predict._READ_WHOLE_BYTES", 0)
+    monkeypatch.setattr("seqsmith.cli.predict.line_parts", lambda *given: line_parts(*given, size=10))
     (inputs := tmp_path / "inputs").write_text("abc\n" * 6)
     status, out, _ = command("predict", toy_model, inputs, "--ban-file", "-", stdin=b"B\n")
     assert (status, out.count("\n"), out.count("B")) == (0, 6, 0)

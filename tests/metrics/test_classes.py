@@ -1,6 +1,6 @@
 import pytest
 
-from seqsmith.cli.tables import class_table, confusion_table
+from seqsmith.cli.output import class_table, confusion_table
 from seqsmith.metrics.classes import MacroF1, class_scores
 
 

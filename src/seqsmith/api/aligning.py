@@ -14,7 +14,7 @@ from seqsmith.core.settings import SettingsTree
 from seqsmith.core.threads import choose_threads
 from seqsmith.data.formats.links import Links
 from seqsmith.data.options import ReadOptions
-from seqsmith.statistical.alignment.bitext import Bitext, read_bitext
+from seqsmith.statistical.alignment.bitext import SENTENCE_PAIRS, Bitext, read_bitext
 from seqsmith.statistical.alignment.model import (
     AlignmentModel,
     Translation,
@@ -92,15 +92,15 @@ def align(
     if not (text.sides[0].lengths * text.sides[1].lengths).any():
         raise InputError("no pair has words on both sides, so there is nothing to learn from.")
     with ExitStack() as held:
-        claim = None if save is None else held.enter_context(_claimed(Path(save), overwrite, settings, text))
-        if claim and claim.state == "finished":
+        lock = None if save is None else held.enter_context(_locked(Path(save), overwrite, settings, text))
+        if lock and lock.state == "finished":
             logger.info("%s already holds this aligner.", save)
-            model = read_aligner(claim.folder)
+            model = read_aligner(lock.folder)
             links = model.align(text, threads, settings)
         else:
             model, links = train_aligner(text, settings, threads, _reporting_progress())
-            if claim:
-                write_aligner(claim.folder, model, text.digest())
+            if lock:
+                write_aligner(lock.folder, model, text.digest())
     return Aligner(model, threads)._alignment(links)
 
 
@@ -110,8 +110,10 @@ def load_aligner(folder: str | os.PathLike[str], *, threads: int | None = None) 
 
 
 def _split_options(options: SettingsTree) -> tuple[ReadOptions, SettingsTree]:
+    """The reading options, and the settings."""
     given = {key: value for key, value in options.items() if value is not None}
-    return ReadOptions.parse({key: given.pop(key, None) for key in ReadOptions.model_fields}), given
+    reading = {key: given.pop(key) for key in SENTENCE_PAIRS.options if key in given}
+    return SENTENCE_PAIRS.parse_options(reading), given
 
 
 def _parse_settings(stored: SettingsTree, given: SettingsTree) -> AlignmentSettings:
@@ -123,13 +125,13 @@ def _parse_settings(stored: SettingsTree, given: SettingsTree) -> AlignmentSetti
 
 
 @contextmanager
-def _claimed(path: Path, overwrite: bool, settings: AlignmentSettings, text: Bitext) -> Iterator[FolderLock]:
+def _locked(path: Path, overwrite: bool, settings: AlignmentSettings, text: Bitext) -> Iterator[FolderLock]:
     def difference(folder: ModelFolder) -> str | None:
         return stored_difference(folder, settings, text.digest())
 
     try:
-        with lock_folder(path, overwrite, difference) as claim:
-            yield claim
+        with lock_folder(path, overwrite, difference) as lock:
+            yield lock
     except InputError as error:  # the remedies name the flags of `train`
         cause = error.cause.replace("--out", "--save").replace("; --init starts from its weights", "")
         raise InputError(cause, error.path, error.line) from None

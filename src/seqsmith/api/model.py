@@ -121,14 +121,15 @@ class Model:
         *,
         int8: bool = False,
         shortlist: Any = None,
+        encoding: str | None = None,
         overwrite: bool = False,
     ) -> None:
         """Write the model for deployment, or for another tool.
 
         `onnx` gives a model folder that loads without PyTorch, and `ctranslate2` one for that library. Both
-        take `int8` weights; a `shortlist`, learned from these pairs (files or pairs, as for training); and
-        `overwrite`, to replace an earlier export. `arpa` is for an n-gram model, and `moses` for a
-        phrase-based one.
+        take `int8` weights; a `shortlist`, learned from these pairs (files in this `encoding`, or pairs, as
+        for training); and `overwrite`, to replace an earlier export. `arpa` is for an n-gram model, and
+        `moses` for a phrase-based one.
         """
         predictor = self._predictor
         if len(predictor.members) > 1:
@@ -138,8 +139,17 @@ class Model:
         if predictor.has_module:
             from seqsmith.export.writing import export_network
 
-            threads = choose_threads(self._threads)
-            export_network(self._task, predictor, format, Path(out), int8, shortlist, overwrite, threads)
+            export_network(
+                self._task,
+                predictor,
+                format,
+                Path(out),
+                int8=int8,
+                pairs=shortlist,
+                reading=self._task.remembered_options(predictor, {"encoding": encoding}),
+                overwrite=overwrite,
+                threads=choose_threads(self._threads),
+            )
         elif int8 or shortlist is not None:
             raise InputError("int8 and shortlist apply only to a neural model. Leave them out.")
         else:

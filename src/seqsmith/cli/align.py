@@ -3,22 +3,19 @@
 import csv
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 import seqsmith
 from seqsmith.cli import options
 from seqsmith.cli.output import write_lines
-from seqsmith.cli.train import parse_assignment
 from seqsmith.core.errors import InputError
 from seqsmith.core.files import as_plain_cell, write_whole
 from seqsmith.data.io import format_suffix
 
-if TYPE_CHECKING:
-    from seqsmith import Aligner
 
-
+@options.with_groups
 def align(
     source: Annotated[
         str,
@@ -45,38 +42,16 @@ def align(
     lexicon: Annotated[
         Path | None, Option(metavar="FILE", help="Write the translations of words, as TSV or .csv.")
     ] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting, as in settings.toml.")
-    ] = None,
+    assignments: options.Assignments = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in --save.")] = False,
     threads: options.Threads = None,
-    encoding: options.Encoding = None,
-    header: Annotated[
-        bool | None, Option("--header/--no-header", help="Whether a table names its columns.")
-    ] = None,
-    delimiter: Annotated[
-        str | None, Option(help="What separates a table's columns. Default: detected.")
-    ] = None,
-    source_column: Annotated[
-        str | None, Option(help="A table's source column: name, or number from 1.")
-    ] = None,
-    target_column: Annotated[
-        str | None, Option(help="A table's target column: name, or number from 1.")
-    ] = None,
+    *,
+    reading: options.BitextFlags,
 ) -> None:
     """Link the words of sentence pairs. Writes a line such as `0-0 2-1` for each, source first, from 0."""
     paths = [source] if target is None else [source, target]
-    flags = {
-        "method": method,
-        "symmetrisation": symmetrisation,
-        "threshold": threshold,
-        "encoding": encoding,
-        "header": header,
-        "delimiter": delimiter,
-        "source_column": source_column,
-        "target_column": target_column,
-    }
-    given = dict(map(parse_assignment, assignments or []))
+    flags = {"method": method, "symmetrisation": symmetrisation, "threshold": threshold, **reading}
+    given = options.parse_assignments(assignments)
     if misplaced := sorted(given.keys() & {"data", "save", "overwrite", "threads"}):
         raise InputError(f"'{misplaced[0]}' is not a setting. Leave it out of --set.")
     given |= {key: value for key, value in flags.items() if value is not None}
@@ -94,14 +69,14 @@ def align(
 
 
 def _check_lexicon_path(path: Path, inputs: list[str]) -> None:
-    """Before training, which may be long."""
+    """Refuse a bad path before training, which may be long."""
     if path.is_dir() or not path.parent.is_dir():
         raise InputError("give --lexicon a file in a folder that exists.", path)
     if path.resolve() in (Path(name).resolve() for name in inputs):
         raise InputError("the lexicon would replace this input. Give --lexicon another file.", path)
 
 
-def _write_lexicon(aligner: "Aligner", path: Path) -> None:
+def _write_lexicon(aligner: "seqsmith.Aligner", path: Path) -> None:
     """Tab-separated with the words as they are, or, as `.csv`, made safe for spreadsheets."""
     rows = [["source", "target", "forward", "reverse", "links"]]
     for source, target, forward, reverse, links in aligner.lexicon():

@@ -1,18 +1,65 @@
-"""The commands joined into one program, and how it ends."""
+"""The commands joined into one program: its help, its command line, and its exit status."""
 
 import errno
 import io
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import seqsmith
-from seqsmith.cli import align, compare, data, demo, export, inspect, recipe, serve, train, use
+from seqsmith.cli import align, demo, deploy, evaluate, predict, train
 from seqsmith.cli.console import say, showing_notices
-from seqsmith.cli.help import Command
+from seqsmith.cli.options import TASK_NAMES
 from seqsmith.core.errors import InputError, SeqsmithError, is_out_of_memory
+
+_DATA_FLAGS = ("--train", "--valid", "--shortlist", "--test")  # each takes every word up to the next flag
+
+
+class _Command(TyperCommand):
+    """Lists flags under headings, the same with any version of Typer.
+
+    Typer has headings only in its boxed help, which reads brackets as markup.
+    """
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = [one for one in self.get_params(ctx) if one.param_type_name == "argument"]
+        return [*(_name(one) if one.required else f"[{_name(one)}]" for one in arguments), "[OPTIONS]"]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for one in self.get_params(ctx):
+            usual = "Arguments" if one.param_type_name == "argument" else "Options"
+            heading = getattr(one, "rich_help_panel", None) or usual
+            sections.setdefault(heading, []).append((_name(one), _explanation(one)))
+        for heading, rows in sections.items():
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+
+def _name(parameter: Any) -> str:
+    """A value with no `metavar` is named after the last word of its flag."""
+    value = parameter.metavar or parameter.name.rpartition("_")[2].upper()
+    if parameter.param_type_name == "argument":
+        return value + "..." * (parameter.nargs != 1)
+    flags = ", ".join([*sorted(parameter.opts, key=len), *parameter.secondary_opts])
+    return flags if parameter.is_flag else f"{flags} {value}"
+
+
+def _explanation(parameter: Any) -> str:
+    text = parameter.help or ""
+    if TASK_NAMES in text:
+        from seqsmith.tasks import TASKS
+
+        *names, last = TASKS.names()
+        text = text.replace(TASK_NAMES, f"{', '.join(names)} or {last}")
+    if parameter.required:
+        return text + " Required." * (parameter.param_type_name == "option")
+    return f"{text} Default: {parameter.default}." if parameter.default and "Default" not in text else text
+
 
 app = typer.Typer(
     help="Train sequence models from scratch on your own files.",
@@ -24,20 +71,23 @@ app = typer.Typer(
 for command in (
     demo.demo,
     train.train,
-    recipe.recipe,
-    use.predict,
-    use.evaluate,
-    use.score,
-    use.generate,
+    train.recipe,
+    predict.predict,
+    evaluate.evaluate,
+    evaluate.score,
+    predict.generate,
     align.align,
-    use.metric,
-    compare.compare,
-    inspect.inspect,
-    export.export,
-    serve.serve,
+    evaluate.metric,
+    evaluate.compare,
+    evaluate.inspect,
+    deploy.export,
+    deploy.serve,
 ):
-    app.command(cls=Command)(command)
-app.add_typer(data.app, name="data")
+    app.command(cls=_Command)(command)
+_data = typer.Typer(help="List and fetch public data sets.", no_args_is_help=True, rich_markup_mode=None)
+_data.command("list", cls=_Command)(train.list_data_sets)
+_data.command("get", cls=_Command)(train.get_data_set)
+app.add_typer(_data, name="data")
 
 
 def _print_version(asked: bool) -> None:
@@ -55,11 +105,25 @@ def _options(
     pass
 
 
+def _repeat_data_flags(words: Sequence[str]) -> list[str]:
+    """Rewrite `--train a b` as `--train a --train b`, since a Typer option takes one value."""
+    rewritten: list[str] = []
+    flag = None
+    for word in words:
+        if word.startswith("-") and word != "-":
+            name = word.partition("=")[0]
+            flag = name if name in _DATA_FLAGS else None
+        elif flag is not None and rewritten[-1] != flag:
+            rewritten.append(flag)
+        rewritten.append(word)
+    return rewritten
+
+
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8 in any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="replace", newline="\n")
-    words = train.repeat_data_flags(sys.argv[1:] if arguments is None else arguments)
+    words = _repeat_data_flags(sys.argv[1:] if arguments is None else arguments)
     try:
         with showing_notices():
             app(words, prog_name="seqsmith")

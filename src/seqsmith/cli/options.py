@@ -1,4 +1,4 @@
-"""Flags that several commands share, singly and in groups."""
+"""The flags that several commands share, singly and in groups, and their values as the API takes them."""
 
 import copy
 import functools
@@ -9,6 +9,13 @@ from typing import Annotated, Any, TypedDict, get_args, get_type_hints, is_typed
 
 from typer import Argument, Option
 
+import seqsmith
+from seqsmith.core.errors import InputError
+from seqsmith.core.nesting import parse_toml
+
+TASK_NAMES = "{tasks}"  # in a help text, it is replaced by the registry's names
+
+Task = Annotated[str, Argument(metavar="TASK", help=f"{TASK_NAMES}.")]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model folder.", show_default=False)]
 DataPaths = Annotated[list[Path], Argument(metavar="DATA", help="The task's files, as for train.")]
 
@@ -30,7 +37,8 @@ Assignments = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Any setting, as in settings.toml. Repeatable."),
 ]
 
-Encoding = Annotated[str | None, Option(help="Encoding of the files. Default: detected.")]
+Encoding = Annotated[str | None, Option(help="Text encoding, such as cp1252 or shift_jis. Default: UTF-8.")]
+TargetColumn = Annotated[str | None, Option(help="A table's target column: name, or number from 1.")]
 TagColumn = Annotated[str | None, Option(help="The column of tags: a number from 1, or upos, xpos, feats.")]
 BatchSize = Annotated[
     int | None, Option(min=1, metavar="N", help="Inputs handled at once. It does not change results.")
@@ -65,11 +73,18 @@ class ModelFlags(TypedDict):
     threads: Threads
 
 
-class InputFlags(TypedDict):
+class TableFlags(TypedDict):
     encoding: Encoding
     header: Annotated[bool | None, Option("--header/--no-header", help="Whether a table names its columns.")]
     delimiter: Annotated[str | None, Option(help="What separates a table's columns. Default: detected.")]
     source_column: Annotated[str | None, Option(help="A table's source column: name, or number from 1.")]
+
+
+class BitextFlags(TableFlags):
+    target_column: TargetColumn
+
+
+class InputFlags(TableFlags):
     format: Annotated[
         str | None,
         Option(
@@ -88,7 +103,7 @@ class PairFlags(InputFlags):
     history: Annotated[
         int | None, Option(metavar="N", help="Conversations: turns before the answered one. Default: 2.")
     ]
-    target_column: Annotated[str | None, Option(help="A table's target column: name, or number from 1.")]
+    target_column: TargetColumn
     label_separator: Annotated[str | None, Option(help="What separates several labels in one cell.")]
     label_prefix_end: Annotated[
         str | None, Option(metavar="TEXT", help="Keep each label only up to this text.")
@@ -120,7 +135,7 @@ class SearchFlags(TypedDict):
     mbr_metric: Annotated[str | None, Option(metavar="NAME", help="How --mbr compares. Default: chrf.")]
 
 
-class AdviceFlags(TypedDict):
+class RerankingFlags(TypedDict):
     lm: Annotated[
         Path | None, Option(metavar="MODEL", help="A language model to fuse in, or to rerank with.")
     ]
@@ -132,7 +147,7 @@ class AdviceFlags(TypedDict):
     rerank: Annotated[int | None, Option(metavar="N", help="Outputs to rerank. Default: the --beam, or 10.")]
 
 
-class DrawingFlags(TypedDict):
+class SamplingFlags(TypedDict):
     temperature: Temperature
     top_k: TopK
     top_p: TopP
@@ -161,17 +176,14 @@ class PhraseFlags(TypedDict):
 
 _HEADINGS = {
     ModelFlags: "Models and hardware",
+    BitextFlags: "Reading files",
     InputFlags: "Reading files",
     PairFlags: "Reading files",
     SearchFlags: "Search and sampling",
-    AdviceFlags: "Help from other models",
-    DrawingFlags: "Sampling",
+    RerankingFlags: "Help from other models",
+    SamplingFlags: "Sampling",
     PhraseFlags: "Wording",
 }
-
-
-def data_settings(reading: PairFlags) -> dict[str, Any]:
-    return {f"data.{key}": value for key, value in reading.items() if value is not None}
 
 
 def _under(heading: str, hint: Any) -> Any:
@@ -205,3 +217,45 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def load_model(model: Path, flags: ModelFlags) -> "seqsmith.Model":
+    """Load MODEL, or the ensemble that the flags make of it."""
+    device, threads = flags["device"], flags["threads"]
+    if flags["ensemble"]:
+        models = [model, *flags["ensemble"]]
+        return seqsmith.ensemble(models, flags["weight"] or None, device=device, threads=threads)
+    if flags["weight"]:
+        raise InputError("--weight applies only with --ensemble.")
+    return seqsmith.load(model, device=device, threads=threads)
+
+
+def phrase_options(flags: PhraseFlags) -> dict[str, Any]:
+    """The wording flags as the API takes them: texts and files under one name."""
+    if flags["prefix"] is not None and flags["prefix_file"]:
+        raise InputError("give --prefix or --prefix-file, not both.")
+    return {
+        "prefix": flags["prefix_file"] or flags["prefix"],
+        "require": [*(flags["require"] or ()), *filter(None, [flags["require_file"]])] or None,
+        "glossary": flags["glossary"],
+        "ban": [*(flags["ban"] or ()), *filter(None, [flags["ban_file"]])] or None,
+    }
+
+
+def data_settings(reading: PairFlags) -> dict[str, Any]:
+    """The reading flags that were given, as settings."""
+    return {f"data.{key}": value for key, value in reading.items() if value is not None}
+
+
+def parse_assignments(assignments: list[str] | None) -> dict[str, Any]:
+    """The settings that `--set` gave, by dotted key."""
+    settings = {}
+    for assignment in assignments or ():
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set takes key=value, such as model.width=256 (given {assignment!r})")
+        try:
+            settings[key.strip()] = parse_toml(f"value = {text}")["value"]
+        except ValueError:
+            settings[key.strip()] = text  # a word without quotes
+    return settings

@@ -1,8 +1,8 @@
-"""`seqsmith train`."""
+"""`seqsmith train`, `recipe` and `data`."""
 
-from collections.abc import Sequence
+import textwrap
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -10,42 +10,15 @@ import seqsmith
 from seqsmith import cli
 from seqsmith.cli import options
 from seqsmith.cli.console import say_ready, watching_training
-from seqsmith.core.errors import InputError
-from seqsmith.core.nesting import parse_toml
-
-_DATA_FLAGS = ("--train", "--valid", "--shortlist", "--test")
-
-
-def repeat_data_flags(words: Sequence[str]) -> list[str]:
-    """Rewrite `--train a b` as `--train a --train b`, since a Typer option takes one value."""
-    rewritten: list[str] = []
-    flag = None
-    for word in words:
-        if word.startswith("-") and word != "-":
-            name = word.partition("=")[0]
-            flag = name if name in _DATA_FLAGS else None
-        elif flag is not None and rewritten[-1] != flag:
-            rewritten.append(flag)
-        rewritten.append(word)
-    return rewritten
-
-
-def parse_assignment(assignment: str) -> tuple[str, Any]:
-    key, equals, text = assignment.partition("=")
-    if not equals or not key.strip():
-        raise InputError(f"--set takes key=value, such as model.width=256 (given {assignment!r})")
-    try:
-        return key.strip(), parse_toml(f"value = {text}")["value"]
-    except ValueError:
-        return key.strip(), text  # a word without quotes
+from seqsmith.cli.output import write_json, write_lines, write_scores
+from seqsmith.data.catalogue.recipes import find_recipe, read_recipe, recipe_names
+from seqsmith.data.catalogue.sets import data_sets
+from seqsmith.data.io import read_lines
 
 
 @options.with_groups
 def train(
-    task: Annotated[
-        str,
-        Argument(metavar="TASK", help="seq2seq, lm, tag, segment, classify, qa, caption or dense-caption."),
-    ],
+    task: options.Task,
     train: Annotated[
         list[Path],
         Option(metavar="DATA...", help="The task's files, such as one table, or sources and targets."),
@@ -87,7 +60,7 @@ def train(
     With no budget, training stops when validation stops improving. Tokens, sizes and regularisation are
     chosen from the data and the budget.
     """
-    settings = dict(map(parse_assignment, assignments or [])) | options.data_settings(reading)
+    settings = options.parse_assignments(assignments) | options.data_settings(reading)
     with watching_training() as show:
         model = seqsmith.train(
             task,
@@ -113,3 +86,99 @@ def train(
         )
     if model.folder is not None:  # of several processes, one has the folder
         say_ready(out)
+
+
+def recipe(
+    name: Annotated[
+        str | None, Argument(metavar="NAME|FILE.toml", help="Left out, the recipes are listed.")
+    ] = None,
+    show: Annotated[bool, Option("--show", help="Print the recipe's TOML instead of running it.")] = False,
+    out: Annotated[
+        Path | None, Option(metavar="MODEL", help="The model folder to write. Default: NAME-model.")
+    ] = None,
+    time: Annotated[
+        str | None, Option(help="Time for training, in place of the recipe's budget: 90s, 10m, 2h.")
+    ] = None,
+    arch: Annotated[str | None, Option(help="An architecture in place of the recipe's.")] = None,
+    assignments: options.Assignments = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Random seed. Default: the recipe's, or 1.")] = None,
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+    threads: options.Threads = None,
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fetch a recipe's data, train, and print the test scores.
+
+    The same command resumes.
+    """
+    if name is None:
+        _list_recipes(as_json)
+        return
+    path = find_recipe(name)
+    if show:
+        write_lines(read_lines(path))
+        return
+    out = out or Path(f"{path.stem}-model")
+    with watching_training() as on_progress:
+        result = seqsmith.run_recipe(
+            path,
+            out=out,
+            time=time,
+            arch=arch,
+            seed=seed,
+            device=device,
+            threads=threads,
+            encoding=encoding,
+            settings=options.parse_assignments(assignments),
+            overwrite=overwrite,
+            on_progress=on_progress,
+            started=cli.STARTED,
+        )
+    write_scores(result.scores, as_json)
+    say_ready(out)
+
+
+def _list_recipes(as_json: bool) -> None:
+    recipes = {name: read_recipe(name) for name in recipe_names()}
+    rows = [
+        {
+            "name": name,
+            "time": found.settings.get("training", {}).get("time"),
+            "description": found.description,
+        }
+        for name, found in recipes.items()
+    ]
+    if as_json:
+        write_json(rows)
+    else:
+        width = max(map(len, recipes))
+        write_lines(f"{row['name']:{width}}  {row['time'] or '':>4}  {row['description']}" for row in rows)
+
+
+def list_data_sets() -> None:
+    """Show the data sets, with their credits and licences."""
+    lines = []
+    for data_set in data_sets().values():
+        lines += [
+            "",
+            f"{data_set.name}: {data_set.description}",
+            f"  credit   {data_set.credit}",
+            f"  licence  {data_set.licence}",
+            f"  origin   github.com/{data_set.repository} at {data_set.commit[:10]}",
+            *textwrap.wrap(
+                " ".join(data_set.files), 100, initial_indent="  files    ", subsequent_indent=" " * 11
+            ),
+        ]
+    write_lines(lines[1:])
+
+
+def get_data_set(name: Annotated[str, Argument(metavar="NAME", help="A name from `data list`.")]) -> None:
+    """Fetch a data set, and print its folder.
+
+    The folder that SEQSMITH_DATA names is used first. Downloads go to the user's cache folder or to
+    SEQSMITH_CACHE, and come from GitHub or from SEQSMITH_MIRROR.
+    """
+    from seqsmith.data.catalogue.download import fetch
+
+    write_lines([str(fetch(name).folder)])

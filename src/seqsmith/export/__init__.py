@@ -1,1 +1,1 @@
-"""Models for deployment: writing them for ONNX Runtime and CTranslate2, and running the former."""
+"""Writing trained networks for ONNX Runtime and CTranslate2."""

@@ -14,9 +14,11 @@ from seqsmith.core.symbols import PAD, START, UNKNOWN
 from seqsmith.decoders import TransformerDecoder
 from seqsmith.encoders import TransformerEncoder
 from seqsmith.export.shortlist import Shortlist
-from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
+from seqsmith.tasks.base import Task
 from seqsmith.text.tokenizer import Tokenizer
 
+# By exact class, since a subclass may compute something else.
+_SPECS = {TransformerEncoder: specs.TransformerEncoderSpec, TransformerDecoder: specs.TransformerDecoderSpec}
 _ACTIVATIONS = {
     "relu": specs.Activation.RELU,
     "gelu": specs.Activation.GELU,
@@ -27,39 +29,35 @@ _NEVER = -1e4  # the logit of a symbol that the search would not write
 _LEAST_VOTE = 0.002  # for a place in the vocabulary map
 
 
-def refuse_inexpressible(task: Any, name: str) -> None:
-    if reason := _obstacle(task, name):
+def check_supported(task: Task, predictor: Any) -> None:
+    """Refuse a model that CTranslate2 cannot run, with the reason."""
+    if reason := _obstacle(task, predictor):
         raise InputError(f"CTranslate2 cannot run this model: {reason}. Export it as onnx.")
 
 
-def _obstacle(task: Any, name: str) -> str | None:
-    network = task.network
-    if name not in ("seq2seq", "lm"):
-        return f"it has no head for the task {name}"
-    stacks = {"encoder": TransformerEncoder} if name == "seq2seq" else {}
-    for side, wanted in (stacks | {"decoder": TransformerDecoder}).items():
-        if type(getattr(network, side)) is not wanted:
-            return f"it takes only Transformers, and the {side} is {getattr(task.settings, side)['name']}"
-    if name == "lm" and not isinstance(network.symbols, AdaptiveSoftmax):
-        return "it predicts tokens, not frames"
-    if name == "lm" and task.settings.model.tiers:
-        return "it has no softmax in tiers (model.tiers)"
-    if name == "seq2seq" and network.pointer is not None:
-        return "it cannot copy from the source (model.copy_source)"
-    if name == "seq2seq" and network.cursor is not None:
-        return "it cannot keep to the grammar of trees"
-    return None
+def _obstacle(task: Task, predictor: Any) -> str | None:
+    network = predictor.network
+    if not network.ctranslate2_stacks:
+        return f"it has no head for the task {task}"
+    for side in network.ctranslate2_stacks:
+        if type(getattr(network, side)) not in _SPECS:
+            return (
+                f"it takes only Transformers, and the {side} is {getattr(predictor.settings, side)['name']}"
+            )
+    return network.ctranslate2_obstacle()
 
 
-def write_ctranslate2(task: Any, folder: Path, int8: bool, shortlist: Shortlist | None) -> None:
-    network, translates = task.network, hasattr(task, "encoding")
-    tokenizers = (task.encoding.source, task.encoding.target) if translates else (task.tokenizer,)
+def write_model(predictor: Any, folder: Path, int8: bool, shortlist: Shortlist | None) -> None:
+    """Write a translator or, for a network without an encoder, a generator."""
+    network = predictor.network
+    translates = "encoder" in network.ctranslate2_stacks
+    tokenizers = (
+        (predictor.encoding.source, predictor.encoding.target) if translates else (predictor.tokenizer,)
+    )
     control = _control_names(tokenizers)
     vocabularies = [control + tokenizer.pieces for tokenizer in tokenizers]
-    positions = task.settings.model.max_length + 1 if translates else network.window
-    decoder = _stack(
-        network.decoder, specs.TransformerDecoderSpec, positions, with_encoder_attention=translates
-    )
+    positions = predictor.settings.model.max_length + 1 if translates else network.window
+    decoder = _stack(network.decoder, positions, with_encoder_attention=translates)
     ends = network if translates else network.symbols
     embedding = network.target_embedding if translates else ends.embedding
     decoder.embeddings.weight = _array(embedding.weight)
@@ -67,7 +65,7 @@ def write_ctranslate2(task: Any, folder: Path, int8: bool, shortlist: Shortlist 
     decoder.projection.bias = _array(ends.prior)
     if translates:
         decoder.projection.bias[[PAD, START, UNKNOWN]] = _NEVER
-        encoder = _stack(network.encoder, specs.TransformerEncoderSpec, positions)
+        encoder = _stack(network.encoder, positions)
         encoder.embeddings[0].weight = _array((network.source_embedding or embedding).weight)
         model = specs.TransformerSpec(encoder, decoder)
         model.register_source_vocabulary(vocabularies[0])
@@ -86,7 +84,7 @@ def write_ctranslate2(task: Any, folder: Path, int8: bool, shortlist: Shortlist 
 
 
 def _control_names(tokenizers: tuple[Tokenizer, ...]) -> list[str]:
-    """The usual ones, in more brackets if the text itself has them as words."""
+    """The usual names of the control symbols, in more brackets if the text itself has them as words."""
     names, taken = list(_CONTROL_NAMES), {piece for tokenizer in tokenizers for piece in tokenizer.pieces}
     while taken.intersection(names):
         names = [f"<{name}>" if name in taken else name for name in names]
@@ -94,7 +92,7 @@ def _control_names(tokenizers: tuple[Tokenizer, ...]) -> list[str]:
 
 
 def _vocabulary_map(shortlist: Shortlist, sources: list[str], targets: list[str]) -> str:
-    """Its format has no way to write the rare pieces that hold a tab or a line break."""
+    """The text of `vmap.txt`, which cannot hold the rare pieces with a tab or a line break."""
     if any(" " in piece for piece in targets):
         raise InputError(
             "CTranslate2's shortlist cannot hold a space as a token. Leave it out, or export as onnx."
@@ -125,13 +123,13 @@ def _norm(spec: Any, norm: nn.LayerNorm) -> None:
     spec.gamma, spec.beta = _array(norm.weight), _array(norm.bias)
 
 
-def _stack(module: Any, kind: type, positions: int, **options: Any) -> Any:
+def _stack(module: Any, positions: int, **options: Any) -> Any:
     first, added = module.layers[0], module.input.added
     heads, activation = first.self_attention.heads, first.feed_forward.activation
     options |= {"activation": _ACTIVATIONS[activation], "ffn_glu": activation == "swiglu"}
     if module.input.rotary is not None:
         options |= {"rotary_dim": 0, "rotary_interleave": False}  # 0 stands for the whole head
-    spec = kind(len(module.layers), heads, pre_norm=first.self_residual.norm_first, **options)
+    spec = _SPECS[type(module)](len(module.layers), heads, pre_norm=first.self_residual.norm_first, **options)
     if hasattr(spec, "position_encodings"):  # left empty, it would add sinusoids of its own kind
         weight = first.self_attention.query.weight
         places = torch.arange(positions, device=weight.device)

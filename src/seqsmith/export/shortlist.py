@@ -11,10 +11,9 @@ from seqsmith.core.notices import logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.data.batching import Sequences
 from seqsmith.data.options import ReadOptions
-from seqsmith.data.pairs import read_pairs
+from seqsmith.data.pairs import PAIRS, first_targets, without_blanks
+from seqsmith.data.reader import read
 from seqsmith.generation.encoding import Encoding
-from seqsmith.tasks.options import FORM_OF_A_FILE
-from seqsmith.tasks.seq2seq.examples import first_targets, without_blanks
 
 SYMBOLS_PER_TOKEN = 3  # that a source may add to the common ones
 _COMMON, _CANDIDATES = 512, 32
@@ -30,7 +29,8 @@ class Shortlist:
     head_starts: NDArray[np.float32]  # [target symbols]: frequent ones win ties, and common ones never win
 
 
-def learn_shortlist(encoding: Encoding, as_trained: ReadOptions, data: Any, threads: int) -> Shortlist:
+def learn_shortlist(encoding: Encoding, data: Any, reading: ReadOptions, threads: int) -> Shortlist:
+    """Align the tokens of the pairs in `data`, and keep each source symbol's likeliest targets."""
     from seqsmith.statistical.alignment import AlignmentSettings, align_corpus  # loads Numba
 
     if encoding.copying or encoding.writes_trees:
@@ -39,12 +39,11 @@ def learn_shortlist(encoding: Encoding, as_trained: ReadOptions, data: Any, thre
     symbols = len(encoding.target)
     if symbols <= 2 * _COMMON:
         raise InputError(f"a shortlist gains nothing on only {symbols} target symbols. Leave it out.")
-    reading = ReadOptions.parse(as_trained.model_dump(exclude=FORM_OF_A_FILE, exclude_none=True))
-    pairs = without_blanks(read_pairs(data, reading))
+    pairs = without_blanks(read(data, PAIRS, reading))
     if len(pairs) > _MOST_PAIRS:
         logger.info("The shortlist is learned from a sample of %s pairs.", f"{_MOST_PAIRS:,}")
         pairs = pairs.select(np.random.default_rng(0).choice(len(pairs), _MOST_PAIRS, replace=False).tolist())
-    source = _without_ends(encoding.source.encode(pairs.sources, approximate=True)[0])
+    source = _without_ends(encoding.source.encode(pairs["source"], approximate=True)[0])
     target = _without_ends(encoding.target.encode(first_targets(pairs))[0])
     counts = np.bincount(target.ids, minlength=symbols)
     if (seen := np.count_nonzero(counts)) < symbols / 4:

@@ -3,8 +3,9 @@
 import json
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,75 +17,78 @@ from seqsmith import __version__
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
 from seqsmith.core.files import PARTIAL
+from seqsmith.data.options import ReadOptions
 from seqsmith.export.shortlist import Shortlist, learn_shortlist
+from seqsmith.networks.base import Graphs, Network
 from seqsmith.runtime.onnx.format import TABLES, VERSION
 from seqsmith.storage.folder import FORMAT_VERSION, MANIFEST, SETTINGS, ModelFolder
-from seqsmith.tasks import Task
-
-_TEXT_TASKS = ("seq2seq", "lm", "tag", "segment", "classify", "qa")
+from seqsmith.tasks.base import Task
 
 
 def export_network(
-    task: Any, name: str, format: str, out: Path, int8: bool, pairs: Any, overwrite: bool, threads: int
+    task: Task,
+    predictor: Any,
+    format: str,
+    out: Path,
+    *,
+    int8: bool,
+    pairs: Any,
+    reading: ReadOptions,
+    overwrite: bool,
+    threads: int,
 ) -> None:
-    """`name` is the task's. With `pairs`, a shortlist is learned from them."""
+    """Write a predictor's network and files. With `pairs`, a shortlist is learned from them."""
+    network: Network = predictor.network
     if format not in ("onnx", "ctranslate2"):
         raise InputError(f"a neural model cannot be exported as {format}. Choose onnx or ctranslate2.")
-    if name not in _TEXT_TASKS:
+    if network.graphs is None:
         raise InputError(
-            f"a {name} model cannot be exported: only the tasks on text can. Run it with PyTorch."
+            f"a {task} model cannot be exported: only the tasks on text can. Run it with PyTorch."
         )
-    if pairs is not None and name != "seq2seq":
+    if pairs is not None and not network.takes_shortlist:
         raise InputError("a shortlist applies only to a seq2seq model. Leave it out.")
     require(format)
     if format == "ctranslate2":
-        from seqsmith.export.ctranslate2 import refuse_inexpressible
+        from seqsmith.export import ctranslate2
 
-        refuse_inexpressible(task, name)
+        ctranslate2.check_supported(task, predictor)
     with _replacing(out, overwrite) as draft:
-        shortlist = (
-            None if pairs is None else learn_shortlist(task.encoding, task.settings.data, pairs, threads)
-        )
+        shortlist = None if pairs is None else learn_shortlist(predictor.encoding, pairs, reading, threads)
         if format == "onnx":
-            _write_graphs(task, name, draft, int8, shortlist)
+            _write_graphs(network, draft, int8, shortlist)
         else:
-            from seqsmith.export.ctranslate2 import write_ctranslate2
-
-            write_ctranslate2(task, draft, int8, shortlist)
-        settings = tomli_w.dumps(task.settings.model_dump(mode="json", exclude_none=True)).encode()
-        for file, content in (task.files() | {SETTINGS: settings}).items():
+            ctranslate2.write_model(predictor, draft, int8, shortlist)
+        settings = tomli_w.dumps(predictor.settings.model_dump(mode="json", exclude_none=True)).encode()
+        for file, content in (predictor.files() | {SETTINGS: settings}).items():
             (draft / file).write_bytes(content)
         facts = {"format": format, "version": VERSION, "precision": "int8" if int8 else "float32"}
+        facts |= {"shortlist": shortlist is not None, "seqsmith": __version__, **network.exported_facts()}
         manifest = {
             "format_version": FORMAT_VERSION,
-            "task": name,
-            "export": facts | {"shortlist": shortlist is not None, "seqsmith": __version__},
+            "task": task.name,
+            "export": facts,
             "files": sorted(path.name for path in draft.iterdir()),
             **ModelFolder(draft).checksums(path.name for path in draft.iterdir() if path.is_file()),
         }
         (draft / MANIFEST).write_bytes(json.dumps(manifest, indent=2).encode())
 
 
-def _write_graphs(task: Task, name: str, folder: Path, int8: bool, shortlist: Shortlist | None) -> None:
-    from seqsmith.export.graphs import labellers, writers
+def _write_graphs(network: Any, folder: Path, int8: bool, shortlist: Shortlist | None) -> None:
+    from seqsmith.export.graphs import generators, labellers
     from seqsmith.export.graphs.layers import precision
 
-    network: Any = task.network
-    tables = {}
+    builders: dict[Graphs, Callable[[Any], dict[str, Any]]] = {
+        "translator": partial(generators.translator_graphs, shortlist=shortlist),
+        "language_model": generators.language_graphs,
+        "tagger": labellers.tagger_graphs,
+        "classifier": labellers.classifier_graphs,
+        "memory_network": labellers.memory_graphs,
+    }
     with precision(int8):
-        if name == "seq2seq":
-            graphs = writers.translator_graphs(network, shortlist)
-        elif name == "lm":
-            graphs = writers.language_graphs(network)
-        elif name == "qa":
-            graphs = labellers.memory_graphs(network)
-        elif name == "classify":
-            graphs, tables = labellers.classifier_graphs(network), {"blend": network.blend_weights()}
-        else:
-            graphs, tables = labellers.tagger_graphs(network), {"transitions": network.transition_scores()}
+        graphs = builders[network.graphs](network)
     for file, graph in graphs.items():
         (folder / file).write_bytes(graph.serialise())
-    if tables:
+    if tables := network.exported_tables():
         in_order = {name: np.asarray(table, order="C") for name, table in tables.items()}  # as it is stored
         (folder / TABLES).write_bytes(safetensors.numpy.save(in_order))
 
@@ -112,7 +116,7 @@ def _replacing(out: Path, overwrite: bool) -> Iterator[Path]:
 
 
 def _earlier_files(out: Path, overwrite: bool) -> list[Path]:
-    """Those of the export that is to be replaced, its manifest first."""
+    """The files of the export that is to be replaced, its manifest first."""
     present = [path for path in out.iterdir() if not path.name.startswith(".")] if out.exists() else []
     if not present:
         return []

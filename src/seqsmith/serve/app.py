@@ -14,12 +14,14 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from seqsmith import __version__
+from seqsmith.api.model import Model
 from seqsmith.core.errors import InputError
 from seqsmith.pages.views import Matrix, View
 from seqsmith.serve import schema
-from seqsmith.serve.batching import Batcher
-from seqsmith.serve.guard import Busy, Guard, Limits, refusal
-from seqsmith.serve.served import Predicts, Served
+from seqsmith.serve.batching import Batcher, Busy
+from seqsmith.serve.guard import Guard, refusal
+from seqsmith.serve.limits import Limits
+from seqsmith.serve.served import Served
 
 _MOST_WEIGHTS = 300_000  # in one view
 
@@ -74,7 +76,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def create_app(models: Mapping[str, Predicts], limits: Limits, local_only: bool = True) -> FastAPI:
+def create_app(models: Mapping[str, Model], limits: Limits, local_only: bool = True) -> FastAPI:
     served, batcher = {name: Served(name, model) for name, model in models.items()}, Batcher(limits.queue)
     description = (
         f"A request holds at most {limits.body_bytes:,} bytes and {limits.inputs:,} inputs, and a text "

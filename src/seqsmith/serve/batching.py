@@ -10,11 +10,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from seqsmith.core.notices import held_notices
-from seqsmith.serve.guard import Busy
 
 _BATCH_INPUTS = 128
 _LINGER_SHARE, _LONGEST_LINGER, _TICK = 0.25, 0.02, 0.001  # of the last batch's time; seconds; seconds
 _NAMED_ITEMS = re.compile(r"[\w ]+, (?:item|picture)s? (\d+(?:, \d+)*)( and [\d,]+ more)?: ")
+
+
+class Busy(Exception):
+    """The queue is full. The request may succeed later."""
 
 
 class Answer(NamedTuple):

@@ -3,27 +3,13 @@
 import asyncio
 import ipaddress
 import re
-from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MIB = 2**20
-
-
-@dataclass(frozen=True)
-class Limits:
-    body_bytes: int = 16 * MIB  # of one request
-    inputs: int = 64  # in one request
-    characters: int = 5000  # in one input
-    queue: int = 1024  # inputs that wait for a model
-
-
-class Busy(Exception):
-    """The request may succeed later."""
-
+from seqsmith.serve.limits import Limits
 
 _BODIES_AT_ONCE = 8  # of the largest size, in memory
 _SILENT_SECONDS = 30  # that a body may pause

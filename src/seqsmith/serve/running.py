@@ -6,11 +6,12 @@ from contextlib import suppress
 
 import uvicorn
 
+from seqsmith.api.model import Model
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.serve.app import create_app
-from seqsmith.serve.guard import Limits, is_loopback
-from seqsmith.serve.served import Predicts
+from seqsmith.serve.guard import is_loopback
+from seqsmith.serve.limits import Limits
 
 _SHUTDOWN_SECONDS = 10
 
@@ -32,7 +33,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listening
 
 
-def build_server(models: Mapping[str, Predicts], listening: socket.socket, limits: Limits) -> uvicorn.Server:
+def build_server(models: Mapping[str, Model], listening: socket.socket, limits: Limits) -> uvicorn.Server:
     app = create_app(models, limits, local_only=is_loopback(listening.getsockname()[0]))
     return uvicorn.Server(
         uvicorn.Config(
@@ -46,7 +47,7 @@ def build_server(models: Mapping[str, Predicts], listening: socket.socket, limit
     )
 
 
-def run(models: Mapping[str, Predicts], listening: socket.socket, limits: Limits) -> None:
+def run(models: Mapping[str, Model], listening: socket.socket, limits: Limits) -> None:
     server, (host, port) = build_server(models, listening, limits), listening.getsockname()[:2]
     if not is_loopback(host):
         logger.warning("Anyone who can reach this port can use the models: the service has no passwords.")

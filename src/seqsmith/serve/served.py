@@ -5,29 +5,18 @@ import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from seqsmith.api.model import output_of
+from seqsmith.api.model import Model, output_of
 from seqsmith.core.errors import InputError
-from seqsmith.data.formats.frames import parse_frames
-from seqsmith.inspection.inputs import story_and_question
 from seqsmith.inspection.inspecting import can_inspect, input_views
 from seqsmith.pages.views import Views
 from seqsmith.serve.schema import Description, Question
-from seqsmith.tasks.base import FILE_KINDS, InputKind
+from seqsmith.tasks.base import FILE_KINDS
 
 _NPY = b"\x93NUMPY"
-
-
-class Predicts(Protocol):
-    """All that the service needs of a model."""
-
-    task: str
-    _input_kind: InputKind | None
-
-    def predict(self, inputs: Any, *, details: bool = False, **options: Any) -> Any: ...
 
 
 def name_models(folders: Sequence[Path]) -> list[str]:
@@ -44,11 +33,10 @@ def name_models(folders: Sequence[Path]) -> list[str]:
 
 
 class Served:
-    def __init__(self, name: str, model: Predicts) -> None:
-        if model._input_kind is None:  # it might take a text for the name of a file
-            raise InputError(f"a model of the task {model.task} cannot be served.", name)
-        self.name, self._model, self.kind = name, model, model._input_kind
-        self._channels = getattr(model, "settings", {})["channels"] if self.kind == "frames" else None
+    """A model under its name, with the way from a request's inputs to its own."""
+
+    def __init__(self, name: str, model: Model) -> None:
+        self.name, self._model, self.kind = name, model, model._task.input_kind
         shown = "text" if self.kind == "words" else self.kind
         self.description = Description(
             name=name, task=model.task, input=shown, inspectable=can_inspect(model)
@@ -62,12 +50,10 @@ class Served:
             raise InputError(
                 f"it has {length:,} characters, over the limit of {most_characters:,} (--max-characters)."
             )
-        if isinstance(given, str) and self.kind == "story":
-            return story_and_question(given)
         if isinstance(given, str):
-            return parse_frames(given, self._channels) if self._channels else given
+            return self._model._task.from_text(given, self._model._predictor)
         if isinstance(given, Question) and self.kind == "story":
-            return given.story, given.question
+            return given.model_dump()
         if isinstance(given, list) and self.kind == "words":
             return given
         raise InputError(f"a {self._model.task} model does not take this form. Send a string.")
@@ -88,8 +74,6 @@ class Served:
             ) from None
 
     def predict(self, inputs: list[Any], details: bool, options: dict[str, Any]) -> list[Any]:
-        if self.kind == "story":
-            inputs = [{"story": story, "question": question} for story, question in inputs]
         if self.kind not in FILE_KINDS:
             return self._model.predict(inputs, details=details, **options)
         records = self._model.predict(inputs, details=True, **options)

@@ -50,18 +50,18 @@ class Split(ReadOptions):
         """The reading options that hold for this split alone."""
         return self.model_dump(exclude={"files", "lines"}, exclude_unset=True)
 
-    def select_lines(self, pairs: Dataset) -> Dataset:
+    def select_lines(self, data: Dataset) -> Dataset:
         """The examples that start within `lines`."""
         if self.lines is None:
-            return pairs
+            return data
         first, last = self.lines
-        chosen = pairs.select(index for index, line in enumerate(pairs.lines) if first <= line <= last)
-        asked = f"the recipe asks for {pairs.unit}s {first:,} to {last:,}"
-        end = f"the last example starts at {pairs.unit} {pairs.lines[-1]:,}"
+        chosen = data.select(index for index, line in enumerate(data.lines) if first <= line <= last)
+        asked = f"the recipe asks for {data.unit}s {first:,} to {last:,}"
+        end = f"the last example starts at {data.unit} {data.lines[-1]:,}"
         if not chosen:
-            raise InputError(f"{asked}, where there are no examples: {end}.", pairs.origin)
-        if last > pairs.lines[-1]:
-            logger.warning("%s: %s, but %s.", pairs.origin, asked, end)
+            raise InputError(f"{asked}, where there are no examples: {end}.", data.origin)
+        if last > data.lines[-1]:
+            logger.warning("%s: %s, but %s.", data.origin, asked, end)
         return chosen
 
 

@@ -1,4 +1,4 @@
-"""`seqsmith serve`."""
+"""`seqsmith export` and `serve`."""
 
 import importlib.util
 from pathlib import Path
@@ -9,7 +9,32 @@ from typer import Argument, Option
 import seqsmith
 from seqsmith.cli import options
 from seqsmith.core.errors import InputError
-from seqsmith.serve.guard import MIB, Limits
+from seqsmith.serve.limits import MIB, Limits
+
+_BODY_MIB = Limits.body_bytes // MIB
+
+
+def export(
+    model: options.ModelPath,
+    format: Annotated[
+        str,
+        Option(
+            help="onnx or ctranslate2 for a neural model; arpa for n-grams; moses for a phrase-based one."
+        ),
+    ],
+    out: Annotated[Path, Option(metavar="PATH", help="The file or folder to write.")],
+    int8: Annotated[bool, Option("--int8", help="8-bit weights: smaller and faster.")] = False,
+    shortlist: Annotated[
+        list[Path] | None,
+        Option(metavar="DATA...", help="seq2seq: learn from these pairs which words each source may need."),
+    ] = None,
+    encoding: options.Encoding = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export in --out.")] = False,
+    threads: options.Threads = None,
+) -> None:
+    """Write a model for deployment, or in another tool's format."""
+    loaded = seqsmith.load(model, device="cpu", threads=threads)
+    loaded.export(format, out, int8=int8, shortlist=shortlist or None, encoding=encoding, overwrite=overwrite)
 
 
 def serve(
@@ -18,8 +43,7 @@ def serve(
         str, Option(help="The address to listen on; 0.0.0.0 admits other machines.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
-    max_body: Annotated[int, Option(min=1, metavar="MIB", help="Most MiB in a request.")] = Limits.body_bytes
-    // MIB,
+    max_body: Annotated[int, Option(min=1, metavar="MIB", help="Most MiB in a request.")] = _BODY_MIB,
     max_inputs: Annotated[int, Option(min=1, metavar="N", help="Most inputs in a request.")] = Limits.inputs,
     max_characters: Annotated[
         int, Option(min=1, metavar="N", help="Most characters in a text.")
