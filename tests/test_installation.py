@@ -100,7 +100,7 @@ def test_the_wheel_holds_every_file_of_the_package(wheel):
     held = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert held == {name for name in expected if "/." not in name}
     assets = ("py.typed", "recipes/multi30k.toml", "data/catalogue.toml", "web/static/index.html")
-    assert {f"seqsmith/{name}" for name in (*assets, "pages/report.css")} <= held
+    assert {f"seqsmith/{name}" for name in (*assets, "comparison/report.jinja")} <= held
 
 
 def test_the_manual_lists_the_dependencies_that_an_exported_model_needs(wheel):

@@ -15,10 +15,11 @@ from seqsmith import InputError
 from seqsmith.architectures.registry import DECODERS, ENCODERS
 from seqsmith.blocks import Layout, Memory, MemoryShape
 from seqsmith.blocks.attention import build_attention
+from seqsmith.inspection.gradients import gradient_sizes
 from seqsmith.kernels.attention import open_record, packed_attention, recording_attention
-from seqsmith.networks.tracing import Call, gradient_sizes
+from seqsmith.networks.tracing import Call
 
-STORED = Path(__file__).parent / "stored" / "models"
+STORED = Path(__file__).parents[1] / "stored" / "models"
 SEQ2SEQ = ["bahdanau", "bytenet", "cnn-copying", "convs2s", "lstm", "tcn", "transformer", "trees"]
 HOSTILE = "<img/src=x/onerror=alert(1)> </svg><script>alert(2)</script> $\\bad{$ \"q'&amp; 大学 \x00"
 LINES = [f"the {animal} often {sound}" for animal, sound in (("dog", "barks"), ("cat", "purrs"))] * 20
@@ -107,7 +108,9 @@ def test_the_gradient_vanishes_in_an_rnn_and_survives_elsewhere():
         decoder = kind(
             kind.Settings(width=32, **settings, **kind.Settings.without_source), MemoryShape(0)
         ).eval()
-        sizes = gradient_sizes(Call(decoder, inputs, (Layout([101]), Memory.nothing(1, inputs))))
+        sizes = gradient_sizes(
+            Call(decoder, inputs, (Layout([101]), Memory.nothing(1, inputs))), is_causal=True
+        )
         return sizes[90:].mean() / sizes.max()
 
     rnn, lstm = (far_share("recurrent", cell=cell, layers=1) for cell in ("rnn", "lstm"))
@@ -118,7 +121,7 @@ def test_the_gradient_vanishes_in_an_rnn_and_survives_elsewhere():
 def test_the_gradient_of_an_encoder_that_reads_backwards_is_found():
     kind = ENCODERS["recurrent"]
     encoder = kind(kind.Settings(width=8, layers=1, bidirectional=False, reverse=True))
-    assert gradient_sizes(Call(encoder, torch.randn(4, 8), (Layout([4]),))).all()
+    assert gradient_sizes(Call(encoder, torch.randn(4, 8), (Layout([4]),)), is_causal=False).all()
 
 
 @pytest.mark.parametrize("arch", ["ngram", "transformer"])

@@ -12,10 +12,8 @@ import toy
 import toy_vision
 
 import seqsmith
-from seqsmith.comparison.scorers import SCORERS
-from seqsmith.tasks import TASKS
 
-STORED = Path(__file__).parent / "stored" / "models"
+STORED = Path(__file__).parents[1] / "stored" / "models"
 NAMES, PLACES = ["Ann", "Bob", "Zed", "Eva"], ["hall", "yard", "Lima", "Oslo", "Rome"]
 PAIRS = list(itertools.product(NAMES, PLACES))
 ONE_SIDE = {"model.width": 16, "encoder.layers": 1}
@@ -41,10 +39,6 @@ def digests(folder):
 def no_files(monkeypatch):
     """Drawing takes longer than these models do."""
     monkeypatch.setattr(seqsmith.Comparison, "save", lambda self, out: None)
-
-
-def test_every_task_can_be_compared():
-    assert sorted(SCORERS) == sorted(TASKS.names())
 
 
 def test_pairs_with_repeated_sources_and_several_targets(toy_model):
@@ -124,6 +118,16 @@ def test_runs_share_the_split_of_train_and_score_as_evaluate_does(task, data, se
         task, data, arch=arch["one"], steps=1, seed=2, settings=settings, out=tmp_path / "alone"
     )
     assert digests(tmp_path / "models" / "one.seed5") == digests(alone.folder)
+
+
+def test_a_model_of_text_fails_alone_among_models_of_frames():
+    small = {"model.width": 8}
+    models = {
+        "text": seqsmith.train("lm", [f"{name} in {place}" for name, place in PAIRS], arch="ngram"),
+        "frames": seqsmith.train("lm", frames(), arch="gru", steps=1, settings=small),
+    }
+    found = seqsmith.compare("lm", test=frames(), models=models)
+    assert list(found.scores) == ["frames"] and "but the test data is for" in found.failures["text"]
 
 
 def test_labels_of_another_system():

@@ -11,8 +11,8 @@ import toy
 
 import seqsmith
 from seqsmith.architectures.registry import ARCHITECTURES, ENCODERS
-from seqsmith.comparison.pairs import PairScorer
 from seqsmith.encoders import RecurrentEncoder
+from seqsmith.tasks import TASKS
 
 SMALL = toy.TINY | {"model.width": 16}
 TEXTS = ["<script>alert(1)</script>", '<img src="x.png" onerror=alert(2)>', "</svg></table>&amp; $\\bad{$"]
@@ -95,7 +95,9 @@ def test_it_resumes_without_training_or_decoding_again(tmp_path, monkeypatch, no
     with pytest.raises(seqsmith.InputError, match="trained differently"):
         compare(tmp_path, steps=4)
 
-    monkeypatch.setattr(PairScorer, "predict", lambda self, model, count: ["A"] * len(self.inputs))
+    monkeypatch.setattr(
+        type(TASKS["seq2seq"]), "outputs", lambda self, model, data, options: ["A"] * len(data)
+    )
     assert compare(tmp_path).to_dict() == resumed.to_dict()
     assert compare(tmp_path, beam=2).scores != resumed.scores
     compare(tmp_path, arch={"lstm": "lstm", "gru": "rnn"}, overwrite=True)
@@ -154,7 +156,7 @@ def test_files_by_name_and_the_same_file_twice(command, table, tmp_path, no_file
         ({"seeds": 0}, "at least 1"),
         ({"time": "soon"}, "write a duration"),
         ({"models": ["no-such-model"]}, "not a model"),
-        ({"models": [Path(__file__).parent / "stored" / "models" / "1-tag"]}, "trained for tag"),
+        ({"models": [Path(__file__).parents[1] / "stored" / "models" / "1-tag"]}, "trained for tag"),
         ({"predictions": {"short": ["A"]}}, "1 outputs for the 20 examples"),
         ({"predictions": {"lstm": ["A"] * 20}}, "two systems are called lstm"),
         ({"arch": None, "predictions": dict.fromkeys("ab", ("A",) * 20)}, "train applies only to training"),
@@ -250,6 +252,15 @@ def test_outputs_among_other_fields_get_a_warning(form, tmp_path, caplog):
     seqsmith.metric("chrf", marked, plain)
     seqsmith.compare("seq2seq", test=toy.VALID, predictions=[plain, marked])
     assert caplog.text.count("every line") == caplog.text.count("marked: every line") == 2
+
+
+def test_a_notice_about_the_references_is_given_once(caplog):
+    test = [(f"source {at}", f"今天天气很好我们去公园{at}") for at in range(5)]
+    seqsmith.metric("bleu", ["好"] * 5, [target for _, target in test])
+    (notice,) = caplog.messages
+    caplog.clear()
+    seqsmith.compare("seq2seq", test=test, predictions=dict.fromkeys("abc", ("好",) * 5))
+    assert caplog.messages.count(notice) == 1
 
 
 def test_labels_may_be_marked_as_fasttext_writes_them():
