@@ -24,7 +24,7 @@ from seqsmith.serve.running import listen
 from seqsmith.serve.schema import Options
 from seqsmith.serve.served import name_models
 
-STORED = Path(__file__).parent / "stored" / "models"
+STORED = Path(__file__).parents[1] / "stored" / "models"
 LIMITS = Limits(body_bytes=20_000, inputs=8, characters=200, queue=64)
 STORY = ["Ann went to the hall.", "Bob went to the yard."]
 

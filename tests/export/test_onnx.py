@@ -20,7 +20,7 @@ from seqsmith.encoders import TransformerEncoder
 from seqsmith.export import shortlist
 from seqsmith.runtime.onnx import session
 
-STORED = Path(__file__).parent / "stored" / "models"
+STORED = Path(__file__).parents[1] / "stored" / "models"
 NAMES = "transformer lstm bahdanau convs2s tcn bytenet cnn-copying trees tag segment classify qa".split()  # noqa: SIM905
 LINES = ["a b c d", "b c", "d a b c a", "c"] * 5
 FRAMES = [np.eye(4)[np.arange(length) % 4] for length in (5, 9, 7)]

@@ -20,7 +20,7 @@ METHODS = ["joint", "hmm", "diagonal", "ibm2", "ibm1"]
 NOUNS = {"Hund": "dog", "Katze": "cat", "Bär": "ursus", "Tür": "door", "Vogel": "bird", "Kind": "youth"}
 ADJECTIVES = {"rot": "crimson", "klein": "small", "alt": "old", "groß": "big"}
 VERBS = {"sieht": "views", "sucht": "wants", "mag": "likes"}
-STORED = Path(__file__).parent / "stored" / "aligners"
+STORED = Path(__file__).parents[1] / "stored" / "aligners"
 
 
 def corpus(count, seed):

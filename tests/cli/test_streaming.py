@@ -17,7 +17,7 @@ import seqsmith
 from seqsmith.cli.app import run
 from seqsmith.data.io import DataFile, line_parts, split_lines
 
-STORED = Path(__file__).parent / "stored" / "models"
+STORED = Path(__file__).parents[1] / "stored" / "models"
 TEXTS = st.lists(
     st.sampled_from(["ab", " ", "\n", "\r\n", "\r", "e\u0301", "語", "\u2028", "\t"]), max_size=30
 )

@@ -11,7 +11,7 @@ from test_export_graphs import disturbed
 
 import seqsmith
 
-STORED = Path(__file__).parent / "stored" / "models"
+STORED = Path(__file__).parents[1] / "stored" / "models"
 WORDS = {"source.tokens": "word", "target.tokens": "word"}
 PAIRS = [("a b <s> c d e", "x </s> y z y x"), ("c", "z y"), ("b a", "y")]
 
