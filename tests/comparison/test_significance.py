@@ -9,7 +9,7 @@ from sacrebleu.significance import PairedTest
 
 import seqsmith
 from seqsmith.metrics import significance
-from seqsmith.metrics.classes import class_scores
+from seqsmith.metrics.classes import class_details
 from seqsmith.metrics.measures import ClassMeasure, Measure
 from seqsmith.metrics.significance import estimate, paired_test
 
@@ -103,4 +103,5 @@ def test_macro_f1_of_a_resample_is_that_of_the_repeated_examples():
         for side in (outputs, wanted)
     ]
     found = ClassMeasure(outputs, wanted, "").scores(np.array([counts], float))
-    assert found[0] == pytest.approx(class_scores(*repeated, multiple=True)["macro_f1"])
+    classes = class_details(*repeated, multiple=True)["classes"].values()
+    assert found[0] == pytest.approx(np.mean([scores["f1"] for scores in classes]))

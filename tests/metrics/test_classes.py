@@ -1,7 +1,14 @@
 import pytest
 
 from seqsmith.cli.output import class_table, confusion_table
-from seqsmith.metrics.classes import MacroF1, class_scores
+from seqsmith.metrics.classes import MacroF1, class_details, class_measures
+
+
+def class_scores(outputs, references, multiple):
+    measures = class_measures(outputs, references, multiple)
+    return {name: measure.value for name, measure in measures.items()} | class_details(
+        outputs, references, multiple
+    )
 
 
 def single(outputs, references):
@@ -24,7 +31,7 @@ def test_multiple_labels():
     scores = class_scores([["b", "a"], ["a"], [], ["c"]], [["a", "b"], ["a", "b"], [], []], multiple=True)
     assert (scores["accuracy"], scores["micro_f1"]) == (50, 75)
     assert scores["macro_f1"] == pytest.approx(100 * (1 + 2 / 3 + 0) / 3)
-    assert set(scores["signatures"]) == {"accuracy", "macro_f1", "micro_f1"}
+    assert set(scores) == {"accuracy", "macro_f1", "micro_f1", "classes"}
     assert confusion_table(scores) == []
 
 

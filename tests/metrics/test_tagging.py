@@ -7,7 +7,7 @@ from seqsmith.api.scoring import metric
 from seqsmith.core.errors import InputError
 from seqsmith.data.spans import Span, bioes_follows, detect_scheme, spans_of, tags_of
 from seqsmith.metrics import compute
-from seqsmith.metrics.tagging import tag_scores
+from seqsmith.metrics.tagging import span_classes, tag_measures
 
 TAGS = ["O", *(f"{prefix}-{label}" for prefix in "BIES" for label in ("A", "B-C"))]
 
@@ -44,15 +44,16 @@ def test_scores_equal_seqeval():
     rng = random.Random(0)
     references = [rng.choices(TAGS, k=rng.randint(1, 9)) for _ in range(200)]
     outputs = [[rng.choice([tag, tag, rng.choice(TAGS)]) for tag in tags] for tags in references]
-    scores = tag_scores(outputs, references, spans=True)
+    measures = tag_measures(outputs, references, spans=True)
     lines = [" ".join(tags) for tags in outputs], [[" ".join(tags)] for tags in references]
     for name in ("precision", "recall", "f1", "accuracy"):
         expected = pytest.approx(100 * getattr(seqeval, f"{name}_score")(references, outputs))
         score = compute(name, *lines, **({"unit": "tags"} if name == "accuracy" else {}))
-        assert (scores[name], scores["signatures"][name]) == score == (expected, score.signature)
+        assert (measures[name].value, measures[name].signature) == score == (expected, score.signature)
+    found = span_classes(outputs, references)["B-C"]
     expected = seqeval.classification_report(references, outputs, output_dict=True)["B-C"]
-    assert scores["classes"]["B-C"]["recall"] == pytest.approx(100 * expected["recall"])
-    assert scores["classes"]["B-C"]["support"] == expected["support"]
+    assert found["recall"] == pytest.approx(100 * expected["recall"])
+    assert found["support"] == expected["support"]
 
 
 def test_words_and_whole_lines():

@@ -71,7 +71,7 @@ def write_scores(scores: Mapping[str, Any], as_json: bool) -> None:
 
 
 def class_table(scores: Mapping[str, Any]) -> list[str]:
-    """A line for each class of `class_scores`, below a heading."""
+    """A line for each of the "classes", below a heading."""
     rows = [
         [_shown(label), *(f"{row[key]:.2f}" for key in ("precision", "recall", "f1")), f"{row['support']:,}"]
         for label, row in scores["classes"].items()
