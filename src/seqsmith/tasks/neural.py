@@ -62,7 +62,7 @@ class NeuralMethod(Method):
         ).run()
         if group.is_main:
             run.finish(steps=state.step, best_step=state.best_step, validation=state.best_scores)
-        group.copy(predictor.network.state_dict().values())
+        group.broadcast(predictor.network.state_dict().values())
         self.prepare(predictor)
         return predictor
 
@@ -104,5 +104,5 @@ class NeuralMethod(Method):
             return parse(files[name])
 
         own = predictor or self.restore(shared["settings"], read)
-        group.copy(own.network.state_dict().values())
+        group.broadcast(own.network.state_dict().values())
         return own
