@@ -20,7 +20,7 @@ from torch.nn import functional
 from seqsmith.blocks import Layout, Memory
 from seqsmith.core.allocator import keep_freed_memory
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.tasks.lm.assembly import build_decoder
+from seqsmith.tasks.lm.neural import build_decoder
 from seqsmith.training.objective import Validation
 from seqsmith.training.settings import TrainingSettings
 from seqsmith.training.trainer import Trainer

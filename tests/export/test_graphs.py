@@ -24,7 +24,7 @@ from seqsmith.runtime.onnx.generators import ExportedLanguageModel, ExportedTran
 from seqsmith.runtime.onnx.session import Session
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.lm import scoring
-from seqsmith.tasks.lm.assembly import build_decoder
+from seqsmith.tasks.lm.neural import build_decoder
 
 SYMBOLS = 12
 ENCODERS = ENCODER_CASES | {

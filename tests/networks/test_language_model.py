@@ -14,8 +14,7 @@ from seqsmith.kernels.packed import Layout
 from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
 from seqsmith.networks.language_model import LanguageModel, LanguageStepper
 from seqsmith.tasks.lm import scoring
-from seqsmith.tasks.lm.assembly import build_decoder
-from seqsmith.tasks.lm.objective import LanguageObjective
+from seqsmith.tasks.lm.neural import LanguageObjective, build_decoder
 from seqsmith.tasks.lm.scoring import corpus_log_probs
 from seqsmith.training.settings import TrainingSettings
 

@@ -1,5 +1,6 @@
 """Cutting long sequences into the stretches that a language model trains on and is scored on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -18,7 +19,7 @@ class Spans(NamedTuple):
         return Spans(self.starts[indices], self.lengths[indices])
 
     def rows(self) -> Indices:
-        """Every place that they cover, in order."""
+        """The index of every position that the spans cover, in order."""
         offsets = np.cumsum(self.lengths) - self.lengths
         return np.arange(self.lengths.sum()) + np.repeat(self.starts - offsets, self.lengths)
 
@@ -55,7 +56,7 @@ class Corpus:
         return cls(inputs, lines.ids, lengths)
 
     @classmethod
-    def of_frames(cls, sequences: list[NDArray[np.bool_]]) -> Self:
+    def of_frames(cls, sequences: Sequence[NDArray[np.bool_]]) -> Self:
         inputs = np.concatenate([frame_inputs(frames)[:-1] for frames in sequences])
         return cls(inputs, np.concatenate(sequences), np.array([len(frames) for frames in sequences]))
 
@@ -88,9 +89,9 @@ def cut(spans: Spans, window: int, stride: int) -> tuple[Spans, Indices]:
 
 
 def stream_batches(total: int, rows: int, window: int, random: np.random.Generator) -> list[Spans]:
-    """One epoch of a stream, as a ring cut at a random place. Row r of a batch goes on from the last's row r.
+    """One epoch of a stream, from a random offset. Each row of a batch continues that row of the one before.
 
-    Places past `total` wrap around.
+    Positions past `total` wrap around.
     """
     row_length = -(-total // rows)
     starts = int(random.integers(total)) + row_length * np.arange(rows)

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from seqsmith.blocks.positions import PositionEncoding
-from seqsmith.core.memory_settings import MemoryNetworkSettings
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.kernels.packed import Layout, to_device
 from seqsmith.networks.base import Network
+from seqsmith.networks.memory_settings import MemoryNetworkSettings
 from seqsmith.networks.tokens import Tokens
 
 _DEVIATION = 0.1

@@ -12,7 +12,7 @@ import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
-from seqsmith.data.io import display_name, format_suffix, read_bytes
+from seqsmith.data.io import DataFile
 from seqsmith.data.limits import check_expansion
 
 _UNPACK = "save it without compression"
@@ -21,10 +21,10 @@ _MAT_BYTE_ORDERS = {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}  # how the header of
 _PACKED_AT_ONCE = 2**14
 
 
-def read_arrays(path: str) -> dict[str, Any]:
-    name, content = display_name(path), read_bytes(path)
+def read_arrays(file: DataFile) -> dict[str, Any]:
+    name, content = file.name, file.content
     is_npz = content.startswith(b"PK")
-    if not is_npz and format_suffix(path) != ".mat":
+    if not is_npz and file.suffix != ".mat":
         raise InputError("this is not an .npz or .mat file of frames.", name)
     try:
         return _from_npz(content, name) if is_npz else _from_mat(content, name)
@@ -40,9 +40,7 @@ def read_arrays(path: str) -> dict[str, Any]:
 
 
 def _from_npz(content: bytes, name: str) -> dict[str, Any]:
-    with zipfile.ZipFile(
-        io.BytesIO(content)
-    ) as archive:  # which never gives more than a member's stated size
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:  # it never unpacks more than the stated sizes
         check_expansion(len(content), sum(member.file_size for member in archive.infolist()), name, _UNPACK)
     with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
         return dict(arrays)
@@ -60,7 +58,7 @@ def _from_mat(content: bytes, name: str) -> dict[str, Any]:
 
 
 def _unpacked_sizes(content: bytes) -> Iterator[int]:
-    """Of the compressed variables, piece by piece. Each variable starts with its kind and its length."""
+    """The sizes that the compressed variables unpack to, in pieces. Each starts with its kind and length."""
     order, end = _MAT_BYTE_ORDERS.get(content[_MAT_HEADER_BYTES - 4 : _MAT_HEADER_BYTES]), _MAT_HEADER_BYTES
     while order and end + 8 <= len(content):
         kind, length = struct.unpack_from(f"{order}II", content, end)

@@ -1,23 +1,28 @@
-"""Sequences of binary frames, such as piano rolls, from `.npz` and `.mat` files or arrays in memory."""
+"""Sequences of binary frames, such as piano rolls, from `.npz` and `.mat` files or arrays in memory.
 
-import hashlib
+The role "frames" holds a boolean `[length, channels]` array for each sequence, and `extra["place"]` names
+the array that it came from. As text, a frame lists the channels that are on, counted from 0.
+"""
+
 import math
 import re
 import reprlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.core.settings import Settings
+from seqsmith.data.dataset import Dataset, hold_out
 from seqsmith.data.formats.arrays import read_arrays
-from seqsmith.data.io import as_paths, display_name, format_suffix
+from seqsmith.data.io import as_paths, format_suffix
 from seqsmith.data.limits import check_expansion
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.reader import read
+from seqsmith.data.schema import Column, Format, Schema, always
 from seqsmith.data.table import is_collection
 
 _SUFFIXES = (".npz", ".mat")
@@ -28,83 +33,92 @@ _PARTS = {  # the names of their arrays
 }
 
 
-class FrameReadSettings(Settings):
-    part: str | None = Field(
-        default=None, description="Read only the arrays whose names start with this, such as train."
-    )
+def _as_example(origin: str, arrays: Mapping[str, Any]) -> Dataset:
+    return Dataset.of(origin, arrays=[arrays])
 
 
-@dataclass(frozen=True)
-class Frames:
-    sequences: list[NDArray[np.bool_]]  # each [length, channels]
-    lines: list[int]  # each one's number
-    origin: str
-    unit: str = "sequence"
+class ArrayFiles(Schema):
+    """One example for each file: its arrays by name, not yet checked. Arrays in memory count as one file."""
 
-    def __len__(self) -> int:
-        return len(self.sequences)
+    columns = (Column("arrays", "arrays"),)
+    options = ("part",)
+    formats = (Format(always, lambda file, *_: _as_example(file.name, read_arrays(file)), _SUFFIXES),)
+    reads_tables = False
 
-    @property
-    def channels(self) -> int:
-        return self.sequences[0].shape[1]
+    def from_memory(self, data: Any, options: ReadOptions) -> Dataset:
+        if not is_collection(data):
+            raise InputError(
+                f"cannot read {reprlib.repr(data)}. Give .npz or .mat files, or a list of arrays."
+            )
+        return _as_example("the data", {f"item {number}": item for number, item in enumerate(data, 1)})
 
-    def select(self, indices: Iterable[int]) -> Self:
-        chosen = list(indices)
-        return replace(
-            self, sequences=[self.sequences[at] for at in chosen], lines=[self.lines[at] for at in chosen]
-        )
 
-    def digest(self) -> str:
-        digest = hashlib.sha256()
-        for frames in self.sequences:
-            digest.update(str(frames.shape).encode() + np.packbits(frames).tobytes())
-        return digest.hexdigest()
+class Frames(ArrayFiles):
+    """Sequences to score or continue: the test part of a file that has several parts."""
+
+    def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
+        return _take_part(data, "test", options.part)
+
+
+_ARRAY_FILES, FRAMES = ArrayFiles(), Frames()
 
 
 def holds_frames(data: Any) -> bool:
+    """Whether `data` is frames rather than text, judged without reading any file."""
+    if isinstance(data, Dataset):
+        return "frames" in data.columns
     if paths := as_paths(data):
         return format_suffix(paths[0]) in _SUFFIXES
     first = data[0] if isinstance(data, list | tuple | np.ndarray) and len(data) else None
     return isinstance(first, np.ndarray) and first.ndim == 2
 
 
-class FrameSource:
-    """Named arrays, read once. Where the names mark training, validation and test parts, one is taken."""
+def split_frames(
+    train: Any, valid: Any, part: str | None, channels: int | None, seed: int
+) -> tuple[Dataset, Dataset]:
+    """Training and validation sequences. Without `valid`, they are the files' own parts, or held out."""
+    files = read(train, _ARRAY_FILES)
+    data = require_channels(_take_part(files, "train", part), channels)
+    if valid is not None:
+        files = read(valid, _ARRAY_FILES)
+    elif part is not None or holds_frames(files) or not all(map(_has_both_parts, files["arrays"])):
+        return hold_out(data, [frames.tobytes() for frames in data["frames"]], seed, "sequence", "sequences")
+    return data, require_channels(_take_part(files, "valid"), data["frames"][0].shape[1])
 
-    def __init__(self, data: Any) -> None:
-        if paths := as_paths(data):
-            self._files = {display_name(path): read_arrays(path) for path in paths}
-        elif is_collection(data):
-            self._files = {"the data": {f"item {number}": item for number, item in enumerate(data, 1)}}
-        else:
-            raise InputError(
-                f"cannot read {reprlib.repr(data)}. Give .npz or .mat files, or a list of arrays."
-            )
 
-    def has(self, part: str) -> bool:
-        return all(_matching(arrays, _PARTS[part]) for arrays in self._files.values())
+def require_channels(data: Dataset, channels: int | None = None) -> Dataset:
+    """Refuse frames with another number of values than `channels`, or else than the first sequence has."""
+    channels = channels or data["frames"][0].shape[1]
+    for frames, place in zip(data["frames"], data.extra["place"], strict=True):
+        if frames.shape[1] != channels:
+            cause = f"its frames have {frames.shape[1]} values, not {channels}. Each row must be one frame."
+            raise InputError(cause, place)
+    return data
 
-    def read(self, part: str, chosen: str | None = None, channels: int | None = None) -> Frames:
-        """The arrays that start with `chosen`; else those of `part`, if there are several parts; else all."""
-        sequences = []
-        for origin, arrays in self._files.items():
-            names = list(arrays)
-            if chosen or sum(bool(_matching(arrays, pattern)) for pattern in _PARTS.values()) > 1:
-                names = _matching(arrays, f"^{re.escape(chosen.lower())}" if chosen else _PARTS[part])
-                if not names:
-                    cause = f"no array's name starts with '{chosen or part}' (found {_listed(arrays)})."
-                    raise InputError(f"{cause} Choose some with --part.", origin)
-                logger.info("%s: reading %s.", origin, _listed(names))
-            for name in names:
-                for place, frames in _sequences(arrays[name], f"{origin}, {name}"):
-                    channels = channels or frames.shape[1]
-                    if frames.shape[1] != channels:
-                        cause = f"its frames have {frames.shape[1]} values, not {channels}."
-                        raise InputError(f"{cause} Each row must be one frame.", place)
-                    sequences.append(frames)
-        if not sequences:
-            raise InputError("there are no sequences of frames.", ", ".join(self._files))
-        return Frames(sequences, list(range(1, len(sequences) + 1)), ", ".join(self._files))
+
+def _take_part(files: Dataset, part: str, prefix: str | None = None) -> Dataset:
+    """The sequences in arrays whose names start with `prefix`; else of `part`, if there are several; else all."""
+    if holds_frames(files):
+        return files
+    found: list[tuple[str, NDArray[np.bool_]]] = []
+    for row, arrays in enumerate(files["arrays"]):
+        origin, names = files.file_of(row), list(arrays)
+        if prefix or sum(bool(_matching(arrays, pattern)) for pattern in _PARTS.values()) > 1:
+            names = _matching(arrays, f"^{re.escape(prefix.lower())}" if prefix else _PARTS[part])
+            if not names:
+                cause = f"no array's name starts with '{prefix or part}' (found {_listed(arrays)})."
+                raise InputError(f"{cause} Choose some with --part.", origin)
+            logger.info("%s: reading %s.", origin, _listed(names))
+        for name in names:
+            found += _sequences(arrays[name], f"{origin}, {name}")
+    if not found:
+        raise InputError("there are no sequences of frames.", files.origin)
+    places, sequences = map(list, zip(*found, strict=True))
+    return replace(Dataset.of(files.origin, "sequence", frames=sequences), extra={"place": places})
+
+
+def _has_both_parts(names: Iterable[str]) -> bool:
+    return all(_matching(names, _PARTS[part]) for part in ("train", "valid"))
 
 
 def _matching(names: Iterable[str], pattern: str) -> list[str]:
@@ -153,3 +167,8 @@ def parse_frames(text: str, channels: int) -> NDArray[np.bool_]:
                 raise InputError(f"{word[:20]!r} is not a channel. {remedy}")
             frame[int(word)] = True
     return frames
+
+
+def format_frames(frames: Iterable[NDArray[np.bool_]]) -> str:
+    """The text that `parse_frames` reads."""
+    return " | ".join(" ".join(map(str, np.flatnonzero(frame))) for frame in frames)

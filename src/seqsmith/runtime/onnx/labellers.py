@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.memory_settings import MemoryNetworkSettings
 from seqsmith.core.threads import Runner
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.generation.batches import in_batches, one_pass_batches
@@ -71,9 +70,9 @@ class ExportedClassifier(_WordReader):
 
 
 class ExportedMemoryNetwork(Runner):
-    def __init__(self, folder: ModelFolder, threads: int, settings: MemoryNetworkSettings) -> None:
+    def __init__(self, folder: ModelFolder, threads: int) -> None:
         super().__init__(threads)
-        self._network, self.settings = Session(folder, files.NETWORK, threads), settings
+        self._network = Session(folder, files.NETWORK, threads)
 
     def answer(
         self, sentences: Sequences, questions: Indices, memories: Sequences

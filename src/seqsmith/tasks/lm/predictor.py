@@ -1,110 +1,214 @@
-"""`predict`, `evaluate`, `score` and `generate` for language models of text."""
+"""Language models in use: of text, alone or interpolated, and of binary frames."""
 
-import math
-import os
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.symbols import UNKNOWN
+from seqsmith.core.symbols import END, START
 from seqsmith.data.batching import Sequences
-from seqsmith.data.formats.lines import require_text
-from seqsmith.data.lines import Lines, read_text_lines
-from seqsmith.metrics.base import format_signature, perplexity
-from seqsmith.tasks.base import InputKind
-from seqsmith.tasks.lm.continuing import CONTINUING_OPTIONS, continue_prompts
-from seqsmith.tasks.lm.generating import GENERATING_OPTIONS, Generation, generate_text
-from seqsmith.tasks.lm.members import Mixture
-from seqsmith.tasks.options import pop_count, split_options
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.formats.frames import format_frames, parse_frames, require_channels
+from seqsmith.data.windows import Corpus, frame_inputs
+from seqsmith.generation import SearchSettings, Stepper
+from seqsmith.generation.options import Decoding
+from seqsmith.generation.stepper import on_host
+from seqsmith.generation.steppers import Average, average
+from seqsmith.tasks.lm.generating import Generation, TextModel, continue_prompts, generate_text
+from seqsmith.tasks.lm.scoring import LanguageNetwork, corpus_log_probs
+from seqsmith.tasks.lm.settings import FrameModellingSettings, TextModellingSettings
+from seqsmith.tasks.predictor import Options, Predictor, Record
+from seqsmith.text.tokenizer import Tokenizer
 
-_SCORING = ("encoding", "stream")
+_USUAL_FRAMES = 64
 
 
-class TextPredictor:
-    input_kind: ClassVar[InputKind] = "text"
+def same_tokens(one: Tokenizer, other: Tokenizer) -> bool:
+    how = [(side.settings.tokens, side.settings.decompose, side.settings.detach) for side in (one, other)]
+    return one.pieces == other.pieces and how[0] == how[1]
 
-    def __init__(self, members: Sequence[object], weights: Sequence[float]) -> None:
-        self.model = Mixture(members, weights)
 
-    def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
-        nbest, batch_size = pop_count(options, "nbest"), pop_count(options, "batch_size")
-        reading, search = split_options(options, ("encoding",), CONTINUING_OPTIONS)
-        prompts = (
-            read_text_lines(inputs, **reading) if isinstance(inputs, os.PathLike) else Lines.of_texts(inputs)
+class Mixture:
+    """The `TextModel` that interpolates its members' probabilities token by token."""
+
+    def __init__(self, members: Sequence[tuple[TextModel, float]]) -> None:
+        self._models, self._weights = [model for model, _ in members], [weight for _, weight in members]
+        self.tokenizer, self.stream = self._models[0].tokenizer, any(model.stream for model in self._models)
+
+    def token_log_probs(self, lines: Sequences, joined: bool, batch_size: int | None) -> NDArray[np.float32]:
+        each = [model.token_log_probs(lines, joined and model.stream, batch_size) for model in self._models]
+        return average(each, self._weights)
+
+    def stepper(self, prompts: NDArray[np.int64]) -> Stepper:
+        steppers = [model.stepper(prompts) for model in self._models]
+        return steppers[0] if len(steppers) == 1 else Average(steppers, self._weights)
+
+
+class TextPredictor(Predictor):
+    """A subclass is the `TextModel` of one network or n-gram model. `model` is that of all the members."""
+
+    predict_options = (
+        *("beam", "length_penalty", "min_length", "max_length", "no_repeat_ngram"),
+        *("sample", "temperature", "top_k", "top_p", "seed"),
+    )
+    score_options = ("stream",)
+    generate_options = tuple(Generation.model_fields)
+
+    tokenizer: Tokenizer
+    stream = False
+
+    @abstractmethod
+    def token_log_probs(
+        self, lines: Sequences, joined: bool, batch_size: int | None
+    ) -> NDArray[np.float32]: ...
+
+    @abstractmethod
+    def stepper(self, prompts: NDArray[np.int64]) -> Stepper: ...
+
+    @property
+    def first_input(self) -> int:
+        """The symbol before a line. In a stream, that is the end of the line before."""
+        return END if self.stream else START
+
+    @property
+    def model(self) -> TextModel:
+        return Mixture(self.members)
+
+    def files(self) -> dict[str, bytes]:
+        return self.tokenizer.files("text")
+
+    def with_members(self, predictors: Sequence[Any], weights: Sequence[float]) -> Self:
+        if not all(same_tokens(self.tokenizer, other.tokenizer) for other in predictors):
+            raise InputError(
+                "language models can be combined only if they have the same tokens. "
+                "Train the others with --set text.like=FIRST_MODEL."
+            )
+        return super().with_members(predictors, weights)
+
+    def predict(self, data: Dataset, options: Options) -> list[Record]:
+        search, nbest = (
+            {name: options[name] for name in options if name in self.predict_options},
+            options.get("nbest"),
         )
-        found = continue_prompts(self.model, prompts, search, nbest or 1, batch_size)
+        decoding = Decoding.parse(SearchSettings(), search, nbest or 1, options.get("batch_size"))
         return [
             {"input": text, **candidates[0], **({"nbest": candidates} if nbest else {})}
-            for text, candidates in zip(prompts.texts, found, strict=True)
+            for text, candidates in zip(
+                data["text"], continue_prompts(self.model, data, decoding), strict=True
+            )
         ]
 
-    def generate(self, prompt: str, **options: Any) -> Iterator[str]:
-        (given,) = split_options(options, GENERATING_OPTIONS)
-        return generate_text(self.model, prompt, Generation.parse(given))
+    def generate(self, prompt: str, options: Options) -> Iterator[str]:
+        return generate_text(self.model, prompt, Generation.parse(options))
 
-    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
-        lines, encoded, log_probs, joined = self._read_and_score(data, options)
-        require_text(lines)
-        nats, kind = -float(log_probs.sum(dtype=np.float64)), self.model.tokenizer.settings.tokens
-        unknown = 100 * float((encoded.ids == UNKNOWN).mean())
-        units = {
-            kind: len(encoded.ids),
-            "character": sum(map(len, lines.texts)) + len(lines),
-            "word": sum(len(list(filter(None, text.split(" ")))) + 1 for text in lines.texts),
-        }
-        scores = {
-            "perplexity": (perplexity(nats / len(encoded.ids)), kind),
-            **({} if kind == "word" else {"word_perplexity": (perplexity(nats / units["word"]), "word")}),
-            "bits_per_character": (nats / units["character"] / math.log(2), "character"),
-            "nll": (nats / len(encoded.ids), kind),
-        }
-        how = {
-            "ends": "counted",
-            "vocabulary": str(len(self.model.tokenizer.pieces)),
-            "unknown": f"{unknown:.2f}%",
-            "mode": "stream" if joined else "sentence",
-        }
-        return {name: value for name, (value, _) in scores.items()} | {
-            "unit": kind,
-            "unknown_rate": unknown,
-            "tokens": len(encoded.ids),
-            "signatures": {
-                name: format_signature(None, unit=unit, **how) for name, (_, unit) in scores.items()
-            },
-            "examples": len(lines),
-        }
-
-    def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
-        lines, encoded, log_probs, _ = self._read_and_score(data, options)
+    def score(self, data: Dataset, options: Options) -> list[Record]:
+        encoded, log_probs, _ = self.score_tokens(data, options)
         by_line = np.split(log_probs, np.cumsum(encoded.lengths))
         return [
             {
                 "text": text,
                 "log_probability": float(values.sum(dtype=np.float64)),
-                "tokens": self.model.tokenizer.spell(encoded[index]),
+                "tokens": self.tokenizer.spell(encoded[row]),
                 "token_log_probabilities": values.tolist(),
             }
-            for index, (text, values) in enumerate(zip(lines.texts, by_line, strict=False))
+            for row, (text, values) in enumerate(zip(data["text"], by_line, strict=False))
         ]
 
-    def _read_and_score(
-        self, data: Any, options: dict[str, Any]
-    ) -> tuple[Lines, Sequences, NDArray[np.float32], bool]:
-        batch_size = pop_count(options, "batch_size")
-        (given,) = split_options(options, _SCORING)
-        joined = bool(given.get("stream", self.model.stream))
-        if joined and not self.model.stream:
+    def score_tokens(self, data: Dataset, options: Options) -> tuple[Sequences, NDArray[np.float32], bool]:
+        """The ids of the lines, the log-probability of each id, and whether they were read as one stream."""
+        model = self.model
+        joined = bool(options.get("stream", model.stream))
+        if joined and not model.stream:
             raise InputError(
                 "this model was trained on single lines, so it cannot read a stream. Leave stream out."
             )
-        lines = read_text_lines(data, given.get("encoding"))
-        encoded, _ = self.model.tokenizer.encode(lines.texts)
-        log_probs = (
-            self.model.token_log_probs(encoded, joined, batch_size)
-            if lines.texts
-            else np.zeros(0, np.float32)
-        )
-        return lines, encoded, log_probs, joined
+        encoded, _ = self.tokenizer.encode(data["text"])
+        if not data:
+            return encoded, np.zeros(0, np.float32), joined
+        return encoded, model.token_log_probs(encoded, joined, options.get("batch_size")), joined
+
+
+class NeuralTextPredictor(TextPredictor):
+    settings: TextModellingSettings
+
+    def __init__(
+        self, settings: TextModellingSettings, tokenizer: Tokenizer, network: LanguageNetwork
+    ) -> None:
+        self.settings, self.tokenizer, self.network = settings, tokenizer, network
+        self.stream = settings.mode == "stream"
+
+    def token_log_probs(self, lines: Sequences, joined: bool, batch_size: int | None) -> NDArray[np.float32]:
+        return corpus_log_probs(self.network, Corpus.of_text(lines, self.first_input, joined), batch_size)
+
+    def stepper(self, prompts: NDArray[np.int64]) -> Stepper:
+        return self.network.stepper(np.pad(prompts, ((0, 0), (1, 0)), constant_values=self.first_input))
+
+
+class FramePredictor(Predictor):
+    """A model of binary frames. An ensemble mixes its members frame by frame."""
+
+    predict_options = generate_options = ("temperature", "seed", "max_length")
+    settings: FrameModellingSettings
+
+    def __init__(self, settings: FrameModellingSettings, network: LanguageNetwork) -> None:
+        self.settings, self.network, self.channels = settings, network, settings.channels or 1
+
+    def files(self) -> dict[str, bytes]:
+        return {}
+
+    def with_members(self, predictors: Sequence[Any], weights: Sequence[float]) -> Self:
+        if any(other.channels != self.channels for other in predictors):
+            raise InputError("a model of frames can be combined only with others of frames of the same size.")
+        return super().with_members(predictors, weights)
+
+    def predict(self, data: Dataset, options: Options) -> list[Record]:
+        """The next frame of each sequence, or `max_length` frames: the likeliest, or drawn if asked."""
+        if "nbest" in options:
+            raise InputError("a model of frames gives one continuation of each sequence. Leave nbest out.")
+        drawing = {name: options[name] for name in options if name in self.predict_options}
+        settings = Generation.parse({"max_length": 1, "temperature": float("seed" in drawing)} | drawing)
+        random, records = np.random.default_rng(settings.seed), []
+        for frames in require_channels(data, self.channels)["frames"]:
+            drawn = list(self._draw(frames, settings, random))
+            output = [np.flatnonzero(frame).tolist() for frame in drawn]
+            records.append({"output": output, "formatted": format_frames(drawn)})
+        return records
+
+    def generate(self, prompt: str, options: Options) -> Iterator[str]:
+        """A frame on each line. The prompt's frames are separated by `|` or line breaks."""
+        settings = Generation.parse(options)
+        start = parse_frames(prompt, self.channels) if prompt else np.zeros((0, self.channels), np.bool_)
+        drawn = self._draw(start, settings, np.random.default_rng(settings.seed))
+        return (f"{format_frames([frame])}\n" for frames in (start, drawn) for frame in frames)
+
+    def score(self, data: Dataset, options: Options) -> list[Record]:
+        corpus = Corpus.of_frames(require_channels(data, self.channels)["frames"])
+        each = [
+            corpus_log_probs(member.network, corpus, options.get("batch_size")) for member, _ in self.members
+        ]
+        mixed = average(each, [weight for _, weight in self.members])
+        return [
+            {
+                "log_probability": float(values.sum(dtype=np.float64)),
+                "token_log_probabilities": values.tolist(),
+            }
+            for values in np.split(mixed, np.cumsum(corpus.lengths)[:-1])
+        ]
+
+    def _draw(
+        self, start: NDArray[np.bool_], settings: Generation, random: np.random.Generator
+    ) -> Iterator[NDArray[np.bool_]]:
+        steppers = [member.network.stepper(frame_inputs(start)[None]) for member, _ in self.members]
+        weights, frame = [weight for _, weight in self.members], np.zeros(self.channels, np.bool_)
+        for position in range(settings.max_length or _USUAL_FRAMES):
+            fed = np.append(frame, False)[None, None]
+            log_odds = np.stack([on_host(stepper.step(fed, position))[0, 0] for stepper in steppers])
+            if settings.temperature:
+                chosen = random.choice(len(steppers), p=weights)
+                frame = log_odds[chosen] > settings.temperature * random.logistic(size=self.channels)
+            else:
+                frame = np.dot(weights, np.tanh(log_odds / 2)) > 0  # a mean probability above a half
+            yield frame

@@ -26,17 +26,17 @@ class LanguageNetwork(Protocol):
     ) -> tuple[NDArray[np.float32], Any]:
         """The log-probability of each target in packed sequences, longest first; and the state after them.
 
-        `state` is None, or what an earlier call gave whose first sequences these go on with.
+        `state` is None, or the result of an earlier call whose first sequences these continue.
         """
 
     def stepper(self, prompts: NDArray) -> Stepper:
-        """As `PromptedStepper`."""
+        """A stepper that has read `prompts`, `[batch, length]` ids or `[batch, length, channels]` frames."""
 
 
 def corpus_log_probs(
     network: LanguageNetwork, corpus: Corpus, batch_size: int | None = None
 ) -> NDArray[np.float32]:
-    """One for each target. A recurrent model sees all before it, and any other at least half a window."""
+    """The log-probability of each target, given all before it if recurrent, else at least half a window."""
     spans, seen = corpus.spans, np.zeros_like(corpus.lengths)
     if not network.recurrent:
         spans, seen = cut(spans, network.window, window_stride(network.window))

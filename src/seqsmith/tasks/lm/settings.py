@@ -6,8 +6,6 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from seqsmith.core.settings import PathText, Settings
-from seqsmith.data.formats.frames import FrameReadSettings
-from seqsmith.data.options import ReadOptions
 from seqsmith.tasks.method import NeuralSettings
 from seqsmith.text.tokenizer import TokenizerSettings
 
@@ -61,11 +59,9 @@ class TextModellingSettings(SequenceSettings):
     mode: Literal["sentence", "stream"] = Field(
         "sentence", description="sentence: each line stands alone. stream: each line follows the one before."
     )
-    data: ReadOptions = ReadOptions()
     text: TextSettings = TextSettings()
     model: TextModelSettings = TextModelSettings()
 
 
 class FrameModellingSettings(SequenceSettings):
     channels: int | None = Field(None, ge=1, description="Values in a frame, as found in the data.")
-    data: FrameReadSettings = FrameReadSettings()

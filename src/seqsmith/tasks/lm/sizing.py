@@ -1,4 +1,4 @@
-"""How large a language model to train, and how, for given data and budget (docs/language-models.md)."""
+"""How large a language model to train, and how, for given data and budget."""
 
 import math
 from dataclasses import dataclass
@@ -7,17 +7,27 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from seqsmith.architectures.assembly import applicable, fitting_heads, stack_settings_class
+from seqsmith.architectures.assembly import (
+    applicable,
+    complete_stack,
+    expand_one_side,
+    fitting_heads,
+    stack_settings_class,
+)
 from seqsmith.blocks.stack import StackSettings
+from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.batching import Indices
-from seqsmith.tasks.lm.assembly import complete_decoder
 from seqsmith.tasks.lm.settings import SequenceSettings
 from seqsmith.training.budget import nominal_flops
+from seqsmith.training.fine_tuning import keep_structure
 from seqsmith.training.sizing import rate_and_decay
 
 Complete = TypeVar("Complete", bound=SequenceSettings)
 
+_STRUCTURE = {"arch", "mode", "text", "channels", "model", "decoder"}
+_RETRAINABLE = ("dropout", "word_dropout", "weight_dropout", "locked_dropout")
+_NEED_A_SOURCE = ("sutskever", "bahdanau", "cnn")
 _SHAPES = ((32, 1), (64, 2), (96, 2), (128, 2), (192, 2), (256, 2), (256, 4), (384, 4), (512, 6), (768, 8))
 _ACCELERATOR_TOKENS_PER_SECOND = 300_000
 _OPEN_ENDED_SECONDS, _OPEN_ENDED_EPOCHS, _USEFUL_EPOCHS = 1800, 40, 100
@@ -28,7 +38,7 @@ _ACCELERATOR_FIRST_TIER = 30_000
 
 @dataclass(frozen=True)
 class Amount:
-    """Of training data."""
+    """How much training data there is."""
 
     tokens: int
     symbols: int
@@ -42,6 +52,28 @@ class Amount:
         return cls(int(ends[-1]), symbols, int(ascending[np.searchsorted(ends, 0.99 * ends[-1])]), stream)
 
 
+def expand(request: SettingsTree, initial: SequenceSettings | None) -> SettingsTree:
+    """The request, with the settings that its architecture or the model to fine-tune implies."""
+    for name in (request.get("arch"), request.get("decoder", {}).get("name")):
+        if str(name).removesuffix("-paper") in _NEED_A_SOURCE:
+            raise InputError(
+                f"{name} is defined by how it reads a source, and a language model has none. "
+                "Choose lstm, gru, rnn, transformer, tcn, convs2s, bytenet, feedforward or ngram."
+            )
+    expanded = expand_one_side(request, SequenceSettings().arch, "decoder")
+    for key in without_source(expanded["decoder"]).keys() & expanded["decoder"].keys():
+        raise InputError(f"decoder.{key} concerns a source, and a language model has none. Leave it out.")
+    if initial is None:
+        return expanded
+    structure = initial.model_dump(mode="json", include=_STRUCTURE, exclude_none=True)
+    return keep_structure(structure, request, expanded, _RETRAINABLE, adjustable=("window",))
+
+
+def without_source(tree: SettingsTree) -> SettingsTree:
+    """The settings that turn off all of a decoder's attention to a source."""
+    return stack_settings_class("decoder", tree["name"]).without_source
+
+
 def choose_tiers(symbols: int, device: torch.device) -> list[int]:
     """Ranks that triple. By Zipf's law, each tier then takes about the same share of the tokens."""
     tiers = [_FIRST_TIER.get(device.type, _ACCELERATOR_FIRST_TIER) * _TIER_GROWTH**step for step in range(8)]
@@ -49,7 +81,7 @@ def choose_tiers(symbols: int, device: torch.device) -> list[int]:
 
 
 def _weights(width: int, layers: int) -> int:
-    """Of a Transformer, without embeddings. Other families get shapes of similar cost."""
+    """The weights of a Transformer, without embeddings. Other families get shapes of similar cost."""
     return 10 * layers * width**2
 
 
@@ -94,6 +126,7 @@ def _shape(amount: Amount, given: SequenceSettings, device: torch.device) -> tup
 
 
 def _decoder(request: SettingsTree, width: int, layers: int, dropout: float) -> SettingsTree:
+    """The decoder's settings with every default written out, and none that concerns a source."""
     name = request["name"]
     width = StackSettings.parse({"width": request.get("width", width)}, "decoder").width
     suggested = {
@@ -105,11 +138,13 @@ def _decoder(request: SettingsTree, width: int, layers: int, dropout: float) -> 
         suggested |= {"heads": fitting_heads(width, 32 if width <= 256 else 64), "feed_forward": 3 * width}
     elif name in ("recurrent", "feedforward"):  # one wide layer learns sooner than two narrow ones
         suggested |= {"layers": max(1, layers // 2), "hidden": 2 * width, "weight_dropout": dropout}
-    return complete_decoder(applicable("decoder", name, suggested) | request)
+    fixed = without_source(request)
+    decoder = complete_stack("decoder", merge(applicable("decoder", name, suggested) | request, fixed))
+    return {key: value for key, value in decoder.items() if key not in fixed}
 
 
 def expected_tokens(amount: Amount, given: SequenceSettings, device: torch.device) -> float:
-    """How many the whole run will read."""
+    """How many tokens the whole run will read."""
     return _tokens_read(amount, given, _shape(amount, given, device), device)
 
 

@@ -1,120 +1,276 @@
-"""The `lm` task on text, with a network."""
+"""The `lm` task, as two variants: on text, and on sequences of binary frames."""
 
+import hashlib
 import math
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-import torch
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger
-from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.core.settings import SettingsTree
 from seqsmith.core.symbols import UNKNOWN
-from seqsmith.data.formats.frames import holds_frames
-from seqsmith.data.lines import Lines
-from seqsmith.data.stored_lines import read_training_lines
-from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
-from seqsmith.networks.language_model import LanguageModel
-from seqsmith.tasks.base import BaseTask, Task
-from seqsmith.tasks.lm import assembly, sizing, text
-from seqsmith.tasks.lm.frames import FrameModelling
-from seqsmith.tasks.lm.members import NeuralText
-from seqsmith.tasks.lm.objective import LanguageObjective
-from seqsmith.tasks.lm.predictor import TextPredictor
-from seqsmith.tasks.lm.settings import TextModellingSettings
-from seqsmith.text.token_cache import encode_corpus
-from seqsmith.text.tokenizer import ReadFile, Tokenizer
-from seqsmith.training.budget import cores_on_machine
-from seqsmith.training.fine_tuning import inherit_rows, start_from_vectors
-from seqsmith.training.sizing import CHARACTERS_PER_SUBWORD, describe_decoder, describe_training
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.formats.frames import FRAMES, holds_frames, parse_frames, require_channels, split_frames
+from seqsmith.data.formats.lines import PROMPTS, TEXT, require_text
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.output_files import origin_of
+from seqsmith.metrics.base import format_signature, perplexity
+from seqsmith.metrics.measures import Measure
+from seqsmith.pages.views import Findings
+from seqsmith.storage.folder import ModelFolder
+from seqsmith.tasks.base import NEURAL, Listing, Measures, Task
+from seqsmith.tasks.lm.predictor import FramePredictor, NeuralTextPredictor, TextPredictor
+from seqsmith.tasks.lm.scoring import LanguageNetwork
+from seqsmith.tasks.lm.settings import FrameModellingSettings, SequenceSettings, TextModellingSettings
+from seqsmith.tasks.lm.text import count_characters, count_words, spelling_costs, split_text
+from seqsmith.tasks.predictor import Options, Predictor
+from seqsmith.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from seqsmith.networks.tracing import Calls
+
+_NGRAM = {"ngram": "seqsmith.tasks.lm.ngram:NgramMethod"}
+_SPELLED = "spelled_bits_per_character"
 
 
-class TextModelling(NeuralText, Task):
-    Settings = TextModellingSettings
-    settings: TextModellingSettings
-    network: LanguageModel
+class LanguageModelling(Task):
+    """What the two variants share. Models are measured by their probabilities, and give no outputs to show."""
 
-    def __init__(self, settings: TextModellingSettings, tokenizer: Tokenizer) -> None:
-        model, decoder = settings.model, assembly.build_decoder(settings.decoder)
-        if model.tiers and model.tiers[-1] >= len(tokenizer):
-            raise InputError(f"model.tiers must stay below the vocabulary's {len(tokenizer):,} symbols.")
-        self.settings, self.tokenizer, self.stream = settings, tokenizer, settings.mode == "stream"
-        self._vocabulary = AdaptiveSoftmax(
-            len(tokenizer), decoder.width, model.tiers, model.tie_output, model.word_dropout
+    name = "lm"
+
+    def __str__(self) -> str:
+        return f"{self.name} on {self.input_kind}"
+
+    def variant(self, settings: SettingsTree, data: Any = None) -> Task:
+        return FRAME_LM if "channels" in settings or holds_frames(data) else LM
+
+    def output_options(self, predictor: Predictor) -> tuple[str, ...]:
+        return predictor.score_options
+
+    def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[Any]:
+        raise InputError(
+            "language models are compared by their probabilities, not by outputs. Give models with --model. "
+            "`seqsmith train lm --arch ngram` imports an ARPA file.",
+            origin_of(given),
         )
-        self.network = LanguageModel(self._vocabulary, decoder, model.window)
 
-    @classmethod
-    def variant(cls, settings: SettingsTree, data: Any) -> type[BaseTask]:
-        return FrameModelling if "channels" in settings or holds_frames(data) else cls
+    def show(self, data: Dataset, row: int, output: Any) -> str:
+        return ""
 
-    @classmethod
-    def check(cls, request: SettingsTree, initial: Self | None) -> None:
-        sizing.check(cls.Settings, assembly.expand(request, initial.settings if initial else None))
-        if initial is None:
-            text.check_text_settings(request.get("text", {}))
 
-    @classmethod
-    def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Lines, Lines]:
-        given = TextModellingSettings.parse(request)
-        train = read_training_lines(train, given.data.encoding)
-        return text.read_training_text(train, valid, given.data.encoding, given.seed, given.mode == "stream")
+class TextModelling(LanguageModelling):
+    unit, schema, input_schema = "lines", TEXT, PROMPTS
+    methods = _NGRAM | {NEURAL: "seqsmith.tasks.lm.neural:TextMethod"}
 
-    @classmethod
-    def create(cls, request: SettingsTree, train: Lines, device: torch.device, initial: Self | None) -> Self:
-        request = assembly.expand(request, initial.settings if initial else None)
-        given = TextModellingSettings.parse(request)
-        if initial is None:
-            guess = sizing.Amount(math.ceil(sum(map(len, train.texts)) / CHARACTERS_PER_SUBWORD), 4000, 50)
-            readable = CHARACTERS_PER_SUBWORD * sizing.expected_tokens(guess, given, device)
-            tokenizer = text.learn_tokenizer(request.get("text", {}), train.texts, readable)
-        else:  # a model that shares another's tokens must keep exactly those
-            tokenizer = initial.tokenizer if given.text.like else initial.tokenizer.grown(train.texts)
-        encoded = encode_corpus(tokenizer, train.texts, cores_on_machine())
-        amount = sizing.Amount.of(encoded.lengths, len(tokenizer), given.mode == "stream")
-        request = merge(request, {"text": tokenizer.settings.model_dump()})
-        task = cls(
-            sizing.complete(TextModellingSettings, request, amount, device, tuning=initial is not None),
-            tokenizer,
-        )
-        known = len(initial.tokenizer) if initial else 0
-        task._vocabulary.set_frequencies(encoded.counts(len(tokenizer)), known)
-        if initial is not None:
-            inherit_rows(task.network, initial.network)
-        elif given.model.vectors:
-            start_from_vectors(
-                task._vocabulary.embedding.weight, tokenizer.possible_words(), given.model.vectors
+    def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
+        return split_text(train, valid, TextModellingSettings.parse(request))
+
+    def digest(self, data: Dataset) -> str:
+        return data.digest(in_blocks=True)
+
+    def load_exported(self, folder: ModelFolder, threads: int) -> TextPredictor:
+        settings = TextModellingSettings.parse(folder.settings())
+        tokenizer = Tokenizer.from_files("text", folder.read, settings.text)
+        return NeuralTextPredictor(settings, tokenizer, _exported_network(folder, threads, settings))
+
+    def outputs(self, predictor: TextPredictor, data: Dataset, options: Options) -> list[Any]:
+        """For each line: nats, tokens, nats to spell unknown tokens, their number, and if read as a stream."""
+        encoded, log_probs, joined = predictor.score_tokens(data, options)
+        starts = np.cumsum(encoded.lengths) - encoded.lengths
+        nats = -np.add.reduceat(log_probs, starts, dtype=np.float64)
+        unknown = np.add.reduceat(encoded.ids == UNKNOWN, starts, dtype=np.int64)
+        spelling = spelling_costs(predictor.tokenizer, data["text"], encoded, np.flatnonzero(unknown))
+        columns = (column.tolist() for column in (nats, encoded.lengths, spelling, unknown))
+        return [[*line, joined] for line in zip(*columns, strict=True)]
+
+    def measure(self, data: Dataset, outputs: list[Any], options: Options) -> Measures:
+        texts = require_text(data)["text"]
+        characters, words = count_characters(texts), count_words(texts)
+        nats, tokens, spelling, *_ = np.array(outputs, np.float64).T
+
+        def signature(unit: str, unknown: str = "token") -> str:
+            return format_signature(None, unit=unit, ends="counted", unknown=unknown)
+
+        return {
+            _SPELLED: _per_unit(nats + spelling, characters, _bits, signature("character", "spelled")),
+            "bits_per_character": _per_unit(nats, characters, _bits, signature("character")),
+            "word_perplexity": _per_unit(nats, words, perplexity, signature("word")),
+            "perplexity": _per_unit(nats, tokens, perplexity, signature("token")),
+            "nll": _per_unit(nats, tokens, float, signature("token")),
+        }
+
+    def report(
+        self, predictor: TextPredictor, data: Dataset, outputs: list[Any], measures: Measures
+    ) -> dict[str, Any]:
+        """The signatures also describe the model's tokens, since no other model is there to be matched."""
+        _, tokens, _, unknown, joined = np.sum(outputs, 0).tolist()
+        kind, unknown_rate = predictor.tokenizer.settings.tokens, 100 * (unknown / tokens)
+        units = {
+            "perplexity": kind,
+            "word_perplexity": "word",
+            "bits_per_character": "character",
+            "nll": kind,
+        }
+        if kind == "word":
+            del units["word_perplexity"]
+        how = {
+            "ends": "counted",
+            "vocabulary": str(len(predictor.tokenizer.pieces)),
+            "unknown": f"{unknown_rate:.2f}%",
+            "mode": "stream" if joined else "sentence",
+        }
+        return {name: measures[name].value for name in units} | {
+            "unit": kind,
+            "unknown_rate": unknown_rate,
+            "tokens": int(tokens),
+            "signatures": {name: format_signature(None, unit=unit, **how) for name, unit in units.items()},
+            "examples": len(data),
+        }
+
+    def read_test(
+        self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
+    ) -> Dataset:
+        return require_text(self.read(data, options))
+
+    def listing(self, data: Dataset) -> Listing:
+        texts = list(data["text"])
+        lengths, unit = [count - 1 for count in count_words(texts)], "words"
+        if sum(lengths) < 1.5 * len(texts):
+            lengths, unit = list(map(len, texts)), "characters"
+        return Listing(texts, [[] for _ in texts], lengths, unit)
+
+    def rankable(self, data: Dataset) -> list[str]:
+        return [_SPELLED, "bits_per_character", "word_perplexity", "perplexity", "nll"]
+
+    def comparable(
+        self, data: Dataset, runs: Sequence[Measures], settings: Sequence[SettingsTree]
+    ) -> tuple[list[str], list[str]]:
+        def column(name: str, index: int) -> NDArray:
+            """`[runs, lines]`: the nats (0) or the units (1) behind a score."""
+            return np.array(
+                [one.statistics[:, index] for run in runs if isinstance(one := run[name], Measure)]
             )
-        return task
 
-    @classmethod
-    def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
-        parsed = TextModellingSettings.parse(settings)
-        return cls(parsed, Tokenizer.from_files("text", read, parsed.text))
+        names, notes = ["bits_per_character", "word_perplexity"], []
+        if np.ptp(column("nll", 1), 0).any():
+            notes.append("The models have different tokens, so perplexity per token is left out.")
+        else:
+            names += ["perplexity", "nll"]
+        if np.ptp(column(_SPELLED, 0) - column("nll", 0), 0).max() > 1e-6:
+            names.insert(0, _SPELLED)
+            notes.append(
+                "The models do not know the same words or characters, and one that knows fewer has less to "
+                f"predict. {_SPELLED} makes each pay for spelling its unknown tokens, at the frequency of "
+                "each character in the test text; the other scores do not. A trained speller would pay less, "
+                "so the fair score lies between it and bits_per_character."
+            )
+        if len({one.get("mode") == "stream" for one in settings}) > 1:
+            notes.append("Some models read each line after the one before, and others each line alone.")
+        return names, notes
 
-    def files(self) -> dict[str, bytes]:
-        return self.tokenizer.files("text")
+    def learning_curve(self, data: Dataset, outputs: list[Any], logged: dict[str, float]) -> dict[str, float]:
+        """The log is in nats per token. The test text tells how many characters a token stands for."""
+        rate = sum(tokens for _, tokens, *_ in outputs) / sum(count_characters(data["text"]))
+        return {"bits_per_character": _bits(logged["loss"]) * rate} if "loss" in logged else {}
 
-    def objective(self, train: Lines, valid: Lines) -> LanguageObjective:
-        settings = self.settings
-        encoded = [encode_corpus(self.tokenizer, part.texts, cores_on_machine()) for part in (train, valid)]
-        training, checked = (self._corpus(lines, self.stream) for lines in encoded)
-        unknown = encoded[0].counts(len(self.tokenizer))[UNKNOWN] / len(training)
-        logger.info(
-            "Data:     %s tokens to train on and %s to validate on, in %s mode",
-            f"{len(training):,}",
-            f"{len(checked):,}",
-            settings.mode,
-        )
-        logger.info("%s", text.describe_tokens(self.tokenizer, float(unknown)))
-        logger.info(
-            "%s, windows of %s",
-            describe_decoder(settings.decoder, self.network),
-            f"{settings.model.window:,}",
-        )
-        logger.info("%s", describe_training(settings.training, self.network, settings.decoder["dropout"]))
-        return LanguageObjective(self.network, settings.training, training, checked, self.stream, "tokens")
+    def views(self, predictor: TextPredictor, example: Any) -> tuple[Findings, "Calls"]:
+        from seqsmith.tasks.lm.views import text_views
 
-    @classmethod
-    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> TextPredictor:
-        return TextPredictor(tasks, weights)
+        return text_views(predictor, example)
+
+
+class FrameModelling(LanguageModelling):
+    input_kind, unit, schema, input_schema = "frames", "sequences", FRAMES, FRAMES
+    methods = _NGRAM | {NEURAL: "seqsmith.tasks.lm.neural:FrameMethod"}  # the first only to refuse frames
+
+    def remembered_options(self, predictor: Predictor | None, given: Mapping[str, Any]) -> ReadOptions:
+        """The part that a model was trained on is not the one to score it on."""
+        return self.schema.parse_options(given)
+
+    def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
+        given = FrameModellingSettings.parse(request)
+        return split_frames(train, valid, given.data.part, given.channels, given.seed)
+
+    def digest(self, data: Dataset) -> str:
+        digest = hashlib.sha256()
+        for frames in data["frames"]:
+            digest.update(str(frames.shape).encode() + np.packbits(frames).tobytes())
+        return digest.hexdigest()
+
+    def from_text(self, text: str, predictor: Predictor) -> NDArray[np.bool_]:
+        return parse_frames(text, predictor.settings.channels)
+
+    def reads_by_line(self, options: ReadOptions, predictor: Predictor) -> bool:
+        return False
+
+    def load_exported(self, folder: ModelFolder, threads: int) -> FramePredictor:
+        settings = FrameModellingSettings.parse(folder.settings())
+        return FramePredictor(settings, _exported_network(folder, threads, settings))
+
+    def outputs(self, predictor: FramePredictor, data: Dataset, options: Options) -> list[float]:
+        """The nats of each sequence."""
+        return [-record["log_probability"] for record in predictor.score(data, options)]
+
+    def measure(self, data: Dataset, outputs: list[float], options: Options) -> Measures:
+        lengths, channels = list(map(len, data["frames"])), data["frames"][0].shape[1]
+        signature = format_signature(None, unit="frame", channels=str(channels), first="counted")
+        return {
+            "nll": _per_unit(outputs, lengths, float, signature),
+            "perplexity": _per_unit(outputs, lengths, perplexity, signature),
+        }
+
+    def report(
+        self, predictor: Any, data: Dataset, outputs: list[float], measures: Measures
+    ) -> dict[str, Any]:
+        return {name: measure.value for name, measure in measures.items()} | {
+            "unit": "frame",
+            "tokens": sum(map(len, data["frames"])),
+            "examples": len(data),
+            "signatures": {name: measure.signature for name, measure in measures.items()},
+        }
+
+    def read_test(
+        self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
+    ) -> Dataset:
+        """If anything is trained, the option `part` chose the training data and does not apply here."""
+        return require_channels(self.read(data, options if train is None else ReadOptions()))
+
+    def listing(self, data: Dataset) -> Listing:
+        lengths = list(map(len, data["frames"]))
+        inputs = [f"Sequence {number}, of {count:,} frames" for number, count in enumerate(lengths, 1)]
+        return Listing(inputs, [[] for _ in inputs], lengths, "frames")
+
+    def rankable(self, data: Dataset) -> list[str]:
+        return ["nll", "perplexity"]
+
+    def learning_curve(self, data: Dataset, outputs: list[Any], logged: dict[str, float]) -> dict[str, float]:
+        return {"nll": logged["loss"]} if "loss" in logged else {}
+
+    def views(self, predictor: FramePredictor, example: Any) -> tuple[Findings, "Calls"]:
+        from seqsmith.tasks.lm.views import frame_views
+
+        return frame_views(predictor, example)
+
+
+LM, FRAME_LM = TextModelling(), FrameModelling()
+
+
+def _exported_network(folder: ModelFolder, threads: int, settings: SequenceSettings) -> LanguageNetwork:
+    from seqsmith.runtime.onnx.generators import ExportedLanguageModel
+
+    recurrent = settings.decoder["name"] == "recurrent"
+    return ExportedLanguageModel(folder, threads, settings.model.window, recurrent)
+
+
+def _per_unit(
+    nats: ArrayLike, units: ArrayLike, convert: Callable[[float], float], signature: str
+) -> Measure:
+    """The measure that `convert` makes of the nats per unit. Lower is better."""
+    statistics = np.stack([nats, units], 1).astype(np.float64)
+    return Measure(statistics, lambda sums: convert(sums[0] / sums[1]), signature, False, math.inf)
+
+
+def _bits(nats: float) -> float:
+    return nats / math.log(2)

@@ -1,18 +1,25 @@
-"""The text of a language model: reading it, holding some out, and choosing its tokens."""
+"""The text of a language model: holding some out, choosing its tokens, and counting it in other units."""
 
-from dataclasses import replace
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
-from seqsmith.data.dataset import hold_out
-from seqsmith.data.formats.lines import require_text
-from seqsmith.data.lines import Lines, read_text_lines
+from seqsmith.core.symbols import UNKNOWN
+from seqsmith.data.batching import Indices, Sequences
+from seqsmith.data.dataset import Dataset, hold_out
+from seqsmith.data.formats.lines import TEXT, require_text
+from seqsmith.data.large import read_training_text
+from seqsmith.data.reader import read
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.tasks.lm.settings import TextSettings
+from seqsmith.tasks.lm.settings import TextModellingSettings, TextSettings
 from seqsmith.text.choice import (
     choose_subword_count,
     choose_token_kind,
@@ -27,52 +34,49 @@ _FEWEST_LINES, _LONG_TEXT = 20, 2000
 _STRETCH, _MOST_STRETCHES = 4000, 5000  # characters in each, and how many subwords are learned from
 
 
-def read_training_text(
-    train: Any, valid: Any, encoding: str | None, seed: int, stream: bool
-) -> tuple[Lines, Lines]:
-    lines = require_text(read_text_lines(train, encoding))
+def split_text(train: Any, valid: Any, given: TextModellingSettings) -> tuple[Dataset, Dataset]:
+    """Training and validation lines. Without `valid`, single lines are held out, or runs from a stream."""
+    data = require_text(read_training_text(train, given.data))
     if valid is not None:
-        return lines, require_text(read_text_lines(valid, encoding))
-    if len(lines) < _FEWEST_LINES and max(map(len, lines.texts)) > _LONG_TEXT:
-        return _hold_out_an_end(replace(Lines.of_texts([*lines.texts]), origin=lines.origin))
-    if not stream or len(lines) < _FEWEST_LINES:
-        filled = lines.select(at for at, text in enumerate(lines.texts) if text.strip())
-        _, held = hold_out(filled, filled.texts, seed, "line", "lines")
-        chosen = set(held.texts)
-        return lines.select(at for at, text in enumerate(lines.texts) if text not in chosen), held
-    blocks = min(_BLOCKS, len(lines))
-    held_blocks = np.random.default_rng(seed).choice(
-        blocks, blocks * _BLOCKS_HELD_OUT // _BLOCKS, replace=False
-    )
-    is_held = np.isin(np.arange(len(lines)) * blocks // len(lines), held_blocks)
+        return data, require_text(read(valid, TEXT, given.data))
+    texts, count = data["text"], len(data)
+    if count < _FEWEST_LINES and max(map(len, texts)) > _LONG_TEXT:
+        return _hold_out_an_end(data)
+    if given.mode != "stream" or count < _FEWEST_LINES:
+        filled = data.select(row for row, text in enumerate(texts) if text.strip())
+        _, held = hold_out(filled, filled["text"], given.seed, "line", "lines")
+        chosen = set(held["text"])
+        return data.select(row for row, text in enumerate(texts) if text not in chosen), held
+    blocks, random = min(_BLOCKS, count), np.random.default_rng(given.seed)
+    held_blocks = random.choice(blocks, blocks * _BLOCKS_HELD_OUT // _BLOCKS, replace=False)
+    is_held = np.isin(np.arange(count) * blocks // count, held_blocks)
     logger.info(
-        "No validation data given: holding out %s of %s lines, in runs.",
-        f"{is_held.sum():,}",
-        f"{len(lines):,}",
+        "No validation data given: holding out %s of %s lines, in runs.", f"{is_held.sum():,}", f"{count:,}"
     )
-    return lines.select(np.flatnonzero(~is_held)), lines.select(np.flatnonzero(is_held))
+    return data.select(np.flatnonzero(~is_held)), data.select(np.flatnonzero(is_held))
 
 
-def _hold_out_an_end(lines: Lines) -> tuple[Lines, Lines]:
-    """For text with hardly any line ends."""
-    at = max(range(len(lines)), key=lambda index: len(lines.texts[index]))
-    text = lines.texts[at]
-    kept = len(text) * 19 // 20
-    kept = max(kept, text.find(" ", kept, kept + 50))
+def _hold_out_an_end(data: Dataset) -> tuple[Dataset, Dataset]:
+    """Split text that has hardly any line ends within its longest line."""
+    texts = list(data["text"])
+    row = max(range(len(texts)), key=lambda index: len(texts[index]))
+    kept = len(texts[row]) * 19 // 20
+    kept = max(kept, texts[row].find(" ", kept, kept + 50))
     logger.info("No validation data given: holding out the last twentieth of the longest line.")
-    texts = [*lines.texts[:at], text[:kept], *lines.texts[at + 1 :]]
-    return replace(lines, texts=texts), replace(lines.select([at]), texts=[text[kept:]])
+    texts[row], end = texts[row][:kept], texts[row][kept:]
+    return data.with_columns(text=texts), data.select([row]).with_columns(text=[end])
 
 
 def check_text_settings(given: SettingsTree) -> None:
+    """Refuse a `[text]` section whose `like` names no usable model, or contradicts it."""
     if "like" in given:
         _borrowed(given)
 
 
 def learn_tokenizer(
-    given: SettingsTree, texts: list[str], readable: float, every_word: bool = False
+    given: SettingsTree, texts: Sequence[str], readable: float, every_word: bool = False
 ) -> Tokenizer:
-    """`given` is the request's `[text]`, and `readable` how many characters the budget covers."""
+    """The tokenizer for the request's `[text]`. `readable` is how many characters the budget covers."""
     if "like" in given:
         return _borrowed(given)
     closed = given.get("tokens", "word") == "word" and (every_word or has_closed_vocabulary(texts))
@@ -90,8 +94,8 @@ def learn_tokenizer(
     return Tokenizer.learn(texts, settings)
 
 
-def _stretches(texts: list[str]) -> list[str]:
-    """Subwords are learned from the start of each line, so a few very long ones are cut up. Else none."""
+def _stretches(texts: Sequence[str]) -> list[str]:
+    """A few very long lines in pieces, since subwords are learned from the start of each; otherwise []."""
     if len(texts) >= _MOST_STRETCHES:
         return []
     total = sum(map(len, texts))
@@ -102,6 +106,7 @@ def _stretches(texts: list[str]) -> list[str]:
 
 
 def _borrowed(given: SettingsTree) -> Tokenizer:
+    """The tokenizer of the model that `like` names."""
     folder = ModelFolder(given["like"])
     folder.verify()
     stored = folder.settings()
@@ -120,3 +125,35 @@ def _borrowed(given: SettingsTree) -> Tokenizer:
 def describe_tokens(tokenizer: Tokenizer, unknown: float) -> str:
     rest = f"; {100 * unknown:.2g}% of the training tokens count as unknown" if unknown else ""
     return f"Tokens:   {len(tokenizer):,} {tokenizer.settings.tokens}s{rest}"
+
+
+def count_characters(texts: Iterable[str]) -> list[int]:
+    """The characters of each line, counting its end as one."""
+    return [len(text) + 1 for text in texts]
+
+
+def count_words(texts: Iterable[str]) -> list[int]:
+    """The words of each line, counting its end as one."""
+    return [len(words) - words.count("") + 1 for words in (text.split(" ") for text in texts)]
+
+
+def spelling_costs(
+    tokenizer: Tokenizer, texts: Sequence[str], encoded: Sequences, rows: Indices
+) -> NDArray[np.float64]:
+    """The nats to spell each line's unknown tokens, which are in `rows`, by the character counts of `texts`."""
+    nats = np.zeros(len(texts))
+    if not len(rows):
+        return nats
+    counts = _letters("".join(texts)) + Counter({" ": sum(count_words(texts))})
+    total = counts.total()
+    costs = {letter: math.log(total / count) for letter, count in counts.items()}
+    for row in rows.tolist():
+        ids = encoded[row].tolist()
+        missing = _letters(texts[row]) - _letters(tokenizer.decode(ids))
+        missing[" "] = ids.count(UNKNOWN) if tokenizer.settings.whole_pieces else 0
+        nats[row] = sum(costs[letter] * count for letter, count in missing.items())
+    return nats
+
+
+def _letters(text: str) -> Counter[str]:
+    return Counter(unicodedata.normalize("NFD", text).replace(" ", ""))

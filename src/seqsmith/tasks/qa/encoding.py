@@ -12,7 +12,7 @@ import numpy as np
 
 from seqsmith.core.symbols import CONTROL_SYMBOLS, UNKNOWN
 from seqsmith.data.batching import Indices, Sequences
-from seqsmith.data.stories import Questions
+from seqsmith.data.dataset import Dataset
 from seqsmith.text.ngrams import split_words
 
 VOCABULARY = "vocabulary.json"
@@ -20,7 +20,7 @@ _WORDLIKE = re.compile(r"\w")
 
 
 def words_of(sentence: str) -> list[str]:
-    """In lower case, without punctuation."""
+    """The words in lower case, without punctuation."""
     return [word for word in split_words(sentence.lower()) if _WORDLIKE.search(word)]
 
 
@@ -40,18 +40,18 @@ class EncodedQuestions(NamedTuple):
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """An answer is one symbol, shared with the word if it is one."""
+    """The words and the answers. Each answer is one symbol; a one-word answer shares that word's."""
 
     words: list[str]
     answers: list[str]
     span: int  # the words of the longest sentence, and a place for its time
 
     @classmethod
-    def learn(cls, train: Questions, known: Self | None) -> Self:
-        """What is `known` keeps its ids."""
-        sentences = [words_of(text) for text in dict.fromkeys(chain(train.questions, *train.stories))]
+    def learn(cls, train: Dataset, known: Self | None) -> Self:
+        """The vocabulary of `train`, added to a `known` one, whose ids stay the same."""
+        sentences = [words_of(text) for text in dict.fromkeys(chain(train["question"], *train["story"]))]
         answers: dict[str, str] = {}
-        for answer in chain(known.answers if known else (), train.answers):
+        for answer in chain(known.answers if known else (), train["answer"]):
             answers.setdefault(answer.lower(), answer)
         words = dict.fromkeys(chain(known.words if known else (), *sentences, answers))
         return cls(list(words), list(answers.values()), known.span if known else max(map(len, sentences)) + 1)
@@ -68,18 +68,18 @@ class Vocabulary:
         return [self._ids[answer.lower()] for answer in self.answers]
 
     def answer_numbers(self, answers: Sequence[str]) -> Indices:
-        """Each one's place in `answers`, whatever its letter case; -1 for one never seen."""
+        """The index of each among the known answers, whatever its letter case; -1 for one never seen."""
         numbers = {answer.lower(): number for number, answer in enumerate(self.answers)}
         return np.array([numbers.get(answer.lower(), -1) for answer in answers], np.int64)
 
-    def encode(self, examples: Questions, memory: int) -> EncodedQuestions:
+    def encode(self, data: Dataset, memory: int) -> EncodedQuestions:
         distinct: dict[str, int] = {}
         questions = np.array(
-            [distinct.setdefault(text, len(distinct)) for text in examples.questions], np.int64
+            [distinct.setdefault(text, len(distinct)) for text in data["question"]], np.int64
         )
         memories = Sequences.pack(
             [distinct.setdefault(text, len(distinct)) for text in story[: -memory - 1 : -1] or [""]]
-            for story in examples.stories
+            for story in data["story"]
         )
         ids = ([self._ids.get(word, UNKNOWN) for word in words_of(text)] or [UNKNOWN] for text in distinct)
         return EncodedQuestions(Sequences.pack(ids), questions, memories)

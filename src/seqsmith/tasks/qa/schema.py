@@ -42,6 +42,14 @@ def split_sentences(story: str) -> list[str]:
     return list(filter(None, sentences))
 
 
+def parse_question(text: str) -> dict[str, Any]:
+    """The record of a story and a question that were typed as one text. The last sentence is the question."""
+    sentences = split_sentences(text)
+    if not sentences:
+        raise InputError("there is no question. Write a story, and end it with the question.")
+    return {"story": sentences[:-1], "question": sentences[-1]}
+
+
 def _is_babi(file: DataFile, schema: Schema, options: ReadOptions) -> bool:
     return not options.delimiter and (
         file.suffix not in TABLE_SUFFIXES or bool(re.match(r"\s*1 ", file.text))

@@ -1,4 +1,4 @@
-"""The settings of a memory network, which are read without torch."""
+"""The settings of a memory network, apart from it so that they import without PyTorch."""
 
 from typing import Literal
 
