@@ -97,7 +97,7 @@ def require_channels(data: Dataset, channels: int | None = None) -> Dataset:
 
 
 def _take_part(files: Dataset, part: str, prefix: str | None = None) -> Dataset:
-    """The sequences in arrays whose names start with `prefix`; else of `part`, if there are several; else all."""
+    """The sequences in the arrays named by `prefix`; else in `part`, if there are several; else in all."""
     if holds_frames(files):
         return files
     found: list[tuple[str, NDArray[np.bool_]]] = []

@@ -62,7 +62,7 @@ def _note_arpa(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
 
 
 class _TextOrArpa(Text):
-    """An ARPA file gives no lines, but its name and its hash in `info`. It is parsed when the model is made."""
+    """An ARPA file gives no lines, only its name and hash in `info`. It is parsed to make the model."""
 
     formats = (Format(_is_arpa, _note_arpa), LINES)
 

@@ -21,14 +21,9 @@ from seqsmith.tasks.lm.generating import Generation, TextModel, continue_prompts
 from seqsmith.tasks.lm.scoring import LanguageNetwork, corpus_log_probs
 from seqsmith.tasks.lm.settings import FrameModellingSettings, TextModellingSettings
 from seqsmith.tasks.predictor import Options, Predictor, Record
-from seqsmith.text.tokenizer import Tokenizer
+from seqsmith.text.tokenizer import Tokenizer, same_tokens
 
 _USUAL_FRAMES = 64
-
-
-def same_tokens(one: Tokenizer, other: Tokenizer) -> bool:
-    how = [(side.settings.tokens, side.settings.decompose, side.settings.detach) for side in (one, other)]
-    return one.pieces == other.pieces and how[0] == how[1]
 
 
 class Mixture:

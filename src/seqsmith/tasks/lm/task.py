@@ -36,7 +36,7 @@ _SPELLED = "spelled_bits_per_character"
 
 
 class LanguageModelling(Task):
-    """What the two variants share. Models are measured by their probabilities, and give no outputs to show."""
+    """What the two variants share. Models are measured by their probabilities, not by their outputs."""
 
     name = "lm"
 
@@ -76,7 +76,9 @@ class TextModelling(LanguageModelling):
         return NeuralTextPredictor(settings, tokenizer, _exported_network(folder, threads, settings))
 
     def outputs(self, predictor: TextPredictor, data: Dataset, options: Options) -> list[Any]:
-        """For each line: nats, tokens, nats to spell unknown tokens, their number, and if read as a stream."""
+        """For each line: its nats and its number of tokens; the nats to spell its unknown tokens and
+        their number; and whether it was read in a stream.
+        """
         encoded, log_probs, joined = predictor.score_tokens(data, options)
         starts = np.cumsum(encoded.lengths) - encoded.lengths
         nats = -np.add.reduceat(log_probs, starts, dtype=np.float64)

@@ -140,7 +140,7 @@ def count_words(texts: Iterable[str]) -> list[int]:
 def spelling_costs(
     tokenizer: Tokenizer, texts: Sequence[str], encoded: Sequences, rows: Indices
 ) -> NDArray[np.float64]:
-    """The nats to spell each line's unknown tokens, which are in `rows`, by the character counts of `texts`."""
+    """The nats to spell the unknown tokens in these `rows`, by the character counts of all `texts`."""
     nats = np.zeros(len(texts))
     if not len(rows):
         return nats
