@@ -14,9 +14,10 @@ import numpy as np
 from running import WORK, logged, parse_arguments, python
 
 import seqsmith
-from seqsmith.data.captions import read_captioned
-from seqsmith.data.formats.events import Event, read_events
-from seqsmith.metrics.captions import caption_scores
+from seqsmith.data.captions import CAPTIONS
+from seqsmith.data.formats.events import EVENTS, Event, events_by_name
+from seqsmith.data.reader import read
+from seqsmith.metrics.captions import caption_measures
 from seqsmith.metrics.events import event_scores
 
 CAPTIONERS = {"transformer": "5m", "lstm": "3m", "convcap": "3m"}
@@ -45,14 +46,12 @@ def pictures(data: Path, arch: str) -> None:
         for split in ("train", "dev", "test")
     )
     model = train(f"flickr8k-{arch}", "caption", files, valid, CAPTIONERS[arch], "--arch", arch)
-    captioned = read_captioned(test)
-    outputs = model.predict(captioned.pictures)
+    captioned = read(test, CAPTIONS)
+    outputs = model.predict(list(captioned["picture"]))
     shuffled = random.Random(0).sample(outputs, len(outputs))
     for label, captions in (("test", outputs), ("with the pictures shuffled", shuffled)):
-        print(
-            f"  {label}: {shown(caption_scores(captions, captioned.captions), 'bleu_4', 'rouge_l', 'cider')}",
-            flush=True,
-        )
+        scores = {name: one.value for name, one in caption_measures(captions, captioned["captions"]).items()}
+        print(f"  {label}: {shown(scores, 'bleu_4', 'rouge_l', 'cider')}", flush=True)
 
 
 def videos(name: str) -> None:
@@ -60,14 +59,14 @@ def videos(name: str) -> None:
         [*sorted(VIDEOS.glob(f"{split}*.json")), VIDEOS / split] for split in ("train", "valid", "test")
     )
     model = train(f"dense-{name}", "dense-caption", files, valid, DENSE_TIME, *DENSE[name])
-    references = [read_events(file) for file in test[:-1]]
-    names, durations = references[0].names, references[0].durations
+    references = [read(file, EVENTS) for file in test[:-1]]
+    names, durations = references[0]["name"], references[0]["duration"]
     predicted = model.predict([test[-1] / f"{video}.mp4" for video in names])
     found = [[Event(one["start"], one["end"], one["sentence"]) for one in own] for own in predicted]
-    usual = np.mean([end - start for own in read_events(files[0]).events for start, end, _ in own])
+    usual = np.mean([end - start for own in read(files[0], EVENTS)["events"] for start, end, _ in own])
     even = [evenly_cut(duration, usual, own) for duration, own in zip(durations, found, strict=True)]
     for label, events in (("test", found), ("cut evenly", even)):
-        scores = event_scores(dict(zip(names, events, strict=True)), [one.by_name() for one in references])
+        scores = event_scores(dict(zip(names, events, strict=True)), list(map(events_by_name, references)))
         at_seven = json.dumps({key: round(value, 1) for key, value in scores["by_tiou"]["0.7"].items()})
         print(f"  {label}: at tIoU 0.7 {at_seven}; {shown(scores, 'bleu_4', 'cider', 'soda_c')}", flush=True)
 

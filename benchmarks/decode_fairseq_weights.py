@@ -1,10 +1,11 @@
-"""Time our search on fairseq's own trained weights. Arguments: WEIGHTS SENTENCEPIECE SOURCES."""
+"""Time our search on fairseq's own trained weights."""
 
+import argparse
 import json
 import math
 import re
-import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import sentencepiece
@@ -17,7 +18,7 @@ from seqsmith.data.batching import Sequences
 from seqsmith.data.io import read_lines
 from seqsmith.generation import Hypothesis, SearchSettings
 from seqsmith.generation.constraints import Constraints
-from seqsmith.generation.search import Reader, search_batches
+from seqsmith.generation.search import EnsembleMember, search_batches
 from seqsmith.networks.encoder_decoder import EncoderDecoder
 
 WIDTH, POSITIONS = 256, 512
@@ -72,10 +73,11 @@ def main(weights: str, pieces: str, sources: str) -> None:
         for ids in tokenizer.encode(read_lines(sources))
     )
     settings = SearchSettings(beam=5, max_length_ratio=1.5, max_length_extra=11)
+    member = EnsembleMember(network, SimpleNamespace(max_length=POSITIONS))  # the ids need no tokenizer
 
     def search(ids: Sequences, batch_size: int | None = None) -> list[list[Hypothesis]]:
         unconstrained = Constraints.none(len(ids))
-        return search_batches([Reader(network, ids)], settings, unconstrained, POSITIONS, 1, batch_size)
+        return search_batches([member], [ids], settings, unconstrained, 1, batch_size)
 
     search(encoded.take(np.arange(32)))  # loads the kernels
     speed = 0.0
@@ -88,4 +90,8 @@ def main(weights: str, pieces: str, sources: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("weights", help="fairseq's weights, as an .npz file")
+    parser.add_argument("pieces", help="its SentencePiece model")
+    parser.add_argument("sources", help="the lines to translate")
+    main(**vars(parser.parse_args()))

@@ -214,7 +214,7 @@ def beside_fairseq(data: Path) -> None:
         model.predict(lines[:32], **fixed)  # loads the kernels
         label = f"{model.settings['arch']}, width {model.settings['model']['width']}"
         ours[label] = race({kind: partial(one.predict, **fixed) for kind, one in kinds.items()}, lines, 1)
-        source, target = model._task.encoding.source, model._task.encoding.target
+        source, target = model._predictor.encoding.source, model._predictor.encoding.target
         encoded = source.encode(lines)[0]
         jobs.append(
             {

@@ -16,18 +16,20 @@ class Benchmark:
     flags: str
     measure: str
     target: float
+    reading: tuple[str, ...] = ()  # flags that every command needs for these files
 
     def paths(self, data: Path) -> list[list[Path]]:
         return [sorted(data.glob(self.files.format(split))) if split else [] for split in self.splits]
 
 
 _USUAL, _NO_VALID = ("train", "dev", "test"), ("train", None, "test")
+_LATIN_1 = ("--encoding", "latin-1")
 BENCHMARKS = {
     "upos": Benchmark("tag", "ud_english_ewt/*-{}.conllu*", _USUAL, "--time 5m", "accuracy", 95),
     "entities": Benchmark("tag", "conll2003/eng.{}*", ("train", "testa", "testb"), "--time 10m", "f1", 85),
     "chinese": Benchmark("segment", "ud_chinese_gsd/*-{}.conllu*", _USUAL, "--time 5m", "f1", 92),
     "trec": Benchmark(
-        "classify", "trec/TREC.{}*", _NO_VALID, "--time 2m --label-prefix-end :", "accuracy", 91
+        "classify", "trec/TREC.{}*", _NO_VALID, "--time 2m --label-prefix-end :", "accuracy", 91, _LATIN_1
     ),
     "sst2": Benchmark("classify", "sst2/stsa.binary.{}*", _USUAL, "--time 2m", "accuracy", 83),
     "banking77": Benchmark("classify", "banking77/{}.csv*", _NO_VALID, "--time 2m", "accuracy", 91.5),
@@ -41,8 +43,10 @@ def run(name: str, data: Path) -> None:
     files, valid, test = benchmark.paths(data)
     shutil.rmtree(model, ignore_errors=True)
     words = ["--train", *files, *(["--valid", *valid] if valid else []), *benchmark.flags.split()]
+    words += benchmark.reading
     trained = python("-m", "seqsmith", "train", benchmark.task, *words, "--out", model, "--device", "cpu")
-    value = json.loads(python("-m", "seqsmith", "evaluate", model, *test, "--json").output)[benchmark.measure]
+    evaluated = python("-m", "seqsmith", "evaluate", model, *test, *benchmark.reading, "--json")
+    value = json.loads(evaluated.output)[benchmark.measure]
     print(
         f"{name}: {benchmark.measure} {value:.2f} "
         f"(target {benchmark.target}: {'met' if value >= benchmark.target else 'missed'}); "

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from labelling import BENCHMARKS
 from running import WORK, parse_arguments, python
-from seqsmith.data.labelled import read_labelled
-from seqsmith.data.tagged import read_tagged
+
+from seqsmith.data.options import ReadOptions
+from seqsmith.tasks import TASKS
 
 Predict = Callable[[list[Any]], list[list[str]]]
 CRF, SVM = WORK / "upos.crfsuite", WORK / "banking77-svm"
@@ -97,12 +98,10 @@ def load_ours(name: str) -> Predict:
 
 
 def examples(name: str, data: Path, split: int) -> tuple[list[Any], list[list[str]]]:
-    paths = BENCHMARKS[name].paths(data)[split]
-    if name == "upos":
-        tagged = read_tagged(paths)
-        return tagged.words, tagged.tags
-    labelled = read_labelled(paths)
-    return labelled.sources, labelled.targets
+    benchmark = BENCHMARKS[name]
+    read = TASKS[benchmark.task].read(benchmark.paths(data)[split], ReadOptions())
+    inputs, wanted = ("words", "tags") if name == "upos" else ("text", "labels")
+    return list(read[inputs]), list(read[wanted])
 
 
 def measure(name: str, system: str, data: Path) -> dict[str, float]:

@@ -9,7 +9,9 @@ import torch
 from running import THREADS, multi30k, parse_arguments
 
 from seqsmith.core.allocator import keep_freed_memory
-from seqsmith.tasks.seq2seq.task import Seq2Seq
+from seqsmith.tasks import TASKS
+from seqsmith.tasks.predictor import Predictor
+from seqsmith.training.objective import Objective
 from seqsmith.training.optimizer import Optimizer
 
 BUDGETS = {"2m": 120, "10m": 600}
@@ -33,8 +35,8 @@ def rate(work: Callable[[], object]) -> float:
     return sum(2 * math.prod(left) * right[-1] for left, right, *_ in factors) / min(seconds) / 1e9
 
 
-def training_rate(task: Seq2Seq, *examples: object) -> float:
-    objective, optimizer = task.objective(*examples), Optimizer(task.network, task.settings.training)
+def training_rate(model: Predictor, objective: Objective) -> float:
+    optimizer = Optimizer(model.network, model.settings.training)
     batches = objective.batches(np.random.default_rng(0))[:STEPS]
 
     def steps() -> None:
@@ -53,8 +55,10 @@ if __name__ == "__main__":
     square = torch.randn(SIDE, SIDE)
     for name in names:
         request = {"training": {"time": BUDGETS[name]}}
-        train, valid = Seq2Seq.read(multi30k(folder, "train"), multi30k(folder, "val"), request)
-        model = Seq2Seq.create(request, train, torch.device("cpu"), None)
-        ours, best = training_rate(model, train, valid), rate(lambda: [square @ square for _ in range(STEPS)])
+        method = TASKS["seq2seq"].method(request)
+        train, valid = method.split(multi30k(folder, "train"), multi30k(folder, "val"), request)
+        model = method.create(request, train, torch.device("cpu"), None)
+        ours = training_rate(model, method.objective(model, train, valid))
+        best = rate(lambda: [square @ square for _ in range(STEPS)])
         share = f"{100 * ours / best:.0f}% (target {TARGET}%)"
         print(f"{name}, width {model.settings.model.width}: {ours:.0f} of {best:.0f} GFLOP/s, {share}")

@@ -93,3 +93,14 @@ def with_torch(convolution, sequence, before, after):
     weight = convolution.projection.weight.unflatten(1, (-1, convolution.inputs)).mT
     padded = nn.functional.pad(sequence.T, (before, after))
     return nn.functional.conv1d(padded, weight, convolution.projection.bias, dilation=convolution.dilation).T
+
+
+@torch.no_grad()
+def disturbed(network):
+    """Biases, gains and statistics start at values that would hide a missing term."""
+    for name, tensor in network.state_dict().items():
+        if tensor.is_floating_point() and tensor.ndim == 1:
+            tensor.add_(
+                torch.randn_like(tensor).abs() * 0.2 if "var" in name else torch.randn_like(tensor) * 0.2
+            )
+    return network.eval()

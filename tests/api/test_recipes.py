@@ -3,14 +3,19 @@
 import dataclasses
 import json
 import time
+from pathlib import Path
 
+import numpy as np
 import pytest
+import tomli_w
 import toy
+import toy_tasks
 
 import seqsmith
 from seqsmith.api import recipes
 from seqsmith.api.recipes import read_splits, run_recipe, settings_for
 from seqsmith.cli.app import run
+from seqsmith.core.settings import merge
 from seqsmith.data.catalogue.download import Fetched
 from seqsmith.data.catalogue.recipes import PublicFile, read_recipe, recipe_names
 
@@ -88,10 +93,55 @@ def test_a_recipe_trains_scores_and_is_not_trained_twice(write_recipe, capsys):
     assert "--overwrite" in capsys.readouterr().err
 
 
+def files_of(task):
+    """Writes data for a task, and gives its files and the settings of a tiny model."""
+    lines, tiny = toy_tasks.LINES, {"model.width": 16}
+    if "caption" in task:
+        job = toy_tasks.of_pictures(Path.cwd())[task]
+        return list(map(str, job["train"])), job["settings"]
+    if task == "frames":
+        np.save("frames.npy", np.random.default_rng(0).integers(0, 2, (40, 9, 4)))
+        return ["frames.npy"], tiny
+    written = {
+        "tag": ["".join(f"{word}\t{word[0].upper()}\n" for word in line.split()) for line in lines],
+        "classify": [f"__label__{line[0]} {line}" for line in lines],
+        "qa": [f"1 {line}.\n2 Who?\t{line.split()[0]}\t1" for line in lines],
+    }
+    settings = {"arch": "ngram"} if task == "ngram" else tiny
+    return [toy.write_lines(Path("data.txt"), written.get(task, lines))], settings
+
+
+@pytest.mark.parametrize(
+    "kind", ["lm", "ngram", "frames", "tag", "segment", "classify", "qa", "caption", "dense-caption"]
+)
+def test_a_recipe_of_any_task_gives_the_model_and_the_scores_of_its_files(kind):
+    task, (files, settings) = "lm" if kind in ("ngram", "frames") else kind, files_of(kind)
+    settings = merge(settings, {} if kind == "ngram" else {"training.steps": 2})
+    splits = {name: {"files": files} for name in ("train", "test")}
+    Path("mine.toml").write_text(tomli_w.dumps({"task": task, **splits, **settings}))
+    model, scores = run_recipe("mine.toml", out="model")
+    assert scores == model.evaluate(files)
+    trained = toy.contents(Path("model"))
+    seqsmith.train(task, files, out="model", settings=settings)  # which refuses other data or settings
+    assert toy.contents(Path("model")) == trained
+
+
+def test_the_encoding_reaches_every_split_that_names_none(write_recipe, capsys):
+    recipe = Path(write_recipe("delimiter", 'encoding = "utf-8"\ndelimiter'))
+    for file in (recipe.with_name("words"), recipe.with_name("phones")):
+        file.write_bytes(file.read_text(encoding="utf-8").encode("cp1252"))
+    assert run(["recipe", str(recipe)]) == 2
+    assert "--encoding" in capsys.readouterr().err
+    assert run(["recipe", str(recipe), "--encoding", "cp1252", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == seqsmith.load("toy-model").evaluate(toy.VALID)
+
+
 def test_a_split_has_its_own_lines_and_reading_settings(write_recipe, caplog):
-    splits, _ = read_splits(read_recipe(write_recipe("[11, 80]", "[11, 101]")), {"delimiter": "tab"})
-    assert splits["train"].sources == [word for word, _ in toy.TRAIN[10:100]]
-    assert splits["test"].sources == [word for word, _ in toy.VALID]
+    splits, _ = read_splits(
+        read_recipe(write_recipe("[11, 80]", "[11, 101]")), {"data": {"delimiter": "tab"}}
+    )
+    assert splits["train"]["source"] == [word for word, _ in toy.TRAIN[10:100]]
+    assert splits["test"]["source"] == [word for word, _ in toy.VALID]
     assert "lines 11 to 101, but the last example starts at line 100" in caplog.text
 
 
@@ -120,6 +170,7 @@ def test_time_replaces_the_budget_and_leaves_out_a_download(write_recipe, tmp_pa
         ("[test]", "[valid]", "toy.toml: a recipe needs a section [test]"),
         ("[training]", "[vallid]", "toy.toml: unknown section [vallid]. Did you mean 'valid'?"),
         ("lines", "line", "toy.toml: unknown setting 'train.line'. Did you mean 'lines'?"),
+        ("lines = [11, 80]", "label_separator = ','", "toy.toml: unknown setting 'train.label_separator'"),
         ("[11, 80]", "[80, 11]", "toy.toml: setting 'train.lines': must be the first and the last"),
         ("[11, 80]", "[0, 80]", "counted from 1"),
         ("[11, 80]", "[101, 200]", "no examples: the last example starts at line 100"),
@@ -172,6 +223,6 @@ def test_a_shipped_recipe_is_valid_and_can_be_copied(name, tmp_path, capsys):
 def test_a_shipped_recipe_has_the_published_splits(name, public_data, monkeypatch):
     monkeypatch.setenv("SEQSMITH_DATA", str(public_data))
     recipe = read_recipe(name)
-    splits, _ = read_splits(recipe, recipe.settings.get("data", {}))
+    splits, _ = read_splits(recipe, recipe.settings)
     for pairs, count in zip(splits.values(), COUNTS[name], strict=True):
         assert count in (None, len(pairs))

@@ -6,16 +6,17 @@ import os
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 import stored
 import toy
-from seqsmith.data.lines import read_text_lines
 
 import seqsmith
 from seqsmith.cli import console
 from seqsmith.cli.app import run
 from seqsmith.data.formats.dictionary import read_cmudict
+from seqsmith.tasks import TASKS
 
 # From 3.14 on, pathlib says that a name which is too long does not exist.
 TOO_LONG = "cannot be opened" if sys.version_info < (3, 14) else "not a model: there is no such folder"
@@ -54,7 +55,7 @@ def test_train_predict_evaluate_and_metric_agree(command, tmp_path):
         "aé\n\nca\n".encode(),
         "\ufeffae\u0301\r\n\r\nca".encode(),
         "aé\r\rca\r".encode("utf-16"),
-        gzip.compress("aé\n\nca\n".encode("cp1252"), mtime=0),
+        gzip.compress("aé\n\nca\n".encode(), mtime=0),
     ],
 )
 def test_every_form_of_input_gives_the_same_lines(command, toy_model, tmp_path, content):
@@ -64,16 +65,12 @@ def test_every_form_of_input_gives_the_same_lines(command, toy_model, tmp_path, 
 
 
 def test_typed_lines_are_answered_one_by_one(toy_model, capsys, monkeypatch):
-    class Terminal:
-        def isatty(self):
-            return True
+    def typing():
+        yield b"ab\n"
+        assert capsys.readouterr().out == "A B\n"
+        yield b"ca\n"
 
-        def __iter__(self):
-            yield "ab\n"
-            assert capsys.readouterr().out == "A B\n"
-            yield "ca\n"
-
-    monkeypatch.setattr(sys, "stdin", Terminal())
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: True, buffer=typing()))
     assert run(["predict", str(toy_model)]) == 0
     assert capsys.readouterr().out == "C A\n"
 
@@ -165,6 +162,7 @@ def test_help_is_whole_and_has_headings(command):
     out = command("predict", "--help")[1]
     assert out.startswith("Usage: seqsmith predict MODEL [INPUT...] [OPTIONS]") and "<" not in out
     assert "--header, --no-header" in out.partition("Reading files:")[2]
+    assert " ".join(command("train", "--help")[1].split()).count(", ".join(TASKS.names()[:-1])) == 1
     assert "Default: 8000." in command("serve", "--help")[1]
 
 
@@ -226,7 +224,8 @@ def test_a_named_pipe_is_read_as_a_file(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     writer = threading.Thread(target=pipe.write_text, args=("a b\nc\n",), daemon=True)
     writer.start()
-    assert read_text_lines([str(pipe)]).texts == ["a b", "c"]
+    model = seqsmith.load(stored.FOLDERS["ngram"])
+    assert model.score([str(pipe)]) == model.score(["a b", "c"])
 
 
 def test_a_table_of_pairs_as_the_references_gets_a_warning(command, tmp_path):

@@ -65,8 +65,9 @@ def predict(command, monkeypatch, tmp_path):
     """The command's output for some bytes, which must not depend on whether they come in a file."""
     monkeypatch.setattr(seqsmith, "load", lambda folder, **_: model(folder.name[2:]))
 
-    def call(name, content):
+    def call(name, content, *flags):
         words = ["predict", stored.FOLDERS[name], "--json", *(["--format", "lines"] if name == "tag" else [])]
+        words += flags
         (tmp_path / "input").write_bytes(content)
         status, output, said = command(*words, tmp_path / "input")
         assert status == 0, said
@@ -82,9 +83,9 @@ def test_every_saved_form_gives_the_clean_files_results(name, predict):
     expected, _ = predict(name, text.encode())
     assert len(expected) == 2
     for form, save in SAVED_FORMS.items():
-        found, said = predict(name, save(text))
-        assert found == expected, form
-        assert ("Windows-1252" in said) == (form == "Windows-1252")
+        assert predict(name, save(text), *["--encoding", form] * (form == "Windows-1252"))[0] == expected, (
+            form
+        )
 
 
 @pytest.mark.parametrize("name", [*OF_LINES, "qa"])

@@ -26,7 +26,7 @@ SAVERS = {
     "marked": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),
-    "bzip2": lambda text: bz2.compress(text.encode("utf-32")),
+    "bzip2": lambda text: bz2.compress(text.encode("utf-16")),
 }
 
 
@@ -46,12 +46,12 @@ def test_parts_hold_the_lines_of_the_whole_file(file, text, form, size):
     assert [number for part in parts for number in part.numbers] == list(range(1, len(lines) + 1))
 
 
-def test_a_late_fault_is_named_by_its_line_and_only_once(file, caplog):
+def test_a_late_fault_is_named_by_its_line(file):
     file.write_bytes(b"fine\n" * 50 + b"caf\xe9\n" * 50)
-    assert list(line_parts(file, size=16))[-1][-1] == "café"
-    assert caplog.text.count("not valid UTF-8") == 1 and "line 51" in caplog.text
-    with pytest.raises(seqsmith.InputError, match="line 51: byte 0xE9"):
-        list(line_parts(file, "ascii", size=16))
+    assert list(line_parts(file, "cp1252", size=16))[-1][-1] == "café"
+    for encoding in (None, "ascii"):
+        with pytest.raises(seqsmith.InputError, match="line 51: byte 0xE9"):
+            list(line_parts(file, encoding, size=16))
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "UTF32"])

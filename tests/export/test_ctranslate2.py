@@ -7,7 +7,7 @@ from pathlib import Path
 import ctranslate2
 import pytest
 import toy
-from test_export_graphs import disturbed
+from stacks import disturbed
 
 import seqsmith
 

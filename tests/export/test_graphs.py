@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from stacks import DECODER_CASES, ENCODER_CASES, LANGUAGE_CASES, round_robin
+from stacks import DECODER_CASES, ENCODER_CASES, LANGUAGE_CASES, disturbed, round_robin
 
 from seqsmith.architectures.assembly import build_stacks
 from seqsmith.core.errors import InputError
@@ -12,9 +12,9 @@ from seqsmith.core.symbols import END, START
 from seqsmith.core.threads import Runner
 from seqsmith.data.batching import Sequences
 from seqsmith.data.windows import Corpus
+from seqsmith.export.graphs.generators import language_graphs, translator_graphs
 from seqsmith.export.graphs.layers import apply, precision, product
 from seqsmith.export.graphs.values import Graph, Type, named, op
-from seqsmith.export.graphs.generators import language_graphs, translator_graphs
 from seqsmith.generation.batches import in_batches
 from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
 from seqsmith.networks.copying import WordCursor
@@ -51,17 +51,6 @@ WIDTHS = [3] * 6 + [5, 2] + [2] * 17 + [1] * 3
 def sequences(*lengths, symbols=SYMBOLS):
     random = np.random.default_rng(sum(lengths))
     return Sequences.pack([*random.integers(4, symbols, length - 1), END] for length in lengths)
-
-
-@torch.no_grad()
-def disturbed(network):
-    """Biases, gains and statistics start at values that would hide a missing term."""
-    for name, tensor in network.state_dict().items():
-        if tensor.is_floating_point() and tensor.ndim == 1:
-            tensor.add_(
-                torch.randn_like(tensor).abs() * 0.2 if "var" in name else torch.randn_like(tensor) * 0.2
-            )
-    return network.eval()
 
 
 def written(graphs, folder):

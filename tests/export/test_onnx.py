@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import stored
 import toy
 
 import seqsmith
@@ -158,7 +159,8 @@ for name in ("torch", "numba", "onnx"):
     sys.modules[name] = None
 import seqsmith
 from seqsmith.cli.app import run
-from seqsmith.serve.app import Limits, create_app
+from seqsmith.serve.app import create_app
+from seqsmith.serve.limits import Limits
 
 jobs, trained, data = json.load(sys.stdin)
 models = {folder: seqsmith.load(folder, threads=2) for folder in jobs}
@@ -212,14 +214,27 @@ def test_a_shortlist_is_each_sources_own(tmp_path, monkeypatch, command):
     numbers = [draw.sample(range(40), draw.randint(1, 4)) for _ in range(600)]
     sources, targets = ([" ".join(f"{side}{one}" for one in own) for own in numbers] for side in "st")
     files = [toy.write_lines(tmp_path / name, lines) for name, lines in (("s", sources), ("t", targets))]
+    for file in files:
+        Path(f"{file}.wide").write_bytes(Path(file).read_text().encode("utf-16-be"))
     words = {"source.tokens": "word", "target.tokens": "word", "model.shared_vocabulary": False}
     model = toy.train(tmp_path / "model", words, files, files, steps=150)
     flags = ["--format", "onnx", "--shortlist", *files, "--out", tmp_path / "short"]
     assert command("export", model.folder, *flags)[0] == 0
+    flags = [
+        "--format",
+        "onnx",
+        "--shortlist",
+        *(f"{file}.wide" for file in files),
+        "--out",
+        tmp_path / "wide",
+    ]
+    assert "--encoding" in command("export", model.folder, *flags)[2]
+    assert command("export", model.folder, *flags, "--encoding", "utf-16be")[0] == 0
+    assert toy.contents(tmp_path / "wide") == toy.contents(tmp_path / "short")
     short, asked = seqsmith.load(tmp_path / "short"), sources[:30]
 
-    encoding = short._task.encoding
-    lists = short._task.network.short_stepper(encoding.source.encode(asked)[0], np.arange(30))[1]
+    encoding = short._predictor.encoding
+    lists = short._predictor.network.short_stepper(encoding.source.encode(asked)[0], np.arange(30))[1]
     assert lists.shape == (30, 8 + 2 * 5)
     for symbols, own in zip(lists.tolist(), encoding.target.encode(targets[:30])[0], strict=False):
         assert set(own) <= set(symbols[: 8 + 2 * len(own)])
@@ -257,11 +272,11 @@ def test_what_cannot_be_exported_is_refused_and_leaves_nothing(name, format, opt
     assert not list(tmp_path.iterdir())
 
 
-def test_a_captioner_is_refused(tmp_path):
-    model = seqsmith.load(STORED / "1-lstm")
-    model.task = "caption"
+@pytest.mark.parametrize("name", [name for name in stored.FOLDERS if "caption" in name])
+@pytest.mark.parametrize("format", ["onnx", "ctranslate2"])
+def test_a_captioner_is_refused(name, format, tmp_path):
     with pytest.raises(InputError, match="only the tasks on text can"):
-        model.export("onnx", tmp_path)
+        seqsmith.load(stored.FOLDERS[name]).export(format, tmp_path)
 
 
 def test_a_users_own_stack_is_refused(tmp_path, monkeypatch):

@@ -23,6 +23,7 @@ from seqsmith.serve.limits import Limits
 from seqsmith.serve.running import listen
 from seqsmith.serve.schema import Options
 from seqsmith.serve.served import name_models
+from seqsmith.tasks import TASKS
 
 STORED = Path(__file__).parents[1] / "stored" / "models"
 LIMITS = Limits(body_bytes=20_000, inputs=8, characters=200, queue=64)
@@ -45,7 +46,7 @@ def server(models):
 class Gated:
     """Only predicts, and holds its first call until the test has filled the queue."""
 
-    task, _input_kind = "seq2seq", "text"
+    task, _task, _predictor = "seq2seq", TASKS["seq2seq"], None
 
     def __init__(self, predict):
         self._predict, self.calls, self.entered, self.gate = predict, [], threading.Event(), threading.Event()
@@ -247,7 +248,9 @@ def test_a_port_in_use_is_reported(command):
 def test_the_command_serves_on_loopback_without_torch_until_it_is_stopped():
     program = (
         "import sys, types, seqsmith; sys.modules['torch'] = None;"
-        "echo = types.SimpleNamespace(task='lm', _input_kind='text', predict=lambda texts, **_: texts);"
+        "from seqsmith.tasks import TASKS;"
+        "echo = types.SimpleNamespace(task='lm', _task=TASKS['lm'], _predictor=None);"
+        "echo.predict = lambda texts, **_: texts;"
         "seqsmith.load = lambda *_, **__: echo;"
         "from seqsmith.cli.app import run; sys.exit(run(['serve', 'echo', '--port', '0']))"
     )

@@ -83,10 +83,15 @@ def read_lines(path: FilePath, encoding: str | None = None) -> list[str]:
 
 
 def read_toml(path: FilePath) -> dict[str, Any]:
+    """A file of settings. TOML is always UTF-8, so `--encoding` does not apply to it."""
     try:
         return parse_toml(read_text(path), path)
-    except InputError:
-        raise
+    except InputError as error:
+        if "--encoding" not in error.cause:
+            raise
+        raise InputError(
+            "this is not UTF-8 text, as TOML must be. Save it as UTF-8.", path, error.line
+        ) from None
     except ValueError as error:
         remedy = "A text needs quotes, as in arch = 'lstm', and one with backslashes single ones."
         raise InputError(f"not valid TOML: {error}. {remedy}", path) from None
