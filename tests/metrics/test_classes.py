@@ -6,9 +6,8 @@ from seqsmith.metrics.classes import MacroF1, class_details, class_measures
 
 def class_scores(outputs, references, multiple):
     measures = class_measures(outputs, references, multiple)
-    return {name: measure.value for name, measure in measures.items()} | class_details(
-        outputs, references, multiple
-    )
+    values = {name: measure.value for name, measure in measures.items()}
+    return values | class_details(outputs, references, multiple)
 
 
 def single(outputs, references):

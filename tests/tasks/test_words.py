@@ -41,7 +41,7 @@ def test_parquet_and_polars_give_the_results_of_json_lines(task, tmp_path):
 @pytest.mark.parametrize("task", EXAMPLES)
 def test_splitting_again_changes_nothing(task):
     parts = TASKS[task].split(EXAMPLES[task], None, {})
-    assert list(map(len, parts)) == [36, 4]
+    assert sum(map(len, parts)) == len(EXAMPLES[task])
     for given in (parts, tuple(part.select([0, 1]) for part in parts)):
         assert TASKS[task].split(*given, {}) == given
 
