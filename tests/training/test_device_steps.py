@@ -18,7 +18,7 @@ from toy_tasks import seq2seq, stream
 import seqsmith
 from seqsmith.networks.encoder_decoder import EncoderDecoder
 from seqsmith.tasks.lm.neural import LanguageObjective
-from seqsmith.tasks.seq2seq.objective import Seq2SeqObjective
+from seqsmith.tasks.seq2seq.neural import Seq2SeqObjective
 from seqsmith.training import distributed as joining
 from seqsmith.training import reporting, trainer
 

@@ -8,7 +8,7 @@ import torch
 import toy
 
 import seqsmith
-from seqsmith.tasks.seq2seq.objective import Seq2SeqObjective
+from seqsmith.tasks.seq2seq.neural import Seq2SeqObjective
 from seqsmith.training import budget
 
 

@@ -59,7 +59,7 @@ class ShallowFusion:
 
 @dataclass(frozen=True)
 class Reranker:
-    """Adds a language model's and a reverse model's weighted log-probabilities to those of whole outputs."""
+    """Ranks whole outputs with the weighted log-probabilities of a language model and a reverse model."""
 
     lm: Scorer | None
     lm_weight: float

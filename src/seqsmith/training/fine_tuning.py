@@ -56,9 +56,12 @@ def inherit_rows(
 
 
 @torch.no_grad()
-def start_from_vectors(table: Tensor, words: Mapping[int, str], path: str) -> None:
+def start_from_vectors(
+    table: Tensor, words: Mapping[int, str], path: str, encoding: str | None = None
+) -> None:
     """Give the rows of `words` their vectors' principal components, at the size that the table has now."""
-    known, vectors = read_vectors(path, {form for word in words.values() for form in (word, word.lower())}, 0)
+    wanted = {form for word in words.values() for form in (word, word.lower())}
+    known, vectors = read_vectors(path, wanted, 0, encoding)
     places = {word: place for place, word in enumerate(known)}
     found = {row: places.get(word, places.get(word.lower(), -1)) for row, word in words.items()}
     rows = [row for row, place in found.items() if place >= 0]

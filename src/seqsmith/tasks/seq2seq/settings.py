@@ -6,7 +6,6 @@ from pydantic import Field
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import PathText, Settings
-from seqsmith.data.options import ReadOptions
 from seqsmith.generation import SearchSettings
 from seqsmith.tasks.method import NeuralSettings
 from seqsmith.text.tokenizer import TokenizerSettings
@@ -49,7 +48,6 @@ class Seq2SeqSettings(NeuralSettings):
     ] = Field(
         "bleu", description="The validation score, of greedy outputs, by which the saved weights are chosen."
     )
-    data: ReadOptions = ReadOptions()
     source: TokenizerSettings = TokenizerSettings()
     target: TokenizerSettings = TokenizerSettings()
     model: ModelSettings = ModelSettings()

@@ -1,132 +1,252 @@
-"""The `seq2seq` task."""
+"""The `seq2seq` task: a text for each text, as in translation, parsing and conversation."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+import inspect
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from seqsmith.architectures.assembly import build_stacks
+from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
+from seqsmith.data.dataset import Dataset, hold_out
+from seqsmith.data.formats.treebank import split_output_trees
 from seqsmith.data.large import read_training_pairs
-from seqsmith.data.pairs import Pairs, read_pairs
-from seqsmith.generation.encoding import EncodedPairs, Encoding, read_tokenizers
-from seqsmith.generation.masks import TreeActions
-from seqsmith.generation.reranking import utility_metric
-from seqsmith.networks.copying import WordCursor
-from seqsmith.networks.encoder_decoder import EncoderDecoder
-from seqsmith.tasks.base import Task
-from seqsmith.tasks.seq2seq import defaults, examples
-from seqsmith.tasks.seq2seq.objective import Seq2SeqObjective, encode_for_training
-from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.output_files import given_lines, one_for_each
+from seqsmith.data.pairs import PAIRS, SOURCES, first_targets, grouped_by_source, kind_of, without_blanks
+from seqsmith.data.reader import read
+from seqsmith.metrics.base import CorpusMetric, Metric, Score, format_signature, perplexity
+from seqsmith.metrics.measures import Measure
+from seqsmith.metrics.registry import METRICS
+from seqsmith.pages.views import Findings
+from seqsmith.storage.folder import ModelFolder
+from seqsmith.tasks.base import NEURAL, Listing, Measures, Task
+from seqsmith.tasks.predictor import Options, Predictor
+from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
-from seqsmith.tasks.seq2seq.summary import describe
-from seqsmith.tasks.seq2seq.tokenizers import choose_sharing, grow_tokenizers, learn_tokenizers
-from seqsmith.text.tokenizer import ReadFile, Tokenizer, sample
-from seqsmith.training.fine_tuning import inherit_rows, start_from_vectors
 
-_COUNTED_TEXTS = 10_000
+if TYPE_CHECKING:
+    from seqsmith.networks.tracing import Calls
 
-
-def _counts(tokenizer: Tokenizer, texts: Sequence[str]) -> NDArray[np.int64]:
-    """How often each symbol occurs in a sample of the texts."""
-    return tokenizer.encode(sample(texts, _COUNTED_TEXTS))[0].counts(len(tokenizer))
+_MOST_VALIDATED = 2000
+_BY_ROW = ("bleu", "chrf", "rouge_1", "rouge_2", "rouge_l")
+_BY_SOURCE = ("exact_match", "token_error_rate")
+_BY_KIND = {"trees": ("bracket_f1", "well_formed"), "conversations": ("distinct_1", "distinct_2")}
+_LISTED_FIRST = ("bleu", "chrf", *_BY_SOURCE)  # in a comparison
 
 
 class Seq2Seq(Task):
-    Settings = Seq2SeqSettings
-    settings: Seq2SeqSettings
-    network: EncoderDecoder
+    """An output is a text; for a network on conversations, also the references' log-probability."""
 
-    def __init__(self, settings: Seq2SeqSettings, source: Tokenizer, target: Tokenizer) -> None:
-        model = settings.model
-        self.settings, self.encoding = settings, Encoding(source, target, model.max_length, model.copy_source)
-        encoder, decoder = build_stacks(settings.encoder, settings.decoder)
-        cursor = None
-        if self.encoding.writes_trees:
-            takes_word = TreeActions(target.pieces).takes.tolist()
-            cursor = WordCursor(decoder.width, encoder.memory_shape.width, source.word_starts(), takes_word)
-        self.network = EncoderDecoder(
-            encoder,
-            decoder,
-            None if model.shared_vocabulary else len(source),
-            len(target),
-            model.tie_output,
-            copying=model.copy_source,
-            cursor=cursor,
-        )
+    name = "seq2seq"
+    schema, input_schema = PAIRS, SOURCES
+    methods: ClassVar[Mapping[str, str]] = {
+        NEURAL: "seqsmith.tasks.seq2seq.neural:NeuralSeq2Seq",
+        "phrase": "seqsmith.tasks.seq2seq.phrase.method:PhraseBased",
+    }
+    measure_options = ("tokenizer", "lowercase")
+    compare_options = ("beam", *measure_options)
+    follows_target = True
 
-    @classmethod
-    def check(cls, request: SettingsTree, initial: Self | None) -> None:
-        defaults.check(defaults.expand(request, initial.settings if initial else None))
-        if "mbr_metric" in request.get("search", {}):
-            utility_metric(request["search"]["mbr_metric"])
+    # Reading. The encoding is kept with the data, since it also holds for a glossary and files of phrases.
 
-    @classmethod
-    def read(cls, train: Any, valid: Any, request: SettingsTree) -> tuple[Pairs, Pairs]:
-        settings = Seq2SeqSettings.parse(request)
-        pairs = examples.without_blanks(read_training_pairs(train, settings.data))
+    def read(self, data: Any, options: ReadOptions, predictor: Predictor | None = None) -> Dataset:
+        return super().read(data, options).with_info(encoding=options.encoding)
+
+    def read_inputs(self, inputs: Any, options: ReadOptions, predictor: Any) -> Dataset:
+        if options.detokenize and predictor.writes_trees:
+            raise InputError("detokenize would change the words of the trees. Leave it out.")
+        return super().read_inputs(inputs, options, predictor).with_info(encoding=options.encoding)
+
+    def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
+        options = PAIRS.parse_options(request.get("data", {}), "data")
+        pairs = without_blanks(read_training_pairs(train, options))
         if valid is None:
-            return examples.split(pairs, settings.seed)
-        as_trained = settings.data.model_copy(update={"format": "trees"} if pairs.format == "trees" else {})
-        return pairs, examples.without_blanks(read_pairs(valid, as_trained))
+            return hold_out_pairs(pairs, request.get("seed", Seq2SeqSettings().seed))
+        as_trained = options.model_copy(update={"format": "trees"} if kind_of(pairs) == "trees" else {})
+        return pairs, without_blanks(read(valid, PAIRS, as_trained))
 
-    @classmethod
-    def create(cls, request: SettingsTree, train: Pairs, device: torch.device, initial: Self | None) -> Self:
-        request = defaults.expand(request, initial.settings if initial else None)
-        request = defaults.for_format(request, train)
-        if initial is None:
-            request = choose_sharing(request, train)
-            readable = defaults.readable_characters(request, train, device)
-            source, target = learn_tokenizers(request, train, readable)
+    def digest(self, data: Dataset) -> str:
+        return data.digest(in_blocks=True)
+
+    def reads_by_line(self, options: ReadOptions, predictor: Predictor) -> bool:
+        return (options.format or predictor.settings.data.format) != "trees"
+
+    # Predicting
+
+    def combine(self, predictors: Sequence[Any], weights: Sequence[float]) -> Predictor:
+        if any(predictor.network is None for predictor in predictors):
+            raise InputError("a phrase-based model cannot be part of an ensemble. Use it on its own.")
+        return super().combine(predictors, weights)
+
+    def load_exported(self, folder: ModelFolder, threads: int) -> Predictor:
+        from seqsmith.runtime.onnx.generators import ExportedTranslator
+
+        settings = Seq2SeqSettings.parse(folder.settings())
+        source, target = read_tokenizers(settings, folder.read)
+        has_shortlist = bool(folder.manifest()["export"]["shortlist"])
+        network = ExportedTranslator(folder, threads, len(target), has_shortlist)
+        return Seq2SeqPredictor(settings, source, target, network)
+
+    # Measuring
+
+    def outputs(self, predictor: Any, data: Dataset, options: Options) -> list[Any]:
+        texts = predictor.best_outputs(data, options)
+        if kind_of(data) != "conversations" or predictor.network is None:
+            return texts
+        totals = (record["log_probability"] for record in predictor.score(data, options))
+        return [
+            [text, sum(islice(totals, len(own)))] for text, own in zip(texts, data["targets"], strict=True)
+        ]
+
+    def check_measure_options(self, options: Options) -> None:
+        _metric("bleu", options)
+
+    def measure(self, data: Dataset, outputs: list[Any], options: Options) -> Measures:
+        """Overlap scores go row by row, as other tools compute them.
+
+        For exact match and the error rate, rows that give one source different targets are alternatives and
+        count once, as a dictionary's do. Identical rows each count.
+        """
+        texts = [self.show(data, row, output) for row, output in enumerate(outputs)]
+        alternatives, counted = _alternatives(data)
+        measures: Measures = {}
+        for name in _score_names(data):
+            metric, references = (
+                _metric(name, options),
+                alternatives if name in _BY_SOURCE else data["targets"],
+            )
+            signature = metric.signature(references)
+            if not isinstance(metric, Metric):
+                measures[name] = Score(float(metric.corpus_score(texts, references)), signature)
+                continue
+            measures[name] = measure = Measure.of(metric, texts, references, signature)
+            measure.suits_one_example = name != "bleu"
+            if name in _BY_SOURCE:
+                measure.statistics *= counted[:, None]
+        if not isinstance(outputs[0], str):
+            measures["perplexity"] = _word_perplexity(data, [total for _, total in outputs])
+        return measures
+
+    def report(self, predictor: Any, data: Dataset, outputs: list[Any], measures: Measures) -> dict[str, Any]:
+        if (counted := int(_alternatives(data)[1].sum())) < len(data):
+            message = (
+                "%s: some sources have several targets, so %s count %s examples, and accept any of them."
+            )
+            logger.info(message, data.origin, " and ".join(_BY_SOURCE), f"{counted:,}")
+        return super().report(predictor, data, outputs, measures)
+
+    # Comparing
+
+    def read_test(
+        self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
+    ) -> Dataset:
+        if train is not None and kind_of(train) != "pairs":
+            options = options.model_copy(update={"format": options.format or kind_of(train)})
+        return self.read(data, options, predictor)
+
+    def listing(self, data: Dataset) -> Listing:
+        sources, references = list(data["source"]), list(data["targets"])
+        words = [len(text.split()) for text in sources]
+        if sum(words) < 1.5 * len(data):
+            return Listing(sources, references, list(map(len, sources)), "characters")
+        return Listing(sources, references, words)
+
+    def rankable(self, data: Dataset) -> list[str]:
+        names = dict.fromkeys([*_LISTED_FIRST, *_score_names(data)])
+        summed = [name for name in names if isinstance(METRICS[name](), Metric)]
+        return summed + ["perplexity"] * (kind_of(data) == "conversations")
+
+    def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[Any]:
+        if kind_of(data) != "trees":
+            return super().read_outputs(given, data, options)
+        trees = split_output_trees(given_lines(given, options.encoding), len(data))
+        return one_for_each(trees, given, data, self.unit)
+
+    def show(self, data: Dataset, row: int, output: Any) -> str:
+        return output if isinstance(output, str) else output[0]
+
+    def comparable(
+        self, data: Dataset, runs: Sequence[Measures], settings: Sequence[SettingsTree]
+    ) -> tuple[list[str], list[str]]:
+        """First the score by which all the networks were validated, or else one that suits the references."""
+        names, notes = super().comparable(data, runs, settings)
+        validated = {one["metric"] for one in settings if "metric" in one}
+        if len(validated) == 1 and validated <= set(names):
+            first = validated.pop()
         else:
-            source, target = grow_tokenizers(initial.encoding.source, initial.encoding.target, train)
-        settings = defaults.complete(request, train, source, target, device, fine_tuning=initial is not None)
-        task = cls(settings, source, target)
-        task.network.set_prior(_counts(target, examples.first_targets(train)))
-        if task.network.pointer is not None:
-            task.network.pointer.set_word_dropout(_counts(source, train.sources))
-        if initial is not None:
-            inherit_rows(task.network, initial.network, near_mean=True)
-        else:
-            task._start_from_vectors()
-        return task
+            first = "bracket_f1" if "bracket_f1" in names else overlap_metric(first_targets(data))
+        return list(dict.fromkeys([first, *_LISTED_FIRST, *names])), notes
 
-    def _start_from_vectors(self) -> None:
-        model, network = self.settings.model, self.network
-        for embedding, tokenizer, path in (
-            (network.source_embedding, self.encoding.source, model.vectors),
-            (network.target_embedding, self.encoding.target, model.target_vectors or model.vectors),
-        ):
-            if embedding is not None and path:
-                start_from_vectors(embedding.weight, tokenizer.possible_words(), path)
+    def views(self, predictor: Any, example: Any) -> tuple[Findings, "Calls"]:
+        from seqsmith.tasks.seq2seq.views import network_views, phrase_views
 
-    @classmethod
-    def restore(cls, settings: SettingsTree, read: ReadFile) -> Self:
-        parsed = Seq2SeqSettings.parse(settings)
-        return cls(parsed, *read_tokenizers(parsed, read))
+        return (network_views if predictor.has_module else phrase_views)(self, predictor, example)
 
-    def files(self) -> dict[str, bytes]:
-        source, target = self.encoding.source, self.encoding.target
-        return target.files("target") | ({} if source is target else source.files("source"))
 
-    def objective(self, train: Pairs, valid: Pairs) -> Seq2SeqObjective:
-        valid = examples.validation_sample(valid)
-        training = encode_for_training(self.encoding.able_to_copy(train), train)
-        encoding = self.encoding.able_to_copy(valid)
-        checked = EncodedPairs(
-            encoding.sources(valid, warn_unseen=False), encoding.targets(valid, warn_unseen=False)
-        )
-        for line in describe(self.settings, self.network, self.encoding, len(training.targets), len(valid)):
-            logger.info("%s", line)
-        return Seq2SeqObjective(self.network, self.settings, encoding, training, checked, valid)
+SEQ2SEQ = Seq2Seq()
 
-    def prepare_for_use(self) -> None:
-        super().prepare_for_use()
-        self.network.arrange_for_decoding()
 
-    @classmethod
-    def predictor(cls, tasks: Sequence[Self], weights: Sequence[float]) -> Seq2SeqPredictor:
-        return Seq2SeqPredictor.of_tasks(tasks, weights)
+def hold_out_pairs(pairs: Dataset, seed: int) -> tuple[Dataset, Dataset]:
+    """Split at random, keeping all pairs with the same source, or of the same conversation, together."""
+    whole_conversations = kind_of(pairs) == "conversations" and len(set(pairs.lines)) > 1
+    return hold_out(pairs, pairs.lines if whole_conversations else pairs["source"], seed, "source", "pairs")
+
+
+def validation_sample(valid: Dataset) -> Dataset:
+    """Each source once, with all its targets; and few enough to check often."""
+    valid = grouped_by_source(valid)
+    if len(valid) <= _MOST_VALIDATED:
+        return valid
+    logger.info(
+        "Validating on a fixed sample of %s of %s sources.", f"{_MOST_VALIDATED:,}", f"{len(valid):,}"
+    )
+    return valid.select(np.sort(np.random.default_rng(0).choice(len(valid), _MOST_VALIDATED, replace=False)))
+
+
+def overlap_metric(targets: Sequence[str]) -> str:
+    """BLEU for sentences with spaces between their words; otherwise chrF."""
+    return "bleu" if sum(text.count(" ") for text in targets) >= 4 * len(targets) else "chrf"
+
+
+def _score_names(data: Dataset) -> tuple[str, ...]:
+    return (*_BY_ROW, *_BY_KIND.get(kind_of(data), ()), *_BY_SOURCE)
+
+
+def _metric(name: str, options: Options) -> CorpusMetric:
+    """The metric with those of the options that it has. The tokenizer is BLEU's alone."""
+    known = inspect.signature(METRICS[name]).parameters.keys() - (() if name == "bleu" else ("tokenizer",))
+    return METRICS[name](**{key: value for key, value in options.items() if key in known})
+
+
+def _alternatives(data: Dataset) -> tuple[list[list[str]], NDArray[np.bool_]]:
+    """For each row, all the targets of its source; and whether the row counts in the scores by source.
+
+    A source counts as often as its most frequent row is repeated.
+    """
+    sources, left = data["source"], Counter[str]()
+    for (source, _), repeats in Counter(zip(sources, map(tuple, data["targets"]), strict=True)).items():
+        left[source] = max(left[source], repeats)
+    counted = np.zeros(len(data), bool)
+    for row, source in enumerate(sources):
+        counted[row], left[source] = left[source] > 0, left[source] - 1
+    grouped = grouped_by_source(data)
+    targets = dict(zip(grouped["source"], grouped["targets"], strict=True))
+    return [targets[source] for source in sources], counted
+
+
+def _word_perplexity(data: Dataset, log_probabilities: Sequence[float]) -> Measure:
+    """Per word, with one more for each end, so that models with different subwords can be compared."""
+    words = [sum(len(text.split()) + 1 for text in targets) for targets in data["targets"]]
+    return Measure(
+        np.column_stack([np.negative(log_probabilities), words]),
+        lambda sums: perplexity(sums[0] / sums[1]),
+        format_signature([[""]], unit="word", ends="counted"),  # each reference is scored on its own
+        higher_is_better=False,
+        most=math.inf,
+    )

@@ -2,111 +2,109 @@
 
 import hashlib
 import json
-import os
 import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from seqsmith.api.model import Model, ensemble, load
-from seqsmith.core.errors import InputError
+import torch
+
 from seqsmith.core.notices import held_notices, logger
+from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import distinct
 from seqsmith.data.cache import entry_path, file_digest, mark_used, writing_to_cache
-from seqsmith.data.disk import store_pairs
-from seqsmith.data.pair_types import Pairs
-from seqsmith.data.stored_pairs import StoredPairs
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.disk import DiskColumn, store_pairs
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.pairs import is_blank
 from seqsmith.storage.folder import SETTINGS, WEIGHTS, ModelFolder
-from seqsmith.tasks.examples import warn_about
-from seqsmith.tasks.seq2seq.examples import is_blank
+from seqsmith.tasks.base import Task
+from seqsmith.tasks.predictor import Predictor, Record
+from seqsmith.tasks.seq2seq.sizing import for_student
 from seqsmith.training.distributed import ProcessGroup
 
 _SOURCES_IN_A_PART = 2000  # an interruption loses at most one part
 _PROBED_SOURCES = 16
 _PROGRESS_SECONDS = 15
 
-GivenTeacher = Model | str | os.PathLike[str]
 
-
-class Teacher:
-    """One model or an ensemble, of which only `predict` is used."""
+class SequenceTeacher:
+    """`combined` is the ensemble of `models`, each of which comes with its folder if it has one."""
 
     def __init__(
-        self, given: GivenTeacher | Sequence[GivenTeacher], device: str | None, threads: int | None
+        self, task: Task, models: Sequence[tuple[Predictor, ModelFolder | None]], combined: Predictor
     ) -> None:
-        listed: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
-        if not listed or not all(isinstance(one, Model | str | os.PathLike) for one in listed):
-            raise InputError("teacher must be a model, a model folder, or a list of them.")
-        self._members = [
-            one if isinstance(one, Model) else load(one, device=device, threads=threads) for one in listed
-        ]
-        for member in self._members:
-            if member.task != "seq2seq":
-                raise InputError(f"a teacher must be a seq2seq model, not {member.task}.", member.folder)
-        self._model = self._members[0] if len(listed) == 1 else ensemble(self._members)
-        widths = (member.settings.get("decoder", {}).get("width") for member in self._members)
-        self.width: int | None = max(filter(None, widths), default=None)  # None without a network
+        self._task, self._models, self._combined = task, models, combined
+        widths = [model.settings.decoder["width"] for model, _ in models if model.network is not None]
+        self._width: int | None = max(widths, default=None)
 
-    def refuse_replacing(self, out: Path) -> None:
-        if any(member.folder and member.folder.resolve() == out.resolve() for member in self._members):
-            raise InputError("this is the teacher's folder. Give the student another --out.", out)
-
-    def digest(self, pairs: Pairs) -> str:
-        """A hash by which a rerun recognises its teacher."""
+    def digest(self, train: Dataset) -> str:
+        """A hash of each model's files or, without a folder, of its behaviour."""
         marks = [
-            _behaviour(member, pairs) if member.folder is None else _file_digests(ModelFolder(member.folder))
-            for member in self._members
+            self._behaviour(model, train) if folder is None else _file_digests(folder)
+            for model, folder in self._models
         ]
         return hashlib.sha256(json.dumps(marks).encode()).hexdigest()
 
-    def extend(self, pairs: Pairs, key: Sequence[str], team: ProcessGroup) -> Pairs:
+    def student_request(self, request: SettingsTree, train: Dataset, device: torch.device) -> SettingsTree:
+        return for_student(request, train, device, self._width)
+
+    def extend(self, train: Dataset, key: Sequence[str], group: ProcessGroup) -> Dataset:
         """The pairs, then each distinct source with the teacher's output. `key` identifies both.
 
         It can be called once. The processes take the parts in turn, and each caches all of them.
         """
-        asked, folder = pairs.select(distinct(pairs.sources)[0]), entry_path("teacher", *key)
+        asked, folder = train.select(distinct(train["source"])[0]), entry_path("teacher", *key)
         starts = range(0, len(asked), _SOURCES_IN_A_PART)
         with writing_to_cache():
             folder.mkdir(parents=True, exist_ok=True)
             mark_used(folder)
         logger.info("Teacher:  %s sources to translate, kept in %s", f"{len(asked):,}", folder)
         shown_at = time.monotonic()
-        for turn in (starts[at : at + team.size] for at in range(0, len(starts), team.size)):
-            own = self._part(asked, turn[team.rank], folder) if team.rank < len(turn) else b""
+        for turn in (starts[at : at + group.size] for at in range(0, len(starts), group.size)):
+            own = self._part(asked, turn[group.rank], folder) if group.rank < len(turn) else b""
             for rank, start in enumerate(turn):
-                _keep(folder / f"{start}.json", team.share(own, rank))
+                _keep(folder / f"{start}.json", group.share(own, rank))
             if time.monotonic() - shown_at > _PROGRESS_SECONDS and turn[-1] != starts[-1]:
                 shown_at = time.monotonic()
                 logger.info("The teacher has done %d%%.", 100 * (turn[-1] + starts.step) // len(asked))
-        del self._model, self._members  # the student needs the device's memory
-        return _joined(pairs, _taught(asked, starts, folder), folder)
+        del self._models, self._combined  # the student needs the device's memory
+        return _joined(train, _taught(asked, starts, folder), folder)
 
-    def _part(self, pairs: Pairs, start: int, folder: Path) -> bytes:
+    def _part(self, pairs: Dataset, start: int, folder: Path) -> bytes:
+        """The outputs and warnings for the part at `start`, as JSON; from the cache if they are there."""
         with suppress(OSError, ValueError):
             json.loads(kept := (folder / f"{start}.json").read_bytes())
             return kept
         with held_notices() as notices:
-            outputs = self._model.predict(pairs.sources[start : start + _SOURCES_IN_A_PART])
+            records = self._predict(self._combined, pairs["source"][start : start + _SOURCES_IN_A_PART])
         # The teacher numbers its inputs within the part, which would tell the user nothing.
         warnings = [text.partition(": ")[2] for _, text in notices if text.startswith("inputs, ")]
-        return json.dumps({"outputs": outputs, "warnings": warnings}).encode()
+        return json.dumps(
+            {"outputs": [record["output"] for record in records], "warnings": warnings}
+        ).encode()
+
+    def _predict(self, model: Predictor, sources: Sequence[str]) -> list[Record]:
+        return model.predict(self._task.read_inputs(sources, ReadOptions(), model), {})
+
+    def _behaviour(self, model: Predictor, train: Dataset) -> Any:
+        """A model's settings, and its outputs and rounded scores for some sources."""
+        with held_notices():
+            records = self._predict(model, train["source"][:_PROBED_SOURCES])
+        rounded = json.loads(json.dumps(records), parse_float=lambda number: round(float(number), 2) + 0.0)
+        settings = model.settings.model_dump(exclude_none=True)
+        # Students' folders store the hash, which was defined with `data` just before `source`.
+        names = [name for name in settings if name != "data"]
+        names.insert(names.index("source"), "data")
+        return [json.dumps({name: settings[name] for name in names}, default=str), rounded]
 
 
 def _file_digests(folder: ModelFolder) -> list[str]:
     names = sorted({SETTINGS, WEIGHTS, *folder.manifest().get("files", ())})
     return [file_digest(folder.locate(name)) for name in names if folder.has(name)]
-
-
-def _behaviour(model: Model, pairs: Pairs) -> Any:
-    """A model without a folder is known by its settings, and by its outputs and scores for some sources."""
-    with held_notices():
-        records = model.predict(pairs.sources[:_PROBED_SOURCES], details=True)
-    rounded = json.loads(json.dumps(records), parse_float=lambda number: round(float(number), 2) + 0.0)
-    return [json.dumps(model.settings, default=str), rounded]
 
 
 def _keep(path: Path, content: bytes) -> None:
@@ -117,12 +115,11 @@ def _keep(path: Path, content: bytes) -> None:
             partial.replace(path)
 
 
-def _part_of(pairs: Pairs, start: int) -> Pairs:
-    rows = slice(start, start + _SOURCES_IN_A_PART)
-    return Pairs(pairs.sources[rows], pairs.targets[rows], list(pairs.lines[rows]), pairs.origin)
+def _part_of(pairs: Dataset, start: int) -> Dataset:
+    return pairs.select(range(start, min(start + _SOURCES_IN_A_PART, len(pairs))))
 
 
-def _taught(asked: Pairs, starts: range, folder: Path) -> Iterator[Pairs]:
+def _taught(asked: Dataset, starts: range, folder: Path) -> Iterator[Dataset]:
     """The sources with the outputs that were kept, a part at a time."""
     warned, blank = set(), []
     for start in starts:
@@ -133,19 +130,15 @@ def _taught(asked: Pairs, starts: range, folder: Path) -> Iterator[Pairs]:
                 logger.warning("The teacher, on some sources: %s", warning)
         outputs = kept["outputs"]
         blank += [start + at for at, output in enumerate(outputs) if is_blank(output)]
-        part = replace(_part_of(asked, start), targets=[[output] for output in outputs])
+        part = _part_of(asked, start).with_columns(targets=[[output] for output in outputs])
         yield part.select(at for at, output in enumerate(outputs) if not is_blank(output))
-    warn_about(asked, blank, "the teacher's output is empty, so only the target is learned.")
+    asked.warn(blank, "the teacher's output is empty, so only the target is learned.")
 
 
-def _joined(pairs: Pairs, more: Iterator[Pairs], folder: Path) -> Pairs:
-    if isinstance(pairs, StoredPairs):
-        own = (_part_of(pairs, start) for start in range(0, len(pairs), _SOURCES_IN_A_PART))
-        entry = entry_path("pairs", folder.name, pairs.sources.folder.name)
-        return store_pairs(entry, lambda: chain(own, more), pairs.origin)
-    joined = pairs.select(range(len(pairs)))
-    for part in more:
-        joined.sources.extend(part.sources)
-        joined.targets.extend(part.targets)
-        joined.lines.extend(part.lines)
-    return joined
+def _joined(train: Dataset, more: Iterator[Dataset], folder: Path) -> Dataset:
+    """Both sets of pairs as one, which is on disk if `train` is."""
+    if not isinstance(sources := train["source"], DiskColumn):
+        return Dataset.join([train, *more])
+    own = (_part_of(train, start) for start in range(0, len(train), _SOURCES_IN_A_PART))
+    entry = entry_path("pairs", folder.name, sources.folder.name)
+    return store_pairs(entry, lambda: chain(own, more), train.origin)

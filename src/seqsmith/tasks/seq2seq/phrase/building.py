@@ -1,4 +1,4 @@
-"""From parallel text to a phrase table and language models."""
+"""From parallel text to a phrase table, language models and tuned feature weights."""
 
 import math
 import time
@@ -10,8 +10,9 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import clock, held_notices, logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS, UNKNOWN
 from seqsmith.data.batching import Sequences
+from seqsmith.data.dataset import Dataset
 from seqsmith.data.io import read_lines
-from seqsmith.data.pairs import Pairs
+from seqsmith.data.pairs import first_targets, is_blank
 from seqsmith.statistical.alignment import AlignmentSettings, align_corpus
 from seqsmith.statistical.alignment.bitext import refuse_overlong
 from seqsmith.statistical.ngram import NgramModel, NgramSettings, read_arpa
@@ -31,15 +32,17 @@ from seqsmith.statistical.phrase.moses import read_moses, unescape
 from seqsmith.statistical.phrase.scoring import score_phrases
 from seqsmith.statistical.phrase.table import PhraseTable
 from seqsmith.tasks.method import Resources
-from seqsmith.tasks.seq2seq.examples import first_targets, is_blank
 from seqsmith.tasks.seq2seq.phrase.settings import FluencySettings, PhraseSettings
 from seqsmith.tasks.seq2seq.phrase.translator import Language, System, Translator
 
 _FEWEST_WORDS_FOR_CLASSES, _MOST_CLASSES = 1000, 400
 _MOST_UNKNOWN = 0.1  # share of the target text that a given model may lack without a warning
+_FEWEST_TO_TUNE = 50  # sentences; fewer cannot settle some twenty weights
 
 
 class Progress:
+    """Logs messages with the time that has passed."""
+
     def __init__(self) -> None:
         self._began = time.monotonic()
 
@@ -48,12 +51,15 @@ class Progress:
 
 
 def build(
-    pairs: Pairs, settings: PhraseSettings, threads: int, say: Progress
+    pairs: Dataset, settings: PhraseSettings, threads: int, say: Progress
 ) -> tuple[System, PhraseSettings]:
     """The system, and the settings with what was chosen for the data."""
     targets, lm, encoding = first_targets(pairs), settings.lm, settings.data.encoding
-    source, target = Language.learn(pairs.sources, settings.source), Language.learn(targets, settings.target)
-    source_text, target_text = source.absorb(pairs.sources), target.absorb(targets)
+    source, target = (
+        Language.learn(pairs["source"], settings.source),
+        Language.learn(targets, settings.target),
+    )
+    source_text, target_text = source.absorb(pairs["source"]), target.absorb(targets)
     if settings.source.split_compounds and settings.table.moses is None:
         source, source_text = source.with_compounds_split(source_text, target)
     logger.info("Tokens:   %s to %s", _describe(source), _describe(target))
@@ -116,7 +122,7 @@ def _monolingual(path: str, encoding: str | None, target: Language) -> Sequences
 
 
 def _learn_table(
-    pairs: Pairs,
+    pairs: Dataset,
     source_text: Sequences,
     target_text: Sequences,
     source: Language,
@@ -166,7 +172,10 @@ def _language_models(
 
 
 def _adapted(ngrams: NgramModel, words: list[str], target: Language) -> LanguageModel:
-    """A word that it lacks is sought without Moses' escapes, without its spacing, and in lower case."""
+    """An ARPA model over the target's words.
+
+    A word that it lacks is sought without Moses' escapes, without its spacing, and in lower case.
+    """
     numbered = list(enumerate(words, CONTROL_SYMBOLS))
     symbols = {unescape(word): symbol for symbol, word in numbered} | {
         word: symbol for symbol, word in numbered
@@ -190,11 +199,8 @@ def _warn_of_mismatch(path: str | None, known: np.ndarray, side: str) -> None:
         )
 
 
-_FEWEST_TO_TUNE = 50  # sentences; fewer cannot settle some twenty weights
-
-
 def initial_weights(settings: PhraseSettings) -> dict[str, float]:
-    """For the features that these settings give a model."""
+    """The weights from which tuning starts, for the features that these settings give a model."""
     lm, table = settings.lm, settings.table
     optional = {"class_model": lm.classes != 0, "monolingual_model": lm.monolingual, "arpa_model": lm.arpa}
     orients = table.reordering and (table.moses is None or table.moses_reordering is not None)
@@ -225,17 +231,18 @@ def with_rounds(settings: PhraseSettings, sentences: int) -> PhraseSettings:
 
 
 def tuned_weights(
-    translator: Translator, valid: Pairs, settings: PhraseSettings, resources: Resources, say: Progress
+    translator: Translator, valid: Dataset, settings: PhraseSettings, resources: Resources, say: Progress
 ) -> dict[str, float]:
+    """The weights after minimum error rate training on `valid`, for as many rounds as time allows."""
     weights, rounds = initial_weights(settings), settings.tuning.rounds
     if not rounds:
         return weights
     if resources.deadline and time.monotonic() > resources.deadline:
         logger.warning("Counting took all the time, so the weights are not tuned. Give a longer --time.")
         return weights
-    inputs = translator.prepare(valid.sources)
-    text = inputs.target.absorb(target for targets in valid.targets for target in targets)
-    references = References(text, np.array([len(targets) for targets in valid.targets]))
+    inputs = translator.prepare(valid["source"])
+    text = inputs.target.absorb(target for targets in valid["targets"] for target in targets)
+    references = References(text, np.array([len(targets) for targets in valid["targets"]]))
     vector, done = tune(
         lambda vector, count: translator.decoder.translate(
             inputs.sentences, inputs.copies, vector, settings.search, count, resources.threads

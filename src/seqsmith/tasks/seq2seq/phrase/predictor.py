@@ -1,76 +1,93 @@
-"""`predict` and `evaluate` with a phrase-based model."""
+"""Translating with a phrase-based model, and writing its tables for Moses."""
 
-from typing import Any, ClassVar
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
 
 import torch
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.data.options import ReadOptions
-from seqsmith.data.pairs import read_inputs, read_pairs
+from seqsmith.core.notices import logger
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.pairs import is_blank
+from seqsmith.data.writing import write_whole
 from seqsmith.generation.options import DECODING_OPTIONS
+from seqsmith.generation.outputs import as_records
 from seqsmith.generation.phrases import PHRASE_OPTIONS
+from seqsmith.statistical.ngram import write_arpa
 from seqsmith.statistical.phrase.decoder import SearchSettings
-from seqsmith.tasks.base import InputKind
-from seqsmith.tasks.options import FORM_OF_A_FILE, pop_count, split_options
-from seqsmith.tasks.seq2seq.evaluation import score_outputs
-from seqsmith.tasks.seq2seq.examples import is_blank
+from seqsmith.statistical.phrase.moses import escape, moses_text
+from seqsmith.tasks.predictor import Options, Predictor, Record
 from seqsmith.tasks.seq2seq.phrase.settings import PhraseSettings
-from seqsmith.tasks.seq2seq.phrase.translator import Candidate, Translator
+from seqsmith.tasks.seq2seq.phrase.translator import System, Translator
 
-_READING, _SEARCH = tuple(ReadOptions.model_fields), tuple(SearchSettings.model_fields)
-_SCORING = ("tokenizer", "lowercase")
+SOURCE_WORDS, TARGET_WORDS, FEATURE_WEIGHTS = "source.words.json", "target.words.json", "features.json"
 
 
-class PhrasePredictor:
-    input_kind: ClassVar[InputKind] = "text"
+class PhrasePredictor(Predictor):
+    """Each sentence is searched on its own, so `batch_size` has no effect."""
 
-    def __init__(self, translator: Translator, weights: dict[str, float], settings: PhraseSettings) -> None:
-        self._translator, self._weights, self._settings = translator, weights, settings
+    predict_options = tuple(SearchSettings.model_fields)
+    refused_options: ClassVar[Mapping[str, str]] = {
+        name: f"{name} applies to neural models, and this one is phrase-based. Leave it out."
+        for name in (*DECODING_OPTIONS, *PHRASE_OPTIONS)
+        if name not in SearchSettings.model_fields
+    }
+    writes_trees = False
+    settings: PhraseSettings
 
-    def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
-        nbest = pop_count(options, "nbest")
-        search, reading = self._options(options, _READING)
-        as_trained = self._settings.data.model_copy(update={"format": "pairs"})
-        settings = ReadOptions.parse(merge({"detokenize": as_trained.detokenize}, reading))
-        texts = read_inputs(inputs, settings, as_trained).sources
-        return [
-            {"input": text, **candidates[0], **({"nbest": candidates} if nbest else {})}
-            for text, candidates in zip(texts, self._candidates(texts, search, nbest or 1), strict=True)
+    def __init__(self, settings: PhraseSettings, system: System, weights: dict[str, float]) -> None:
+        self.settings, self.system, self.weights = settings, system, weights
+
+    @cached_property
+    def translator(self) -> Translator:
+        return Translator(self.system, self.settings.source)
+
+    def predict(self, data: Dataset, options: Options) -> list[Record]:
+        """A blank text gets a blank output."""
+        given = {name: options[name] for name in self.predict_options if name in options}
+        search = SearchSettings.parse(self.settings.search.model_dump() | given)
+        filled, count = [text for text in data["source"] if not is_blank(text)], options.get("nbest", 1)
+        translations = self.translator.translate(filled, self.weights, search, count, torch.get_num_threads())
+        found = [
+            [{"output": "", "score": 0.0, "phrases": [], "features": dict.fromkeys(self.weights, 0.0)}]
+            if is_blank(text)
+            else next(translations)
+            for text in data["source"]
         ]
+        return as_records(data["source"], found, "nbest" in options)
 
-    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
-        search, reading, scoring = self._options(options, _READING, _SCORING)
-        kept = self._settings.data.model_dump(exclude=FORM_OF_A_FILE)
-        rows = read_pairs(data, ReadOptions.parse(merge(kept, reading)))
-        outputs = [candidates[0]["output"] for candidates in self._candidates(rows.sources, search, 1)]
-        return score_outputs(rows, outputs, **scoring)
+    def best_outputs(self, data: Dataset, options: Options) -> list[str]:
+        """The output for each pair of a test set."""
+        return [record["output"] for record in self.predict(data, options)]
 
-    def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
+    def score(self, data: Dataset, options: Options) -> list[Record]:
         raise InputError(
             "a phrase-based model ranks translations and gives them no probability, so it cannot score "
             "given text. predict --nbest N --json shows the scores of its own translations."
         )
 
-    def _options(self, options: dict[str, Any], *groups: tuple[str, ...]) -> list[Any]:
-        """The settings of the search, then the options in each of `groups`."""
-        pop_count(options, "batch_size")  # each sentence is searched on its own
-        for name in (*DECODING_OPTIONS, *PHRASE_OPTIONS):
-            if name not in _SEARCH and options.get(name) is not None:
-                raise InputError(
-                    f"{name} applies to neural models, and this one is phrase-based. Leave it out."
-                )
-        search: SettingsTree
-        search, *others = split_options(options, _SEARCH, *groups)
-        return [SearchSettings.parse(self._settings.search.model_dump() | search), *others]
+    def files(self) -> dict[str, bytes]:
+        weights = json.dumps(self.weights, indent=2).encode()
+        return {
+            SOURCE_WORDS: self.system.source.dump(),
+            TARGET_WORDS: self.system.target.dump(),
+            FEATURE_WEIGHTS: weights,
+        }
 
-    def _candidates(self, texts: list[str], search: SearchSettings, count: int) -> list[list[Candidate]]:
-        """A blank text gets a blank output."""
-        filled = [text for text in texts if not is_blank(text)]
-        found = self._translator.translate(filled, self._weights, search, count, torch.get_num_threads())
-        return [
-            [{"output": "", "score": 0.0, "phrases": [], "features": dict.fromkeys(self._weights, 0.0)}]
-            if is_blank(text)
-            else next(found)
-            for text in texts
-        ]
+    def export(self, format: str, path: Path) -> None:
+        """The phrase table; into a folder that exists, the reordering table and the language model too."""
+        if format != "moses":
+            raise InputError(f"a phrase-based model cannot be exported as {format}. Choose moses.")
+        table, words = self.system.table, (list(self.system.source.ids), list(self.system.target.ids))
+        if not path.is_dir():
+            write_whole(path, moses_text(table, *words))
+            logger.info("%s is the phrase table. An existing folder as --out gets the other parts too.", path)
+            return
+        write_whole(path / "phrase-table.gz", moses_text(table, *words))
+        if table.entries.reordering.any():
+            write_whole(path / "reordering-table.gz", moses_text(table, *words, reordering=True))
+        spellings = [word if escape(word) in self.system.target.ids else escape(word) for word in words[1]]
+        write_arpa(self.system.models["language_model"].ngrams, spellings, path / "language-model.arpa.gz")

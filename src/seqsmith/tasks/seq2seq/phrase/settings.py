@@ -7,7 +7,6 @@ from pydantic import Field
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import PathText, Settings, flatten, suggest
-from seqsmith.data.options import ReadOptions
 from seqsmith.statistical.alignment import AlignmentSettings
 from seqsmith.statistical.ngram import NgramSettings
 from seqsmith.statistical.phrase.decoder import SearchSettings
@@ -33,7 +32,7 @@ class SourceSettings(TextSettings):
     )
 
 
-class ReadOptions(Settings):
+class TableSettings(Settings):
     unit: Literal["phrase", "word"] = Field(
         default="phrase", description="What is translated at once. A word may become several, or none."
     )
@@ -70,11 +69,10 @@ class PhraseSettings(StatisticalSettings):
     noisy_channel: bool = Field(
         default=False, description="Rank by P(F|E) P(E) alone, with no other feature and no tuning."
     )
-    data: ReadOptions = ReadOptions()
     source: SourceSettings = SourceSettings()
     target: TextSettings = TextSettings()
     alignment: AlignmentSettings = AlignmentSettings()
-    table: ReadOptions = ReadOptions()
+    table: TableSettings = TableSettings()
     lm: FluencySettings = FluencySettings()
     search: SearchSettings = SearchSettings()
     tuning: TuningSettings = TuningSettings()

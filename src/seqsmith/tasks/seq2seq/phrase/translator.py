@@ -24,13 +24,15 @@ _RARE = 5  # a word seen more often is learned whole
 
 @dataclass(frozen=True)
 class Language:
+    """One side's tokenisation, casing and vocabulary."""
+
     spacing: Spacing
     truecaser: Truecaser
     ids: dict[str, int]  # in the order of the ids
 
     @classmethod
     def learn(cls, texts: Sequence[str], settings: TextSettings) -> Self:
-        """With no words yet."""
+        """Learn spacing and casing. The vocabulary starts empty."""
         some = sample(texts, _SAMPLE)
         tokenize = not looks_tokenized(some) if settings.tokenize is None else settings.tokenize
         spacing = Spacing.learn(some) if tokenize else Spacing(None)
@@ -48,7 +50,7 @@ class Language:
         return Sequences.pack([ids.setdefault(word, len(ids)) for word in self.split(text)] for text in texts)
 
     def with_compounds_split(self, text: Sequences, other: "Language") -> tuple[Self, Sequences]:
-        """A word that the other language has too is a name, and stays whole."""
+        """The language and the text with rare compounds split. A word that `other` has too stays whole."""
         counts = dict(zip(self.ids, np.bincount(text.ids, minlength=len(self.ids)).tolist(), strict=True))
         parts = WordParts(counts)
         ids: dict[str, int] = {}
@@ -95,6 +97,8 @@ class System:
 
 @dataclass(frozen=True)
 class Inputs:
+    """Source texts, prepared for the decoder."""
+
     tokens: list[list[str]]  # as the decoder reads them
     sentences: Sequences
     copies: NDArray[np.int32]
@@ -129,7 +133,7 @@ class Translator:
         return Inputs(sentences, ids, np.array(copies, np.int32), target)
 
     def unknown_share(self, texts: Sequence[str]) -> float:
-        """Of their tokens, as written."""
+        """The share of the texts' tokens that the phrase table lacks."""
         return float(
             np.mean([word not in self._known for text in texts for word in self._source.split(text)])
         )

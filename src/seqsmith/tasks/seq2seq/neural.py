@@ -1,0 +1,199 @@
+"""Training an encoder-decoder on pairs of texts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from seqsmith.architectures.assembly import build_stacks
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
+from seqsmith.core.settings import SettingsTree
+from seqsmith.data.batching import Indices, training_batches
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.pairs import first_targets
+from seqsmith.generation.encoding import EncodedPairs, Encoding
+from seqsmith.generation.masks import TreeActions
+from seqsmith.generation.outputs import greedy_outputs
+from seqsmith.generation.reranking import utility_metric
+from seqsmith.generation.search import EnsembleMember, score_all
+from seqsmith.metrics import compute
+from seqsmith.networks.copying import WordCursor
+from seqsmith.networks.encoder_decoder import EncoderDecoder
+from seqsmith.storage.folder import ModelFolder
+from seqsmith.tasks.neural import NeuralMethod
+from seqsmith.tasks.predictor import Predictor
+from seqsmith.tasks.seq2seq import sizing
+from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers
+from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
+from seqsmith.tasks.seq2seq.task import validation_sample
+from seqsmith.tasks.seq2seq.teacher import SequenceTeacher
+from seqsmith.text.token_cache import encode_corpus
+from seqsmith.text.tokenizer import ReadFile, Tokenizer, sample
+from seqsmith.training.budget import cores_on_machine
+from seqsmith.training.fine_tuning import inherit_rows, start_from_vectors
+from seqsmith.training.objective import Validation
+from seqsmith.training.sizing import describe_stack, describe_training
+
+_COUNTED_TEXTS = 10_000
+
+
+@dataclass(frozen=True)
+class Seq2SeqObjective:
+    """Cross-entropy under teacher forcing, validated by the scores of greedy outputs."""
+
+    network: EncoderDecoder
+    settings: Seq2SeqSettings
+    valid_encoding: Encoding
+    train: EncodedPairs
+    valid: EncodedPairs
+    valid_texts: Dataset
+    unit: str = "tokens"
+
+    @property
+    def validation_cost(self) -> float:
+        return float(self.valid.targets.lengths.sum()) * (0.4 if self.settings.metric == "loss" else 1.2)
+
+    def batches(self, random: np.random.Generator) -> Sequence[Indices]:
+        both_sides = self.train.sources.lengths + self.train.targets.lengths
+        training = self.settings.training
+        return training_batches(both_sides, 2 * training.batch_tokens, training.sort_pool, random)
+
+    def loss(self, batch: Indices) -> tuple[Tensor, int]:
+        source, target = (
+            self.network.batch_of(side, batch) for side in (self.train.sources, self.train.targets)
+        )
+        loss = self.network.loss(source, target, self.settings.training.label_smoothing)
+        return loss, target.layout.tokens
+
+    def validate(self) -> Validation:
+        log_probs = score_all(self.network, self.valid.sources, self.valid.targets)
+        loss = -float(np.concatenate(log_probs).mean(dtype=np.float64))
+        metric = self.settings.metric
+        if metric == "loss" or not np.isfinite(loss):
+            return Validation({"loss": loss}, -loss, loss)
+        member = EnsembleMember(self.network, self.valid_encoding)
+        outputs = greedy_outputs(member, self.valid.sources, self.valid_texts, self.settings.search)
+        shown = [metric, "exact_match"] if metric == "token_error_rate" else [metric]
+        scores = {name: compute(name, outputs, self.valid_texts["targets"]).value for name in shown}
+        quality = -scores[metric] if metric == "token_error_rate" else scores[metric]
+        return Validation({"loss": loss, **scores}, quality, loss)
+
+
+class NeuralSeq2Seq(NeuralMethod):
+    Settings = Seq2SeqSettings
+    takes_teacher = True
+
+    def check(self, request: SettingsTree, initial: Seq2SeqPredictor | None) -> None:
+        sizing.check(sizing.expand(request, initial.settings if initial else None))
+        if "mbr_metric" in request.get("search", {}):
+            utility_metric(request["search"]["mbr_metric"])
+
+    def teacher(
+        self, models: Sequence[tuple[Predictor, ModelFolder | None]], combined: Predictor
+    ) -> SequenceTeacher:
+        return SequenceTeacher(self.task, models, combined)
+
+    def create(
+        self, request: SettingsTree, train: Dataset, device: torch.device, initial: Seq2SeqPredictor | None
+    ) -> Seq2SeqPredictor:
+        request = sizing.for_format(sizing.expand(request, initial.settings if initial else None), train)
+        if initial is None:
+            request = sizing.choose_sharing(request, train)
+            source, target = sizing.learn_tokenizers(request, train, device)
+        else:
+            source, target = sizing.grow_tokenizers(initial.encoding.source, initial.encoding.target, train)
+        settings = sizing.complete(request, train, source, target, device, fine_tuning=initial is not None)
+        network, model = _build_network(settings, source, target), settings.model
+        network.set_prior(_counts(target, first_targets(train)))
+        if network.pointer is not None:
+            network.pointer.set_word_dropout(_counts(source, train["source"]))
+        if initial is not None:
+            inherit_rows(network, initial.network, near_mean=True)
+        else:
+            for embedding, tokenizer, path in (
+                (network.source_embedding, source, model.vectors),
+                (network.target_embedding, target, model.target_vectors or model.vectors),
+            ):
+                if embedding is not None and path:
+                    start_from_vectors(
+                        embedding.weight, tokenizer.possible_words(), path, settings.data.encoding
+                    )
+        return Seq2SeqPredictor(settings, source, target, network)
+
+    def restore(self, settings: SettingsTree, read: ReadFile) -> Seq2SeqPredictor:
+        parsed = Seq2SeqSettings.parse(settings)
+        source, target = read_tokenizers(parsed, read)
+        return Seq2SeqPredictor(parsed, source, target, _build_network(parsed, source, target))
+
+    def objective(self, predictor: Seq2SeqPredictor, train: Dataset, valid: Dataset) -> Seq2SeqObjective:
+        valid = validation_sample(valid)
+        training = _encode_for_training(predictor.encoding.able_to_copy(train), train)
+        encoding = predictor.encoding.able_to_copy(valid)
+        validation = EncodedPairs(
+            encoding.sources(valid, warn_unseen=False), encoding.targets(valid, warn_unseen=False)
+        )
+        for line in _describe(predictor, len(training.targets), len(valid)):
+            logger.info("%s", line)
+        return Seq2SeqObjective(predictor.network, predictor.settings, encoding, training, validation, valid)
+
+    def prepare(self, predictor: Seq2SeqPredictor) -> None:
+        super().prepare(predictor)
+        predictor.network.arrange_for_decoding()
+
+
+def _build_network(settings: Seq2SeqSettings, source: Tokenizer, target: Tokenizer) -> EncoderDecoder:
+    model, cursor = settings.model, None
+    encoder, decoder = build_stacks(settings.encoder, settings.decoder)
+    if target.settings.tokens == "tree":
+        takes_word = TreeActions(target.pieces).takes.tolist()
+        cursor = WordCursor(decoder.width, encoder.memory_shape.width, source.word_starts(), takes_word)
+    source_symbols = None if model.shared_vocabulary else len(source)
+    return EncoderDecoder(
+        encoder,
+        decoder,
+        source_symbols,
+        len(target),
+        model.tie_output,
+        copying=model.copy_source,
+        cursor=cursor,
+    )
+
+
+def _counts(tokenizer: Tokenizer, texts: Sequence[str]) -> NDArray[np.int64]:
+    """How often each symbol occurs in a sample of the texts."""
+    return tokenizer.encode(sample(texts, _COUNTED_TEXTS))[0].counts(len(tokenizer))
+
+
+def _encode_for_training(encoding: Encoding, pairs: Dataset) -> EncodedPairs:
+    """Pairs that are too long are left out: a cut one would teach the model to omit or invent."""
+    sources = encode_corpus(encoding.source, pairs["source"], cores_on_machine())
+    targets = encode_corpus(encoding.target, first_targets(pairs), cores_on_machine())
+    fits = np.maximum(sources.lengths, targets.lengths) <= encoding.max_length
+    if fits.all():
+        return EncodedPairs(sources, targets)
+    cause = f"more than {encoding.max_length:,} tokens on a side (model.max_length)"
+    if not fits.any():
+        raise InputError(f"every pair has {cause}. Raise that setting, or split the texts.", pairs.origin)
+    pairs.warn(np.flatnonzero(~fits).tolist(), f"{cause}, so the pair is not used.")
+    return EncodedPairs(sources.view(np.flatnonzero(fits)), targets.view(np.flatnonzero(fits)))
+
+
+def _describe(predictor: Seq2SeqPredictor, train: int, valid: int) -> list[str]:
+    """The lines that tell the user what was chosen."""
+    settings, network, encoding = predictor.settings, predictor.network, predictor.encoding
+    model = settings.model
+    target = f"{len(encoding.target):,} {'tree action' if encoding.writes_trees else settings.target.tokens}s"
+    shared = f"{target} for both sides{', with copying' * model.copy_source}"
+    source = f"{len(encoding.source):,} {settings.source.tokens}s"
+    parameters = sum(weight.numel() for weight in network.parameters())
+    return [
+        f"Data:     {train:,} pairs to train on, {valid:,} to validate by {settings.metric}",
+        f"Tokens:   {shared if model.shared_vocabulary else f'{source} to {target}'}",
+        f"Model:    {describe_stack(settings.encoder)} encoder, {describe_stack(settings.decoder)} decoder, "
+        f"width {settings.decoder['width']}, {parameters:,} parameters",
+        describe_training(settings.training, network, settings.decoder["dropout"]),
+    ]

@@ -1,0 +1,79 @@
+"""What `inspect` shows of one translation."""
+
+from typing import Any
+
+import numpy as np
+
+from seqsmith.data.batching import Sequences
+from seqsmith.data.options import ReadOptions
+from seqsmith.generation.search import EnsembleMember
+from seqsmith.networks.tracing import Calls, attention_views
+from seqsmith.pages.views import Findings, Matrix, Table, Views
+from seqsmith.tasks.base import Task
+from seqsmith.tasks.output_views import follow_output
+from seqsmith.tasks.predictor import Predictor
+from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor
+from seqsmith.tasks.views import START_NAME, given_text, refuse_long, token_names
+
+_TRANSLATIONS = 5
+
+
+def network_views(task: Task, predictor: Seq2SeqPredictor, given: Any) -> tuple[Findings, Calls]:
+    """For a source, or a pair of source and target. That target is followed in place of the model's own."""
+    is_pair, settings = isinstance(given, tuple | list) and len(given) == 2, predictor.settings
+    text = given_text(given[0] if is_pair else given, "a text, or a pair of source and target")
+    refuse_long(len(predictor.encoding.source.encode([text])[0].ids) - 1)
+    inputs = task.read_inputs([text], ReadOptions(), predictor)
+    output = predictor.predict(inputs, {})[0]["output"]
+    pairs = inputs.with_columns(targets=[[output]])
+    if is_pair:
+        kind = "trees" if predictor.writes_trees else "pairs"
+        reading = ReadOptions(format=kind, detokenize=settings.data.detokenize)
+        pairs = task.read([(text, given_text(given[1]))], reading)
+    member = EnsembleMember(predictor.network, predictor.encoding.able_to_copy(pairs))
+    sources = member.encoding.sources(pairs, warn_unseen=False)
+    assert isinstance(sources, Sequences)
+    choices, calls = follow_output(member, sources, pairs, None if is_pair else settings.search)
+    read = token_names(member.encoding.source, sources.ids.tolist())
+    views = attention_views(calls, read, [START_NAME, *choices.tokens[:-1]], choices.tokens)
+    return Findings(text, output, {"tokens": choices, **views}), calls
+
+
+def phrase_views(task: Task, predictor: Predictor, given: Any) -> tuple[Findings, Calls]:
+    """The phrases of a phrase-based model's best translation, its features, and the next best."""
+    text = given_text(given, "one text, with no target")
+    refuse_long(len(text.split()), unit="words")
+    (record,) = predictor.predict(
+        task.read_inputs([text], ReadOptions(), predictor), {"nbest": _TRANSLATIONS}
+    )
+    phrases = record["phrases"]
+    in_source_order = sorted(phrases, key=lambda phrase: phrase["span"])
+    links = [[one is other for other in in_source_order] for one in phrases]
+    views: Views = {
+        "alignment": Matrix(
+            title="Phrase alignment",
+            note="Steps off the diagonal are reorderings.",
+            rows=[phrase["target"] for phrase in phrases],
+            columns=[phrase["source"] for phrase in in_source_order],
+            row_label="output",
+            column_label="input",
+            weights=np.array([[links]], np.float32),
+        ),
+        "phrases": Table(
+            title="Phrases, in the order of translation",
+            header=["Input", "Output"],
+            rows=[[phrase["source"], phrase["target"]] for phrase in phrases],
+        ),
+        "translations": Table(
+            title="The best translations",
+            header=["Output", "Score"],
+            rows=[[one["output"], one["score"]] for one in record["nbest"]],
+        ),
+        "features": Table(
+            title="Features of the best",
+            note="The score is their weighted sum.",
+            header=["Feature", "Value"],
+            rows=[list(feature) for feature in record["features"].items()],
+        ),
+    }
+    return Findings(text, record["output"], views), {}
