@@ -18,7 +18,7 @@ from seqsmith.training.optimizer import Optimizer
 from seqsmith.training.trainer import Trainer
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["seqsmith.api.training", "seqsmith.tasks.seq2seq.task"])
+_FORKS.set_forkserver_preload(["seqsmith.api.training", "seqsmith.tasks.seq2seq.neural"])
 
 
 @dataclass

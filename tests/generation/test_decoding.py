@@ -181,3 +181,21 @@ def test_the_commands_take_files_of_phrases(toy_model, tmp_path, capsys):
     pairs = toy.write_lines(tmp_path / "pairs.tsv", ["ab\tA B", "cc\tC C"])
     assert json.loads(command("evaluate", pairs, "--json", "--ban", "A")[1])["exact_match"] == 50
     assert command("score", pairs, "--ensemble", toy_model, "--weight", 1)[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("terms.tsv", "éa\tC C\n"), ("terms.csv", "My terms;\n\nSource;Target\néa;C C\n")],
+)
+def test_a_glossary_is_read_like_any_table_and_in_the_given_encoding(model, tmp_path, name, text):
+    (glossary := tmp_path / name).write_bytes(text.encode("cp1252"))
+    with pytest.raises(seqsmith.InputError, match=f"{name}.*--encoding"):
+        model.predict("éa", glossary=glossary)
+    assert "C C" in model.predict("éa", glossary=glossary, encoding="cp1252")
+    assert model.evaluate([("éa", "É A")], glossary=glossary, encoding="cp1252")["exact_match"] == 0
+
+
+def test_a_glossary_has_two_columns_and_may_be_empty(model, tmp_path):
+    assert model.predict("ab", glossary=toy.write_lines(tmp_path / "empty.tsv", [])) == "A B"
+    with pytest.raises(seqsmith.InputError, match="a glossary has two columns"):
+        model.predict("ab", glossary=toy.write_lines(tmp_path / "wide.tsv", ["ab\tA\tB"]))

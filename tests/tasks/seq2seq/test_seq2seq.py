@@ -11,9 +11,8 @@ import seqsmith
 from seqsmith import InputError
 from seqsmith.architectures.registry import ENCODERS
 from seqsmith.blocks import Memory
-from seqsmith.data.pairs import read_pairs
 from seqsmith.encoders import Encoder
-from seqsmith.tasks.seq2seq.examples import split
+from seqsmith.tasks import TASKS
 
 SOURCES = [source for source, _ in toy.VALID]
 
@@ -127,10 +126,10 @@ def test_tables_give_the_column_that_was_named_for_training(tmp_path):
 
 
 def test_the_held_out_part_is_shuffled_and_shares_no_source():
-    pairs = read_pairs([(f"word {index // 2}", f"target {index}") for index in range(400)])
-    train, valid = split(pairs, seed=1)
+    pairs = [(f"word {index // 2}", f"target {index}") for index in range(400)]
+    train, valid = TASKS["seq2seq"].split(pairs, None, {"seed": 1})
     assert (len(train), len(valid)) == (360, 40)
-    assert not set(train.sources) & set(valid.sources)
+    assert not set(train["source"]) & set(valid["source"])
     assert min(valid.lines) < 100 < 300 < max(valid.lines)
 
 

@@ -229,7 +229,7 @@ def test_a_damaged_model_is_reported(tmp_path):
 
 
 def test_a_stored_model_gives_its_recorded_results():
-    folder = Path(__file__).parent / "stored" / "phrase_models" / "1-phrase"
+    folder = Path(__file__).parents[2] / "stored" / "phrase_models" / "1-phrase"
     model = seqsmith.load(folder)
     for recorded in json.loads((folder / "expected.json").read_text(encoding="utf-8")):
         record = model.predict(recorded["input"], details=True)

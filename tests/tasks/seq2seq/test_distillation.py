@@ -6,7 +6,7 @@ import pytest
 import toy
 
 import seqsmith
-from seqsmith.data import large_files
+from seqsmith.data import large
 from seqsmith.tasks.seq2seq import teacher as teaching
 
 # Unlike anything that a teacher writes.
@@ -61,16 +61,16 @@ def test_the_teachers_outputs_survive_an_interruption_and_serve_other_students(
 ):
     monkeypatch.setattr(teaching, "_SOURCES_IN_A_PART", 100)
     teacher, asked = seqsmith.load(toy_model), []
-    pairs, plain_predict = MISLABELLED + MISLABELLED[:9], teacher.predict
+    pairs, plain_predict = MISLABELLED + MISLABELLED[:9], teacher._predictor.predict
     expected = weights(train_on_outputs(tmp_path / "by hand", teacher, pairs))
 
-    def predict(sources):
+    def predict(sources, options):
         asked.append(len(sources))
         if len(asked) == 3:
             raise KeyboardInterrupt
-        return plain_predict(sources)
+        return plain_predict(sources, options)
 
-    monkeypatch.setattr(teacher, "predict", predict)
+    monkeypatch.setattr(teacher._predictor, "predict", predict)
     options = {"pairs": pairs, "teacher": teacher, "steps": 3}
     with pytest.raises(KeyboardInterrupt):
         toy.train(tmp_path / "student", **options)
@@ -82,7 +82,7 @@ def test_the_teachers_outputs_survive_an_interruption_and_serve_other_students(
 def test_a_corpus_in_the_cache_gives_the_same_student(tmp_path, toy_model, monkeypatch):
     path = toy.write_lines(tmp_path / "train.tsv", map("\t".join, MISLABELLED))
     in_memory = toy.train(tmp_path / "memory", pairs=path, teacher=toy_model, steps=3)
-    monkeypatch.setattr(large_files, "LARGE_BYTES", 0)
+    monkeypatch.setattr(large, "LARGE_BYTES", 0)
     assert weights(toy.train(tmp_path / "cached", pairs=path, teacher=toy_model, steps=3)) == weights(
         in_memory
     )
@@ -96,7 +96,8 @@ def test_the_teachers_warnings_are_passed_on(toy_model, caplog):
 
 def test_an_empty_output_is_left_out(toy_model, monkeypatch, caplog):
     teacher = seqsmith.load(toy_model)
-    monkeypatch.setattr(teacher, "predict", lambda sources: ["A", " "] + ["B"] * (len(sources) - 2))
+    records = [{"output": output} for output in ["A", " "] + ["B"] * (len(toy.TRAIN) - 2)]
+    monkeypatch.setattr(teacher._predictor, "predict", lambda *_: records)
     with caplog.at_level("INFO", "seqsmith"):
         toy.train(None, teacher=teacher, steps=1)
     assert "item 2: the teacher's output is empty" in caplog.text

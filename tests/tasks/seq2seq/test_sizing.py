@@ -6,15 +6,15 @@ import pytest
 import torch
 
 from seqsmith.core.settings import merge
-from seqsmith.tasks.seq2seq import defaults
-from seqsmith.tasks.seq2seq.sizing import Corpus
+from seqsmith.tasks.seq2seq import sizing
+from seqsmith.training.plan import Corpus
 
 SMALL, MEDIUM, LARGE = Corpus(800, 7000, 40), Corpus(30_000, 450_000, 4000), Corpus(5_000_000, 130e6, 16_000)
 
 
 def chosen(corpus, device="cpu", **request):
-    request = defaults.expand(merge({key.replace("__", "."): value for key, value in request.items()}), None)
-    return defaults.sized(request, corpus, torch.device(device), fine_tuning=False)
+    request = sizing.expand(merge({key.replace("__", "."): value for key, value in request.items()}), None)
+    return sizing.sized(request, corpus, torch.device(device), fine_tuning=False)
 
 
 def test_more_time_buys_a_larger_model_and_batch_until_the_data_is_used_up():
