@@ -10,16 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from seqsmith.architectures.assembly import (
-    applicable,
-    complete_stack,
-    expand_one_side,
-    fitting_heads,
-    parse_stack,
-    stack_settings_class,
-)
-from seqsmith.architectures.registry import ENCODERS
-from seqsmith.blocks.stack import StackSettings
+from seqsmith.architectures.assembly import build_encoder, expand_one_side, fitting_heads
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.dataset import Dataset
@@ -31,7 +22,7 @@ from seqsmith.text.lexicon import Lexicon, Sentence
 from seqsmith.text.tokenizer import ReadFile
 from seqsmith.training.budget import nominal_flops
 from seqsmith.training.fine_tuning import inherit_rows, keep_structure
-from seqsmith.training.sizing import describe_stack, describe_training
+from seqsmith.training.sizing import describe_stack, describe_training, size_stack, stack_width
 
 _RETRAINABLE = ("dropout", "word_dropout", "class_weights", "ngram_cost")
 _WIDTHS = (64, 96, 128, 192, 256, 384)
@@ -122,8 +113,7 @@ class WordMethod(NeuralMethod):
 
 def word_encoder(predictor: WordPredictor) -> WordEncoder:
     settings = predictor.settings
-    encoder = ENCODERS[settings.encoder["name"]](parse_stack("encoder", settings.encoder))
-    return WordEncoder(predictor.lexicon, encoder, settings.model.characters)
+    return WordEncoder(predictor.lexicon, build_encoder(settings.encoder), settings.model.characters)
 
 
 def describe(predictor: WordPredictor, data: str, head: str) -> None:
@@ -183,17 +173,15 @@ def chosen_settings(
         model["networks"] = max(1, min(_MOST_NETWORKS, int(affordable_epochs(width) / useful_epochs)))
     tree = merge({"model": model, "training": recipe}, request)
 
-    name = tree["encoder"]["name"]
-    width = StackSettings.parse({"width": tree["encoder"].get("width", width)}, "encoder").width
-    depth = 1 if name == "recurrent" else 2 * stack_settings_class("encoder", name).relative_depth
-    suggested = {
-        "width": width,
-        "layers": math.ceil(depth * (1 if width < 256 else 2)),
-        "dropout": tree["model"]["dropout"],
-        "heads": fitting_heads(width, 32),
-        "feed_forward": 2 * width,
-        "unfold_ratio": 1,
-    }
-    return tree | {
-        "encoder": complete_stack("encoder", applicable("encoder", name, suggested) | tree["encoder"])
-    }
+    width = stack_width("encoder", tree["encoder"], width)
+    encoder = size_stack(
+        "encoder",
+        tree["encoder"],
+        width,
+        layers=2 if width < 256 else 4,
+        dropout=tree["model"]["dropout"],
+        heads=fitting_heads(width, 32),
+        feed_forward=2 * width,
+        unfold_ratio=1,
+    )
+    return tree | {"encoder": encoder}

@@ -5,16 +5,24 @@ a measurement, so that one command always builds the same model.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 
-from seqsmith.architectures.assembly import Side, fitting_heads, stack_settings_class
-from seqsmith.core.settings import SettingsTree
+from seqsmith.architectures.assembly import Side
+from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.training.budget import nominal_flops
 from seqsmith.training.launch import process_count
 from seqsmith.training.settings import TrainingSettings
-from seqsmith.training.sizing import rate_and_decay
+from seqsmith.training.sizing import (
+    hints,
+    rate_and_decay,
+    size_stack,
+    spare_capacity,
+    stack_width,
+    width_for_heads,
+)
 
 _ACCELERATOR_TOKENS_PER_SECOND = 200_000  # launching kernels limits small models
 _STARTUP_SECONDS = 5
@@ -103,6 +111,31 @@ def make_plan(
     return plan_for(next(filter(fits, reversed(_LADDER)), _LADDER[0]))
 
 
+def plan_for_request(
+    request: SettingsTree,
+    sides: Sequence[Side],
+    corpus: Corpus,
+    training: TrainingSettings,
+    device: torch.device,
+) -> Plan:
+    """The plan for a checked request with these stacks, at the width that it gives, if any."""
+    width = request.get("model", {}).get("width")
+    if width is None:
+        unsized = [request[side] for side in sides if "width" not in request[side]]
+        width = width_for_heads(make_plan(corpus, training, device).shape.width, *unsized)
+    return make_plan(corpus, training, device, width)
+
+
+def apply_plan(
+    request: SettingsTree, sides: Sequence[Side], plan: Plan, training: TrainingSettings, fine_tuning: bool
+) -> SettingsTree:
+    """The request, with the plan's sizes and training recipe wherever it leaves them open."""
+    sequential = any(hints(side, request[side]).runs_sequentially for side in sides)
+    recipe = _training_settings(plan, training, sequential, fine_tuning)
+    tree = merge({"model": _model_settings(plan), "training": recipe}, request)
+    return tree | {side: _stack_settings(plan, side, tree) for side in sides}
+
+
 def _speed(corpus: Corpus, shape: Shape, device: torch.device) -> float:
     most = _ACCELERATOR_TOKENS_PER_SECOND * process_count()
     return min(nominal_flops(device) / shape.flops_per_token(corpus.symbols), most)
@@ -129,35 +162,34 @@ def _batch_tokens(corpus: Corpus, tokens_read: float, steps: int | None, device:
     return max(200, int(round(min(wanted, corpus.tokens / 8 / process_count()), -2)))
 
 
-def model_settings(plan: Plan) -> SettingsTree:
+def _model_settings(plan: Plan) -> SettingsTree:
     """Regularisation grows with the number of epochs, and with the weights for each token of data."""
     weights = plan.shape.weights + 2 * plan.shape.width * plan.corpus.symbols
-    spare_capacity = min(1.0, math.sqrt(weights / plan.corpus.tokens / 4))
-    dropout = min(0.2, max(0.0, 0.065 * math.log(plan.epochs / 2))) * spare_capacity
+    dropout = min(0.2, max(0.0, 0.065 * math.log(plan.epochs / 2))) * spare_capacity(
+        weights, plan.corpus.tokens
+    )
     # Tying slows learning, and pays only by giving rare symbols more to learn from.
     tie_output = plan.epochs > 3 and plan.corpus.symbols > 500
     return {"width": plan.shape.width, "dropout": round(dropout, 2), "tie_output": tie_output}
 
 
-def stack_settings(plan: Plan, side: Side, stacks: SettingsTree, width: int) -> SettingsTree:
-    """Suggestions for one stack, of which it takes those that it knows."""
-    layers = plan.shape.encoder_layers if side == "encoder" else plan.shape.decoder_layers
-    if stacks[side]["name"] == "recurrent":
-        # Without attention the state carries everything, and both sides need the same depth to hand it over.
-        layers = plan.shape.decoder_layers if stacks["decoder"].get("attention") == "none" else layers // 2
-    layers = math.ceil(layers * stack_settings_class(side, stacks[side]["name"]).relative_depth)
-    return {
-        "width": width,
-        "layers": layers,
-        "heads": fitting_heads(width, 32 if width <= 256 else 64),
-        "feed_forward": 3 * width,
+def _stack_settings(plan: Plan, side: Side, tree: SettingsTree) -> SettingsTree:
+    stack, shape = tree[side], plan.shape
+    width = stack_width(side, stack, shape.width)
+    suggested: SettingsTree = {
+        "dropout": tree["model"]["dropout"],
         "attention_width": max(1, width // 2),
         "unfold_ratio": plan.corpus.unfolding,
     }
+    if hints(side, stack).runs_sequentially and tree["decoder"].get("attention") == "none":
+        # Without attention the state carries everything, and both sides need the same depth to hand it over.
+        stack = {"layers": shape.decoder_layers} | stack
+    layers = shape.encoder_layers if side == "encoder" else shape.decoder_layers
+    return size_stack(side, stack, width, layers, **suggested)
 
 
-def training_settings(
-    plan: Plan, training: TrainingSettings, recurrent: bool, fine_tuning: bool
+def _training_settings(
+    plan: Plan, training: TrainingSettings, sequential: bool, fine_tuning: bool
 ) -> SettingsTree:
     steps = max(500.0, plan.tokens_read / plan.batch_tokens / training.accumulate)
     rate, decay = rate_and_decay(training, plan.shape.width, steps, plan.epochs, fine_tuning)
@@ -168,7 +200,7 @@ def training_settings(
         "weight_decay": max(0.05, decay),
         "warmup": round(max(0.02, 100 / steps), 2),
         "momentum": 0.85 if steps < 1500 else 0.9,
-        "sort_pool": 10 if recurrent or long_sequences else 1,
+        "sort_pool": 10 if sequential or long_sequences else 1,
     }
     if not training.has_budget:
         chosen["patience"] = 10 if plan.corpus.tokens / plan.batch_tokens < 100 else 4

@@ -1,13 +1,60 @@
-"""Choosing a network's size and training settings for the data and the budget, and describing the choice."""
+"""The rules by which every task sizes its network and its training, and the lines that describe the choice.
+
+Each task has its own constants. A stack is asked for the hints that its settings declare, never for its name.
+"""
 
 import math
 
 from torch import nn
 
+from seqsmith.architectures.assembly import (
+    Side,
+    applicable,
+    complete_stack,
+    fitting_heads,
+    stack_settings_class,
+)
+from seqsmith.blocks.stack import StackSettings
 from seqsmith.core.settings import SettingsTree
 from seqsmith.training.settings import TrainingSettings
 
 CHARACTERS_PER_SUBWORD = 4  # for sizing a run before there are tokens to count
+
+
+def hints(side: Side, stack: SettingsTree) -> type[StackSettings]:
+    """The sizing hints of the stack that these settings name."""
+    return stack_settings_class(side, stack["name"])
+
+
+def width_for_heads(width: int, *stacks: SettingsTree) -> int:
+    """The width, rounded up so that any heads that the stacks are given have an even width."""
+    counts = [count for stack in stacks if isinstance(count := stack.get("heads"), int) and count > 0]
+    multiple = 2 * math.lcm(*counts) if counts else 1
+    return math.ceil(width / multiple) * multiple
+
+
+def spare_capacity(weights: float, tokens: float) -> float:
+    """From 0 to 1: how able a network is to memorise its data. It scales the dropout rate."""
+    return min(1.0, math.sqrt(weights / tokens / 4))
+
+
+def stack_width(side: Side, stack: SettingsTree, model_width: int) -> int:
+    """The width that a stack was given, or else the model's."""
+    return StackSettings.parse({"width": stack.get("width", model_width)}, side).width
+
+
+def size_stack(side: Side, stack: SettingsTree, width: int, layers: int, **suggested: object) -> SettingsTree:
+    """A stack's complete settings: those given, then those of the suggestions that it has.
+
+    `layers` is the number that a Transformer would get.
+    """
+    usual = {
+        "width": width,
+        "layers": hints(side, stack).layers_for(layers),
+        "heads": fitting_heads(width, 32 if width <= 256 else 64),
+        "feed_forward": 3 * width,
+    }
+    return complete_stack(side, applicable(side, stack["name"], usual | suggested) | stack)
 
 
 def rate_and_decay(

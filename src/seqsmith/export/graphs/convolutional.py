@@ -8,7 +8,7 @@ import numpy as np
 from seqsmith.architectures.convs2s import EMBEDDING_DEVIATION, HALVE_VARIANCE, ConvS2SInput
 from seqsmith.blocks.convolution import Convolution
 from seqsmith.blocks.dilated import ByteNetBlock, TemporalBlock
-from seqsmith.decoders import ByteNetDecoder, ConvCapDecoder, ConvS2SDecoder
+from seqsmith.decoders import ConvCapDecoder, ConvS2SDecoder
 from seqsmith.encoders import ByteNetEncoder, CNNEncoder, ConvS2SEncoder, TCNEncoder
 from seqsmith.export.graphs.attention import around, dot_attention, single_head, to_memory
 from seqsmith.export.graphs.layers import apply, gated
@@ -82,15 +82,17 @@ def encode_bytenet(module: ByteNetEncoder, inputs: Value, layout: Padded) -> Mem
     return Memory(apply(module.readout, hidden), unfolded)
 
 
-def decode_dilated(module: Any, hidden: Value, memory: Memory | None, steps: Steps) -> Value:
-    """The TCN, ByteNet and feed-forward decoders."""
+def decode_dilated(
+    module: Any, hidden: Value, memory: Memory | None, steps: Steps, concatenate: bool = False
+) -> Value:
+    """The TCN, ByteNet and feed-forward decoders. A source column is added to the input, or concatenated."""
     column = None
     if memory is not None and module.reading == "columns":
         columns = padded_by(memory.layout.zeroed(apply(module.bridge, memory.values)), 1, 0, 1)
         columns = steps.context(columns, "columns", module.width)
         at = op("Min", steps.position, op("Shape", columns, start=1, end=2) - 1)
         column = steps.for_each_beam(op("Gather", columns, at, axis=1), module.width)
-    if isinstance(module, ByteNetDecoder):
+    if concatenate:
         hidden = concat([hidden, column]) if column else padded_by(hidden, 2, 0, module.width)
     elif column:
         hidden = hidden + column

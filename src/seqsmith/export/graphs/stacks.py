@@ -1,6 +1,7 @@
 """Which function restates which encoder or decoder."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from seqsmith import decoders, encoders
@@ -22,7 +23,7 @@ _STACKS: dict[type, Callable[..., Any]] = {
     decoders.ConvS2SDecoder: convolutional.decode_convs2s,
     decoders.ConvCapDecoder: convolutional.decode_convcap,
     decoders.TCNDecoder: convolutional.decode_dilated,
-    decoders.ByteNetDecoder: convolutional.decode_dilated,
+    decoders.ByteNetDecoder: partial(convolutional.decode_dilated, concatenate=True),
     decoders.FeedForwardDecoder: convolutional.decode_dilated,
 }
 

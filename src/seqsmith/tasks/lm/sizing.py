@@ -7,27 +7,26 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from seqsmith.architectures.assembly import (
-    applicable,
-    complete_stack,
-    expand_one_side,
-    fitting_heads,
-    stack_settings_class,
-)
-from seqsmith.blocks.stack import StackSettings
+from seqsmith.architectures.assembly import expand_one_side, needs_source
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.batching import Indices
 from seqsmith.tasks.lm.settings import SequenceSettings
 from seqsmith.training.budget import nominal_flops
 from seqsmith.training.fine_tuning import keep_structure
-from seqsmith.training.sizing import rate_and_decay
+from seqsmith.training.sizing import (
+    hints,
+    rate_and_decay,
+    size_stack,
+    spare_capacity,
+    stack_width,
+    width_for_heads,
+)
 
 Complete = TypeVar("Complete", bound=SequenceSettings)
 
 _STRUCTURE = {"arch", "mode", "text", "channels", "model", "decoder"}
 _RETRAINABLE = ("dropout", "word_dropout", "weight_dropout", "locked_dropout")
-_NEED_A_SOURCE = ("sutskever", "bahdanau", "cnn")
 _SHAPES = ((32, 1), (64, 2), (96, 2), (128, 2), (192, 2), (256, 2), (256, 4), (384, 4), (512, 6), (768, 8))
 _ACCELERATOR_TOKENS_PER_SECOND = 300_000
 _OPEN_ENDED_SECONDS, _OPEN_ENDED_EPOCHS, _USEFUL_EPOCHS = 1800, 40, 100
@@ -55,7 +54,7 @@ class Amount:
 def expand(request: SettingsTree, initial: SequenceSettings | None) -> SettingsTree:
     """The request, with the settings that its architecture or the model to fine-tune implies."""
     for name in (request.get("arch"), request.get("decoder", {}).get("name")):
-        if str(name).removesuffix("-paper") in _NEED_A_SOURCE:
+        if needs_source(name):
             raise InputError(
                 f"{name} is defined by how it reads a source, and a language model has none. "
                 "Choose lstm, gru, rnn, transformer, tcn, convs2s, bytenet, feedforward or ngram."
@@ -71,7 +70,7 @@ def expand(request: SettingsTree, initial: SequenceSettings | None) -> SettingsT
 
 def without_source(tree: SettingsTree) -> SettingsTree:
     """The settings that turn off all of a decoder's attention to a source."""
-    return stack_settings_class("decoder", tree["name"]).without_source
+    return hints("decoder", tree).without_source
 
 
 def choose_tiers(symbols: int, device: torch.device) -> list[int]:
@@ -120,26 +119,17 @@ def _shape(amount: Amount, given: SequenceSettings, device: torch.device) -> tup
         return _weights(*shape) <= min(trainable, amount.tokens * _WEIGHTS_PER_DATA_TOKEN)
 
     width, layers = next(filter(fits, reversed(_SHAPES)), _SHAPES[0])
-    heads = given.decoder.get("heads")
-    multiple = 2 * heads if isinstance(heads, int) and heads > 0 else 1
-    return math.ceil(width / multiple) * multiple, layers
+    return width_for_heads(width, given.decoder), layers
 
 
 def _decoder(request: SettingsTree, width: int, layers: int, dropout: float) -> SettingsTree:
     """The decoder's settings with every default written out, and none that concerns a source."""
-    name = request["name"]
-    width = StackSettings.parse({"width": request.get("width", width)}, "decoder").width
-    suggested = {
-        "width": width,
-        "layers": math.ceil(layers * stack_settings_class("decoder", name).relative_depth),
-        "dropout": dropout,
-    }
-    if name == "transformer":
-        suggested |= {"heads": fitting_heads(width, 32 if width <= 256 else 64), "feed_forward": 3 * width}
-    elif name in ("recurrent", "feedforward"):  # one wide layer learns sooner than two narrow ones
-        suggested |= {"layers": max(1, layers // 2), "hidden": 2 * width, "weight_dropout": dropout}
-    fixed = without_source(request)
-    decoder = complete_stack("decoder", merge(applicable("decoder", name, suggested) | request, fixed))
+    width, fixed = stack_width("decoder", request, width), without_source(request)
+    suggested: SettingsTree = {"dropout": dropout}
+    if hints("decoder", request).prefers_width:  # one wide layer learns sooner than two narrow ones
+        request = {"layers": max(1, layers // 2)} | request
+        suggested |= {"hidden": 2 * width, "weight_dropout": dropout}
+    decoder = size_stack("decoder", merge(request, fixed), width, layers, **suggested)
     return {key: value for key, value in decoder.items() if key not in fixed}
 
 
@@ -162,13 +152,11 @@ def complete(
     tokens_read = _tokens_read(amount, given, (width, layers), device)
     batch, epochs = _batch_tokens(given, amount, tokens_read, device), tokens_read / amount.tokens
     steps = max(500.0, tokens_read / batch / training.accumulate)
-    recurrent = request["decoder"]["name"] == "recurrent"
+    sequential = hints("decoder", request["decoder"]).runs_sequentially
 
-    spare_capacity = min(
-        1.0, math.sqrt((_weights(width, layers) + width * amount.symbols) / amount.tokens / 4)
-    )
-    dropout = round(min(0.4, max(0.0, 0.12 * math.log(epochs))) * spare_capacity, 2)
-    window = (32 if recurrent else 128) if amount.stream else int(min(512, max(64, amount.long_line)))
+    spare = spare_capacity(_weights(width, layers) + width * amount.symbols, amount.tokens)
+    dropout = round(min(0.4, max(0.0, 0.12 * math.log(epochs))) * spare, 2)
+    window = (32 if sequential else 128) if amount.stream else int(min(512, max(64, amount.long_line)))
     model: SettingsTree = {"width": width, "dropout": dropout, "window": window}
     if "tiers" in type(given.model).model_fields:
         model |= {"tiers": choose_tiers(amount.symbols, device), "tie_output": amount.symbols > 500}
@@ -180,7 +168,7 @@ def complete(
         "weight_decay": decay,
         "warmup": round(max(0.02, 50 / steps), 2),
         "label_smoothing": 0.0,
-        "sort_pool": 10 if recurrent or amount.long_line > 128 else 1,
+        "sort_pool": 10 if sequential or amount.long_line > 128 else 1,
         "patience": None if training.has_budget else 4,
         "epochs": _USEFUL_EPOCHS
         if training.time and not training.steps and epochs > _USEFUL_EPOCHS / 4

@@ -262,8 +262,9 @@ LM, FRAME_LM = TextModelling(), FrameModelling()
 def _exported_network(folder: ModelFolder, threads: int, settings: SequenceSettings) -> LanguageNetwork:
     from seqsmith.runtime.onnx.generators import ExportedLanguageModel
 
-    recurrent = settings.decoder["name"] == "recurrent"
-    return ExportedLanguageModel(folder, threads, settings.model.window, recurrent)
+    # Exports of release 0.1 do not record it. Only their recurrent decoder carried its state.
+    carries_state = folder.manifest()["export"].get("carries_state", settings.decoder["name"] == "recurrent")
+    return ExportedLanguageModel(folder, threads, settings.model.window, carries_state)
 
 
 def _per_unit(

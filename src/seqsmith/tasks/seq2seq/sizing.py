@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from seqsmith.architectures.assembly import SIDES, applicable, complete_stack, expand_names
-from seqsmith.blocks.stack import StackSettings
+from seqsmith.architectures.assembly import SIDES, expand_names
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
@@ -20,8 +19,8 @@ from seqsmith.tasks.seq2seq.task import overlap_metric
 from seqsmith.text.choice import choose_token_kind, learn_tokenizer, share_words
 from seqsmith.text.tokenizer import Tokenizer
 from seqsmith.training.fine_tuning import keep_structure
-from seqsmith.training.plan import Corpus, Plan, make_plan, model_settings, stack_settings, training_settings
-from seqsmith.training.sizing import CHARACTERS_PER_SUBWORD
+from seqsmith.training.plan import Corpus, Plan, apply_plan, plan_for_request
+from seqsmith.training.sizing import CHARACTERS_PER_SUBWORD, hints
 
 _MEASURED_PAIRS = 3000
 _STRUCTURE = ("arch", "source", "target", "model", "encoder", "decoder")
@@ -126,7 +125,10 @@ def for_student(
     shaped = any(key in expanded[side] for side in SIDES for key in ("width", "heads"))
     if widest and not shaped and _rough_plan(expanded, train, device).shape.width > widest:
         quick["model.width"] = widest
-    if all(expanded[side]["name"] == "transformer" for side in SIDES) and "layers" not in expanded["decoder"]:
+    if (
+        all(hints(side, expanded[side]).trades_layers for side in SIDES)
+        and "layers" not in expanded["decoder"]
+    ):
         # The encoder runs once, not at every step, so the layers cost less there (Kasai et al. 2021).
         shape = _rough_plan(merge(quick, expanded), train, device).shape
         quick |= {"decoder.layers": 1, "encoder.layers": shape.encoder_layers + shape.decoder_layers - 1}
@@ -168,29 +170,13 @@ def complete(
 
 
 def _plan(request: SettingsTree, corpus: Corpus, device: torch.device) -> Plan:
-    given = Seq2SeqSettings.parse(request)
-    if "width" in given.model.model_fields_set:
-        return make_plan(corpus, given.training, device, given.model.width)
-    plan = make_plan(corpus, given.training, device)
-    counts = [request[side].get("heads") for side in SIDES if "width" not in request[side]]
-    multiple = 2 * math.lcm(*(count for count in counts if isinstance(count, int) and count > 0))
-    return make_plan(corpus, given.training, device, math.ceil(plan.shape.width / multiple) * multiple)
+    return plan_for_request(request, SIDES, corpus, Seq2SeqSettings.parse(request).training, device)
 
 
 def sized(request: SettingsTree, corpus: Corpus, device: torch.device, fine_tuning: bool) -> Seq2SeqSettings:
     """The complete settings for a corpus of this size."""
-    given, plan = Seq2SeqSettings.parse(request), _plan(request, corpus, device)
-    recurrent = any(request[side]["name"] == "recurrent" for side in SIDES)
-    chosen = {
-        "model": model_settings(plan),
-        "training": training_settings(plan, given.training, recurrent, fine_tuning),
-    }
-    tree = merge(chosen, request)
-    for side in SIDES:
-        width = StackSettings.parse({"width": request[side].get("width", plan.shape.width)}, side).width
-        suggested = stack_settings(plan, side, request, width) | {"dropout": tree["model"]["dropout"]}
-        tree[side] = complete_stack(side, applicable(side, request[side]["name"], suggested) | request[side])
-    settings = Seq2SeqSettings.parse(tree)
+    training, plan = Seq2SeqSettings.parse(request).training, _plan(request, corpus, device)
+    settings = Seq2SeqSettings.parse(apply_plan(request, SIDES, plan, training, fine_tuning))
     settings.refuse_misfits()
     return settings
 

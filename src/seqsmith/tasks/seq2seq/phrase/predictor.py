@@ -9,10 +9,10 @@ from typing import ClassVar
 import torch
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.files import write_whole
 from seqsmith.core.notices import logger
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.pairs import is_blank
-from seqsmith.core.files import write_whole
 from seqsmith.generation.options import DECODING_OPTIONS
 from seqsmith.generation.outputs import as_records
 from seqsmith.generation.phrases import PHRASE_OPTIONS
