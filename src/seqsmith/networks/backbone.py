@@ -5,10 +5,13 @@ import inspect
 import json
 import math
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,6 +21,7 @@ from seqsmith.core.notices import logger
 from seqsmith.networks import backbone_files
 
 _NETWORK = "network."
+_DESCRIPTION_FILE, _WEIGHTS_FILE = "backbone.json", "backbone.safetensors"
 _LARGEST_SIZE = 2048
 
 
@@ -82,6 +86,28 @@ class Backbone(nn.Module):
     def description(self) -> bytes:
         """Return JSON that describes everything but the weights."""
         return json.dumps(asdict(self._description), indent=1, sort_keys=True).encode()
+
+    @classmethod
+    def from_files(cls, read: Callable[..., Any], with_weights: bool = True) -> Self:
+        """Restore the backbone from a model folder's `files`."""
+        backbone = read(_DESCRIPTION_FILE, cls.from_description)
+        if not with_weights:
+            return backbone
+        stored = read(_WEIGHTS_FILE, bytes)
+        with suppress(RuntimeError, safetensors.SafetensorError):
+            backbone.load_state_dict(safetensors.torch.load(stored))
+            return backbone
+        raise InputError(
+            f"{_WEIGHTS_FILE} is cut off, or belongs to another model. Copy the model folder again."
+        )
+
+    def files(self, with_weights: bool = True) -> dict[str, bytes]:
+        """Return what a model folder stores, so that it needs nothing else."""
+        files = {_DESCRIPTION_FILE: self.description()}
+        if with_weights:
+            weights = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
+            files[_WEIGHTS_FILE] = safetensors.torch.save(weights)
+        return files
 
     def digest(self) -> str:
         """Return a hash of all that decides the features: the weights, the network and the preprocessing."""

@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-import uuid
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ import filelock
 import numpy as np
 from numpy.typing import NDArray
 
+from seqsmith.core.files import replacing
 from seqsmith.core.notices import logger
 from seqsmith.data.cache import cache_root
 
@@ -97,17 +97,12 @@ class VideoCache:
             return None
 
     def store(self, features: Features, duration: float) -> None:
-        partial = self._path.with_name(f".{uuid.uuid4().hex}.partial")
         try:
-            partial.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(self._path, contested=True) as file:
                 np.savez(file, features=features, duration=duration)
-            partial.replace(self._path)
         except OSError as error:
             _warn_uncached(self._root.parent, error.strerror)
-        finally:
-            with suppress(OSError):
-                partial.unlink()
 
 
 def scratch_features(shape: tuple[int, int, int]) -> Features:

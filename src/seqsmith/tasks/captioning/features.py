@@ -19,7 +19,7 @@ from seqsmith.core.notices import clock, logger
 from seqsmith.data.io import FilePath, unreadable
 from seqsmith.data.media.feature_cache import Features, PictureCache, VideoCache, scratch_features
 from seqsmith.data.media.pictures import Picture
-from seqsmith.data.media.pixels import Pixels, decode_picture
+from seqsmith.data.media.pixels import Pixels
 from seqsmith.data.media.videos import video_duration, video_frames
 from seqsmith.networks.backbone import Backbone
 
@@ -118,7 +118,7 @@ def _batch_size(backbone: Backbone) -> int:
 
 def _decoded(picture: Picture, size: int) -> Pixels | InputError:
     try:
-        return decode_picture(picture.read(), picture.place, size)
+        return picture.pixels(size)
     except InputError as error:
         return error
 

@@ -1,192 +1,114 @@
-"""`predict`, `evaluate` and `score` for pictures."""
+"""Writing and scoring captions of pictures, with one model or an ensemble."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from numbers import Integral
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger
-from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.data.captions import Captioned, read_captioned
-from seqsmith.data.io import NumberedLines
-from seqsmith.data.media.pictures import Picture, as_picture, find_pictures
-from seqsmith.data.options import ReadOptions
-from seqsmith.data.pair_types import Pairs
-from seqsmith.generation import SearchSettings
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.media.pictures import Picture
+from seqsmith.data.pairs import one_target_each
 from seqsmith.generation.encoding import Encoding
 from seqsmith.generation.options import DECODING_OPTIONS, RELATIVE_LIMIT, Decoding
-from seqsmith.generation.outputs import (
-    Candidate,
-    Member,
-    candidate,
-    pooled_scores,
-    score_targets,
-    share_vocabulary,
-    write_outputs,
-)
+from seqsmith.generation.outputs import as_records, candidate, score_targets, share_vocabulary, write_outputs
 from seqsmith.generation.phrases import Phrases
-from seqsmith.generation.reranking import Advice
-from seqsmith.metrics.captions import CaptionReader, caption_scores
+from seqsmith.generation.search import EnsembleMember
 from seqsmith.networks.backbone import Backbone
 from seqsmith.networks.captioner import Captioner
-from seqsmith.tasks.base import InputKind
-from seqsmith.tasks.captioning.inputs import gather_inputs, warn_unreadable
-from seqsmith.tasks.captioning.settings import CaptionSettings
-from seqsmith.tasks.captioning.sources import NamedSources, PictureSources
-from seqsmith.tasks.options import FORM_OF_A_FILE, pop_count, split_options
-from seqsmith.tasks.seq2seq.examples import one_target_each
+from seqsmith.tasks.captioning.schema import place_of, warn_unreadable
+from seqsmith.tasks.captioning.settings import CaptionerSettings, CaptionSettings
+from seqsmith.tasks.captioning.sources import PictureSources, VectorEncoding
+from seqsmith.tasks.predictor import Options, Predictor, Record
 from seqsmith.text.tokenizer import Tokenizer
 
-# The options of seq2seq that need no source text.
+# The options of the search that need no source text.
 SEARCH_OPTIONS = (
     *(name for name in DECODING_OPTIONS if name not in RELATIVE_LIMIT),
     "lm",
     "lm_weight",
     "rerank",
 )
-_WORDING, _READING = ("prefix", "require", "ban"), tuple(ReadOptions.model_fields)
 
 
-def parse_search(
-    stored: SearchSettings,
-    options: SettingsTree,
-    target: Tokenizer | None,
-    nbest: int,
-    batch_size: int | None,
-) -> Decoding:
-    advice = {name: options[name] for name in options if name not in DECODING_OPTIONS}
-    search = {name: options[name] for name in options if name not in advice}
-    least = search.get("min_length")
+def parse_decoding(settings: CaptionerSettings, options: Options, target: Tokenizer | None) -> Decoding:
+    """As `Decoding.parse`, but the stored `max_length` gives way to a larger `min_length`."""
+    stored, least = settings.search, options.get("min_length")
     if isinstance(least, Integral) and stored.max_length and int(least) >= stored.max_length:
         stored = stored.model_copy(update={"max_length": int(least) + stored.max_length})
-    return Decoding.parse(stored, search, nbest, batch_size, Advice.parse(advice, target) if advice else None)
+    return Decoding.parse(stored, options, target)
 
 
-def check_scoring(options: SettingsTree) -> None:
-    """Before the backbone's long work."""
-    if "tokenizer" in options:
-        CaptionReader(options["tokenizer"])
+def as_pairs(data: Dataset) -> Dataset:
+    """The data with each picture's place as its "source", and any captions as its "targets"."""
+    targets = data.columns.get("captions") or [[] for _ in data.lines]
+    return data.with_columns(source=list(map(place_of, data["picture"])), targets=targets)
 
 
-def as_pairs(captioned: Captioned) -> Pairs:
-    places = [picture.place for picture in captioned.pictures]
-    return Pairs(places, captioned.captions, captioned.lines, captioned.origin, captioned.unit)
-
-
-@dataclass(frozen=True)
-class Looker:
-    """One model of an ensemble."""
-
+class CaptionPredictor(Predictor):
+    predict_options = (*SEARCH_OPTIONS, "prefix", "require", "ban")
+    model_options: ClassVar[Mapping[str, str]] = {"lm": "lm"}
+    settings: CaptionSettings
     network: Captioner
-    backbone: Backbone
-    tokenizer: Tokenizer
-    weight: float
 
+    def __init__(
+        self, settings: CaptionSettings, tokenizer: Tokenizer, backbone: Backbone, network: Captioner
+    ) -> None:
+        self.settings, self.tokenizer, self.backbone, self.network = settings, tokenizer, backbone, network
 
-class CaptionPredictor:
-    """A picture that cannot be read gets an empty caption, a warning, and the cause under "error"."""
-
-    input_kind: ClassVar[InputKind] = "picture"
-
-    def __init__(self, lookers: Sequence[Looker], settings: CaptionSettings) -> None:
-        self._lookers, self._settings, most = lookers, settings, settings.model.max_length
-        writers = [Member(one.network, Encoding(one.tokenizer, one.tokenizer, most)) for one in lookers]
-        self._target = lookers[0].tokenizer if share_vocabulary(writers) else None
-        if self._target is None:
-            logger.info("The models' vocabularies differ, so they are combined on whole captions.")
-
-    def predict(self, inputs: Any, **options: Any) -> list[dict[str, Any]]:
-        nbest, batch_size = pop_count(options, "nbest"), pop_count(options, "batch_size")
-        reading, search, wording = split_options(options, ("encoding",), SEARCH_OPTIONS, _WORDING)
-        decoding = parse_search(self._settings.search, search, self._target, nbest or 1, batch_size)
-        collected: set[int] = set()  # by identity, as a folder's picture may be given by itself too
-
-        def find(path: str) -> list[Picture]:
-            pictures = find_pictures(path)
-            collected.update(id(picture) for picture in pictures if Path(picture.place) != Path(path))
-            return pictures
-
-        given = gather_inputs(inputs, reading.get("encoding"), find, _numbered_picture)
-        places = [
-            one.place if isinstance(one, Picture) else str(one.path or "") if one else "" for one in given
+    @property
+    def shared_tokenizer(self) -> Tokenizer | None:
+        """The tokenizer, unless the members of an ensemble have different ones."""
+        most = self.settings.model.max_length
+        members = [
+            EnsembleMember(one.network, Encoding(one.tokenizer, one.tokenizer, most))
+            for one, _ in self.members
         ]
-        first = inputs.first if isinstance(inputs, NumberedLines) else 1
-        numbers = list(range(first, first + len(given)))
-        pairs = Pairs(places, [[] for _ in given], numbers, "the input", "picture")
-        found, errors = self._captions(given, pairs, wording, decoding)
-        warn_unreadable(errors.values(), "Its caption is empty.")
-        records = []
-        for index, (one, place, candidates) in enumerate(zip(given, places, found, strict=True)):
-            record = {"input": place, **candidates[0], **({"nbest": candidates} if nbest else {})}
-            if index in errors:
-                record["error"] = str(errors[index])
-            if id(one) in collected:  # the order within a folder or tar file is not the user's own
-                record["formatted"] = " ".join(f"{place}\t{record['output']}".splitlines())
-            records.append(record)
+        return self.tokenizer if share_vocabulary(members) else None
+
+    def predict(
+        self, data: Dataset, options: Options, outcome: str = "Its caption is empty."
+    ) -> list[Record]:
+        """A picture that cannot be read gets an empty caption, a warning, and the cause under "error"."""
+        decoding, pairs = parse_decoding(self.settings, options, self.shared_tokenizer), as_pairs(data)
+        phrases = Phrases.read(pairs, options)
+        errors = {row: one for row, one in enumerate(data["picture"]) if isinstance(one, InputError)}
+        rows = [row for row, one in enumerate(data["picture"]) if isinstance(one, Picture)]
+        found = [[candidate("", 0.0, 0.0, capped=False)] for _ in data.lines]
+        if rows:
+            members, failures = self.search_members(pairs.select(rows))
+            errors |= {rows[at]: error for at, error in failures.items()}
+            rows = [row for row in rows if row not in errors]
+            written = write_outputs(members, pairs.select(rows), phrases.select(rows), decoding)
+            for row, candidates in zip(rows, written, strict=True):
+                found[row] = candidates
+        warn_unreadable((errors[row] for row in sorted(errors)), outcome)
+        records = as_records(pairs["source"], found, "nbest" in options)
+        for row, error in errors.items():
+            records[row]["error"] = str(error)
+        for record, in_collection in zip(records, data.extra.get("in_collection", ()), strict=False):
+            if in_collection:  # the order within a folder or tar file is not the user's own
+                record["formatted"] = " ".join(f"{record['input']}\t{record['output']}".splitlines())
         return records
 
-    def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
-        batch_size = pop_count(options, "batch_size")
-        reading, search, wording, scoring = split_options(
-            options, _READING, SEARCH_OPTIONS, _WORDING, ("tokenizer",)
-        )
-        decoding = parse_search(self._settings.search, search, self._target, 1, batch_size)
-        check_scoring(scoring)
-        captioned = self._read_as_trained(data, reading)
-        found, errors = self._captions(captioned.pictures, as_pairs(captioned), wording, decoding)
-        warn_unreadable(errors.values(), "It is scored with an empty caption.")
-        scores = caption_scores([best[0]["output"] for best in found], captioned.captions, **scoring)
-        return scores | {"examples": len(captioned), "unreadable": len(errors)}
-
-    def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
-        batch_size = pop_count(options, "batch_size")
-        captioned = self._read_as_trained(data, *split_options(options, _READING))
-        members, errors = self._members(captioned.pictures)
+    def score(self, data: Dataset, options: Options) -> list[Record]:
+        pairs = as_pairs(data)
+        members, errors = self.search_members(pairs)
         for error in errors.values():
             raise error
-        pairs = one_target_each(as_pairs(captioned))
-        records = (pooled_scores if self._target is None else score_targets)(members, pairs, batch_size)
-        return [
-            {"source": source, "target": targets[0], **record}
-            for source, targets, record in zip(pairs.sources, pairs.targets, records, strict=True)
-        ]
+        return score_targets(members, one_target_each(pairs), options.get("batch_size"))
 
-    def _members(self, pictures: Sequence[Picture]) -> tuple[list[Member], dict[int, InputError]]:
-        members, errors, places = [], dict[int, InputError](), [picture.place for picture in pictures]
+    def files(self) -> dict[str, bytes]:
+        is_frozen = self.network.backbone is None  # a tuned one is among the network's weights
+        return self.tokenizer.files("target") | self.backbone.files(with_weights=is_frozen)
+
+    def search_members(self, pairs: Dataset) -> tuple[list[EnsembleMember], dict[int, InputError]]:
+        """Each model with its own features of the pictures; and, by row, why any could not be read."""
+        pictures: Sequence[Picture] = pairs["picture"]
         store = not any(one.in_memory for one in pictures)  # or a server's uploads would fill its disk
-        for looker in self._lookers:
-            sources = PictureSources.through(looker.backbone, pictures, store)
-            encoding = NamedSources.of(looker.tokenizer, self._settings.model.max_length, sources, places)
-            members.append(Member(looker.network, encoding, looker.weight))
+        members, errors = [], dict[int, InputError]()
+        for model, weight in self.members:
+            sources = PictureSources.through(model.backbone, pictures, store)
+            encoding = VectorEncoding.of(model.tokenizer, self.settings.model.max_length, sources, pairs)
+            members.append(EnsembleMember(model.network, encoding, weight))
             errors |= sources.failures
         return members, errors
-
-    def _captions(
-        self,
-        given: Sequence[Picture | InputError | None],
-        pairs: Pairs,
-        wording: SettingsTree,
-        decoding: Decoding,
-    ) -> tuple[list[list[Candidate]], dict[int, InputError]]:
-        phrases = Phrases.read(pairs, **wording)
-        errors = {index: one for index, one in enumerate(given) if isinstance(one, InputError)}
-        pictures = {index: one for index, one in enumerate(given) if isinstance(one, Picture)}
-        found = [[candidate("", 0.0, 0.0, capped=False)] for _ in given]
-        if pictures:
-            members, failures = self._members(list(pictures.values()))
-            errors |= {index: failures[at] for at, index in enumerate(pictures) if at in failures}
-            seen = [index for index in pictures if index not in errors]
-            written = write_outputs(members, pairs.select(seen), phrases.select(seen), decoding)
-            for index, candidates in zip(seen, written, strict=True):
-                found[index] = candidates
-        return found, dict(sorted(errors.items()))
-
-    def _read_as_trained(self, data: Any, reading: SettingsTree) -> Captioned:
-        kept = self._settings.data.model_dump(exclude=FORM_OF_A_FILE)
-        return read_captioned(data, ReadOptions.parse(merge(kept, reading)))
-
-
-def _numbered_picture(value: Any, number: int) -> Picture:
-    return as_picture(value, f"picture {number}")

@@ -152,6 +152,7 @@ class _MediaInputs(Schema, ABC):
             "the input",
             self.role,
             extra={"in_collection": [is_inside for _, is_inside in found]},
+            info={"encoding": options.encoding},
         )
 
 

@@ -9,7 +9,6 @@ from seqsmith.generation import SearchSettings
 from seqsmith.tasks.method import NeuralSettings
 from seqsmith.text.tokenizer import TokenizerSettings
 
-
 ANCHOR_LENGTHS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 21, 29, 41, 57, 71, 111, 161, 211, 251)
 
 

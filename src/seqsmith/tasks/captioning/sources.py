@@ -1,4 +1,4 @@
-"""Pictures and events in the place of source texts, so that seq2seq's search serves them too."""
+"""Pictures and events in the place of source texts, so that the one search serves them too."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,10 +9,9 @@ import torch
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.batching import Indices
+from seqsmith.data.dataset import Dataset
 from seqsmith.data.media.feature_cache import Features
 from seqsmith.data.media.pictures import Picture
-from seqsmith.data.media.pixels import decode_picture
-from seqsmith.data.pair_types import Pairs
 from seqsmith.generation.encoding import Encoding, Vectors
 from seqsmith.kernels.packed import Layout, to_device
 from seqsmith.networks.backbone import Backbone
@@ -42,8 +41,7 @@ class PictureSources:
     def batch(self, indices: Indices, device: torch.device) -> PictureBatch:
         values: np.ndarray
         if self.as_pixels:
-            chosen = (self.pictures[index] for index in indices)
-            values = np.stack([decode_picture(one.read(), one.place, self.size) for one in chosen])
+            values = np.stack([self.pictures[index].pixels(self.size) for index in indices])
         else:
             values = self.features[indices]
         layout = Layout(np.full(len(indices), self.features.shape[1]), device)
@@ -66,19 +64,19 @@ class Selection:
 
 
 @dataclass(frozen=True, kw_only=True)
-class NamedSources(Encoding):
-    """A source text is only the name of some vectors."""
+class VectorEncoding(Encoding):
+    """An encoding whose "source" texts only name rows of `vectors`."""
 
     vectors: Vectors
     rows: Mapping[str, int] = field(repr=False)
 
     @classmethod
-    def of(cls, target: Tokenizer, max_length: int, vectors: Vectors, names: Sequence[str]) -> Self:
-        rows = {name: row for row, name in enumerate(names)}
+    def of(cls, target: Tokenizer, max_length: int, vectors: Vectors, pairs: Dataset) -> Self:
+        rows = {name: row for row, name in enumerate(pairs["source"])}
         return cls(target, target, max_length, vectors=vectors, rows=rows)
 
-    def sources(self, pairs: Pairs, warn_unseen: bool = True) -> Selection:
-        return Selection(self.vectors, np.array([self.rows[name] for name in pairs.sources], np.int64))
+    def sources(self, pairs: Dataset, warn_unseen: bool = True) -> Selection:
+        return Selection(self.vectors, np.array([self.rows[name] for name in pairs["source"]], np.int64))
 
-    def sources_again(self, pairs: Pairs, rows: Indices) -> Selection:
+    def sources_again(self, pairs: Dataset, rows: Indices) -> Selection:
         return Selection(self.vectors, self.sources(pairs).rows[rows])

@@ -42,6 +42,10 @@ class CaptioningTask(Task):
     compare_options = ("beam", "tokenizer")
     caches_features = True
 
+    def read(self, data: Any, options: ReadOptions, predictor: Predictor | None = None) -> Dataset:
+        """The encoding is kept for any files of prefixes and phrases."""
+        return super().read(data, options, predictor).with_info(encoding=options.encoding)
+
     def check_measure_options(self, options: Options) -> None:
         CaptionReader(options.get("tokenizer", "coco"))
 

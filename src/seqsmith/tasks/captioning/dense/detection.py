@@ -13,7 +13,7 @@ from seqsmith.data.batching import Indices
 from seqsmith.generation.batches import in_batches, one_pass_batches
 from seqsmith.metrics.events import Events, temporal_iou
 from seqsmith.networks.masked_transformer import FrameBatch, MaskedTransformer, Proposals
-from seqsmith.tasks.captioning.dense.footage import VideoFeatures, Window, frame_batch, windows_of
+from seqsmith.tasks.captioning.dense.windows import VideoFeatures, Window, frame_batch, windows_of
 
 _MOST_PROPOSALS = 500  # of a window
 _LEAST_CONFIDENCE = 0.02
@@ -33,7 +33,7 @@ def detect(
     network: MaskedTransformer, videos: Sequence[VideoFeatures], overlap: float, batch_size: int | None = None
 ) -> list[list[Detection]]:
     """For each video, the proposals that no better one suppresses, surest first."""
-    by_video = [windows_of(footage, network.window) for footage in videos]
+    by_video = [windows_of(video, network.window) for video in videos]
     windows = [window for own in by_video for window in own]
 
     def propose(batch: Indices) -> list[list[Detection]]:
@@ -55,12 +55,12 @@ def detect(
 def _in_window(
     window: Window, proposals: Proposals, row: int, inside: Tensor, overlap: float
 ) -> list[Detection]:
-    own, footage = Proposals(*(part[row][inside] for part in proposals)), window.footage
+    own, video = Proposals(*(part[row][inside] for part in proposals)), window.video
     bounds = own.bounds.clamp(0, window.frames).numpy().astype(np.float64)
     confidence = (own.logits.sigmoid() * own.fits.sigmoid()).numpy().astype(np.float64)
     confidence[(bounds[:, 0] < 1) & (window.start > 0)] *= _CUT_OFF_SHARE
-    confidence[(bounds[:, 1] > window.frames - 1) & (window.end < len(footage.features))] *= _CUT_OFF_SHARE
-    seconds = np.minimum((bounds + window.start) * footage.seconds_apart, footage.duration).round(3)
+    confidence[(bounds[:, 1] > window.frames - 1) & (window.end < len(video.features))] *= _CUT_OFF_SHARE
+    seconds = np.minimum((bounds + window.start) * video.seconds_apart, video.duration).round(3)
     usable = np.flatnonzero((seconds[:, 0] < seconds[:, 1]) & np.isfinite(confidence))
     best = usable[np.argsort(-confidence[usable], kind="stable")[:_MOST_PROPOSALS]]
     best = best[: max(1, np.count_nonzero(confidence[best] >= _LEAST_CONFIDENCE))]

@@ -15,7 +15,7 @@ from seqsmith.networks.masked_transformer import (
     overlap,
 )
 from seqsmith.networks.tokens import Tokens
-from seqsmith.tasks.captioning.dense.settings import LossSettings
+from seqsmith.tasks.captioning.settings import LossSettings
 
 _POSITIVE, _NEGATIVE = 0.7, 0.3  # the tIoU of an anchor with an event
 

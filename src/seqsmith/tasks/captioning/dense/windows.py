@@ -15,17 +15,11 @@ from seqsmith.data.media.videos import is_features, read_features
 from seqsmith.kernels.packed import Layout
 from seqsmith.networks.backbone import Backbone
 from seqsmith.networks.masked_transformer import FrameBatch
-from seqsmith.tasks.captioning.dense.settings import VideoSettings
 from seqsmith.tasks.captioning.features import video_features
+from seqsmith.tasks.captioning.schema import VideoInMemory
+from seqsmith.tasks.captioning.settings import VideoSettings
 
 Rows = NDArray[np.floating[Any]]
-
-
-class Upload(NamedTuple):
-    """A video file's content, or `[frames, width]` features, in memory."""
-
-    place: str
-    content: bytes | Rows
 
 
 @dataclass(frozen=True)
@@ -36,7 +30,7 @@ class VideoFeatures:
 
 
 class Window(NamedTuple):
-    footage: VideoFeatures
+    video: VideoFeatures
     start: int
     end: int
 
@@ -45,11 +39,14 @@ class Window(NamedTuple):
         return self.end - self.start
 
 
-def load_footage(
-    source: Path | Upload, backbone: Backbone | None, settings: VideoSettings, duration: float | None = None
+def load_video(
+    source: Path | VideoInMemory,
+    backbone: Backbone | None,
+    settings: VideoSettings,
+    duration: float | None = None,
 ) -> VideoFeatures:
     """Precomputed features are spread over the `duration`, if the annotation gives one."""
-    place, content = source if isinstance(source, Upload) else (source, source)
+    place, content = source if isinstance(source, VideoInMemory) else (source, source)
     if isinstance(content, np.ndarray) or (isinstance(content, Path) and is_features(content)):
         features = content if isinstance(content, np.ndarray) else read_features(content)
         width = backbone.width if backbone else settings.features
@@ -75,15 +72,15 @@ def load_footage(
     return VideoFeatures(features, settings.seconds_apart, duration)
 
 
-def windows_of(footage: VideoFeatures, most: int) -> list[Window]:
+def windows_of(video: VideoFeatures, most: int) -> list[Window]:
     """They overlap by at least half, so any event of up to half a window lies whole in one of them."""
-    frames = len(footage.features)
+    frames = len(video.features)
     if frames <= most:
-        return [Window(footage, 0, frames)]
+        return [Window(video, 0, frames)]
     starts = np.linspace(0, frames - most, -(-(frames - most) // (most // 2)) + 1).round().astype(int)
-    return [Window(footage, start, start + most) for start in starts.tolist()]
+    return [Window(video, start, start + most) for start in starts.tolist()]
 
 
 def frame_batch(windows: Sequence[Window], device: torch.device) -> FrameBatch:
-    values = np.concatenate([footage.features[start:end] for footage, start, end in windows])
+    values = np.concatenate([video.features[start:end] for video, start, end in windows])
     return FrameBatch(torch.from_numpy(values).to(device), Layout([one.frames for one in windows], device))

@@ -14,8 +14,8 @@ from seqsmith.blocks import Layout
 from seqsmith.networks.masked_transformer import FrameBatch, MaskedTransformer, Proposals, offsets_to
 from seqsmith.networks.tokens import Tokens
 from seqsmith.tasks.captioning.dense.detection import suppress
-from seqsmith.tasks.captioning.dense.footage import VideoFeatures, windows_of
 from seqsmith.tasks.captioning.dense.losses import Targets, joint_losses
+from seqsmith.tasks.captioning.dense.windows import VideoFeatures, windows_of
 
 ANIMALS = ("dog", "cat", "bird", "horse")
 SMALL = {"model.width": 32, "model.dropout": 0.0, "training.batch_tokens": 400, "video.anchors": [3, 4, 5, 7]}

@@ -15,13 +15,12 @@ import seqsmith
 from seqsmith.blocks import Layout, Memory, MemoryShape
 from seqsmith.cli.app import run
 from seqsmith.cli.predict import batches_of
-from seqsmith.comparison.scorer import Context
-from seqsmith.comparison.vision import CaptionScorer
 from seqsmith.core.errors import InputError
-from seqsmith.data.captions import read_captioned
 from seqsmith.data.dataset import spaced_sample
+from seqsmith.data.options import ReadOptions
 from seqsmith.decoders import ConvCapDecoder
 from seqsmith.networks.backbone import Backbone
+from seqsmith.tasks.captioning.task import CAPTION
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220), "white": (240, 240, 240)}
 SMALL = {"backbone.size": 32, "model.width": 32, "model.dropout": 0.0, "training.batch_tokens": 120}
@@ -156,7 +155,7 @@ def test_pictures_in_memory_are_not_cached(captioner, tmp_path, monkeypatch):
 
 
 def test_a_large_validation_set_is_sampled_evenly(album):
-    captioned = read_captioned((album / "captions.txt", album / "pictures"))
+    captioned = CAPTION.read((album / "captions.txt", album / "pictures"), ReadOptions())
     assert spaced_sample(captioned, 3, "pictures") == captioned.select([0, 13, 26])
     assert spaced_sample(captioned, 40, "pictures") is captioned
 
@@ -174,13 +173,18 @@ def test_compared_results_are_matched_by_picture_and_not_by_its_captions(album, 
     (results := tmp_path / "results.json").write_text(
         json.dumps([{"image_id": 3.0, "caption": "three"}, {"image_id": 7, "caption": "seven"}])
     )
-    scorer = CaptionScorer((data, album / "pictures"), Context({}, {}))
-    assert scorer.read_outputs(results) == ["seven", "three"]
-    assert scorer.read_outputs(["C:\\new\\red4.png\tthree", "new/red0.png\tseven"]) == ["seven", "three"]
+
+    def read_outputs(given, test=data):
+        return CAPTION.read_outputs(
+            given, CAPTION.read((test, album / "pictures"), ReadOptions()), ReadOptions()
+        )
+
+    assert read_outputs(results) == ["seven", "three"]
+    assert read_outputs(["C:\\new\\red4.png\tthree", "new/red0.png\tseven"]) == ["seven", "three"]
     with pytest.raises(InputError, match="same file name"):
-        scorer.read_outputs(["red0.png\tseven", "red4.png\tthree", "other/red4.png\tfour"])
+        read_outputs(["red0.png\tseven", "red4.png\tthree", "other/red4.png\tfour"])
     with pytest.raises(InputError, match="need COCO annotations"):
-        CaptionScorer((album / "captions.txt", album / "pictures"), Context({}, {})).read_outputs(results)
+        read_outputs(results, album / "captions.txt")
 
 
 def test_a_true_caption_is_likelier_than_a_false_one(captioner):
@@ -233,7 +237,7 @@ def test_the_backbone_is_tuned_only_after_its_warm_up(album, captioner, tmp_path
         album, tmp_path / "tuned", {"backbone.tune_after": after, "training.validate_every": 99}, steps=40
     )
     loaded = seqsmith.load(tmp_path / "tuned")
-    assert (loaded._task.backbone.digest() != captioner._task.backbone.digest()) == changes
+    assert (loaded._predictor.backbone.digest() != captioner._predictor.backbone.digest()) == changes
     assert loaded.predict(new_pictures()) == tuned.predict(new_pictures()) == CAPTIONS
 
 

@@ -1,0 +1,74 @@
+"""Choosing a captioner's tokenizer and the settings that a request leaves open."""
+
+import math
+from typing import TypeVar
+
+import torch
+
+from seqsmith.architectures.assembly import applicable, complete_stack, stack_settings_class
+from seqsmith.blocks.stack import StackSettings
+from seqsmith.core.errors import InputError
+from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.data.batching import Sequences
+from seqsmith.generation.options import RELATIVE_LIMIT
+from seqsmith.tasks.captioning.settings import CaptionerSettings
+from seqsmith.text.choice import learn_tokenizer
+from seqsmith.text.tokenizer import Tokenizer
+from seqsmith.training.plan import Corpus, make_plan, model_settings, stack_settings, training_settings
+
+Complete = TypeVar("Complete", bound=CaptionerSettings)
+
+_LENGTH_MARGIN = 10  # tokens that an output may have beyond the longest training caption
+
+
+def backbone_defaults(device: torch.device) -> SettingsTree:
+    """A quarter of the usual pixels on a CPU. Both sizes are multiples of the common patches, 14 and 16."""
+    return {"size": 112, "grid": 4} if device.type == "cpu" else {"size": 224, "grid": 7}
+
+
+def tokenize(
+    request: SettingsTree, captions: list[str], initial: Tokenizer | None
+) -> tuple[SettingsTree, Tokenizer, Sequences]:
+    """The request with its token and search settings, the tokenizer, and the captions in its tokens."""
+    if initial is None:
+        tokenizer = learn_tokenizer("target", request.get("target", {}), captions, math.inf)
+    else:
+        tokenizer = initial.grown(captions)
+    encoded, _ = tokenizer.encode(captions)
+    longest = max(int(encoded.lengths.max()), request.get("search", {}).get("min_length", 1))
+    # No source sets a length, and longer captions mostly guess more.
+    search = {"max_length": longest + _LENGTH_MARGIN, "length_penalty": 0.5}
+    return merge({"search": search}, request, {"target": tokenizer.settings.model_dump()}), tokenizer, encoded
+
+
+def check(kind: type[Complete], request: SettingsTree) -> Complete:
+    """Refuse a faulty expanded request before any data is read, by completing it for a made-up corpus."""
+    given = kind.parse(request)
+    if request.get("search", {}).keys() & RELATIVE_LIMIT and not given.search.max_length:
+        raise InputError("a caption has no source for its length to follow. Set search.max_length instead.")
+    if given.target.tokens == "tree":
+        raise InputError("captions are text, so target.tokens cannot be tree.")
+    return sized(kind, request, Corpus(1000, 10_000, 100), torch.device("cpu"), fine_tuning=False)
+
+
+def sized(
+    kind: type[Complete], request: SettingsTree, corpus: Corpus, device: torch.device, fine_tuning: bool
+) -> Complete:
+    """The complete settings for an expanded request, by the rules for an encoder-decoder."""
+    given, decoder = kind.parse(request), request["decoder"]
+    budget = given.training
+    if budget.time:
+        budget = budget.model_copy(update={"time": budget.time * kind.relative_speed})
+    width = given.model.width
+    if "width" not in given.model.model_fields_set:
+        heads = decoder.get("heads")
+        multiple = 2 * heads if isinstance(heads, int) and heads > 0 else 1
+        width = math.ceil(make_plan(corpus, budget, device).shape.width / multiple) * multiple
+    plan = make_plan(corpus, budget, device, width)
+    sequential = stack_settings_class("decoder", decoder["name"]).runs_sequentially
+    training = training_settings(plan, given.training, sequential, fine_tuning)
+    tree = merge({"model": model_settings(plan), "training": training}, request)
+    width = StackSettings.parse({"width": decoder.get("width", width)}, "decoder").width
+    suggested = stack_settings(plan, "decoder", request, width) | {"dropout": tree["model"]["dropout"]}
+    tree["decoder"] = complete_stack("decoder", applicable("decoder", decoder["name"], suggested) | decoder)
+    return kind.parse(tree)
