@@ -100,8 +100,8 @@ def files_of(task):
         job = toy_tasks.of_pictures(Path.cwd())[task]
         return list(map(str, job["train"])), job["settings"]
     if task == "frames":
-        np.save("frames.npy", np.random.default_rng(0).integers(0, 2, (40, 9, 4)))
-        return ["frames.npy"], tiny
+        np.savez("frames.npz", np.random.default_rng(0).integers(0, 2, (40, 9, 4)))
+        return ["frames.npz"], tiny
     written = {
         "tag": ["".join(f"{word}\t{word[0].upper()}\n" for word in line.split()) for line in lines],
         "classify": [f"__label__{line[0]} {line}" for line in lines],

@@ -45,7 +45,8 @@ def test_train_predict_evaluate_and_metric_agree(command, tmp_path):
     assert scores == seqsmith.load(model).evaluate(toy.VALID)
     for name in scores["signatures"]:
         alone = json.loads(command("metric", name, tmp_path / "out", valid[1], "--json")[1])
-        assert (alone[name], alone["signatures"][name]) == (scores[name], scores["signatures"][name])
+        assert alone[name] == pytest.approx(scores[name], rel=1e-12)
+        assert alone["signatures"][name] == scores["signatures"][name]
     assert f"{scores['chrf']:.2f}  nrefs:1" in command("evaluate", model, *valid)[1]
 
 

@@ -26,7 +26,9 @@ CALM = {"model.dropout": 0.0, "training.learning_rate": 1e-3}
 
 
 def trained(options):
-    return seqsmith.train(**options, device="cpu").network.state_dict()
+    """The weights. A key's bias has a gradient of 0, whose rounding errors Adam turns into whole steps."""
+    weights = seqsmith.train(**options, device="cpu").network.state_dict()
+    return {name: value for name, value in weights.items() if not name.endswith("key_value.bias")}
 
 
 def exhaust(kind):

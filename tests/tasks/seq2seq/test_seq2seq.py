@@ -165,7 +165,7 @@ def test_bad_requests_are_explained_and_leave_nothing_behind(tmp_path, options, 
 @pytest.mark.parametrize(
     ("inputs", "options", "message"),
     [
-        (["a", None], {}, "input 2 must be a text"),
+        (["a", None], {}, "item 2: it must be a text"),
         (["a"], {"beam": 0}, "setting 'beam'"),
         (["a"], {"beam": 2, "nbest": 3}, "cannot exceed the beam"),
         (["a"], {"beams": 2}, "Did you mean 'beam'"),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, PAD, START, UNKNOWN
-from seqsmith.data.io import FilePath, decode, display_name, read_bytes
+from seqsmith.data.io import DataFile, FilePath, display_name
 from seqsmith.statistical.ngram import arpa_rows
 from seqsmith.statistical.ngram.arpa_rows import (
     CONTROL_WORDS,
@@ -129,7 +129,7 @@ def read_arpa(path: FilePath, encoding: str | None = None) -> tuple[NgramModel, 
 class _ArpaFile:
     def __init__(self, path: FilePath, encoding: str | None) -> None:
         self.name = display_name(path)
-        self._content = decode(read_bytes(path), self.name, encoding).encode()
+        self._content = DataFile(path, encoding).text.encode()
         if not self._content.endswith(b"\n"):
             self._content += b"\n"
         data = _DATA.search(self._content)

@@ -5,8 +5,6 @@ from typing import TypeVar
 
 import torch
 
-from seqsmith.architectures.assembly import applicable, complete_stack, stack_settings_class
-from seqsmith.blocks.stack import StackSettings
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.batching import Sequences
@@ -14,7 +12,7 @@ from seqsmith.generation.options import RELATIVE_LIMIT
 from seqsmith.tasks.captioning.settings import CaptionerSettings
 from seqsmith.text.choice import learn_tokenizer
 from seqsmith.text.tokenizer import Tokenizer
-from seqsmith.training.plan import Corpus, make_plan, model_settings, stack_settings, training_settings
+from seqsmith.training.plan import Corpus, apply_plan, plan_for_request
 
 Complete = TypeVar("Complete", bound=CaptionerSettings)
 
@@ -55,20 +53,7 @@ def sized(
     kind: type[Complete], request: SettingsTree, corpus: Corpus, device: torch.device, fine_tuning: bool
 ) -> Complete:
     """The complete settings for an expanded request, by the rules for an encoder-decoder."""
-    given, decoder = kind.parse(request), request["decoder"]
-    budget = given.training
-    if budget.time:
-        budget = budget.model_copy(update={"time": budget.time * kind.relative_speed})
-    width = given.model.width
-    if "width" not in given.model.model_fields_set:
-        heads = decoder.get("heads")
-        multiple = 2 * heads if isinstance(heads, int) and heads > 0 else 1
-        width = math.ceil(make_plan(corpus, budget, device).shape.width / multiple) * multiple
-    plan = make_plan(corpus, budget, device, width)
-    sequential = stack_settings_class("decoder", decoder["name"]).runs_sequentially
-    training = training_settings(plan, given.training, sequential, fine_tuning)
-    tree = merge({"model": model_settings(plan), "training": training}, request)
-    width = StackSettings.parse({"width": decoder.get("width", width)}, "decoder").width
-    suggested = stack_settings(plan, "decoder", request, width) | {"dropout": tree["model"]["dropout"]}
-    tree["decoder"] = complete_stack("decoder", applicable("decoder", decoder["name"], suggested) | decoder)
-    return kind.parse(tree)
+    training = kind.parse(request).training
+    budget = training.model_copy(update={"time": training.time and training.time * kind.relative_speed})
+    plan = plan_for_request(request, ["decoder"], corpus, budget, device)
+    return kind.parse(apply_plan(request, ["decoder"], plan, training, fine_tuning))

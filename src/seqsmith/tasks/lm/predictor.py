@@ -15,6 +15,7 @@ from seqsmith.data.formats.frames import format_frames, parse_frames, require_ch
 from seqsmith.data.windows import Corpus, frame_inputs
 from seqsmith.generation import SearchSettings, Stepper
 from seqsmith.generation.options import Decoding
+from seqsmith.generation.outputs import as_records
 from seqsmith.generation.stepper import on_host
 from seqsmith.generation.steppers import Average, average
 from seqsmith.tasks.lm.generating import Generation, TextModel, continue_prompts, generate_text
@@ -84,17 +85,8 @@ class TextPredictor(Predictor):
         return super().with_members(predictors, weights)
 
     def predict(self, data: Dataset, options: Options) -> list[Record]:
-        search, nbest = (
-            {name: options[name] for name in options if name in self.predict_options},
-            options.get("nbest"),
-        )
-        decoding = Decoding.parse(SearchSettings(), search, nbest or 1, options.get("batch_size"))
-        return [
-            {"input": text, **candidates[0], **({"nbest": candidates} if nbest else {})}
-            for text, candidates in zip(
-                data["text"], continue_prompts(self.model, data, decoding), strict=True
-            )
-        ]
+        found = continue_prompts(self.model, data, Decoding.parse(SearchSettings(), options))
+        return as_records(data["text"], found, "nbest" in options)
 
     def generate(self, prompt: str, options: Options) -> Iterator[str]:
         return generate_text(self.model, prompt, Generation.parse(options))

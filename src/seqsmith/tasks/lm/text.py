@@ -148,7 +148,7 @@ def spelling_costs(
     total = counts.total()
     costs = {letter: math.log(total / count) for letter, count in counts.items()}
     for row in rows.tolist():
-        ids = encoded[row].tolist()
+        ids = encoded[row]
         missing = _letters(texts[row]) - _letters(tokenizer.decode(ids))
         missing[" "] = ids.count(UNKNOWN) if tokenizer.settings.whole_pieces else 0
         nats[row] = sum(costs[letter] * count for letter, count in missing.items())

@@ -198,7 +198,7 @@ def test_saved_settings_build_the_same_model(either, tmp_path):
 def test_embeddings_can_start_from_vectors(tmp_path):
     vectors = write_lines(tmp_path / "v.txt", ["dog 1 0", "cat 1 0", "cow -1 0", "owl -1 0"])
     started = train(sentences(99), {"model.vectors": vectors, "training.learning_rate": 1e-9}, steps=1)
-    dog, cat, cow = (started._task.tokenizer.encode([word])[0][0][0] for word in ("dog", "cat", "cow"))
+    dog, cat, cow = (started._predictor.tokenizer.encode([word])[0][0][0] for word in ("dog", "cat", "cow"))
     first = started.network.symbols.embedding.weight.detach()[:, 0]
     assert first[dog] == pytest.approx(first[cat]) == pytest.approx(-first[cow])
 
@@ -247,7 +247,7 @@ def test_the_commands(model, command, tmp_path):
         ({"arch": "ngram"}, "--steps does not apply"),
         ({"arch": "phrase"}, "serves only the task seq2seq"),
         ({"train": ["", " "]}, "there is no text"),
-        ({"train": ["a b", 3]}, "item 2: found 3"),
+        ({"train": ["a b", 3]}, "item 2: it must be a text, not int"),
     ],
 )
 def test_bad_requests_are_refused(options, message):

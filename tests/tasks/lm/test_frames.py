@@ -8,7 +8,8 @@ import pytest
 import scipy.io
 
 import seqsmith
-from seqsmith.data.formats.frames import FrameSource
+from seqsmith.data.formats.frames import FRAMES, split_frames
+from seqsmith.data.reader import read
 
 
 def scales(count, seed=0):
@@ -66,15 +67,15 @@ def test_npz_files_hold_matrices_or_a_stack_of_them(tmp_path):
     first, second = (frames[:8] for frames in scales(2))
     np.savez(tmp_path / "each.npz", first, second)
     np.savez_compressed(tmp_path / "stack.npz", rolls=np.stack([first, second]).astype(bool))
-    digests = {FrameSource(data).read("train").digest() for data in (*tmp_path.iterdir(), [first, second])}
-    assert len(digests) == 1
+    forms = [read(data, FRAMES)["frames"] for data in (*tmp_path.iterdir(), [first, second])]
+    assert len(forms) >= 3 and all(np.array_equal(frames, [first, second]) for frames in forms)
 
 
 @pytest.mark.parametrize("names", [("train", "val", "test"), ("X_train", "X_dev", "X_test")])
 def test_parts_are_known_by_their_usual_names(names, tmp_path):
     np.savez(tmp_path / "all.npz", **{name: np.ones((at, 2)) for at, name in enumerate(names, 1)})
-    parts = [FrameSource(tmp_path / "all.npz").read(part) for part in ("train", "valid", "test")]
-    assert [[len(frames) for frames in part.sequences] for part in parts] == [[1], [2], [3]]
+    parts = [*split_frames(tmp_path / "all.npz", None, None, None, 1), read(tmp_path / "all.npz", FRAMES)]
+    assert [[len(frames) for frames in part["frames"]] for part in parts] == [[1], [2], [3]]
 
 
 @pytest.mark.parametrize(
