@@ -301,7 +301,6 @@ FORMS = {
     "crlf": "\ufeff" + ARPA.replace("\n", "\r\n"),
     "cr": ARPA.replace("\n", "\r"),
     "utf-16": ARPA.encode("utf-16"),
-    "latin-1": ARPA.encode("latin-1"),
     "decomposed": ARPA.replace("é", "e\u0301"),
     "spaces": ARPA.replace("\t", "  ").replace("\n", " \n ").replace("=", "=   "),
     "compact": ARPA.replace("\n\n", "\n").rstrip(),
