@@ -1,68 +1,180 @@
-"""Writing a file whole or not at all."""
+"""Writing the files that users name: what may be replaced, and with which permissions.
 
+An input and a model's own file are never replaced, and anything else only with `overwrite`. An output
+appears whole or not at all, and keeps the permissions of the file that it replaces.
+"""
+
+import errno
 import gzip
 import os
 import re
-import shutil
-import time
-import uuid
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from seqsmith.core.drafts import draft_folder, keep_permissions, rename, replacing
 from seqsmith.core.errors import InputError
 
-PARTIAL = ".partial"  # the ending of a file that is still being written
-_RENAME_PAUSES = (0.05, 0.1, 0.25, 0.6, 1.0, 3.0)  # seconds
+MANIFEST = "model.json"  # the file that makes a folder a model
 _FORMULA = re.compile(r"^(?=\s*[-+=@＝＋－＠]|[\t\r\n])|(?<=[;\t\r\n])(?=\s*[-+=@])")
 
 
-@contextmanager
-def replacing(path: Path, contested: bool = False) -> Iterator[BinaryIO]:
-    """A draft that takes the place of `path` if the block ends well. Failures are plain `OSError`s.
+class OutputFile:
+    """A file that may be written. Make it before slow work, since a place is refused at once.
 
-    The draft has a fixed name, so the next run removes a killed one's. A `contested` file, which several
-    processes may write at once, gets a name of its own.
+    `inputs` is what the command reads: paths of files and folders, or lists of them. Anything else, such as
+    None or data in memory, is passed over. With `parents`, missing folders are made when it is written.
     """
-    draft = path.with_name(f".{uuid.uuid4().hex if contested else path.name}{PARTIAL}")
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        inputs: object = (),
+        overwrite: bool = False,
+        *,
+        flag: str = "--out",
+        parents: bool = False,
+    ) -> None:
+        self.path, self._real = Path(path), Path(os.path.realpath(path))
+        with _reporting_failure(path):
+            self._is_stream = self.path.exists() and not (self.path.is_file() or self.path.is_dir())
+            if self._is_stream:  # a pipe or a device, of which nothing is lost
+                return
+            if self._real.is_dir() or not (parents or self._real.parent.is_dir()):
+                raise InputError(f"cannot be written: give {flag} a file in a folder that exists.", path)
+            if self._real.exists():
+                refuse_inputs(self.path, inputs, flag)
+                if is_model_folder(self._real.parent):
+                    raise InputError(f"this file is part of a model. Give {flag} another place.", path)
+                if not overwrite:
+                    raise InputError(f"this file exists. Change {flag}, or add --overwrite.", path)
+            _require_writable(self._real.parent)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """A stream that becomes the file if the block ends well, compressed if the name ends in `.gz`."""
+        with _reporting_failure(self.path):
+            if not self._is_stream:
+                self._real.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("wb") if self._is_stream else replacing(self._real) as file:
+                packs = self.path.suffix.lower() == ".gz"
+                with gzip.GzipFile("", "wb", 3, file, mtime=0) if packs else nullcontext(file) as stream:
+                    yield stream  # type: ignore[misc]
+
+    def write(self, parts: Iterable[bytes]) -> None:
+        with self.open() as file:
+            file.writelines(parts)
+
+
+class OutputFolder:
+    """A folder whose files `earlier` give way to new ones. The user's other files there are left alone."""
+
+    def __init__(
+        self, path: Path, inputs: object = (), overwrite: bool = False, earlier: Collection[str] = ()
+    ) -> None:
+        self.path, self._inputs, self._overwrite, self._earlier = path, inputs, overwrite, earlier
+        with _reporting_failure(path):
+            _require_writable(path)
+            self._check(earlier)
+
+    def _check(self, names: Iterable[str]) -> None:
+        for name in names:
+            if os.path.lexists(self.path / name):
+                refuse_inputs(self.path / name, self._inputs)
+                if not self._overwrite:
+                    raise InputError(
+                        f"this folder holds {name}. Change --out, or add --overwrite.", self.path
+                    )
+
+    @contextmanager
+    def open(self) -> Iterator[Path]:
+        """An empty folder, whose files move in if the block ends well. A model's manifest comes last."""
+        with _reporting_failure(self.path):
+            is_new = not self.path.exists()
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                with draft_folder(self.path) as draft:
+                    yield draft
+                    self._move_in(draft)
+            finally:
+                if is_new:
+                    with suppress(OSError):
+                        self.path.rmdir()  # if it is empty
+
+    def _move_in(self, draft: Path) -> None:
+        names = sorted((path.name for path in draft.iterdir()), key=MANIFEST.__eq__)
+        self._check(names)
+        for name in names:
+            keep_permissions(self.path / name, draft / name)
+        for name in self._earlier:
+            if name == MANIFEST or name not in names:
+                (self.path / name).unlink(missing_ok=True)
+        for name in names:
+            rename(draft / name, self.path / name)
+
+
+def refuse_inputs(path: Path, inputs: object, flag: str = "--out") -> None:
+    """Stop if replacing this file or folder would lose one of the `inputs`, under whatever name."""
+    place = _lineage(path)
+    for given in _paths(inputs) if place else ():
+        source = _lineage(given)
+        if source[:1] == place[:1]:
+            raise InputError(f"this is an input, which is never replaced. Give {flag} another place.", path)
+        if place[0] in source:
+            raise InputError(f"this folder holds the input {given}. Give {flag} another place.", path)
+        # A folder in a model's, such as its export, is no part of it.
+        if source and source[0] in (place[1:2] if is_model_folder(Path(given)) else place):
+            cause = f"this is part of the input {given}, which is never replaced."
+            raise InputError(f"{cause} Give {flag} another place.", path)
+
+
+def is_model_folder(path: Path) -> bool:
+    with suppress(OSError):
+        return (path / MANIFEST).is_file() and b'"format_version"' in (path / MANIFEST).read_bytes()
+    return False
+
+
+def _paths(inputs: object) -> Iterator[str]:
+    if isinstance(inputs, str | os.PathLike):
+        yield os.fspath(inputs)
+    elif isinstance(inputs, list | tuple):
+        for one in inputs:
+            yield from _paths(one)
+
+
+def _lineage(path: str | Path) -> list[tuple[int, int]]:
+    """The device and inode of a file, then of each folder above it. Empty if there is no such file."""
     try:
-        draft.unlink(missing_ok=True)  # a link left here must not be written through
-        with draft.open("wb") as file:
-            with suppress(OSError):
-                shutil.copymode(path, draft)  # a private file stays private
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        rename(draft, path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+        own = os.fstat(0) if path == "-" else Path(path).stat()  # standard input may be a file too
+        above = [] if path == "-" else [folder.stat() for folder in Path(path).resolve().parents]
+    except (OSError, ValueError):
+        return []
+    is_stored = stat.S_ISREG(own.st_mode) or stat.S_ISDIR(own.st_mode)
+    return [(found.st_dev, found.st_ino) for found in (own, *above)] if is_stored else []
 
 
-def rename(source: Path, target: Path) -> None:
-    """Windows refuses while either is open, as it briefly is for a reader or a virus scanner."""
-    for pause in _RENAME_PAUSES:
-        with suppress(PermissionError):
-            source.replace(target)
-            return
-        time.sleep(pause)
-    source.replace(target)
+def _require_writable(folder: Path) -> None:
+    """Raise the error that making a file in this folder would, once the missing folders are made."""
+    nearest = next(one for one in (folder, *folder.absolute().parents) if one.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        code = errno.EACCES if nearest.is_dir() else errno.ENOTDIR
+        raise OSError(code, os.strerror(code))
 
 
-def write_whole(path: str | os.PathLike[str], parts: Iterable[bytes]) -> None:
-    """Write a file that the user named, compressed if its name ends in `.gz`."""
-    # A pipe or a device cannot be replaced. `Path` would raise here on a name that cannot be looked up.
-    is_stream = os.path.exists(path) and not os.path.isfile(path)  # noqa: PTH110, PTH113
+@contextmanager
+def _reporting_failure(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
-        with Path(path).open("wb") if is_stream else replacing(Path(os.path.realpath(path))) as file:
-            packs = Path(path).suffix.lower() == ".gz"
-            with gzip.GzipFile("", "wb", 3, file, mtime=0) if packs else nullcontext(file) as stream:
-                stream.writelines(parts)
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
         raise InputError(f"cannot be written: {error.strerror}. Choose another place.", path) from None
+
+
+def write_whole(path: str | os.PathLike[str], parts: Iterable[bytes]) -> None:
+    OutputFile(path, overwrite=True).write(parts)
 
 
 def as_plain_cell(text: str) -> str:

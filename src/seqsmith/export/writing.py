@@ -14,9 +14,9 @@ import safetensors.numpy
 import tomli_w
 
 from seqsmith import __version__
+from seqsmith.core.drafts import PARTIAL
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
-from seqsmith.core.files import PARTIAL
 from seqsmith.data.options import ReadOptions
 from seqsmith.export.shortlist import Shortlist, learn_shortlist
 from seqsmith.networks.base import Graphs, Network

@@ -14,8 +14,8 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from seqsmith.core.drafts import replacing
 from seqsmith.core.errors import InputError, SeqsmithError
-from seqsmith.core.files import replacing
 from seqsmith.core.nesting import check_depth, parse_toml
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree

@@ -10,8 +10,8 @@ from typing import Literal
 
 import filelock
 
+from seqsmith.core.drafts import PARTIAL, rename
 from seqsmith.core.errors import InputError
-from seqsmith.core.files import PARTIAL, rename
 from seqsmith.storage.folder import (
     COMMITTED,
     INCOMING,

@@ -13,9 +13,9 @@ from urllib.parse import quote, urlsplit
 
 import filelock
 
+from seqsmith.core.drafts import replacing
 from seqsmith.core.errors import InputError, SeqsmithError
 from seqsmith.core.extras import require
-from seqsmith.core.files import replacing
 from seqsmith.core.notices import logger
 from seqsmith.data.cache import cache_root, folder_named_by
 from seqsmith.data.catalogue.sets import DataSet, ListedFile, find_data_set
