@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from seqsmith.api.echo import with_originals
 from seqsmith.api.loading import open_predictor
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, suggest
@@ -69,7 +70,7 @@ class Model:
         reading, predicting = self._split_options(options, task.input_schema.options, own)
         with self._using_threads():
             data = task.read_inputs(inputs, task.input_schema.parse_options(reading), predictor)
-            records = predictor.predict(data, predicting)
+            records = with_originals(predictor.predict(data, predicting), data)
         return records if details else list(map(output_of, records))
 
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
@@ -94,9 +95,8 @@ class Model:
         own = ("batch_size", *predictor.score_options)
         reading, scoring = self._split_options(options, task.schema.options, own)
         with self._using_threads():
-            return predictor.score(
-                task.read(data, task.remembered_options(predictor, reading), predictor), scoring
-            )
+            examples = task.read(data, task.remembered_options(predictor, reading), predictor)
+            return with_originals(predictor.score(examples, scoring), examples)
 
     def generate(self, prompt: str = "", *, streaming: bool = False, **options: Any) -> Any:
         """A language model's text: `prompt`, and what it draws to follow, with a break after every line.

@@ -42,6 +42,7 @@ class CaptionRows(Schema):
     options = TABLE_OPTIONS
     formats = (CAPTION_JSON, FLICKR, JSON, DELIMITED)
     unit = "captions"
+    text_roles = ("captions",)  # a path in memory names its file only as it is spelled
     one_column_remedy = "Give the caption file first, or its --delimiter."
 
     def from_memory(self, data: Any, options: ReadOptions) -> Dataset:
@@ -54,11 +55,9 @@ class CaptionRows(Schema):
         (column,) = found["picture"]
         pictures = [row[column] for row in table.with_absent_as_empty().rows]
         if not in_memory and not any(isinstance(cell, bytes) for cell in pictures):
-            pictures = list(map(picture_name, table.texts(column)))
-        extra = {
-            "split": [as_text(row[at]) or "" for row in table.rows]
-            for at in _columns_called(table.names or [], "split")[:1]
-        }
+            pictures = [picture_name(clean(name)) for name in table.texts(column)]
+        splits = _columns_called(table.names or [], "split")
+        extra = {"split": [as_text(row[splits[0]]) or "" for row in table.rows]} if splits else {}
         columns = {"picture": pictures, "captions": _captions(table, found["captions"])}
         return Dataset(columns, table.lines, table.origin, table.unit, extra=extra)
 

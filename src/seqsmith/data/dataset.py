@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.batching import distinct
 from seqsmith.data.io import error_at
+from seqsmith.data.normalising import clean, encodable, map_texts
 
 _MOST_HELD_OUT = 1000
 _DIGEST_BLOCK = 4096  # rows
@@ -19,7 +20,10 @@ _DIGEST_BLOCK = 4096  # rows
 
 @dataclass(frozen=True)
 class Dataset:
-    """Examples in file order. `data["source"]` is the column with that role, in memory or on disk."""
+    """Examples in file order. `data["source"]` is the column with that role, in memory or on disk.
+
+    Its texts are normalised, for models. Outputs and scores use `data.original("source")`.
+    """
 
     columns: Mapping[str, Sequence[Any]]
     lines: Sequence[int]  # where each example starts, counted from 1
@@ -28,6 +32,7 @@ class Dataset:
     files: Sequence[str] | None = None  # of each example, if several files were joined
     extra: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # columns that are not learned or hashed
     info: Mapping[str, Any] = field(default_factory=dict)  # about the data as a whole
+    originals: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # of the columns that differ
 
     @classmethod
     def of(cls, origin: str = "inputs", unit: str = "item", **columns: Sequence[Any]) -> Self:
@@ -60,6 +65,11 @@ class Dataset:
                 if all(name in part.extra for part in parts)
             },
             {key: value for part in reversed(parts) for key, value in part.info.items()},
+            {
+                role: [cell for part in parts for cell in part.original(role)]
+                for role in first.columns
+                if any(role in part.originals for part in parts)
+            },
         )
 
     def __len__(self) -> int:
@@ -67,6 +77,20 @@ class Dataset:
 
     def __getitem__(self, role: str) -> Sequence[Any]:
         return self.columns[role]
+
+    def original(self, role: str) -> Sequence[Any]:
+        """A column as the user wrote it."""
+        return self.originals.get(role, self.columns[role])
+
+    def normalised(self, roles: Iterable[str] | None = None) -> Self:
+        """With the texts of these columns, or of all, in the form of `clean`. The originals are kept."""
+        columns, originals = dict(self.columns), dict(self.originals)
+        for role in self.columns.keys() & (self.columns if roles is None else roles):
+            cells = [map_texts(clean, cell) for cell in self[role]]
+            if any(new is not old and new != old for new, old in zip(cells, self[role], strict=True)):
+                columns[role] = cells
+                originals[role] = [map_texts(encodable, cell) for cell in self.original(role)]
+        return replace(self, columns=columns, originals=originals)
 
     def select(self, rows: Iterable[int]) -> Self:
         """The examples at these positions, in this order."""
@@ -77,11 +101,19 @@ class Dataset:
             lines=select_cells(self.lines, chosen),
             files=self.files and select_cells(self.files, chosen),
             extra={name: select_cells(cells, chosen) for name, cells in self.extra.items()},
+            originals={role: select_cells(cells, chosen) for role, cells in self.originals.items()},
         )
 
     def with_columns(self, **columns: Sequence[Any]) -> Self:
-        """The same examples, with these columns added or replaced."""
-        return replace(self, columns={**self.columns, **columns})
+        """The same examples, with these columns added or replaced. A replaced one loses its original."""
+        originals = {role: cells for role, cells in self.originals.items() if role not in columns}
+        return replace(self, columns={**self.columns, **columns}, originals=originals)
+
+    def mapped(self, role: str, function: Callable[[Any], Any]) -> Self:
+        """The same examples, with `function` applied to each cell of a column and of its original."""
+        changed = {role: list(map(function, self.originals[role]))} if role in self.originals else {}
+        columns = {**self.columns, role: list(map(function, self[role]))}
+        return replace(self, columns=columns, originals={**self.originals, **changed})
 
     def with_info(self, **info: Any) -> Self:
         return replace(self, info={**self.info, **info})
@@ -116,6 +148,28 @@ class Dataset:
             by_file.setdefault(self.file_of(row), set()).add(self.lines[row])
         for file, lines in by_file.items():
             logger.warning("%s, %s: %s", file, name_lines(sorted(lines), self.unit), message)
+
+    def check_loss(self, rows: Sequence[int], cause: str, remedy: str) -> None:
+        """Warn that these examples are not used, or stop if they are too many. See `check_loss`."""
+        if len(rows):
+            file = self.file_of(rows[0])
+            lines = [self.lines[row] for row in rows if self.file_of(row) == file]
+            check_loss(len(rows), len(self), cause, remedy, f"{file}, {name_lines(lines, self.unit)}")
+            self.warn(rows, f"{cause}, so the example is not used.")
+
+    def without(self, rows: Sequence[int], cause: str, remedy: str) -> Self:
+        """The other examples, after `check_loss`."""
+        self.check_loss(rows, cause, remedy)
+        return self.select(np.delete(np.arange(len(self)), rows)) if len(rows) else self
+
+
+def check_loss(lost: int, total: int, cause: str, remedy: str, place: str) -> None:
+    """Stop if over a tenth of the examples, and more than one, cannot be used.
+
+    `cause` speaks of one example, as "one side is empty" does. `remedy` is a sentence.
+    """
+    if lost > max(1, total / 10):
+        raise InputError(f"{cause}, so {lost:,} of {total:,} examples would be lost. {remedy}", place)
 
 
 def select_cells(cells: Any, rows: Iterable[int]) -> Any:

@@ -11,17 +11,22 @@ import numpy as np
 from seqsmith.data.batching import Indices
 from seqsmith.data.cache import built_once, mapped
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.normalising import clean
 
 _LINES = "lines.int64"
 _TEXTS, _BOUNDS = "texts.utf8", "bounds.int64"
+_NOT_NORMAL = "not-normal"  # an empty file, if normalising changes any of the texts
 _PART_BYTES, _PART_TEXTS = 2**22, 2**16  # in memory at once
 _READ_THROUGH_BYTES = 2**13  # a smaller gap costs less to read than to skip
 
 
-def write_texts(folder: Path, parts: Iterable[Iterable[str]]) -> None:
+def write_texts(folder: Path, parts: Iterable[list[str]]) -> None:
+    """Store texts as they were written."""
     with (folder / _TEXTS).open("wb") as texts, (folder / _BOUNDS).open("wb") as bounds:
         bounds.write(np.int64(0).tobytes())
         for part in parts:
+            if list(map(clean, part)) != part:
+                (folder / _NOT_NORMAL).touch()
             encoded = list(map(str.encode, part))
             bounds.write((texts.tell() + np.cumsum(list(map(len, encoded)), dtype=np.int64)).tobytes())
             texts.write(b"".join(encoded))
@@ -34,9 +39,10 @@ def as_indices(indices: Iterable[int]) -> Indices:
 class DiskColumn(Sequence[str]):
     """Some `rows` of the texts in a folder, or all. A slice is a list; `select` and `+` stay on disk."""
 
-    def __init__(self, folder: Path, rows: Indices | None = None) -> None:
+    def __init__(self, folder: Path, rows: Indices | None = None, as_written: bool = False) -> None:
         self.folder, self._bounds = folder, np.asarray(mapped(folder / _BOUNDS, np.int64))
         self.rows = np.arange(len(self._bounds) - 1) if rows is None else rows
+        self._as_written, self._is_normal = as_written, not (folder / _NOT_NORMAL).exists()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -49,10 +55,14 @@ class DiskColumn(Sequence[str]):
 
     def __add__(self, other: "DiskColumn") -> "DiskColumn":
         assert other.folder == self.folder
-        return DiskColumn(self.folder, np.concatenate([self.rows, other.rows]))
+        return DiskColumn(self.folder, np.concatenate([self.rows, other.rows]), self._as_written)
 
     def select(self, indices: Iterable[int]) -> "DiskColumn":
-        return DiskColumn(self.folder, self.rows[as_indices(indices)])
+        return DiskColumn(self.folder, self.rows[as_indices(indices)], self._as_written)
+
+    def original(self) -> "DiskColumn | None":
+        """The texts as they were written, unless normalising changes none in the folder."""
+        return None if self._is_normal else DiskColumn(self.folder, self.rows, as_written=True)
 
     def parts(self) -> Iterator[list[str]]:
         """All the texts, a few megabytes at a time."""
@@ -72,7 +82,7 @@ class DiskColumn(Sequence[str]):
                 offset = file.seek(places[first][0])
                 run = file.read(places[after - 1][1] - offset)
                 texts += [run[start - offset : end - offset].decode() for start, end in places[first:after]]
-        return texts
+        return texts if self._is_normal or self._as_written else list(map(clean, texts))
 
 
 @dataclass(frozen=True)
@@ -103,11 +113,14 @@ def store_pairs(path: Path, parts: Callable[[], Iterable[Dataset]], origin: str)
             def texts_of(part: Dataset) -> list[str]:
                 counts = np.fromiter(map(len, part["targets"]), np.int64)
                 lines.write(np.repeat(np.array(part.lines, np.int64), counts).tobytes())
-                pairs = zip(part["source"], part["targets"], strict=True)
+                pairs = zip(part.original("source"), part.original("targets"), strict=True)
                 return [text for source, targets in pairs for target in targets for text in (source, target)]
 
             write_texts(folder, map(texts_of, parts()))
 
     lines: Any = np.asarray(mapped(built_once(path, build) / _LINES, np.int64))
     sources, targets = (DiskColumn(path, np.arange(side, 2 * len(lines), 2)) for side in (0, 1))
-    return Dataset({"source": sources, "targets": SingleTargets(targets)}, lines, origin)
+    originals: dict[str, Sequence[Any]] = {}
+    if (written_sources := sources.original()) and (written_targets := targets.original()):
+        originals = {"source": written_sources, "targets": SingleTargets(written_targets)}
+    return Dataset({"source": sources, "targets": SingleTargets(targets)}, lines, origin, originals=originals)

@@ -20,16 +20,15 @@ from xopen import xopen
 from seqsmith.core.errors import InputError
 from seqsmith.core.nesting import parse_toml
 from seqsmith.data.limits import check_expansion, with_checked_lines
+from seqsmith.data.normalising import BOM, CR_BEFORE_LF
+from seqsmith.data.normalising import clean as clean
 
 FilePath = str | os.PathLike[str]
 STANDARD_INPUT = "-"
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 BLOCK_BYTES = 2**19
-_BOM = "\ufeff"
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1a]")
-_CR_BEFORE_LF = re.compile(r"(?<!\r)\r++(?=\n|\Z)")  # a file converted twice has two
-_BOM_AT_LINE_START = re.compile(f"^{_BOM}+", re.MULTILINE)  # files joined with `cat` have several
+_BOM_AT_LINE_START = re.compile(f"^{BOM}+", re.MULTILINE)  # files joined with `cat` have several
 
 
 class DataFile:
@@ -48,7 +47,7 @@ class DataFile:
 
     @cached_property
     def text(self) -> str:
-        """As `decode` gives it: not yet in NFC, which could make a delimiter or break an escape."""
+        """As written. The reader normalises last, since NFC could make a delimiter or break an escape."""
         starts = range(0, len(self.content), BLOCK_BYTES)
         return "".join(
             decode((self.content[at : at + BLOCK_BYTES] for at in starts), self.name, self._encoding)
@@ -105,10 +104,10 @@ def read_bytes(path: FilePath) -> bytes:
 def line_parts(
     path: FilePath, encoding: str | None = None, size: int = BLOCK_BYTES
 ) -> Iterator[NumberedLines]:
-    """The lines in NFC, in one or more parts of about `size` bytes. A pipe's part ends when it pauses."""
+    """The lines as written, in one or more parts of about `size` bytes. A pipe's part ends when it pauses."""
     first = 1
     for text in text_blocks(path, encoding, size):
-        lines = split_lines(unicodedata.normalize("NFC", text))
+        lines = split_lines(text)
         yield NumberedLines(lines, display_name(path), first)
         first += len(lines)
 
@@ -215,18 +214,8 @@ def _decoder(encoding: str, name: str) -> Any:
 
 
 def _tidy(text: str) -> str:
-    text = _CR_BEFORE_LF.sub("", text) if "\r" in text else text
-    return _BOM_AT_LINE_START.sub("", text) if _BOM in text else text
-
-
-def clean(text: str) -> str:
-    """Normalise a text in memory as if it had been read from a file. Lone surrogates become U+FFFD."""
-    if "\r" in text:
-        text = _CR_BEFORE_LF.sub("", text)
-    text = text.rstrip("\n")
-    if text.isascii():
-        return text
-    return unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text.lstrip(_BOM)))
+    text = CR_BEFORE_LF.sub("", text) if "\r" in text else text
+    return _BOM_AT_LINE_START.sub("", text) if BOM in text else text
 
 
 def as_paths(data: object) -> list[str] | None:

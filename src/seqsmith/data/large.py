@@ -56,7 +56,10 @@ def read_training_text(data: Any, options: ReadOptions) -> Dataset:
         built_once(entry_path("lines", paths, list(map(file_digest, paths)), options.encoding), build)
     )
     lines: Any = np.arange(1, len(texts) + 1)
-    return Dataset({"text": texts}, lines, " and ".join(paths))
+    written = texts.original()
+    return Dataset(
+        {"text": texts}, lines, " and ".join(paths), originals={"text": written} if written else {}
+    )
 
 
 def read_training_pairs(data: Any, options: ReadOptions) -> Dataset:
@@ -121,7 +124,7 @@ def _parallel_parts(paths: list[str], options: ReadOptions) -> Iterator[Dataset]
         sources, *references = columns
         targets = [list(row) for row in zip(*references, strict=True)]
         lines = range(done + 1, done + len(sources) + 1)
-        yield Dataset({"source": sources, "targets": targets}, lines, " and ".join(names))
+        yield Dataset({"source": sources, "targets": targets}, lines, " and ".join(names)).normalised()
         done += len(sources)
 
 

@@ -10,7 +10,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.lines import texts_in_memory
-from seqsmith.data.io import DataFile, clean, split_lines
+from seqsmith.data.io import DataFile, split_lines
 
 _MARKUP = {
     "has columns between tabs": re.compile(r"[^\t]+\t\s*\S"),
@@ -20,7 +20,7 @@ _MARKUP = {
 
 
 def file_lines(file: DataFile) -> list[str]:
-    return [clean(line) for line in split_lines(file.text)]
+    return split_lines(file.text)
 
 
 def without_blank_end(lines: list[str], count: int, origin: str) -> list[str]:
@@ -50,10 +50,10 @@ def origin_of(given: Any) -> str:
 
 
 def given_lines(given: Any, encoding: str | None) -> list[str]:
-    """The lines of a file, or the texts of a list."""
+    """The lines of a file, or the texts of a list, as they were written."""
     if isinstance(given, str | os.PathLike):
         return file_lines(DataFile(given, encoding))
-    return list(texts_in_memory(given, "text")["text"])
+    return list(texts_in_memory(given, "text").original("text"))
 
 
 def one_for_each(outputs: list[Any], given: Any, data: Dataset, unit: str) -> list[Any]:

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -37,7 +38,8 @@ from seqsmith.data.formats.treebank import (
     parse_treebank,
     with_checked_trees,
 )
-from seqsmith.data.io import DataFile, first_lines, read_lines
+from seqsmith.data.io import DataFile, first_lines, split_lines
+from seqsmith.data.normalising import map_texts
 from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
 from seqsmith.data.schema import Column, Format, Found, Rows, Schema, text_lists
 from seqsmith.data.table import Records, Table
@@ -71,7 +73,7 @@ def _holds_input_trees(file: DataFile, schema: Schema, options: ReadOptions) -> 
 
 def _read_input_trees(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
     logger.info("%s: reading the sentences of its trees; data.format=pairs reads lines.", file.name)
-    trees = parse_treebank(file.normal_text, file.name)
+    trees = parse_treebank(file.text, file.name)
     return replace(trees, columns={"source": trees["source"]})
 
 
@@ -93,7 +95,7 @@ class Pairs(Schema):
         CONVERSATIONS,
         JSON,
         DICTIONARY,
-        Format(_is_treebank, lambda file, *_: parse_treebank(file.normal_text, file.name)),
+        Format(_is_treebank, lambda file, *_: parse_treebank(file.text, file.name)),
         DELIMITED,
     )
     one_column_remedy = (
@@ -114,7 +116,7 @@ class Pairs(Schema):
     def from_parallel(self, paths: list[str], options: ReadOptions) -> Dataset:
         """Line n of the first file is a source, and line n of each other one a reference."""
         names = parallel_names(paths)
-        sources, *references = (read_lines(path, options.encoding) for path in paths)
+        sources, *references = (split_lines(DataFile(path, options.encoding).text) for path in paths)
         for index, lines in enumerate(references):
             if options.format == "trees" and len(lines) != len(sources):  # the trees are indented
                 references[index] = list(first_targets(parse_treebank("\n".join(lines), names[index + 1])))
@@ -154,8 +156,7 @@ class Pairs(Schema):
         if kind_of(data) != "pairs":
             return data
         if options.detokenize:
-            targets = [list(map(detokenize, texts)) for texts in data["targets"]]
-            data = data.with_columns(source=list(map(detokenize, data["source"])), targets=targets)
+            data = data.mapped("source", detokenize).mapped("targets", partial(map_texts, detokenize))
         return data.with_info(format=options.format or "pairs")
 
     def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
@@ -187,7 +188,7 @@ class Sources(TextInputs):
         return options.model_copy(update={"format": trained.format, "detokenize": trained.detokenize} | given)
 
     def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
-        return data.with_columns(source=list(map(detokenize, data["source"]))) if options.detokenize else data
+        return data.mapped("source", detokenize) if options.detokenize else data
 
     def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
         return pair_columns.is_source_header(cells)
@@ -228,18 +229,20 @@ def one_target_each(pairs: Dataset) -> Dataset:
     if isinstance(pairs["targets"], SingleTargets):
         return pairs
     spread = pairs.select(row for row, targets in enumerate(pairs["targets"]) for _ in targets)
-    return spread.with_columns(targets=[[target] for targets in pairs["targets"] for target in targets])
+    targets = [[target] for own in pairs.original("targets") for target in own]
+    return spread.with_columns(targets=targets).normalised(["targets"])
 
 
 def grouped_by_source(pairs: Dataset) -> Dataset:
     """One example for each distinct source, with all its distinct targets, in first-seen order."""
     references: dict[str, dict[str, None]] = {}
     firsts: dict[str, int] = {}
-    for row, (source, targets) in enumerate(zip(pairs["source"], pairs["targets"], strict=True)):
+    for row, (source, targets) in enumerate(zip(pairs["source"], pairs.original("targets"), strict=True)):
         references.setdefault(source, {}).update(dict.fromkeys(targets))
         firsts.setdefault(source, row)
-    merged = [list(targets) for targets in references.values()]
-    return pairs.select(firsts.values()).with_columns(source=list(references), targets=merged)
+    grouped = pairs.select(firsts.values())
+    sources, merged = list(grouped.original("source")), [list(own) for own in references.values()]
+    return grouped.with_columns(source=sources, targets=merged).normalised(["source", "targets"])
 
 
 def is_blank(text: str) -> bool:
@@ -255,5 +258,5 @@ def without_blanks(pairs: Dataset) -> Dataset:
         raise InputError(
             "every pair has an empty side. Check that these are the right files and columns.", pairs.origin
         )
-    pairs.warn(np.flatnonzero(blank).tolist(), "one side is empty, so the pair is not used.")
-    return pairs.select(np.flatnonzero(~blank)) if blank.any() else pairs
+    remedy = "Check that the sides are aligned, then fill in or remove those pairs."
+    return pairs.without(np.flatnonzero(blank).tolist(), "one side is empty", remedy)

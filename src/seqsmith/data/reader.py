@@ -28,7 +28,7 @@ def read(
     if paths is None:
         parts = [to_dataset(schema.from_memory(data, options), schema, options, trained)]
     elif len(paths) > 1 and (parallel := schema.from_parallel(paths, options)) is not None:
-        parts = [parallel]
+        parts = [to_dataset(parallel, schema, options)]
     else:
         parts = [read_file(DataFile(path, options.encoding), schema, options, trained) for path in paths]
     for part in parts:
@@ -56,13 +56,13 @@ def choose_format(file: DataFile, schema: Schema, options: ReadOptions) -> Forma
 def to_dataset(
     rows: Rows, schema: Schema, options: ReadOptions, trained: ReadOptions = _NO_OPTIONS
 ) -> Dataset:
-    """Give what a format has parsed the roles of the schema."""
+    """Give what a format has parsed the roles of the schema, and normalise its texts."""
     table = schema.from_records(rows, options) if isinstance(rows, Records) else rows
     if isinstance(table, Dataset):
-        return table
+        return table.normalised(schema.text_roles)
     if trained.source_column and not _does_without(table, trained.source_column, schema):
         options = _with_column(options, trained)
-    data = schema.from_table(table, options)
+    data = schema.from_table(table, options).normalised(schema.text_roles)
     is_unsettled = table.layout and table.names is None and options.header is None
     if is_unsettled and data and schema.may_start_with_header(table, data):
         place = f"{table.unit} {table.lines[0]}"

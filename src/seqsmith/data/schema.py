@@ -97,6 +97,11 @@ class Schema:
     unit: ClassVar[str] = "examples"  # as in "there are no examples in it"
     one_column_remedy: ClassVar[str] = "Name the --delimiter between the columns."
 
+    @property
+    def text_roles(self) -> tuple[str, ...]:
+        """The columns that the reader normalises, once a format has given them as they were written."""
+        return tuple(column.role for column in self.columns)
+
     def parse_options(self, given: Mapping[str, Any], section: str = "") -> ReadOptions:
         """Check reading options, and refuse those that do not apply."""
         prefix, known = f"{section}." if section else "", list(self.options)

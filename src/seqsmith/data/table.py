@@ -94,7 +94,7 @@ class Table:
         for row, line in zip(self.rows, self.lines, strict=True):
             value = row[column]
             if type(value) is str:
-                lists.append([clean(value)])
+                lists.append([value])
                 continue
             value = _plain(value)
             parts = value if isinstance(value, list | tuple) else [value]
@@ -213,7 +213,7 @@ def is_collection(value: Any) -> bool:
 def as_text(value: Any) -> str | None:
     """A single value as text, or None if it has no such reading. Null and NaN are empty."""
     if isinstance(value, str):
-        return clean(value)
+        return value
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return ""
     if isinstance(value, bool):
@@ -247,7 +247,7 @@ def _unquoted(item: str) -> str:
     if "\\" not in item:
         return item[1:-1] if item[0] in "'\"" else item
     is_json = item[0] == '"' and "\\u" in item  # which writes an emoji as two escapes
-    return clean(json.loads(item) if is_json else ast.literal_eval(item))
+    return json.loads(item) if is_json else ast.literal_eval(item)
 
 
 def _plain(value: Any) -> Any:

@@ -59,7 +59,7 @@ def read_conversations(file: DataFile, schema: Schema, options: ReadOptions) -> 
     has_header = options.format and len(cells) > 1 and schema.is_header(cells, options)
     if file.suffix in TABLE_SUFFIXES or options.delimiter or has_header:
         return read_delimited(file, schema, options)
-    return _to_pairs(_from_plain_text(file.normal_text, file.name), options)
+    return _to_pairs(_from_plain_text(file.text, file.name), options)
 
 
 CONVERSATIONS = Format(holds_conversations, read_conversations)

@@ -28,7 +28,7 @@ def is_dictionary(file: DataFile, schema: Schema, options: ReadOptions) -> bool:
 
 def read_dictionary(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
     logger.info("%s: read as a pronouncing dictionary, without comments and (2) marks.", file.name)
-    rows = ((line, word, [phonemes]) for line, word, phonemes in _entries(file.normal_text, file.name))
+    rows = ((line, word, [phonemes]) for line, word, phonemes in _entries(file.text, file.name))
     return Dataset.from_rows(("source", "targets"), rows, file.name)
 
 

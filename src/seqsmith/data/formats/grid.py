@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from seqsmith.core.notices import held_notices, logger, name_lines, release
-from seqsmith.data.io import error_at
+from seqsmith.data.io import clean, error_at
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.schema import Schema
 from seqsmith.data.table import Skipped, Table, as_text, is_blank
@@ -107,7 +107,7 @@ def _width(body: Grid, names: list[str] | None, exact: bool) -> int:
 
 
 def _header_names(cells: list[Any]) -> list[str]:
-    return [(as_text(cell) or "").strip() for cell in cells]
+    return [clean(as_text(cell) or "").strip() for cell in cells]
 
 
 def _filled(cells: list[Any]) -> int:

@@ -11,7 +11,7 @@ from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats import TABLE_SUFFIXES
 from seqsmith.data.formats.delimited import read_delimited
-from seqsmith.data.io import DataFile, first_lines, split_lines
+from seqsmith.data.io import DataFile, clean, first_lines, split_lines
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.schema import Format, Rows, Schema, always
 
@@ -61,12 +61,14 @@ TABLE_OR_LABELLED_LINES = Format(always, _read_table_or_first_words)
 
 def with_final_labels(data: Dataset, options: ReadOptions) -> Dataset:
     """Each example's distinct labels, split and shortened as the options say."""
-    separator, end, column = options.label_separator, options.label_prefix_end, []
-    for cells in data["labels"]:
+    separator, end = options.label_separator, options.label_prefix_end
+
+    def final(cells: list[str]) -> list[str]:
         labels = [label for cell in cells for label in cell.split(separator)] if separator else cells
         labels = [(label.partition(end)[0] if end else label).strip() for label in labels]
-        column.append(list(dict.fromkeys(filter(None, labels))))
-    return data.with_columns(labels=column)
+        return list({clean(label): label for label in labels if clean(label)}.values())
+
+    return data.mapped("labels", final)
 
 
 def repeats(values: Sequence[str]) -> bool:
@@ -141,7 +143,7 @@ def _separates_labels(sample: Sequence[str], first_words: Sequence[str], delimit
 
 def _read_lines(file: DataFile, parse: LineParser, schema: Schema, options: ReadOptions) -> Dataset:
     """One example for each line that is not blank."""
-    numbered = list(enumerate(split_lines(file.normal_text), 1))
+    numbered = list(enumerate(split_lines(file.text), 1))
     if blank := [number for number, line in numbered if not line.strip()]:
         logger.info("%s: skipped empty %s.", file.name, name_lines(blank))
     numbered = [(number, line) for number, line in numbered if line.strip()]

@@ -1,5 +1,6 @@
 """Plain lines: a text on each, in one file or in parallel files."""
 
+import re
 import reprlib
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +16,6 @@ from seqsmith.data.io import (
     DataFile,
     FilePath,
     NumberedLines,
-    clean,
     display_name,
     error_at,
     format_suffix,
@@ -26,11 +26,12 @@ from seqsmith.data.schema import Column, Format, Rows, Schema, always
 from seqsmith.data.table import has_columns, is_collection, table_from_memory
 
 _TSV_SUFFIXES = (".tsv", ".tab")
+_LINE_END = re.compile(r"\r?\n")
 
 
 def read_plain_lines(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
     """Each line, empty ones included, in the schema's first role."""
-    return Dataset.of(file.name, "line", **{schema.columns[0].role: split_lines(file.normal_text)})
+    return Dataset.of(file.name, "line", **{schema.columns[0].role: split_lines(file.text)})
 
 
 LINES = Format(always, read_plain_lines)
@@ -39,15 +40,15 @@ LINES = Format(always, read_plain_lines)
 def texts_in_memory(data: Any, role: str, origin: str = "the data", split: bool = False) -> Dataset:
     """A list of texts, or a part of a streamed file. With `split`, a text counts as its lines."""
     if isinstance(data, NumberedLines):
-        return Dataset({role: list(data)}, data.numbers, data.origin)
+        return Dataset({role: list(data)}, data.numbers, data.origin).normalised()
     if not is_collection(data) or has_columns(data):
         raise InputError(f"cannot read {reprlib.repr(data)}. Give paths, or a list or column of texts.")
     rows = []
     for number, item in enumerate(data, 1):
         if not isinstance(item, str):
             raise error_at(f"it must be a text, not {type(item).__name__}.", origin, "item", number)
-        rows += [(number, text) for text in (clean(item).split("\n") if split else [clean(item)])]
-    return Dataset.from_rows([role], rows, origin, "item")
+        rows += [(number, text) for text in (_LINE_END.split(item.rstrip("\r\n")) if split else [item])]
+    return Dataset.from_rows([role], rows, origin, "item").normalised()
 
 
 class Text(Schema):

@@ -7,7 +7,7 @@ from xml.parsers import expat
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.io import DataFile, clean
+from seqsmith.data.io import DataFile
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.schema import Format, Schema
 
@@ -120,7 +120,7 @@ class _Memory:
 
     def _end(self, tag: str) -> None:
         if tag == "seg" and self._segment is not None and self.units:
-            self.units[-1][1].setdefault(self._language, []).append(clean("".join(self._segment)))
+            self.units[-1][1].setdefault(self._language, []).append("".join(self._segment))
             self._segment = None
 
     def _refuse_entity(self, *_: object) -> None:

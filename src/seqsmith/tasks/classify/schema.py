@@ -12,6 +12,7 @@ from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.json import JSON
 from seqsmith.data.formats.labelled_lines import FASTTEXT, TABLE_OR_LABELLED_LINES, repeats, with_final_labels
 from seqsmith.data.formats.lines import TextInputs
+from seqsmith.data.normalising import clean
 from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
 from seqsmith.data.pairs import PAIRS, bare_pairs, first_targets
 from seqsmith.data.schema import INDEX_NAMES, Column, Found, Rows, Schema
@@ -207,7 +208,7 @@ def _cells(table: Table, column: int) -> list[str]:
     return [
         ",".join(sorted(map(str, value)) if isinstance(value, set) else map(str, value))
         if is_collection(value)
-        else (as_text(value) or "").strip()
+        else clean(as_text(value) or "").strip()
         for value in values
     ]
 

@@ -61,7 +61,7 @@ def _read_babi(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
     story: list[str] = []
     story_starts: list[int] = []
     previous = 0
-    for place, line in enumerate(split_lines(file.normal_text), 1):
+    for place, line in enumerate(split_lines(file.text), 1):
         if not line.strip():
             continue
         if not (numbered := _NUMBERED_LINE.fullmatch(line)):
