@@ -44,9 +44,8 @@ def save(tmp_path):
 @pytest.mark.parametrize("form", SAVED_FORMS)
 def test_saved_forms_read_alike_from_file_and_standard_input(form, save, monkeypatch, caplog):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(SAVED_FORMS[form]), encoding="ascii"))
-    assert (
-        read_lines(save(SAVED_FORMS[form])) == read_lines("-") == streamed(save(SAVED_FORMS[form])) == LINES
-    )
+    path = save(SAVED_FORMS[form])
+    assert read_lines(path) == read_lines("-") == list(map(clean, streamed(path))) == LINES
     assert not caplog.records
 
 

@@ -84,6 +84,12 @@ def test_originals_survive_joining_and_grouping():
     assert (grouped["targets"], grouped.original("targets")) == ([["ö", "x"]], [["o\u0308", "x"]])
 
 
+def test_json_escapes_are_normalised_like_files(tmp_path):
+    (tmp_path / "a.json").write_text(r'[{"text": "e\u0301\r\nb \ud83d"}]')
+    data = read(tmp_path / "a.json", SOURCES)
+    assert (data["source"], data.original("source")) == (["é\nb \ufffd"], ["e\u0301\r\nb \ufffd"])
+
+
 def test_records_repeat_the_original_input():
     texts = random_texts(4, 200, LETTERS + "\r\n\ufeff")
     data = read(texts, SOURCES)

@@ -170,10 +170,6 @@ def test_columns_are_found_by_name_case_dotted_name_and_number(read):
             table.find_column(choice, "--x")
 
 
-def test_json_escapes_are_normalised_like_files(read):
-    assert read("t.json", r'[{"a": "e\u0301\r\nb \ud83d"}]').texts(0) == ["é\nb \ufffd"]
-
-
 def test_workbook(read, caplog):
     rows = [["Title"], [], ["text", "label"], [12, 2.5], [datetime.date(2024, 3, 1)]]
     table = read("t.xlsx", workbook(notes=[["Read me"]], data=rows))
@@ -183,7 +179,7 @@ def test_workbook(read, caplog):
 
 def test_workbook_escapes_are_undone_and_cells_without_a_value_are_named(read, caplog):
     assert cells_of(read("t.xlsx", workbook(data=[["a_x000B_b_x000D_\nc", "_x0041_"]]))) == [
-        ["a\vb\nc", "_x0041_"]
+        ["a\vb\r\nc", "_x0041_"]
     ]
     assert not caplog.records
     assert cells_of(read("t.xlsx", workbook(data=[["a", "=A1"], ["#N/A", "b"]]))) == [

@@ -203,7 +203,7 @@ class _PartReader:
             count = min(bisect_right(pairs.lines, _HEAD_LINES), len(pairs) - 1)
             self._head = lines[: pairs.lines[count] - 1] if count > 1 else lines[:]
             self._head_pairs = pairs.select(range(count if count > 1 else len(pairs)))
-        elif pairs.select(range(known)) != self._head_pairs:
+        elif pairs.select(range(known)).columns != self._head_pairs.columns:
             cause = "the columns differ from those above. Choose with --source-column and --target-column."
             raise InputError(cause, self._path, self.done + 1)
         self.done += len(lines)
