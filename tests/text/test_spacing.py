@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seqsmith.text.scripts import Casing
 from seqsmith.text.spacing import Spacing, Truecaser, looks_tokenized
 from seqsmith.text.word_parts import WordParts
 
@@ -55,7 +56,7 @@ def test_tokenised_text_is_recognised():
 
 
 def test_only_a_capital_that_is_due_to_position_is_taken_away():
-    truecaser = Truecaser.learn(text.split() for text in ["The dog saw Paris", "A dog saw the Paris dog"])
+    truecaser = Truecaser.learn(map(str.split, ["The dog saw Paris", "A dog saw the Paris dog"]), Casing())
     for text, lowered in [
         ('" The dog', '" the dog'),
         ("Paris", "Paris"),
@@ -68,7 +69,7 @@ def test_only_a_capital_that_is_due_to_position_is_taken_away():
 
 
 def test_lower_case_text_gets_no_capitals():
-    truecaser = Truecaser.learn([["x", "=", "None"], ["if", "x"], ["Foo", "()"]])
+    truecaser = Truecaser.learn([["x", "=", "None"], ["if", "x"], ["Foo", "()"]], Casing())
     assert truecaser.restore(["if"]) == ["if"]
     assert truecaser.lower(["Foo"]) == ["Foo"]
 
@@ -82,3 +83,17 @@ def test_rare_words_are_read_as_known_ones():
     assert parts.relative("kleinem") == "kleinen"
     assert parts.relative("Hausmeister") is None
     assert parts.other_form("HAUS") == "Haus"
+
+
+@pytest.mark.parametrize(
+    ("texts", "firsts"),
+    [
+        (["İnsanlar geldi", "Işıklar söndü", "Dün ışıklar yandı"], ["insanlar", "ışıklar", "dün"]),
+        (["IJs is koud", "Ik zie ijs"], ["ijs", "ik"]),
+    ],
+)
+def test_truecasing_follows_the_language(texts, firsts):
+    truecaser = Truecaser.learn(map(str.split, texts), Casing.learn(texts))
+    lowered = [truecaser.lower(text.split()) for text in texts]
+    assert [words[0] for words in lowered] == firsts
+    assert [" ".join(truecaser.restore(words)) for words in lowered] == texts

@@ -8,6 +8,8 @@ from functools import cache
 from itertools import groupby
 from typing import Self
 
+from seqsmith.text.scripts import Casing
+
 # A mark's two sides, as in "￭␣" for a comma. No other token both starts and ends with one of these.
 GLUED, SPACED = "￭", "␣"
 _FREE = SPACED + SPACED
@@ -129,18 +131,15 @@ def _first_word(tokens: Sequence[str]) -> int | None:
     return None if first and set(tokens[first - 1]) & set("</#@") else first
 
 
-def _lowered(word: str) -> str:
-    return word[0].lower() + word[1:]
-
-
 class Truecaser:
     """`names` are the words that keep their capital inside a sentence. Without them, nothing changes."""
 
-    def __init__(self, names: Iterable[str] | None) -> None:
+    def __init__(self, names: Iterable[str] | None, casing: Casing) -> None:
         self.names = None if names is None else frozenset(names)
+        self.casing = casing
 
     @classmethod
-    def learn(cls, sentences: Iterable[Sequence[str]]) -> Self:
+    def learn(cls, sentences: Iterable[Sequence[str]], casing: Casing) -> Self:
         """Text whose sentences do not usually start with a capital is left as it is."""
         inside: Counter[str] = Counter()
         capitals = 0
@@ -149,23 +148,21 @@ class Truecaser:
                 capitals += 1 if tokens[first][0].istitle() else -2 if tokens[first][0].islower() else 0
                 inside.update(tokens[first + 1 :])
         if capitals <= 0:
-            return cls(None)
-        return cls(
-            word for word, count in inside.items() if word[0].istitle() and count > inside[_lowered(word)]
-        )
+            return cls(None, casing)
+        capitalised = (word for word in inside if word[0].istitle())
+        return cls((word for word in capitalised if inside[word] > inside[casing.decapitalise(word)]), casing)
 
     def lower(self, tokens: list[str]) -> list[str]:
         first = None if self.names is None else _first_word(tokens)
         if first is None or tokens[first] in (self.names or ()):
             return tokens
-        word = tokens[first]
-        if word[1:] != word[1:].lower() or _lowered(word)[0].title() + _lowered(word)[1:] != word:
+        lowered = self.casing.decapitalise(tokens[first])
+        if lowered[1:] != lowered[1:].lower() or self.casing.capitalise(lowered) != tokens[first]:
             return tokens  # an acronym, or a capital that could not be restored
-        return [*tokens[:first], _lowered(word), *tokens[first + 1 :]]
+        return [*tokens[:first], lowered, *tokens[first + 1 :]]
 
     def restore(self, tokens: list[str]) -> list[str]:
         first = None if self.names is None else _first_word(tokens)
         if first is None or tokens[first][1:] != tokens[first][1:].lower():  # such as iPhone
             return tokens
-        word = tokens[first]
-        return [*tokens[:first], word[0].title() + word[1:], *tokens[first + 1 :]]
+        return [*tokens[:first], self.casing.capitalise(tokens[first]), *tokens[first + 1 :]]

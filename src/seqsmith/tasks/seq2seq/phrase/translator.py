@@ -14,6 +14,7 @@ from seqsmith.statistical.phrase.decoder import Decoder, SearchSettings, Transla
 from seqsmith.statistical.phrase.features import FEATURES, LanguageModel, as_vector, weighted
 from seqsmith.statistical.phrase.table import PhraseTable, offsets_of, select
 from seqsmith.tasks.seq2seq.phrase.settings import SourceSettings, TextSettings
+from seqsmith.text.scripts import Casing
 from seqsmith.text.spacing import Spacing, Truecaser, looks_tokenized
 from seqsmith.text.tokenizer import sample
 from seqsmith.text.word_parts import WordParts
@@ -36,7 +37,8 @@ class Language:
         some = sample(texts, _SAMPLE)
         tokenize = not looks_tokenized(some) if settings.tokenize is None else settings.tokenize
         spacing = Spacing.learn(some) if tokenize else Spacing(None)
-        return cls(spacing, Truecaser.learn(map(spacing.split, texts) if settings.truecase else ()), {})
+        sentences = map(spacing.split, texts if settings.truecase else ())
+        return cls(spacing, Truecaser.learn(sentences, Casing.learn(some)), {})
 
     def split(self, text: str) -> list[str]:
         return self.truecaser.lower(self.spacing.split(text))
@@ -70,6 +72,7 @@ class Language:
         content = {
             "habits": self.spacing.habits,
             "names": None if names is None else sorted(names),
+            "casing": self.truecaser.casing.rules,
             "words": list(self.ids),
         }
         return json.dumps(content, ensure_ascii=False).encode()
@@ -78,7 +81,8 @@ class Language:
     def load(cls, content: bytes) -> Self:
         stored = json.loads(content)
         ids = {word: index for index, word in enumerate(stored["words"])}
-        return cls(Spacing(stored["habits"]), Truecaser(stored["names"]), ids)
+        casing = Casing(stored.get("casing", "default"))
+        return cls(Spacing(stored["habits"]), Truecaser(stored["names"], casing), ids)
 
 
 Candidate = dict[str, Any]
