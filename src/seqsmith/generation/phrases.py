@@ -25,6 +25,8 @@ PHRASE_OPTIONS = ("prefix", "require", "glossary", "ban")
 class Phrase:
     text: str
     place: str | None = None  # for messages: its file and line, or its item
+    term: str | None = None  # what it translates, if it is required by a glossary
+    alternatives: tuple[str, ...] = ()  # other texts that serve as well
 
     def error(self, cause: str) -> InputError:
         return InputError(cause, self.place)
@@ -93,7 +95,7 @@ class Glossary:
                 end = start + length
                 if end in edges and text[start:end] in self._targets and taken.isdisjoint(range(start, end)):
                     taken.update(range(start, end))
-                    found.append(self._targets[text[start:end]])
+                    found.append(replace(self._targets[text[start:end]], term=text[start:end]))
         return found
 
 
