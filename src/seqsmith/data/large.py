@@ -56,7 +56,10 @@ def read_training_text(data: Any, options: ReadOptions) -> Dataset:
         built_once(entry_path("lines", paths, list(map(file_digest, paths)), options.encoding), build)
     )
     lines: Any = np.arange(1, len(texts) + 1)
-    return Dataset({"text": texts}, lines, " and ".join(paths))
+    written = texts.original()
+    return Dataset(
+        {"text": texts}, lines, " and ".join(paths), originals={"text": written} if written else {}
+    )
 
 
 def read_training_pairs(data: Any, options: ReadOptions) -> Dataset:
@@ -121,7 +124,7 @@ def _parallel_parts(paths: list[str], options: ReadOptions) -> Iterator[Dataset]
         sources, *references = columns
         targets = [list(row) for row in zip(*references, strict=True)]
         lines = range(done + 1, done + len(sources) + 1)
-        yield Dataset({"source": sources, "targets": targets}, lines, " and ".join(names))
+        yield Dataset({"source": sources, "targets": targets}, lines, " and ".join(names)).normalised()
         done += len(sources)
 
 
@@ -200,7 +203,7 @@ class _PartReader:
             count = min(bisect_right(pairs.lines, _HEAD_LINES), len(pairs) - 1)
             self._head = lines[: pairs.lines[count] - 1] if count > 1 else lines[:]
             self._head_pairs = pairs.select(range(count if count > 1 else len(pairs)))
-        elif pairs.select(range(known)) != self._head_pairs:
+        elif pairs.select(range(known)).columns != self._head_pairs.columns:
             cause = "the columns differ from those above. Choose with --source-column and --target-column."
             raise InputError(cause, self._path, self.done + 1)
         self.done += len(lines)
