@@ -68,7 +68,7 @@ class Reranker:
     candidates: int  # for each input
 
     def rerank(self, pairs: Dataset, found: list[list[dict[str, Any]]]) -> list[list[dict[str, Any]]]:
-        """The candidates of each source by their new scores, best first, with each model's log-probability."""
+        """The candidates of each source by their new scores, best first, with each log-probability."""
         owners = [index for index, candidates in enumerate(found) for _ in candidates]
         flat = [dict(one) for candidates in found for one in candidates]
         if not flat:
