@@ -14,7 +14,7 @@ import typer.main
 from seqsmith.architectures.registry import DECODERS, ENCODERS
 from seqsmith.cli.app import app
 from seqsmith.core.settings import Settings
-from seqsmith.tasks import TASKS, task_class
+from seqsmith.tasks import TASKS
 from seqsmith.tasks.lm.settings import FrameModellingSettings
 from seqsmith.training.settings import TrainingSettings
 
@@ -46,10 +46,10 @@ This reference lists every setting. You can give one with `--set section.key=val
 from the settings classes.
 """
 KINDS = {
-    **{task: TASKS[task].Settings for task in TASKS.names()},
+    **{task: TASKS[task].method({}).Settings for task in TASKS.names()},
     "lm on frames": FrameModellingSettings,
-    "ngram": task_class("lm", {"arch": "ngram"}).Settings,
-    "phrase": task_class("seq2seq", {"arch": "phrase"}).Settings,
+    "ngram": TASKS["lm"].method({"arch": "ngram"}).Settings,
+    "phrase": TASKS["seq2seq"].method({"arch": "phrase"}).Settings,
 }
 CHOSEN = {
     *("window", "tiers", "weight_dropout", "size", "grid", "seconds_apart", "anchors"),

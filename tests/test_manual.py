@@ -19,7 +19,6 @@ from seqsmith.api import training
 from seqsmith.architectures.registry import ARCHITECTURES, DECODERS, ENCODERS
 from seqsmith.cli import demo
 from seqsmith.metrics import METRICS
-from seqsmith.tasks import Task
 
 PAGES = [page for page in manual.PAGES if any(map(is_run, manual.examples(page)))]
 
@@ -29,9 +28,9 @@ def few_steps(monkeypatch):
     """Once its request has been checked, a network trains for 2 steps, unless it asks for 100 or fewer."""
     normalise = training.normalise
 
-    def shortened(task, settings):
-        request = normalise(task, settings)
-        if issubclass(task, Task):
+    def shortened(method, settings):
+        request = normalise(method, settings)
+        if method.trains_network:
             asked = request.get("training", {})
             kept = {key: value for key, value in asked.items() if key not in ("time", "epochs")}
             steps = asked.get("steps") or 2
@@ -113,8 +112,6 @@ def opening_examples(page):
 
 @pytest.mark.parametrize("page", manual.CHAPTERS, ids=lambda page: page.name)
 def test_each_chapter_opens_with_an_example_that_runs(page):
-    if page.name == "architecture.md" and not opening_examples(page):
-        pytest.xfail("the chapter for contributors has no opening example")
     assert any(map(is_run, opening_examples(page)))
 
 
