@@ -229,11 +229,11 @@ def test_a_named_pipe_is_read_as_a_file(tmp_path):
     assert model.score([str(pipe)]) == model.score(["a b", "c"])
 
 
-def test_a_table_of_pairs_as_the_references_gets_a_warning(command, tmp_path):
+def test_a_table_of_pairs_as_the_references_is_refused(command, tmp_path):
     outputs = toy.write_lines(tmp_path / "out", ["a dog", "a cat"])
     table = toy.write_lines(tmp_path / "test.tsv", ["Hund\ta dog", "Katze\ta cat"])
     status, _, err = command("metric", "chrf", outputs, table)
-    assert status == 0 and f"{table}: every line has columns between tabs, unlike the outputs" in err
+    assert status == 2 and f"{table}: every line has columns between tabs, unlike the outputs" in err
 
 
 def test_a_lack_of_memory_is_one_message(command, monkeypatch):

@@ -1,7 +1,7 @@
 import pytest
 
 from seqsmith.cli.output import class_table, confusion_table
-from seqsmith.metrics.classes import MacroF1, class_details, class_measures
+from seqsmith.metrics.classes import LabelF1, class_details, class_measures
 
 
 def class_scores(outputs, references, multiple):
@@ -22,8 +22,8 @@ def test_single_labels():
         {"precision": 50, "recall": 100, "f1": 200 / 3, "support": 1}
     )
     assert scores["confusion"] == {"a": {"a": 1}, "b": {"a": 1, "b": 1}, "c": {"d": 1}}
-    assert MacroF1().corpus_score(list("aabd"), [[label] for label in "abbc"]) == scores["macro_f1"]
-    assert MacroF1().corpus_score(["b"], [["a", "b"]]) == 100
+    assert LabelF1("macro").corpus_score(list("aabd"), [[label] for label in "abbc"]) == scores["macro_f1"]
+    assert LabelF1("macro").corpus_score(["b"], [["a", "b"]]) == 100
 
 
 def test_multiple_labels():

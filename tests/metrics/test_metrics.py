@@ -16,7 +16,9 @@ from seqsmith.metrics.registry import REFERENCE_FREE_METRICS, TREE_METRICS
 TEXTS = st.lists(st.sampled_from(["a", "b", "The", "the", "it's", "x_1", "3.5", "."]), max_size=9).map(
     " ".join
 )
-EXAMPLES = st.lists(st.tuples(TEXTS, st.lists(TEXTS, min_size=1, max_size=3)), min_size=1, max_size=4)
+EXAMPLES = st.lists(
+    st.tuples(TEXTS, st.lists(TEXTS.filter(bool), min_size=1, max_size=3)), min_size=1, max_size=4
+)
 
 
 @given(EXAMPLES)
@@ -43,19 +45,10 @@ def test_bleu_worked_example():
     assert compute("bleu", ["a b c d x"], [["a b c d e f"]]).value == pytest.approx(expected)
 
 
-def test_an_empty_reference_counts():
-    """sacreBLEU's documentation calls it absent, but its code counts it. Here its length is the closest."""
-    score = compute("bleu", ["a b c d"], [["a b c d e f g h i", ""]])
-    assert score.value == pytest.approx(100) and score.signature.startswith("nrefs:2|")
-
-
-def test_bleu_on_chinese_advises_a_tokenizer(caplog):
+def test_bleu_on_chinese_takes_the_tokenizer_that_is_named():
     outputs, references = ["我今天很喜欢猫"], [["我今天很喜欢狗"]]
-    score = compute("bleu", outputs, references, tokenizer="zh")
-    assert score.value == pytest.approx(100 * (3 / 7) ** 0.25) and "tok:zh" in score.signature
-    assert not caplog.records
-    assert compute("bleu", outputs, references).value == 0
-    assert "Choose zh" in caplog.text
+    assert compute("bleu", outputs, references).value == pytest.approx(100 * (3 / 7) ** 0.25)
+    assert compute("bleu", outputs, references, tokenizer="13a").value == 0
 
 
 def test_bleu_is_quiet_on_tokenised_text(caplog):
@@ -64,8 +57,8 @@ def test_bleu_is_quiet_on_tokenised_text(caplog):
 
 
 def test_exact_match_takes_any_reference_and_any_run_of_whitespace():
-    outputs, references = [" a  b\t", "A", "ab", ""], [["x", "a b"], ["a"], ["a b"], [""]]
-    assert compute("exact_match", outputs, references).value == 50
+    outputs, references = [" a  b\t", "A", "ab", ""], [["x", "a b"], ["a"], ["a b"], ["", "c"]]
+    assert compute("exact_match", outputs, references).value == 25
 
 
 @pytest.mark.parametrize(
@@ -75,8 +68,7 @@ def test_exact_match_takes_any_reference_and_any_run_of_whitespace():
         (["a b"], [["a", "a b c"]], 100 / 3),
         (["a b"], [["a b c", "a"]], 100 / 3),
         (["a b c"], [["x"]], 300),
-        ([""], [[""]], 0),
-        (["a"], [[""]], 100),
+        (["a b", "c"], [["a b"], [""]], 0),
     ],
 )
 def test_token_error_rate(outputs, references, rate):

@@ -11,7 +11,7 @@ from seqsmith.data.formats.coco import join_results, looks_like_coco
 from seqsmith.data.formats.events import Event, events_by_name, looks_like_events, parse_videos
 from seqsmith.data.io import DataFile
 from seqsmith.metrics import report
-from seqsmith.metrics.captions import CAPTION_METRICS
+from seqsmith.metrics.captions import AUTO, CAPTION_METRICS
 from seqsmith.metrics.events import EVENT_METRICS, PROPOSAL_METRICS, event_scores
 
 _EVENT_OPTIONS = ["skip_missing", "tokenizer"]
@@ -49,7 +49,7 @@ def _score_pictures(name: str, files: list[DataFile], options: dict[str, Any]) -
     if name in EVENT_METRICS and name not in CAPTION_METRICS:
         raise InputError(f"pictures have no {name}. {suggest(name, list(CAPTION_METRICS))}", files[1].name)
     outputs, references = join_results(files[0], files[1:])
-    defaults = {"tokenizer": "coco"} if name in CAPTION_METRICS else {}
+    defaults = {"tokenizer": AUTO} if name in CAPTION_METRICS else {}
     return report([name], outputs, references, **defaults | options) | {"examples": len(outputs)}
 
 

@@ -6,19 +6,20 @@ from typing import Any
 
 from seqsmith.api.caption_scoring import score_caption_files
 from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger
 from seqsmith.data.formats.conll import guess_format, parse_columns
 from seqsmith.data.formats.links import as_pharaoh
 from seqsmith.data.formats.treebank import parse_tree_texts, parse_treebank, split_output_trees
-from seqsmith.data.io import DataFile, clean, split_lines
+from seqsmith.data.io import DataFile, split_lines
+from seqsmith.data.normalising import encodable
 from seqsmith.data.options import ReadOptions
-from seqsmith.data.output_files import file_lines, warn_of_markup, without_blank_end
+from seqsmith.data.output_files import file_lines, refuse_markup, without_blank_end
 from seqsmith.data.reader import read_file
 from seqsmith.data.sentences import TAGGED
 from seqsmith.metrics import report
 from seqsmith.metrics.alignment import parse_links
-from seqsmith.metrics.registry import REFERENCE_FREE_METRICS, TAG_METRICS, TREE_METRICS
+from seqsmith.metrics.registry import LABEL_METRICS, REFERENCE_FREE_METRICS, TAG_METRICS, TREE_METRICS
 from seqsmith.metrics.tagging import mark_spans
+from seqsmith.metrics.text import note_normal_forms
 
 Lines = str | os.PathLike[str] | Iterable[str]
 _Source = DataFile | Iterable[str]
@@ -64,9 +65,10 @@ def metric(
             lines = without_blank_end(lines, len(output_lines), reference_name)
         if number == 1 and isinstance(sources[0], DataFile):
             output_lines = without_blank_end(output_lines, len(lines), output_name)
-            warn_of_markup(output_lines, lines, output_name)
-        if isinstance(given, DataFile) and name != "aer":
-            warn_of_markup(lines, output_lines, reference_name, "outputs")
+            if name not in LABEL_METRICS:
+                refuse_markup(output_lines, lines, output_name)
+        if isinstance(given, DataFile) and name not in ("aer", *LABEL_METRICS):
+            refuse_markup(lines, output_lines, reference_name, "outputs")
         if len(lines) != len(output_lines):
             raise InputError(
                 f"the numbers of {unit}s differ: {len(output_lines):,} in {output_name} and {len(lines):,} "
@@ -74,8 +76,9 @@ def metric(
             )
         reference_sets.append(lines)
     by_example = list(zip(*reference_sets, strict=True)) or [("",)] * len(output_lines)
+    note_normal_forms(output_lines, by_example)
     scores = report([name], output_lines, by_example, **given_options)
-    return scores | {"examples": len(output_lines)}
+    return scores | {"examples": len(output_lines) - scores.get("without_reference", 0)}
 
 
 def _column_format(source: _Source) -> str | None:
@@ -161,7 +164,7 @@ def _link_lines(lines: list[str], origin: str, pairs: int | None = None) -> list
         except InputError as error:
             raise InputError(error.cause, origin, number) from None
     if len(lowest) >= 50 and min(lowest) > 0:
-        logger.warning("%s: no link has position 0. Links such as 0-1 must count from 0, not from 1.", origin)
+        raise InputError("no link has position 0. Links such as 0-1 must count from 0, not from 1.", origin)
     return lines
 
 
@@ -173,4 +176,4 @@ def _lines(given: _Source, role: str) -> tuple[str, list[str]]:
         raise InputError(
             f"{role} must be a list of texts. Pass several sets of references as further arguments."
         )
-    return role, [clean(line) for line in lines]
+    return role, list(map(encodable, lines))

@@ -31,7 +31,7 @@ def without_blank_end(lines: list[str], count: int, origin: str) -> list[str]:
     return lines[:count]
 
 
-def warn_of_markup(
+def refuse_markup(
     lines: Sequence[str], others: Iterable[str], origin: str, others_name: str = "references"
 ) -> None:
     """What `predict --json` wrote, or a table of pairs, has the right length and would just score low."""
@@ -39,8 +39,8 @@ def warn_of_markup(
     for cause, pattern in _MARKUP.items():
         if filled and all(map(pattern.match, filled)):
             if not any(map(pattern.match, others)):
-                message = "%s: every line %s, unlike the %s. Whole lines are scored."
-                logger.warning(message, origin, cause, others_name)
+                remedy = "Give a file with only the text to score on each line."
+                raise InputError(f"every line {cause}, unlike the {others_name}. {remedy}", origin)
             return
 
 
@@ -71,5 +71,5 @@ def read_output_lines(
 ) -> list[str]:
     """A text for each example, from a file or a list."""
     lines = one_for_each(given_lines(given, encoding), given, data, unit)
-    warn_of_markup(lines, chain.from_iterable(references), origin_of(given))
+    refuse_markup(lines, chain.from_iterable(references), origin_of(given))
     return lines

@@ -27,7 +27,7 @@ def parse_links(line: str) -> tuple[LinkSet, LinkSet]:
 class AlignmentErrorRate(Metric):
     """1 - (|A ∩ S| + |A ∩ P|) / (|A| + |S|), where the possible links P include the sure links S."""
 
-    higher_is_better = False
+    higher_is_better, takes_blanks = False, True
 
     def statistics(self, output: str, references: Sequence[str]) -> Sequence[float]:
         if len(references) > 1:

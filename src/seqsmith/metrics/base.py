@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from seqsmith.core.errors import InputError
+from seqsmith.data.normalising import clean
 
 References = Sequence[Sequence[str]]
 
@@ -21,6 +22,22 @@ class CorpusMetric(ABC):
     """A score of all outputs together. The keyword arguments of its constructor are its options."""
 
     higher_is_better = True
+    normalises = True  # so that Unicode's two spellings of an accented letter are the same
+    takes_blanks = False  # whether a blank reference says something, such as that there are no links
+
+    def adapt(self, texts: Sequence[str]) -> None:  # noqa: B027 - optional
+        """Choose what the options left open, such as the tokenizer, to suit references like these."""
+
+    def prepare(self, outputs: Sequence[str], references: References) -> tuple[list[str], list[list[str]]]:
+        """Adapt to these examples, and return them as they are scored. Some may be left with no reference."""
+        spelled = clean if self.normalises else str
+        self.adapt([text for texts in references for text in texts if text.strip()] or outputs)
+        kept = [
+            [spelled(text) for text in texts if self.takes_blanks or text.strip()] for texts in references
+        ]
+        if not any(kept):
+            raise InputError("every reference is blank, so there is nothing to score against.")
+        return list(map(spelled, outputs)), kept
 
     @abstractmethod
     def corpus_score(self, outputs: Sequence[str], references: References) -> float:
@@ -29,6 +46,12 @@ class CorpusMetric(ABC):
     @abstractmethod
     def signature(self, references: References) -> str:
         """Everything that must agree for two scores to be comparable."""
+
+    def score(self, outputs: Sequence[str], references: References) -> Score:
+        """The score of those examples that have a reference, with its signature."""
+        examples = [example for example in zip(*self.prepare(outputs, references), strict=True) if example[1]]
+        outputs, references = [output for output, _ in examples], [texts for _, texts in examples]
+        return Score(float(self.corpus_score(outputs, references)), self.signature(references))
 
 
 class Metric(CorpusMetric):
@@ -48,9 +71,15 @@ class Metric(CorpusMetric):
 
 
 def count_references(references: References) -> int | None:
-    """How many references each example has, or None if that varies."""
-    counts = set(map(len, references))
+    """How many references each example has, or None if that varies. One without any is not scored."""
+    counts = set(map(len, references)) - {0}
     return counts.pop() if len(counts) == 1 else None
+
+
+def without_reference(references: References) -> dict[str, int]:
+    """The entry of a report that counts the examples that were left out, if there are any."""
+    count = sum(not any(map(str.strip, texts)) for texts in references)
+    return {"without_reference": count} if count else {}
 
 
 def format_signature(references: References | None, **fields: str) -> str:

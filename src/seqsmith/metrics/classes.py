@@ -10,26 +10,56 @@ import numpy as np
 from seqsmith.core.errors import InputError
 from seqsmith.metrics.base import CorpusMetric, References, format_signature
 from seqsmith.metrics.measures import ClassMeasure, Measure
+from seqsmith.text.scripts import Casing
 
 _MACRO = {"average": "macro", "classes": "true+predicted"}
 
 
-class MacroF1(CorpusMetric):
-    """The mean F1 of the classes that are true or predicted at least once. Each line is one label."""
+class LineMetric(CorpusMetric):
+    """A score of lines that hold labels or tags. Several labels on a line have tabs between them."""
 
-    def __init__(self, lowercase: bool = False) -> None:
-        self.lowercase = lowercase
+    def __init__(self, lowercase: bool) -> None:
+        self.lowercase, self._casing = lowercase, Casing()
 
-    def _label(self, line: str) -> str:
-        return (line.lower() if self.lowercase else line).strip()
+    def adapt(self, texts: Sequence[str]) -> None:
+        self._casing = Casing.learn(texts if self.lowercase else ())
+
+    def _cased(self, text: str) -> str:
+        return self._casing.lower(text) if self.lowercase else text
+
+    def _labels(self, line: str) -> frozenset[str]:
+        return frozenset(filter(None, map(str.strip, self._cased(line).split("\t"))))
+
+    def _have_several(self, lines: Iterable[str]) -> bool:
+        return any(len(self._labels(line)) > 1 for line in lines)
+
+
+class LabelF1(LineMetric):
+    """The `micro` F1, or the `macro` mean F1 of the classes that are true or predicted at least once."""
+
+    def __init__(self, average: str, /, lowercase: bool = False) -> None:
+        super().__init__(lowercase)
+        self._average = average
+
+    def adapt(self, texts: Sequence[str]) -> None:
+        super().adapt(texts)
+        self.takes_blanks = self._have_several(
+            texts
+        )  # where a text may have several labels, it may have none
 
     def corpus_score(self, outputs: Sequence[str], references: References) -> float:
-        predicted = [[self._label(output)] for output in outputs]
-        true = [list(map(self._label, labels)) for labels in references]
-        return class_measures(predicted, true, multiple=False)["macro_f1"].value
+        predicted = list(map(self._labels, outputs))
+        true = [
+            max(map(self._labels, lines), key=lambda labels: (labels == own, len(labels & own)))
+            for own, lines in zip(predicted, references, strict=True)
+        ]
+        multiple = self._average == "micro" or any(len(labels) > 1 for labels in predicted + true)
+        measures = class_measures(list(map(sorted, predicted)), list(map(sorted, true)), multiple)
+        return measures[f"{self._average}_f1"].value
 
     def signature(self, references: References) -> str:
-        return format_signature(references, case="lc" if self.lowercase else "mixed", **_MACRO)
+        fields = _MACRO if self._average == "macro" else {"average": "micro"}
+        return format_signature(references, case="lc" if self.lowercase else "mixed", **fields)
 
 
 def class_measures(outputs: References, references: References, multiple: bool) -> dict[str, Measure]:

@@ -79,15 +79,17 @@ def cider(examples: Sequence[Example]) -> float:
     return math.fsum(cider_of_each(examples)) / len(examples)
 
 
-def cider_of_each(examples: Sequence[Example]) -> list[float]:
-    """Times 100. An n-gram weighs less the more of these examples have it in a reference."""
+def cider_of_each(examples: Sequence[Example], weighted: bool = True) -> list[float]:
+    """Times 100. If `weighted`, an n-gram weighs less the more of these examples have it in a reference."""
     frequencies = Counter(
         ngram
         for _, references in examples
         for ngram in set().union(*(ngrams for reference in references for ngrams in reference.ngrams))
     )
-    rarest = math.log(len(examples))
-    weights = {ngram: rarest - math.log(count) for ngram, count in frequencies.items() if count > 1}
+    rarest = math.log(len(examples)) if weighted else 1.0
+    weights = {
+        ngram: rarest - math.log(count) for ngram, count in frequencies.items() if weighted and count > 1
+    }
 
     def vectors(sentence: Sentence) -> list[dict[tuple[str, ...], float]]:
         return [

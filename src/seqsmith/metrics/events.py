@@ -13,7 +13,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.metrics import coco
 from seqsmith.metrics.base import format_signature
-from seqsmith.metrics.captions import CaptionReader
+from seqsmith.metrics.captions import AUTO, CaptionReader
 from seqsmith.metrics.coco import ORDERS, Sentence
 from seqsmith.metrics.measures import Measure
 
@@ -39,14 +39,15 @@ class EventMeasure(Measure):
 def event_measures(
     predicted: Sequence[Events],
     annotations: Sequence[Sequence[Events]],
-    tokenizer: str = "coco",
+    tokenizer: str = AUTO,
     skip_missing: bool = False,
 ) -> dict[str, EventMeasure]:
     """All scores of each video's events. `annotations[video]` has a list of events from each annotator.
 
     `skip_missing` only states, for the signatures, that videos without predictions were left out.
     """
-    reader, averaged = CaptionReader(tokenizer), PROPOSAL_METRICS + _PAIR_METRICS
+    sentences = (event[2] for video in annotations for events in video for event in events)
+    reader, averaged = CaptionReader(tokenizer, sentences), PROPOSAL_METRICS + _PAIR_METRICS
     table, soda = np.zeros((len(predicted), len(THRESHOLDS), len(averaged))), np.zeros(len(predicted))
     for row, (events, references) in enumerate(zip(predicted, annotations, strict=True)):
         if events:
@@ -85,7 +86,7 @@ def event_scores(
     references: Sequence[EventsByVideo],
     *,
     skip_missing: bool = False,
-    tokenizer: str = "coco",
+    tokenizer: str = AUTO,
 ) -> dict[str, Any]:
     """Means over the videos of the references, which are one or more sets of annotations.
 

@@ -25,8 +25,13 @@ class Measure:
     suits_one_example: bool = True
 
     @classmethod
-    def of(cls, metric: Metric, outputs: Sequence[str], references: References, signature: str) -> "Measure":
-        statistics = np.array(list(map(metric.statistics, outputs, references)), np.float64)
+    def of(cls, metric: Metric, outputs: Sequence[str], references: References) -> "Measure":
+        """An example without a reference adds nothing to the sums."""
+        outputs, references = metric.prepare(outputs, references)
+        rows = [row for row, texts in enumerate(references) if texts]
+        counted = [metric.statistics(outputs[row], references[row]) for row in rows]
+        statistics = np.zeros((len(outputs), len(counted[0])))
+        statistics[rows], signature = counted, metric.signature(references)
         higher = metric.higher_is_better
         return cls(statistics, metric.total, signature, higher, 100.0 if higher else math.inf)
 

@@ -11,6 +11,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.data.spans import OUTSIDE, Span, detect_scheme, spans_of
 from seqsmith.metrics.base import Metric, References, format_signature
 from seqsmith.metrics.classes import (
+    LineMetric,
     overlap_measures,
     overlap_scores,
     percent,
@@ -23,16 +24,14 @@ SPAN_METRICS = ("precision", "recall", "f1")
 _ONE_REFERENCE = [[""]]  # for a signature, which counts them
 
 
-class _ItemMetric(Metric):
+class _ItemMetric(LineMetric, Metric):
     """A score of lines of items, in one of several units."""
 
     def __init__(self, unit: str | None, units: Sequence[str], lowercase: bool) -> None:
         if unit is not None and unit not in units:
             raise InputError(f"unit must be {' or '.join(units)}, not {unit!r}.")
-        self.unit, self.lowercase = unit, lowercase
-
-    def _cased(self, text: str) -> str:
-        return text.lower() if self.lowercase else text
+        super().__init__(lowercase)
+        self.unit = unit
 
     def _signature(self, references: References, unit: str) -> str:
         return format_signature(references, case="lc" if self.lowercase else "mixed", unit=unit)
@@ -49,11 +48,9 @@ class SpanScore(_ItemMetric):
         super().__init__(unit, ("spans", "words"), lowercase)
         self.name = name
 
-    def corpus_score(self, outputs: Sequence[str], references: References) -> float:
-        if self.unit is None:
-            metric = SpanScore(self.name, self._unit_for(references), self.lowercase)
-            return metric.corpus_score(outputs, references)
-        return super().corpus_score(outputs, references)
+    def adapt(self, texts: Sequence[str]) -> None:
+        super().adapt(texts)
+        self.unit = self._unit_for([texts])
 
     def statistics(self, output: str, references: Sequence[str]) -> Sequence[float]:
         if self._unit_for([references]) == "spans":
@@ -79,16 +76,20 @@ class SpanScore(_ItemMetric):
 
 
 class Accuracy(_ItemMetric):
-    """The share of right labels, each a whole line, or of right tags."""
+    """The share of right labels or sets of labels, each a whole line, or of right tags."""
 
     def __init__(self, unit: str = "lines", lowercase: bool = False) -> None:
         super().__init__(unit, ("lines", "tags"), lowercase)
+
+    def adapt(self, texts: Sequence[str]) -> None:
+        super().adapt(texts)
+        self.takes_blanks = self.unit != "tags" and self._have_several(texts)
 
     def statistics(self, output: str, references: Sequence[str]) -> Sequence[float]:
         output, references = self._cased(output), [self._cased(text) for text in references]
         if self.unit == "tags":
             return max(_count_tags(_items(output), _items(reference)) for reference in references)
-        return output.strip() in map(str.strip, references), 1
+        return self._labels(output) in map(self._labels, references), 1
 
     def total(self, sums: Sequence[float]) -> float:
         return percent(*sums)

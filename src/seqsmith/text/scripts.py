@@ -20,16 +20,20 @@ UNSPACED = (
     r"[[\p{L}\p{M}\p{Nl}]&&[\p{lb=SA}\p{lb=ID}\p{lb=CJ}\p{lb=NS}\p{lb=AK}\p{lb=AS}"
     r"\p{Han}\p{Katakana}\p{Tibetan}\p{Javanese}\p{Balinese}]--[\p{Hangul}\p{Latin}]]"
 )
-# Every space, the zero-width space, the Ethiopic wordspace, the tshegs, and ancient word dividers.
-SEPARATOR = r"[\s\x1c-\x1f\u200b\u1361\u0f0b\u0f0c\u16eb\u2e31\U00010100\U0001039f\U000103d0\U0001091f]"
+# The zero-width space, the Ethiopic wordspace, the tshegs, and ancient word dividers.
+_OTHER_SEPARATORS = r"\u200b\u1361\u0f0b\u0f0c\u16eb\u2e31\U00010100\U0001039f\U000103d0\U0001091f"
+SEPARATOR = rf"[\s\x1c-\x1f{_OTHER_SEPARATORS}]"
 
 _UNSPACED = regex.compile(UNSPACED, regex.V1)
 _SEPARATORS = regex.compile(f"{SEPARATOR}+", regex.V1)
 _CHUNK = regex.compile(f"[^{SEPARATOR}]+", regex.V1)
+_OTHER_SEPARATOR = re.compile(f"[{_OTHER_SEPARATORS}]")
 _GRAPHEME = regex.compile(r"\X")
 _WORD_BOUNDARY = regex.compile(r"\b", regex.V1 | regex.WORD)
 _UNSPACED_LETTER = regex.compile(rf"(?={UNSPACED})\X", regex.V1)
+_SPACE_IN_UNSPACED = regex.compile(f"(?<={UNSPACED}) +(?={UNSPACED})", regex.V1)
 _WORD_CHARACTER = regex.compile(r"[\p{L}\p{N}]")
+_GREEK = re.compile("[\u0370-\u03ff\u1f00-\u1fff]")  # a quick test, since millions of texts get a key
 _GREEK_ACCENTS = regex.compile(r"(?<=\p{Greek})\p{Mn}+")
 _GREEK_HIATUS = re.compile("(?<=[αεοΑΕΟ])\u0301([ιυ])(?!\u0308)")
 _SAMPLE = 20_000  # texts that are enough to learn a habit from
@@ -57,6 +61,15 @@ def written_without_spaces(texts: Iterable[str]) -> bool:
     """
     text = "".join(text[:1000] for text in islice(texts, _SAMPLE))
     return not text.isascii() and 4 * len(_UNSPACED.findall(text)) > len(_WORD_CHARACTER.findall(text))
+
+
+def lacks_word_spaces(texts: Iterable[str]) -> bool:
+    """Whether splitting at spaces gives phrases and not words. It is false for segmented Chinese or Thai."""
+    sample = [text[:1000] for text in islice(texts, _SAMPLE // 10)]
+    text = "\n".join(sample)
+    if written_without_spaces(sample):  # whose words have up to about four graphemes
+        return len(_UNSPACED_LETTER.findall(text)) > 5 * len(_SPACE_IN_UNSPACED.findall(text))
+    return len(_OTHER_SEPARATOR.findall(text)) > text.count(" ")
 
 
 def graphemes(text: str) -> list[str]:
@@ -101,15 +114,20 @@ def fold_case(text: str) -> str:
     """
     if text.isascii():
         return text.lower()
-    folded = _GREEK_ACCENTS.sub("", unicodedata.normalize("NFD", text)).casefold()
+    if _GREEK.search(text):
+        text = _GREEK_ACCENTS.sub("", unicodedata.normalize("NFD", text))
+    folded = unicodedata.normalize("NFC", text).casefold()
     return unicodedata.normalize("NFC", folded.replace("ı", "i").replace("i\u0307", "i"))
 
 
 def match_key(text: str) -> str:
-    """The same string for texts that differ only in case, spacing or Unicode normal form."""
-    if text.isascii():
-        return "".join(text.lower().split())
-    return fold_case(_SEPARATORS.sub("", unicodedata.normalize("NFKC", text)))
+    """The same string for texts that differ only in case, spacing or Unicode normal form.
+
+    Model folders store hashes of it, so it never changes.
+    """
+    if not text.isascii():
+        text = _OTHER_SEPARATOR.sub("", unicodedata.normalize("NFKC", text))
+    return fold_case("".join(text.split()))
 
 
 CasingRules = Literal["default", "turkic", "dutch"]

@@ -26,6 +26,7 @@ from seqsmith.tasks.lm.scoring import LanguageNetwork
 from seqsmith.tasks.lm.settings import FrameModellingSettings, SequenceSettings, TextModellingSettings
 from seqsmith.tasks.lm.text import count_characters, count_words, spelling_costs, split_text
 from seqsmith.tasks.predictor import Options, Predictor
+from seqsmith.text.scripts import lacks_word_spaces
 from seqsmith.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -95,13 +96,16 @@ class TextModelling(LanguageModelling):
         def signature(unit: str, unknown: str = "token") -> str:
             return format_signature(None, unit=unit, ends="counted", unknown=unknown)
 
-        return {
+        measures: Measures = {
             _SPELLED: _per_unit(nats + spelling, characters, _bits, signature("character", "spelled")),
             "bits_per_character": _per_unit(nats, characters, _bits, signature("character")),
             "word_perplexity": _per_unit(nats, words, perplexity, signature("word")),
             "perplexity": _per_unit(nats, tokens, perplexity, signature("token")),
             "nll": _per_unit(nats, tokens, float, signature("token")),
         }
+        if lacks_word_spaces(texts):
+            del measures["word_perplexity"]
+        return measures
 
     def report(
         self, predictor: TextPredictor, data: Dataset, outputs: list[Any], measures: Measures
@@ -115,7 +119,7 @@ class TextModelling(LanguageModelling):
             "bits_per_character": "character",
             "nll": kind,
         }
-        if kind == "word":
+        if kind == "word" or "word_perplexity" not in measures:
             del units["word_perplexity"]
         how = {
             "ends": "counted",
@@ -144,7 +148,8 @@ class TextModelling(LanguageModelling):
         return Listing(texts, [[] for _ in texts], lengths, unit)
 
     def rankable(self, data: Dataset) -> list[str]:
-        return [_SPELLED, "bits_per_character", "word_perplexity", "perplexity", "nll"]
+        by_word = [] if lacks_word_spaces(data["text"]) else ["word_perplexity"]
+        return [_SPELLED, "bits_per_character", *by_word, "perplexity", "nll"]
 
     def comparable(
         self, data: Dataset, runs: Sequence[Measures], settings: Sequence[SettingsTree]
@@ -155,7 +160,7 @@ class TextModelling(LanguageModelling):
                 [one.statistics[:, index] for run in runs if isinstance(one := run[name], Measure)]
             )
 
-        names, notes = ["bits_per_character", "word_perplexity"], []
+        names, notes = [name for name in ("bits_per_character", "word_perplexity") if name in runs[0]], []
         if np.ptp(column("nll", 1), 0).any():
             notes.append("The models have different tokens, so perplexity per token is left out.")
         else:

@@ -56,7 +56,7 @@ class QuestionAnswering(Task):
     def measure(self, data: Dataset, outputs: list[str], options: Options) -> Measures:
         metric, references = Accuracy("lines"), _references(data)
         answers = [output.lower() for output in outputs]
-        return {"accuracy": Measure.of(metric, answers, references, metric.signature(references))}
+        return {"accuracy": Measure.of(metric, answers, references)}
 
     def report(
         self, predictor: AnswerPredictor, data: Dataset, outputs: list[str], measures: Measures

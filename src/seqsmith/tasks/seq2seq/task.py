@@ -4,7 +4,6 @@ import inspect
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -20,15 +19,17 @@ from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import given_lines, one_for_each
 from seqsmith.data.pairs import PAIRS, SOURCES, first_targets, grouped_by_source, kind_of, without_blanks
 from seqsmith.data.reader import read
-from seqsmith.metrics.base import CorpusMetric, Metric, Score, format_signature, perplexity
+from seqsmith.metrics.base import CorpusMetric, Metric, format_signature, perplexity, without_reference
 from seqsmith.metrics.measures import Measure
 from seqsmith.metrics.registry import METRICS
+from seqsmith.metrics.text import note_normal_forms
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.base import NEURAL, Listing, Measures, Task
 from seqsmith.tasks.predictor import Options, Predictor
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
+from seqsmith.text.scripts import graphemes, lacks_word_spaces
 
 if TYPE_CHECKING:
     from seqsmith.networks.tracing import Calls
@@ -101,7 +102,8 @@ class Seq2Seq(Task):
             return texts
         totals = (record["log_probability"] for record in predictor.score(data, options))
         return [
-            [text, sum(islice(totals, len(own)))] for text, own in zip(texts, data["targets"], strict=True)
+            [text, sum(total for target, total in zip(own, totals, strict=False) if target.strip())]
+            for text, own in zip(texts, data["targets"], strict=True)
         ]
 
     def check_measure_options(self, options: Options) -> None:
@@ -115,22 +117,20 @@ class Seq2Seq(Task):
         """
         texts = [self.show(data, row, output) for row, output in enumerate(outputs)]
         alternatives, counted = _alternatives(data)
+        written = data.original("targets")
+        note_normal_forms(texts, written)
         measures: Measures = {}
         for name in _score_names(data):
-            metric, references = (
-                _metric(name, options),
-                alternatives if name in _BY_SOURCE else data["targets"],
-            )
-            signature = metric.signature(references)
+            metric, references = _metric(name, options), alternatives if name in _BY_SOURCE else written
             if not isinstance(metric, Metric):
-                measures[name] = Score(float(metric.corpus_score(texts, references)), signature)
+                measures[name] = metric.score(texts, references)
                 continue
-            measures[name] = measure = Measure.of(metric, texts, references, signature)
+            measures[name] = measure = Measure.of(metric, texts, references)
             measure.suits_one_example = name != "bleu"
             if name in _BY_SOURCE:
                 measure.statistics *= counted[:, None]
         if not isinstance(outputs[0], str):
-            measures["perplexity"] = _word_perplexity(data, [total for _, total in outputs])
+            measures["perplexity"] = _perplexity(data, [total for _, total in outputs])
         return measures
 
     def report(self, predictor: Any, data: Dataset, outputs: list[Any], measures: Measures) -> dict[str, Any]:
@@ -139,7 +139,9 @@ class Seq2Seq(Task):
                 "%s: some sources have several targets, so %s count %s examples, and accept any of them."
             )
             logger.info(message, data.origin, " and ".join(_BY_SOURCE), f"{counted:,}")
-        return super().report(predictor, data, outputs, measures)
+        left_out = without_reference(data["targets"])
+        scored = {"examples": len(data) - sum(left_out.values()), **left_out}
+        return super().report(predictor, data, outputs, measures) | scored
 
     # Comparing
 
@@ -240,13 +242,14 @@ def _alternatives(data: Dataset) -> tuple[list[list[str]], NDArray[np.bool_]]:
     return [targets[source] for source in sources], counted
 
 
-def _word_perplexity(data: Dataset, log_probabilities: Sequence[float]) -> Measure:
-    """Per word, with one more for each end, so that models with different subwords can be compared."""
-    words = [sum(len(text.split()) + 1 for text in targets) for targets in data["targets"]]
+def _perplexity(data: Dataset, log_probabilities: Sequence[float]) -> Measure:
+    """Per word or grapheme, with one more for each end, so that models with different subwords compare."""
+    unit, split = ("grapheme", graphemes) if lacks_word_spaces(first_targets(data)) else ("word", str.split)
+    units = [sum(len(split(text)) + 1 for text in targets if text.strip()) for targets in data["targets"]]
     return Measure(
-        np.column_stack([np.negative(log_probabilities), words]),
+        np.column_stack([np.negative(log_probabilities), units]),
         lambda sums: perplexity(sums[0] / sums[1]),
-        format_signature([[""]], unit="word", ends="counted"),  # each reference is scored on its own
+        format_signature([[""]], unit=unit, ends="counted"),  # each reference is scored on its own
         higher_is_better=False,
         most=math.inf,
     )
