@@ -180,11 +180,11 @@ def test_checksums_show_a_change_to_any_file(folder, copy):
 
 
 @pytest.mark.parametrize("folder", [STORED / "finished" / "seq2seq"], ids=["seq2seq"])
-def test_checksums_show_a_change_to_the_networks_settings(copy, caplog):
+def test_checksums_show_a_change_to_the_networks_settings(copy):
     settings = copy / "settings.toml"
     settings.write_bytes(settings.read_bytes().replace(b'"relu"', b'"gelu"'))
-    seqsmith.load(copy)
-    assert "the model was trained with another [encoder] and [decoder]" in caplog.text
+    with pytest.raises(seqsmith.InputError, match=r"trained with another \[encoder\] and \[decoder\]"):
+        seqsmith.load(copy)
 
 
 @each("exports")

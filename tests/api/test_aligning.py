@@ -206,7 +206,7 @@ def test_a_lexicon_for_spreadsheets_holds_no_formulas(here, command):
         (["de", "en", "--method", "hmm", "--threshold", "0.6"], b"", "'threshold' applies only"),
         (["de", "en", "--method", "hmm", "--set", "spelling=0"], b"", "'spelling' applies only"),
         (["de", "en", "--set", "iteration=2"], b"", "Did you mean 'iterations'"),
-        (["de", "en", "--lexicon", "en"], b"", "would replace this input"),
+        (["de", "en", "--lexicon", "en"], b"", "never replaced"),
         (["de", "en", "--lexicon", "absent/file"], b"", "a folder that exists"),
         (["de", "en", "--model", "absent"], b"", "no such folder"),
         (["de", "en", "--model", STORED / "1-joint", "--method", "hmm"], b"", "was fixed"),

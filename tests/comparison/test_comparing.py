@@ -21,7 +21,7 @@ NAMES = ["=1+1", "_<i>$\\x$</i> 日本語\x1b[31m", "x;@SUM(1)" + "long" * 30]
 
 @pytest.fixture
 def no_files(monkeypatch):
-    monkeypatch.setattr(seqsmith.Comparison, "save", lambda self, out: None)
+    monkeypatch.setattr(seqsmith.Comparison, "save", lambda self, out, overwrite: None)
 
 
 @pytest.fixture

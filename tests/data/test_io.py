@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.files import write_whole
+from seqsmith.core.files import OutputFile
 from seqsmith.data.io import clean, decode, display_name, line_parts, read_lines, read_text, split_lines
 
 LINES = ["Grüße aus Köln", "", "a “quoted” café"]
@@ -124,16 +124,9 @@ def test_missing_file_and_folder_are_refused(tmp_path):
 
 
 def test_a_name_that_cannot_be_looked_up_is_refused(tmp_path):
-    for use in (read_text, lambda path: list(line_parts(path)), lambda path: write_whole(path, [])):
+    for use in (read_text, lambda path: list(line_parts(path)), OutputFile):
         with pytest.raises(InputError, match=r"cannot be (read|written)"):
             use(tmp_path / ("long" * 99))
-
-
-def test_a_file_that_is_written_again_keeps_its_mode(save):
-    (path := save(b"old")).chmod(0o600)
-    mode = path.stat().st_mode
-    write_whole(path, [b"new"])
-    assert (path.read_bytes(), path.stat().st_mode) == (b"new", mode)
 
 
 def test_clean():

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import seqsmith
 from seqsmith.core.errors import InputError
+from seqsmith.core.files import OutputFile
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, PAD, START, UNKNOWN
 from seqsmith.data.batching import Sequences
 from seqsmith.data.io import read_lines
@@ -20,11 +21,11 @@ from seqsmith.statistical.ngram import (
     NgramModel,
     NgramSettings,
     advance,
+    arpa_text,
     arpa_writing,
     estimate,
     looks_like_arpa,
     read_arpa,
-    write_arpa,
 )
 from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 
@@ -54,6 +55,10 @@ ngram 3=1
 
 \\end\\
 """
+
+
+def write_arpa(model, words, path):
+    OutputFile(path, overwrite=True).write(arpa_text(model, words))
 
 
 def zipf_lines(count, seed):

@@ -336,5 +336,4 @@ def test_training_records_checksums_that_leave_room_for_the_users_edits(tmp_path
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     model = seqsmith.load(edit_settings(folder, {"search.beam": 2, "model.max_length": 99}))
     assert (model.settings["search"]["beam"], caplog.text) == (2, "")
-    seqsmith.load(edit_settings(folder, {"decoder.activation": "gelu"}))
-    assert "altered or cut off: the model was trained with another [decoder]" in caplog.text
+    refused(edit_settings(folder, {"decoder.activation": "gelu"}), r"trained with another \[decoder\]")

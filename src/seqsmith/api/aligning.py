@@ -25,7 +25,7 @@ from seqsmith.statistical.alignment.model import (
 from seqsmith.statistical.alignment.settings import AlignmentSettings
 from seqsmith.statistical.alignment.storing import read_aligner, stored_difference, write_aligner
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.storage.lock import FolderLock, lock_folder
+from seqsmith.storage.lock import FolderLock, check_folder, lock_folder
 
 _PROGRESS_SECONDS = 10
 
@@ -88,6 +88,8 @@ def align(
     """
     reading, given = _split_options(options)
     settings, threads = _parse_settings({}, given), choose_threads(threads)
+    if save is not None:
+        check_folder(Path(save), data if overwrite else (), "--save")
     text = read_bitext(data, reading)
     if not (text.sides[0].lengths * text.sides[1].lengths).any():
         raise InputError("no pair has words on both sides, so there is nothing to learn from.")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from seqsmith.api.echo import with_originals
 from seqsmith.api.loading import open_predictor
 from seqsmith.core.errors import InputError
+from seqsmith.core.files import OutputFile
 from seqsmith.core.settings import SettingsTree, suggest
 from seqsmith.core.threads import choose_threads
 from seqsmith.data.io import clean
@@ -37,7 +38,7 @@ class Model:
     @property
     def settings(self) -> SettingsTree:
         """The complete settings, as in the folder's `settings.toml`."""
-        return self._predictor.settings.model_dump(exclude_none=True)
+        return self._predictor.settings.stored()
 
     @property
     def network(self) -> "nn.Module":
@@ -127,9 +128,9 @@ class Model:
         """Write the model for deployment, or for another tool.
 
         `onnx` gives a model folder that loads without PyTorch, and `ctranslate2` one for that library. Both
-        take `int8` weights; a `shortlist`, learned from these pairs (files in this `encoding`, or pairs, as
-        for training); and `overwrite`, to replace an earlier export. `arpa` is for an n-gram model, and
-        `moses` for a phrase-based one.
+        take `int8` weights, and a `shortlist`, learned from these pairs (files in this `encoding`, or pairs,
+        as for training). `arpa` is for an n-gram model, and `moses` for a phrase-based one. A file or an
+        earlier export is replaced only with `overwrite`.
         """
         predictor = self._predictor
         if len(predictor.members) > 1:
@@ -147,13 +148,17 @@ class Model:
                 int8=int8,
                 pairs=shortlist,
                 reading=self._task.remembered_options(predictor, {"encoding": encoding}),
+                inputs=[self.folder, shortlist],
                 overwrite=overwrite,
                 threads=choose_threads(self._threads),
             )
         elif int8 or shortlist is not None:
             raise InputError("int8 and shortlist apply only to a neural model. Leave them out.")
         else:
-            predictor.export(format, Path(out))
+            files = predictor.exported_files(format, Path(out))
+            outputs = [OutputFile(path, self.folder, overwrite) for path in files]
+            for output, content in zip(outputs, files.values(), strict=True):
+                output.write(content)
 
     def __repr__(self) -> str:
         if (count := len(self._predictor.members)) > 1:

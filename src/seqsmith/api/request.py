@@ -4,11 +4,15 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.settings import SettingsTree, flatten, merge
+from seqsmith.core.files import is_model_folder
+from seqsmith.core.settings import SettingsTree, flatten, merge, portable_name
+from seqsmith.data.cache import file_digest
 from seqsmith.data.io import read_toml
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
 from seqsmith.tasks import TASKS
@@ -87,6 +91,19 @@ def weights_digest(folder: ModelFolder) -> str:
     ).hexdigest()
 
 
+def content_digest(path: Path) -> str | None:
+    """A hash of a file, of a folder's files, or of a model's vocabularies. None for anything else."""
+    with suppress(OSError):
+        if path.is_file():
+            return file_digest(path)
+        names = ModelFolder(path).manifest().get("files", ()) if is_model_folder(path) else os.listdir(path)  # noqa: PTH208
+        files = [path / name for name in sorted(names) if not name.startswith(".")]
+        return hashlib.sha256(
+            json.dumps([file_digest(one) for one in files if one.is_file()]).encode()
+        ).hexdigest()
+    return None
+
+
 @dataclass(frozen=True)
 class RunIdentity:
     """What makes two training commands the same one."""
@@ -97,9 +114,13 @@ class RunIdentity:
     valid_digest: str
     init_digest: str | None
     teacher_digest: str | None = None
+    file_digests: Mapping[str, str | None] = field(default_factory=dict)  # by the setting that names a file
 
     def record(self) -> dict[str, Any]:
-        return asdict(self)
+        """What the manifest says, with no path of this machine."""
+        given = dict(flatten(self.request))
+        names = {key: portable_name(given[key]) for key in self.file_digests}
+        return asdict(self) | {"request": merge(self.request, names) if names else self.request}
 
     def require_shared(self, group: "ProcessGroup") -> None:
         """Refuse processes that were given different commands. Only the main one reads the `--init` model."""
@@ -121,12 +142,22 @@ class RunIdentity:
         )
         if self.task != stored.task:
             return f"its task is {stored.task}"
+        # A file is known by its content, wherever it lies now. One that is gone is known by its name.
+        files = {key: now for key, now in self.file_digests.items() if key in stored.file_digests}
+        asked |= {
+            key: before.get(key) if now and stored.file_digests[key] else portable_name(asked[key])
+            for key, now in files.items()
+            if key in asked
+        }
         # Spelling out what was chosen anyway, as the saved settings do, asks for nothing new.
         for key in sorted(asked.keys() | before.keys()):
             if key not in asked or asked[key] not in (before.get(key), complete.get(key)):
                 return f"{key} was {before.get(key, complete.get(key))!r}, now {asked.get(key, 'not given')}"
         if (self.train_digest, self.valid_digest) != (stored.train_digest, stored.valid_digest):
             return "on other data"
+        for key, now in files.items():
+            if now and stored.file_digests[key] not in (None, now):
+                return f"the file behind {key} has changed"
         if self.teacher_digest != stored.teacher_digest:
             return "with another --teacher" if stored.teacher_digest else "with no --teacher"
         return None if self.init_digest == stored.init_digest else "from another --init model"

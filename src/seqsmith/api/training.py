@@ -13,15 +13,22 @@ import torch
 from seqsmith import __version__
 from seqsmith.api.loading import restore
 from seqsmith.api.model import Model, ensemble, load
-from seqsmith.api.request import RunIdentity, choose_method, gather_settings, normalise, weights_digest
+from seqsmith.api.request import (
+    RunIdentity,
+    choose_method,
+    content_digest,
+    gather_settings,
+    normalise,
+    weights_digest,
+)
 from seqsmith.core.allocator import keep_freed_memory
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.core.settings import merge
+from seqsmith.core.settings import flatten, merge
 from seqsmith.data.io import FilePath
 from seqsmith.kernels.device import using_threads
 from seqsmith.storage.folder import RESUME, ModelFolder
-from seqsmith.storage.lock import lock_folder
+from seqsmith.storage.lock import check_folder, lock_folder
 from seqsmith.tasks.method import Method, Run, Teacher
 from seqsmith.tasks.predictor import Predictor
 from seqsmith.training.distributed import join_process_group
@@ -76,6 +83,13 @@ def train(
             require_tensorboard()
         if group.size > 1 and not method.trains_network:
             raise InputError("a statistical model is counted by one process. Start it without torchrun.")
+        given = dict(flatten(request))
+        files = {
+            key: path for key, path in method.Settings.parse(request).named_files().items() if key in given
+        }
+        if out is not None and group.is_main:
+            # Settings may come from the folder itself, as long as its model is only resumed.
+            check_folder(Path(out), [init, [train, valid, config, *files.values()] if overwrite else ()])
         initial = None if init is None or not group.is_main else _initial_model(method, init)
         if group.is_main:
             method.check(request, initial)
@@ -88,6 +102,7 @@ def train(
             method.task.digest(valid),
             None if init is None or initial is None else weights_digest(ModelFolder(init)),
             None if teaching is None else teaching.digest(train),
+            {key: content_digest(Path(path)) if group.is_main else None for key, path in files.items()},
         )
         identity.require_shared(group)
         folder, state = None, None
@@ -147,7 +162,7 @@ def _teacher(
     for model in models:
         if model.task != method.task.name:
             raise InputError(f"a teacher must be a {method.task.name} model, not {model.task}.", model.folder)
-        if out is not None and model.folder and model.folder.resolve() == Path(out).resolve():
+        if out is not None and model.folder and model.folder.resolve().is_relative_to(Path(out).resolve()):
             raise InputError("this is the teacher's folder. Give the student another --out.", out)
     members = [(model._predictor, model.folder and ModelFolder(model.folder)) for model in models]
     return method.teacher(members, ensemble(models)._predictor)

@@ -11,7 +11,7 @@ import seqsmith
 from seqsmith.cli import options
 from seqsmith.cli.output import write_lines
 from seqsmith.core.errors import InputError
-from seqsmith.core.files import as_plain_cell, write_whole
+from seqsmith.core.files import OutputFile, as_plain_cell
 from seqsmith.data.io import format_suffix
 
 
@@ -43,7 +43,9 @@ def align(
         Path | None, Option(metavar="FILE", help="Write the translations of words, as TSV or .csv.")
     ] = None,
     assignments: options.Assignments = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the model in --save.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the model in --save, and the --lexicon file.")
+    ] = False,
     threads: options.Threads = None,
     *,
     reading: options.BitextFlags,
@@ -57,33 +59,24 @@ def align(
     given |= {key: value for key, value in flags.items() if value is not None}
     if model and save:
         raise InputError("--model uses an aligner that is saved already. Leave out --save.")
-    if lexicon:
-        _check_lexicon_path(lexicon, paths)
+    output = lexicon and OutputFile(lexicon, [paths, model], overwrite, flag="--lexicon")
     if model:
         alignment = seqsmith.load_aligner(model, threads=threads).align(paths, **given)
     else:
         alignment = seqsmith.align(paths, save=save, overwrite=overwrite, threads=threads, **given)
-    if lexicon:
-        _write_lexicon(alignment.aligner, lexicon)
+    if output:
+        _write_lexicon(alignment.aligner, output)
     write_lines(alignment.pharaoh())
 
 
-def _check_lexicon_path(path: Path, inputs: list[str]) -> None:
-    """Refuse a bad path before training, which may be long."""
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError("give --lexicon a file in a folder that exists.", path)
-    if path.resolve() in (Path(name).resolve() for name in inputs):
-        raise InputError("the lexicon would replace this input. Give --lexicon another file.", path)
-
-
-def _write_lexicon(aligner: "seqsmith.Aligner", path: Path) -> None:
+def _write_lexicon(aligner: "seqsmith.Aligner", output: OutputFile) -> None:
     """Tab-separated with the words as they are, or, as `.csv`, made safe for spreadsheets."""
     rows = [["source", "target", "forward", "reverse", "links"]]
     for source, target, forward, reverse, links in aligner.lexicon():
         rows.append([source, target, f"{forward:.4g}", f"{reverse:.4g}", f"{links:.1f}"])
-    if format_suffix(path) == ".csv":
+    if format_suffix(output.path) == ".csv":
         table = io.StringIO()
         csv.writer(table).writerows([as_plain_cell(cell) for cell in row] for row in rows)
-        write_whole(path, [table.getvalue().encode("utf-8-sig")])
+        output.write([table.getvalue().encode("utf-8-sig")])
     else:
-        write_whole(path, (("\t".join(row) + "\n").encode() for row in rows))
+        output.write(("\t".join(row) + "\n").encode() for row in rows)

@@ -29,7 +29,9 @@ def export(
         Option(metavar="DATA...", help="seq2seq: learn from these pairs which words each source may need."),
     ] = None,
     encoding: options.Encoding = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export in --out.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the file or the earlier export in --out.")
+    ] = False,
     threads: options.Threads = None,
 ) -> None:
     """Write a model for deployment, or in another tool's format."""

@@ -12,7 +12,7 @@ from seqsmith.cli import options
 from seqsmith.cli.console import say, watching_training
 from seqsmith.cli.output import write_json, write_lines, write_scores
 from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger
+from seqsmith.core.files import OutputFile
 from seqsmith.data.io import STANDARD_INPUT, read_text
 
 
@@ -130,7 +130,11 @@ def compare(
         Option("--set", metavar="[NAME:]KEY=VALUE", help="A setting for all architectures, or for one."),
     ] = None,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace models in --out that were trained differently.")
+        bool,
+        Option(
+            "--overwrite",
+            help="Replace another comparison in --out, and models that were trained differently.",
+        ),
     ] = False,
     as_json: options.Json = False,
     device: options.Device = None,
@@ -228,6 +232,7 @@ def inspect(
             metavar="TEXT", help="seq2seq: follow this output, not the model's own. An aligner's other side."
         ),
     ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file in --out.")] = False,
     encoding: options.Encoding = None,
     device: options.Device = None,
     threads: options.Threads = None,
@@ -241,8 +246,7 @@ def inspect(
     from seqsmith.tasks.base import FILE_KINDS
 
     require_plots()
-    if out.suffix.lower() not in (".html", ".htm") and out.is_file():
-        raise InputError("this file would be replaced by a page. Give --out a name that ends in .html.", out)
+    OutputFile(out, [model, input], overwrite)
     opened = inspecting.open_model(model, device, threads)
     task = getattr(opened, "_task", None)  # an aligner has none
     takes_files = task is not None and task.input_kind in FILE_KINDS
@@ -251,7 +255,7 @@ def inspect(
         if input is None or not (task is None or task.follows_target):
             raise InputError("--target needs an INPUT, and a seq2seq model or an aligner.")
         given = (given, target)
-    inspecting.inspect(opened, given).save(out)
+    inspecting.inspect(opened, given).save(out, overwrite=overwrite)
     say(f"Wrote {out}.")
 
 
@@ -259,5 +263,6 @@ def _typed_text(given: str, encoding: str | None) -> str:
     if given == STANDARD_INPUT:
         return read_text(given, encoding)
     if os.path.isfile(given):  # noqa: PTH113 - Path refuses a text that is too long for a name
-        logger.warning("INPUT is read as a text, not as a file's name. For that file, give - < %s", given)
+        remedy = "For the file's text, give - < FILE. For this text itself, pipe it to -."
+        raise InputError(f"INPUT is a text, but this is also a file's name. {remedy}", given)
     return given

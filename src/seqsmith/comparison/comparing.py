@@ -14,12 +14,12 @@ from seqsmith.api.model import Model, load, positive_count
 from seqsmith.api.request import choose_method, gather_settings
 from seqsmith.comparison import entries
 from seqsmith.comparison.entries import Entry
-from seqsmith.comparison.result import FILES, Comparison, make_folder
-from seqsmith.comparison.running import MODELS, OUTPUTS, Runner, ScoredRun
+from seqsmith.comparison.folder import input_paths, prepare_folder, request_digest, without_folders
+from seqsmith.comparison.result import Comparison
+from seqsmith.comparison.running import Runner, ScoredRun
 from seqsmith.comparison.scoring import TestSet
 from seqsmith.comparison.summary import summarise
 from seqsmith.core.errors import InputError, SeqsmithError
-from seqsmith.core.files import write_whole
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, flatten, merge, suggest
 from seqsmith.data.dataset import Dataset
@@ -32,8 +32,6 @@ from seqsmith.tasks.base import Task
 from seqsmith.tasks.method import NeuralSettings
 from seqsmith.tasks.predictor import Options, Predictor
 from seqsmith.training.progress import Progress
-
-_MARK = ".comparison"
 
 
 def compare(
@@ -67,7 +65,8 @@ def compare(
     Each of the three is a list, or a mapping from names. In a mapping, an architecture may be its settings,
     and a list of models or of `pathlib.Path`s is several runs of one system. The budget is that of each
     run. `seeds` is a number of runs or a list of seeds; `seed` chooses the one split, and the first run.
-    The same call with the same `out` resumes. Without `out`, nothing is kept on disk.
+    The same call with the same `out` resumes; another needs `overwrite`.
+    Without `out`, nothing is kept on disk.
     """
     if out is not None:
         require_plots()
@@ -95,18 +94,24 @@ def compare(
             raise InputError(f"cannot rank by '{metric}'. {suggest(str(metric), rankable)}")
         outputs = {one.name: [tested.read_outputs(run, data, reading) for run in one.runs] for one in written}
         folder = Path(scope.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
-        _prepare_folder(folder, overwrite, bool(trained))
+        listed = [*written, *given, *trained]
+        inputs = input_paths(listed, train, valid, test, config)
+        if out is not None:
+            digest = request_digest(test_set, split or (), listed, outputs, metric)
+            prepare_folder(folder, digest, test_set, listed, inputs, overwrite)
         runner = Runner(test_set, split, folder, place, overwrite, on_progress)
-        systems, failures = _run_all(runner, [*written, *given, *trained], outputs)
-        record = {"format_version": 1, "seqsmith_version": __version__, "task": task}
+        systems, failures = _run_all(runner, listed, outputs)
+        record: dict[str, Any] = {"format_version": 1, "seqsmith_version": __version__, "task": task}
         machine = {"device": place, "threads": torch.get_num_threads()}
-        comparison = Comparison(
-            record
-            | summarise(test_set, systems, metric)
-            | {"training": split and _training(split, shared), "machine": machine, "failures": failures}
-        )
+        record |= summarise(test_set, systems, metric)
+        record |= {"training": split and _training(split, shared), "machine": machine}
+        paths = [*inputs, str(folder)]
+        record["failures"] = {label: without_folders(cause, paths) for label, cause in failures.items()}
+        for part in filter(None, (record["test"], record["training"])):
+            part["origin"] = without_folders(part["origin"], paths)
+        comparison = Comparison(record)
     if out is not None:
-        comparison.save(out)
+        comparison.save(out, overwrite=True)
     return comparison
 
 
@@ -152,18 +157,6 @@ def _first_predictor(given: list[Entry], task: Task) -> Predictor | None:
             if model._task is task:
                 return model._predictor
     return None
-
-
-def _prepare_folder(folder: Path, overwrite: bool, trains: bool) -> None:
-    """Mark the folder as a comparison's, unless that would put other files at risk."""
-    if not (folder / _MARK).exists() and not overwrite:
-        for name in (*FILES, OUTPUTS):
-            if (folder / name).exists():
-                cause = f"it holds {name}, which no comparison wrote. Change --out, or add --overwrite."
-                raise InputError(cause, folder)
-    for name in (OUTPUTS, MODELS) if trains else (OUTPUTS,):
-        make_folder(folder / name)
-    write_whole(folder / _MARK, [])
 
 
 def _run_all(

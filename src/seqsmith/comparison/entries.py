@@ -14,7 +14,7 @@ from seqsmith.api.model import Model
 from seqsmith.api.request import choose_method, normalise
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.core.settings import Settings, SettingsTree, flatten, merge
+from seqsmith.core.settings import Settings, SettingsTree, flatten, merge, portable_name
 from seqsmith.storage.folder import ModelFolder
 
 _COMMON = ("seed", "data.", "training.time", "training.epochs", "training.steps")
@@ -149,7 +149,7 @@ def _by_name(given: Any, argument: str) -> dict[str, Any]:
 
 
 def default_names(listed: list[Any]) -> list[str]:
-    """The last part of each path; the whole path where that is not enough, and then a number."""
+    """The last part of each path; more where that is not enough, and then a number."""
     paths = [
         Path((one.folder or one.settings.get("arch", "model")) if isinstance(one, Model) else one)
         for one in listed
@@ -157,8 +157,16 @@ def default_names(listed: list[Any]) -> list[str]:
     short = [path.name if path.name not in ("", "..") else path.resolve().name for path in paths]
     names, seen = [], Counter[str]()
     for path, name in zip(paths, short, strict=True):
-        if len({other for other, its in zip(paths, short, strict=True) if its == name}) > 1:
-            name = path.as_posix()
+        if namesakes := {other for other, its in zip(paths, short, strict=True) if its == name} - {path}:
+            name = _telling_end(path, namesakes)
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return names
+
+
+def _telling_end(path: Path, others: set[Path]) -> str:
+    """The fewest last parts of a path that no other ends with."""
+    for count in range(2, len(path.parts) + 1):
+        if all(other.parts[-count:] != path.parts[-count:] for other in others):
+            return "/".join(path.parts[-count:]).lstrip("/")
+    return portable_name(path.as_posix())

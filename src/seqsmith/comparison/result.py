@@ -13,7 +13,7 @@ from seqsmith.comparison.figures import main_figure
 from seqsmith.comparison.report import report_html
 from seqsmith.comparison.wording import against_best, report_text
 from seqsmith.core.errors import InputError
-from seqsmith.core.files import as_plain_cell, write_whole
+from seqsmith.core.files import OutputFile, as_plain_cell
 from seqsmith.pages.document import notebook_frame, require_plots, showable
 
 if TYPE_CHECKING:
@@ -45,17 +45,16 @@ class Comparison:
         """The scores, the learning curves, and quality against speed and size."""
         return main_figure(self._record)
 
-    def save(self, out: str | os.PathLike[str]) -> None:
+    def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the JSON, the CSV, the report and the figure into a folder."""
         require_plots()
-        folder = make_folder(Path(out))
+        files = {name: OutputFile(Path(out, name), overwrite=overwrite, parents=True) for name in FILES}
         text = json.dumps(self._record, ensure_ascii=False, indent=1) + "\n"
-        write_whole(folder / JSON, [text.encode(errors="replace")])
-        write_whole(folder / CSV, [self._csv().encode("utf-8-sig")])  # the mark tells Excel the encoding
-        write_whole(folder / REPORT, [report_html(self._record).encode()])
-        picture = io.BytesIO()
-        self.figure().savefig(picture, format="png", dpi=150)
-        write_whole(folder / FIGURE, [picture.getvalue()])
+        files[JSON].write([text.encode(errors="replace")])
+        files[CSV].write([self._csv().encode("utf-8-sig")])  # the mark tells Excel the encoding
+        files[REPORT].write([report_html(self._record).encode()])
+        with files[FIGURE].open() as file:
+            self.figure().savefig(file, format="png", dpi=150)
 
     def _csv(self) -> str:
         record, written = self._record, io.StringIO()
@@ -85,14 +84,6 @@ class Comparison:
             return notebook_frame(report_html(self._record), "Comparison")
         except InputError:  # no matplotlib
             return f"<pre>{html.escape(str(self))}</pre>"
-
-
-def make_folder(path: Path) -> Path:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make a folder here: {error.strerror}. Change --out.", path) from None
-    return path
 
 
 def _as_text(cell: Any) -> Any:

@@ -19,9 +19,9 @@ from seqsmith.api.training import train
 from seqsmith.comparison.entries import Entry
 from seqsmith.comparison.scoring import TestSet
 from seqsmith.core.errors import InputError
-from seqsmith.core.files import write_whole
+from seqsmith.core.files import OutputFile
 from seqsmith.core.notices import held_notices, logger
-from seqsmith.core.settings import SettingsTree, flatten, merge
+from seqsmith.core.settings import SettingsTree, flatten, merge, portable_name
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.output_files import origin_of
 from seqsmith.storage.folder import SETTINGS, WEIGHTS, ModelFolder, logged_scores
@@ -54,7 +54,7 @@ class Runner:
     on_progress: Callable[[Progress], None] | None
 
     def score_outputs(self, given: Any, outputs: list[Any]) -> ScoredRun:
-        return ScoredRun(outputs, self.test.measure(outputs), {"source": origin_of(given)})
+        return ScoredRun(outputs, self.test.measure(outputs), {"source": portable_name(origin_of(given))})
 
     def score_model(self, entry: Entry, index: int) -> ScoredRun:
         given, name = entry.runs[index], entry.run_name(index)
@@ -62,7 +62,7 @@ class Runner:
             model, source = self._train(given, self.out / MODELS / name, not index), f"{MODELS}/{name}"
         else:
             model = given if isinstance(given, Model) else load(given, device=self.device)
-            source = str(model.folder or "in memory")
+            source = portable_name(model.folder or "in memory")
         outputs, seconds = self._outputs(model, self.out / OUTPUTS / f"{name}.json")
         networks = [member.network for member, _ in model._predictor.members if member.has_module]
         weights = [weight for network in networks for weight in network.parameters()]
@@ -119,7 +119,8 @@ class Runner:
         if seconds < _SHORTEST_TIMING:
             with held_notices():
                 seconds = min(seconds, self._timed(model)[1])
-        write_whole(path, [json.dumps({"key": key, "seconds": seconds, "outputs": outputs}).encode()])
+        content = json.dumps({"key": key, "seconds": seconds, "outputs": outputs}).encode()
+        OutputFile(path, overwrite=True, parents=True).write([content])
         return outputs, seconds
 
     def _timed(self, model: Model) -> tuple[list[Any], float]:

@@ -18,6 +18,7 @@ from seqsmith.core.drafts import draft_folder, keep_permissions, rename, replaci
 from seqsmith.core.errors import InputError
 
 MANIFEST = "model.json"  # the file that makes a folder a model
+_LONG_LIST = 1000
 _FORMULA = re.compile(r"^(?=\s*[-+=@＝＋－＠]|[\t\r\n])|(?<=[;\t\r\n])(?=\s*[-+=@])")
 
 
@@ -117,17 +118,18 @@ class OutputFolder:
 
 def refuse_inputs(path: Path, inputs: object, flag: str = "--out") -> None:
     """Stop if replacing this file or folder would lose one of the `inputs`, under whatever name."""
-    place = _lineage(path)
-    for given in _paths(inputs) if place else ():
-        source = _lineage(given)
-        if source[:1] == place[:1]:
-            raise InputError(f"this is an input, which is never replaced. Give {flag} another place.", path)
-        if place[0] in source:
-            raise InputError(f"this folder holds the input {given}. Give {flag} another place.", path)
+    if not (place := _lineage(path)):
+        return
+    is_folder, remedy = path.is_dir(), f"Give {flag} another place."
+    for given in named_paths(inputs):
+        source = _identity(given)
+        if source == place[0]:
+            raise InputError(f"this is an input, which is never replaced. {remedy}", path)
+        if is_folder and given != "-" and place[0] in _lineage(Path(given)):
+            raise InputError(f"this folder holds the input {given}, which is never replaced. {remedy}", path)
         # A folder in a model's, such as its export, is no part of it.
-        if source and source[0] in (place[1:2] if is_model_folder(Path(given)) else place):
-            cause = f"this is part of the input {given}, which is never replaced."
-            raise InputError(f"{cause} Give {flag} another place.", path)
+        if not is_folder and source in place and (source == place[1] or not is_model_folder(Path(given))):
+            raise InputError(f"this is part of the input {given}, which is never replaced. {remedy}", path)
 
 
 def is_model_folder(path: Path) -> bool:
@@ -136,23 +138,31 @@ def is_model_folder(path: Path) -> bool:
     return False
 
 
-def _paths(inputs: object) -> Iterator[str]:
+def named_paths(inputs: object) -> Iterator[str]:
+    """What may be paths among these. A long list is data in memory, unless it starts with a file's name."""
     if isinstance(inputs, str | os.PathLike):
         yield os.fspath(inputs)
     elif isinstance(inputs, list | tuple):
-        for one in inputs:
-            yield from _paths(one)
+        is_data = len(inputs) > _LONG_LIST and not any(map(_identity, named_paths(inputs[0])))
+        for one in () if is_data else inputs:
+            yield from named_paths(one)
 
 
-def _lineage(path: str | Path) -> list[tuple[int, int]]:
-    """The device and inode of a file, then of each folder above it. Empty if there is no such file."""
+def _identity(path: str | Path) -> tuple[int, int] | None:
+    """The device and the inode of a file or a folder. Standard input may be a file too."""
     try:
-        own = os.fstat(0) if path == "-" else Path(path).stat()  # standard input may be a file too
-        above = [] if path == "-" else [folder.stat() for folder in Path(path).resolve().parents]
+        found = os.fstat(0) if path == "-" else Path(path).stat()
     except (OSError, ValueError):
-        return []
-    is_stored = stat.S_ISREG(own.st_mode) or stat.S_ISDIR(own.st_mode)
-    return [(found.st_dev, found.st_ino) for found in (own, *above)] if is_stored else []
+        return None
+    return (
+        (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode) else None
+    )
+
+
+def _lineage(path: Path) -> list[tuple[int, int]]:
+    """The identity of a file, then of each folder above it. Empty if there is no such file."""
+    own = _identity(path)
+    return [own, *filter(None, map(_identity, path.resolve().parents))] if own else []
 
 
 def _require_writable(folder: Path) -> None:
@@ -171,10 +181,6 @@ def _reporting_failure(path: str | os.PathLike[str]) -> Iterator[None]:
         raise
     except OSError as error:
         raise InputError(f"cannot be written: {error.strerror}. Choose another place.", path) from None
-
-
-def write_whole(path: str | os.PathLike[str], parts: Iterable[bytes]) -> None:
-    OutputFile(path, overwrite=True).write(parts)
 
 
 def as_plain_cell(text: str) -> str:

@@ -3,16 +3,28 @@
 import difflib
 import os
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, Self
+from functools import reduce
+from operator import getitem
+from pathlib import PureWindowsPath
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from seqsmith.core.errors import InputError
 
 SettingsTree = dict[str, Any]
-PathText = Annotated[
-    str, BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)
-]
+_AS_TEXT = BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path)
+PathText = Annotated[str, _AS_TEXT]  # a setting that names a file or a folder
+
+
+def portable_name(path: str | os.PathLike[str]) -> str:
+    """What models and reports call a file: its name alone, if its path leaves the working folder."""
+    parsed = PureWindowsPath(path)  # which knows the separators and roots of every system
+    return (parsed.name or os.fspath(path)) if parsed.anchor or ".." in parsed.parts else os.fspath(path)
+
+
+def _names_a_file(annotation: Any) -> bool:
+    return annotation is _AS_TEXT or any(map(_names_a_file, get_args(annotation)))
 
 
 class Settings(BaseModel):
@@ -36,6 +48,24 @@ class Settings(BaseModel):
                 raise _is_a_section(key) from None
             given = f" (given {problem['input']!r})" if path else ""
             raise InputError(f"setting '{key}': {cause}{given}") from None
+
+    def named_files(self) -> dict[str, str]:
+        """The paths among the settings, by dotted key."""
+        found = {}
+        for name, field in type(self).model_fields.items():
+            if isinstance(value := getattr(self, name), Settings):
+                found |= {f"{name}.{key}": path for key, path in value.named_files().items()}
+            elif isinstance(value, str) and any(map(_names_a_file, (field.annotation, *field.metadata))):
+                found[name] = value
+        return found
+
+    def stored(self) -> SettingsTree:
+        """The settings as a model's folder holds them, with no path of this machine."""
+        tree = self.model_dump(exclude_none=True)
+        for key, path in self.named_files().items():
+            *sections, leaf = key.split(".")
+            reduce(getitem, sections, tree)[leaf] = portable_name(path)
+        return tree
 
     @classmethod
     def _remedy(cls, path: list[str]) -> str:

@@ -1,10 +1,7 @@
 """Exporting a trained network into a folder."""
 
 import json
-import shutil
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,9 +11,9 @@ import safetensors.numpy
 import tomli_w
 
 from seqsmith import __version__
-from seqsmith.core.drafts import PARTIAL
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
+from seqsmith.core.files import OutputFolder
 from seqsmith.data.options import ReadOptions
 from seqsmith.export.shortlist import Shortlist, learn_shortlist
 from seqsmith.networks.base import Graphs, Network
@@ -34,6 +31,7 @@ def export_network(
     int8: bool,
     pairs: Any,
     reading: ReadOptions,
+    inputs: object,
     overwrite: bool,
     threads: int,
 ) -> None:
@@ -47,18 +45,19 @@ def export_network(
         )
     if pairs is not None and not network.takes_shortlist:
         raise InputError("a shortlist applies only to a seq2seq model. Leave it out.")
+    output = OutputFolder(out, inputs, overwrite, _earlier_files(out))
     require(format)
     if format == "ctranslate2":
         from seqsmith.export import ctranslate2
 
         ctranslate2.check_supported(task, predictor)
-    with _replacing(out, overwrite) as draft:
+    with output.open() as draft:
         shortlist = None if pairs is None else learn_shortlist(predictor.encoding, pairs, reading, threads)
         if format == "onnx":
             _write_graphs(network, draft, int8, shortlist)
         else:
             ctranslate2.write_model(predictor, draft, int8, shortlist)
-        settings = tomli_w.dumps(predictor.settings.model_dump(mode="json", exclude_none=True)).encode()
+        settings = tomli_w.dumps(predictor.settings.stored()).encode()
         for file, content in (predictor.files() | {SETTINGS: settings}).items():
             (draft / file).write_bytes(content)
         facts = {"format": format, "version": VERSION, "precision": "int8" if int8 else "float32"}
@@ -93,36 +92,11 @@ def _write_graphs(network: Any, folder: Path, int8: bool, shortlist: Shortlist |
         (folder / TABLES).write_bytes(safetensors.numpy.save(in_order))
 
 
-@contextmanager
-def _replacing(out: Path, overwrite: bool) -> Iterator[Path]:
-    """A folder whose files go to `out` if all ends well. The user's own files there are left alone."""
-    draft = out / f".{uuid.uuid4().hex}{PARTIAL}"
-    try:
-        is_new, earlier = not out.exists(), _earlier_files(out, overwrite)
-        draft.mkdir(parents=True)
-        try:
-            yield draft
-            for path in earlier:
-                path.unlink()
-            for path in sorted(draft.iterdir(), key=lambda path: path.name == MANIFEST):
-                path.replace(out / path.name)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-            if is_new:
-                with suppress(OSError):
-                    out.rmdir()  # if it is empty
-    except OSError as error:
-        raise InputError(f"cannot be written: {error.strerror}. Choose another place.", out) from None
-
-
-def _earlier_files(out: Path, overwrite: bool) -> list[Path]:
-    """The files of the export that is to be replaced, its manifest first."""
-    present = [path for path in out.iterdir() if not path.name.startswith(".")] if out.exists() else []
-    if not present:
-        return []
-    manifest = ModelFolder(out).manifest() if ModelFolder(out).has(MANIFEST) else {}
-    if "export" not in manifest:
+def _earlier_files(out: Path) -> list[str]:
+    """The files of the export that is in a folder, its manifest first."""
+    folder = ModelFolder(out)
+    if folder.has(MANIFEST) and "export" in folder.manifest():
+        return [MANIFEST, *folder.manifest().get("files", ())]
+    if out.is_dir() and any(not path.name.startswith(".") for path in out.iterdir()):
         raise InputError("this folder holds other files. Give --out a new or empty folder.", out)
-    if not overwrite:
-        raise InputError("this folder holds an exported model. Change --out, or add --overwrite.", out)
-    return [out / MANIFEST, *(path for path in present if path.name in manifest.get("files", ()))]
+    return []

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from seqsmith.api.loading import ALIGNER
 from seqsmith.api.model import Model, load
 from seqsmith.core.errors import InputError
-from seqsmith.core.files import write_whole
+from seqsmith.core.files import OutputFile
 from seqsmith.core.settings import suggest
 from seqsmith.inspection.page import inspection_page
 from seqsmith.pages.document import notebook_frame
@@ -45,9 +45,9 @@ class Inspection:
             )
         return draw(self._views[name])
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write one HTML file that needs no other, and no network."""
-        write_whole(path, [self._html().encode(errors="replace")])
+        OutputFile(path, overwrite=overwrite).write([self._html().encode(errors="replace")])
 
     def _html(self) -> str:
         return inspection_page(self._name, self._about_model, self._findings)

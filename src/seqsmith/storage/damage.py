@@ -12,8 +12,11 @@ from pydantic import TypeAdapter, ValidationError
 _CHUNK = 2**22
 _LARGEST_HEADER = 100_000_000  # as in safetensors
 _LFS_POINTER = b"version https://git-lfs"
-# These sections give the weights their meaning. Users may edit the others, such as [search].
-_FIXED_SECTIONS = ("source", "target", "text", "encoder", "decoder")
+# These give a network's or an aligner's arrays their meaning. Users may edit others, such as [search].
+_FIXED_SECTIONS = (
+    *("source", "target", "text", "encoder", "decoder"),
+    *("method", "lowercase", "null_probability", "sparse_prior", "stems", "backoff", "spelling"),
+)
 
 COPY_AGAIN = "Copy the whole model folder again."
 _TEXTS = list[str]

@@ -16,15 +16,14 @@ from numpy.typing import NDArray
 
 from seqsmith.core.drafts import replacing
 from seqsmith.core.errors import InputError, SeqsmithError
+from seqsmith.core.files import MANIFEST as MANIFEST
 from seqsmith.core.nesting import check_depth, parse_toml
-from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.storage import damage
 from seqsmith.storage.damage import check_form
 
 FORMAT_VERSION = 1
 
-MANIFEST = "model.json"
 SETTINGS = "settings.toml"
 WEIGHTS = "weights.safetensors"
 RESUME = "resume.safetensors"
@@ -126,11 +125,21 @@ class ModelFolder:
             for name in set(manifest.get("files", ())) - set(manifest.get("checksums", {})):
                 if name.endswith(".json"):
                     self.read(name, partial(check_form, name))
-            recorded = manifest.get("settings_checksums", {})
-            found = damage.section_checksums(self.settings()) if recorded else {}
-            if changed := [f"[{name}]" for name in recorded if found.get(name) != recorded[name]]:
-                message = "%s was altered or cut off: the model was trained with another %s."
-                logger.warning(message, self.locate(SETTINGS), " and ".join(changed))
+            self._verify_settings(manifest.get("settings_checksums", {}))
+
+    def _verify_settings(self, recorded: Mapping[str, int]) -> None:
+        if not (settings := self.settings()):
+            raise InputError(f"it is damaged: it is empty. {damage.COPY_AGAIN}", self.locate(SETTINGS))
+        found = damage.section_checksums(settings)
+        if changed := [name for name in recorded if found.get(name) != recorded[name]]:
+            names = " and ".join(
+                f"[{name}]" if isinstance(settings.get(name), dict) else name for name in changed
+            )
+            raise InputError(
+                f"it was altered or cut off: the model was trained with another {names}. {damage.COPY_AGAIN} "
+                'If the change is your own, remove its entry under "settings_checksums" in model.json.',
+                self.locate(SETTINGS),
+            )
 
     def checksums(self, names: Iterable[str]) -> dict[str, Any]:
         """The entries of the manifest that `verify` goes by, for those of the files that exist."""

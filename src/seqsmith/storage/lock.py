@@ -3,15 +3,16 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import filelock
 
-from seqsmith.core.drafts import PARTIAL, rename
+from seqsmith.core.drafts import PARTIAL, keep_permissions, rename
 from seqsmith.core.errors import InputError
+from seqsmith.core.files import refuse_inputs
 from seqsmith.storage.folder import (
     COMMITTED,
     INCOMING,
@@ -34,6 +35,17 @@ Difference = Callable[[ModelFolder], str | None]
 class FolderLock:
     folder: ModelFolder  # where the run writes
     state: State
+
+
+def check_folder(path: Path, inputs: object = (), flag: str = "--out") -> None:
+    """Refuse a folder that holds the user's files but no model, or a model and one of these `inputs`."""
+    with suppress(OSError):  # making the folder says what is wrong
+        if path.is_dir() and _visible_entries(path):
+            if not _is_ours(ModelFolder(path)):
+                raise InputError(
+                    f"this folder holds files, but no model. Give {flag} a new or empty folder.", path
+                )
+            refuse_inputs(path, inputs, flag)
 
 
 @contextmanager
@@ -63,9 +75,8 @@ def lock_folder(path: Path, overwrite: bool, difference: Difference) -> Iterator
 def _locked(path: Path) -> Iterator[None]:
     folder = ModelFolder(path)
     lock = filelock.FileLock(folder.locate(_LOCK), timeout=0)
+    check_folder(path)
     try:
-        if path.is_dir() and _visible_entries(path) and not _is_ours(folder):
-            raise InputError("this folder holds files, but no model. Give --out a new or empty folder.", path)
         path.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout:
@@ -124,7 +135,7 @@ def _decide(folder: ModelFolder, overwrite: bool, difference: Difference) -> Fol
             return FolderLock(incoming, state)
         with folder.writing(INCOMING):
             folder.remove(INCOMING)
-            incoming.path.mkdir()
+            incoming.path.mkdir(0o700)  # its files get their permissions when they move in
         return FolderLock(incoming, "new")
     if differs is None:
         return FolderLock(folder, "finished")
@@ -138,6 +149,9 @@ def _decide(folder: ModelFolder, overwrite: bool, difference: Difference) -> Fol
 def _commit(folder: ModelFolder) -> None:
     with folder.writing(COMMITTED):
         old_files = _listed_files(folder)
+        for new in filter(Path.is_file, (folder.path / INCOMING).iterdir()):
+            keep_permissions(folder.path / (new.name if folder.has(new.name) else MANIFEST), new)
+        (folder.path / INCOMING).chmod(folder.path.stat().st_mode)
         rename(folder.path / INCOMING, folder.path / COMMITTED)  # the one atomic switch
         for name in (*old_files, *_RUN_FILES):
             folder.remove(name)

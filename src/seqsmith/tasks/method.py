@@ -93,7 +93,7 @@ class Run:
         assert self.folder is not None
         files = predictor.files()
         self._write_manifest(files, finished=False)
-        self.folder.write(SETTINGS, tomli_w.dumps(predictor.settings.model_dump(exclude_none=True)).encode())
+        self.folder.write(SETTINGS, tomli_w.dumps(predictor.settings.stored()).encode())
         for name, content in files.items():
             self.folder.write(name, content)
 

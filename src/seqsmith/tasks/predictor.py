@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -53,8 +53,8 @@ class Predictor(ABC):
     def files(self) -> dict[str, bytes]:
         """What the model folder stores beside the settings and the weights."""
 
-    def export(self, format: str, path: Path) -> None:
-        """Write a model that has no network in another tool's format."""
+    def exported_files(self, format: str, out: Path) -> Mapping[Path, Iterable[bytes]]:
+        """A model without a network in another tool's format: each file's content, made as it is read."""
         raise InputError(f"a model of this kind cannot be exported as {format}.")
 
     @property

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from seqsmith.architectures.assembly import SIDES
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.core.settings import SettingsTree, flatten, merge
+from seqsmith.core.settings import SettingsTree, flatten, merge, portable_name
 from seqsmith.data.formats.vectors import read_vectors
 
 
@@ -30,7 +30,10 @@ def keep_structure(
     asked = merge(request, {side: expanded[side] for side in named})
     for key, value in flatten(asked):
         free = key.partition(".")[0] not in structure or key.rpartition(".")[2] in (*retrainable, *adjustable)
-        if not free and kept.get(key) != value:
+        if not free and kept.get(key) not in (
+            value,
+            portable_name(value) if isinstance(value, str) else value,
+        ):
             raise InputError(
                 f"setting '{key}' is {kept.get(key)!r} in the --init model, so it cannot be {value!r}. "
                 "Leave it out, or train without --init."

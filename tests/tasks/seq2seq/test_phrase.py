@@ -160,7 +160,7 @@ def test_more_target_text_decides_between_translations(tmp_path, setting):
     path.write_text("".join(f"{target.replace('dog', 'hound')}\n\n" for _, target in TRAIN))
     if setting == "lm.arpa":
         lines = [f"{line[:-1].lower()} {line[-1]}" for line in path.read_text().splitlines() if line]
-        seqsmith.train("lm", lines, lines[:5], arch="ngram").export("arpa", path)
+        seqsmith.train("lm", lines, lines[:5], arch="ngram").export("arpa", path, overwrite=True)
     assert train(pairs=pairs).predict("Das Kind mag ein Hund.") == "The child likes one dog."
     model = seqsmith.load(train({setting: path}, pairs, out=tmp_path / "model").folder)
     assert model.predict("Das Kind mag ein Hund.") == "The child likes one hound."

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from seqsmith.core.files import write_whole
 from seqsmith.core.notices import logger
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.core.threads import compiled
-from seqsmith.data.io import FilePath
 from seqsmith.statistical.ngram.arpa_rows import CONTROL_WORDS, ESCAPE_MARK, Bytes, escape, needs_escape
 from seqsmith.statistical.ngram.model import NgramModel
 from seqsmith.statistical.ngram.trie import Ids, Trie
@@ -20,18 +18,17 @@ _UNIT = 10**7  # numbers have seven decimals
 _TAB, _NEWLINE, _SPACE, _MINUS, _POINT, _ZERO = b"\t\n -.0"
 
 
-def write_arpa(model: NgramModel, words: Sequence[str], path: FilePath) -> None:
-    """Write the whole file or none of it, compressed if its name ends in `.gz`."""
+def arpa_text(model: NgramModel, words: Sequence[str]) -> Iterator[bytes]:
+    """The content of the file, in parts."""
     if len(words) != model.symbols - CONTROL_SYMBOLS or len(set(words)) < len(words) or not all(words):
         raise ValueError(f"the model needs {model.symbols - CONTROL_SYMBOLS:,} different words, none empty")
     awkward = [word for word in words if needs_escape(word)]
     spellings = [escape(word) for word in words] if awkward else words
-    write_whole(path, _content(model, spellings, escaped=bool(awkward)))
+    yield from _content(model, spellings, escaped=bool(awkward))
     if awkward:
         logger.warning(
-            "%s: words that ARPA cannot hold (%d) are percent-escaped, such as %r as %s. "
+            "Words that ARPA cannot hold (%d) are percent-escaped, such as %r as %s. "
             "seqsmith undoes this on reading; other tools need text that is escaped alike.",
-            path,
             len(awkward),
             awkward[0],
             escape(awkward[0]),

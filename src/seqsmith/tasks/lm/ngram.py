@@ -1,7 +1,7 @@
 """The n-gram method of the `lm` task: a model that is counted from text, or imported from an ARPA file."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,10 +27,10 @@ from seqsmith.metrics.base import perplexity
 from seqsmith.statistical.ngram import (
     NgramModel,
     NgramSettings,
+    arpa_text,
     estimate,
     looks_like_arpa,
     read_arpa,
-    write_arpa,
 )
 from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.lm.predictor import TextPredictor
@@ -90,10 +90,10 @@ class NgramPredictor(TextPredictor):
             raise ValueError("the n-grams do not fit the vocabulary")
         self.settings, self.tokenizer, self.ngrams = settings, tokenizer, ngrams
 
-    def export(self, format: str, path: Path) -> None:
+    def exported_files(self, format: str, out: Path) -> dict[Path, Iterator[bytes]]:
         if format != "arpa":
             raise InputError(f"an n-gram model is exported as arpa, not {format}.")
-        write_arpa(self.ngrams, self.tokenizer.pieces, path)
+        return {out: arpa_text(self.ngrams, self.tokenizer.pieces)}
 
     def token_log_probs(self, lines: Sequences, joined: bool, batch_size: int | None) -> NDArray[np.float32]:
         return self.ngrams.token_log_probs(lines, torch.get_num_threads())

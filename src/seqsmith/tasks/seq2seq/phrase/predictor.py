@@ -1,7 +1,7 @@
 """Translating with a phrase-based model, and writing its tables for Moses."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -9,14 +9,13 @@ from typing import ClassVar
 import torch
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.files import write_whole
 from seqsmith.core.notices import logger
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.pairs import is_blank
 from seqsmith.generation.options import DECODING_OPTIONS
 from seqsmith.generation.outputs import as_records
 from seqsmith.generation.phrases import PHRASE_OPTIONS
-from seqsmith.statistical.ngram import write_arpa
+from seqsmith.statistical.ngram import arpa_text
 from seqsmith.statistical.phrase.decoder import SearchSettings
 from seqsmith.statistical.phrase.moses import escape, moses_text
 from seqsmith.tasks.predictor import Options, Predictor, Record
@@ -77,17 +76,19 @@ class PhrasePredictor(Predictor):
             FEATURE_WEIGHTS: weights,
         }
 
-    def export(self, format: str, path: Path) -> None:
+    def exported_files(self, format: str, out: Path) -> dict[Path, Iterator[bytes]]:
         """The phrase table; into a folder that exists, the reordering table and the language model too."""
         if format != "moses":
             raise InputError(f"a phrase-based model cannot be exported as {format}. Choose moses.")
         table, words = self.system.table, (list(self.system.source.ids), list(self.system.target.ids))
-        if not path.is_dir():
-            write_whole(path, moses_text(table, *words))
-            logger.info("%s is the phrase table. An existing folder as --out gets the other parts too.", path)
-            return
-        write_whole(path / "phrase-table.gz", moses_text(table, *words))
+        if not out.is_dir():
+            logger.info(
+                "%s is for the phrase table. An existing folder as --out gets the other parts too.", out
+            )
+            return {out: moses_text(table, *words)}
+        files = {out / "phrase-table.gz": moses_text(table, *words)}
         if table.entries.reordering.any():
-            write_whole(path / "reordering-table.gz", moses_text(table, *words, reordering=True))
+            files[out / "reordering-table.gz"] = moses_text(table, *words, reordering=True)
         spellings = [word if escape(word) in self.system.target.ids else escape(word) for word in words[1]]
-        write_arpa(self.system.models["language_model"].ngrams, spellings, path / "language-model.arpa.gz")
+        ngrams = self.system.models["language_model"].ngrams
+        return files | {out / "language-model.arpa.gz": arpa_text(ngrams, spellings)}
