@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from seqsmith import Progress
 
 _PLAIN_PROGRESS_SECONDS = 15
+_Show = Callable[[str, float | None], None]  # takes what is being done, and the share that is done
 
 
 def say(text: str) -> None:
@@ -59,19 +60,19 @@ def _describe(progress: "Progress") -> str:
     )
 
 
-def _plain_progress() -> Callable[["Progress"], None]:
+def _plain_progress() -> _Show:
     shown_at = time.monotonic()
 
-    def show(progress: "Progress") -> None:
+    def show(text: str, fraction: float | None) -> None:
         nonlocal shown_at
         if time.monotonic() - shown_at >= _PLAIN_PROGRESS_SECONDS:
             shown_at = time.monotonic()
-            say(_describe(progress) + ("" if progress.fraction is None else f"  {progress.fraction:.0%}"))
+            say(text + ("" if fraction is None else f"  {fraction:.0%}"))
 
     return show
 
 
-def _progress_bar(scope: ExitStack) -> Callable[["Progress"], None]:
+def _progress_bar(scope: ExitStack) -> _Show:
     from rich import progress as rich
     from rich.console import Console
 
@@ -86,21 +87,26 @@ def _progress_bar(scope: ExitStack) -> Callable[["Progress"], None]:
     scope.enter_context(bar)
     line = bar.add_task("Preparing", total=None)
 
-    def show(progress: "Progress") -> None:
-        total = None if progress.fraction is None else 1
-        bar.update(
-            line, description=_describe(progress), total=total, completed=progress.fraction, refresh=True
-        )
+    def show(text: str, fraction: float | None) -> None:
+        total = None if fraction is None else 1
+        bar.update(line, description=text, total=total, completed=fraction, refresh=True)
 
     return show
 
 
 @contextmanager
-def watching_training() -> Iterator[Callable[["Progress"], None]]:
+def showing_progress() -> Iterator[_Show]:
     """Yields a callback that shows progress: a bar on a terminal, else an occasional line."""
+    with ExitStack() as scope:
+        yield _progress_bar(scope) if sys.stderr.isatty() and not process_rank() else _plain_progress()
+
+
+@contextmanager
+def watching_training() -> Iterator[Callable[["Progress"], None]]:
+    """Yields a callback that shows the progress of training."""
     try:
-        with ExitStack() as scope:
-            yield _progress_bar(scope) if sys.stderr.isatty() and not process_rank() else _plain_progress()
+        with showing_progress() as show:
+            yield lambda progress: show(_describe(progress), progress.fraction)
     except KeyboardInterrupt as interrupt:
         if not process_rank():
             say("Stopped. Run the same command again to resume.")

@@ -55,6 +55,15 @@ TopK = Annotated[int | None, Option(metavar="K", help="Sample among the K likeli
 TopP = Annotated[float | None, Option(metavar="P", help="Sample among the likeliest, up to a total of P.")]
 Seed = Annotated[int | None, Option(metavar="N", help="Make sampling repeatable.")]
 
+Beam = Annotated[
+    int | None, Option(min=1, metavar="N", help="Beam width; 1 is greedy. Default: the model's, usually 5.")
+]
+LengthPenalty = Annotated[float | None, Option(help="Rank by log-probability / length to this power.")]
+Glossary = Annotated[
+    Path | None, Option(metavar="FILE", help="A table of source terms and the phrases they require.")
+]
+Ban = Annotated[list[str] | None, Option(metavar="PHRASE", help="Never write these words. Repeatable.")]
+
 BleuTokenizer = Annotated[
     str | None,
     Option("--tokenizer", help="BLEU's tokenizer: 13a, intl, zh, char, none. For captions: coco, none."),
@@ -114,11 +123,8 @@ class SearchFlags(TypedDict):
     threshold: Annotated[
         float | None, Option(help="classify with several labels: the probability that one needs.")
     ]
-    beam: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="Beam width; 1 is greedy. Default: the model's, usually 5."),
-    ]
-    length_penalty: Annotated[float | None, Option(help="Rank by log-probability / length to this power.")]
+    beam: Beam
+    length_penalty: LengthPenalty
     min_length: Annotated[int | None, Option(metavar="N", help="Fewest tokens in an output.")]
     max_length: Annotated[
         int | None, Option(metavar="N", help="Most tokens in an output, whatever the input's length.")
@@ -167,10 +173,8 @@ class PhraseFlags(TypedDict):
     require_file: Annotated[
         Path | None, Option(metavar="FILE", help="A line for each input: its phrases, between tabs.")
     ]
-    glossary: Annotated[
-        Path | None, Option(metavar="FILE", help="A table of source terms and the phrases they require.")
-    ]
-    ban: Annotated[list[str] | None, Option(metavar="PHRASE", help="Never write these words. Repeatable.")]
+    glossary: Glossary
+    ban: Ban
     ban_file: Annotated[Path | None, Option(metavar="FILE", help="Phrases to ban, one a line.")]
 
 

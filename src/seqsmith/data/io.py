@@ -163,7 +163,7 @@ class _Arriving(io.RawIOBase):
 def decode(blocks: Iterable[bytes], name: str, encoding: str | None = None) -> Iterator[str]:
     """One or more runs of whole lines, with `\\n` line ends and no byte-order marks, not yet in NFC."""
     pending, has_lf = list[str](), False
-    for text in with_checked_lines(_decoded(blocks, name, encoding), name):
+    for text in with_checked_lines(decode_exactly(blocks, name, encoding), name):
         whole, end, rest = text.rpartition("\n")
         if end:
             yield _tidy("".join([*pending, whole, end]))
@@ -174,7 +174,8 @@ def decode(blocks: Iterable[bytes], name: str, encoding: str | None = None) -> I
         yield last
 
 
-def _decoded(blocks: Iterable[bytes], name: str, encoding: str | None) -> Iterator[str]:
+def decode_exactly(blocks: Iterable[bytes], name: str, encoding: str | None) -> Iterator[str]:
+    """The text in pieces, with its line ends as they are."""
     decoder, line = _decoder(encoding or "utf-8", name), 1
     for number, block in enumerate(chain(blocks, [b""])):
         # The decoder would hold a pipe's very short first line back, in case it starts a byte-order mark.

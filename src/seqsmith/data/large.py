@@ -20,7 +20,6 @@ from seqsmith.data.formats.delimited import DELIMITED
 from seqsmith.data.formats.grid import report_skipped
 from seqsmith.data.formats.json import JSON
 from seqsmith.data.formats.lines import TEXT, check_line_counts, parallel_names, warn_if_table
-from seqsmith.data.formats.tmx import TMX
 from seqsmith.data.io import (
     DataFile,
     FilePath,
@@ -30,7 +29,7 @@ from seqsmith.data.io import (
     text_blocks,
 )
 from seqsmith.data.options import ReadOptions
-from seqsmith.data.pairs import PAIRS
+from seqsmith.data.pairs import PAIRS, TRANSLATION_FILES
 from seqsmith.data.reader import choose_format, read, to_dataset
 from seqsmith.data.table import Table
 
@@ -132,7 +131,7 @@ def _is_table_of_lines(path: str, options: ReadOptions) -> bool:
     """Whether the file is a table whose rows end with lines: delimited text or JSON Lines."""
     head = DataFile.of_text("", path)
     head.content = next(byte_blocks(path), b"")
-    if any(format.matches(head, PAIRS, options) for format in (*BINARY_TABLES, TMX)):
+    if any(format.matches(head, PAIRS, options) for format in (*BINARY_TABLES, *TRANSLATION_FILES)):
         return False
     with held_notices():
         head.text = next(text_blocks(path, options.encoding, _PART_BYTES))

@@ -30,6 +30,7 @@ from seqsmith.data.formats.delimited import DELIMITED, has_delimiter
 from seqsmith.data.formats.dictionary import DICTIONARY
 from seqsmith.data.formats.json import JSON
 from seqsmith.data.formats.lines import INPUT_TABLE, LINES, TextInputs, check_line_counts, parallel_names
+from seqsmith.data.formats.po import PO
 from seqsmith.data.formats.tmx import TMX
 from seqsmith.data.formats.treebank import (
     TREE_SUFFIXES,
@@ -38,12 +39,14 @@ from seqsmith.data.formats.treebank import (
     parse_treebank,
     with_checked_trees,
 )
+from seqsmith.data.formats.xliff import XLIFF
 from seqsmith.data.io import DataFile, first_lines, split_lines
 from seqsmith.data.normalising import map_texts
 from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
 from seqsmith.data.schema import Column, Format, Found, Rows, Schema, text_lists
 from seqsmith.data.table import Records, Table
 
+TRANSLATION_FILES = (TMX, XLIFF, PO)  # what translators' tools write
 _SOURCE = Column("source", "source", "source_column", tuple(pair_columns.SOURCE_NAMES.split()))
 _OPTIONS = (*TABLE_OPTIONS, "format", "history", "detokenize")
 _KINDS: Mapping[str, Format | None] = dict.fromkeys(("pairs", "trees", "conversations"))
@@ -91,7 +94,7 @@ class Pairs(Schema):
     options: ClassVar[tuple[str, ...]] = _OPTIONS
     named_formats = _KINDS
     formats: tuple[Format, ...] = (
-        TMX,
+        *TRANSLATION_FILES,
         CONVERSATIONS,
         JSON,
         DICTIONARY,

@@ -58,6 +58,7 @@ class Task(ABC):
     measure_options: ClassVar[tuple[str, ...]] = ()  # such as BLEU's `tokenizer`
     compare_options: ClassVar[tuple[str, ...]] = ()  # those of `compare` that apply
     caches_features: ClassVar[bool] = False  # so the first use of some data is slower than later ones
+    translates: ClassVar[bool] = False  # whether its output can take its input's place in a document
     follows_target: ClassVar[bool] = False  # whether `views` also takes a pair of an input and its target
 
     def __str__(self) -> str:

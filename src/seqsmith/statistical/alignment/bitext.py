@@ -19,10 +19,9 @@ from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats import TABLE_SUFFIXES
 from seqsmith.data.formats.delimited import read_delimited
 from seqsmith.data.formats.json import JSON
-from seqsmith.data.formats.tmx import TMX
 from seqsmith.data.io import DataFile, first_lines, split_lines
 from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
-from seqsmith.data.pairs import Pairs, first_targets
+from seqsmith.data.pairs import TRANSLATION_FILES, Pairs, first_targets
 from seqsmith.data.reader import read
 from seqsmith.data.schema import Format, Schema, always
 from seqsmith.data.table import Table
@@ -84,7 +83,7 @@ def _read_table(file: DataFile, schema: Schema, options: ReadOptions) -> Table:
 
 class _SentencePairs(Pairs):
     options = TABLE_OPTIONS
-    formats = (TMX, JSON, Format(_has_bars, _read_bars), Format(always, _read_table))
+    formats = (*TRANSLATION_FILES, JSON, Format(_has_bars, _read_bars), Format(always, _read_table))
     unit = "sentence pairs"
     one_column_remedy = "Give the file of targets too, or write lines of `source ||| target`."
 
