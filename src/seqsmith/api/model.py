@@ -3,7 +3,7 @@
 import math
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral, Real
 from pathlib import Path
@@ -15,7 +15,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.files import OutputFile
 from seqsmith.core.settings import SettingsTree, suggest
 from seqsmith.core.threads import choose_threads
-from seqsmith.data.io import clean
+from seqsmith.data.io import STANDARD_INPUT, FilePath, clean
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.base import FILE_KINDS, Task
 from seqsmith.tasks.predictor import Options, Predictor, Record
@@ -73,6 +73,54 @@ class Model:
             data = task.read_inputs(inputs, task.input_schema.parse_options(reading), predictor)
             records = with_originals(predictor.predict(data, predicting), data)
         return records if details else list(map(output_of, records))
+
+    def translate(
+        self,
+        files: FilePath | Sequence[FilePath],
+        out: FilePath,
+        *,
+        overwrite: bool = False,
+        format: str | None = None,
+        encoding: str | None = None,
+        language: str | None = None,
+        progress: Callable[[float], None] | None = None,
+        **options: Any,
+    ) -> list[dict[str, Any]]:
+        """Translate a document into the file `out`, or several into that folder, keeping their structure.
+
+        The extension or `format` says which it is: txt, md, html, docx, po, xliff, srt or vtt. `language` is
+        the translation's code, for formats that state theirs, and `progress` is given the share that is done.
+        It takes the options of `predict` that hold for every input alike, such as `beam` and `glossary`.
+
+        Each file gets a summary: `file`, `out`, and how many segments are `translated` and `untranslated`.
+        Of the latter, `refused` counts those that the model would not take.
+        """
+        from seqsmith.documents.translating import translate_files
+
+        if not self._task.translates:
+            cause = f"only a translation model translates documents, and this is a {self.task} model."
+            raise InputError(f"{cause} Use predict.", self.folder)
+        given = {name: value for name, value in options.items() if value is not None}
+        inputs = [self.folder, *given.values()]
+        for name, value in given.items():
+            if name in ("nbest", "details", "prefix", "require", *self._task.input_schema.options):
+                raise InputError(f"{name} does not apply to documents. Leave it out.")
+            if isinstance(value, os.PathLike) and (str(value) == STANDARD_INPUT or Path(value).is_fifo()):
+                raise InputError("it is read for each part of a document, so save it as a file.", value)
+            if name in self._predictor.model_options:  # loaded once, however many parts follow
+                given[name] = self._other_model(name, value, self._predictor.model_options[name])
+        self._split_options(given, ("batch_size", *self._predictor.predict_options))
+        return translate_files(
+            lambda texts: self.predict(texts, details=True, **given),
+            files,
+            out,
+            overwrite=overwrite,
+            format=format,
+            encoding=encoding,
+            language=language,
+            progress=progress,
+            other_inputs=inputs,
+        )
 
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
         """The scores on `data` (files or pairs, as for training), and their signatures.

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 import seqsmith
-from seqsmith.cli import align, demo, deploy, evaluate, predict, train
+from seqsmith.cli import align, demo, deploy, evaluate, predict, train, translate
 from seqsmith.cli.console import say, showing_notices
 from seqsmith.cli.options import TASK_NAMES
 from seqsmith.core.errors import InputError, SeqsmithError, is_out_of_memory
@@ -73,6 +73,7 @@ for command in (
     train.train,
     train.recipe,
     predict.predict,
+    translate.translate,
     evaluate.evaluate,
     evaluate.score,
     predict.generate,

@@ -82,7 +82,7 @@ def translate_segments(
 
 
 def _quoting_in_warnings(translate: Translate) -> Translate:
-    """A model names a text by its number in the chunk, which tells the user nothing. Each cause is said once."""
+    """Say each of a model's warnings once, quoting the text that it names by its number in the chunk."""
     said = set()
 
     def quoting(texts: list[str]) -> list[Record]:
@@ -92,9 +92,8 @@ def _quoting_in_warnings(translate: Translate) -> Translate:
             found = re.fullmatch(r"[^:]*, items? (\d+)[^:]*: (.*)", message, re.DOTALL)
             if level >= logging.WARNING and (cause := found[2] if found else message) not in said:
                 said.add(cause)
-                logger.warning(
-                    "%s", f"First in {_quoted(texts[int(found[1]) - 1])}: {cause}" if found else cause
-                )
+                place = f"at {_quoted(texts[int(found[1]) - 1])}, and perhaps later: " if found else ""
+                logger.warning("%s%s", place, cause)
         return records
 
     return quoting

@@ -52,7 +52,7 @@ class Seq2Seq(Task):
     }
     measure_options = ("tokenizer", "lowercase")
     compare_options = ("beam", *measure_options)
-    follows_target = True
+    translates = follows_target = True
 
     # Reading. The encoding is kept with the data, since it also holds for a glossary and files of phrases.
 
