@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from seqsmith.comparison.comparing import compare
     from seqsmith.comparison.result import Comparison
     from seqsmith.inspection.inspecting import Inspection, inspect
+    from seqsmith.storage.cache import clear_cache, list_cache
     from seqsmith.training.progress import Progress
 
 __version__ = "0.2.0"
@@ -29,9 +30,11 @@ __all__ = [
     "SeqsmithError",
     "TrainingError",
     "align",
+    "clear_cache",
     "compare",
     "ensemble",
     "inspect",
+    "list_cache",
     "load",
     "load_aligner",
     "metric",
@@ -50,9 +53,11 @@ _HOMES = {
     "Model": "api.model",
     "Progress": "training.progress",
     "align": "api.aligning",
+    "clear_cache": "storage.cache",
     "compare": "comparison.comparing",
     "ensemble": "api.model",
     "inspect": "inspection.inspecting",
+    "list_cache": "storage.cache",
     "load": "api.model",
     "load_aligner": "api.aligning",
     "metric": "api.scoring",

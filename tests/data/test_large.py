@@ -164,7 +164,7 @@ def test_the_size_that_decides_is_the_decompressed_one(monkeypatch):
 
 
 def test_a_changed_file_or_a_damaged_entry_is_read_anew_and_an_old_entry_is_removed(tmp_path):
-    old = read_training_pairs(written({"a.tsv": tsv()}), ReadOptions())["source"].folder
+    old = read_training_pairs(written({"a.tsv": tsv()}), ReadOptions())["source"].folder.path
     os.truncate(old / "texts.utf8", 99)
     assert read_training_pairs("a.tsv", ReadOptions())["source"][-1] == ROWS[-1][0]
     os.utime(old, (0, 0))

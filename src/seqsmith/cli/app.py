@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 import seqsmith
-from seqsmith.cli import align, demo, deploy, evaluate, predict, train, translate
+from seqsmith.cli import align, cache, demo, deploy, evaluate, predict, train, translate
 from seqsmith.cli.console import say, showing_notices
 from seqsmith.cli.options import TASK_NAMES
 from seqsmith.core.errors import InputError, SeqsmithError, is_out_of_memory
@@ -83,6 +83,7 @@ for command in (
     evaluate.inspect,
     deploy.export,
     deploy.serve,
+    cache.cache,
 ):
     app.command(cls=_Command)(command)
 _data = typer.Typer(help="List and fetch public data sets.", no_args_is_help=True, rich_markup_mode=None)

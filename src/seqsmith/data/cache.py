@@ -4,8 +4,6 @@ import hashlib
 import json
 import os
 import shutil
-import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,29 +11,21 @@ from typing import Any
 
 import filelock
 import numpy as np
-import platformdirs
 from numpy.typing import DTypeLike, NDArray
 
 from seqsmith import __version__
+from seqsmith.core.drafts import draft_folder
 from seqsmith.core.errors import SeqsmithError
 from seqsmith.core.notices import held_notices, logger, release
+from seqsmith.storage import cache
+from seqsmith.storage.cache import Entry
 
 _VERSION = 3  # raised whenever the same inputs would give other files
 _RECORD = "entry.json"
-_UNUSED_SECONDS = 30 * 86400  # after which an entry is removed
-
-
-def folder_named_by(variable: str) -> Path | None:
-    value = os.environ.get(variable)
-    return Path(value).expanduser().absolute() if value else None
-
-
-def cache_root() -> Path:
-    return folder_named_by("SEQSMITH_CACHE") or platformdirs.user_cache_path("seqsmith", appauthor=False)
 
 
 def corpus_cache() -> Path:
-    return cache_root() / "corpora"
+    return cache.cache_root() / cache.CORPORA
 
 
 def entry_path(kind: str, *inputs: Any) -> Path:
@@ -63,28 +53,21 @@ def writing_to_cache() -> Iterator[None]:
         ) from None
 
 
-def built_once(path: Path, build: Callable[[Path], None]) -> Path:
+def built_once(path: Path, build: Callable[[Path], None]) -> Entry:
     """The entry at `path`, which `build` fills if need be. The notices that it gave are given every time.
 
     An entry appears whole or not at all, and of several processes one builds it while the others wait.
     """
     with writing_to_cache():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(path.with_name(f".{path.name}.lock")):
-            if (notices := _notices_if_whole(path)) is None:
-                notices = _build(path, build)
-            mark_used(path)
+        cache.make_private_folder(path.parent)
+        with filelock.FileLock(cache.lock_of(path), mode=cache.PRIVATE_FILE):
+            entry, notices = Entry(path), _notices_if_whole(path)
+            is_new = notices is None
+            if notices is None:
+                entry, notices = _build(path, build)
+        cache.tidy(evict=is_new, has_grown=is_new)  # a resumed run has yet to ask for its other entries
     release(notices)
-    return path
-
-
-def mark_used(path: Path) -> None:
-    """Keep this entry, and remove those that have long been unused."""
-    os.utime(path)
-    for other in path.parent.iterdir():
-        with suppress(OSError):
-            if other.is_dir() and time.time() - other.stat().st_mtime > _UNUSED_SECONDS:
-                shutil.rmtree(other)
+    return entry
 
 
 def _notices_if_whole(path: Path) -> list[tuple[int, str]] | None:
@@ -95,23 +78,20 @@ def _notices_if_whole(path: Path) -> list[tuple[int, str]] | None:
     return None
 
 
-def _build(path: Path, build: Callable[[Path], None]) -> list[tuple[int, str]]:
-    for remains in (path, *path.parent.glob(f".{path.name}.*.partial")):
-        shutil.rmtree(remains, ignore_errors=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    partial.mkdir()
+def _build(path: Path, build: Callable[[Path], None]) -> tuple[Entry, list[tuple[int, str]]]:
+    shutil.rmtree(path, ignore_errors=True)
     logger.info("Storing the corpus's %s in %s.", path.name.partition("-")[0], path.parent)
-    try:
-        with held_notices() as notices:
-            build(partial)
-        for written in partial.iterdir():
+    with draft_folder(path.parent) as draft:
+        try:
+            with held_notices() as notices:
+                build(draft)
+        except BaseException:
+            release(notices)  # they may explain the error
+            raise
+        for written in draft.iterdir():
             with written.open("r+b") as file:
                 os.fsync(file.fileno())
-        sizes = {written.name: written.stat().st_size for written in partial.iterdir()}
-        (partial / _RECORD).write_text(json.dumps({"sizes": sizes, "notices": notices}))
-        partial.rename(path)
-    except BaseException:
-        shutil.rmtree(partial, ignore_errors=True)
-        release(notices)  # they may explain the error
-        raise
-    return notices
+        sizes = {written.name: written.stat().st_size for written in draft.iterdir()}
+        (draft / _RECORD).write_text(json.dumps({"sizes": sizes, "notices": notices}))
+        cache.make_private(draft)
+        return Entry(draft.rename(path)), notices

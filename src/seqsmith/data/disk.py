@@ -12,6 +12,7 @@ from seqsmith.data.batching import Indices
 from seqsmith.data.cache import built_once, mapped
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.normalising import clean
+from seqsmith.storage.cache import Entry
 
 _LINES = "lines.int64"
 _TEXTS, _BOUNDS = "texts.utf8", "bounds.int64"
@@ -39,7 +40,7 @@ def as_indices(indices: Iterable[int]) -> Indices:
 class DiskColumn(Sequence[str]):
     """Some `rows` of the texts in a folder, or all. A slice is a list; `select` and `+` stay on disk."""
 
-    def __init__(self, folder: Path, rows: Indices | None = None, as_written: bool = False) -> None:
+    def __init__(self, folder: Path | Entry, rows: Indices | None = None, as_written: bool = False) -> None:
         self.folder, self._bounds = folder, np.asarray(mapped(folder / _BOUNDS, np.int64))
         self.rows = np.arange(len(self._bounds) - 1) if rows is None else rows
         self._as_written, self._is_normal = as_written, not (folder / _NOT_NORMAL).exists()
@@ -118,8 +119,9 @@ def store_pairs(path: Path, parts: Callable[[], Iterable[Dataset]], origin: str)
 
             write_texts(folder, map(texts_of, parts()))
 
-    lines: Any = np.asarray(mapped(built_once(path, build) / _LINES, np.int64))
-    sources, targets = (DiskColumn(path, np.arange(side, 2 * len(lines), 2)) for side in (0, 1))
+    entry = built_once(path, build)
+    lines: Any = np.asarray(mapped(entry / _LINES, np.int64))
+    sources, targets = (DiskColumn(entry, np.arange(side, 2 * len(lines), 2)) for side in (0, 1))
     originals: dict[str, Sequence[Any]] = {}
     if (written_sources := sources.original()) and (written_targets := targets.original()):
         originals = {"source": written_sources, "targets": SingleTargets(written_targets)}

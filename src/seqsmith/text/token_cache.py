@@ -50,7 +50,7 @@ def encode_corpus(tokenizer: Tokenizer, texts: Sequence[str], processes: int = 1
         for name, content in files.items():
             (job / name).write_bytes(content)
         np.save(job / "rows.npy", texts.rows)
-        _run_shares(job, texts.folder, count)
+        _run_shares(job, Path(texts.folder), count)
         for name in (_IDS, _LENGTHS):
             with (job / f"0.{name}").rename(folder / name).open("ab") as whole:
                 for share in range(1, count):

@@ -17,9 +17,18 @@ from seqsmith.core.drafts import replacing
 from seqsmith.core.errors import InputError, SeqsmithError
 from seqsmith.core.extras import require
 from seqsmith.core.notices import logger
-from seqsmith.data.cache import cache_root, folder_named_by
 from seqsmith.data.catalogue.sets import DataSet, ListedFile, find_data_set
 from seqsmith.data.io import read_bytes
+from seqsmith.storage.cache import (
+    DOWNLOADS,
+    PRIVATE_FILE,
+    Entry,
+    cache_root,
+    folder_named_by,
+    lock_of,
+    make_private_folder,
+    open_entry,
+)
 
 _GITHUB = "https://raw.githubusercontent.com"
 _PACKING_BYTES = 4096  # what packing may add to a small file
@@ -54,14 +63,14 @@ def fetch(name: str) -> Fetched:
         return Fetched(own_root / name, own_files, downloaded=False)
 
     root = cache_root()
-    folder = root / "data" / name
+    folder = root / DOWNLOADS / name
     try:
         incomplete = bool(_missing(data_set, folder))
         if incomplete:
             if own_root is not None and folder.resolve().is_relative_to(own_root.resolve()):
                 cause = "the cache is inside SEQSMITH_DATA, which is never written to."
                 raise InputError(f"{cause} Set SEQSMITH_CACHE to a folder outside it.", root)
-            _fill(data_set, folder, own_files)
+            _fill(data_set, open_entry(folder), own_files)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         remedy = f"Free {_megabytes(data_set)}, or set" if full else "Set"
@@ -95,9 +104,9 @@ def _missing(data_set: DataSet, folder: Path) -> list[str]:
     ]
 
 
-def _fill(data_set: DataSet, folder: Path, own_files: dict[str, Path]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock"))
+def _fill(data_set: DataSet, entry: Entry, own_files: dict[str, Path]) -> None:
+    folder = entry.path
+    lock = filelock.FileLock(lock_of(folder), mode=PRIVATE_FILE)
     try:
         lock.acquire(timeout=0)
     except filelock.Timeout:
@@ -115,8 +124,8 @@ def _fill(data_set: DataSet, folder: Path, own_files: dict[str, Path]) -> None:
 
 
 def _store(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
+    make_private_folder(path.parent)
+    with replacing(path, PRIVATE_FILE) as file:
         file.write(content)
 
 

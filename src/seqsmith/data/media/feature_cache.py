@@ -13,9 +13,17 @@ import filelock
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.files import replacing
+from seqsmith.core.drafts import replacing
 from seqsmith.core.notices import logger
-from seqsmith.data.cache import cache_root
+from seqsmith.storage.cache import (
+    FEATURES,
+    PRIVATE_FILE,
+    Entry,
+    cache_root,
+    list_cache,
+    make_private_folder,
+    open_entry,
+)
 
 Features = NDArray[np.float16]
 
@@ -38,6 +46,7 @@ class PictureCache:
         self._row_bytes = 2 * shape[0] * shape[1]
         self._count, self._writable = 0, writable
         self.positions: dict[bytes, int] = {}
+        self._entry = Entry(self._folder)
         self.refresh()
 
     def refresh(self) -> None:
@@ -59,8 +68,8 @@ class PictureCache:
         if not self._writable:
             return False
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(self._folder / "pictures.lock", timeout=_LOCK_SECONDS):
+            self._entry = open_entry(self._folder)
+            with filelock.FileLock(self._folder / "pictures.lock", timeout=_LOCK_SECONDS, mode=PRIVATE_FILE):
                 self.refresh()
                 new = [index for index, key in enumerate(keys) if key not in self.positions]
                 _replace_tail(self._keys_file, self._count * _KEY_BYTES, b"")  # keys whose rows were lost
@@ -86,8 +95,8 @@ class VideoCache:
     """One video's features and duration, in a file that appears whole or not at all."""
 
     def __init__(self, backbone_digest: str, video_digest: str, seconds_apart: float) -> None:
-        self._root = _folder_of(backbone_digest)
-        self._path = self._root / "videos" / f"{video_digest}-{float(seconds_apart)}.npz"
+        self._entry = Entry(_folder_of(backbone_digest))
+        self._path = self._entry / "videos" / f"{video_digest}-{float(seconds_apart)}.npz"
 
     def load(self) -> tuple[Features, float] | None:
         try:
@@ -98,11 +107,12 @@ class VideoCache:
 
     def store(self, features: Features, duration: float) -> None:
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(self._path, contested=True) as file:
+            self._entry = open_entry(self._entry.path)
+            make_private_folder(self._path.parent)
+            with replacing(self._path, PRIVATE_FILE) as file:
                 np.savez(file, features=features, duration=duration)
         except OSError as error:
-            _warn_uncached(self._root.parent, error.strerror)
+            _warn_uncached(self._entry.path.parent, error.strerror)
 
 
 def scratch_features(shape: tuple[int, int, int]) -> Features:
@@ -118,19 +128,17 @@ def scratch_features(shape: tuple[int, int, int]) -> Features:
 
 
 def describe_cache() -> str:
-    """Nothing is evicted, so the user is told where it is and how large."""
-    folder, size = cache_root() / "features", 0
-    with suppress(OSError):  # another run may remove a file meanwhile
-        for file in folder.rglob("*.*"):
-            size += file.stat().st_size
-    return f"Cache:    {size / 1e6:,.0f} MB of features in {folder}, which can be deleted between runs"
+    size = sum(item.bytes for item in list_cache() if item.kind == FEATURES)
+    place = cache_root() / FEATURES
+    return f"Cache:    {size / 1e6:,.0f} MB of features in {place}, which `seqsmith cache` lists and clears"
 
 
 def _folder_of(backbone_digest: str) -> Path:
-    return cache_root() / "features" / f"{_VERSION}-{backbone_digest[:32]}"
+    return cache_root() / FEATURES / f"{_VERSION}-{backbone_digest[:32]}"
 
 
 def _replace_tail(path: Path, start: int, content: bytes) -> None:
+    path.touch(PRIVATE_FILE)
     with path.open("ab") as file:
         if file.tell() > start:
             file.truncate(start)

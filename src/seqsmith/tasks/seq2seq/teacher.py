@@ -3,7 +3,6 @@
 import hashlib
 import json
 import time
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -12,14 +11,16 @@ from typing import Any
 
 import torch
 
+from seqsmith.core.drafts import replacing
 from seqsmith.core.notices import held_notices, logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import distinct
-from seqsmith.data.cache import entry_path, file_digest, mark_used, writing_to_cache
+from seqsmith.data.cache import entry_path, file_digest, writing_to_cache
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.disk import DiskColumn, store_pairs
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.pairs import is_blank
+from seqsmith.storage.cache import PRIVATE_FILE, open_entry
 from seqsmith.storage.folder import SETTINGS, WEIGHTS, ModelFolder
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.predictor import Predictor, Record
@@ -60,14 +61,13 @@ class SequenceTeacher:
         asked, folder = train.select(distinct(train["source"])[0]), entry_path("teacher", *key)
         starts = range(0, len(asked), _SOURCES_IN_A_PART)
         with writing_to_cache():
-            folder.mkdir(parents=True, exist_ok=True)
-            mark_used(folder)
+            entry = open_entry(folder)
         logger.info("Teacher:  %s sources to translate, kept in %s", f"{len(asked):,}", folder)
         shown_at = time.monotonic()
         for turn in (starts[at : at + group.size] for at in range(0, len(starts), group.size)):
             own = self._part(asked, turn[group.rank], folder) if group.rank < len(turn) else b""
             for rank, start in enumerate(turn):
-                _keep(folder / f"{start}.json", group.share(own, rank))
+                _keep(entry / f"{start}.json", group.share(own, rank))
             if time.monotonic() - shown_at > _PROGRESS_SECONDS and turn[-1] != starts[-1]:
                 shown_at = time.monotonic()
                 logger.info("The teacher has done %d%%.", 100 * (turn[-1] + starts.step) // len(asked))
@@ -110,9 +110,8 @@ def _file_digests(folder: ModelFolder) -> list[str]:
 def _keep(path: Path, content: bytes) -> None:
     with writing_to_cache():
         if not path.exists() or path.read_bytes() != content:
-            partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-            partial.write_bytes(content)
-            partial.replace(path)
+            with replacing(path, PRIVATE_FILE) as file:
+                file.write(content)
 
 
 def _part_of(pairs: Dataset, start: int) -> Dataset:
