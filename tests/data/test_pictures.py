@@ -2,12 +2,14 @@
 
 import io
 import os
+import struct
 import sys
 import tarfile
+import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps, TiffImagePlugin
 from toy_vision import encoded, noise
 
 from seqsmith.core.errors import InputError
@@ -63,6 +65,66 @@ def test_colour_forms(mode, format):
 )
 def test_grey_forms_of_any_depth_are_not_clipped(values, format):
     assert (pixels_of(encoded(values, format)) == GREY[..., None]).all()
+
+
+def tiff(planes, photometric, order="<", deflate=False, tags=()):
+    """A TIFF of 32 by 32 pixels with a strip for each channel. Pillow itself writes few such kinds."""
+    strips = [plane.astype(plane.dtype.newbyteorder(order)).tobytes() for plane in planes]
+    strips = list(map(zlib.compress, strips)) if deflate else strips
+    header = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8)
+    directory, count, kind = TiffImagePlugin.ImageFileDirectory_v2(header), len(planes), planes[0].dtype
+    directory.update({256: 32, 257: 32, 258: (8 * kind.itemsize,) * count, 259: 8 if deflate else 1})
+    directory.update({262: photometric, 277: count, 278: 32, 284: 2 if count > 1 else 1})
+    directory.update({339: (" uif".index(kind.kind),) * count, **dict(tags)})
+    # Pillow counts the strips' offsets from the end of the directory.
+    directory[273] = tuple(sum(map(len, strips[:at])) for at in range(count))
+    directory[279] = tuple(map(len, strips))
+    return header + directory.tobytes(8) + b"".join(strips)
+
+
+DEEP = GREY.astype(np.uint16) * 257
+TWELVE_BITS = np.packbits(np.unpackbits((DEEP >> 4).astype(">u2").view(np.uint8)).reshape(-1, 16)[:, 4:])
+GREY_TIFFS = {
+    "white is zero": ([255 - GREY], 0, "<>"),
+    "white is zero, 16 bits": ([65535 - DEEP], 0, "<"),
+    "white is zero, floats": ([1 - GREY / np.float32(255)], 0, "<>"),
+    "floats": ([GREY / np.float32(255)], 1, "<>"),
+    "32 bits": ([GREY * np.uint32(0x01010101)], 1, "<"),
+    "signed, 8 bits": ([(GREY - 128).astype(np.int8)], 1, "<>"),
+    "signed, 16 bits": ([(DEEP - 32768).astype(np.int16)], 1, "<>"),
+}
+
+
+@pytest.mark.parametrize("deflate", [False, True])
+@pytest.mark.parametrize("kind", GREY_TIFFS)
+def test_unusual_grey_tiffs(kind, deflate):
+    planes, photometric, orders = GREY_TIFFS[kind]
+    for order in orders:
+        assert (pixels_of(tiff(planes, photometric, order, deflate)) == GREY[..., None]).all()
+
+
+@pytest.mark.parametrize("deflate", [False, True])
+def test_tiffs_of_deep_planes_of_twelve_bits_and_of_a_shallow_palette(deflate):
+    planes = np.moveaxis(noise(0), 2, 0).astype(np.uint16) * 257
+    for order in "<>":
+        assert (pixels_of(tiff(planes, 2, order, deflate)) == noise(0)).all()
+    assert distance(pixels_of(tiff([TWELVE_BITS], 1, "<", deflate, {258: 12})), GREY[..., None]) < 0.5
+    reds = {320: (*range(256), *[0] * 512)}
+    assert (pixels_of(tiff([GREY], 3, "<", deflate, reds)) == GREY[..., None] * [1, 0, 0]).all()
+
+
+@pytest.mark.parametrize(
+    ("format", "mode"), [("TIFF", "RGB"), ("JPEG", "RGB"), ("PNG", "RGBA"), ("PNG", "P")]
+)
+def test_a_colour_profile_is_followed_unless_it_is_broken(format, mode):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
+
+    def shown(profile):
+        return pixels_of(encoded(Image.fromarray(QUARTERS).convert(mode), format, icc_profile=profile))
+
+    assert distance(shown(swapped), shown(None)[..., ::-1]) < 1
+    assert (shown(srgb) == shown(None)).all() and (shown(b"broken") == shown(None)).all()
 
 
 def test_what_is_transparent_is_white():
@@ -183,12 +245,9 @@ def test_a_tar_file_that_unpacks_without_measure_is_refused(tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("mode", ["w", "w:gz"])
-def test_a_cut_tar_file_keeps_the_pictures_before_the_cut(mode, tmp_path, caplog):
+def test_a_cut_tar_file_is_refused(mode, tmp_path):
     members = {f"{number}.png": encoded(noise(number, 100)) for number in range(3)}
     path = save_tar(tmp_path / "all.tar", members, mode)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    whole, cut = find_pictures(path)
-    assert whole.read() == members["0.png"]
-    assert "all.tar is cut off or damaged after 2 files" in caplog.text
-    with pytest.raises(InputError, match=r"all\.tar/1\.png: the tar file is cut off"):
-        cut.read()
+    with pytest.raises(InputError, match=r"all\.tar: the tar file is cut off"):
+        find_pictures(path)

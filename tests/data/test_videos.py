@@ -33,6 +33,15 @@ def test_a_variable_frame_rate(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
+def test_a_pause_among_reordered_frames_does_not_lengthen_the_video(suffix, tmp_path):
+    for before in range(6, 12):  # the frames before the pause
+        times = [number / 10 + 2.8 * (number >= before) for number in range(12)]
+        path = save_video(tmp_path / f"a.{suffix}", COUNTING, rate=10, times=times)
+        assert video_duration(path) == pytest.approx(4)
+        assert numbers(path, 1) == [5, *[before - 1] * 2, max(7, before - 1)]
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
 def test_time_counts_from_the_start_of_the_file(suffix, tmp_path):
     path = save_video(tmp_path / f"a.{suffix}", COUNTING, times=[10 + number / 4 for number in range(12)])
     assert numbers(path, 1) == [2, 6, 10]

@@ -15,7 +15,6 @@ from typing import IO, Any, NamedTuple
 from xopen import xopen
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger
 from seqsmith.data.io import FilePath, unreadable
 from seqsmith.data.limits import check_expansion
 
@@ -67,7 +66,7 @@ def _unreadable(error: OSError) -> None:
 class TarMember(NamedTuple):
     name: str
     size: int
-    read: Callable[[], bytes]  # gives fewer than `size` bytes where the tar file is cut off
+    read: Callable[[], bytes]  # gives fewer than `size` bytes if the tar file has been cut since
 
 
 def is_tar(path: Path) -> bool:
@@ -75,7 +74,7 @@ def is_tar(path: Path) -> bool:
 
 
 def list_members(path: Path) -> list[TarMember]:
-    """The files in a tar file, and its links to them. Of one that is cut off, those before the cut."""
+    """The files in a tar file, and its links to them."""
     try:
         with (
             path.open("rb") as named,
@@ -112,7 +111,7 @@ def _chunks(stream: Any, path: Path) -> Iterator[bytes]:
         while chunk := stream.read1(_CHUNK_BYTES):
             yield chunk
     except EOFError:
-        return  # the index reports the cut
+        raise InputError("the tar file is cut off. Copy it again.", path) from None
     except Exception:  # each decompressor has errors of its own
         raise InputError("the compressed file is damaged. Copy it again.", path) from None
 
@@ -139,7 +138,9 @@ def _index(file: IO[bytes], path: Path, read_range: Callable[[int, int], bytes])
                 "this is not a tar file, or its start is damaged. Copy it again.", path
             ) from None
     if read_range(end, tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-        logger.warning("%s is cut off or damaged after %d files; any others are lost.", path, len(members))
+        raise InputError(
+            f"the tar file is cut off or damaged after {len(members):,} files. Copy it again.", path
+        )
     linked = [members[target]._replace(name=name) for name, target in links.items() if target in members]
     return [*members.values(), *linked]
 

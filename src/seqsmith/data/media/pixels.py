@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
-
-Pixels = NDArray[np.uint8]
+from seqsmith.data.media.colours import Pixels, as_rgb, eight_bits
 
 MOST_PIXELS = 120_000_000
 # Pillow reads more, but hands some, such as EPS, to other programs.
@@ -41,7 +40,7 @@ def decode_picture(content: bytes, place: str, size: int) -> Pixels:
         image = pillow.open(io.BytesIO(content), formats=[name for name in _FORMATS if name in pillow.OPEN])
         _refuse_oversized(image, place)
         image.draft(None, (size, size))  # a JPEG is decoded at as little as an eighth of its size
-        small = _as_rgb(image).resize((size, size), pillow.Resampling.BICUBIC, reducing_gap=3.0)
+        small = as_rgb(image).resize((size, size), pillow.Resampling.BICUBIC, reducing_gap=3.0)
         return np.array(_upright(small, image))
 
 
@@ -50,7 +49,7 @@ def encode_image(image: Any, place: str) -> bytes:
     content = io.BytesIO()
     with _blaming(place):
         _refuse_oversized(image, place)
-        _upright(_as_rgb(image), image).save(content, "PPM")
+        _upright(as_rgb(image), image).save(content, "PPM")
     return content.getvalue()
 
 
@@ -67,7 +66,7 @@ def image_from_array(array: NDArray[Any], place: str) -> Any:
         if not (array.min() >= 0 and array.max() <= white):
             cause = f"its {array.dtype} values run from {array.min():g} to {array.max():g}."
             raise InputError(f"{cause} Give integers from 0 to 255, or floats from 0 to 1.", place)
-        array = _eight_bits(array, 0, white)
+        array = eight_bits(array, 0, white)
     return require("PIL.Image").fromarray(np.ascontiguousarray(array))
 
 
@@ -97,24 +96,6 @@ def _refuse_oversized(image: Any, place: str) -> None:
 
 def _oversized(place: str) -> InputError:
     return InputError(f"the picture has more than {MOST_PIXELS // 10**6} million pixels. Shrink it.", place)
-
-
-def _as_rgb(image: Any) -> Any:
-    pillow = require("PIL.Image")
-    image.load()  # this turns a TIFF upright and removes its tag, so it must come before `_upright`
-    if image.mode == "F" or image.mode.startswith("I"):  # Pillow's own conversion clips these at 255
-        values = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
-        white = 1 if image.mode == "F" else 65535
-        darkest, brightest = min(float(values.min()), 0), max(float(values.max()), white)
-        image = pillow.fromarray(_eight_bits(values, darkest, brightest))
-    if image.has_transparency_data:
-        layer, image = image.convert("RGBA"), pillow.new("RGB", image.size, "white")
-        image.paste(layer, mask=layer)
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _eight_bits(values: NDArray[Any], black: float, white: float) -> Pixels:
-    return np.rint((values.astype(np.float32) - black) * (255 / (white - black))).astype(np.uint8)
 
 
 def _upright(image: Any, original: Any) -> Any:

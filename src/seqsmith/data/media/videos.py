@@ -39,7 +39,7 @@ def video_duration(path: FilePath) -> float:
     """Seconds until the last frame ends, measured without decoding. A cut-off file is refused."""
     with _opened(path) as (container, video):
         usual_length = _usual_length(video)
-        video_end = file_end = clock = -math.inf
+        video_end = file_end = last_start = clock = -math.inf
         broken_off = False
         for packet in container.demux():
             stamp = packet.dts if packet.pts is None else packet.pts
@@ -55,7 +55,10 @@ def video_duration(path: FilePath) -> float:
                     if clock < previous - _SLACK_SECONDS:
                         cause = "its clock starts again midway, as in files that were joined."
                         raise InputError(f"{cause} Give the parts, or convert it to MP4.", path)
-                video_end = max(video_end, end)
+                last_start = max(last_start, float(stamp * packet.time_base))
+                # MP4 stores the gaps between decoding times as lengths. Where frames are reordered, those
+                # belong to other frames, and only the last one is how long the final frame shows.
+                video_end = last_start + length if "mp4" in container.format.name else max(video_end, end)
         start = _start(container)
         if video_end <= start:
             raise InputError("the video has no frames, or is cut off before the first. Copy it again.", path)
