@@ -212,3 +212,42 @@ def test_video_features_are_cached_by_content_and_rate(backbone, cache, tmp_path
     [file] = cache.rglob("*.npz")
     file.write_bytes(file.read_bytes()[:100])
     assert [work(backbone, video_features, path, apart)[0] for apart in (1, 0.5)] == [3, 6]
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        (
+            {"do_flip_channel_order": True, "image_mean": MEAN, "image_std": STD},
+            lambda x: ((x / 255 - torch.tensor(MEAN)) / torch.tensor(STD)).flip(-1),
+        ),
+        ({"do_rescale": False}, lambda x: x),
+        ({"rescale_factor": 1 / 127.5, "rescale_offset": True}, lambda x: x / 127.5 - 1),
+        ({"image_mean": 0.5, "image_std": 0.5, "include_top": True}, lambda x: (x / 255 - 0.5) / 0.25),
+    ],
+)
+def test_the_network_gets_what_its_image_processor_would_give(settings, expected, folders, tmp_path):
+    folder, seen = shutil.copytree(folders["resnet"], tmp_path / "copy"), {}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    backbone = Backbone.from_pretrained(folder, 32, 2)
+    backbone.network.register_forward_pre_hook(lambda _, __, given: seen.update(given), with_kwargs=True)
+    backbone(PIXELS)
+    torch.testing.assert_close(seen["pixel_values"].permute(0, 2, 3, 1), expected(PIXELS.float()))
+
+
+def test_mobilevit_reads_bgr_but_a_model_stored_without_that_keeps_rgb(tmp_path):
+    import transformers
+
+    sizes = {"hidden_sizes": [8] * 3, "neck_hidden_sizes": [8] * 7, "initializer_range": 0.3}
+    torch.manual_seed(0)
+    transformers.MobileViTModel(transformers.MobileViTConfig(**sizes)).save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text('{"do_flip_channels": true}')  # as it is published
+    backbone = Backbone.from_pretrained(tmp_path, 64, 2)
+    files, pixels = backbone.files(), torch.from_numpy(noise(0, 64)[None])
+    earlier = {key: value for key, value in json.loads(files["backbone.json"]).items() if key != "bgr"}
+    new, old = (
+        Backbone.from_files(lambda name, parse, stored=stored: parse(stored[name]))
+        for stored in (files, files | {"backbone.json": json.dumps(earlier).encode()})
+    )
+    assert torch.equal(new(pixels), old(pixels.flip(-1))) and not torch.equal(new(pixels), old(pixels))
+    assert backbone.digest() == new.digest() != old.digest()  # so their cached features stay apart

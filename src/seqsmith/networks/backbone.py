@@ -18,6 +18,7 @@ from torch.nn import functional
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
+from seqsmith.core.settings import portable_name
 from seqsmith.networks import backbone_files
 
 _NETWORK = "network."
@@ -33,6 +34,7 @@ class _Description:
     grid: int
     mean: list[float]
     std: list[float]
+    bgr: bool = False  # a model that was stored without it was trained on RGB
 
 
 class Backbone(nn.Module):
@@ -69,8 +71,9 @@ class Backbone(nn.Module):
                 f"the picture size must be positive and the grid not negative (given {size}, {grid})."
             )
         folder = backbone_files.find_folder(name)
-        config, (mean, std) = backbone_files.read_config(folder), backbone_files.read_normalisation(folder)
-        backbone = cls(_Description(name, config, size, grid, mean, std), folder)
+        config = backbone_files.read_config(folder)
+        preprocessing = backbone_files.read_preprocessing(folder, config)
+        backbone = cls(_Description(name, config, size, grid, *preprocessing), folder)
         if backbone.grid < grid:
             logger.info("At size %d, %s has a grid of only %d a side.", size, name, backbone.grid)
         return backbone
@@ -85,7 +88,8 @@ class Backbone(nn.Module):
 
     def description(self) -> bytes:
         """Return JSON that describes everything but the weights."""
-        return json.dumps(asdict(self._description), indent=1, sort_keys=True).encode()
+        described = asdict(self._description) | {"name": portable_name(self.name)}
+        return json.dumps(described, indent=1, sort_keys=True).encode()
 
     @classmethod
     def from_files(cls, read: Callable[..., Any], with_weights: bool = True) -> Self:
@@ -143,6 +147,7 @@ class Backbone(nn.Module):
     def _run(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Return the whole pictures' vectors, `[n, width]`, and the grids, `[n, width, rows, columns]`."""
         normal = (torch.as_tensor(pixels).to(self.mean.device) - self.mean) / self.std
+        normal = normal.flip(-1) if self._description.bgr else normal
         # Only the axes move, so the memory stays channels-last, in which convolutions are fastest.
         states = self.network(pixel_values=normal.permute(0, 3, 1, 2), **self._options).last_hidden_state
         if states.ndim == 4:

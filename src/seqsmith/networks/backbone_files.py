@@ -7,8 +7,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -55,16 +56,41 @@ def read_config(folder: Path) -> dict[str, Any]:
     return {key: value for key, value in config.items() if not _IGNORED_KEYS.fullmatch(key)}
 
 
-def read_normalisation(folder: Path) -> tuple[list[float], list[float]]:
-    """Return the mean and deviation of each channel, for values from 0 to 1."""
-    if not (folder / _PREPROCESSING).is_file():
+class Preprocessing(NamedTuple):
+    """RGB values from 0 to 1 are normalised, and then put in the model's order."""
+
+    mean: list[float]
+    std: list[float]
+    bgr: bool
+
+
+def read_preprocessing(folder: Path, config: dict[str, Any]) -> Preprocessing:
+    """Return what the model's image processor does to the values of pixels."""
+    if (folder / _PREPROCESSING).is_file():
+        settings = _read_json(folder / _PREPROCESSING)
+    else:
         logger.warning("%s has no %s: using ImageNet's mean and deviation.", folder, _PREPROCESSING)
-        return _IMAGENET_MEAN, _IMAGENET_STD
-    settings = _read_json(folder / _PREPROCESSING)
-    if not settings.get("do_normalize", "image_mean" in settings):
-        return [0.0] * 3, [1.0] * 3
-    mean, std = settings.get("image_mean") or _IMAGENET_MEAN, settings.get("image_std") or _IMAGENET_STD
-    return (mean if isinstance(mean, list) else [mean] * 3), (std if isinstance(std, list) else [std] * 3)
+        settings = {"do_normalize": True}
+    # The published MobileViT files have a key that transformers ignores, since it flips for them anyway.
+    bgr = settings.get("do_flip_channel_order", str(config.get("model_type")).startswith("mobilevit"))
+    try:
+        own_mean, own_std = (
+            np.broadcast_to(np.array(settings.get(key) or usual, float), 3)
+            for key, usual in (("image_mean", _IMAGENET_MEAN), ("image_std", _IMAGENET_STD))
+        )
+        normalises = settings.get("do_normalize", "image_mean" in settings)
+        mean, std = (own_mean, own_std) if normalises else (np.zeros(3), np.ones(3))
+        if settings.get("include_top"):  # EfficientNet divides once more
+            std = std * own_std
+        scale, offset = 255.0, 0
+        if settings.get("do_rescale", True):
+            scale = round(255 * (settings.get("rescale_factor") or 1 / 255), 9)
+            offset = 1 if settings.get("rescale_offset") else 0
+        return Preprocessing(((mean + offset) / scale).tolist(), (std / scale).tolist(), bool(bgr))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"cannot be read ({first_line(error)}). Copy it again.", folder / _PREPROCESSING
+        ) from None
 
 
 def build_network(config: dict[str, Any], name: str, weights: Path | dict[str, Tensor] | None) -> Any:
