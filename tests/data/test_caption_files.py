@@ -7,11 +7,15 @@ import pytest
 from toy_vision import encoded, noise
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.captions import read_captioned
+from seqsmith.data.captions import CAPTIONS as TEST_CAPTIONS
+from seqsmith.data.captions import Captions
 from seqsmith.data.media import names as picture_names
 from seqsmith.data.media.names import match_names
 from seqsmith.data.media.pictures import Picture
 from seqsmith.data.options import ReadOptions
+from seqsmith.data.reader import read
+from seqsmith.data.subsets import TRAINING, VALIDATION
+from seqsmith.tasks.captioning.task import CAPTION
 
 CAPTIONS = {"dog.jpg": ["A dog runs, fast .", "null"], "café.png": ["Two cups #1"]}
 PAIRS = [(name, text) for name, texts in CAPTIONS.items() for text in texts]
@@ -43,6 +47,10 @@ FILES = {
 }
 
 
+def read_captioned(data, options=None):
+    return read(data, TEST_CAPTIONS, options or ReadOptions())
+
+
 @pytest.fixture
 def saved(tmp_path):
     """Saves a caption file beside the folder `photos`, and gives both paths."""
@@ -59,27 +67,31 @@ def saved(tmp_path):
 
 
 def contents(data):
-    return [picture.read() for picture in data.pictures]
+    return [picture.read() for picture in data["picture"]]
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_every_format_gives_the_same_examples(name, saved):
     data = read_captioned(saved(FILES[name], name))
-    assert data.captions == list(CAPTIONS.values())
+    assert data["captions"] == list(CAPTIONS.values())
     assert contents(data) == [encoded(noise(0)), encoded(noise(1))]
-    assert data.digest() == read_captioned(saved(FLICKR)).digest() != data.select([1, 0]).digest()
+    assert (
+        CAPTION.digest(data)
+        == CAPTION.digest(read_captioned(saved(FLICKR)))
+        != CAPTION.digest(data.select([1, 0]))
+    )
 
 
 def test_without_a_place_names_are_paths_from_the_caption_file(saved):
     file, _ = saved("photos/dog.jpg\tA dog\nphotos\\dog.jpg\tThe dog\n")
-    assert read_captioned(file).captions == [["A dog", "The dog"]]
+    assert read_captioned(file)["captions"] == [["A dog", "The dog"]]
 
 
 def test_missing_pictures_and_empty_captions_are_counted(saved, caplog):
     data = read_captioned(
         saved("cat.jpg#0\tA cat\ncat.jpg#1\tCat\ndog.jpg#0\t\ndog.jpg#1\tA dog\nox.jpg#0\tOx\n")
     )
-    assert (data.captions, data.lines) == ([["A dog"]], [4])
+    assert (data["captions"], data.lines) == ([["A dog"]], [4])
     assert "left out 2 of the 3 pictures, which were not found (first 'cat.jpg', line 1)" in caplog.text
     assert "left out empty captions (line 3)" in caplog.text
 
@@ -87,7 +99,10 @@ def test_missing_pictures_and_empty_captions_are_counted(saved, caplog):
 def test_a_name_never_means_another_picture(saved):
     pictures = ("a/1.jpg", "b/1.jpg", "b/2.jpg")
     data = read_captioned(saved("b/1.jpg\tB\na/1.jpg\tA\na/2.jpg\tAbsent\n", pictures=pictures))
-    assert ([one.name for one in data.pictures], data.captions) == (["b/1.jpg", "a/1.jpg"], [["B"], ["A"]])
+    assert ([one.name for one in data["picture"]], data["captions"]) == (
+        ["b/1.jpg", "a/1.jpg"],
+        [["B"], ["A"]],
+    )
     with pytest.raises(InputError, match=r"'1\.jpg' could be .*a/1\.jpg or .*b/1\.jpg"):
         read_captioned(saved("1.jpg\tOne\n", pictures=pictures))
     with pytest.raises(InputError, match=r"both 'x/2\.jpg' and 'y/2\.jpg' could mean"):
@@ -105,29 +120,50 @@ def test_a_common_file_name_takes_no_work_for_each_pair(folder, monkeypatch):
 
 def test_brackets_are_lists_only_in_every_cell_and_outside_json(saved):
     def captions(text, name):
-        return read_captioned(saved(text, name)).captions
+        return read_captioned(saved(text, name))["captions"]
 
     assert captions("dog.jpg\t['A dog' \"It's \\xe9\"]\n", "numpy.tsv") == [["A dog", "It's é"]]
     assert captions("dog.jpg\t['A dog']\ndog.jpg\t[blurred]\n", "a.tsv") == [["['A dog']", "[blurred]"]]
     assert captions(json.dumps({"image": "dog.jpg", "text": "['dog']"}), "a.jsonl") == [["['dog']"]]
 
 
-def test_splits_that_are_read_as_one_are_warned_of(saved, caplog):
+def test_the_splits_of_one_file_are_never_read_as_one(saved):
+    def names(data, schema=TEST_CAPTIONS, part=None):
+        return [picture.name[:3] for picture in read(data, schema, ReadOptions(part=part))["picture"]]
+
     images = [
-        one | {"split": split} for one, split in zip(KARPATHY["images"], ("train", "test"), strict=True)
+        one | {"split": split} for one, split in zip(KARPATHY["images"], ("restval", "test"), strict=True)
     ]
-    read_captioned(saved(json.dumps({"images": images}), "a.json", pictures=["dog.jpg"]))
-    assert "read as one" not in caplog.text
-    read_captioned(saved(json.dumps({"images": images}), "a.json"))
-    read_captioned(saved("image,caption,split\ndog.jpg,A dog,train\ncafé.png,Cups,test\n", "a.csv"))
-    assert caplog.text.count("the splits test, train are read as one") == 2
+    assert names(saved(json.dumps({"images": images}), "a.json", pictures=["dog.jpg"])) == ["dog"]
+    table = "image,caption,split\ndog.jpg,A dog,train\ncafé.png,Cups,test\n"
+    for data in (saved(json.dumps({"images": images}), "a.json"), saved(table, "a.csv")):
+        assert names(data) == ["caf"]
+        assert names(data, Captions(TRAINING)) == names(data, part="train") == ["dog"]
+        with pytest.raises(InputError, match="subsets train, test"):
+            names(data, Captions(VALIDATION))
+
+
+def test_losing_over_a_tenth_of_the_pictures_stops(saved):
+    rows = "photos/dog.jpg\tA dog\nphotos/cat.jpg\tA cat\nphotos/ox.jpg\tAn ox\n"
+    file, photos = saved(rows, pictures=["dog.jpg", "cat (1).jpg", "ox (1).jpg"])
+    for data in (file, (file, photos)):
+        with pytest.raises(InputError, match=r"'photos/cat\.jpg' is not found, so 2 of 3"):
+            read_captioned(data)
+    with pytest.raises(InputError, match="captions are empty, so 2 of 3"):
+        read_captioned(
+            saved(
+                "image,caption\ndog.jpg,A dog\ncat (1).jpg,\nox (1).jpg,\n",
+                "a.csv",
+                pictures=["dog.jpg", "cat (1).jpg", "ox (1).jpg"],
+            )
+        )
 
 
 def test_unclear_columns_are_chosen_by_flag(saved):
     paths = saved("image,english,german\ndog.jpg,A dog,Ein Hund\n", "two.csv")
     with pytest.raises(InputError, match=r"english.*german.*--target-column"):
         read_captioned(paths)
-    assert read_captioned(paths, ReadOptions(target_column="german")).captions == [["Ein Hund"]]
+    assert read_captioned(paths, ReadOptions(target_column="german"))["captions"] == [["Ein Hund"]]
 
 
 @pytest.mark.parametrize(
@@ -165,18 +201,18 @@ def test_data_in_memory(saved):
     rows = [(array, "Noise"), (folder / "dog.jpg", ["A dog", "The dog"]), (array, "Snow")]
     columns = dict(zip(("image", "caption"), zip(*rows, strict=True), strict=True))
     for data in (rows, columns, pandas.DataFrame(columns)):
-        assert read_captioned(data).captions == [["Noise", "Snow"], ["A dog", "The dog"]]
+        assert read_captioned(data)["captions"] == [["Noise", "Snow"], ["A dog", "The dog"]]
 
 
 def test_flickr8k(public_data, caplog):
     folder = public_data / "flickr8k"
     data = read_captioned([folder / "Flickr8k.token.txt", folder / "images-dev.tar"])
-    assert {picture.name for picture in data.pictures} == {
+    assert {picture.name for picture in data["picture"]} == {
         *(folder / "Flickr_8k.devImages.txt").read_text().split()
     }
     lines = (folder / "Flickr8k.token.txt").read_text().splitlines()
     written = dict(line.split("\t") for line in lines)
-    assert data.captions == [
-        [written[f"{one.name}#{at}"].strip() for at in range(5)] for one in data.pictures
+    assert data["captions"] == [
+        [written[f"{one.name}#{at}"].strip() for at in range(5)] for one in data["picture"]
     ]
     assert "left out 7,092 of the 8,092 pictures" in caplog.text

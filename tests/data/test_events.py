@@ -6,7 +6,10 @@ import json
 import pytest
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.formats.events import Event, read_events, subsets_of, to_activitynet, to_webvtt
+from seqsmith.data.formats.events import Event, Events, events_by_name, to_activitynet, to_webvtt
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.reader import read
+from seqsmith.data.subsets import TEST, VALIDATION
 
 EVENTS = [Event(4.5, 9.0, "Café </s> null"), Event(0.0, 4.0, "42")]
 ACTIVITYNET = {
@@ -15,6 +18,10 @@ ACTIVITYNET = {
     "sentences": [" Cafe\u0301 </s> null", "42"],
 }
 YOUCOOK = {"duration": 9.0, "annotations": [{"segment": event[:2], "sentence": event[2]} for event in EVENTS]}
+
+
+def read_events(path, part=None, usual=()):
+    return read(path, Events(usual), ReadOptions(part=part))
 
 
 @pytest.fixture
@@ -29,35 +36,39 @@ def saved(tmp_path):
 
 def test_the_three_formats_give_the_same_events(saved):
     videos = read_events(saved({"results": ACTIVITYNET}))  # a video may have any name
-    assert (videos.names, videos.durations, videos.events) == (["results"], [9], [EVENTS])
+    assert (videos["name"], videos["duration"], videos["events"]) == (["results"], [9], [EVENTS])
     assert read_events(saved({"database": {"results": YOUCOOK}})).digest() == videos.digest()
     predicted = read_events(saved(to_activitynet(["results"], [EVENTS])))
-    assert (predicted.durations, predicted.events) == ([None], [EVENTS])
+    assert (predicted["duration"], predicted["events"]) == ([None], [EVENTS])
     assert predicted.digest() != videos.digest()
 
 
 def test_compressed_utf16(tmp_path):
     (tmp_path / "a.json.gz").write_bytes(gzip.compress(json.dumps({"a": ACTIVITYNET}).encode("utf-16")))
-    assert read_events(tmp_path / "a.json.gz").events == [EVENTS]
+    assert read_events(tmp_path / "a.json.gz")["events"] == [EVENTS]
 
 
 def test_subsets(saved):
     subsets = {"a": "training", "b": "validation", "c": "training"}
     path = saved({"database": {name: YOUCOOK | {"subset": subset} for name, subset in subsets.items()}})
-    assert subsets_of(path) == ["training", "validation"]
+    assert read_events(path, usual=VALIDATION)["name"] == ["b"]
     training = read_events(path, "training")
-    assert (training.names, training.lines, len(read_events(path))) == (["a", "c"], [1, 3], 3)
-    assert training.select([1]).by_name() == {"c": EVENTS}
+    assert (training["name"], training.lines, len(read_events(path))) == (["a", "c"], [1, 3], 3)
+    assert events_by_name(training.select([1])) == {"c": EVENTS}
     with pytest.raises(InputError, match="Did you mean 'training'"):
         read_events(path, "train")
-    assert subsets_of(saved({"a": ACTIVITYNET})) == []
+    with pytest.raises(InputError, match=r"subsets training, validation\. Choose one with --part"):
+        read_events(path, usual=TEST)
 
 
 def test_quirks_are_repaired_and_counted(saved, caplog):
     times = [[-1, 3], [5, 12], [8, 2], [4, 4], [11, 12], [1, 2]]
     quirky = {"duration": 10, "timestamps": times, "sentences": [*"abcde", " "]}
-    videos = read_events(saved({"odd": quirky, "bare": {"timestamps": [], "sentences": []}}))
-    assert videos.events == [[(0, 3, "a"), (5, 10, "b"), (2, 8, "c")], []]
+    with pytest.raises(InputError, match="3 of 6 examples would be lost"):
+        read_events(saved({"odd": quirky}))
+    sound = {f"sound{number}": ACTIVITYNET for number in range(12)}
+    videos = read_events(saved({"odd": quirky, "bare": {"timestamps": [], "sentences": []}} | sound))
+    assert videos["events"][:2] == [[(0, 3, "a"), (5, 10, "b"), (2, 8, "c")], []]
     for fault in ("cut to fit: 2", "turned round: 1", "no length, left out: 1", "their video, left out: 1"):
         assert f"{fault} (video odd)" in caplog.text
     assert (
@@ -112,4 +123,4 @@ def test_results_of_two_videos_cannot_share_a_name():
 )
 def test_real_annotations(file, subset, counts, public_data):
     videos = read_events(public_data / "video-annotations" / file, subset)
-    assert (len(videos), sum(map(len, videos.events))) == counts
+    assert (len(videos), sum(map(len, videos["events"]))) == counts

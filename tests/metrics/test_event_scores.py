@@ -9,7 +9,7 @@ import pytest
 import seqsmith
 from seqsmith.core.errors import InputError
 from seqsmith.data.formats.events import to_activitynet
-from seqsmith.metrics.captions import caption_scores
+from seqsmith.metrics.captions import caption_measures
 from seqsmith.metrics.events import EVENT_METRICS, best_ordered_matching, event_scores, temporal_iou
 
 FIRST, SECOND = "a man cuts an onion", "he fries it in oil"
@@ -40,9 +40,9 @@ def test_proposals_by_threshold():
 def test_a_prediction_is_paired_with_every_overlapping_reference_or_with_junk(name):
     other = {"soup": [(0, 6, "a man cuts food")]}
     scores = event_scores({"soup": [(0, 10, FIRST), (50, 60, SECOND)]}, [TRUTH, other])
-    loose = caption_scores([FIRST, FIRST, SECOND], [[FIRST], ["a man cuts food"], ["zzz"]])
-    strict = caption_scores([FIRST, SECOND], [[FIRST], ["zzz"]])
-    assert scores[name] == pytest.approx((loose[name] + strict[name]) / 2)
+    loose = caption_measures([FIRST, FIRST, SECOND], [[FIRST], ["a man cuts food"], ["zzz"]])
+    strict = caption_measures([FIRST, SECOND], [[FIRST], ["zzz"]])
+    assert scores[name] == pytest.approx((loose[name].value + strict[name].value) / 2)
     assert scores["recall"] == 75  # the better set of annotations at each threshold
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, check_loss
 from seqsmith.data.formats.captions import CAPTION_JSON, FLICKR, picture_name
 from seqsmith.data.formats.delimited import DELIMITED
 from seqsmith.data.formats.json import JSON
@@ -23,6 +23,7 @@ from seqsmith.data.media.pictures import PICTURE_SUFFIXES, Picture, as_picture, 
 from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
 from seqsmith.data.reader import read_file
 from seqsmith.data.schema import Column, Found, Schema
+from seqsmith.data.subsets import TEST, choose_subset
 from seqsmith.data.table import Table, as_text, table_from_memory, written_lists
 
 # Headers without spaces, underscores and final numbers, the likeliest first.
@@ -74,7 +75,15 @@ class CaptionRows(Schema):
 
 
 class Captions(CaptionRows):
-    """The captions whose pictures are found. Paths after the caption file are the places of the pictures."""
+    """The captions whose pictures are found. Paths after the caption file are the places of the pictures.
+
+    If those pictures are of several splits, it reads `part`, or the one whose name starts as `usual`.
+    """
+
+    options = (*TABLE_OPTIONS, "part")
+
+    def __init__(self, usual: tuple[str, ...]) -> None:
+        self._usual = usual
 
     def paths(self, data: Any, options: ReadOptions) -> list[str] | None:
         paths = super().paths(data, options)
@@ -102,15 +111,26 @@ class Captions(CaptionRows):
             fault = f"is {seen}. Name the pictures' folders or tar files after it."
             fault = "exists. Check the paths." if data.info.get("in_memory") else fault
             raise InputError(f"none of its pictures, such as '{data['picture'][0]}', {fault}", data.origin)
-        grouped, used = _grouped(data, pictures), set(found.values())
-        if unused := [picture for picture in available if picture not in used]:
+        used = set(found.values())
+        unused = [picture for picture in available if picture not in used]
+        # Folders that hold only captioned pictures choose a part of the file, so the rest is not lost.
+        lost = min(len(names) - len(found), len(unused)) if places else len(names) - len(found)
+        absent = next((name for name in names if name not in found), None)
+        cause, remedy = f"a picture such as '{absent}' is not found", "Add them, or remove their captions."
+        check_loss(lost, lost + len(set(filter(None, pictures))), cause, remedy, data.origin)
+        if unused:
             logger.info(
                 "Pictures that no caption names are left out: %d, such as %s.", len(unused), unused[0].place
             )
-        return grouped
+        # Karpathy's "restval" is the part of COCO's validation data that is trained on.
+        splits = [{"restval": "train"}.get(one, one) for one in data.extra.get("split", [""] * len(data))]
+        present = (split for split, picture in zip(splits, pictures, strict=True) if picture)
+        part = choose_subset(present, options.part, self._usual, data.origin)
+        rows = [row for row, split in enumerate(splits) if part in (None, split)]
+        return _grouped(data.select(rows), [pictures[row] for row in rows])
 
 
-CAPTION_ROWS, CAPTIONS = CaptionRows(), Captions()
+CAPTION_ROWS, CAPTIONS = CaptionRows(), Captions(TEST)
 
 
 def _columns_called(names: Sequence[str], headers: str) -> list[int]:
@@ -194,6 +214,8 @@ def _grouped(rows: Dataset, pictures: list[Picture | None]) -> Dataset:
             empty.append(line)
     if not captions:
         raise InputError("the captions of all pictures that were found are empty. Fill them in.", rows.origin)
+    found = len(set(filter(None, pictures)))
+    check_loss(found - len(captions), found, "a picture's captions are empty", "Fill them in.", rows.origin)
     if missing:
         name, line = next(iter(missing.items()))
         counts = f"{len(missing):,} of the {len(missing) + len(captions):,} pictures"
@@ -201,9 +223,5 @@ def _grouped(rows: Dataset, pictures: list[Picture | None]) -> Dataset:
         logger.warning("%s: left out %s, which were not found (first %s).", rows.origin, counts, example)
     if empty:
         logger.warning("%s: left out empty captions (%s).", rows.origin, name_lines(empty, rows.unit))
-    splits = {split for one, split in zip(pictures, rows.extra.get("split", ()), strict=False) if one} - {""}
-    if len(splits) > 1:
-        cause = f"the splits {', '.join(sorted(splits))} are read as one"
-        logger.warning("%s: %s. Give each its own caption file or folder of pictures.", rows.origin, cause)
     columns: dict[str, list[Any]] = {"picture": list(captions), "captions": list(captions.values())}
     return replace(rows, columns=columns, lines=list(lines.values()), extra={})

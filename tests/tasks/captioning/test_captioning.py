@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import sys
 import tarfile
@@ -105,7 +106,7 @@ def test_one_array_is_one_picture_and_a_stack_is_several(captioner):
 
 
 def test_typed_paths_are_captioned(album, captioner, monkeypatch, capsys):
-    terminal = io.TextIOWrapper(io.BytesIO(f"{album / 'pictures' / 'red0.png'} \n".encode() + b"\xe9\n"))
+    terminal = io.TextIOWrapper(io.BytesIO(f"{album / 'pictures' / 'red0.png'} \n".encode() + b"no.png\n"))
     monkeypatch.setattr(terminal, "isatty", lambda: True)
     monkeypatch.setattr(sys, "stdin", terminal)
     assert run(["predict", str(captioner.folder)]) == 2
@@ -140,11 +141,9 @@ def test_captioners_with_other_tokens_are_combined_on_whole_captions(album, capt
     assert mean == pytest.approx(0.99 * first + 0.01 * second)
 
 
-def test_one_validation_picture_is_judged_by_its_loss_if_it_can_be_read(album, caplog):
+def test_validation_needs_a_picture_that_can_be_read(album):
     pairs = list(zip(new_pictures(), CAPTIONS, strict=True))
     settings = SMALL | {"backbone.name": str(album / "backbone")}
-    seqsmith.train("caption", pairs, steps=1, settings=settings)
-    assert "CIDEr is always 0" not in caplog.text
     with pytest.raises(seqsmith.InputError, match="no picture to validate on can be read"):
         seqsmith.train("caption", pairs, [(b"nothing", "a wall")], steps=1, settings=settings)
 
@@ -164,6 +163,31 @@ def test_scores_are_those_of_coco(album, captioner):
     scores = captioner.evaluate((album / "captions.txt", album / "pictures"))
     assert [scores[name] for name in ("bleu_1", "bleu_4", "rouge_l")] == pytest.approx([100] * 3)
     assert scores["cider"] == pytest.approx(1000)
+
+
+def test_unspaced_captions_are_scored_and_no_absolute_path_is_kept(album, tmp_path):
+    names = dict(zip(COLOURS, "红绿蓝白", strict=True))
+    text = re.sub(
+        r"this is a (\w+) wall",
+        lambda match: f"这是一面{names[match[1]]}色的墙",
+        (album / "captions.txt").read_text(),
+    )
+    (tmp_path / "captions.txt").write_text(text, "utf-8")
+    data, out = (tmp_path / "captions.txt", album / "pictures"), tmp_path / "out"
+    settings = SMALL | {"backbone.name": str(album / "backbone")}
+    model = seqsmith.train("caption", data, data, out=out / "model", steps=60, settings=settings)
+    assert json.loads((out / "model" / "model.json").read_text())["validation"]["cider"] == pytest.approx(
+        1000
+    )
+    scores = model.evaluate(data)
+    assert scores["bleu_4"] == pytest.approx(100) and "tok:grapheme" in scores["signatures"]["cider"]
+    (tmp_path / "other.txt").write_text("这是一面红色的墙\n" * 40, "utf-8")
+    seqsmith.compare(
+        "caption", test=data, models=[model], predictions=[tmp_path / "other.txt"], out=out / "report"
+    )
+    stored = {path.name: path.read_bytes() for path in out.rglob("*") if path.is_file()}
+    assert b"tok:grapheme" in stored["comparison.json"] and b"green1.png" in stored["comparison.json"]
+    assert [name for name, content in stored.items() if album.parent.name.encode() in content] == []
 
 
 def test_compared_results_are_matched_by_picture_and_not_by_its_captions(album, tmp_path):
@@ -224,11 +248,35 @@ def test_paths_come_on_standard_input_and_collections_name_their_pictures(
     assert (record["input"], record["output"]) == (str(red), CAPTIONS[0])
 
 
-def test_training_leaves_out_a_bad_picture_with_a_warning(album, tmp_path, caplog):
+def test_training_leaves_out_a_few_bad_pictures_but_a_score_needs_all(album, tmp_path, caplog):
     shutil.copytree(album, tmp_path / "copy", ignore=shutil.ignore_patterns("cache", "model"))
     (tmp_path / "copy" / "pictures" / "red0.png").write_bytes(b"nothing")
-    train(tmp_path / "copy", None, steps=2)
+    model = train(tmp_path / "copy", None, steps=2)
     assert "red0.png" in caplog.text and "left out" in caplog.text
+    with pytest.raises(InputError, match=r"1 of the 40 pictures cannot be read.*red0\.png"):
+        model.evaluate((album / "captions.txt", tmp_path / "copy" / "pictures"))
+    for path in (tmp_path / "copy" / "pictures").glob("blue*"):
+        path.write_bytes(b"nothing")
+    with pytest.raises(InputError, match=r"a picture cannot be read, so \d+ of \d+ examples would be lost"):
+        train(tmp_path / "copy", None, steps=2)
+
+
+def test_training_stops_if_many_captions_would_be_cut(album):
+    with pytest.raises(InputError, match=r"more than 3 tokens.*Raise model\.max_length"):
+        train(album, None, {"model.max_length": 3})
+
+
+def test_a_file_of_all_splits_trains_on_one_and_scores_another(album, tmp_path, caplog):
+    names = sorted(path.name for path in (album / "pictures").iterdir())
+    splits = ["mine"] * 20 + ["dev"] * 12 + ["test"] * 8
+    rows = [f"{name},a wall,{split}" for name, split in zip(names, splits, strict=True)]
+    (tmp_path / "all.csv").write_text("\n".join(["image,caption,split", *rows]))
+    data = (tmp_path / "all.csv", album / "pictures")
+    settings = SMALL | {"backbone.name": str(album / "backbone"), "data.part": "mine"}
+    with caplog.at_level("INFO", "seqsmith"):
+        model = seqsmith.train("caption", data, data, steps=1, settings=settings)
+    assert "20 pictures with 20 captions to train on, 12 to validate" in caplog.text
+    assert [model.evaluate(data, part=part)["examples"] for part in (None, "dev")] == [8, 12]
 
 
 @pytest.mark.parametrize("after, changes", [(0.5, True), (1000, False)])

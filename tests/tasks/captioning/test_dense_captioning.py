@@ -13,7 +13,7 @@ from seqsmith.architectures.transformer import TransformerSettings
 from seqsmith.blocks import Layout
 from seqsmith.networks.masked_transformer import FrameBatch, MaskedTransformer, Proposals, offsets_to
 from seqsmith.networks.tokens import Tokens
-from seqsmith.tasks.captioning.dense.detection import suppress
+from seqsmith.tasks.captioning.dense.detection import Detection, best_threshold, suppress
 from seqsmith.tasks.captioning.dense.losses import Targets, joint_losses
 from seqsmith.tasks.captioning.dense.windows import VideoFeatures, windows_of
 
@@ -62,7 +62,7 @@ def test_it_finds_and_describes_the_events(films, narrator):
 def test_a_long_video_is_read_in_windows(narrator):
     features, wanted = film(np.random.default_rng(1), 20)
     assert len(features) > 3 * narrator.settings["video"]["window"]
-    (events,) = narrator.predict([features])
+    (events,) = narrator.predict([features], threshold=0.3)  # a tuned one varies with the processor
     right = [
         any(
             abs(one["start"] - start) + abs(one["end"] - end) < 2 and one["sentence"] == text
@@ -70,7 +70,7 @@ def test_a_long_video_is_read_in_windows(narrator):
         )
         for (start, end), text in zip(wanted["timestamps"], wanted["sentences"], strict=True)
     ]
-    assert sum(right) >= 17 and len(events) <= 22
+    assert sum(right) >= 18 and len(events) <= 22
 
 
 def test_results_do_not_depend_on_the_batch(films, narrator):
@@ -215,6 +215,37 @@ def test_offsets_turn_an_anchor_into_its_event():
     offsets = offsets_to(events, anchors)
     torch.testing.assert_close(offsets, torch.tensor([[np.log(2), 0.25]], dtype=torch.float32))
     torch.testing.assert_close(Proposals(offsets, offsets, offsets, anchors).bounds, events)
+
+
+def test_the_threshold_lies_halfway_between_right_and_wrong_detections():
+    events = [(0, 5, ""), (6, 9, "")]
+    right = [Detection(0, 5, 0.98, None, None), Detection(6, 9, 0.9, None, None)]
+    assert best_threshold([[*right, Detection(20, 30, 0.5, None, None)]], [events]) == pytest.approx(0.7)
+    assert best_threshold([right], [events]) == pytest.approx(0.45)
+
+
+def test_lost_videos_and_events_stop_training_and_an_unreadable_video_stops_scoring(
+    films, narrator, tmp_path
+):
+    features = shutil.copytree(films / "features", tmp_path / "features")
+    data, annotations = (films / "test.json", features), json.loads((films / "test.json").read_text())
+    for video in annotations.values():
+        video["timestamps"][-1] = [video.pop("duration") + 5, 99]
+    (tmp_path / "late.json").write_text(json.dumps(annotations))
+    with pytest.raises(seqsmith.InputError, match="after the end of its video, so 7 of 21"):
+        seqsmith.train(
+            "dense-caption",
+            (tmp_path / "late.json", features),
+            steps=1,
+            settings=SMALL | {"video.seconds_apart": 1},
+        )
+    (features / "test0.npy").write_bytes(b"nothing")
+    with pytest.raises(seqsmith.InputError, match=r"1 of the 8 videos cannot be read.*test0\.npy"):
+        narrator.evaluate(data)
+    for number in (0, 1):
+        (features / f"test{number}.npy").unlink()
+    with pytest.raises(seqsmith.InputError, match="'test0' is not found, so 2 of 8"):
+        seqsmith.train("dense-caption", data, steps=1)
 
 
 def test_only_a_kept_proposal_suppresses():

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.core.settings import suggest
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, check_loss
 from seqsmith.data.formats.json import parse_document
 from seqsmith.data.io import DataFile, clean
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.schema import Format, Schema, always
+from seqsmith.data.subsets import choose_subset
 
 _TIMES_KEY = re.compile(r'"(timestamps?|segment)"\s*:\s*\[')
 _LAYOUT = '{"NAME": {"duration": 9.5, "timestamps": [[0, 4.2]], "sentences": ["A dog runs."]}}'
@@ -121,7 +121,7 @@ def _shown(value: Any) -> str:
 class Events(Schema):
     """The videos of a file, or of the subset that the option `part` names.
 
-    Without that option, a `purpose` such as "train" chooses the subset whose name starts with it.
+    Without that option, it is the subset whose name starts as `usual`, if that is given.
     """
 
     columns = ()
@@ -129,27 +129,13 @@ class Events(Schema):
     formats = (Format(always, parse_videos, (".json",)),)
     reads_tables = False
 
-    def __init__(self, purpose: str | None = None) -> None:
-        self._purpose = purpose
+    def __init__(self, usual: tuple[str, ...] = ()) -> None:
+        self._usual = usual
 
     def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
-        subsets = list(dict.fromkeys(filter(None, data.extra["subset"])))
-        part = options.part or self._usual_subset(subsets, data.origin)
-        if part is None:
-            return _repaired(data)
-        if part not in subsets:
-            remedy = suggest(part, subsets) if subsets else "It has no subsets, so name none."
-            raise InputError(f"no video is in the subset '{part}'. {remedy}", data.origin)
-        return _repaired(data.select(row for row, own in enumerate(data.extra["subset"]) if own == part))
-
-    def _usual_subset(self, subsets: list[str], origin: str) -> str | None:
-        if self._purpose is None or len(subsets) < 2:
-            return None
-        fitting = [name for name in subsets if name.lower().startswith(self._purpose)]
-        if len(fitting) != 1:
-            raise InputError(f"it has the subsets {', '.join(subsets)}. Choose one with --part.", origin)
-        logger.info("%s: reading the subset '%s'. --part chooses another.", origin, fitting[0])
-        return fitting[0]
+        subsets = data.extra["subset"]
+        part = choose_subset(subsets, options.part, self._usual, data.origin)
+        return _repaired(data.select(row for row, own in enumerate(subsets) if part in (None, own)))
 
 
 EVENTS = Events()
@@ -169,6 +155,9 @@ def _repaired(videos: Dataset) -> Dataset:
         if not kept:
             faults["videos without events"].append(name)
         repaired.append(kept)
+    total, cause = sum(map(len, videos["events"])), "an event has no sentence, or no time within its video"
+    remedy = "Give each a sentence, and its times in seconds."
+    check_loss(total - sum(map(len, repaired)), total, cause, remedy, videos.origin)
     for fault, names in faults.items():
         places = name_lines(list(dict.fromkeys(names)), "video", most=3)
         logger.warning("%s: %s: %s (%s).", videos.origin, fault, f"{len(names):,}", places)

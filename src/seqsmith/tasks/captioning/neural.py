@@ -20,11 +20,12 @@ from seqsmith.generation.encoding import EncodedPairs
 from seqsmith.generation.outputs import greedy_outputs
 from seqsmith.generation.search import EnsembleMember, score_all
 from seqsmith.metrics import compute
+from seqsmith.metrics.captions import AUTO
 from seqsmith.networks.backbone import Backbone
 from seqsmith.networks.captioner import Captioner, GridEncoder
 from seqsmith.tasks.captioning import sizing
 from seqsmith.tasks.captioning.predictor import CaptionPredictor, as_pairs
-from seqsmith.tasks.captioning.schema import warn_unreadable
+from seqsmith.tasks.captioning.schema import check_unreadable
 from seqsmith.tasks.captioning.settings import CaptionSettings
 from seqsmith.tasks.captioning.sources import PictureSources, VectorEncoding
 from seqsmith.tasks.neural import NeuralMethod
@@ -83,11 +84,9 @@ class CaptionObjective:
         loss = -float(np.concatenate(log_probs).mean(dtype=np.float64))
         if metric == "loss" or not np.isfinite(loss):
             return Validation({"loss": loss}, -loss, loss)
-        if metric == "cider" and len(valid.texts) == 1:  # it is 0 for one picture, so the loss decides
-            return Validation({"loss": loss}, 0.0, loss)
         member, sources = EnsembleMember(self.network, valid.encoding), valid.encoding.sources(valid.texts)
         outputs = greedy_outputs(member, sources, valid.texts, self._settings.search)
-        score = compute(metric, outputs, valid.texts["targets"], tokenizer="coco").value
+        score = compute(metric, outputs, valid.texts["targets"], tokenizer=AUTO).value
         return Validation({"loss": loss, metric: score}, score, loss)
 
     def _choose_features_or_pixels(self) -> None:
@@ -114,7 +113,7 @@ class CaptionMethod(NeuralMethod):
         )
         captions = [text for texts in train["captions"] for text in texts]
         request, tokenizer, encoded = sizing.tokenize(
-            request, captions, initial.tokenizer if initial else None
+            request, captions, initial.tokenizer if initial else None, train.origin
         )
         corpus = Corpus(len(captions), len(encoded.ids), len(tokenizer))
         settings = sizing.sized(CaptionSettings, request, corpus, device, fine_tuning=initial is not None)
@@ -180,9 +179,7 @@ def _build(settings: CaptionSettings, tokenizer: Tokenizer, backbone: Backbone) 
 def _encode(predictor: CaptionPredictor, data: Dataset, purpose: str) -> EncodedPictures:
     """Pictures that cannot be read are left out."""
     pictures, pairs = PictureSources.through(predictor.backbone, data["picture"]), as_pairs(data)
-    if len(pictures.failures) == len(data):
-        raise InputError(f"no picture to {purpose} on can be read. {pictures.failures[0]}", data.origin)
-    warn_unreadable(pictures.failures.values(), "It is left out.")
+    check_unreadable(list(pictures.failures.values()), data, "picture", purpose)
     encoding = VectorEncoding.of(predictor.tokenizer, predictor.settings.model.max_length, pictures, pairs)
     texts = pairs.select(row for row in range(len(pairs)) if row not in pictures.failures)
     spread = one_target_each(texts)

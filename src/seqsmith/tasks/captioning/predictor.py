@@ -65,9 +65,7 @@ class CaptionPredictor(Predictor):
         ]
         return self.tokenizer if share_vocabulary(members) else None
 
-    def predict(
-        self, data: Dataset, options: Options, outcome: str = "Its caption is empty."
-    ) -> list[Record]:
+    def predict(self, data: Dataset, options: Options) -> list[Record]:
         """A picture that cannot be read gets an empty caption, a warning, and the cause under "error"."""
         decoding, pairs = parse_decoding(self.settings, options, self.shared_tokenizer), as_pairs(data)
         phrases = Phrases.read(pairs, options)
@@ -81,7 +79,7 @@ class CaptionPredictor(Predictor):
             written = write_outputs(members, pairs.select(rows), phrases.select(rows), decoding)
             for row, candidates in zip(rows, written, strict=True):
                 found[row] = candidates
-        warn_unreadable((errors[row] for row in sorted(errors)), outcome)
+        warn_unreadable(errors[row] for row in sorted(errors))
         records = as_records(pairs["source"], found, "nbest" in options)
         for row, error in errors.items():
             records[row]["error"] = str(error)

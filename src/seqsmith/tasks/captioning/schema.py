@@ -1,4 +1,4 @@
-"""Annotated videos, and the inputs of `predict`. The schema of captioned pictures is in data/captions.py."""
+"""Annotated videos, the inputs of `predict`, and what becomes of those that cannot be read."""
 
 import os
 from abc import ABC, abstractmethod
@@ -11,7 +11,8 @@ import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.captions import Captions
+from seqsmith.data.dataset import Dataset, check_loss
 from seqsmith.data.formats.events import Event, Events, events_by_name
 from seqsmith.data.io import NumberedLines, as_paths, format_suffix, read_lines
 from seqsmith.data.media.pictures import Picture, as_picture, find_pictures
@@ -19,6 +20,7 @@ from seqsmith.data.media.videos import find_videos, is_features, videos_in
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.reader import read
 from seqsmith.data.schema import Schema
+from seqsmith.data.subsets import TRAINING, VALIDATION
 
 _LIST_SUFFIXES = (".txt", ".lst", ".list")
 _USAGE = "Give one or more JSON files of timed sentences, then the folders of their videos or features."
@@ -28,14 +30,14 @@ class AnnotatedVideos(Schema):
     """Files of timed sentences, joined to the videos that they name.
 
     The columns are "name", "video" (a path), "duration" (or None) and "annotations": the events that each
-    file gives the video. Of a file with subsets, `purpose` chooses one as in `Events`.
+    file gives the video. Of a file with subsets, `usual` chooses one as in `Events`.
     """
 
     columns = ()
     options = Events.options
 
-    def __init__(self, purpose: str) -> None:
-        self._events = Events(purpose)
+    def __init__(self, usual: tuple[str, ...]) -> None:
+        self._events = Events(usual)
 
     def paths(self, data: Any, options: ReadOptions) -> list[str]:
         """Without other places, the videos are looked for in the first file's folder."""
@@ -69,7 +71,8 @@ class AnnotatedVideos(Schema):
         )
 
 
-TRAINING_VIDEOS, VALIDATION_VIDEOS = AnnotatedVideos("train"), AnnotatedVideos("val")
+TRAINING_VIDEOS, VALIDATION_VIDEOS = AnnotatedVideos(TRAINING), AnnotatedVideos(VALIDATION)
+TRAINING_CAPTIONS, VALIDATION_CAPTIONS = Captions(TRAINING), Captions(VALIDATION)
 
 
 def all_events(videos: Dataset) -> list[Event]:
@@ -97,6 +100,8 @@ def _names_found(names: list[str], found: Mapping[str, Path], origin: str) -> li
         cause = f"none of its videos, such as '{names[0]}', is among the files, such as '{next(iter(found))}'"
         raise InputError(f"{cause}. {_USAGE}", origin)
     if missing:
+        cause = f"a video such as '{missing[0]}' is not found"
+        check_loss(len(missing), len(names), cause, "Add them, or remove their annotations.", origin)
         counts, first = f"{len(missing):,} of the {len(names):,} videos", name_lines(missing, "video", most=3)
         logger.warning("%s: left out %s, which were not found (%s).", origin, counts, first)
     return [name for name in names if name in found]
@@ -193,9 +198,20 @@ def place_of(given: Picture | Path | VideoInMemory | InputError | None) -> str:
     return str((given.path if isinstance(given, InputError) else given) or "")
 
 
-def warn_unreadable(errors: Iterable[InputError], outcome: str) -> None:
+def warn_unreadable(errors: Iterable[InputError], outcome: str = "It gets no output.") -> None:
     for error in errors:
         logger.warning("%s %s", error, outcome)
+
+
+def check_unreadable(errors: Sequence[InputError], data: Dataset, kind: str, purpose: str) -> None:
+    """Training goes on without a few of its pictures or videos, and stops without more."""
+    if len(errors) == len(data):
+        raise InputError(f"no {kind} to {purpose} on can be read. {errors[0]}", data.origin)
+    warn_unreadable(errors, "It is left out.")
+    if errors:
+        check_loss(
+            len(errors), len(data), f"a {kind} cannot be read", f"The first is {errors[0]}", data.origin
+        )
 
 
 def _with_lists_expanded(inputs: Iterable[Any], encoding: str | None) -> Iterator[Any]:

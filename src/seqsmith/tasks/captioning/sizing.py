@@ -8,8 +8,9 @@ import torch
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.batching import Sequences
+from seqsmith.data.dataset import check_loss
 from seqsmith.generation.options import RELATIVE_LIMIT
-from seqsmith.tasks.captioning.settings import CaptionerSettings
+from seqsmith.tasks.captioning.settings import CaptionerSettings, CaptionModelSettings
 from seqsmith.text.choice import learn_tokenizer
 from seqsmith.text.tokenizer import Tokenizer
 from seqsmith.training.plan import Corpus, apply_plan, plan_for_request
@@ -25,7 +26,7 @@ def backbone_defaults(device: torch.device) -> SettingsTree:
 
 
 def tokenize(
-    request: SettingsTree, captions: list[str], initial: Tokenizer | None
+    request: SettingsTree, captions: list[str], initial: Tokenizer | None, origin: str
 ) -> tuple[SettingsTree, Tokenizer, Sequences]:
     """The request with its token and search settings, the tokenizer, and the captions in its tokens."""
     if initial is None:
@@ -33,6 +34,9 @@ def tokenize(
     else:
         tokenizer = initial.grown(captions)
     encoded, _ = tokenizer.encode(captions)
+    most = request.get("model", {}).get("max_length", CaptionModelSettings().max_length)
+    cause, remedy = f"a caption has more than {most:,} tokens", "Raise model.max_length."
+    check_loss(int((encoded.lengths > most).sum()), len(captions), cause, remedy, origin)
     longest = max(int(encoded.lengths.max()), request.get("search", {}).get("min_length", 1))
     # No source sets a length, and longer captions mostly guess more.
     search = {"max_length": longest + _LENGTH_MARGIN, "length_penalty": 0.5}

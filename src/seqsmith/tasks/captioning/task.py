@@ -5,7 +5,7 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import PureWindowsPath
 from statistics import median_low
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
 from seqsmith.core.notices import logger
-from seqsmith.core.settings import SettingsTree
+from seqsmith.core.settings import SettingsTree, portable_name
 from seqsmith.data.captions import CAPTIONS
 from seqsmith.data.dataset import Dataset, hold_out
 from seqsmith.data.formats.coco import results_by_annotation
@@ -24,7 +24,7 @@ from seqsmith.data.reader import read
 from seqsmith.metrics.captions import CaptionReader, caption_measures
 from seqsmith.pages.views import Findings
 from seqsmith.tasks.base import NEURAL, Listing, Measures, Task
-from seqsmith.tasks.captioning.schema import PICTURES
+from seqsmith.tasks.captioning.schema import PICTURES, TRAINING_CAPTIONS, VALIDATION_CAPTIONS
 from seqsmith.tasks.captioning.settings import CaptionSettings
 from seqsmith.tasks.predictor import Options, Predictor
 
@@ -35,8 +35,13 @@ if TYPE_CHECKING:
 _THUMBNAIL_PIXELS = 192
 
 
+def without_part(options: ReadOptions) -> ReadOptions:
+    """The options of the training data, for data whose subset is chosen by its usual name."""
+    return options.model_copy(update={"part": None})
+
+
 class CaptioningTask(Task):
-    """Writing about pictures or videos. The output for one that cannot be read is None."""
+    """Writing about pictures or videos."""
 
     measure_options = ("tokenizer",)
     compare_options = ("beam", "tokenizer")
@@ -46,8 +51,25 @@ class CaptioningTask(Task):
         """The encoding is kept for any files of prefixes and phrases."""
         return super().read(data, options, predictor).with_info(encoding=options.encoding)
 
+    def remembered_options(self, predictor: Predictor | None, given: Mapping[str, Any]) -> ReadOptions:
+        """The subset that a model was trained on is not the one to test it on."""
+        return super().remembered_options(predictor, given).model_copy(update={"part": given.get("part")})
+
+    def read_test(
+        self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
+    ) -> Dataset:
+        """If a comparison trains, `part` names the subset to train on."""
+        return self.read(data, options if train is None else without_part(options))
+
+    def outputs(self, predictor: Predictor, data: Dataset, options: Options) -> list[Any]:
+        records = predictor.predict(data, options)
+        if errors := [record["error"] for record in records if "error" in record]:
+            cause = f"{len(errors):,} of the {len(data):,} {self.unit} cannot be read, so there is no score."
+            raise InputError(f"{cause} Repair or remove them. The first is {errors[0]}", data.origin)
+        return [record["output"] for record in records]
+
     def check_measure_options(self, options: Options) -> None:
-        CaptionReader(options.get("tokenizer", "coco"))
+        CaptionReader(**options)
 
     def comparable(
         self, data: Dataset, runs: Sequence[Measures], settings: Sequence[SettingsTree]
@@ -68,9 +90,9 @@ class Caption(CaptioningTask):
 
     def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
         given = CaptionSettings.parse(request)
-        data = read(train, CAPTIONS, given.data)
+        data = read(train, TRAINING_CAPTIONS, given.data)
         if valid is not None:
-            return data, read(valid, CAPTIONS, given.data)
+            return data, read(valid, VALIDATION_CAPTIONS, without_part(given.data))
         return hold_out(data, data["picture"], given.seed, "picture", "pictures")
 
     def digest(self, data: Dataset) -> str:
@@ -90,19 +112,12 @@ class Caption(CaptioningTask):
             logger.info("The models' vocabularies differ, so they are combined on whole captions.")
         return combined
 
-    def outputs(self, predictor: "CaptionPredictor", data: Dataset, options: Options) -> list[str | None]:
-        records = predictor.predict(data, options, "It is scored with an empty caption.")
-        return [None if "error" in record else record["output"] for record in records]
-
-    def measure(self, data: Dataset, outputs: list[str | None], options: Options) -> Measures:
-        return {**caption_measures([output or "" for output in outputs], data["captions"], **options)}
-
-    def report(self, predictor: Any, data: Dataset, outputs: list[Any], measures: Measures) -> dict[str, Any]:
-        return super().report(predictor, data, outputs, measures) | {"unreadable": outputs.count(None)}
+    def measure(self, data: Dataset, outputs: list[str], options: Options) -> Measures:
+        return {**caption_measures(outputs, data["captions"], **options)}
 
     def listing(self, data: Dataset) -> Listing:
         lengths = [median_low(len(text.split()) for text in texts) for texts in data["captions"]]
-        places = [picture.place for picture in data["picture"]]
+        places = [portable_name(picture.place) for picture in data["picture"]]
         return Listing(places, list(data["captions"]), lengths, length_of="references")
 
     def rankable(self, data: Dataset) -> list[str]:
@@ -132,9 +147,6 @@ class Caption(CaptioningTask):
                 cause = f"it has no caption for {picture.place}. Give one for each picture."
                 raise InputError(cause, origin_of(given))
         return [found[key] for key in keys]
-
-    def show(self, data: Dataset, row: int, output: str | None) -> str:
-        return output or ""
 
     def picture(self, data: Dataset, row: int) -> str | None:
         try:

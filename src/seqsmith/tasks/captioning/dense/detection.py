@@ -107,7 +107,8 @@ def best_threshold(found: Sequence[list[Detection]], events: Sequence[Events]) -
     order = np.argsort(confidences, kind="stable")[::-1]
     f_scores = np.cumsum(np.array(gains)[order]) / (np.arange(1, len(order) + 1) + sum(map(len, events)))
     last = int(f_scores.argmax())
-    return float(np.array(confidences)[order][last : last + 2].mean())
+    # Halfway to the next. If all were right, a threshold at the least sure one would lose new events.
+    return float(np.append(np.array(confidences)[order], 0)[last : last + 2].mean())
 
 
 @dataclass(frozen=True)

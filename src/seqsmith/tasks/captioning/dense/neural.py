@@ -21,7 +21,7 @@ from seqsmith.tasks.captioning import sizing
 from seqsmith.tasks.captioning.dense.objective import DenseObjective, EncodedVideos
 from seqsmith.tasks.captioning.dense.predictor import DensePredictor
 from seqsmith.tasks.captioning.dense.windows import VideoFeatures
-from seqsmith.tasks.captioning.schema import all_events, video_seconds, warn_unreadable
+from seqsmith.tasks.captioning.schema import all_events, check_unreadable, video_seconds
 from seqsmith.tasks.captioning.settings import DenseCaptionSettings, VideoSettings
 from seqsmith.tasks.neural import NeuralMethod
 from seqsmith.text.tokenizer import ReadFile, Tokenizer
@@ -59,7 +59,7 @@ class DenseMethod(NeuralMethod):
             backbone = Backbone.from_pretrained(given.backbone.name, given.backbone.size, grid=0)
         sentences = [event.sentence for event in all_events(train)]
         request, tokenizer, encoded = sizing.tokenize(
-            request, sentences, initial.tokenizer if initial else None
+            request, sentences, initial.tokenizer if initial else None, train.origin
         )
         frames = [  # that the encoder reads for each annotation: once to propose, and once for each event
             min(given.video.window, seconds / given.video.seconds_apart) * (1 + len(events))
@@ -139,9 +139,7 @@ def _encode(predictor: DensePredictor, data: Dataset, purpose: str) -> EncodedVi
         loaded, failed = predictor.load(data, range(first, min(first + _VIDEOS_BETWEEN_NOTICES, len(data))))
         videos |= loaded
         errors += failed.values()
-    if not videos:
-        raise InputError(f"no video to {purpose} on can be used. {errors[0]}", data.origin)
-    warn_unreadable(errors, "It is left out.")
+    check_unreadable(errors, data, "video", purpose)
     return EncodedVideos.of(
         data.select(videos), list(videos.values()), predictor.tokenizer, predictor.settings
     )

@@ -13,7 +13,7 @@ from torch import Tensor
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data.batching import Indices, Sequences, training_batches
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, check_loss
 from seqsmith.generation.outputs import greedy_outputs
 from seqsmith.generation.search import EnsembleMember
 from seqsmith.metrics.events import event_measures
@@ -68,6 +68,8 @@ class EncodedVideos:
                 "every event lies after the end of its video. Give times in seconds.", data.origin
             )
         if unused := count - len(np.unique(np.concatenate([clip.captions for clip in clips]))):
+            cause = "an event lies mostly after the end of its video"
+            check_loss(unused, count, cause, "Give times in seconds.", data.origin)
             cause = "that lie mostly after the end of their video"
             logger.warning("%s: left out %s events %s.", data.origin, f"{unused:,}", cause)
         if too_long:

@@ -41,7 +41,7 @@ class DensePredictor(Predictor):
     ) -> None:
         self.settings, self.tokenizer, self.backbone, self.network = settings, tokenizer, backbone, network
 
-    def predict(self, data: Dataset, options: Options, outcome: str = "It has no events.") -> list[Record]:
+    def predict(self, data: Dataset, options: Options) -> list[Record]:
         """A video that cannot be read gets no events, a warning, and the cause under "error"."""
         if "nbest" in options:
             raise InputError("a dense captioner gives one list of events, so nbest does not apply.")
@@ -57,7 +57,7 @@ class DensePredictor(Predictor):
         records: list[Record] = [{"input": place_of(one), "output": []} for one in data["video"]]
         for first in range(0, len(data), _VIDEOS_AT_ONCE):
             videos, errors = self.load(data, range(first, min(first + _VIDEOS_AT_ONCE, len(data))))
-            warn_unreadable(errors.values(), outcome)
+            warn_unreadable(errors.values())
             for row, error in errors.items():
                 records[row]["error"] = str(error)
             overlap = self.settings.video.overlap
@@ -103,7 +103,7 @@ class DensePredictor(Predictor):
             for number in range(1, len(own) + 1)
         ]
         owners = [row + 1 for row, own in found.items() for _ in own]
-        columns = {"source": names, "targets": [[] for _ in names]}
+        columns: dict[str, list[Any]] = {"source": names, "targets": [[] for _ in names]}
         pairs = Dataset(columns, owners, "the input", "video", info=data.info)
         vectors = MaskedWindows(self.network, [one for own in found.values() for one in own])
         return VectorEncoding.of(self.tokenizer, self.settings.model.max_length, vectors, pairs), pairs

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -24,7 +24,7 @@ from seqsmith.pages.views import Findings
 from seqsmith.tasks.base import NEURAL, Listing, Measures
 from seqsmith.tasks.captioning.schema import TRAINING_VIDEOS, VALIDATION_VIDEOS, VIDEOS, video_seconds
 from seqsmith.tasks.captioning.settings import DenseCaptionSettings
-from seqsmith.tasks.captioning.task import CaptioningTask
+from seqsmith.tasks.captioning.task import CaptioningTask, without_part
 from seqsmith.tasks.predictor import Options, Predictor, Record
 
 if TYPE_CHECKING:
@@ -43,15 +43,11 @@ class DenseCaption(CaptioningTask):
     schema, input_schema = VALIDATION_VIDEOS, VIDEOS
     methods: ClassVar = {NEURAL: "seqsmith.tasks.captioning.dense.neural:DenseMethod"}
 
-    def remembered_options(self, predictor: Predictor | None, given: Mapping[str, Any]) -> ReadOptions:
-        """Only the given ones: the subset that a model was trained on is not the one to test it on."""
-        return self.schema.parse_options(given)
-
     def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
         given = DenseCaptionSettings.parse(request)
         data = read(train, TRAINING_VIDEOS, given.data)
         if valid is not None:
-            return data, read(valid, VALIDATION_VIDEOS, ReadOptions(encoding=given.data.encoding))
+            return data, read(valid, VALIDATION_VIDEOS, without_part(given.data))
         return hold_out(data, data["name"], given.seed, "video", "videos")
 
     def digest(self, data: Dataset) -> str:
@@ -73,7 +69,7 @@ class DenseCaption(CaptioningTask):
             names = [Path(record["input"]).stem for record in records]
             names = names if len(set(names)) == len(names) else [record["input"] for record in records]
             events = {
-                name: [Event(*one) for one in _events(record)]
+                name: [Event(*one) for one in _as_lists(record["output"])]
                 for name, record in zip(names, records, strict=True)
             }
             document = json.dumps(to_activitynet(list(events), list(events.values())), ensure_ascii=False)
@@ -85,21 +81,14 @@ class DenseCaption(CaptioningTask):
     def output_options(self, predictor: Predictor) -> tuple[str, ...]:
         return tuple(name for name in predictor.predict_options if name != "format")
 
-    def outputs(self, predictor: "DensePredictor", data: Dataset, options: Options) -> list[Any]:
-        records = predictor.predict(data, options, "It is scored with no events.")
-        return [None if "error" in record else _events(record) for record in records]
+    def outputs(self, predictor: Predictor, data: Dataset, options: Options) -> list[Any]:
+        return list(map(_as_lists, super().outputs(predictor, data, options)))
 
     def measure(self, data: Dataset, outputs: list[Any], options: Options) -> Measures:
-        return {**event_measures([events or [] for events in outputs], data["annotations"], **options)}
+        return {**event_measures(outputs, data["annotations"], **options)}
 
     def report(self, predictor: Any, data: Dataset, outputs: list[Any], measures: Measures) -> dict[str, Any]:
-        return event_report(cast(dict[str, EventMeasure], measures)) | {"unreadable": outputs.count(None)}
-
-    def read_test(
-        self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
-    ) -> Dataset:
-        """If a comparison trains, `part` names the subset to train on."""
-        return self.read(data, options if train is None else ReadOptions(encoding=options.encoding))
+        return event_report(cast(dict[str, EventMeasure], measures))
 
     def listing(self, data: Dataset) -> Listing:
         references = [
@@ -126,7 +115,7 @@ class DenseCaption(CaptioningTask):
         return [found.get(name.removeprefix("v_"), []) for name in data["name"]]
 
     def show(self, data: Dataset, row: int, output: Any) -> str:
-        return "\n".join(f"{start:.1f}–{end:.1f} {sentence}" for start, end, sentence in sorted(output or ()))
+        return "\n".join(f"{start:.1f}–{end:.1f} {sentence}" for start, end, sentence in sorted(output))
 
     def views(self, predictor: "DensePredictor", example: Any) -> tuple[Findings, "Calls"]:
         from seqsmith.tasks.captioning.views import video_views
@@ -137,8 +126,8 @@ class DenseCaption(CaptioningTask):
 DENSE_CAPTION = DenseCaption()
 
 
-def _events(record: Record) -> list[list[Any]]:
-    return [[one["start"], one["end"], one["sentence"]] for one in record["output"]]
+def _as_lists(events: list[Record]) -> list[list[Any]]:
+    return [[one["start"], one["end"], one["sentence"]] for one in events]
 
 
 def _fingerprint(path: Path) -> int | str | None:
