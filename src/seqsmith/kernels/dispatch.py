@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 
 from seqsmith.core.threads import compiled
-
-LANES = 16  # floats that the compiled kernels handle at once
+from seqsmith.kernels.cpu import LANES as LANES
 
 _one_at_a_time = threading.Lock()  # Numba's fallback thread pool aborts when two threads enter it
 _this_thread = threading.local()

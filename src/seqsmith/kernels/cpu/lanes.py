@@ -9,13 +9,13 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from seqsmith.kernels.dispatch import LANES
+from seqsmith.kernels.cpu import LANES
 
 FLOAT_BYTES = 4
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
-_LANE_NUMBERS = ir.Constant(_INTEGERS, list(range(LANES)))
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_LANE_NUMBERS = ir.Constant(INTEGERS, list(range(LANES)))
 
 
 class _LanesType(types.Type):
@@ -23,16 +23,16 @@ class _LanesType(types.Type):
         super().__init__(name="Lanes")
 
 
-_lanes = _LanesType()
+Lanes = _LanesType()
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, FLOATS)
 
 
-def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+def primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
     """Make a function that emits LLVM instructions through a builder callable in kernels."""
 
     def define(emit: Callable[..., Any]) -> Any:
@@ -46,17 +46,17 @@ def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
     return define
 
 
-def _repeat(builder: Any, value: Any) -> Any:
+def repeat(builder: Any, value: Any) -> Any:
     empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
     first = builder.insert_element(empty, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(_INTEGERS, None))
+    return builder.shuffle_vector(first, empty, ir.Constant(INTEGERS, None))
 
 
 def _all(value: int) -> Any:
-    return ir.Constant(_INTEGERS, [value] * LANES)
+    return ir.Constant(INTEGERS, [value] * LANES)
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any, fast: bool = False) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any, fast: bool = False) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f32")
     return builder.call(function, arguments, fastmath=("reassoc", "nsz") if fast else ())
@@ -67,83 +67,83 @@ def _pointer(builder: Any, address: Any, index: Any, pointee: Any) -> Any:
     return builder.inttoptr(builder.add(address, offset), pointee.as_pointer())
 
 
-@_primitive(types.float32, types.int64, types.int64)
+@primitive(types.float32, types.int64, types.int64)
 def read(builder: Any, address: Any, index: Any) -> Any:
     """The float at `index`."""
     return builder.load(_pointer(builder, address, index, ir.FloatType()))
 
 
-@_primitive(types.void, types.int64, types.int64, types.float32)
+@primitive(types.void, types.int64, types.int64, types.float32)
 def write(builder: Any, address: Any, index: Any, value: Any) -> None:
     builder.store(value, _pointer(builder, address, index, ir.FloatType()))
 
 
-@_primitive(_lanes, types.int64, types.int64)
+@primitive(Lanes, types.int64, types.int64)
 def load(builder: Any, address: Any, index: Any) -> Any:
     """The 16 floats from `index` on."""
-    return builder.load(_pointer(builder, address, index, _FLOATS), align=FLOAT_BYTES)
+    return builder.load(_pointer(builder, address, index, FLOATS), align=FLOAT_BYTES)
 
 
-@_primitive(types.void, types.int64, types.int64, _lanes)
+@primitive(types.void, types.int64, types.int64, Lanes)
 def store(builder: Any, address: Any, index: Any, values: Any) -> None:
-    builder.store(values, _pointer(builder, address, index, _FLOATS), align=FLOAT_BYTES)
+    builder.store(values, _pointer(builder, address, index, FLOATS), align=FLOAT_BYTES)
 
 
-@_primitive(_lanes, types.float32)
+@primitive(Lanes, types.float32)
 def fill(builder: Any, value: Any) -> Any:
-    return _repeat(builder, value)
+    return repeat(builder, value)
 
 
-@_primitive(_lanes, _lanes, _lanes, _lanes)
+@primitive(Lanes, Lanes, Lanes, Lanes)
 def multiply_add(builder: Any, left: Any, right: Any, addend: Any) -> Any:
-    return _call(builder, "fmuladd", _FLOATS, left, right, addend)
+    return call(builder, "fmuladd", FLOATS, left, right, addend)
 
 
-@_primitive(_lanes, _lanes, _lanes)
+@primitive(Lanes, Lanes, Lanes)
 def larger(builder: Any, left: Any, right: Any) -> Any:
     """The larger of each pair; a NaN in `right` comes through."""
     return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
-@_primitive(_lanes, types.int32, _lanes, _lanes)
+@primitive(Lanes, types.int32, Lanes, Lanes)
 def first(builder: Any, count: Any, values: Any, others: Any) -> Any:
     """The first `count` lanes of `values`, and the rest from `others`."""
-    return builder.select(builder.icmp_signed("<", _LANE_NUMBERS, _repeat(builder, count)), values, others)
+    return builder.select(builder.icmp_signed("<", _LANE_NUMBERS, repeat(builder, count)), values, others)
 
 
-@_primitive(types.float32, _lanes)
+@primitive(types.float32, Lanes)
 def total(builder: Any, values: Any) -> Any:
-    return _call(builder, "vector.reduce.fadd", ir.FloatType(), ir.FloatType()(0), values, fast=True)
+    return call(builder, "vector.reduce.fadd", ir.FloatType(), ir.FloatType()(0), values, fast=True)
 
 
-@_primitive(_lanes, _lanes)
+@primitive(Lanes, Lanes)
 def largest(builder: Any, values: Any) -> Any:
     """The largest lane, in every lane."""
     for distance in (8, 4, 2, 1):
-        partners = ir.Constant(_INTEGERS, [lane ^ distance for lane in range(LANES)])
+        partners = ir.Constant(INTEGERS, [lane ^ distance for lane in range(LANES)])
         swapped = builder.shuffle_vector(values, values, partners)
         values = builder.select(builder.fcmp_ordered(">", values, swapped), values, swapped)
     return values
 
 
-@_primitive(_lanes, _lanes)
-def _exponent_from_low_bits(builder: Any, values: Any) -> Any:
-    return builder.bitcast(builder.shl(builder.bitcast(values, _INTEGERS), _all(23)), _FLOATS)
+@primitive(Lanes, Lanes)
+def exponent_from_low_bits(builder: Any, values: Any) -> Any:
+    return builder.bitcast(builder.shl(builder.bitcast(values, INTEGERS), _all(23)), FLOATS)
 
 
-@_primitive(_lanes, types.int32, types.int32, _lanes)
+@primitive(Lanes, types.int32, types.int32, Lanes)
 def keep_at_random(builder: Any, counter: Any, threshold: Any, values: Any) -> Any:
     """Zero the lanes whose hash of `counter + lane`, as a signed integer, is below `threshold`."""
-    bits = builder.add(_repeat(builder, counter), _LANE_NUMBERS)
+    bits = builder.add(repeat(builder, counter), _LANE_NUMBERS)
     for shift, factor in ((16, 0x85EBCA6B - 2**32), (13, 0xC2B2AE35 - 2**32)):  # MurmurHash3's finaliser
         bits = builder.mul(builder.xor(bits, builder.lshr(bits, _all(shift))), _all(factor))
-    kept = builder.icmp_signed(">=", bits, _repeat(builder, threshold))
-    return builder.select(kept, values, ir.Constant(_FLOATS, None))
+    kept = builder.icmp_signed(">=", bits, repeat(builder, threshold))
+    return builder.select(kept, values, ir.Constant(FLOATS, None))
 
 
 def _define_operator(operation: Any, instruction: str) -> None:
-    apply = _primitive(_lanes, _lanes, _lanes)(lambda builder, a, b: getattr(builder, instruction)(a, b))
-    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if a == _lanes and b == _lanes else None)
+    apply = primitive(Lanes, Lanes, Lanes)(lambda builder, a, b: getattr(builder, instruction)(a, b))
+    overload(operation)(lambda a, b: (lambda a, b: apply(a, b)) if a == Lanes and b == Lanes else None)
 
 
 _define_operator(operator.add, "fadd")
@@ -155,17 +155,17 @@ _define_operator(operator.truediv, "fdiv")
 _INTERNAL: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 called, inlined = njit(**_INTERNAL), njit(forceinline=True, **_INTERNAL)
 
-_ROUNDER = 1.5 * 2**23 + 127  # adding it leaves a whole number, biased like an exponent, in the low bits
+ROUNDER = 1.5 * 2**23 + 127  # adding it leaves a whole number, biased like an exponent, in the low bits
 
 
 @inlined
 def exp(x: Any) -> Any:
     """e^x for x <= 60, to float32 precision. It stops falling at e^-60, so no product turns denormal."""
     x = larger(fill(-60.0), x)
-    rounded = multiply_add(x, fill(1.4426950408889634), fill(_ROUNDER))
-    twos = rounded - fill(_ROUNDER)
+    rounded = multiply_add(x, fill(1.4426950408889634), fill(ROUNDER))
+    twos = rounded - fill(ROUNDER)
     rest = multiply_add(twos, fill(2.12194440e-4), multiply_add(twos, fill(-0.693359375), x))  # x - twos ln 2
     series = multiply_add(rest, fill(1 / 720), fill(1 / 120))
     series = multiply_add(multiply_add(series, rest, fill(1 / 24)), rest, fill(1 / 6))
     series = multiply_add(multiply_add(series, rest, fill(1 / 2)), rest, fill(1.0))
-    return multiply_add(series, rest, fill(1.0)) * _exponent_from_low_bits(rounded)
+    return multiply_add(series, rest, fill(1.0)) * exponent_from_low_bits(rounded)
