@@ -75,7 +75,7 @@ def test_a_phrase_based_system_gets_the_same_split_and_only_its_own_settings(tmp
     found = seqsmith.compare(
         "seq2seq", pairs, test=pairs, arch=["gru", "phrase"], steps=2, settings=SMALL, out=tmp_path, beam=1
     )
-    assert found.winner == "phrase" and "does not bind a statistical model" in str(found)
+    assert next(iter(found.scores)) == "phrase" and "does not bind a statistical model" in str(found)
     wanted = seqsmith.load(tmp_path / "models" / "phrase.seed1").evaluate(pairs)
     assert found.scores["phrase"]["chrf"] == pytest.approx(wanted["chrf"])
     assert len({(one["train_digest"], one["valid_digest"]) for one in manifests(tmp_path).values()}) == 1
@@ -244,22 +244,23 @@ def test_files_of_outputs_may_end_in_blank_lines(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["1\t-0.5\t{}", '{{"output": "{}"}}', "0 ||| {} ||| -0.5"])
-def test_outputs_among_other_fields_get_a_warning(form, tmp_path, caplog):
+def test_outputs_among_other_fields_are_refused(form, tmp_path):
     plain = toy.write_lines(tmp_path / "plain", [target for _, target in toy.VALID])
     marked = toy.write_lines(tmp_path / "marked", [form.format(target) for _, target in toy.VALID])
-    seqsmith.metric("chrf", marked, marked)
-    assert "every line" not in caplog.text
-    seqsmith.metric("chrf", marked, plain)
-    seqsmith.compare("seq2seq", test=toy.VALID, predictions=[plain, marked])
-    assert caplog.text.count("every line") == caplog.text.count("marked: every line") == 2
+    assert seqsmith.metric("chrf", marked, marked)["chrf"] == 100
+    with pytest.raises(seqsmith.InputError, match="marked: every line"):
+        seqsmith.metric("chrf", marked, plain)
+    with pytest.raises(seqsmith.InputError, match="marked: every line"):
+        seqsmith.compare("seq2seq", test=toy.VALID, predictions=[plain, marked])
 
 
 def test_a_notice_about_the_references_is_given_once(caplog):
-    test = [(f"source {at}", f"今天天气很好我们去公园{at}") for at in range(5)]
-    seqsmith.metric("bleu", ["好"] * 5, [target for _, target in test])
+    test = [(f"source {at}", f"cafe\u0301 {at}") for at in range(5)]
+    caplog.set_level("INFO", "seqsmith")
+    seqsmith.metric("bleu", ["café"] * 5, [target for _, target in test])
     (notice,) = caplog.messages
     caplog.clear()
-    seqsmith.compare("seq2seq", test=test, predictions=dict.fromkeys("abc", ("好",) * 5))
+    seqsmith.compare("seq2seq", test=test, predictions=dict.fromkeys("abc", ("café",) * 5))
     assert caplog.messages.count(notice) == 1
 
 

@@ -5,6 +5,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
 from seqsmith.core.notices import logger
 from seqsmith.core.threads import choose_threads
+from seqsmith.data.seen import SeenInputs
 from seqsmith.runtime.onnx.format import VERSION
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
 from seqsmith.tasks import TASKS
@@ -46,13 +47,18 @@ def restore(folder: ModelFolder) -> tuple[Method, Predictor]:
         try:
             settings = folder.settings()
             method = TASKS[name].variant(settings).method(settings)
-            return method, method.load(folder)
+            return method, _with_seen(method.load(folder), folder)
         except InputError as error:
             # An unknown task, stack or setting may be a later version's.
             version = manifest.get("seqsmith_version")
             is_later = error.path is None and _release(version) > _release(__version__)
             remedy = f" It was written by seqsmith {version}: try upgrading." if is_later else ""
             raise InputError(error.cause + remedy, error.path or folder.path, error.line) from None
+
+
+def _with_seen(predictor: Predictor, folder: ModelFolder) -> Predictor:
+    predictor.seen = SeenInputs.stored(folder)
+    return predictor
 
 
 def _release(version: object) -> list[int]:
@@ -74,4 +80,4 @@ def _open_exported(folder: ModelFolder, device: str | None, threads: int | None)
     folder.verify()
     with folder.reading():
         task = TASKS[name].variant(folder.settings())
-        return task, task.load_exported(folder, threads)
+        return task, _with_seen(task.load_exported(folder, threads), folder)

@@ -1,15 +1,18 @@
 """The trained model that users hold."""
 
 import math
+import operator
 import os
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import reduce
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqsmith.api.echo import with_originals
+from seqsmith.api.evaluation import evaluation_report
 from seqsmith.api.loading import open_predictor
 from seqsmith.core.errors import InputError
 from seqsmith.core.files import OutputFile
@@ -33,6 +36,7 @@ class Model:
     def __init__(self, folder: Path | None, task: Task, predictor: Predictor, threads: int | None) -> None:
         self.folder = folder  # None for an ensemble, and for a model that was trained without `out`
         self.task = task.name
+        self.test_scores: dict[str, Any] | None = None  # if `train` was given `test`
         self._task, self._predictor, self._threads = task, predictor, threads
 
     @property
@@ -125,7 +129,8 @@ class Model:
     def evaluate(self, data: Any, **options: Any) -> dict[str, Any]:
         """The scores on `data` (files or pairs, as for training), and their signatures.
 
-        It takes the options of `predict`, except `nbest`.
+        `seen_share` is the percentage of the examples whose input the model was trained on, and `unseen`
+        holds the scores without those. It takes the options of `predict`, except `nbest`.
         """
         task, predictor = self._task, self._predictor
         own = ("batch_size", *task.output_options(predictor))
@@ -136,7 +141,7 @@ class Model:
         with self._using_threads():
             examples = task.read(data, task.remembered_options(predictor, reading), predictor)
             outputs = task.outputs(predictor, examples, predicting)
-        return task.report(predictor, examples, outputs, task.measure(examples, outputs, measuring))
+        return evaluation_report(task, predictor, examples, outputs, measuring)
 
     def score(self, data: Any, **options: Any) -> list[dict[str, Any]]:
         """The log-probability of each given target, in total and by token."""
@@ -311,6 +316,7 @@ def ensemble(
     ]
     predictors, task = [predictor for predictor, _ in members], loaded[0]._task
     combined = task.combine(predictors, [share for _, share in members]) if members[1:] else predictors[0]
+    combined.seen = reduce(operator.or_, (model._predictor.seen for model in loaded))
     return Model(None, task, combined, loaded[0]._threads if threads is None else threads)
 
 

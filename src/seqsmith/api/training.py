@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from seqsmith import __version__
+from seqsmith.api.evaluation import baseline_report, unseen_validation
 from seqsmith.api.loading import restore
 from seqsmith.api.model import Model, ensemble, load
 from seqsmith.api.request import (
@@ -25,13 +26,15 @@ from seqsmith.core.allocator import keep_freed_memory
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import flatten, merge
+from seqsmith.data.dataset import Dataset, splitting_exactly
 from seqsmith.data.io import FilePath
+from seqsmith.data.seen import NOT_RECORDED, SeenInputs, was_split_exactly
 from seqsmith.kernels.device import using_threads
 from seqsmith.storage.folder import RESUME, ModelFolder
 from seqsmith.storage.lock import check_folder, lock_folder
 from seqsmith.tasks.method import Method, Run, Teacher
 from seqsmith.tasks.predictor import Predictor
-from seqsmith.training.distributed import join_process_group
+from seqsmith.training.distributed import ProcessGroup, join_process_group
 from seqsmith.training.progress import Progress
 from seqsmith.training.reporting import require_tensorboard
 
@@ -43,6 +46,7 @@ def train(
     train: Any,
     valid: Any = None,
     *,
+    test: Any = None,
     out: FilePath | None = None,
     arch: str | None = None,
     encoder: str | None = None,
@@ -66,7 +70,8 @@ def train(
     `train` and `valid` are a file, a tuple of parallel files, a list of pairs or a data frame. `settings`
     holds any others by dotted or nested key, as `--set` does. Whatever is left out is chosen from the data
     and the budget. `time` counts from the call, or from `started`, a reading of `time.monotonic()`.
-    Without `out`, the model is not kept on disk.
+    Without `out`, the model is not kept on disk. `test` is checked first and scored last, beside a trivial
+    baseline; the result is the model's `test_scores`.
 
     A `seq2seq` model with a `teacher`, or a list of them as an ensemble, also learns its outputs.
     Under `torchrun`, the processes train one model. Each gets it back, and rank 0 alone writes `out`.
@@ -89,12 +94,19 @@ def train(
         }
         if out is not None and group.is_main:
             # Settings may come from the folder itself, as long as its model is only resumed.
-            check_folder(Path(out), [init, [train, valid, config, *files.values()] if overwrite else ()])
+            check_folder(
+                Path(out), [init, [train, valid, test, config, *files.values()] if overwrite else ()]
+            )
         initial = None if init is None or not group.is_main else _initial_model(method, init)
         if group.is_main:
             method.check(request, initial)
         teaching = None if teacher is None else _teacher(method, teacher, out, device, threads)
-        train, valid = method.split(train, valid, request)
+        is_earlier = group.is_main and out is not None and not overwrite and was_split_exactly(out)
+        with splitting_exactly(bool(group.exchange(is_earlier).any())):
+            train, valid = method.split(train, valid, request)
+        if test is not None:
+            reading = method.task.remembered_options(None, request.get("data", {}))
+            test = method.task.read_test(test, reading, None, train)
         identity = RunIdentity(
             task,
             request,
@@ -112,15 +124,17 @@ def train(
             folder, state = lock.folder, lock.state
         scope.enter_context(using_threads(threads))
         scope.enter_context(torch.random.fork_rng([]))  # the caller's random numbers go on undisturbed
+        seen = _seen_inputs(method, train, initial, folder, state == "new", group)
         if group.exchange(state == "finished").any():
             predictor = method.ready(None if folder is None else restore(folder)[1], chosen_device, group)
             logger.info(
                 "%s is already trained with these data and settings; --overwrite trains it anew.", out
             )
         else:
+            valid, valid_facts = unseen_validation(method.task, valid, seen)
             run = Run(
                 folder,
-                {"seqsmith_version": __version__, **identity.record()},
+                {"seqsmith_version": __version__, **identity.record(), "validation_data": valid_facts},
                 started,
                 chosen_device,
                 torch.get_num_threads(),
@@ -129,15 +143,37 @@ def train(
                 initial,
                 teaching,
                 on_progress,
+                seen,
             )
             predictor = method.fit(train, valid, request, run)
+        predictor.seen = seen
         if folder is not None:
             folder.remove(RESUME)
         scope.close()
         group.exchange()  # the other processes wait here until the folder is complete
-        return Model(
-            Path(out) if out is not None and group.is_main else None, method.task, predictor, threads
-        )
+    model = Model(Path(out) if out is not None and group.is_main else None, method.task, predictor, threads)
+    if test is not None and group.is_main:
+        logger.info("Scoring the %s test %s.", f"{len(test):,}", method.task.unit)
+        scores = model.evaluate(test)
+        model.test_scores = scores | baseline_report(method.task, train, test, scores["signatures"])
+    return model
+
+
+def _seen_inputs(
+    method: Method,
+    train: Dataset,
+    initial: Predictor | None,
+    folder: ModelFolder | None,
+    is_new: bool,
+    group: ProcessGroup,
+) -> SeenInputs:
+    """What the model is trained on, and what its `initial` model was. A stored run has its own record."""
+    seen = NOT_RECORDED
+    if folder is not None:
+        seen = SeenInputs.of(method.task.input_keys(train)) if is_new else SeenInputs.stored(folder)
+    if is_new and initial is not None:
+        seen |= initial.seen
+    return SeenInputs.load(group.share(seen.dump()))
 
 
 def _initial_model(method: Method, init: FilePath) -> Predictor:

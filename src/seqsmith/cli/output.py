@@ -65,9 +65,39 @@ def write_scores(scores: Mapping[str, Any], as_json: bool) -> None:
         write_lines(
             f"{name:{longest}}  {scores[name]:6.2f}  {how}" for name, how in scores["signatures"].items()
         )
+        if lines := beside_table(scores):
+            write_lines(["", *lines])
         for table in (class_table, confusion_table) if scores.get("classes") else ():
             if lines := table(scores):
                 write_lines(["", *lines])
+        for remark in _remarks(scores):
+            logger.info("%s", remark)
+
+
+def beside_table(scores: Mapping[str, Any]) -> list[str]:
+    """The scores beside those on the unseen examples and those of a baseline, if there are any."""
+    others = {name: scores[name] for name in ("unseen", "baseline") if name in scores}
+    rows = [
+        [name, *(f"{column[name]:.2f}" if name in column else "-" for column in (scores, *others.values()))]
+        for name in scores["signatures"]
+    ]
+    lines = aligned([["score", "all", *others], *rows], text_columns={0}) if others else []
+    if "baseline" in others:
+        lines.append(f"The baseline {scores['baseline_description']}.")
+    if count := scores.get("seen_examples"):
+        amount = f"{'at least ' * ('seen_is_lower_bound' in scores)}{count:,} ({scores['seen_share']:.1f}%)"
+        rest = "the column unseen is without them" if "unseen" in others else "the scores measure only memory"
+        lines.append(f"Examples seen in training: {amount}; {rest}.")
+    return lines
+
+
+def _remarks(scores: Mapping[str, Any]) -> Iterator[str]:
+    if count := scores.get("without_reference"):
+        yield f"Examples without a reference, which are left out: {count:,}."
+    if scores.get("seen_examples", 1) is None or "seen_is_lower_bound" in scores:
+        yield "The share of examples seen in training is unknown: the model has no full record of its inputs."
+    elif scores.get("seen_examples") == 0:
+        yield "Examples seen in training: 0."
 
 
 def class_table(scores: Mapping[str, Any]) -> list[str]:

@@ -25,6 +25,10 @@ def train(
     ],
     out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
     valid: options.Valid = None,
+    test: Annotated[
+        list[Path] | None,
+        Option(metavar="DATA...", help="Score the model on this data at the end, beside a trivial baseline."),
+    ] = None,
     arch: Annotated[
         str | None,
         Option(
@@ -52,6 +56,7 @@ def train(
     overwrite: options.Overwrite = False,
     device: options.Device = None,
     threads: options.Threads = None,
+    as_json: options.Json = False,
     *,
     reading: options.PairFlags,
 ) -> None:
@@ -66,6 +71,7 @@ def train(
             task,
             train,
             valid,
+            test=test or None,
             out=out,
             arch=arch,
             encoder=encoder,
@@ -84,6 +90,8 @@ def train(
             on_progress=show,
             started=cli.STARTED,
         )
+    if model.test_scores is not None:
+        write_scores(model.test_scores, as_json)
     if model.folder is not None:  # of several processes, one has the folder
         say_ready(out)
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from seqsmith import __version__
@@ -16,14 +17,15 @@ from seqsmith.comparison import entries
 from seqsmith.comparison.entries import Entry
 from seqsmith.comparison.folder import input_paths, prepare_folder, request_digest, without_folders
 from seqsmith.comparison.result import Comparison
-from seqsmith.comparison.running import Runner, ScoredRun
+from seqsmith.comparison.running import MODELS, Runner, ScoredRun
 from seqsmith.comparison.scoring import TestSet
 from seqsmith.comparison.summary import summarise
 from seqsmith.core.errors import InputError, SeqsmithError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, flatten, merge, suggest
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, splitting_exactly
 from seqsmith.data.io import FilePath
+from seqsmith.data.seen import SeenInputs, was_split_exactly
 from seqsmith.kernels.device import choose_device, using_threads
 from seqsmith.metrics.measures import Measure
 from seqsmith.pages.document import require_plots
@@ -83,7 +85,9 @@ def compare(
 
     with ExitStack() as scope:
         scope.enter_context(using_threads(threads))
-        split = _split(task, train, valid, shared) if trained else None
+        stored = [] if out is None or overwrite else Path(out, MODELS).glob("*")
+        with splitting_exactly(any(map(was_split_exactly, stored))):
+            split = _split(task, train, valid, shared) if trained else None
         first = _first_predictor(given, tested)
         tested.schema.parse_options(shared.get("data", {}), "data")
         reading = tested.remembered_options(first, shared.get("data", {}))
@@ -103,7 +107,11 @@ def compare(
         systems, failures = _run_all(runner, listed, outputs)
         record: dict[str, Any] = {"format_version": 1, "seqsmith_version": __version__, "task": task}
         machine = {"device": place, "threads": torch.get_num_threads()}
-        record |= summarise(test_set, systems, metric)
+        # What was held out of the training data has chosen the weights, so it is no fair test either.
+        used = split[: 2 if valid is None else 1] if split else ()
+        marks = [test_set.seen_by(SeenInputs.of(tested.input_keys(part))) for part in used]
+        marks += [run.seen for runs in systems.values() for run in runs if run.seen is not None]
+        record |= summarise(test_set, systems, metric, np.any([np.zeros(len(data), bool), *marks], 0))
         record |= {"training": split and _training(split, shared), "machine": machine}
         paths = [*inputs, str(folder)]
         record["failures"] = {label: without_folders(cause, paths) for label, cause in failures.items()}

@@ -20,6 +20,7 @@ def report_html(record: Record) -> str:
         "comparison/report.jinja",
         record=record,
         setting=_setting(record),
+        notes=[*wording.seen_notes(record), *record["notes"]],
         headings=headings,
         rows=rows,
         panels=[(panel, panel_figure(record, panel)) for panel in panels(record)],

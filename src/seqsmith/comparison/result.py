@@ -60,15 +60,17 @@ class Comparison:
         record, written = self._record, io.StringIO()
         pairs = against_best(record)
         columns = [f"{name}{suffix}" for name in record["metrics"] for suffix in ("", "_low", "_high")]
-        header = ["system", "runs", *columns, "p_value", "clearly_behind", *_FACTS, "error"]
+        unseen = [f"{name}_unseen" for name, own in record["systems"][0]["scores"].items() if "unseen" in own]
+        known = [name for name in (*_FACTS, "seen_share") if name in record["systems"][0]]
+        header = ["system", "runs", *columns, "p_value", "clearly_behind", *known, *unseen, "error"]
         rows = []
         for system in record["systems"]:
             scores = [score[key] for score in system["scores"].values() for key in ("value", "low", "high")]
             pair = pairs.get(system["name"], {})
             tested = [pair.get("p_value"), pair.get("clear", False)]
-            rows.append(
-                [system["name"], len(system["runs"]), *scores, *tested, *map(system.get, _FACTS), None]
-            )
+            facts = [*map(system.get, known)]
+            facts += [score["unseen"]["value"] for score in system["scores"].values() if unseen]
+            rows.append([system["name"], len(system["runs"]), *scores, *tested, *facts, None])
         rows += [[name, *[None] * (len(header) - 2), error] for name, error in self.failures.items()]
         csv.writer(written).writerows([header, *([_as_text(cell) for cell in row] for row in rows)])
         return written.getvalue()

@@ -10,9 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from seqsmith import __version__
+from seqsmith.api.evaluation import seen_facts
 from seqsmith.api.model import Model, load
 from seqsmith.api.request import choose_method, weights_digest
 from seqsmith.api.training import train
@@ -24,6 +27,7 @@ from seqsmith.core.notices import held_notices, logger
 from seqsmith.core.settings import SettingsTree, flatten, merge, portable_name
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.output_files import origin_of
+from seqsmith.data.seen import SEEN
 from seqsmith.storage.folder import SETTINGS, WEIGHTS, ModelFolder, logged_scores
 from seqsmith.tasks.base import Measures
 from seqsmith.training.progress import Progress
@@ -40,6 +44,7 @@ class ScoredRun:
     facts: dict[str, Any]  # as in comparison.json
     settings: SettingsTree = field(default_factory=dict)
     manifest: dict[str, Any] = field(default_factory=dict)
+    seen: NDArray[np.bool_] | None = None  # the test examples that a model was trained on
 
 
 @dataclass(frozen=True)
@@ -66,14 +71,16 @@ class Runner:
         outputs, seconds = self._outputs(model, self.out / OUTPUTS / f"{name}.json")
         networks = [member.network for member, _ in model._predictor.members if member.has_module]
         weights = [weight for network in networks for weight in network.parameters()]
+        seen = self.test.seen_by(model._predictor.seen)
         facts = {
             "source": source,
             "seed": model.settings.get("seed"),
             "parameters": sum(weight.numel() for weight in weights) or None,
             "bytes": sum(weight.nbytes for weight in weights) or None,
             "per_second": len(outputs) / seconds,
+            **seen_facts(model._predictor.seen, seen),
         }
-        run = ScoredRun(outputs, self.test.measure(outputs), facts, model.settings)
+        run = ScoredRun(outputs, self.test.measure(outputs), facts, model.settings, seen=seen)
         if model.folder is not None:
             self._read_history(run, ModelFolder(model.folder))
         return run
@@ -151,7 +158,7 @@ class Runner:
             checks = [{"seconds": manifest["seconds"], **manifest.get("validation", {})}]
         scores = partial(self.test.task.learning_curve, self.test.data, run.outputs)
         curve = [{"seconds": check["seconds"], **scores(logged_scores(check))} for check in checks]
-        files = [WEIGHTS, *manifest.get("files", ())]
+        files = {WEIGHTS, *manifest.get("files", ())} - {SEEN}
         run.facts |= {
             "bytes": sum(folder.locate(name).stat().st_size for name in files if folder.has(name)),
             "training_seconds": records[-1].get("seconds") if records else manifest.get("seconds"),

@@ -4,10 +4,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from seqsmith.api.model import Model
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import Notice, held_notices, release
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.seen import SeenInputs
 from seqsmith.tasks.base import Listing, Measures, Task
 from seqsmith.tasks.predictor import Options
 
@@ -32,6 +36,9 @@ class TestSet:
     @property
     def measure_options(self) -> Options:
         return {name: value for name, value in self.options.items() if name in self.task.measure_options}
+
+    def seen_by(self, record: SeenInputs) -> NDArray[np.bool_]:
+        return record.among(self.task.input_keys(self.data))
 
     def search_options(self, model: Model) -> Options:
         """The beam is given only to networks, since a statistical model's has another meaning."""

@@ -8,14 +8,16 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from seqsmith.api.evaluation import measure_unseen
 from seqsmith.comparison.running import ScoredRun
 from seqsmith.comparison.scoring import TestSet
-from seqsmith.comparison.wording import against_best, listed, metric_name, number
+from seqsmith.comparison.wording import against_best, is_all_seen, listed, metric_name, number
 from seqsmith.core.notices import logger
 from seqsmith.data.options import PER_FILE
 from seqsmith.metrics.measures import Measure
-from seqsmith.metrics.significance import FEWEST_DIFFERING, RESAMPLES, SEED, estimate, paired_test
+from seqsmith.metrics.significance import FEWEST_DIFFERING, RESAMPLES, SEED, Estimate, estimate, paired_test
 
 _MOST_GROUPS, _SMALLEST_GROUP = 6, 20
 _EXAMPLES, _REFERENCES, _CHARACTERS = 20, 3, 1000
@@ -87,15 +89,18 @@ def _cut(text: str) -> str:
 
 
 def verdict(record: dict[str, Any]) -> dict[str, Any]:
-    """A winner must be clearly ahead of every other system."""
+    """A winner must be clearly ahead of every other system, on examples that none was trained on."""
     best, metric = record["systems"][0]["name"], metric_name(record["metric"])
     pairs = list(against_best(record).values())
     if not pairs:
         return {"winner": None, "verdict": f"Only {best} was scored, so there is nothing to compare it with."}
+    if is_all_seen(record):
+        return {"winner": None, "verdict": "No winner: the test would only show which system memorises best."}
     level = [pair for pair in pairs if not pair["clear"]]
     pair = (level or pairs)[0]
     gap, other = pair["difference"], pair["second"]
     low, high = (pair["low"], pair["high"]) if gap > 0 else (-pair["high"], -pair["low"])
+    metric += f" on the unseen {record['test']['unit']}" if record["seen_examples"] else ""
     lead = f"{number(abs(gap))} {metric} (95% interval {number(low)} to {number(high)})"
     if not level:
         rest = ", and is clearly ahead of the rest too" if len(pairs) > 1 else ""
@@ -157,10 +162,13 @@ def caveats(systems: dict[str, list[ScoredRun]]) -> list[str]:
     return notes
 
 
-_AVERAGED = ("training_seconds", "steps", "per_second", "parameters", "bytes")
+_AVERAGED = ("training_seconds", "steps", "per_second", "parameters", "bytes", "seen_share")
 
 
-def summarise(test: TestSet, systems: dict[str, list[ScoredRun]], metric: str | None) -> dict[str, Any]:
+def summarise(
+    test: TestSet, systems: dict[str, list[ScoredRun]], metric: str | None, seen: NDArray[np.bool_]
+) -> dict[str, Any]:
+    """Scores are of all examples. Ranks and tests leave out those `seen` by any system, if others remain."""
     runs = [run for own in systems.values() for run in own]
     names, notes = test.task.comparable(
         test.data, [run.measures for run in runs], [run.settings for run in runs]
@@ -173,35 +181,38 @@ def summarise(test: TestSet, systems: dict[str, list[ScoredRun]], metric: str | 
     def measures(name: str) -> dict[str, list[Any]]:
         return {system: [run.measures[name] for run in own] for system, own in systems.items()}
 
+    unseen = {
+        system: [measure_unseen(test.task, test.data, run.outputs, test.measure_options, seen) for run in own]
+        for system, own in (systems.items() if seen.any() else ())
+    }
+    has_unseen = bool(unseen) and all(set(names) <= set(run) for own in unseen.values() for run in own)
+    all_seen = bool(seen.any()) and not has_unseen
+
+    def fair(name: str) -> dict[str, list[Any]]:
+        return (
+            {system: [run[name] for run in unseen[system]] for system in systems}
+            if has_unseen
+            else measures(name)
+        )
+
     first = {name: one for name in names if isinstance(one := runs[0].measures[name], Measure)}
     sign = -1 if first[metric].higher_is_better else 1
-    means = {
-        system: math.fsum(one.value for one in own) / len(own) for system, own in measures(metric).items()
-    }
+    means = {system: math.fsum(one.value for one in own) / len(own) for system, own in fair(metric).items()}
     systems = {system: systems[system] for system in sorted(systems, key=lambda name: sign * means[name])}
 
     scores: dict[str, dict[str, Any]] = {system: {} for system in systems}
     pairs = []
     for name in names:
-        if name not in first:
-            for system, plain in measures(name).items():
-                values = [one.value for one in plain]
-                scores[system][name] = {"value": fmean(values), "low": None, "high": None, "runs": values}
-            continue
-        estimates = dict(zip(systems, estimate(list(measures(name).values())), strict=True))
-        for system, own in estimates.items():
-            low, high = own.interval()
-            by_run = [run.value for run in own.runs]
-            scores[system][name] = {"value": own.value, "low": low, "high": high, "runs": by_run}
-        pairs += [
-            {
-                "metric": name,
-                "first": one,
-                "second": other,
-                **asdict(paired_test(estimates[one], estimates[other])),
-            }
-            for one, other in itertools.combinations(systems, 2)
-        ]
+        described, estimates = _estimated(measures(name))
+        if has_unseen:
+            without, estimates = _estimated(fair(name))
+            described = {system: own | {"unseen": without[system]} for system, own in described.items()}
+        for system, own in described.items():
+            scores[system][name] = own
+        for one, other in itertools.combinations(estimates, 2):
+            pair = asdict(paired_test(estimates[one], estimates[other]))
+            pair["clear"] &= not all_seen
+            pairs.append({"metric": name, "first": one, "second": other, **pair})
 
     detail = next((name for name, one in first.items() if one.suits_one_example), metric)
     record = {
@@ -220,6 +231,7 @@ def summarise(test: TestSet, systems: dict[str, list[ScoredRun]], metric: str | 
             "resamples": RESAMPLES,
             "seed": SEED,
         },
+        "seen_examples": len(seen) if all_seen else int(seen.sum()),
         "systems": [_describe(system, own, scores[system]) for system, own in systems.items()],
         "pairs": pairs,
         "by_length": by_length(test, measures(metric)),
@@ -227,6 +239,19 @@ def summarise(test: TestSet, systems: dict[str, list[ScoredRun]], metric: str | 
         "notes": notes + caveats(systems),
     }
     return verdict(record) | record
+
+
+def _estimated(systems: dict[str, list[Any]]) -> tuple[dict[str, dict[str, Any]], dict[str, Estimate]]:
+    """One score of each system with its interval; and its resamples, unless it is a plain `Score`."""
+    runs = list(systems.values())
+    estimates = dict(zip(systems, estimate(runs), strict=True)) if isinstance(runs[0][0], Measure) else {}
+    described = {}
+    for system, own in systems.items():
+        values = [run.value for run in own]
+        low, high = estimates[system].interval() if estimates else (None, None)
+        mean = estimates[system].value if estimates else fmean(values)
+        described[system] = {"value": mean, "low": low, "high": high, "runs": values}
+    return described, estimates
 
 
 def _describe(name: str, runs: list[ScoredRun], scores: dict[str, Any]) -> dict[str, Any]:

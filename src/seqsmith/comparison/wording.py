@@ -73,7 +73,31 @@ def against_best(record: Record) -> dict[str, Record]:
     }
 
 
+def is_all_seen(record: Record) -> bool:
+    return record.get("seen_examples") == record["test"]["examples"]
+
+
+def seen_notes(record: Record) -> list[str]:
+    """How much of the test data the models were trained on, as far as they tell."""
+    test, systems = record["test"], record["systems"]
+    count, unit, notes = record.get("seen_examples", 0), test["unit"], []
+    if count or any(system.get("seen_share") is not None for system in systems):
+        share = f"{count:,} of the {test['examples']:,} test {unit} ({count / test['examples']:.1%})"
+        ranking = f" Ranks, standings and p are from the other {test['examples'] - count:,}."
+        notes.append(f"{share} are in a model's training data.{ranking * (0 < count < test['examples'])}")
+    unsure = [
+        system["name"]
+        for system in systems
+        if any(run.get("seen_share", 0) is None or "seen_is_lower_bound" in run for run in system["runs"])
+    ]
+    if unsure:
+        notes.append(f"There is no full record of the training inputs of {listed(unsure)}.")
+    return notes
+
+
 def standing(record: Record, name: str) -> str:
+    if is_all_seen(record):
+        return "unranked"
     pair = against_best(record).get(name)
     if pair is None:
         return "winner" if record["winner"] else "leads"
@@ -90,10 +114,14 @@ def main_table(record: Record) -> tuple[list[str], list[list[str]]]:
 
     names, sizes = [system["name"] for system in systems], [system["bytes"] for system in systems]
     runs = [str(len(system["runs"])) for system in systems]
+    unseen = [system["scores"][metric].get("unseen", {}).get("value") for system in systems]
+    shares = [system["seen_share"] if record.get("seen_examples") else None for system in systems]
     columns = {
         "system": names,
         metric_name(metric): scores(metric),
         "95% interval": list(map("–".join, zip(scores(metric, "low"), scores(metric, "high"), strict=True))),
+        "seen": ["-" if share is None else f"{share:.1f}%" for share in shares],
+        f"unseen {metric_name(metric)}": [score(value, metric) for value in unseen],
         "standing": [standing(record, name) for name in names],
         "p": [p_value(pairs[name]) if name in pairs else "-" for name in names],
         **{metric_name(name): scores(name) for name in others},
@@ -112,7 +140,7 @@ def report_text(record: Record) -> str:
     headings, rows = main_table(record)
     lines = aligned([headings, *rows], {0, headings.index("standing")})
     failures = [f"{name} failed: {cause}" for name, cause in record["failures"].items()]
-    said = [record["verdict"], *record["notes"], *failures]
+    said = [record["verdict"], *seen_notes(record), *record["notes"], *failures]
     wrapped = [
         textwrap.fill(printable(text), 100, break_long_words=False, break_on_hyphens=False) for text in said
     ]

@@ -62,12 +62,12 @@ class Sequences:
         return type(self)(self.ids[rows], lengths)
 
 
-def distinct(keys: Sequence[Hashable]) -> tuple[Indices, Indices]:
+def distinct(keys: Iterable[Hashable]) -> tuple[Indices, Indices]:
     """Where each distinct key first occurs, in order; and every key's hash, by which they were told apart.
 
     It holds none of the keys, so they may be on disk.
     """
-    hashes = np.fromiter(map(hash, keys), np.int64, len(keys))
+    hashes = np.fromiter(map(hash, keys), np.int64)
     return np.sort(np.unique(hashes, return_index=True)[1]), hashes
 
 

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -13,8 +15,10 @@ from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.batching import distinct
 from seqsmith.data.io import error_at
 from seqsmith.data.normalising import clean, encodable, map_texts
+from seqsmith.text.scripts import match_key
 
 _MOST_HELD_OUT = 1000
+_splits_exactly = ContextVar("splits_exactly", default=False)
 _DIGEST_BLOCK = 4096  # rows
 
 
@@ -181,11 +185,28 @@ def select_cells(cells: Any, rows: Iterable[int]) -> Any:
     return [cells[row] for row in (rows.tolist() if isinstance(rows, np.ndarray) else rows)]
 
 
+@contextmanager
+def splitting_exactly(exactly: bool) -> Iterator[None]:
+    """Keep only identical texts together, which gives the split of a run that has no record of its inputs."""
+    token = _splits_exactly.set(exactly)
+    try:
+        yield
+    finally:
+        _splits_exactly.reset(token)
+
+
+def split_key(key: Hashable) -> Hashable:
+    """The same value for texts, or tuples of them, that differ only in case or spacing."""
+    if _splits_exactly.get() or not isinstance(key, str | tuple):
+        return key
+    return match_key(key if isinstance(key, str) else " ".join(key))
+
+
 def hold_out(
     data: Dataset, keys: Sequence[Hashable], seed: int, key_name: str, plural: str
 ) -> tuple[Dataset, Dataset]:
-    """Split at random into training and validation data, keeping examples with the same key together."""
-    firsts, hashes = distinct(keys)
+    """Split at random into training and validation data, keeping examples with one `split_key` together."""
+    firsts, hashes = distinct(map(split_key, keys))
     if len(firsts) < 2:
         raise InputError(
             f"there is only one distinct {key_name}, so none can be held out. Add examples, or give --valid.",

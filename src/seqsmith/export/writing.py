@@ -15,6 +15,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
 from seqsmith.core.files import OutputFolder
 from seqsmith.data.options import ReadOptions
+from seqsmith.data.seen import SEEN
 from seqsmith.export.shortlist import Shortlist, learn_shortlist
 from seqsmith.networks.base import Graphs, Network
 from seqsmith.runtime.onnx.format import TABLES, VERSION
@@ -58,7 +59,7 @@ def export_network(
         else:
             ctranslate2.write_model(predictor, draft, int8, shortlist)
         settings = tomli_w.dumps(predictor.settings.stored()).encode()
-        for file, content in (predictor.files() | {SETTINGS: settings}).items():
+        for file, content in (predictor.files() | {SETTINGS: settings, SEEN: predictor.seen.dump()}).items():
             (draft / file).write_bytes(content)
         facts = {"format": format, "version": VERSION, "precision": "int8" if int8 else "float32"}
         facts |= {"shortlist": shortlist is not None, "seqsmith": __version__, **network.exported_facts()}

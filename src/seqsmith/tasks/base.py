@@ -13,6 +13,7 @@ from seqsmith.data.options import PER_FILE, ReadOptions
 from seqsmith.data.output_files import read_output_lines
 from seqsmith.data.reader import read
 from seqsmith.data.schema import Schema
+from seqsmith.data.seen import InputKey
 from seqsmith.metrics.base import Score
 from seqsmith.metrics.measures import Measure
 from seqsmith.pages.views import Findings
@@ -29,6 +30,7 @@ FILE_KINDS = ("picture", "video")
 NEURAL = "neural"
 # A `Score` is computed from all outputs together, so it has no confidence interval.
 Measures = dict[str, Measure | Score]
+Baseline = tuple[str, Measures]  # what it does, as in "copies the source"; and its scores
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,12 @@ class Task(ABC):
         """The hash by which a rerun recognises its data. Model folders store it, so it never changes."""
         return data.digest()
 
+    def input_keys(self, data: Dataset) -> Iterable[InputKey]:
+        """What makes two examples the same to a model. By default, the text or words of the first column."""
+        return (
+            cell if isinstance(cell, str) else " ".join(cell) for cell in data[self.schema.columns[0].role]
+        )
+
     def from_text(self, text: str, predictor: Predictor) -> Any:
         """The input that a person means by one typed text, in the form that `predict` takes."""
         return text
@@ -143,6 +151,10 @@ class Task(ABC):
         signatures = {name: measure.signature for name, measure in measures.items()}
         values = {name: measure.value for name, measure in measures.items()}
         return values | {"signatures": signatures, "examples": len(data)}
+
+    def baseline(self, train: Dataset, data: Dataset) -> Baseline | None:
+        """How a trivial system with this training data does on `data`."""
+        return None
 
     # Comparing
 

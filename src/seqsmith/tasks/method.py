@@ -13,6 +13,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.settings import Settings, SettingsTree, flatten
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.options import ReadOptions
+from seqsmith.data.seen import NOT_RECORDED, SEEN, SeenInputs
 from seqsmith.storage.folder import SETTINGS, WEIGHTS, Arrays, ModelFolder
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.predictor import Predictor
@@ -87,11 +88,12 @@ class Run:
     initial: Predictor | None = None  # the model to fine-tune
     teacher: Teacher | None = None
     on_progress: Callable[[Progress], None] | None = None
+    seen: SeenInputs = NOT_RECORDED  # the inputs that the model will have been trained on
 
     def store(self, predictor: Predictor) -> None:
         """Write all but the weights. The manifest goes first, since it marks the folder as a model's."""
         assert self.folder is not None
-        files = predictor.files()
+        files = predictor.files() | {SEEN: self.seen.dump()}
         self._write_manifest(files, finished=False)
         self.folder.write(SETTINGS, tomli_w.dumps(predictor.settings.stored()).encode())
         for name, content in files.items():

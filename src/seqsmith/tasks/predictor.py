@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 from seqsmith.core.errors import InputError
 from seqsmith.core.threads import Runner
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.seen import NOT_RECORDED, SeenInputs
 
 Options = dict[str, Any]  # by name; an option that was not given is absent, never None
 Record = dict[str, Any]
@@ -32,6 +33,7 @@ class Predictor(ABC):
 
     settings: Any
     network: Any = None  # a PyTorch module, a `Runner` if exported, or None in a statistical model
+    seen: SeenInputs = NOT_RECORDED  # the inputs that it was trained on
     _ensemble: Sequence[tuple[Any, float]] = ()
 
     @abstractmethod

@@ -5,9 +5,9 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PureWindowsPath
-from statistics import median_low
+from statistics import median_low, mode
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqsmith.core.errors import InputError
@@ -21,9 +21,10 @@ from seqsmith.data.io import DataFile, format_suffix
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import given_lines, one_for_each, origin_of
 from seqsmith.data.reader import read
+from seqsmith.data.seen import InputKey
 from seqsmith.metrics.captions import CaptionReader, caption_measures
 from seqsmith.pages.views import Findings
-from seqsmith.tasks.base import NEURAL, Listing, Measures, Task
+from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.captioning.schema import PICTURES, TRAINING_CAPTIONS, VALIDATION_CAPTIONS
 from seqsmith.tasks.captioning.settings import CaptionSettings
 from seqsmith.tasks.predictor import Options, Predictor
@@ -105,6 +106,17 @@ class Caption(CaptioningTask):
                 content = None
             digest.update(json.dumps([content, captions]).encode())
         return digest.hexdigest()
+
+    def input_keys(self, data: Dataset) -> Iterable[InputKey]:
+        for picture in data["picture"]:
+            try:
+                yield picture.read()
+            except InputError:  # reported when its features are computed
+                yield b""
+
+    def baseline(self, train: Dataset, data: Dataset) -> Baseline:
+        caption = mode(text for texts in train["captions"] for text in texts)
+        return "gives every picture the commonest caption", self.measure(data, [caption] * len(data), {})
 
     def combine(self, predictors: Sequence["CaptionPredictor"], weights: Sequence[float]) -> Predictor:
         combined = predictors[0].with_members(predictors, weights)

@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,23 +17,25 @@ from seqsmith.data.formats.frames import FRAMES, holds_frames, parse_frames, req
 from seqsmith.data.formats.lines import PROMPTS, TEXT, require_text
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import origin_of
+from seqsmith.data.seen import InputKey
 from seqsmith.metrics.base import format_signature, perplexity
 from seqsmith.metrics.measures import Measure
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.tasks.base import NEURAL, Listing, Measures, Task
+from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.lm.predictor import FramePredictor, NeuralTextPredictor, TextPredictor
 from seqsmith.tasks.lm.scoring import LanguageNetwork
 from seqsmith.tasks.lm.settings import FrameModellingSettings, SequenceSettings, TextModellingSettings
 from seqsmith.tasks.lm.text import count_characters, count_words, spelling_costs, split_text
 from seqsmith.tasks.predictor import Options, Predictor
 from seqsmith.text.scripts import lacks_word_spaces
-from seqsmith.text.tokenizer import Tokenizer
+from seqsmith.text.tokenizer import Tokenizer, sample
 
 if TYPE_CHECKING:
     from seqsmith.networks.tracing import Calls
 
 _NGRAM = {"ngram": "seqsmith.tasks.lm.ngram:NgramMethod"}
+_BASELINE_LINES = 100_000
 _SPELLED = "spelled_bits_per_character"
 
 
@@ -135,6 +138,18 @@ class TextModelling(LanguageModelling):
             "examples": len(data),
         }
 
+    def baseline(self, train: Dataset, data: Dataset) -> Baseline:
+        counts = Counter(
+            character for text in sample(train["text"], _BASELINE_LINES) for character in f"{text}\n"
+        )
+        total = counts.total() + len(counts) + 1  # one more of each, and one for any other
+        nats = [sum(math.log(total / (counts[one] + 1)) for one in f"{text}\n") for text in data["text"]]
+        measures = self.measure(data, [[own, 1, 0] for own in nats], {})
+        by_text = {
+            name: measures[name] for name in ("bits_per_character", "word_perplexity") if name in measures
+        }
+        return "knows only how often each character occurs", by_text
+
     def read_test(
         self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
     ) -> Dataset:
@@ -205,6 +220,15 @@ class FrameModelling(LanguageModelling):
         for frames in data["frames"]:
             digest.update(str(frames.shape).encode() + np.packbits(frames).tobytes())
         return digest.hexdigest()
+
+    def input_keys(self, data: Dataset) -> Iterable[InputKey]:
+        return (frames.tobytes() for frames in data["frames"])
+
+    def baseline(self, train: Dataset, data: Dataset) -> Baseline:
+        frames = np.concatenate(list(train["frames"]))
+        rates = (frames.sum(0) + 1) / (len(frames) + 2)  # [channels]
+        nats = [-float(np.log(np.where(own, rates, 1 - rates)).sum()) for own in data["frames"]]
+        return "knows only how often each channel is on", self.measure(data, nats, {})
 
     def from_text(self, text: str, predictor: Predictor) -> NDArray[np.bool_]:
         return parse_frames(text, predictor.settings.channels)

@@ -1,5 +1,7 @@
 """The `qa` task: answering questions about a story."""
 
+from collections.abc import Iterable
+from statistics import mode
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,11 +9,12 @@ import numpy as np
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.dataset import Dataset, hold_out
 from seqsmith.data.options import ReadOptions
+from seqsmith.data.seen import InputKey
 from seqsmith.metrics.measures import Measure
 from seqsmith.metrics.tagging import Accuracy
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.tasks.base import NEURAL, Listing, Measures, Task
+from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.predictor import Options, Predictor
 from seqsmith.tasks.qa.encoding import VOCABULARY, Vocabulary
 from seqsmith.tasks.qa.predictor import AnswerPredictor
@@ -35,6 +38,11 @@ class QuestionAnswering(Task):
         if valid is None:
             return hold_out(data, data.extra["story"], given.seed, "story", "questions")
         return data, self.read(valid, given.data)
+
+    def input_keys(self, data: Dataset) -> Iterable[InputKey]:
+        return (
+            " ".join([*story, asked]) for story, asked in zip(data["story"], data["question"], strict=True)
+        )
 
     def from_text(self, text: str, predictor: Predictor) -> dict[str, Any]:
         return parse_question(text)
@@ -64,6 +72,9 @@ class QuestionAnswering(Task):
         unseen = np.flatnonzero(predictor.vocabulary.answer_numbers(data["answer"]) < 0)
         data.warn(unseen, "an answer never seen in training counts as an error.")
         return super().report(predictor, data, outputs, measures)
+
+    def baseline(self, train: Dataset, data: Dataset) -> Baseline:
+        return "gives the commonest answer", self.measure(data, [mode(train["answer"])] * len(data), {})
 
     def listing(self, data: Dataset) -> Listing:
         told = zip(data["story"], data["question"], strict=True)

@@ -25,7 +25,7 @@ from seqsmith.metrics.registry import METRICS
 from seqsmith.metrics.text import note_normal_forms
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.tasks.base import NEURAL, Listing, Measures, Task
+from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.predictor import Options, Predictor
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
@@ -142,6 +142,9 @@ class Seq2Seq(Task):
         left_out = without_reference(data["targets"])
         scored = {"examples": len(data) - sum(left_out.values()), **left_out}
         return super().report(predictor, data, outputs, measures) | scored
+
+    def baseline(self, train: Dataset, data: Dataset) -> Baseline:
+        return "copies the source", self.measure(data, list(data.original("source")), {})
 
     # Comparing
 

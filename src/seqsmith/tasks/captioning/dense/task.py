@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import mode
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from seqsmith.core.errors import InputError
@@ -19,9 +20,10 @@ from seqsmith.data.io import DataFile
 from seqsmith.data.media.videos import is_features
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.reader import read
+from seqsmith.data.seen import InputKey
 from seqsmith.metrics.events import EVENT_METRICS, EventMeasure, event_measures, event_report
 from seqsmith.pages.views import Findings
-from seqsmith.tasks.base import NEURAL, Listing, Measures
+from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures
 from seqsmith.tasks.captioning.schema import TRAINING_VIDEOS, VALIDATION_VIDEOS, VIDEOS, video_seconds
 from seqsmith.tasks.captioning.settings import DenseCaptionSettings
 from seqsmith.tasks.captioning.task import CaptioningTask, without_part
@@ -55,6 +57,16 @@ class DenseCaption(CaptioningTask):
         files = map(_fingerprint, data["video"])
         rows = list(zip(data["name"], files, data["duration"], data["annotations"], strict=True))
         return hashlib.sha256(repr(rows).encode()).hexdigest()
+
+    def input_keys(self, data: Dataset) -> Iterable[InputKey]:
+        """A video's size tells too little without its name."""
+        for name, video in zip(data["name"], data["video"], strict=True):
+            yield f"{'' if is_features(video) else name} {_fingerprint(video) or name}"
+
+    def baseline(self, train: Dataset, data: Dataset) -> Baseline:
+        sentence = mode(event.sentence for own in train["annotations"] for events in own for event in events)
+        outputs = [[[0.0, seconds, sentence]] for seconds in video_seconds(data)]
+        return "takes each video as one event, with the commonest sentence", self.measure(data, outputs, {})
 
     def reads_by_line(self, options: ReadOptions, predictor: Predictor) -> bool:
         return False  # the events of all videos are written as one document
