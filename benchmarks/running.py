@@ -25,7 +25,7 @@ class Finished:
 
 def parse_arguments(description: str | None, names: Iterable[str]) -> tuple[Path, list[str]]:
     """The data folder, and the benchmarks to run."""
-    arguments = _parse(argparse.ArgumentParser(description=description), names)
+    arguments = parse_with(argparse.ArgumentParser(description=description), names)
     return arguments.data, arguments.names
 
 
@@ -33,11 +33,12 @@ def parse_timed_arguments(description: str | None, names: Iterable[str]) -> tupl
     """The same, and flags that replace each benchmark's own time when they come last."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--time", help="train for this long instead, such as 5m")
-    arguments = _parse(parser, names)
+    arguments = parse_with(parser, names)
     return arguments.data, arguments.names, ["--time", arguments.time] if arguments.time else []
 
 
-def _parse(parser: argparse.ArgumentParser, names: Iterable[str]) -> argparse.Namespace:
+def parse_with(parser: argparse.ArgumentParser, names: Iterable[str]) -> argparse.Namespace:
+    """The arguments of this parser, followed by the benchmarks to run and the data folder."""
     parser.add_argument("names", nargs="+", choices=list(names))
     folder = os.environ.get("SEQSMITH_DATA")
     parser.add_argument("--data", type=Path, default=folder, required=not folder, help="or set SEQSMITH_DATA")

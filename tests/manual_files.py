@@ -124,6 +124,8 @@ FILES = {
     ),
     "*/qa*.txt": _lines(_story),
     "*/*.txt": _lines(lambda de, en: en),
+    "*/guide.md": lambda path: write_lines(path, ["# Ein Hund", "", "Ein *Hund* rennt."]),
+    "*/*.po": lambda path: write_lines(path, ['msgid "Ein Hund rennt."', 'msgstr ""']),
     "*/*.conllu": _lines(_conllu),
     "*/gold.links": _lines(lambda de, en: "0-0 1-1 2?2"),
     "*/other.arpa": lambda path: path.write_text(_ARPA),

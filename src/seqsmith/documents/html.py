@@ -193,10 +193,11 @@ def _add_run(template: Template, run: list[tuple[Token, Tag | None]]) -> None:
     groups: list[list[tuple[Token, Tag | None]]] = [[]]
     in_link = has_words = False
     for token, tag in run:
+        if token.name == "a" and token.kind == "start":
+            groups.append([])
         groups[-1].append((token, tag))
-        if token.name == "a":
-            in_link = token.kind == "start"
-            groups += [] if in_link else [[]]
+        if token.name == "a" and not (in_link := token.kind == "start"):
+            groups.append([])
         has_words |= not (tag or in_link) and has_letters(unescape(template.text[token.start : token.end]))
     for group in filter(None, [run] if has_words else groups):
         texts = [tag or template.text[token.start : token.end] for token, tag in group]

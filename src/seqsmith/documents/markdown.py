@@ -90,10 +90,10 @@ def _bare_address(state: StateInline, silent: bool) -> bool:
 
 def _with_place(rule: Callable[[StateInline, bool], bool], state: StateInline, silent: bool) -> bool:
     """Run an inline rule, and note on the last token that it makes where its syntax starts and ends."""
-    start = state.pos
+    start, count = state.pos, len(state.tokens)
     if not rule(state, silent):
         return False
-    if not silent:
+    if len(state.tokens) > count:
         token = state.tokens[-1]
         token.meta = {"start": start, "end": state.pos}
         if rule in (rules_inline.link, rules_inline.image):
@@ -188,11 +188,11 @@ class _Reader:
         for escape, as_html in ((str, False), (_escape, False), (_escape, True)):
             pieces = [_spelled(piece, escape, entities, as_html) for piece in result]
             parts = [f"{part} " for part in "".join(pieces).split(_SOFT)]
-            text = "\n".join(wrapped(parts, width or 2**31)).removesuffix(" ")
+            text = "\n".join(wrapped(parts, width or 2**31)).strip(" \n")
             if escape is not str and not context:
                 text = _BLOCK_START.sub(r"\g<0>\\", text)
             blocks = _parser().parse(context + text, self._scratch())
-            is_one_block = [block.content for block in blocks] == ["", text.strip(), ""]
+            is_one_block = [block.content for block in blocks] == ["", text, ""]
             if is_one_block and _outline(_pieces(Template(text), self._parse(text))) == _outline(result):
                 return text
         segment.output = None
@@ -215,7 +215,7 @@ def _pieces(part: Template, tokens: list[Token], offset: int = 0) -> list[Piece]
         elif token.type == "softbreak":
             pieces.append(joint(part.text[start - 1 : start], part.text[end : end + 1]))
         elif token.type == "hardbreak":
-            pieces.append(Tag("\\\n" if part.text[start] == "\\" else "  \n"))
+            pieces.append(Tag("\\\n" if part.text[start] == "\\" else "  \n", name="break"))
         elif token.tag in _EMPHASIS:
             pieces.append(Tag(token.markup, "open" if token.nesting > 0 else "close", f"*{token.tag}"))
         elif token.type == "link_open":
@@ -282,7 +282,7 @@ def _spelled(piece: Piece, escape: Callable[[str], str], entities: dict[int, str
         return re.sub(r"(?<!\\) (?=[^\W\d_])", _SOFT, escape(piece).translate(entities))
     if as_html and piece.name.startswith("*"):  # beside punctuation or within a word, stars are only stars
         return f"<{'/' * (piece.side == 'close')}{piece.name[1:]}>"
-    return piece.written()
+    return "<br>" if as_html and piece.name == "break" else piece.written()
 
 
 def _outline(pieces: list[Piece]) -> str:

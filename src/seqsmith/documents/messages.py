@@ -13,6 +13,7 @@ _BRACES = r"\$?\{(?:[^{}]|\{[^{}]*+\})*+\}"
 _USUAL = rf"%%|%#@\w+@|%\{{\w+\}}|%{_ARGUMENT}[-+#0]*+{_CONVERSION}|%L?\d+"
 _NAMED = r"\{\{\s*[\w.$-]+\s*\}\}|\$?\{[\w.]+\}"
 _ICU = re.compile(r",\s*(?:plural|select|selectordinal)\s*,")
+_ADDRESS = r"""https?://[!#-;=?-~]*[\w/}]"""  # whose %20 is no placeholder, and whose %s stays within it
 _HTML = r"</?[A-Za-z][\w:-]*+(?:\s[^<>]*+)?/?>"
 
 # By gettext's flag: the pattern of a placeholder, and how text spells the characters that would start one.
@@ -26,7 +27,7 @@ _SYNTAXES: dict[str, tuple[str, dict[str, str]]] = {
     **dict.fromkeys(("qt", "kde", "qt-plural"), (r"%L?(?:\d+|n)", {})),
     "java": (_BRACES, {"'": "''", "{": "'{'", "}": "'}'"}),
     "perl-brace": (r"\{\w+\}", {}),
-    "sh": (r"\$\{\w+\}|\$[A-Za-z_]\w*", {}),
+    "sh": (r"\$\{\w+\}|\$[A-Za-z_]\w*", {"$": "＄"}),
 }
 
 
@@ -37,11 +38,15 @@ class MessageSyntax:
         known = [syntax for name, syntax in _SYNTAXES.items() if f"{name}-format" in flags]
         self._escapes = {letter: spelled for _, escapes in known for letter, spelled in escapes.items()}
         self._patterns = [*map(re.escape, self._escapes.values()), *(pattern for pattern, _ in known)]
-        self._unescapable = "|".join(pattern for pattern, escapes in known if not escapes)
+        self._unescapable = (
+            "|".join(pattern for pattern, escapes in known if not escapes) if known else _USUAL
+        )
 
     def pieces(self, text: str) -> list[Piece]:
         usual = [] if self._patterns else [_USUAL] if _ICU.search(text) else [_USUAL, _NAMED]
-        return with_tags(text, re.compile(f"({'|'.join([_HTML, *self._patterns, *usual])})"), self._piece)
+        return with_tags(
+            text, re.compile(f"({'|'.join([_HTML, _ADDRESS, *self._patterns, *usual])})"), self._piece
+        )
 
     def placeholders(self, text: str) -> list[str]:
         """Also those within HTML tags."""
@@ -49,9 +54,11 @@ class MessageSyntax:
         return [one for one in found if one not in self._escapes.values()]
 
     def escape(self, text: str) -> str:
-        """Text in which nothing is taken for a placeholder."""
+        """Text in which nothing is taken for a placeholder. Without an escape, a look-alike serves."""
         if self._unescapable:
-            text = re.sub(self._unescapable, lambda found: f"{found[0][0]} {found[0][1:]}", text)
+            text = re.sub(
+                self._unescapable, lambda found: found[0].replace("%", "％").replace("{", "｛"), text
+            )
         return text.translate(str.maketrans(self._escapes))
 
     def _piece(self, markup: str) -> Piece:

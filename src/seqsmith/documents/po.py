@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from functools import partial
+from functools import cached_property, partial
 
 import polib
 
@@ -35,6 +35,7 @@ class _Entry:
     def __init__(self, template: Template, message: Message, numbers: list[list[int]]) -> None:
         entry, text = message.entry, template.text
         self._syntax, self._is_plural = MessageSyntax(entry.flags), bool(entry.msgid_plural)
+        self._is_checked = any(re.fullmatch("(?!no-).*-format", flag) for flag in entry.flags)
         sources = [self._source(entry, own) for own in numbers] if self._is_plural else [entry.msgid]
         given = dict(enumerate(message.translations))
         segments = {
@@ -69,15 +70,19 @@ class _Entry:
         if 1 not in numbers or len(numbers) > 100:
             return str(entry.msgid_plural)
         if numbers == [1] and not Counter(singular) - Counter(plural):
-            is_checked = any(flag.endswith("-format") and not flag.startswith("no-") for flag in entry.flags)
-            if not is_checked or not any(is_positional(one) or "$" in one[1:] for one in plural):
+            if not self._is_checked or not any(is_positional(one) or "$" in one[1:] for one in plural):
                 return str(entry.msgid)
             if singular == plural[: len(singular)] and "c-format" in entry.flags:
                 return str(entry.msgid)
         return str(entry.msgid if singular == plural else entry.msgid_plural)
 
-    @property
+    @cached_property
     def _is_filled(self) -> bool:
+        """Whether all forms are translated. A placeholder that ran into a word, as `$HOMEs`, spoils one."""
+        for segment, source in self._originals.items():
+            before, after = (sorted(self._syntax.placeholders(one)) for one in (source, self._text(segment)))
+            if self._is_checked and before != after:
+                segment.output = None
         return bool(self._segments) and all(segment.is_done for segment in self._segments)
 
     def _note(self) -> str | None:

@@ -42,6 +42,10 @@ def read(source: Source) -> Document:
     return template.document(file, has_references=True)
 
 
+def _escape_text(text: str) -> str:
+    return _escape(MessageSyntax().escape(text))
+
+
 def _is_version_2(unit: Unit) -> bool:
     return unit.element.name == "segment"
 
@@ -62,7 +66,7 @@ def _add_target(template: Template, unit: Unit) -> list[Segment]:
         attributes = {} if _is_version_2(unit) else dict(_TARGET_STATE)
         if "space" in unit.source.attributes and not target:
             attributes["xml:space"] = unit.source.attributes["space"]
-        content = "".join(written(segment.result(), _escape) for segment in segments)
+        content = "".join(written(segment.result(), _escape_text) for segment in segments)
         opening = with_attributes(re.sub(r"\s*/>$", ">", tag), attributes)
         return (
             f"{'' if target else _indent(text, source)}{opening}{content}</{(target or source).prefix}target>"
