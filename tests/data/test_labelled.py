@@ -88,11 +88,18 @@ def test_indicators_and_trees_are_refused(write):
         read_labelled(write("a.txt", "(3 (2 It) (4 shines))\n(1 (2 It) (0 drags))\n"))
 
 
-def test_labels_that_differ_only_in_spelling_get_a_warning(caplog):
-    read_labelled([("x", label) for label in ("1", "10", "1.5", "a")])
-    assert not caplog.text
-    read_labelled([("x", label) for label in ("1", "Pos", "1.0", "pos")])
-    assert "'1' and '1.0'; 'Pos' and 'pos' are different labels" in caplog.text
+def test_labels_that_differ_only_in_spelling_stop_unless_they_are_exact():
+    assert len(read_labelled([("x", label) for label in ("1", "10", "1.5", "a", "A", ".", ",")])) == 7
+    alike = [("x", label) for label in ("1", "Pos", "1.0", "pos")]
+    with pytest.raises(InputError, match=r"'1' and '1\.0'; 'Pos' and 'pos'.*data\.exact_labels"):
+        read_labelled(alike)
+    assert read_labelled(alike, ReadOptions(exact_labels=True))["labels"] == [[label] for _, label in alike]
+
+
+def test_a_comma_after_a_label_is_no_part_of_it(write):
+    path = write("a.txt", "__label__food, __label__cheap soup\n__label__cheap,__label__food rice\n")
+    assert read_labelled(path)["labels"] == [["food", "cheap"], ["cheap", "food"]]
+    assert read_labelled([("x", "food,"), ("y", ",")])["labels"] == [["food"], [","]]
 
 
 def test_ambiguous_columns_are_listed_and_can_be_chosen(write):

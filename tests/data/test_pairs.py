@@ -45,6 +45,26 @@ def test_unequal_parallel_files_are_refused_with_names_and_counts(save):
         read_pairs([save("train.de", "a\nb\nc\n"), save("train.en", "a\nb\n")])
 
 
+def test_parallel_files_may_differ_by_blank_lines_at_the_end(save):
+    assert texts_of(read_pairs([save("s", "Käse\nHund\n\n \n"), save("t", "cheese\ndog")])) == (
+        SOURCES,
+        TARGETS,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("lexiconp.txt", "ab 1.0 a b\nc 0.5 k\n"),
+        ("lexiconp.txt", "ab\t1.0 a b\nc\t0.5 k\n"),
+        ("l.dict", "ab 1 a b\nc 0.5 k\n"),
+        ("l.dict", "ab\t0.99\t0.05\t1.0\t1.23\ta b\nc\tk\n"),
+    ],
+)
+def test_the_probabilities_of_a_lexicon_are_no_phones(save, name, text):
+    assert texts_of(read_pairs(save(name, text))) == (["ab", "c"], [["a b"], ["k"]])
+
+
 def test_two_tables_are_not_paired_line_by_line(save):
     with pytest.raises(InputError, match="Join the tables"):
         read_pairs([save("a.csv", "a,b\n"), save("b.csv", "c,d\n")])
@@ -96,11 +116,9 @@ def test_a_first_row_that_only_resembles_a_header_is_kept(save, first_row):
     assert read_pairs(save("p.tsv", f"{first_row}\na\tb\n"))["source"] == [first_row.split("\t")[0], "a"]
 
 
-def test_an_unknown_header_is_data_with_a_notice_until_the_user_says_otherwise(save, caplog):
-    caplog.set_level(logging.INFO)
+def test_a_first_row_that_nothing_sets_apart_is_data_until_the_user_says_otherwise(save):
     path = save("p.csv", "foo,bar\na,b\n")
     assert read_pairs(path)["source"] == ["foo", "a"]
-    assert "add --header" in caplog.text
     assert read_pairs(path, ReadOptions(header=True))["source"] == ["a"]
     assert texts_of(read_pairs(path, ReadOptions(source_column="BAR"))) == (["b"], [["a"]])
 

@@ -7,6 +7,8 @@ import sys
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -105,19 +107,30 @@ def test_csv_keeps_line_breaks_lone_cr_indents_and_long_fields(read):
     assert csv.field_size_limit() == limit
 
 
-def test_tsv_has_no_quoting(read, caplog):
-    assert cells_of(read("t.tsv", '"open\tnan\nb\t"c"\n')) == [['"open', "nan"], ["b", '"c"']]
-    assert not caplog.records
-    assert cells_of(read("t.tsv", '"a"\t"b"\n')) == [['"a"', '"b"']]
-    assert "quotes" in caplog.text
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [['"open', "nan"], ["b", '"c"']],
+        [["a", '"open'], ["b", 'close"']],
+        [['"Hello."', '"Hallo."'], ["a", "b"]],
+        [['"Yes," he said, "no"', '5" disk'], ['""', '"']],
+    ],
+)
+def test_quotation_marks_in_a_tsv_are_text(read, rows):
+    assert cells_of(read("t.tsv", "".join("\t".join(row) + "\n" for row in rows))) == rows
 
 
-def test_a_tsv_that_pandas_quoted_is_warned_of_and_the_remedy_works(read, caplog):
-    rows = [["a", "b"]] * 300 + [['say "hi"', "c"]]
-    content = pd.DataFrame(rows).to_csv(sep="\t", index=False, header=False)
-    assert cells_of(read("t.csv", content)) == rows and not caplog.records
-    assert read("t.tsv", content).texts(0)[-1] == '"say ""hi"""'
-    assert "name it .csv" in caplog.text
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("cell", ['Er sagte "Hallo".', '"Hi"', '"', "a\tb", "one\ntwo\nthree"])
+def test_a_tsv_that_pandas_quoted_is_unquoted(read, cell, quoting):
+    rows = [["a", "b"], [cell, " c"]]
+    content = pd.DataFrame(rows).to_csv(sep="\t", index=False, header=False, quoting=quoting)
+    assert cells_of(read("t.tsv", content)) == cells_of(read("t.txt", content)) == rows
+
+
+def test_a_tsv_from_excel_is_unquoted_and_a_lone_mark_stays(read):
+    assert read("t.tsv", '"a, b"\tc\nd\te\n').texts(0) == ["a, b", "d"]
+    assert read("t.tsv", '"say ""hi"""\tc\n5" disk\te\n').texts(0) == ['say "hi"', '5" disk']
 
 
 def test_a_message_names_only_the_first_of_very_many_columns(read):
@@ -139,9 +152,9 @@ def test_whatever_the_csv_module_writes_is_read_back(read, rows, delimiter):
     ("name", "content", "message"),
     [
         ("t.tsv", "a\tb\nc\td\te\nf\tg\n", "line 2: 3 columns where the table has 2"),
-        ("t.tsv", "a\nb\tc\nd\te\n", "line 1: 1 column where the table has 2"),
+        ("t.tsv", "b\tc\na\nd\te\n", "line 2: 1 column where the table has 2"),
         ("t.csv", "text,label,\na,b,c\n", "line 2: 3 columns"),
-        ("t.tsv", 'a\tb\nc\t"d\ne"\n', "line 3: 1 column.* only if the file is named .csv"),
+        ("t.tsv", 'a"\tb\nc\t"d\ne"\n', "line 3: 1 column.* To quote a field"),
         ("t.csv", 'text,label\na,b\n"open,c\nd,e\n', 'line 3: a field that opens with "'),
         ("t.csv", "a,b;c\nd,e;f\n", "--delimiter"),
         ("t.jsonl", '{"a": "b"}\n{"a": "c"\n{"a": "d"}\n', "line 2: not valid JSON"),
@@ -171,10 +184,11 @@ def test_columns_are_found_by_name_case_dotted_name_and_number(read):
 
 
 def test_workbook(read, caplog):
+    caplog.set_level(logging.INFO)
     rows = [["Title"], [], ["text", "label"], [12, 2.5], [datetime.date(2024, 3, 1)]]
     table = read("t.xlsx", workbook(notes=[["Read me"]], data=rows))
     assert (cells_of(table), table.lines) == ([["12", "2.5"], ["2024-03-01", ""]], [4, 5])
-    assert "only the sheet 'data', not 'notes'" in caplog.text
+    assert "reading the sheet 'data', not 'notes'" in caplog.text
 
 
 def test_workbook_escapes_are_undone_and_cells_without_a_value_are_named(read, caplog):
@@ -184,9 +198,60 @@ def test_workbook_escapes_are_undone_and_cells_without_a_value_are_named(read, c
     assert not caplog.records
     assert cells_of(read("t.xlsx", workbook(data=[["a", "=A1"], ["#N/A", "b"]]))) == [
         ["a", ""],
-        ["#N/A", "b"],
+        ["", "b"],
     ]
     assert "cells B1, A2" in caplog.text
+
+
+def test_several_sheets_of_data_need_a_choice(read):
+    content = workbook(train=[["text", "label"], ["a", "x"]], test=[["text", "label"], ["b", "y"]])
+    with pytest.raises(InputError, match=r"'train', 'test'.*--sheet"):
+        read("t.xlsx", content)
+    assert cells_of(read("t.xlsx", content, sheet="Test")) == [["b", "y"]]
+
+
+MOMENT = datetime.datetime(2024, 3, 1, 14, 5, 9)
+SHOWN = [
+    (7, "000", "007"),
+    (0.5, "0%", "50%"),
+    (0.125, "0%", "13%"),
+    (1.5, "0.00", "1.50"),
+    (0.1 + 0.2, "General", "0.3"),
+    (1234567.5, '#,##0.00 "€"', "1,234,567.50 €"),
+    (-5, "[$£-809]#,##0;[Red]\\([$£-809]#,##0\\)", "(£5)"),
+    (-5, "0.0", "-5.0"),
+    (5551234, "000-0000", "555-1234"),
+    (12345, "0.00E+00", "1.23E+04"),
+    (12, "@", "12"),
+    (MOMENT, "dd.mm.yyyy", "01.03.2024"),
+    (MOMENT, "d-mmm-yy h:mm AM/PM", "1-Mar-24 2:05 PM"),
+    (MOMENT, 'yyyy"年"m"月"d"日"', "2024年3月1日"),
+    (MOMENT, "mm-dd-yy", "2024-03-01"),
+    (MOMENT.time(), "mm:ss", "05:09"),
+]
+
+
+def test_cells_are_read_as_they_are_shown_and_a_merged_one_applies_to_its_rows(read):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Title"])
+    book.active.append(["text", "label"])
+    for row, (value, code, _) in enumerate(SHOWN, 3):
+        book.active.cell(row, 1, value).number_format = code
+    book.active["B3"], book.active["B6"], book.active["B18"] = "x", "y", "z"
+    for cells in ("A1:B1", "B3:B5", "B6:B17"):
+        book.active.merge_cells(cells)
+    book.save(content)
+    table = read("t.xlsx", content.getvalue())
+    assert table.texts(0) == [text for *_, text in SHOWN]
+    assert "".join(table.texts(1)) == "xxx" + "y" * 12 + "z"
+
+
+def test_class_names_come_from_hugging_face_metadata(read):
+    features = {"tags": {"feature": {"names": ["O", "B-X"], "_type": "ClassLabel"}, "_type": "Sequence"}}
+    metadata, content = {"huggingface": json.dumps({"info": {"features": features}})}, io.BytesIO()
+    pq.write_table(pa.table({"id": [1], "tags": [[1, 0]]}, metadata=metadata), content)
+    table = read("t.parquet", content.getvalue())
+    assert (table.named_values(0), table.named_values(1)) == ([1], [["B-X", "O"]])
 
 
 def test_workbook_without_openpyxl_names_the_install_command(read, monkeypatch):

@@ -66,8 +66,9 @@ class CaptionRows(Schema):
         named = _columns_called(cells, f"{_PICTURE_HEADERS} {_CAPTION_HEADERS}")
         return bool(named) and not any(map(_is_picture_name, cells))
 
-    def may_start_with_header(self, table: Table, data: Dataset) -> bool:
-        return not any(map(_is_picture_name, table.rows[0]))
+    def starts_with_header(self, table: Table) -> bool:
+        named = [any(map(_is_picture_name, row)) for row in table.rows[:_SAMPLE_ROWS]]
+        return len(named) > 1 and not named[0] and all(named[1:])
 
     def guess_columns(self, table: Table, chosen: Found, options: ReadOptions) -> Found:
         pictures = chosen["picture"] or _picture_column(table)

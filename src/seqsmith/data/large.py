@@ -19,7 +19,7 @@ from seqsmith.data.formats import BINARY_TABLES
 from seqsmith.data.formats.delimited import DELIMITED
 from seqsmith.data.formats.grid import report_skipped
 from seqsmith.data.formats.json import JSON
-from seqsmith.data.formats.lines import TEXT, check_line_counts, parallel_names, warn_if_table
+from seqsmith.data.formats.lines import TEXT, aligned_lines, is_text_table, parallel_names
 from seqsmith.data.io import (
     DataFile,
     FilePath,
@@ -43,12 +43,10 @@ _MOST_PARTS_IN_A_ROW = 8  # a record that does not end within these is broken
 def read_training_text(data: Any, options: ReadOptions) -> Dataset:
     """As `read` with the schema of running text. The lines of large files are numbered through."""
     paths = None if isinstance(data, Dataset) else TEXT.paths(data, options)
-    if not paths or not belong_in_cache(paths):
+    if not paths or any(is_text_table(path, options) for path in paths) or not belong_in_cache(paths):
         return read(data, TEXT, options)
 
     def build(folder: Path) -> None:
-        for path in paths:
-            warn_if_table(path)
         write_texts(folder, (part for path in paths for part in line_parts(path, options.encoding)))
 
     texts = DiskColumn(
@@ -77,7 +75,10 @@ def read_training_pairs(data: Any, options: ReadOptions) -> Dataset:
     pairs = store_pairs(entry, parts, " and ".join(paths))
     if not pairs:
         raise InputError("there are no examples in it.", pairs.origin)
-    return pairs
+    if len(paths) > 1:
+        return pairs
+    with held_notices():  # the cache holds only the pairs, so the table's first part tells its columns
+        return pairs.with_info(**next(parts()).info)
 
 
 def belong_in_cache(paths: Sequence[FilePath]) -> bool:
@@ -116,10 +117,9 @@ def _parallel_parts(paths: list[str], options: ReadOptions) -> Iterator[Dataset]
     files = [chain.from_iterable(line_parts(path, options.encoding)) for path in paths]
     while any(columns := [list(islice(lines, _LINES_AT_ONCE)) for lines in files]):
         if len(set(map(len, columns))) > 1:
-            rests = [sum(1 for _ in lines) for lines in files]
-            check_line_counts(
-                names, [done + len(own) + rest for own, rest in zip(columns, rests, strict=True)]
-            )
+            for own, lines in zip(columns, files, strict=True):  # of the rest, only blankness matters
+                own.extend(line.strip() and "." for line in lines)
+            columns = aligned_lines(names, columns, done)
         sources, *references = columns
         targets = [list(row) for row in zip(*references, strict=True)]
         lines = range(done + 1, done + len(sources) + 1)

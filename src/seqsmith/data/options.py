@@ -1,12 +1,24 @@
 """How to read data: the `[data]` section of the settings, and the reading flags of every command."""
 
-from pydantic import Field
+from typing import Any, Literal
 
+from pydantic import Field, PositiveInt, field_validator
+
+from seqsmith.core.errors import InputError
 from seqsmith.core.settings import Settings
 
 # These describe one file, so a model does not apply its own to the files that it is given later.
-PER_FILE = frozenset({"encoding", "header", "delimiter"})
-TABLE_OPTIONS = ("encoding", "source_column", "target_column", "header", "delimiter")
+PER_FILE = frozenset({"encoding", "header", "delimiter", "sheet"})
+TABLE_OPTIONS = ("encoding", "source_column", "target_column", "header", "delimiter", "sheet")
+LEARNED = frozenset({"table", "label_type"})  # training fills these in, for any task
+
+
+class TrainedTable(Settings):
+    """The columns of the training table, by their role in an example."""
+
+    names: dict[str, tuple[str, ...]] = Field(default={}, description="Their names, if it had a header.")
+    numbers: dict[str, tuple[PositiveInt, ...]] = Field(default={}, description="Their numbers from 1.")
+    width: int = Field(default=0, description="How many columns it had.")
 
 
 class ReadOptions(Settings):
@@ -15,10 +27,10 @@ class ReadOptions(Settings):
     encoding: str | None = Field(
         default=None, description="Text encoding, such as cp1252 or shift_jis; UTF-8 if left out."
     )
-    source_column: str | None = Field(
+    source_column: str | tuple[str, ...] | None = Field(
         default=None,
-        coerce_numbers_to_str=True,
-        description="The table's column of inputs: a name, or a number from 1.",
+        description="The table's column of inputs: a name, or a number from 1. "
+        "seq2seq and classify also take a list.",
     )
     target_column: str | None = Field(
         default=None,
@@ -29,6 +41,9 @@ class ReadOptions(Settings):
     delimiter: str | None = Field(
         default=None, description="What separates columns: any text, 'tab', or 'spaces' for two or more."
     )
+    sheet: str | None = Field(
+        default=None, coerce_numbers_to_str=True, description="The sheet to read, if a workbook has several."
+    )
     column: str | None = Field(
         default=None,
         coerce_numbers_to_str=True,
@@ -38,7 +53,7 @@ class ReadOptions(Settings):
     format: str | None = Field(
         default=None,
         description="What the data holds. seq2seq: pairs, trees or conversations. "
-        "tag and segment: conll, conllu or lines.",
+        "tag and segment: conll, conllu or lines. lm: lines, to read a table as plain text.",
     )
     history: int | None = Field(
         default=None,
@@ -58,4 +73,31 @@ class ReadOptions(Settings):
         min_length=1,
         description="classify: keep each label only up to this text; ':' turns DESC:manner into DESC.",
     )
+    exact_labels: bool | None = Field(
+        default=None, description="classify: labels that differ only in case or a final comma are different."
+    )
     part: str | None = Field(default=None, description="lm on frames: the part of an array file to read.")
+    table: TrainedTable | None = Field(
+        default=None, description="Written by training: the columns that it read, to find them again."
+    )
+    label_type: Literal["integer", "boolean"] | None = Field(
+        default=None, description="Written by training: the type of labels that were not texts."
+    )
+
+    @field_validator("source_column", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        listed = list(given) if isinstance(given, list | tuple) else [given]
+        choices = tuple(str(choice) if type(choice) is int else choice for choice in listed)
+        return choices if len(choices) > 1 else next(iter(choices), None)
+
+    def choices(self, option: str) -> tuple[str, ...]:
+        """The columns that an option chooses, if any."""
+        chosen = getattr(self, option)
+        return chosen if isinstance(chosen, tuple) else (chosen,) * bool(chosen)
+
+    def choice(self, option: str) -> str | None:
+        """The column that an option chooses, where there can only be one."""
+        if len(chosen := self.choices(option)) > 1:
+            raise InputError(f"only one --{option.replace('_', '-')} applies to this data. Choose one.")
+        return next(iter(chosen), None)

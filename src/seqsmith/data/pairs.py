@@ -29,7 +29,7 @@ from seqsmith.data.formats.conversations import (
 from seqsmith.data.formats.delimited import DELIMITED, has_delimiter
 from seqsmith.data.formats.dictionary import DICTIONARY
 from seqsmith.data.formats.json import JSON
-from seqsmith.data.formats.lines import INPUT_TABLE, LINES, TextInputs, check_line_counts, parallel_names
+from seqsmith.data.formats.lines import INPUT_TABLE, LINES, TextInputs, aligned_lines, parallel_names
 from seqsmith.data.formats.po import PO
 from seqsmith.data.formats.tmx import TMX
 from seqsmith.data.formats.treebank import (
@@ -47,7 +47,9 @@ from seqsmith.data.schema import Column, Format, Found, Rows, Schema, text_lists
 from seqsmith.data.table import Records, Table
 
 TRANSLATION_FILES = (TMX, XLIFF, PO)  # what translators' tools write
-_SOURCE = Column("source", "source", "source_column", tuple(pair_columns.SOURCE_NAMES.split()))
+_SOURCE = Column(
+    "source", "source", "source_column", tuple(pair_columns.SOURCE_NAMES.split()), takes_several=True
+)
 _OPTIONS = (*TABLE_OPTIONS, "format", "history", "detokenize")
 _KINDS: Mapping[str, Format | None] = dict.fromkeys(("pairs", "trees", "conversations"))
 
@@ -123,7 +125,7 @@ class Pairs(Schema):
         for index, lines in enumerate(references):
             if options.format == "trees" and len(lines) != len(sources):  # the trees are indented
                 references[index] = list(first_targets(parse_treebank("\n".join(lines), names[index + 1])))
-        check_line_counts(names, [len(sources), *map(len, references)])
+        sources, *references = aligned_lines(names, [sources, *references])
         targets = [list(row) for row in zip(*references, strict=True)]
         return Dataset.of(" and ".join(names), "line", source=sources, targets=targets)
 
@@ -169,8 +171,14 @@ class Pairs(Schema):
             cells
         )
 
-    def may_start_with_header(self, table: Table, data: Dataset) -> bool:
-        return table.layout == "spreadsheet" or pair_columns.has_known_name(table.rows[0])
+    def is_usual_name(self, cell: str) -> bool:
+        return pair_columns.is_known_name(cell)
+
+    def doubts_header(self, table: Table) -> bool:
+        return pair_columns.may_be_words(table)
+
+    def meaning(self, name: str) -> str:
+        return pair_columns.stem_of(name)
 
     def guess_columns(self, table: Table, chosen: Found, options: ReadOptions) -> Found:
         sources, targets = pair_columns.guess_pair_columns(table, chosen["source"], chosen["targets"])
@@ -184,7 +192,7 @@ class Sources(TextInputs):
     options = _OPTIONS
     named_formats = _KINDS
     formats = (TMX, INPUT_TABLE, Format(_holds_input_trees, _read_input_trees), LINES)
-    may_start_with_header = Pairs.may_start_with_header
+    is_usual_name, doubts_header, meaning = Pairs.is_usual_name, Pairs.doubts_header, Pairs.meaning
 
     def inherit(self, options: ReadOptions, trained: ReadOptions) -> ReadOptions:
         given = options.model_dump(include={"format", "detokenize"}, exclude_none=True)
@@ -209,7 +217,8 @@ def bare_pairs(table: Table, schema: Schema, options: ReadOptions) -> Table | Da
     if table.width == 2:
         columns = {first.role: first.read(table, [0]), second.role: second.read(table, [1])}
         return Dataset(columns, table.lines, table.origin, table.unit)
-    if table.rows and not (options.source_column and options.target_column):
+    is_chosen = options.source_column and (options.target_column or options.choices("source_column")[1:])
+    if table.rows and not is_chosen:
         cause = (
             f"each item must be a ({first.noun}, {second.noun}) pair, but the first has length {table.width}."
         )
@@ -255,11 +264,15 @@ def is_blank(text: str) -> bool:
 def without_blanks(pairs: Dataset) -> Dataset:
     """One target each, and no pair with an empty side, which is usually a fault of alignment."""
     pairs = one_target_each(pairs)
-    blank = np.fromiter(map(is_blank, pairs["source"]), bool)
-    blank |= np.fromiter(map(is_blank, first_targets(pairs)), bool)
+    no_source = np.fromiter(map(is_blank, pairs["source"]), bool)
+    no_target = np.fromiter(map(is_blank, first_targets(pairs)), bool)
+    blank, empty = no_source | no_target, no_source & no_target
     if blank.all():
         raise InputError(
             "every pair has an empty side. Check that these are the right files and columns.", pairs.origin
         )
+    if empty.any():  # as between the paragraphs of parallel files: nothing is lost
+        logger.info("%s: skipped %s pairs of empty lines.", pairs.origin, f"{empty.sum():,}")
+        pairs, blank = pairs.select(np.flatnonzero(~empty)), blank[~empty]
     remedy = "Check that the sides are aligned, then fill in or remove those pairs."
     return pairs.without(np.flatnonzero(blank).tolist(), "one side is empty", remedy)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats import BINARY_TABLES
 from seqsmith.data.io import DataFile
@@ -24,6 +23,8 @@ def read(
     if isinstance(data, Dataset):
         return data
     options = schema.inherit(options, trained)
+    if trained.table and not options.source_column:
+        options = options.model_copy(update={"table": trained.table})
     paths = schema.paths(data, options)
     if paths is None:
         parts = [to_dataset(schema.from_memory(data, options), schema, options, trained)]
@@ -60,14 +61,9 @@ def to_dataset(
     table = schema.from_records(rows, options) if isinstance(rows, Records) else rows
     if isinstance(table, Dataset):
         return table.normalised(schema.text_roles)
-    if trained.source_column and not _does_without(table, trained.source_column, schema):
+    if trained.source_column and not _does_without(table, trained.choices("source_column"), schema):
         options = _with_column(options, trained)
-    data = schema.from_table(table, options).normalised(schema.text_roles)
-    is_unsettled = table.layout and table.names is None and options.header is None
-    if is_unsettled and data and schema.may_start_with_header(table, data):
-        place = f"{table.unit} {table.lines[0]}"
-        logger.info("%s: %s is read as data; if it names the columns, add --header.", table.origin, place)
-    return data
+    return schema.from_table(table, options).normalised(schema.text_roles)
 
 
 def _with_column(options: ReadOptions, trained: ReadOptions) -> ReadOptions:
@@ -75,7 +71,10 @@ def _with_column(options: ReadOptions, trained: ReadOptions) -> ReadOptions:
     return options.model_copy(update={"source_column": options.source_column or trained.source_column})
 
 
-def _does_without(table: Table, choice: str, schema: Schema) -> bool:
-    """Whether a table lacks the column that was chosen for training, and shows its inputs another way."""
-    is_plain = table.names is None or table.width == 1 or schema.columns[0].among(table.names)
-    return bool(is_plain) and not table.has_column(choice)
+def _does_without(table: Table, choices: tuple[str, ...], schema: Schema) -> bool:
+    """Whether a table lacks the columns that were chosen for training, and shows its inputs another way."""
+    if all(map(table.has_column, choices)):
+        return False
+    if len(choices) > 1:
+        return table.width == 1
+    return table.names is None or table.width == 1 or bool(schema.columns[0].among(table.names))

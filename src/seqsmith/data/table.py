@@ -17,11 +17,16 @@ from seqsmith.data.io import clean, error_at
 from seqsmith.data.limits import check_table_size
 
 Skipped = Mapping[str, list[int]]  # the numbers of the rows left out, by what a notice calls them
+ClassNames = Mapping[str, list[str]]  # by column, what its numbers stand for, as Hugging Face records it
 _MOST_NAMED_COLUMNS = 40
 _ABSENT = object()  # the value under a key that a record lacks
 _ESCAPE = r"""\\[\\'"nrtxuU]"""
 _ITEM = re.compile(rf"""'(?:[^\\']|{_ESCAPE})*+'|"(?:[^\\"]|{_ESCAPE})*+"|-?\d[\d.]*+""")
 _LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[,\s]*+)*+\]")
+
+
+class WrittenInteger(str):
+    """A whole number of a JSON file, in its own spelling."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Table:
     unit: str = "line"  # what `lines` count: line, row or item
     skipped: Skipped = field(default_factory=dict)
     layout: str | None = None  # of a grid, whose header had to be found: "spreadsheet" or "text"
+    class_names: ClassNames = field(default_factory=dict)
 
     @property
     def width(self) -> int:
@@ -84,6 +90,35 @@ class Table:
                 raise error_at(f"{self.names[column]!r} is missing. Add it.", self.origin, self.unit, line)
         return [_plain(row[column]) for row in self.rows]
 
+    def named_values(self, column: int) -> list[Any]:
+        """As `values`, with each class's number replaced by its name, if the table has `class_names`."""
+        names = self.class_names.get(self.names[column]) if self.names else None
+        if not names:
+            return self.values(column)
+
+        def named(value: Any, line: int) -> Any:
+            if isinstance(value, list | tuple):
+                return [named(item, line) for item in value]
+            if type(value) is int and not 0 <= value < len(names):
+                cause = f"{self.name_of(column)} holds {value}, but only {len(names)} classes have names."
+                raise error_at(cause, self.origin, self.unit, line)
+            return names[value] if type(value) is int else value
+
+        return list(map(named, self.values(column), self.lines))
+
+    def value_type(self, column: int) -> str | None:
+        """`integer` or `boolean`, if the format gives that type to all values in a column."""
+        types = set()
+        for value in (_plain(row[column]) for row in self.rows):
+            items = map(_plain, value) if isinstance(value, list | tuple) else [value]
+            types |= {_type_of(item) for item in items if as_text(item) != ""}
+            if None in types:
+                return None
+        return types.pop() if len(types) == 1 else None
+
+    def holds_integers(self, column: int) -> bool:
+        return self.value_type(column) == "integer"
+
     def texts(self, column: int) -> list[str]:
         """One text a row. A list, as of sentences, is joined by spaces."""
         return [" ".join(parts) for parts in self.text_lists(column)]
@@ -105,6 +140,27 @@ class Table:
                 raise error_at(cause, self.origin, self.unit, line)
             lists.append(texts or [""])
         return lists
+
+
+def _type_of(value: Any) -> str | None:
+    if isinstance(value, bool):
+        return "boolean"
+    # pandas turns whole numbers into floats, once one is missing.
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return "integer" if is_whole or isinstance(value, int | WrittenInteger) else None
+
+
+def class_names_in(features: Any) -> ClassNames:
+    """The names of each `ClassLabel` among Hugging Face's features, given as objects or as their JSON."""
+
+    def names_of(feature: Any) -> Any:
+        if isinstance(feature, list):
+            return feature and names_of(feature[0])
+        parts = feature if isinstance(feature, Mapping) else getattr(feature, "__dict__", {})
+        return names_of(parts["feature"]) if "feature" in parts else parts.get("names")
+
+    found = {name: names_of(one) for name, one in features.items()} if isinstance(features, Mapping) else {}
+    return {name: list(map(str, names)) for name, names in found.items() if names and isinstance(names, list)}
 
 
 def matching_columns(names: Sequence[str], choice: str) -> list[int]:
@@ -157,11 +213,12 @@ class Records:
     lines: list[int]
     origin: str
     unit: str
+    class_names: ClassNames = field(default_factory=dict)
 
     @classmethod
     def of(cls, items: Iterable[Any], origin: str = "the data") -> "Records":
-        listed = list(items)
-        return cls(listed, list(range(1, len(listed) + 1)), origin, "item")
+        listed, class_names = list(items), class_names_in(getattr(items, "features", None))
+        return cls(listed, list(range(1, len(listed) + 1)), origin, "item", class_names)
 
     @property
     def are_mappings(self) -> bool:
@@ -181,7 +238,9 @@ class Records:
         keys = list(dict.fromkeys(key for item in flat for key in item))
         check_table_size(len(flat), len(keys), sum(map(len, flat)), origin, "Give all records the same keys.")
         rows = [[item.get(key, _ABSENT) for key in keys] for item in flat]
-        return Table(origin, [clean(key) for key in keys], rows, self.lines, self.unit)
+        return Table(
+            origin, list(map(clean, keys)), rows, self.lines, self.unit, class_names=self.class_names
+        )
 
 
 def records_of_columns(columns: Mapping[Any, Any]) -> list[Any] | None:
@@ -213,7 +272,7 @@ def is_collection(value: Any) -> bool:
 def as_text(value: Any) -> str | None:
     """A single value as text, or None if it has no such reading. Null and NaN are empty."""
     if isinstance(value, str):
-        return value
+        return str(value)
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return ""
     if isinstance(value, bool):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, check_loss
 from seqsmith.data.detokenize import detokenize
 from seqsmith.data.formats import TABLE_SUFFIXES
 from seqsmith.data.formats.delimited import read_delimited
@@ -77,7 +77,7 @@ def conversations_in_records(records: Records, options: ReadOptions) -> Table | 
 def conversations_in_table(table: Table, options: ReadOptions) -> Dataset:
     if not table.rows:
         return _to_pairs(Records([], [], table.origin, table.unit), options)
-    if choice := options.source_column:
+    if choice := options.choice("source_column"):
         columns = [table.find_column(choice, "--source-column")]
     else:
         columns = [0] if table.width == 1 else conversation_columns(table.names or [])
@@ -145,6 +145,10 @@ def _to_pairs(found: Records, options: ReadOptions) -> Dataset:
             logger.info("%s: left out %s (%s).", origin, what, name_lines(lines, unit))
     if too_short:
         place = name_lines(too_short, unit)
+        remedy = "Give a whole conversation in each row, item or block of lines, or remove these."
+        check_loss(
+            len(too_short), len(rows) + len(too_short), "there is no reply", remedy, f"{origin}, {place}"
+        )
         logger.warning("%s: skipped conversations that are empty or have one turn (%s).", origin, place)
     return Dataset.from_rows(("source", "targets"), rows, origin, unit, format="conversations")
 

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger
 from seqsmith.data.formats.grid import HeaderTest, find_header, header_test, table_in_grid
 from seqsmith.data.io import DataFile, split_lines
 from seqsmith.data.options import ReadOptions
@@ -24,6 +23,7 @@ _SAMPLE_LINES = 200
 _CR_STAND_IN = "\ud800"
 _FIELD_LIMIT_LOCK = threading.Lock()  # the csv module has one limit for the whole process
 _QUOTED_WITH_QUOTES = re.compile(r'"[^"]*+(?:""[^"]*+)++"')
+_QUOTED_FIELD = re.compile(r'(?<![^\t\n])"(?:[^"]++|"")*+"(?![^\t\n])')  # between tabs
 
 
 def read_delimited(file: DataFile, schema: Schema, options: ReadOptions) -> Table:
@@ -55,11 +55,11 @@ def _split_rows(
         delimiter = _detect_delimiter(lines[:_SAMPLE_LINES], origin, suffix, is_header)
     if delimiter is None:
         return [(number, [line]) for number, line in enumerate(lines, first_line)]
-    rows = list(_split(lines, delimiter, suffix, origin, first_line))
-    if delimiter == "\t" and suffix != ".csv" and _look_quoted(rows, text):
-        cause = "fields seem to be quoted as in CSV, and the quotes are kept"
-        logger.warning("%s: %s. To remove them, name it .csv.", origin, cause)
-    return rows
+    if delimiter != "\t" or suffix == ".csv" or '"' not in text:
+        return list(_split(lines, delimiter, suffix, origin, first_line))
+    if _is_quoted_tsv(text, lines):
+        return _split_quoted(lines, delimiter, origin, first_line, strict=True)
+    return [(number, list(map(_unquoted, line.split("\t")))) for number, line in enumerate(lines, first_line)]
 
 
 def _end_rows_at_cr(text: str) -> str:
@@ -71,16 +71,25 @@ def _end_rows_at_cr(text: str) -> str:
     return '"'.join(pieces)
 
 
-def _look_quoted(rows: list[NumberedRow], text: str) -> bool:
-    """Spreadsheets and pandas quote a field that holds a quote, or else every field."""
-    top = [cell for _, row in rows[:_SAMPLE_LINES] for cell in row if cell]
-    if top and all(re.fullmatch('".*"', cell) for cell in top):
-        return True
-    return '""' in text and any(_QUOTED_WITH_QUOTES.fullmatch(cell) for _, row in rows for cell in row)
+def _is_quoted_tsv(text: str, lines: list[str]) -> bool:
+    """Whether all quotation marks are a CSV writer's, and some field shows why it put them there."""
+    rest, fields = _QUOTED_FIELD.sub("", text), _QUOTED_FIELD.findall(text)
+    if '"' in rest:
+        return False
+    if not any(map(str.isalpha, rest)) or any('""' in field[1:-1] for field in fields):
+        return True  # R quotes every text; pandas and spreadsheets one that holds a quotation mark,
+    if any("\t" in field or "\n" in field for field in fields):  # or a tab or a line end
+        return len({line.count("\t") for line in lines if line}) > 1
+    return "," not in rest and all("," in field for field in fields)  # Excel also one with a comma
+
+
+def _unquoted(cell: str) -> str:
+    """Among quotation marks that are text, only doubled ones inside a pair of them are still a writer's."""
+    return cell[1:-1].replace('""', '"') if '""' in cell and _QUOTED_WITH_QUOTES.fullmatch(cell) else cell
 
 
 def _detect_delimiter(sample: list[str], origin: str, suffix: str, is_header: HeaderTest) -> str | None:
-    tabbed = ["\t" in line for line in sample if line.strip()]
+    tabbed = ["\t" in line for line in _QUOTED_FIELD.sub("_", "\n".join(sample)).split("\n") if line.strip()]
     if any(tabbed) and (suffix in (".tsv", ".tab") or (suffix != ".csv" and all(tabbed))):
         return "\t"
     # Prose is full of commas, so outside a table's extension only a header makes them delimiters.
@@ -122,7 +131,7 @@ def _split_quoted(
     reader = csv.reader(
         (line.replace("\r", _CR_STAND_IN) + "\n" for line in lines),
         delimiter=delimiter,
-        skipinitialspace=_has_space_after(delimiter, lines[:_SAMPLE_LINES]),
+        skipinitialspace=delimiter != "\t" and _has_space_after(delimiter, lines[:_SAMPLE_LINES]),
         strict=strict,
     )
     rows, number = [], first_line

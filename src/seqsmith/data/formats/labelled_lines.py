@@ -20,6 +20,7 @@ _MARK = "__label__"
 _LEADING_LABELS = re.compile(rf"(?:{_MARK}\S*(?:\s+|$))*")
 _FEWEST_LINES_TO_JUDGE = 50
 _MOST_TITLE_LINES = 5
+_COMMAS = ",;，、،"
 _SPACE = ("space", " ")
 
 
@@ -66,6 +67,8 @@ def with_final_labels(data: Dataset, options: ReadOptions) -> Dataset:
     def final(cells: list[str]) -> list[str]:
         labels = [label for cell in cells for label in cell.split(separator)] if separator else cells
         labels = [(label.partition(end)[0] if end else label).strip() for label in labels]
+        if not options.exact_labels:  # a comma that ends a label was meant to part it from the next
+            labels = [label.rstrip(_COMMAS).rstrip() or label for label in labels]
         return list({clean(label): label for label in labels if clean(label)}.values())
 
     return data.mapped("labels", final)
@@ -84,7 +87,7 @@ def parse_fasttext(line: str) -> tuple[str, list[str]]:
     if _MARK in text:
         trailing = list(takewhile(lambda word: word.startswith(_MARK), reversed(text.split())))[::-1]
         text = text.rsplit(None, len(trailing))[0]
-    return text, [label.removeprefix(_MARK) for label in leading + trailing]
+    return text, [label for word in leading + trailing for label in word.split(_MARK)[1:]]
 
 
 def _parse_first_word(line: str) -> tuple[str, list[str]]:
@@ -158,7 +161,7 @@ def _read_lines(file: DataFile, parse: LineParser, schema: Schema, options: Read
 
 
 def _check_first_words_are_labels(data: Dataset) -> None:
-    """Any text has first words: refuse or doubt those that seldom repeat."""
+    """Any text has first words: refuse those that seldom repeat."""
     if not any(data["text"]):
         cause = "found one column, but each example needs a text and a label."
         raise InputError(f"{cause} Give the file of labels too, or name the --delimiter.", data.origin)
@@ -176,6 +179,4 @@ def _check_first_words_are_labels(data: Dataset) -> None:
         f"once, as {single[0]!r} does. If they are no labels, give the file of labels too or name the "
         "--delimiter; if they are, add --delimiter space."
     )
-    if len(single) > counts.total() / 2:
-        raise InputError(cause, data.origin)
-    logger.warning("%s: %s", data.origin, cause)
+    raise InputError(cause, data.origin)

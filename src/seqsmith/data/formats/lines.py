@@ -2,15 +2,15 @@
 
 import re
 import reprlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats import TABLE_SUFFIXES
 from seqsmith.data.formats.delimited import read_delimited
-from seqsmith.data.formats.json import JSON_SUFFIXES, holds_json, read_records
+from seqsmith.data.formats.json import holds_json, read_records
 from seqsmith.data.io import (
     STANDARD_INPUT,
     DataFile,
@@ -18,14 +18,18 @@ from seqsmith.data.io import (
     NumberedLines,
     display_name,
     error_at,
+    first_lines,
     format_suffix,
     split_lines,
 )
 from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
-from seqsmith.data.schema import Column, Format, Rows, Schema, always
-from seqsmith.data.table import has_columns, is_collection, table_from_memory
+from seqsmith.data.remembered import recall
+from seqsmith.data.schema import INDEX_NAMES, Column, Format, Found, Rows, Schema, always
+from seqsmith.data.table import Table, has_columns, is_collection, table_from_memory
 
 _TSV_SUFFIXES = (".tsv", ".tab")
+_TEXT_NAMES = ("text", "content", "body", "sentence", "sentences", "document", "article", "paragraph", "line")
+_MOST_TITLE_LINES = 5
 _LINE_END = re.compile(r"\r?\n")
 
 
@@ -51,36 +55,93 @@ def texts_in_memory(data: Any, role: str, origin: str = "the data", split: bool 
     return Dataset.from_rows([role], rows, origin, "item").normalised()
 
 
+def reads_a_column(path: FilePath, options: ReadOptions) -> bool:
+    """Whether its name or the options say that a file of inputs is a table. TSV may also be whole lines."""
+    suffix = format_suffix(path)
+    is_asked = options.source_column or options.header or options.delimiter
+    return bool(is_asked) or (suffix in TABLE_SUFFIXES and suffix not in _TSV_SUFFIXES)
+
+
+def holds_table(file: DataFile, schema: Schema, options: ReadOptions) -> bool:
+    """Whether a file of inputs is a table: by its name or the options, or being like the training table."""
+    if reads_a_column(file.name, options):
+        return True
+    sample, trained, is_tsv = first_lines(file.text), options.table, file.suffix in _TSV_SUFFIXES
+    for line in sample[: _MOST_TITLE_LINES if is_tsv else 1] if options.header is None else ():
+        cells = [cell.strip(' "') for cell in re.split("\t" if "\t" in line else "[,;]", line)]
+        # A sentence has commas too, so it takes all the names of training to make a header of it.
+        is_certain = len(recall(cells, trained, str.casefold)) > 1
+        if is_certain or ((is_tsv or "\t" in line) and schema.is_header(cells, options)):
+            return True
+    inputs = len(trained.numbers.get(schema.columns[0].role, ())) if trained else 0
+    if trained is None or not inputs or not sample:
+        return False
+    widths = [line.count("\t") + 1 for line in file.text.split("\n", len(sample))[:-1] if line.strip()]
+    return (is_tsv or inputs > 1) and 2 * widths.count(trained.width) > len(widths)
+
+
+def _read_input_table(file: DataFile, schema: Schema, options: ReadOptions) -> Rows:
+    if holds_json(file, schema, options):
+        return read_records(file)
+    table = read_delimited(file, schema, options)
+    if table.rows and table.width == 1 and table.names is None and file.suffix not in TABLE_SUFFIXES:
+        logger.info("%s has no columns, so whole lines are read.", table.origin)
+        return read_plain_lines(file, schema, options)
+    return table
+
+
+INPUT_TABLE = Format(holds_table, _read_input_table)
+
+
+def is_text_table(path: FilePath, options: ReadOptions) -> bool:
+    """Whether a file of running text is a table, of which one column is to be read."""
+    return options.format != "lines" and (
+        format_suffix(path) in _TSV_SUFFIXES or reads_a_column(path, options)
+    )
+
+
+TEXT_TABLE = Format(lambda file, _, options: is_text_table(file.name, options), _read_input_table)
+
+
 class Text(Schema):
-    """Running text, as a language model reads it. Several files are joined."""
+    """Running text, as a language model reads it: lines, or a table's column. Several files are joined."""
 
-    columns = (Column("text", "text"),)
-    options = ("encoding",)
-    formats = (LINES,)
-    reads_tables, takes_texts, unit = False, True, ""
+    columns = (Column("text", "text", "source_column", _TEXT_NAMES),)
+    options = ("encoding", "source_column", "header", "delimiter", "sheet", "format")
+    formats: tuple[Format, ...] = (TEXT_TABLE, LINES)
+    named_formats: ClassVar[Mapping[str, Format | None]] = {"lines": LINES}
+    takes_texts, unit = True, ""
 
-    def from_memory(self, data: Any, options: ReadOptions) -> Dataset:
+    def inherit(self, options: ReadOptions, trained: ReadOptions) -> ReadOptions:
+        return options.model_copy(update={"format": options.format or trained.format})
+
+    def from_memory(self, data: Any, options: ReadOptions) -> Rows:
+        if has_columns(data):
+            return table_from_memory(data)
         return texts_in_memory(data, "text", split=not self.is_input)
 
-    def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
-        for name in dict.fromkeys(data.files or [data.origin]):
-            warn_if_table(name)
-        return data
+    def from_table(self, table: Table, options: ReadOptions) -> Dataset:
+        data = super().from_table(table, options)
+        if self.is_input:
+            return data
+        split = [_LINE_END.split(text.rstrip("\r\n")) for text in data["text"]]
+        spread = data.select(row for row, lines in enumerate(split) for _ in lines)
+        return spread.with_columns(text=[line for lines in split for line in lines])
+
+    def guess_columns(self, table: Table, chosen: Found, options: ReadOptions) -> Found:
+        names = table.names or [""] * table.width
+        others = [at for at, name in enumerate(names) if name.lower() not in INDEX_NAMES]
+        others = [at for at in others if not table.is_empty(at)]
+        return {"text": self.columns[0].among(names)[:1] or (others if len(others) == 1 else [])}
 
 
 class Prompts(Text):
     """Texts to predict from, each of which is one input whatever it holds."""
 
-    is_input = True
+    is_input = keeps_rows = True
 
 
 TEXT, PROMPTS = Text(), Prompts()
-
-
-def warn_if_table(name: str) -> None:
-    if format_suffix(name) in (".csv", *JSON_SUFFIXES):
-        cause = "each line is read as plain text, with all its columns or keys"
-        logger.warning("%s: %s. To use one of them, save it as a text file.", name, cause)
 
 
 def require_text(data: Dataset) -> Dataset:
@@ -89,34 +150,20 @@ def require_text(data: Dataset) -> Dataset:
     return data
 
 
-def reads_a_column(path: FilePath, options: ReadOptions) -> bool:
-    """Whether a file of inputs is a table. A TSV file is read in whole lines, unless a column is named."""
-    suffix = format_suffix(path)
-    return bool(options.source_column) or (suffix in TABLE_SUFFIXES and suffix not in _TSV_SUFFIXES)
-
-
-def _read_input_table(file: DataFile, schema: Schema, options: ReadOptions) -> Rows:
-    if holds_json(file, schema, options):
-        return read_records(file)
-    table = read_delimited(file, schema, options)
-    if table.rows and table.width == 1 and table.names is None and file.suffix not in TABLE_SUFFIXES:
-        logger.warning("%s has no columns: reading whole lines, despite --source-column.", table.origin)
-        return read_plain_lines(file, schema, options)
-    return table
-
-
-INPUT_TABLE = Format(lambda file, _, options: reads_a_column(file.name, options), _read_input_table)
-
-
 class TextInputs(Schema):
     """Texts to predict from: lines, a list, or one column of a table."""
 
-    options = TABLE_OPTIONS
+    options: ClassVar[tuple[str, ...]] = TABLE_OPTIONS
     formats: tuple[Format, ...] = (INPUT_TABLE, LINES)
-    is_input = True
+    is_input = keeps_rows = True
 
     def from_memory(self, data: Any, options: ReadOptions) -> Rows:
-        if has_columns(data):
+        if isinstance(data, NumberedLines) and data.first == 1:
+            file = DataFile.of_text("".join(f"{line}\n" for line in data), data.origin)
+            if holds_table(file, self, options):
+                return _read_input_table(file, self, options)
+        are_rows = isinstance(data, list | tuple) and bool(data) and all(map(is_collection, data))
+        if has_columns(data) or (are_rows and (options.table or options.source_column)):
             return table_from_memory(data)
         return texts_in_memory(data, self.columns[0].role, "inputs")
 
@@ -134,10 +181,17 @@ def parallel_names(paths: Sequence[FilePath]) -> list[str]:
     return names
 
 
-def check_line_counts(names: Sequence[str], counts: Sequence[int]) -> None:
-    for name, count in zip(names, counts, strict=True):
-        if count != counts[0]:
-            raise InputError(
-                f"parallel files differ in their number of lines: {names[0]} has {counts[0]:,} and "
-                f"{name} has {count:,}. Each line must pair with the same line of the other file."
-            )
+def aligned_lines(names: Sequence[str], files: Sequence[list[str]], before: int = 0) -> list[list[str]]:
+    """The lines of parallel files, without any blank ones that only some have at the end.
+
+    `before` is the number of lines that were taken from each already.
+    """
+    fewest = min(map(len, files))
+    if not any(line.strip() for lines in files for line in lines[fewest:]):
+        return [lines[:fewest] for lines in files]
+    other = next(at for at, lines in enumerate(files) if len(lines) != len(files[0]))
+    first, second = (f"{names[at]} has {before + len(files[at]):,}" for at in (0, other))
+    raise InputError(
+        f"parallel files differ in their number of lines: {first} and {second}. "
+        "Each line must pair with the same line of the other file."
+    )

@@ -1,12 +1,15 @@
 """Parquet files, as pandas, Polars and Hugging Face write them."""
 
+import json
+from typing import Any
+
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
 from seqsmith.data.io import DataFile
 from seqsmith.data.limits import check_expansion
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.schema import Format, Schema
-from seqsmith.data.table import Records
+from seqsmith.data.table import ClassNames, Records, class_names_in
 
 _MAGIC = b"PAR1"
 _PANDAS_INDEX = "__index_level_"
@@ -36,7 +39,14 @@ def read_parquet(file: DataFile, schema: Schema, options: ReadOptions) -> Record
         raise
     except (arrow.ArrowException, OSError, ValueError, OverflowError):
         raise InputError("this is not a readable Parquet file. Copy or save it again.", file.name) from None
-    return Records(rows, list(range(1, len(rows) + 1)), file.name, "row")
+    return Records(rows, list(range(1, len(rows) + 1)), file.name, "row", _class_names(stored.schema_arrow))
+
+
+def _class_names(schema: Any) -> ClassNames:
+    try:
+        return class_names_in(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
+    except (TypeError, KeyError, ValueError, RecursionError):  # another program wrote the file
+        return {}
 
 
 PARQUET = Format(is_parquet, read_parquet, (".parquet",))

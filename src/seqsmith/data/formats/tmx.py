@@ -6,11 +6,14 @@ from xml.parsers import expat
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, check_loss
 from seqsmith.data.io import DataFile
 from seqsmith.data.options import ReadOptions
+from seqsmith.data.pair_columns import stem_of
+from seqsmith.data.remembered import noting, recall
 from seqsmith.data.schema import Format, Schema
 
+_SIDES = (("source", "source_column", "--source-column"), ("targets", "target_column", "--target-column"))
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:<[?!][^>]*>\s*)*<tmx[\s>]")
 
 
@@ -38,10 +41,14 @@ def read_tmx(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
         if texts.keys() >= {source, *target}
     ]
     if lacking := [line for line, texts in units if not texts.keys() >= {source, *target}]:
+        if len(memory.languages) == 2:  # among more, a unit may well be meant for another pair
+            remedy, place = "Export only the translated units.", f"{file.name}, {name_lines(lacking)}"
+            check_loss(len(lacking), len(units), "the unit lacks a language", remedy, place)
         logger.info(
             "%s: skipped units that lack one of the two languages (%s).", file.name, name_lines(lacking)
         )
-    return Dataset.from_rows(roles, rows, file.name)
+    names = dict(zip(roles, ([source], target), strict=True))
+    return noting(Dataset.from_rows(roles, rows, file.name), table={"names": names})
 
 
 TMX = Format(is_tmx, read_tmx, (".tmx",))
@@ -68,11 +75,18 @@ class _Memory:
             )
             raise InputError(cause, file.name, parser.CurrentLineNumber) from None
 
+    @property
+    def languages(self) -> list[str]:
+        return list(self._spellings.values())
+
     def choose_languages(self, options: ReadOptions, count: int) -> list[str]:
         """The source language and, if `count` is 2, the target language."""
-        languages = list(self._spellings.values())
-        source = self._find(options.source_column, "--source-column")
-        target = self._find(options.target_column, "--target-column")
+        languages = self.languages
+        recalled = recall(languages, options.table, lambda name: stem_of(_code(name).partition("-")[0]))
+        source, target = (
+            languages[recalled[role][0]] if role in recalled else self._find(options.choice(option), flag)
+            for role, option, flag in _SIDES
+        )
         others = [language for language in languages if language not in (source, target)]
         if source is None:
             declared = [language for language in self._matching(self._source_language) if language in others]
@@ -97,7 +111,7 @@ class _Memory:
             return None
         if len(found := self._matching(choice)) != 1:
             cause = f"{flag} '{choice}' matches {'several' if found else 'none'} of its languages"
-            raise InputError(f"{cause}. Choose from: {', '.join(self._spellings.values())}.", self._name)
+            raise InputError(f"{cause}. Choose from: {', '.join(self.languages)}.", self._name)
         return found[0]
 
     def _start(self, tag: str, attributes: Mapping[str, str]) -> None:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, check_loss
 from seqsmith.data.io import error_at, first_lines
 from seqsmith.data.trees import (
     Tree,
@@ -91,6 +91,10 @@ def _from_trees(trees: Iterable[tuple[int, Tree]], origin: str, unit: str) -> Da
         rows.append((line, " ".join(tree.words), [build_tree(*tree)]))
     _report_pruned(pruned, origin, unit)
     if wordless:
+        place = f"{origin}, {name_lines(wordless, unit)}"
+        check_loss(
+            len(wordless), len(rows) + len(wordless), "the tree has no words", "Remove those trees.", place
+        )
         logger.warning("%s: skipped trees without words (%s).", origin, name_lines(wordless, unit))
     return Dataset.from_rows(("source", "targets"), rows, origin, unit, format="trees")
 

@@ -15,6 +15,7 @@ from seqsmith.data.formats.lines import TextInputs
 from seqsmith.data.normalising import clean
 from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
 from seqsmith.data.pairs import PAIRS, bare_pairs, first_targets
+from seqsmith.data.remembered import noted, noting
 from seqsmith.data.schema import INDEX_NAMES, Column, Found, Rows, Schema
 from seqsmith.data.table import Records, Table, as_text, is_collection, written_lists
 
@@ -28,8 +29,8 @@ _ROLE_OF = {
     **dict.fromkeys(INDEX_NAMES, "index"),
 }
 _FEWEST_ROWS_TO_JUDGE = 8
-_OPTIONS = (*TABLE_OPTIONS, "label_separator", "label_prefix_end")
-_TEXT = Column("text", "text", "source_column", tuple(_TEXT_NAMES.split()))
+_OPTIONS = (*TABLE_OPTIONS, "label_separator", "label_prefix_end", "exact_labels")
+_TEXT = Column("text", "text", "source_column", tuple(_TEXT_NAMES.split()), takes_several=True)
 
 
 def _labels(table: Table, columns: Sequence[int]) -> list[list[str]]:
@@ -45,6 +46,7 @@ class Labelled(Schema):
     columns = (_TEXT, Column("labels", "label", "target_column", read=_labels))
     options = _OPTIONS
     formats = (JSON, FASTTEXT, TABLE_OR_LABELLED_LINES)
+    judges_content = True
     one_column_remedy = (
         "Give the file of labels too, or name the --delimiter: 'space' reads `label text` lines."
     )
@@ -61,16 +63,22 @@ class Labelled(Schema):
 
     def from_memory(self, data: Any, options: ReadOptions) -> Rows:
         rows = super().from_memory(data, options)
+        if not isinstance(rows, Records) or rows.are_mappings:
+            return rows
+        pairs = bare_pairs(table := rows.table(), self, options)
+        return _with_label_type(pairs, table, 1) if isinstance(pairs, Dataset) else pairs
+
+    def from_table(self, table: Table, options: ReadOptions) -> Dataset:
+        data = super().from_table(table, options)
         return (
-            bare_pairs(rows.table(), self, options)
-            if isinstance(rows, Records) and not rows.are_mappings
-            else rows
+            _with_label_type(data, table, noted(data)["table"]["numbers"]["labels"][0] - 1) if data else data
         )
 
     def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
         _refuse_indicators(data)
         data = with_final_labels(data, options)
-        _warn_of_spellings(data)
+        if not options.exact_labels:
+            _refuse_spellings(data)
         return data
 
     def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
@@ -94,11 +102,13 @@ class Labelled(Schema):
             and any(map(_is_word_above_sentences, columns))
         )
 
-    def may_start_with_header(self, table: Table, data: Dataset) -> bool:
-        return data["labels"][0] not in data["labels"][1:]
+    def is_usual_name(self, cell: str) -> bool:
+        """Those of texts do not count: a class may be called `question`."""
+        return _role(cell) in ("label", "index")
 
     def guess_columns(self, table: Table, chosen: Found, options: ReadOptions) -> Found:
         texts, labels = chosen["text"], chosen["labels"]
+        wanted = len(texts) or 1
         free = [column for column in _content_columns(table, 2) if column not in texts + labels]
         texts, labels = texts or _named(table, free, "text"), labels or _named(table, free, "label")
         rest = [column for column in free if column not in texts + labels]
@@ -113,7 +123,7 @@ class Labelled(Schema):
                 column for column in rest if repeats(cells[column]) and len({*cells[column]}) > 1
             ]
             texts = texts or [column for column in rest if not repeats(cells[column])]
-        return {"text": texts, "labels": labels} if len(texts) == len(labels) == 1 else {}
+        return {"text": texts, "labels": labels} if len(texts) == wanted and len(labels) == 1 else {}
 
 
 class Unlabelled(TextInputs):
@@ -121,7 +131,8 @@ class Unlabelled(TextInputs):
 
     columns = (_TEXT,)
     options = _OPTIONS
-    starts_with_header = Labelled.starts_with_header
+    judges_content = True
+    starts_with_header, is_usual_name = Labelled.starts_with_header, Labelled.is_usual_name
 
     def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
         roles = [_role(cell) for cell in cells if cell]
@@ -147,14 +158,23 @@ def _refuse_indicators(data: Dataset) -> None:
         raise InputError(cause, data.origin)
 
 
-def _warn_of_spellings(data: Dataset) -> None:
+def _with_label_type(data: Dataset, table: Table, column: int) -> Dataset:
+    label_type = table.value_type(column)
+    return noting(data, label_type=label_type) if label_type else data
+
+
+def _refuse_spellings(data: Dataset) -> None:
+    """`Pos` and `pos` are likely one label, but `A` and `a` may well be two."""
     spellings: dict[str, list[str]] = {}
     for label in dict.fromkeys(label for labels in data["labels"] for label in labels):
         plain = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", label).casefold())
-        spellings.setdefault(plain, []).append(label)
+        spellings.setdefault(label if len(label) == 1 and label.isalpha() else plain or label, []).append(
+            label
+        )
     if alike := [" and ".join(map(repr, own[:3])) for own in spellings.values() if len(own) > 1]:
-        listed = "; ".join(alike[:3])
-        logger.warning("%s: %s are different labels. If they are one, spell them alike.", data.origin, listed)
+        cause = f"the labels {'; '.join(alike[:3])} differ only in spelling."
+        remedy = "Spell them alike or, if they are different labels, set data.exact_labels=true."
+        raise InputError(f"{cause} {remedy}", data.origin)
 
 
 def _order_by_content(first: Sequence[str], second: Sequence[str]) -> tuple[int, int] | None:

@@ -126,7 +126,7 @@ class Questions(Schema):
         Column("question", "question", names=_QUESTION_NAMES, read=_questions),
         Column("answer", "answer", names=_ANSWER_NAMES, read=_answers, required=False),
     )
-    options = ("encoding", "header", "delimiter")
+    options = ("encoding", "header", "delimiter", "sheet")
     formats = (JSON, Format(_is_babi, _read_babi), DELIMITED)
     unit = "questions"
 
