@@ -81,7 +81,9 @@ def test_history(history, source):
 def test_what_is_left_out_is_reported(caplog):
     caplog.set_level(logging.INFO, "seqsmith")
     data = [[], ["a", " ", "b"], [{"role": "system", "content": "x"}, {"role": "user", "content": "y"}]]
-    assert read_pairs(data, CHAT)["targets"] == [["b"]]
+    with pytest.raises(InputError, match="items 1, 3: there is no reply, so 2 of 3"):
+        read_pairs(data, CHAT)
+    assert read_pairs(data + [["a", "b"]] * 19, CHAT)["targets"] == [["b"]] * 20
     for notice in ("system messages (item 3)", "empty messages (item 2)", "one turn (items 1, 3)"):
         assert notice in caplog.text
 

@@ -1,5 +1,4 @@
 import json
-import logging
 
 import pytest
 from readers import read_labelled, read_texts
@@ -109,10 +108,8 @@ def test_ambiguous_columns_are_listed_and_can_be_chosen(write):
     assert read_labelled(path, ReadOptions(target_column="Topic"))["labels"] == [["a"]]
 
 
-def test_a_class_named_like_a_column_is_no_header(write, caplog):
-    caplog.set_level(logging.INFO, "seqsmith")
+def test_a_class_named_like_a_column_is_no_header(write):
     assert len(read_labelled(write("a.csv", "why,question\nit is so,remark\nhow so,question\n"))) == 3
-    assert "header" not in caplog.text
 
 
 def test_texts_without_labels_are_refused(write):

@@ -151,9 +151,8 @@ def test_what_has_no_rows_of_lines_is_read_whole(case):
 
 
 @pytest.mark.parametrize("read", [read_text_lines, read_training_text])
-def test_a_table_given_as_plain_text_is_warned_of(read, caplog):
-    assert list(read(written({"a.jsonl": '{"text": "a"}'}), ReadOptions())["text"]) == ['{"text": "a"}']
-    assert caplog.text.count("each line is read as plain text") == 1
+def test_a_table_gives_running_text_its_column(read):
+    assert list(read(written({"a.jsonl": '{"text": "a"}'}), ReadOptions())["text"]) == ["a"]
 
 
 def test_the_size_that_decides_is_the_decompressed_one(monkeypatch):

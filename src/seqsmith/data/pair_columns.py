@@ -14,7 +14,8 @@ _TARGET_NAMES = """target tgt trg output answer response reply completion refere
     correct corrected correction clean simple simplified normalized normalised label"""
 # These name columns too, but may be on either side.
 _OTHER_NAMES = """lemma lemmata form stem root inflected inflection feature tag pos gloss meaning
-    definition term title description request code command segmentation morpheme romanization romanisation reading"""
+    definition term title description request code command segmentation morpheme
+    romanization romanisation reading"""
 _NUMBERS_OR_LANGUAGE = ("id", "no")  # such a column numbers the rows, or holds Indonesian or Norwegian
 _LANGUAGES = """af afr afrikaans, am amh amharic, ar ara arabic, bg bul bulgarian, bn ben bengali,
     ca cat catalan, cs ces czech, cy cym welsh, da dan danish, de deu ger german deutsch, el ell greek,

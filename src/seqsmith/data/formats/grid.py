@@ -70,7 +70,7 @@ def _doubt(
         first, line = table.names, next(number for number, cells in rows if _texts(cells)[:2] == table.names)
     elif margins.is_set_off([at for at, row in zip(table.lines, [first, *others], strict=False) if any(row)]):
         what = "a title"
-    elif not margins.stands_out(first, others, schema.is_usual_name):
+    elif not margins.stands_out(first, others, schema):
         return None
     cause = f"cannot tell whether {', '.join(map(reprlib.repr, first[:8]))} is an example or {what}."
     remedy = "Add --no-header if it is an example, or else --header."

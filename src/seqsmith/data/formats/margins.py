@@ -10,6 +10,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import takewhile
 
+from seqsmith.data.schema import Schema
+
 Row = Sequence[str]
 FEWEST_ROWS = 5  # with fewer, nothing stands out
 _NEARLY_ALL = 0.9
@@ -32,10 +34,10 @@ def is_name(cell: str) -> bool:
     return len(cell) > 2 or cell[-1].isdigit() or unicodedata.east_asian_width(cell[0]) == "W"
 
 
-def stands_out(first: Row, others: Sequence[Row], is_known: Callable[[str], bool]) -> bool:
-    """Whether a first row looks like a header. `is_known` tells the usual names of columns."""
-    cells = [cell for cell in first if cell]
-    if not cells or len({cell.casefold() for cell in cells}) < len(cells):
+def stands_out(first: Row, others: Sequence[Row], schema: Schema) -> bool:
+    """Whether a first row looks like a header, although the schema does not know it as one."""
+    cells, is_known = [cell for cell in first if cell], schema.is_usual_name
+    if not cells or len(set(map(schema.meaning, cells))) < len(cells):
         return False
     if not all(is_name(cell) or is_known(cell) for cell in cells):
         return False
@@ -43,11 +45,13 @@ def stands_out(first: Row, others: Sequence[Row], is_known: Callable[[str], bool
     are_related = len(cells) > 1 and cells[0][:3].casefold() == cells[1][:3].casefold()
     if are_related and cells[0].isalpha() and cells[1].isalpha():
         return False
-    if len(cells) > 1 and any(is_known(cell) and len(cell) > 3 for cell in cells):
+    columns = [(cell, list(filter(None, below))) for cell, *below in zip(first, *others, strict=True) if cell]
+    # Short names are everyday words, and numbered ones may be made-up examples.
+    telling = (cell for cell, below in columns if len(cell) > 3 and cell[-1].isalpha() and cell not in below)
+    if len(cells) > 1 and any(map(is_known, telling)):
         return True
     if len(others) < FEWEST_ROWS:
         return False
-    columns = [(cell, list(filter(None, below))) for cell, *below in zip(first, *others, strict=True) if cell]
     if any(_is_foreign(cell, below) for cell, below in columns if below):
         return True
     return sum(_has_another_shape(cell, below) for cell, below in columns if below) >= 2
