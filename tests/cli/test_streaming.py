@@ -41,7 +41,7 @@ def file(tmp_path_factory):
 def test_parts_hold_the_lines_of_the_whole_file(file, text, form, size):
     file.write_bytes(SAVERS[form](text))
     parts = list(line_parts(file, size=size))
-    lines = split_lines(DataFile(file).normal_text)
+    lines = split_lines(DataFile(file).text)
     assert [line for part in parts for line in part] == lines
     assert [number for part in parts for number in part.numbers] == list(range(1, len(lines) + 1))
 

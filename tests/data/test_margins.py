@@ -8,7 +8,11 @@ from seqsmith.data.options import ReadOptions
 from seqsmith.data.pairs import without_blanks
 
 WORDS = list(
-    zip("dog cat house tree water bread".split(), "hund katze haus baum wasser brot".split(), strict=True)
+    zip(
+        ["dog", "cat", "house", "tree", "water", "bread"],
+        ["hund", "katze", "haus", "baum", "wasser", "brot"],
+        strict=True,
+    )
 )
 SENTENCES = [(f"the {one} is here .", f"hier ist {two} .") for one, two in WORDS]
 RUSSIAN = [(two, f"слово{'а' * at}") for at, (_, two) in enumerate(WORDS)]
@@ -83,7 +87,7 @@ def test_a_first_row_in_doubt_stops_until_a_flag_settles_it(save, first, body):
         [("Hi.", "Hallo!"), *SENTENCES],
         [*WORDS, ("total", "gesamt")],
         [("source", "target"), ("text", "number"), *WORDS],
-        [(word, str(at)) for at, word in enumerate("zero one two three four five six".split())],
+        [(word, str(at)) for at, word in enumerate(["zero", "one", "two", "three", "four", "five", "six"])],
     ],
 )
 def test_ordinary_word_lists_are_read_whole(save, rows):

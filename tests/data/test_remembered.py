@@ -11,7 +11,8 @@ from seqsmith.data.pairs import PAIRS
 from seqsmith.data.remembered import as_trained
 
 HUND = {"source": ["Hund"], "targets": [["dog"]]}
-TMX = '<tmx><body><tu><tuv xml:lang="{}"><seg>{}</seg></tuv><tuv xml:lang="{}"><seg>{}</seg></tuv></tu></body></tmx>'
+SEGMENT = '<tuv xml:lang="{}"><seg>{}</seg></tuv>'
+TMX = f"<tmx><body><tu>{SEGMENT}{SEGMENT}</tu></body></tmx>"
 INFLECTIONS = "go\twent\tV;PST\nbe\tis\tV;PRS\n"
 
 
@@ -107,8 +108,15 @@ def test_a_classifier_needs_all_its_text_columns():
 
 @pytest.mark.parametrize(
     ("labels", "label_type"),
-    [([0, 1], "integer"), ([[0, 2], []], "integer"), ([1.0, None], "integer"), ([True, False], "boolean")]
-    + [(["0", "1"], None), ([0, "x"], None), ([0.5, 1], None)],
+    [
+        ([0, 1], "integer"),
+        ([[0, 2], []], "integer"),
+        ([1.0, None], "integer"),
+        ([True, False], "boolean"),
+        (["0", "1"], None),
+        ([0, "x"], None),
+        ([0.5, 1], None),
+    ],
 )
 def test_the_type_of_labels_is_remembered(labels, label_type):
     for data in (list(zip("ab", labels, strict=True)), pd.DataFrame({"text": ["a", "b"], "label": labels})):

@@ -14,6 +14,7 @@ from seqsmith.core.files import is_model_folder
 from seqsmith.core.settings import SettingsTree, flatten, merge, portable_name
 from seqsmith.data.cache import file_digest
 from seqsmith.data.io import read_toml
+from seqsmith.data.options import LEARNED
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
 from seqsmith.tasks import TASKS
 from seqsmith.tasks.method import Method
@@ -78,8 +79,11 @@ def choose_method(name: str, settings: SettingsTree, data: Any = None) -> Method
 
 
 def normalise(method: Method, request: SettingsTree) -> SettingsTree:
-    """The request in one spelling, so that `10m` and `600` are the same."""
-    given = method.Settings.parse(request).model_dump(exclude_unset=True)
+    """The request in one spelling, so that `10m` and `600` are the same.
+
+    What an earlier training found out about its own data is left out.
+    """
+    given = method.Settings.parse(request).model_dump(exclude_unset=True, exclude={"data": set(LEARNED)})
     method.task.schema.parse_options(given.get("data", {}), "data")
     return json.loads(json.dumps(given, default=str))
 

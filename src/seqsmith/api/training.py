@@ -1,5 +1,6 @@
 """From raw data to a model folder."""
 
+import json
 import os
 import tempfile
 import time as clock
@@ -25,9 +26,10 @@ from seqsmith.api.request import (
 from seqsmith.core.allocator import keep_freed_memory
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.core.settings import flatten, merge
+from seqsmith.core.settings import SettingsTree, flatten, merge
 from seqsmith.data.dataset import Dataset, splitting_exactly
 from seqsmith.data.io import FilePath
+from seqsmith.data.remembered import as_trained, noted
 from seqsmith.data.seen import NOT_RECORDED, SeenInputs, was_split_exactly
 from seqsmith.kernels.device import using_threads
 from seqsmith.storage.folder import RESUME, ModelFolder
@@ -101,12 +103,13 @@ def train(
         if group.is_main:
             method.check(request, initial)
         teaching = None if teacher is None else _teacher(method, teacher, out, device, threads)
+        inherited = {} if init is None else _trained_table(method, request, initial, group)
         is_earlier = group.is_main and out is not None and not overwrite and was_split_exactly(out)
         with splitting_exactly(bool(group.exchange(is_earlier).any())):
-            train, valid = method.split(train, valid, request)
+            train, valid = method.split(train, valid, merge(request, inherited))
         if test is not None:
             reading = method.task.remembered_options(None, request.get("data", {}))
-            test = method.task.read_test(test, reading, None, train)
+            test = method.task.read_test(test, as_trained(reading, train), None, train)
         identity = RunIdentity(
             task,
             request,
@@ -145,7 +148,7 @@ def train(
                 on_progress,
                 seen,
             )
-            predictor = method.fit(train, valid, request, run)
+            predictor = method.fit(train, valid, merge(request, {"data": noted(train)}), run)
         predictor.seen = seen
         if folder is not None:
             folder.remove(RESUME)
@@ -184,6 +187,14 @@ def _initial_model(method: Method, init: FilePath) -> Predictor:
     if its_method.task is not method.task:
         raise InputError(f"the --init model was not trained for {method.task.name}.", init)
     return initial
+
+
+def _trained_table(
+    method: Method, request: SettingsTree, initial: Predictor | None, group: ProcessGroup
+) -> SettingsTree:
+    """The setting by which fine-tuning finds the columns of `initial`, which only the main process has."""
+    table = method.task.remembered_options(initial, request.get("data", {})).table
+    return json.loads(group.share(json.dumps({"data.table": table and table.model_dump()}).encode()))
 
 
 def _teacher(

@@ -86,7 +86,10 @@ class TableFlags(TypedDict):
     encoding: Encoding
     header: Annotated[bool | None, Option("--header/--no-header", help="Whether a table names its columns.")]
     delimiter: Annotated[str | None, Option(help="What separates a table's columns. Default: detected.")]
-    source_column: Annotated[str | None, Option(help="A table's source column: name, or number from 1.")]
+    sheet: Annotated[str | None, Option(help="The sheet to read, if a workbook has several.")]
+    source_column: Annotated[
+        list[str] | None, Option(help="A table's source column: name, or number from 1. Repeatable.")
+    ]
 
 
 class BitextFlags(TableFlags):
@@ -98,7 +101,7 @@ class InputFlags(TableFlags):
         str | None,
         Option(
             help="seq2seq: pairs, trees, conversations. tag, segment: conll, conllu, lines. "
-            "dense-caption: webvtt output. Default: detected."
+            "lm: lines. dense-caption: webvtt output. Default: detected."
         ),
     ]
     detokenize: Annotated[

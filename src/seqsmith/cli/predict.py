@@ -13,10 +13,11 @@ from seqsmith.cli import options
 from seqsmith.cli.console import say
 from seqsmith.cli.output import write_json, write_lines, write_pieces
 from seqsmith.core.errors import InputError
-from seqsmith.data.formats.lines import reads_a_column
+from seqsmith.data.formats.lines import holds_table, reads_a_column
 from seqsmith.data.io import (
     COMPRESSED_SUFFIXES,
     STANDARD_INPUT,
+    NumberedLines,
     decode,
     display_name,
     line_parts,
@@ -107,7 +108,18 @@ def batches_of(model: "seqsmith.Model", inputs: list[Path], given: Mapping[str, 
         yield inputs or Path(STANDARD_INPUT)
     else:
         for path in inputs or [Path(STANDARD_INPUT)]:
-            yield from line_parts(str(path), encoding) if _can_stream(model, path, given) else [path]
+            yield from _parts(model, path, given) if _can_stream(model, path, given) else [path]
+
+
+def _parts(model: "seqsmith.Model", path: Path, given: Mapping[str, Any]) -> Iterator[NumberedLines]:
+    """Runs of lines as they arrive, or all at once if the first ones show a table."""
+    parts = line_parts(str(path), given.get("encoding"))
+    first = next(parts)
+    reading = ReadOptions(header=given.get("header"), table=model._predictor.settings.data.table)
+    if holds_table(first.as_file(), model._task.input_schema, reading):
+        first.extend(line for part in parts for line in part)
+    yield first
+    yield from parts
 
 
 def _files(given: Mapping[str, Any], *names: str) -> list[Path]:

@@ -25,6 +25,7 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, flatten, merge, suggest
 from seqsmith.data.dataset import Dataset, splitting_exactly
 from seqsmith.data.io import FilePath
+from seqsmith.data.remembered import as_trained
 from seqsmith.data.seen import SeenInputs, was_split_exactly
 from seqsmith.kernels.device import choose_device, using_threads
 from seqsmith.metrics.measures import Measure
@@ -91,6 +92,7 @@ def compare(
         first = _first_predictor(given, tested)
         tested.schema.parse_options(shared.get("data", {}), "data")
         reading = tested.remembered_options(first, shared.get("data", {}))
+        reading = as_trained(reading, split[0]) if split else reading
         data = tested.read_test(test, reading, first, split[0] if split else None)
         test_set = TestSet(tested, data, options)
         tested.check_measure_options(test_set.measure_options)

@@ -15,7 +15,7 @@ from seqsmith.comparison.running import ScoredRun
 from seqsmith.comparison.scoring import TestSet
 from seqsmith.comparison.wording import against_best, is_all_seen, listed, metric_name, number
 from seqsmith.core.notices import logger
-from seqsmith.data.options import PER_FILE
+from seqsmith.data.options import LEARNED, PER_FILE
 from seqsmith.metrics.measures import Measure
 from seqsmith.metrics.significance import FEWEST_DIFFERING, RESAMPLES, SEED, Estimate, estimate, paired_test
 
@@ -151,7 +151,9 @@ def caveats(systems: dict[str, list[ScoredRun]]) -> list[str]:
     if unfinished := [run.facts["source"] for run in trained if not run.manifest.get("finished")]:
         notes.append(f"Training has not finished in {listed(unfinished)}.")
     readings = {
-        json.dumps({key: one for key, one in run.settings.get("data", {}).items() if key not in PER_FILE})
+        json.dumps(
+            {key: one for key, one in run.settings.get("data", {}).items() if key not in PER_FILE | LEARNED}
+        )
         for run in trained
     }
     if len(readings) > 1:

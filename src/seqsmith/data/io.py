@@ -70,6 +70,9 @@ class NumberedLines(list[str]):
     def numbers(self) -> list[int]:
         return list(range(self.first, self.first + len(self)))
 
+    def as_file(self) -> DataFile:
+        return DataFile.of_text("".join(f"{line}\n" for line in self), self.origin)
+
 
 def read_text(path: FilePath, encoding: str | None = None) -> str:
     """A whole file in NFC, with `\\n` line ends. The path `-` is standard input."""
@@ -124,7 +127,7 @@ def byte_blocks(path: FilePath, size: int = BLOCK_BYTES, limited: bool = False) 
         try:
             file = sys.stdin.buffer if path == STANDARD_INPUT else scope.enter_context(Path(path).open("rb"))
             raw = _Arriving(file)
-            buffered = io.BufferedReader(raw, size)
+            buffered = io.BufferedReader(raw, max(size, io.DEFAULT_BUFFER_SIZE))
             stream: Any = scope.enter_context(xopen(buffered, "rb", threads=0))  # type: ignore[call-overload]
             read, unpacked = buffered.read1 if stream is buffered else stream.read, 0
             while block := read(size):
@@ -208,7 +211,9 @@ def _decoder(encoding: str, name: str) -> Any:
     except (LookupError, ValueError):
         cause = f"unknown encoding '{encoding}'. Give --encoding a name such as utf-8, cp1252 or shift_jis."
         raise InputError(cause, name) from None
-    codec = codecs.lookup("utf-16-le" if codecs.lookup(encoding).name == "utf-16" else encoding)
+    codec = codecs.lookup(encoding)
+    if codec.name in ("utf-16", "utf-32"):  # these would insist on a mark
+        codec = codecs.lookup(f"{codec.name}-le")
     if codec.name.startswith("utf-32"):  # whose mark starts like that of UTF-16
         return codec.incrementaldecoder()
     return webencodings.IncrementalDecoder(webencodings.Encoding(codec.name, codec), "strict")

@@ -110,9 +110,6 @@ class _GlossaryTable(Schema):
     def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
         return is_pair_header(cells)
 
-    def may_start_with_header(self, table: Table, data: Dataset) -> bool:
-        return False
-
     def find_columns(self, table: Table, options: ReadOptions) -> Found:
         if table.width != 2:
             cause = "a glossary has two columns, source term and target phrase."

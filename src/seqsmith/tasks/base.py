@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.core.settings import SettingsTree
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.options import PER_FILE, ReadOptions
+from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import read_output_lines
 from seqsmith.data.reader import read
 from seqsmith.data.schema import Schema
@@ -78,8 +78,7 @@ class Task(ABC):
 
     def remembered_options(self, predictor: Predictor | None, given: Mapping[str, Any]) -> ReadOptions:
         """The reading options that were given, over those with which a model's training data was read."""
-        stored = predictor.settings.data.model_dump(exclude=set(PER_FILE)) if predictor else {}
-        return self.schema.parse_options(merge(stored, given))
+        return self.schema.over_trained(predictor.settings.data if predictor else ReadOptions(), given)
 
     def read(self, data: Any, options: ReadOptions, predictor: Predictor | None = None) -> Dataset:
         """Examples with their references, to be scored; by `predictor`, if one is given."""

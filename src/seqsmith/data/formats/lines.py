@@ -158,10 +158,8 @@ class TextInputs(Schema):
     is_input = keeps_rows = True
 
     def from_memory(self, data: Any, options: ReadOptions) -> Rows:
-        if isinstance(data, NumberedLines) and data.first == 1:
-            file = DataFile.of_text("".join(f"{line}\n" for line in data), data.origin)
-            if holds_table(file, self, options):
-                return _read_input_table(file, self, options)
+        if isinstance(data, NumberedLines) and data.first == 1 and holds_table(data.as_file(), self, options):
+            return _read_input_table(data.as_file(), self, options)
         are_rows = isinstance(data, list | tuple) and bool(data) and all(map(is_collection, data))
         if has_columns(data) or (are_rows and (options.table or options.source_column)):
             return table_from_memory(data)

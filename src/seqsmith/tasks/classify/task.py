@@ -11,6 +11,7 @@ from seqsmith.data.formats.labelled_lines import parse_fasttext
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import given_lines, one_for_each, origin_of
 from seqsmith.data.reader import read
+from seqsmith.data.remembered import as_trained
 from seqsmith.metrics.classes import class_details, class_measures
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
@@ -38,7 +39,7 @@ class Classify(Task):
         settings = ClassifySettings.parse(request)
         data = _read_usable(train, settings.data, settings.multiple_labels)
         if valid is not None:
-            return data, _read_usable(valid, settings.data, data.info["multiple"])
+            return data, _read_usable(valid, as_trained(settings.data, data), data.info["multiple"])
         kept, held = hold_out(data, data["text"], settings.seed, "text", "examples")
         # A held-out text is trained on too if its label would otherwise be lost.
         return Dataset.join([kept, held.select(_rows_with_other_labels(held, _labels_in(kept)))]), held

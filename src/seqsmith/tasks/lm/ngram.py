@@ -17,10 +17,11 @@ from seqsmith.core.symbols import UNKNOWN
 from seqsmith.data.batching import Sequences
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.frames import holds_frames
-from seqsmith.data.formats.lines import LINES, TEXT, Text, require_text
+from seqsmith.data.formats.lines import TEXT, Text, require_text
 from seqsmith.data.io import DataFile
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.reader import read
+from seqsmith.data.remembered import as_trained
 from seqsmith.data.schema import Format, Schema
 from seqsmith.generation import Scores, Stepper
 from seqsmith.metrics.base import perplexity
@@ -64,7 +65,7 @@ def _note_arpa(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
 class _TextOrArpa(Text):
     """An ARPA file gives no lines, only its name and hash in `info`. It is parsed to make the model."""
 
-    formats = (Format(_is_arpa, _note_arpa), LINES)
+    formats = (Format(_is_arpa, _note_arpa), *Text.formats)
 
 
 class NgramStepper:
@@ -120,6 +121,7 @@ class NgramMethod(StatisticalMethod):
             raise InputError(
                 "this is an ARPA file. Give it by name, as the only --train file.", data.info["arpa"]
             )
+        options = as_trained(options, data)
         return data, Dataset.of(text=[]) if valid is None else require_text(read(valid, TEXT, options))
 
     def digest(self, train: Dataset, request: SettingsTree) -> str:

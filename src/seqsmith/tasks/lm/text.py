@@ -18,6 +18,7 @@ from seqsmith.data.dataset import Dataset, hold_out
 from seqsmith.data.formats.lines import TEXT, require_text
 from seqsmith.data.large import read_training_text
 from seqsmith.data.reader import read
+from seqsmith.data.remembered import as_trained
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.lm.settings import TextModellingSettings, TextSettings
 from seqsmith.text.choice import (
@@ -38,7 +39,7 @@ def split_text(train: Any, valid: Any, given: TextModellingSettings) -> tuple[Da
     """Training and validation lines. Without `valid`, single lines are held out, or runs from a stream."""
     data = require_text(read_training_text(train, given.data))
     if valid is not None:
-        return data, require_text(read(valid, TEXT, given.data))
+        return data, require_text(read(valid, TEXT, as_trained(given.data, data)))
     texts, count = data["text"], len(data)
     if count < _FEWEST_LINES and max(map(len, texts)) > _LONG_TEXT:
         return _hold_out_an_end(data)

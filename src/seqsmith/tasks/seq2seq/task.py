@@ -19,6 +19,7 @@ from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import given_lines, one_for_each
 from seqsmith.data.pairs import PAIRS, SOURCES, first_targets, grouped_by_source, kind_of, without_blanks
 from seqsmith.data.reader import read
+from seqsmith.data.remembered import as_trained
 from seqsmith.metrics.base import CorpusMetric, Metric, format_signature, perplexity, without_reference
 from seqsmith.metrics.measures import Measure
 from seqsmith.metrics.registry import METRICS
@@ -69,8 +70,8 @@ class Seq2Seq(Task):
         pairs = without_blanks(read_training_pairs(train, options))
         if valid is None:
             return hold_out_pairs(pairs, request.get("seed", Seq2SeqSettings().seed))
-        as_trained = options.model_copy(update={"format": "trees"} if kind_of(pairs) == "trees" else {})
-        return pairs, without_blanks(read(valid, PAIRS, as_trained))
+        options = options.model_copy(update={"format": "trees"} if kind_of(pairs) == "trees" else {})
+        return pairs, without_blanks(read(valid, PAIRS, as_trained(options, pairs)))
 
     def digest(self, data: Dataset) -> str:
         return data.digest(in_blocks=True)

@@ -14,6 +14,7 @@ from seqsmith.data.dataset import Dataset
 from seqsmith.data.io import STANDARD_INPUT, display_name, read_bytes
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.pairs import kind_of, without_blanks
+from seqsmith.data.remembered import as_trained
 from seqsmith.metrics import compute
 from seqsmith.statistical.phrase.features import FEATURES, LANGUAGE_MODELS, LanguageModel
 from seqsmith.statistical.phrase.table import PhraseTable
@@ -67,7 +68,7 @@ class PhraseBased(StatisticalMethod):
         return (
             hold_out_pairs(pairs, settings.seed)
             if valid is None
-            else (pairs, self._read(valid, settings.data))
+            else (pairs, self._read(valid, as_trained(settings.data, pairs)))
         )
 
     def _read(self, data: Any, options: ReadOptions) -> Dataset:
