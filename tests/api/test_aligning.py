@@ -198,6 +198,7 @@ def test_a_lexicon_for_spreadsheets_holds_no_formulas(here, command):
         ([], b"a ||| b\nc ||| d\nno bars\n", "line 3: it has no ` ||| `"),
         ([], b"a ||| b\nc ||| d ||| e\n", "line 2: it has 2 ` ||| `"),
         ([], b"", "no sentence pairs"),
+        ([], "他们住在上海 ||| they all live in Shanghai\n".encode() * 2, "most sources are one token"),
         ([], b"a |||\n||| b\n", "no pair has words on both sides"),
         ([], b"a ||| b\n" + b"a " * 5001 + b"|||" + b" b" * 5000, "line 2: a pair of 5,001 and 5,000 words"),
         ([], b"a b\tc d\t0-0 1-1\n" * 3, "--target-column"),
@@ -275,9 +276,9 @@ def test_bad_gold_links_are_refused(gold, message):
         seqsmith.metric("aer", ["0-0", "0-1"], gold)
 
 
-def test_links_that_count_from_one_get_a_warning(caplog):
-    assert seqsmith.metric("aer", ["0-0"] * 50, ["1-1"] * 50)["aer"] == 100
-    assert "must count from 0" in caplog.text
+def test_links_that_count_from_one_are_refused():
+    with pytest.raises(InputError, match="must count from 0"):
+        seqsmith.metric("aer", ["0-0"] * 50, ["1-1"] * 50)
 
 
 def test_the_default_beats_the_plain_hmm_on_xlwa(public_data):

@@ -19,6 +19,7 @@ from local_server import serving
 
 import seqsmith
 from seqsmith import InputError
+from seqsmith.core.threads import map_in_threads
 from seqsmith.serve.limits import Limits
 from seqsmith.serve.running import listen
 from seqsmith.serve.schema import Options
@@ -142,6 +143,22 @@ def test_a_warning_reaches_only_the_client_whom_it_concerns(models, caplog):
     quoted = [re.findall(r"word\d", " ".join(answer["warnings"])) for _, answer in answers]
     assert quoted == [[], *([text] for text in texts[1:-1]), []]
     assert model.calls[1] == texts and ["eins"] not in model.calls[2:] and "word" not in caplog.text
+
+
+def test_a_client_that_leaves_is_not_computed_for():
+    """One request is in the model when its client leaves, and one is waiting."""
+    done = []
+    model = Gated(lambda inputs, **options: map_in_threads(done.append, inputs, 1) and inputs)
+    with serving({"gated": model}, LIMITS) as server, contextlib.ExitStack() as stack:
+        stack.callback(model.gate.set)
+        for text in ("running", "waiting"):
+            connection = server.send("/predict", {"inputs": [text]})
+            assert model.entered.wait(30) and server.ask("/health")[0] == 200
+            connection.close()
+        assert all(server.ask("/health")[0] == 200 for _ in range(5))  # by now the server has seen them leave
+        model.gate.set()
+        assert server.ask("/predict", {"inputs": ["stays"]})[1]["outputs"] == ["stays"]
+    assert model.calls == [["running"], ["stays"]] and done == ["stays"]
 
 
 def test_a_full_queue_is_refused_at_once_and_recovers():

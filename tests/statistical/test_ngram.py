@@ -425,7 +425,7 @@ def test_an_arpa_file_in_a_pipe_is_refused():
         seqsmith.train("lm", Path(f"/dev/fd/{reading}"), arch="ngram")
 
 
-def test_other_tokens_are_not_silently_imported_as_words(tmp_path, caplog):
+def test_other_tokens_are_not_silently_imported_as_words(tmp_path):
     lines, path = ["a cat", "the cat sat"], tmp_path / "model.arpa"
     letters = seqsmith.train("lm", lines, arch="ngram", settings={"text.tokens": "character"})
     letters.export("arpa", path)
@@ -433,10 +433,10 @@ def test_other_tokens_are_not_silently_imported_as_words(tmp_path, caplog):
         seqsmith.train("lm", path, arch="ngram")
     copy = seqsmith.train("lm", path, arch="ngram", settings={"text.tokens": "character"})
     assert copy.evaluate(lines)["nll"] == pytest.approx(letters.evaluate(lines)["nll"], abs=1e-4)
-    for word, kind in (("café", None), ("猫", "characters"), ("▁cat", "subwords")):
-        caplog.clear()
-        imported(path, ARPA.replace("café", word))
-        assert f"its tokens are {kind}" in caplog.text if kind else not caplog.text
+    for word, kind in (("猫", "characters"), ("▁cat", "subwords")):
+        with pytest.raises(InputError, match=f"its tokens are {kind}"):
+            imported(path, ARPA.replace("café", word))
+        assert imported(path, ARPA.replace("café", word), text={"tokens": "word"}).task == "lm"
 
 
 def test_a_flag_for_networks_is_named():

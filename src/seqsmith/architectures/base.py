@@ -46,6 +46,7 @@ class Decoder(nn.Module, ABC):
     def __init__(self, settings: StackSettings, memory: MemoryShape) -> None:
         super().__init__()
         self.width = settings.width  # of inputs and outputs
+        self.memory_width = memory.width
 
     @abstractmethod
     def forward(self, inputs: Tensor, layout: Layout, memory: Memory) -> Tensor:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import typer
 
@@ -24,7 +24,16 @@ _Show = Callable[[str, float | None], None]  # takes what is being done, and the
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    """The work goes on when nobody reads its messages any longer, as after `| head`."""
+    try:
+        print(text, file=sys.stderr, flush=True)
+    except OSError:
+        silence(sys.stderr)
+
+
+def silence(stream: TextIO) -> None:
+    """Discard all that is written to a broken stream from now on, or Python's last flush would fail too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def quoted(path: str | Path) -> str:

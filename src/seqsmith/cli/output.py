@@ -1,21 +1,22 @@
 """Results on standard output: lines, JSON and tables of scores."""
 
 import json
-import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import typer
 from rich.cells import cell_len
 
+from seqsmith.cli.console import silence
 from seqsmith.core.errors import SeqsmithError
 from seqsmith.core.notices import logger
 from seqsmith.pages.plain_table import aligned
 
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
+_FIELD_BREAK = re.compile(r"\r\n|[\t\r\n]")
 _OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")  # JSON allows them, but some line readers split there
 _MOST_MATRIX_CLASSES, _MOST_MATRIX_WIDTH, _MOST_CONFUSIONS = 12, 100, 15
 
@@ -27,7 +28,7 @@ def _writing() -> Iterator[None]:
         yield
         sys.stdout.flush()
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
+        silence(sys.stdout)
         if isinstance(error, BrokenPipeError):
             raise typer.Exit from None
         raise SeqsmithError(f"cannot write the results: {error.strerror}.") from None
@@ -42,14 +43,23 @@ def write_pieces(pieces: Iterable[str]) -> None:
 
 def write_lines(lines: Iterable[str]) -> None:
     """Write each text as exactly one line."""
+    _write_flat(([line] for line in lines), _LINE_BREAK, "Line breaks")
+
+
+def write_rows(rows: Iterable[Sequence[str]]) -> None:
+    """Write each row as exactly one line, with a tab only between its fields."""
+    _write_flat(rows, _FIELD_BREAK, "Tabs and line breaks")
+
+
+def _write_flat(rows: Iterable[Sequence[str]], breaks: re.Pattern[str], name: str) -> None:
     joined = 0
     with _writing():
-        for line in lines:
-            flat, breaks = _LINE_BREAK.subn(" ", line)
-            joined += bool(breaks)
-            sys.stdout.write(flat + "\n")
+        for row in rows:
+            flat = [breaks.sub(" ", field) for field in row]
+            joined += flat != list(row)
+            sys.stdout.write("\t".join(flat) + "\n")
     if joined:
-        logger.warning("Line breaks inside %d outputs are written as spaces; --json keeps them.", joined)
+        logger.warning("%s inside %d outputs are written as spaces; --json keeps them.", name, joined)
 
 
 def write_json(records: Iterable[Mapping[str, Any]]) -> None:

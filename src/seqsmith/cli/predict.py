@@ -11,7 +11,7 @@ from typer import Argument, Option
 import seqsmith
 from seqsmith.cli import options
 from seqsmith.cli.console import say
-from seqsmith.cli.output import write_json, write_lines, write_pieces
+from seqsmith.cli.output import write_json, write_lines, write_pieces, write_rows
 from seqsmith.core.errors import InputError
 from seqsmith.data.formats.lines import holds_table, reads_a_column
 from seqsmith.data.io import (
@@ -66,8 +66,8 @@ def predict(
         if as_json:
             write_json(records)
         elif nbest:
-            write_lines(
-                f"{number}\t{candidate['score']:.4f}\t{candidate['output']}"
+            write_rows(
+                [str(number), f"{candidate['score']:.4f}", str(candidate["output"])]
                 for number, record in enumerate(records, done + 1)
                 for candidate in record["nbest"]
             )

@@ -1,15 +1,21 @@
 """Compiling inner loops with Numba, and sharing work among threads without PyTorch."""
 
+import functools
 import os
+import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from seqsmith.core.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_this_thread = threading.local()
+_forked = threading.Event()
 
 
 def compiled(function: Callable[..., Any], parallel: bool = False) -> Callable[..., Any]:
@@ -32,6 +38,7 @@ def usable_cores() -> int:
 
 def map_in_threads(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
     """`work` on each item, with the results in order. An interrupt drops the items that have not begun."""
+    work = stoppable(work)
     if threads == 1:
         return [work(item) for item in items]
     pool = ThreadPoolExecutor(threads)
@@ -41,13 +48,60 @@ def map_in_threads(work: Callable[[Item], Result], items: Iterable[Item], thread
         pool.shutdown(cancel_futures=True)
 
 
-_this_thread = threading.local()
+class Abandoned(BaseException):
+    """Nobody waits for the result any longer. Like an interrupt, it passes the handlers of errors."""
+
+
+@contextmanager
+def stopping_when(is_abandoned: Callable[[], bool]) -> Iterator[None]:
+    """Inside the block, this thread's `stoppable` work raises `Abandoned` once the condition holds."""
+    _this_thread.is_abandoned = is_abandoned
+    try:
+        yield
+    finally:
+        del _this_thread.is_abandoned
+
+
+def stoppable(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """`work`, which first checks the condition of `stopping_when`, on whichever thread it runs."""
+    if (is_abandoned := getattr(_this_thread, "is_abandoned", None)) is None:
+        return work
+
+    def checked(item: Item) -> Result:
+        if is_abandoned():
+            raise Abandoned
+        return work(item)
+
+    return checked
+
+
+@functools.cache
+def guard_forks() -> None:
+    """Keep the processes that are forked from now on to one thread. Call it before a thread pool starts.
+
+    A child inherits OpenMP's pool without its threads, and would wait for them for ever.
+    """
+
+    def in_child() -> None:
+        _forked.set()
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(1)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=in_child)
+
+
+def is_forked() -> bool:
+    """Whether this process was forked from one whose thread pools may have started."""
+    return _forked.is_set()
 
 
 def choose_threads(threads: int | None) -> int:
     """As PyTorch does: those asked for, or else `OMP_NUM_THREADS`, or else one for each core."""
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1 (given {threads})")
+    if is_forked():
+        return 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return threads or (limit.isdecimal() and int(limit)) or usable_cores()
 
@@ -62,11 +116,12 @@ class Runner:
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        guard_forks()
 
     def map_over_cores(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """`work` on each item. Each core takes its own, which beats sharing small operations."""
         if min(self.threads, len(items)) < 2:
-            return [work(item) for item in items]
+            return map_in_threads(work, items, 1)
 
         def as_worker(item: Item) -> Result:
             _this_thread.is_worker = True

@@ -8,6 +8,7 @@ from typing import TypeVar
 import torch
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.threads import guard_forks, is_forked, stoppable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,6 +16,7 @@ Result = TypeVar("Result")
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
     """Return the named device, or the best one present: CUDA, then MPS, then the CPU."""
+    guard_forks()
     cuda = torch.cuda.device_count() if torch.cuda.is_available() else 0  # the count ignores a bad driver
     present = {"cuda": cuda, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     usable = [kind for kind, count in present.items() if count]
@@ -45,7 +47,7 @@ def using_threads(threads: int | None) -> Iterator[None]:
     if threads < 1:
         raise InputError(f"threads must be at least 1 (given {threads})")
     before = torch.get_num_threads()
-    torch.set_num_threads(threads)
+    torch.set_num_threads(1 if is_forked() else threads)
     try:
         yield
     finally:
@@ -56,7 +58,7 @@ def map_over_cores(
     work: Callable[[Item], Result], items: Sequence[Item], device: torch.device
 ) -> list[Result]:
     """Return `work` of each item. Given enough items, each CPU core takes its own, on one thread."""
-    threads = torch.get_num_threads()
+    threads, work = torch.get_num_threads(), stoppable(work)
     if device.type != "cpu" or threads == 1 or len(items) < 2 * threads:
         return [work(item) for item in items]
     pool = ThreadPoolExecutor(threads, initializer=_use_one_thread)

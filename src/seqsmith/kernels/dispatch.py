@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 import threading
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ import numba
 import torch
 from torch import Tensor
 
-from seqsmith.core.threads import compiled
+from seqsmith.core.threads import compiled, guard_forks, is_forked
 from seqsmith.kernels.cpu import LANES as LANES
 
 _one_at_a_time = threading.Lock()  # Numba's fallback thread pool aborts when two threads enter it
@@ -39,6 +40,7 @@ def worth_compiling_for_decoding(rows: int) -> bool:
 def _most_threads() -> int:
     # With OpenMP, Numba shares PyTorch's threads instead of competing with them as they spin. On macOS,
     # wheels bring several copies of OpenMP, and Numba crashes when it mixes them.
+    guard_forks()
     config: Any = numba.config
     if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
         layers = ["omp", "tbb", "workqueue"]
@@ -51,6 +53,8 @@ def _most_threads() -> int:
 
 def workers() -> int:
     """Return the number of threads that the next kernel runs on."""
+    if is_forked():
+        return 1
     count = min(_most_threads(), torch.get_num_threads())
     if getattr(_this_thread, "count", None) != count:
         numba.set_num_threads(count)
@@ -62,7 +66,16 @@ def parallel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function(workers, ...)`, which loops over `numba.prange(workers)`; callers omit `workers`."""
     kernel = compiled(function, parallel=True)
 
+    @functools.cache
+    def serial() -> Callable[..., Any]:
+        """Numba ends a forked process that enters its OpenMP pool. Its cache tells functions by name only."""
+        twin = types.FunctionType(function.__code__, function.__globals__)
+        twin.__qualname__ = f"{function.__qualname__}_serial"
+        return compiled(twin)
+
     def launch(*arguments: Any) -> Any:
+        if is_forked():
+            return serial()(1, *arguments)
         with _one_at_a_time:
             return kernel(workers(), *arguments)
 

@@ -93,12 +93,16 @@ class MemoryNetwork(Network):
             memories = memories + self._times(layout)
         tables = layout.pad(memories).unbind(2)  # each [batch, longest, width]
         # The unused places of the memory are zeros, not masked, so a hop can choose to read nothing.
-        unused = (self.settings.memory - layout.longest) * torch.ones_like(tables[0][:, :1, 0])
+        unused = max(self.settings.memory - layout.longest, 0) * torch.ones_like(tables[0][:, :1, 0])
+        beyond = ~layout.mask  # [batch, longest]: the padding past both a story and the memory
+        beyond[:, : self.settings.memory] = False
         state, read = embedded[stories.questions, 0], []
         for hop in range(self.settings.hops):
             inputs, outputs = tables[hop : hop + 2] if self.adjacent else tables[1:3]
             scores = (inputs * state[:, None]).sum(2)
-            normalised = torch.cat([scores, unused.log()], 1).softmax(1)[:, :-1]
+            normalised = torch.cat([scores.masked_fill(beyond, -torch.inf), unused.log()], 1).softmax(1)[
+                :, :-1
+            ]
             read.append(torch.where(self.linear_left > 0, scores, normalised))
             state = (state if self.mixing is None else self.mixing(state)) + (
                 read[-1][:, :, None] * outputs

@@ -16,7 +16,12 @@ class MemoryNetworkSettings(Settings):
     tying: Literal["adjacent", "layer-wise"] = Field(
         "adjacent", description="Each hop's output embedding is the next one's input, or all hops share both."
     )
-    memory: int = Field(50, ge=1, description="Sentences remembered, counting back from the newest.")
+    memory: int = Field(
+        50, ge=1, description="Ages of sentences that are told apart. It grows to fit the training stories."
+    )
+    forget: bool = Field(
+        True, description="Read only the newest `memory` sentences. Training sets it only if you set those."
+    )
     position_encoding: bool = Field(
         True, description="Weigh words by position; else a sentence is a bag of words."
     )

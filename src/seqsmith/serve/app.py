@@ -1,8 +1,9 @@
 """The routes of the service."""
 
+import asyncio
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from importlib import resources
@@ -18,7 +19,7 @@ from seqsmith.api.model import Model
 from seqsmith.core.errors import InputError
 from seqsmith.pages.views import Matrix, View
 from seqsmith.serve import schema
-from seqsmith.serve.batching import Batcher, Busy
+from seqsmith.serve.batching import Answer, Batcher, Busy
 from seqsmith.serve.guard import Guard, refusal
 from seqsmith.serve.limits import Limits
 from seqsmith.serve.served import Served
@@ -119,7 +120,7 @@ def create_app(models: Mapping[str, Model], limits: Limits, local_only: bool = T
         )
 
     @app.post("/predict", operation_id="predict", response_model=schema.Predicted, responses=_REFUSALS)
-    async def predict(request: schema.PredictRequest) -> Response:
+    async def predict(request: schema.PredictRequest, connection: Request) -> Response:
         """An output for each input. Concurrent requests share batches."""
         model, options = choose(request.model), request.options.model_dump(exclude_none=True)
         if not 1 <= len(request.inputs) <= limits.inputs:
@@ -130,13 +131,12 @@ def create_app(models: Mapping[str, Model], limits: Limits, local_only: bool = T
         # What a seed draws depends on the other inputs of the call, and videos gain nothing from a batch.
         is_alone = "seed" in options or model.kind == "video"
         group = None if is_alone else (model.name, request.details, repr(options))
-        answer = await batcher.submit(
-            partial(model.predict, details=request.details, options=options), inputs, group
-        )
+        work = partial(model.predict, details=request.details, options=options)
+        answer = await _while_connected(connection, batcher.submit(work, inputs, group))
         return json_response({"model": model.name, **answer._asdict()})
 
     @app.post("/inspect", operation_id="inspect", response_model=schema.Inspected, responses=_REFUSALS)
-    async def inspect(request: schema.InspectRequest) -> Response:
+    async def inspect(request: schema.InspectRequest, connection: Request) -> Response:
         """Attention, probabilities and the like, for one input."""
         model = choose(request.model)
         if not model.description.inspectable:
@@ -146,9 +146,23 @@ def create_app(models: Mapping[str, Model], limits: Limits, local_only: bool = T
             views = {name: view_data(view) for name, view in model.inspect(inputs[0]).items()}
             return [json_response({"model": model.name, "views": views})]
 
-        return (await batcher.submit(work, [read(model, request.input)], None)).outputs[0]
+        inputs = [read(model, request.input)]
+        return (await _while_connected(connection, batcher.submit(work, inputs, None))).outputs[0]
 
     return app
+
+
+async def _while_connected(connection: Request, job: Coroutine[Any, Any, Answer]) -> Answer:
+    """The job's answer. It is cancelled if the client leaves, which is the only message after the body."""
+    answering, leaving = asyncio.create_task(job), asyncio.ensure_future(connection.receive())
+    try:
+        await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not answering.done():
+            raise HTTPException(499, "the client has left.")
+        return answering.result()
+    finally:
+        answering.cancel()
+        leaving.cancel()
 
 
 def _page_file(package: str, name: str, media_type: str) -> Callable[[], Any]:

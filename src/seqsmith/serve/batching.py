@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from seqsmith.core.notices import held_notices
+from seqsmith.core.threads import Abandoned, stopping_when
 
 _BATCH_INPUTS = 128
 _LINGER_SHARE, _LONGEST_LINGER, _TICK = 0.25, 0.02, 0.001  # of the last batch's time; seconds; seconds
@@ -45,7 +46,10 @@ class Batcher:
     async def submit(
         self, work: Callable[[list[Any]], list[Any]], inputs: list[Any], group: Hashable | None
     ) -> Answer:
-        """`work(inputs)`. Jobs of one `group` have the same work and may be joined, unless it is None."""
+        """`work(inputs)`. Jobs of one `group` have the same work and may be joined, unless it is None.
+
+        Cancelling the call drops the job, or stops it after the batch in hand if no other job shares that.
+        """
         if sum(len(job.inputs) for job in self._waiting) + len(inputs) > self._most_waiting:
             raise Busy(
                 f"the queue of {self._most_waiting:,} inputs is full (--max-queue). Try again shortly."
@@ -54,7 +58,11 @@ class Batcher:
         self._waiting.append(job)
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
-        return await job.answer
+        try:
+            return await job.answer
+        finally:
+            if job in self._waiting:
+                self._waiting.remove(job)
 
     async def _drain(self) -> None:
         while self._waiting:
@@ -94,9 +102,18 @@ class Batcher:
 
 def _answer_all(jobs: list[_Job]) -> list[Answer | Exception]:
     """Each job gets the outputs, warnings or error that it would get alone."""
+
+    def all_have_left() -> bool:
+        return all(job.answer.cancelled() for job in jobs)
+
+    if all_have_left():
+        return [Answer([], [])] * len(jobs)
     try:
-        with held_notices() as notices:  # they go to the client, not to the server's log
+        # Notices go to the client, not to the server's log.
+        with held_notices() as notices, stopping_when(all_have_left):
             outputs = jobs[0].work([one for job in jobs for one in job.inputs])
+    except Abandoned:
+        return [Answer([], [])] * len(jobs)
     except Exception as error:
         if len(jobs) == 1:
             return [error]

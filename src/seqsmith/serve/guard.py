@@ -46,16 +46,17 @@ class Guard:
             self._check(scope["method"], Headers(scope=scope))
         except HTTPException as error:
             return await refusal(error.status_code, error.detail)(scope, receive, send)
-        size = 0
+        size, is_whole = 0, False
 
         async def counting() -> Message:
             """A chunked body has no stated length."""
-            nonlocal size
+            nonlocal size, is_whole
             try:
-                async with asyncio.timeout(_SILENT_SECONDS):
+                async with asyncio.timeout(None if is_whole else _SILENT_SECONDS):
                     message = await receive()
             except TimeoutError:
                 raise HTTPException(408, "the rest of the body did not come.") from None
+            is_whole = not message.get("more_body")
             size += len(message.get("body", b""))
             self._held += len(message.get("body", b""))
             self._check_size(size)

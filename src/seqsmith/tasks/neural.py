@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import tomli_w
 import torch
 
+from seqsmith.architectures.checking import check_own_stacks
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.dataset import Dataset
 from seqsmith.networks.allowance import Allowance
@@ -52,6 +53,8 @@ class NeuralMethod(Method):
         torch.manual_seed(given.seed)
         predictor = self._shared(self._start(train, request, run), group)
         predictor.network.to(run.device)
+        if not run.resuming:
+            check_own_stacks(predictor.network)
         objective = self.objective(predictor, train, valid)
         if group.is_main and not run.resuming:
             run.store(predictor)

@@ -69,8 +69,8 @@ def start_from_vectors(
     found = {row: places.get(word, places.get(word.lower(), -1)) for row, word in words.items()}
     rows = [row for row, place in found.items() if place >= 0]
     if len(rows) < 2:
-        logger.warning("%s has vectors for %d of the vocabulary's words, so it is not used.", path, len(rows))
-        return
+        cause = f"it has vectors for {len(rows)} of the vocabulary's words."
+        raise InputError(f"{cause} Give vectors of the data's language, and tokens that are words.", path)
     chosen = torch.from_numpy(vectors[[found[row] for row in rows]])
     left, sizes, _ = torch.linalg.svd(chosen - chosen.mean(0), full_matrices=False)
     components = (left * sizes)[:, : table.shape[-1]]

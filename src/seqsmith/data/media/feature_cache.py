@@ -27,7 +27,7 @@ from seqsmith.storage.cache import (
 
 Features = NDArray[np.float16]
 
-_VERSION = 1  # raised whenever the same file would be decoded to other pixels
+_VERSION = 2  # raised whenever the same file would be decoded to other pixels
 _KEY_BYTES = 32
 _LOCK_SECONDS = 60
 _MOST_BYTES_IN_MEMORY = 2**28

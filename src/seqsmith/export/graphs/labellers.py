@@ -99,13 +99,18 @@ def memory_graphs(network: MemoryNetwork) -> dict[str, Graph]:
     if settings.temporal_encoding:
         memories = memories + op("Gather", ages, op("Min", layout.positions, settings.memory - 1))
     tables = [layout.zeroed(op("Gather", memories, table, axis=2)) for table in range(words.shape[1])]
-    unused = layout.zeros(1, 1) + op("Log", op("Sub", settings.memory, layout.longest).cast(np.float32))
+    spare = op("Max", op("Sub", settings.memory, layout.longest), 0)
+    unused = layout.zeros(1, 1) + op("Log", spare.cast(np.float32))
+    places = op("Max", layout.lengths, settings.memory).unsqueeze(1, 2)  # [batch, 1, 1]
+    beyond = op("Log", op("Less", layout.positions, places).cast(np.float32))  # 0, or minus infinity
     state, read = op("Gather", embedded, _ids("questions", "batch")).slice(1, 0, 1), []
     for hop in range(settings.hops):
         inputs, outputs = tables[hop : hop + 2] if network.adjacent else tables[1:3]
         scores = state @ inputs.transpose(0, 2, 1)
         read.append(
-            scores if network.linear_left else op("Softmax", concat([scores, unused])).slice(2, 0, -1)
+            scores
+            if network.linear_left
+            else op("Softmax", concat([scores + beyond, unused])).slice(2, 0, -1)
         )
         state = (state if network.mixing is None else apply(network.mixing, state)) + read[-1] @ outputs
     log_probs = op("LogSoftmax", state.reshape(0, -1) @ words[network.answers, -1].T)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
-from seqsmith.core.threads import is_worker
+from seqsmith.core.threads import is_forked, is_worker
 from seqsmith.data.batching import Indices
 from seqsmith.runtime.onnx.checking import check_graph
 from seqsmith.storage.folder import ModelFolder
@@ -48,7 +48,7 @@ class Session:
     @property
     def engine(self) -> Any:
         """ONNX Runtime's session for this thread."""
-        if self._content is None or is_worker():
+        if self._content is None or is_worker() or is_forked():
             return self._single
         self._shared = self._shared or self._open(self._content, self._threads)
         return self._shared

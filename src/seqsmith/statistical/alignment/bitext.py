@@ -133,13 +133,14 @@ def refuse_overlong(source: Indices, target: Indices, pairs: Dataset) -> None:
 def _check(text: Bitext, pairs: Dataset) -> None:
     source, target = (side.lengths for side in text.sides)
     refuse_overlong(source, target, pairs)
-    if lines := [pairs.lines[pair] for pair in np.flatnonzero((source == 0) != (target == 0))]:
+    if lines := [pairs.lines[pair] for pair in np.flatnonzero((source == 0) != (target == 0)).tolist()]:
         logger.warning(
             "%s, %s: one side is empty, so there are no links.", pairs.origin, name_lines(lines, pairs.unit)
         )
     for name, side, other in (("source", source, target), ("target", target, source)):
-        if np.median(side) == 1 and np.median(other) >= 5:
-            logger.warning("%s: most %ss are one token. Put spaces between the words.", pairs.origin, name)
+        if len(side) > 1 and np.median(side) == 1 and np.median(other) >= 5:
+            cause = f"most {name}s are one token, so every link would be the same."
+            raise InputError(f"{cause} Put spaces between the words.", pairs.origin)
 
 
 class Vocabulary(NamedTuple):

@@ -187,9 +187,15 @@ def _check_are_words(tokens: list[str], path: str) -> None:
     if " " in tokens:
         raise InputError("the space is one of its tokens. Set text.tokens=character, or byte.", path)
     if all(len(token) == 1 for token in tokens):
-        kind, remedy = "characters", "Unless your text has spaces between them, set text.tokens=character."
+        kind, remedy = (
+            "characters",
+            "Set text.tokens=character, or word if your text has spaces between them.",
+        )
     elif sum(token.startswith(SPACE_MARK) for token in tokens) > _MOST_MARKED * len(tokens):
-        kind, remedy = "subwords", "Give it text that is cut alike, with spaces between the pieces."
+        kind, remedy = (
+            "subwords",
+            "Set text.tokens=word, and give it text with spaces between the same pieces.",
+        )
     else:
         return
-    logger.warning("%s: its tokens are %s, but are read as words. %s", path, kind, remedy)
+    raise InputError(f"its tokens are {kind}, so ordinary words would be unknown. {remedy}", path)

@@ -72,13 +72,14 @@ class Vocabulary:
         numbers = {answer.lower(): number for number, answer in enumerate(self.answers)}
         return np.array([numbers.get(answer.lower(), -1) for answer in answers], np.int64)
 
-    def encode(self, data: Dataset, memory: int) -> EncodedQuestions:
+    def encode(self, data: Dataset, memory: int | None) -> EncodedQuestions:
+        """With a `memory`, only that many of a story's newest sentences."""
         distinct: dict[str, int] = {}
         questions = np.array(
             [distinct.setdefault(text, len(distinct)) for text in data["question"]], np.int64
         )
         memories = Sequences.pack(
-            [distinct.setdefault(text, len(distinct)) for text in story[: -memory - 1 : -1] or [""]]
+            [distinct.setdefault(text, len(distinct)) for text in story[::-1][:memory] or [""]]
             for story in data["story"]
         )
         ids = ([self._ids.get(word, UNKNOWN) for word in words_of(text)] or [UNKNOWN] for text in distinct)

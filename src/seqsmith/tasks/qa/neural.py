@@ -17,7 +17,7 @@ from seqsmith.kernels.packed import to_device
 from seqsmith.networks.memory_network import MemoryNetwork
 from seqsmith.tasks.neural import NeuralMethod
 from seqsmith.tasks.qa.encoding import VOCABULARY, Vocabulary
-from seqsmith.tasks.qa.predictor import AnswerPredictor, answer_all, warn_of_long_stories
+from seqsmith.tasks.qa.predictor import AnswerPredictor, answer_all
 from seqsmith.tasks.qa.settings import AnsweringSettings
 from seqsmith.text.tokenizer import ReadFile
 from seqsmith.training.fine_tuning import inherit_rows, keep_structure, start_from_vectors
@@ -26,6 +26,7 @@ from seqsmith.training.settings import TrainingSettings
 from seqsmith.training.sizing import describe_training
 
 _USEFUL_EPOCHS = 100
+_LEAST_MEMORY, _MOST_MEMORY = 50, 1000  # older sentences share the last age
 _QUESTIONS_PER_SECOND = 5000  # nominal
 
 
@@ -98,6 +99,9 @@ class MemoryNetworkMethod(NeuralMethod):
     def create(
         self, request: SettingsTree, train: Dataset, device: torch.device, initial: AnswerPredictor | None
     ) -> AnswerPredictor:
+        if initial is None and "memory" not in request.get("model", {}):
+            memory = min(max(_LEAST_MEMORY, *map(len, train["story"])), _MOST_MEMORY)
+            request = merge({"model": {"memory": memory, "forget": False}}, request)
         settings = _complete(request, len(train), initial)
         predictor = _build(settings, Vocabulary.learn(train, initial.vocabulary if initial else None))
         network, model = predictor.network, settings.model
@@ -117,7 +121,7 @@ class MemoryNetworkMethod(NeuralMethod):
 
     def objective(self, predictor: AnswerPredictor, train: Dataset, valid: Dataset) -> AnsweringObjective:
         model = predictor.settings.model
-        warn_of_long_stories(train, model.memory)
+        predictor.warn_of_forgetting(train)
         counts = (f"{count:,}" for count in (len(train), len(valid), len(predictor.vocabulary.answers)))
         logger.info("Data:     %s questions to train on, %s to validate; %s answers", *counts)
         logger.info(

@@ -24,11 +24,6 @@ class Answerer(Protocol):
         """Log-probabilities, `[batch, answers]`, and the hops' attention, `[batch, hops, memories]`."""
 
 
-def warn_of_long_stories(data: Dataset, memory: int) -> None:
-    long = [row for row, story in enumerate(data["story"]) if len(story) > memory]
-    data.warn(long, f"only the newest {memory} sentences of the story are read (model.memory).")
-
-
 def answer_all(
     network: Answerer, encoded: EncodedQuestions, batch_size: int | None
 ) -> tuple[NDArray, list[NDArray]]:
@@ -57,14 +52,24 @@ class AnswerPredictor(Predictor):
             raise InputError("the models of an ensemble must have been trained on the same answers.")
         return super().with_members(predictors, weights)
 
+    @property
+    def _remembered(self) -> int | None:
+        """How many of a story's newest sentences are read, unless all are."""
+        return self.settings.model.memory if self.settings.model.forget else None
+
     def encode(self, data: Dataset) -> EncodedQuestions:
-        return self.vocabulary.encode(data, self.settings.model.memory)
+        return self.vocabulary.encode(data, self._remembered)
+
+    def warn_of_forgetting(self, data: Dataset) -> None:
+        if memory := self._remembered:
+            long = [row for row, story in enumerate(data["story"]) if len(story) > memory]
+            data.warn(long, f"only the newest {memory} sentences of the story are read (model.forget).")
 
     def answer(self, data: Dataset, options: Options) -> tuple[NDArray, list[NDArray]]:
         """As `answer_all`, for all members together."""
         if not data:
             return np.zeros((0, len(self.vocabulary.answers))), []
-        warn_of_long_stories(data, self.settings.model.memory)
+        self.warn_of_forgetting(data)
         weighted, attentions = [], []
         for member, weight in self.members:
             log_probs, attention = answer_all(member.network, member.encode(data), options.get("batch_size"))
@@ -81,7 +86,7 @@ class AnswerPredictor(Predictor):
                 {"output": self.vocabulary.answers[number], "score": float(np.exp(log_probs[number]))}
                 for number in np.argsort(-log_probs, kind="stable")[: nbest or 1]
             ]
-            remembered = story[-self.settings.model.memory :]
+            remembered = story[-(self._remembered or 0) :]
             hops = attention[:, : len(remembered)][:, ::-1].tolist()
             record = {"input": question, **ranked[0], "story": remembered, "hops": hops}
             records.append(record | {"nbest": ranked} if nbest else record)

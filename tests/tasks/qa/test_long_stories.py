@@ -1,0 +1,26 @@
+"""A story is read whole, unless forgetting was asked for."""
+
+import pytest
+
+import seqsmith
+
+FILLER = ["It rained."] * 60
+TOLD = [([f"Ann went to the {place}."], "Where is Ann?", place) for place in ("hall", "yard")]
+
+
+def test_every_sentence_is_read_whatever_else_is_in_the_batch(tmp_path):
+    model = seqsmith.train("qa", TOLD, TOLD, steps=3, settings={"model.linear_start": 0})
+    model.export("onnx", tmp_path)
+    asked = [(TOLD[0][0] + FILLER[:count], "Where is Ann?") for count in (0, 52, 60)]
+    alone = [model.predict([one], details=True)[0] for one in asked]
+    assert [len(record["hops"][0]) for record in alone] == [1, 53, 61]
+    for runner in (model, seqsmith.load(tmp_path)):
+        scores = [record["score"] for record in runner.predict(asked, details=True)]
+        assert scores == pytest.approx([record["score"] for record in alone], abs=1e-5)
+
+
+def test_the_memory_fits_the_training_stories_unless_it_is_set():
+    told = [(story + FILLER, question, answer) for story, question, answer in TOLD]
+    assert seqsmith.train("qa", told, told, steps=1).settings["model"]["memory"] == 61
+    short = seqsmith.train("qa", told, told, steps=1, settings={"model.memory": 5})
+    assert short.predict([told[0][:2]], details=True)[0]["story"] == FILLER[:5]
