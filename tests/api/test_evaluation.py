@@ -41,6 +41,7 @@ def trained(tmp_path_factory):
         ("lm", lambda text: text),
         ("tag", lambda text: (text.split(), ["O"] * 5)),
         ("segment", lambda text: text),
+        ("qa", lambda text: ([text], "where", "x")),
     ],
 )
 def test_near_duplicates_stay_on_one_side_of_a_split(name, example):

@@ -29,6 +29,7 @@ def test_a_moved_folder_works_and_holds_no_pickle(folder):
     assert sorted(toy.contents(folder)) == [
         "log.jsonl",
         "model.json",
+        "seen.safetensors",
         "settings.toml",
         "source.vocabulary.json",
         "target.vocabulary.json",

@@ -4,13 +4,13 @@
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, split_key
 from seqsmith.data.formats import TABLE_SUFFIXES
 from seqsmith.data.formats.delimited import DELIMITED
 from seqsmith.data.formats.json import JSON
@@ -170,12 +170,14 @@ QUESTIONS, OPEN_QUESTIONS = Questions(), OpenQuestions()
 
 def _number(stories: Sequence[list[str]]) -> list[int]:
     """Records share a story if they tell the same one, or if one continues the record before it."""
-    number_of: dict[tuple[str, ...], int] = {}
+    number_of: dict[Hashable, int] = {}
     numbers: list[int] = []
     previous: list[str] = []
     highest = 0
     for story in stories:
         continues = bool(previous) and story[: len(previous)] == previous
-        numbers.append(number_of.setdefault(tuple(story), numbers[-1] if continues else highest + 1))
+        numbers.append(
+            number_of.setdefault(split_key(tuple(story)), numbers[-1] if continues else highest + 1)
+        )
         previous, highest = story, max(highest, numbers[-1])
     return numbers

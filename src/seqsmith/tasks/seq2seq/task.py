@@ -182,6 +182,8 @@ class Seq2Seq(Task):
     ) -> tuple[list[str], list[str]]:
         """First the score by which all the networks were validated, or else one that suits the references."""
         names, notes = super().comparable(data, runs, settings)
+        for count in without_reference(data["targets"]).values():
+            notes.append(f"Examples without a reference, which are left out: {count:,}.")
         validated = {one["metric"] for one in settings if "metric" in one}
         if len(validated) == 1 and validated <= set(names):
             first = validated.pop()
