@@ -10,11 +10,11 @@ from typing import NamedTuple
 from readers import read_labelled, read_pairs, read_questions, read_segmented, read_tagged, read_untagged
 
 import seqsmith
-from seqsmith.data.formats.captions import parse_caption_file
-from seqsmith.data.formats.events import read_events
+from seqsmith.data.captions import CAPTION_ROWS
+from seqsmith.data.formats.events import EVENTS
 from seqsmith.data.formats.vectors import read_vectors
-from seqsmith.data.io import DataFile
 from seqsmith.data.options import ReadOptions
+from seqsmith.data.reader import read
 from seqsmith.statistical.alignment.bitext import read_bitext
 from seqsmith.statistical.ngram import read_arpa
 from seqsmith.statistical.phrase.moses import read_moses
@@ -48,7 +48,11 @@ def _to_tag(path):
 
 
 def _captions(path):
-    return parse_caption_file(DataFile(path), ReadOptions()).captions
+    return read(path, CAPTION_ROWS)["captions"]
+
+
+def _events(path):
+    return read(path, EVENTS)
 
 
 def _arpa(path):
@@ -142,8 +146,8 @@ SAMPLES = [
     Sample("captions.csv", _captions, "image,caption_1,caption_2\na.jpg,A dog.,It runs.\nb.jpg,A cat.,\n"),
     Sample("coco.json", _captions, _lines(_COCO)),
     Sample("karpathy.json", _captions, _lines(_KARPATHY)),
-    Sample("activitynet.json", read_events, _lines(_EVENTS)),
-    Sample("youcook.json", read_events, _lines({"database": _COOKING})),
+    Sample("activitynet.json", _events, _lines(_EVENTS)),
+    Sample("youcook.json", _events, _lines({"database": _COOKING})),
 ]
 
 _PIECE = re.compile(r'"[^"\n]*"|\w+|.', re.DOTALL)

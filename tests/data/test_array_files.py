@@ -5,13 +5,14 @@ import scipy.sparse
 
 from seqsmith.core.errors import InputError
 from seqsmith.data import limits
-from seqsmith.data.formats.frames import FrameSource
+from seqsmith.data.formats.frames import FRAMES
+from seqsmith.data.reader import read as read_with
 
 ROLL = np.eye(3)
 
 
 def read(path):
-    return [frames.tolist() for frames in FrameSource(path).read("train").sequences]
+    return [frames.tolist() for frames in read_with(path, FRAMES)["frames"]]
 
 
 @pytest.mark.parametrize("options", [{"format": "4"}, {}, {"do_compression": True}])

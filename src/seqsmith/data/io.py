@@ -125,7 +125,8 @@ def byte_blocks(path: FilePath, size: int = BLOCK_BYTES, limited: bool = False) 
     name = display_name(path)
     with ExitStack() as scope:
         try:
-            file = sys.stdin.buffer if path == STANDARD_INPUT else scope.enter_context(Path(path).open("rb"))
+            is_piped = os.fspath(path) == STANDARD_INPUT
+            file = sys.stdin.buffer if is_piped else scope.enter_context(Path(path).open("rb"))
             raw = _Arriving(file)
             buffered = io.BufferedReader(raw, max(size, io.DEFAULT_BUFFER_SIZE))
             stream: Any = scope.enter_context(xopen(buffered, "rb", threads=0))  # type: ignore[call-overload]
@@ -163,10 +164,12 @@ class _Arriving(io.RawIOBase):
         return count
 
 
-def decode(blocks: Iterable[bytes], name: str, encoding: str | None = None) -> Iterator[str]:
+def decode(
+    blocks: Iterable[bytes], name: str, encoding: str | None = None, longest: int = 0
+) -> Iterator[str]:
     """One or more runs of whole lines, with `\\n` line ends and no byte-order marks, not yet in NFC."""
     pending, has_lf = list[str](), False
-    for text in with_checked_lines(decode_exactly(blocks, name, encoding), name):
+    for text in with_checked_lines(decode_exactly(blocks, name, encoding), name, longest):
         whole, end, rest = text.rpartition("\n")
         if end:
             yield _tidy("".join([*pending, whole, end]))
@@ -234,7 +237,7 @@ def as_paths(data: object) -> list[str] | None:
 
 def display_name(path: FilePath) -> str:
     """What messages call a file."""
-    return "standard input" if path == STANDARD_INPUT else os.fspath(path)
+    return "standard input" if os.fspath(path) == STANDARD_INPUT else os.fspath(path)
 
 
 def error_at(cause: str, origin: str, unit: str, number: int) -> InputError:

@@ -11,21 +11,23 @@ FREELY_UNPACKED, MOST_EXPANSION = 2**28, 200  # bytes; and beyond them, times th
 _FREE_CELLS, _MOST_CELLS_PER_VALUE = 2**24, 100
 
 
-def long_line(limit: int, name: str, line: int) -> InputError:
+def _long_line(limit: int, name: str, line: int) -> InputError:
     remedy = "Check that this is the right file, or add line ends."
     return InputError(f"the line is longer than {limit:,} characters. {remedy}", name, line)
 
 
-def with_checked_lines(texts: Iterable[str], name: str) -> Iterator[str]:
-    """The pieces of a text, until a line has gone on for too many of them."""
-    limit, line, length = 0, 1, 0
+def with_checked_lines(texts: Iterable[str], name: str, limit: int = 0) -> Iterator[str]:
+    """The pieces of a text, until a line is longer than `limit`, or else than the usual one."""
+    line, length = 1, 0
     for text in texts:
         if text and not limit:
             limit = LONGEST_LINE * (_JSON_FACTOR if re.match(r"\W{0,9}?[\[{]", text) else 1)
-        end = text.find("\n")
-        if length + (len(text) if end < 0 else end) > limit:
-            raise long_line(limit, name, line)
-        length = len(text) - 1 - text.rfind("\n") + (length if end < 0 else 0)
+        if length + len(text) > limit:
+            for at, part in enumerate(text.split("\n")):
+                if len(part) + (0 if at else length) > limit:
+                    raise _long_line(limit, name, line + at)
+        end = text.rfind("\n")
+        length = len(text) - 1 - end + (length if end < 0 else 0)
         line += text.count("\n")
         yield text
 

@@ -13,7 +13,6 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.formats.excel import ZIP_MAGIC
 from seqsmith.data.io import FilePath, byte_blocks, decode, display_name, split_lines
-from seqsmith.data.limits import long_line
 
 _SAMPLE_ROWS = 9
 _LONGEST_ROW = 2**22  # characters
@@ -37,10 +36,8 @@ def _numbered_lines(path: FilePath, name: str, encoding: str | None) -> Iterator
         raise InputError("this is a zip archive. Unpack it and name one of its files.", name)
     if _BINARY_WORD2VEC.match(head):
         raise InputError("this is word2vec's binary format. Give the vectors as text: .txt or .vec.", name)
-    lines = chain.from_iterable(map(split_lines, decode(chain([head], blocks), name, encoding)))
+    lines = chain.from_iterable(map(split_lines, decode(chain([head], blocks), name, encoding, _LONGEST_ROW)))
     for number, line in enumerate(lines, 1):
-        if len(line) > _LONGEST_ROW:
-            raise long_line(_LONGEST_ROW, name, number)
         if line := line.rstrip(" \t\x1a"):
             yield number, line.replace("\t", " ")
 

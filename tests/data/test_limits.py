@@ -211,7 +211,7 @@ def test_trailing_spaces_do_not_slow_the_word_splitter():
 
 
 def test_the_page_states_the_limits():
-    page = (Path(__file__).parents[1] / "docs" / "data.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "data.md").read_text(encoding="utf-8")
     for stated in (
         f"{limits.LONGEST_LINE:,} characters",
         f"{limits.FREELY_UNPACKED // MIB} MiB and {limits.MOST_EXPANSION} times",

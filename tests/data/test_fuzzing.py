@@ -93,7 +93,7 @@ def test_each_question_gets_the_statements_before_it(stories, folder):
             expected += [([told for told, own in story[:at] if not own], text, answer)] if answer else []
     (folder / "babi").write_bytes("".join(lines).encode())
     found = read_open_questions(folder / "babi")
-    assert list(zip(found.stories, found.questions, found.answers, strict=True)) == expected
+    assert list(zip(found["story"], found["question"], found["answer"], strict=True)) == expected
 
 
 @few
