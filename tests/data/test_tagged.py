@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 from readers import read_segmented, read_tagged, read_untagged
 
+import seqsmith
 from seqsmith.core.errors import InputError
 from seqsmith.data.io import read_text
 from seqsmith.data.options import ReadOptions
-from seqsmith.data.spans import detect_scheme
+from seqsmith.data.spans import TagSpelling, detect_scheme, standard_tags
 from seqsmith.data.table import written_lists
 
 WORDS = [["#", "Ann", "10\xa0000"], ["#fun", "ends"]]
@@ -84,11 +85,6 @@ def test_a_header_lets_the_tag_column_be_named(file):
     assert tag_all(path, 3, column="pos") == "Word POS NER\nAnn T B-X\nran T O\n"
 
 
-def test_numbers_in_the_place_of_words_get_a_warning(file, caplog):
-    read_tagged(file("1 Ann B-X\n1 ran O\n2 Bo B-X\n"))
-    assert "column 1 holds only numbers" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("cells", "lists"),
     [
@@ -117,6 +113,11 @@ def test_conllu_gives_real_words_and_the_chosen_column(file):
         ("a\tO\nNew York\t\nc\tO\n", None, "line 2: 1 column"),
         ("a O\nNew York O\nc O\n", None, "line 2: 3 columns"),
         ("a\nb\n", None, "no tags"),
+        ("1 Ann B-X\n1 ran O\n2 Bo B-X\n", None, "column 1 holds only numbers"),
+        ("Ann B-X _\nran O _\nfar O sic\n", None, "mostly '_'.*--column"),
+        ("Ann\tN\tlooks odd\nran\tV\tto check\n", None, "phrases.*--column"),
+        ("Ann\tB-X\nran\tO\tsic\nfar\tO\n", None, "line 2: .*--column"),
+        ("in O O\nBank B-ORG O\nof I-ORG O\nUlm I-ORG B-LOC\n", None, "within them.*--column"),
         ("a;O\nb;O\n", None, "this is CSV"),
         ('"a"\t"O"\n', None, "this is CSV"),
         ('"a"\t"O"\n"b"\t"O"\n"c"\t0\n', None, "this is CSV"),
@@ -184,11 +185,50 @@ def test_raw_text_is_split_into_words(text, words):
         )
 
 
+@pytest.mark.parametrize(
+    ("text", "column", "tags"),
+    [
+        ("Ulm B-LOC O\nsah O O\nOtto B-PER O\nUlm I-PER B-LOC\n", None, "B-LOC O B-PER I-PER"),
+        ("Ulm B-LOC O O\nsah O O O\n", None, "B-LOC O"),
+        ("Ulm B-LOC O\nsah O O\n", "3", "O O"),
+        ("the B-NP O\nUlm I-NP B-LOC\n. O O\n", None, "O B-LOC O"),  # chunks
+        ("the B-NP O\ndog I-NP O\n. O O\n", None, "O O O"),
+        ("Ulm B-LOC B-city\nsah O O\n", None, "B-city O"),
+        ("Ann\tB-X\nran\tO\tto check\nfar\tO\n", "2", "B-X O O"),
+    ],
+)
+def test_the_tags_are_the_last_column_or_the_outer_entities(file, text, column, tags):
+    assert read_tagged(file(text), ReadOptions(column=column))["tags"] == [tags.split()]
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        "B_PER I_PER O B_L",
+        "b-PER i-PER o b-L",
+        "PER-B PER-I O L-B",
+        "PER_B PER_I - L_B",
+        "B.PER I.PER none B.L",
+    ],
+)
+def test_spans_are_found_in_any_spelling(spelled):
+    tags, standard = spelled.split(), ["B-PER", "I-PER", "O", "B-L"]
+    assert (detect_scheme([tags]), standard_tags([tags])) == ("bio", [standard])
+    assert list(map(TagSpelling.of([tags]).written, standard)) == tags
+    assert seqsmith.metric("recall", [" ".join(tags[:3] + tags[2:3])], [spelled])["recall"] == 50
+
+
+@pytest.mark.parametrize("tags", ["N_NN V_VM RD_PUNC", "s m l", "A B", "N-S V-S N-P ADJ", "1 0 2"])
+def test_plain_tags_are_not_taken_for_spans(tags):
+    assert detect_scheme([tags.split()]) is None
+
+
 def test_segmented_text(file):
     words = [["我", "喜歡", "貓"], ["好"]]
     files = [
         file("我\u3000喜歡\xa0 貓\n\xa0\n好\n"),
         file("我/r 喜歡/v 貓/n\n好/a\n", "slashes"),
+        file("我\u200b喜歡 貓\n好\n", "zero-width"),
         file("我\tS\n喜\tB\n歡\tE\n貓\tS\n\n好\tS\n", "characters"),
         file(pd.DataFrame({"tokens": words}).to_json(orient="records"), "json"),
     ]
@@ -220,4 +260,4 @@ def test_public_data_is_read_and_written_back(public_data, name, sentences, word
     written = [sentence.filled(tags) for sentence, tags in zip(inputs, data["tags"], strict=True)]
     assert "\n".join(written).split("\n") == read_text(path).removesuffix("\n").split("\n")
     if "ud_" in name:
-        assert read_segmented(path)["words"] == [" ".join(own).split() for own in data["words"]]
+        assert read_segmented(path)["words"] == data["words"]

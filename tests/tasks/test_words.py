@@ -83,3 +83,18 @@ def test_pretrained_vectors_carry_over_to_words_that_training_lacks(tmp_path, ca
     assert "found for 100.0% of the training tokens" in caplog.text
     vectors.unlink()
     assert seqsmith.load(tmp_path / "m").evaluate(examples[100:])["accuracy"] == 100
+
+
+@pytest.mark.parametrize("task", ["tag", "classify"])
+def test_what_only_one_example_holds_is_not_stored_as_text(task, tmp_path):
+    words = ["Qwyzzx", "pays", "4539148803436467", "or", "4539148803436467", "qwyzzx-jv", "Qwyzzx"]
+    private = [words, [word.upper() for word in words], words]
+    more = [(own, ["O"] * 7) if task == "tag" else (" ".join(own), "odd") for own in private]
+    model = train(task, EXAMPLES[task] + more, EXAMPLES[task], steps=1, out=tmp_path / "model")
+    model.export("onnx", tmp_path / "export")
+    stored = b"".join(path.read_bytes() for path in tmp_path.glob("*/*.json")).lower()
+    assert b"word ask" in stored or b"wfilm" in stored
+    assert not any(part in stored for part in (b"qwy", b"zzx", b"45391", b"36467"))
+    assert model._predictor.lexicon.knows("qwyzzx")
+    texts = ["Qwyzzx pays qwyzzx-jv.", "ask Kim " * 1100]
+    assert seqsmith.load(tmp_path / "export").predict(texts) == model.predict(texts)

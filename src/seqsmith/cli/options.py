@@ -116,6 +116,13 @@ class PairFlags(InputFlags):
         int | None, Option(metavar="N", help="Conversations: turns before the answered one. Default: 2.")
     ]
     target_column: TargetColumn
+    tag_names: Annotated[
+        str | None,
+        Option(metavar="NAMES", help="Names for tags that are numbers, such as O,B-PER,I-PER; or numbers."),
+    ]
+    word_separator: Annotated[
+        str | None, Option(metavar="TEXT", help="segment: what separates the words. Default: detected.")
+    ]
     label_separator: Annotated[str | None, Option(help="What separates several labels in one cell.")]
     label_prefix_end: Annotated[
         str | None, Option(metavar="TEXT", help="Keep each label only up to this text.")

@@ -1,8 +1,8 @@
 """How to read data: the `[data]` section of the settings, and the reading flags of every command."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import Settings
@@ -19,6 +19,14 @@ class TrainedTable(Settings):
     names: dict[str, tuple[str, ...]] = Field(default={}, description="Their names, if it had a header.")
     numbers: dict[str, tuple[PositiveInt, ...]] = Field(default={}, description="Their numbers from 1.")
     width: int = Field(default=0, description="How many columns it had.")
+
+
+def _listed_names(names: Any) -> Any:
+    """One text holds names between commas or, where a name is a comma, between spaces."""
+    if not isinstance(names, str):
+        return names
+    parts = [name.strip() for name in names.split(",")]
+    return parts if all(name and " " not in name for name in parts) else names.split()
 
 
 class ReadOptions(Settings):
@@ -48,7 +56,16 @@ class ReadOptions(Settings):
         default=None,
         coerce_numbers_to_str=True,
         description="tag: the tag column, as a number from 1 or a name such as upos, xpos, feats or deprel. "
-        "If left out, the last column, or UPOS in CoNLL-U.",
+        "If left out, the last column, the outer one of nested entities, or UPOS in CoNLL-U.",
+    )
+    tag_names: Annotated[list[str], BeforeValidator(_listed_names), Field(min_length=1)] | None = Field(
+        default=None,
+        description="tag: the names of tags that are numbers, in order from 0; 'numbers' keeps the numbers.",
+    )
+    word_separator: str | None = Field(
+        default=None,
+        min_length=1,
+        description="segment: the characters that separate words, such as '|' or '| '. Detected if left out.",
     )
     format: str | None = Field(
         default=None,

@@ -3,6 +3,7 @@
 import re
 import reprlib
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import Any, ClassVar
 
@@ -26,8 +27,11 @@ from seqsmith.data.options import ReadOptions
 from seqsmith.data.schema import Column, Format, Found, Schema, always
 from seqsmith.data.spans import detect_scheme
 from seqsmith.data.table import Records, Table, as_text, as_texts, is_collection, written_lists
+from seqsmith.data.tag_columns import usual_tag_column
 
 _SENTENCE_NUMBER = re.compile(r"sent(ence)?[ _-]?(id|idx|no|number|#)?", re.IGNORECASE)
+NUMBERS = "numbers"  # as the only one of the tags' names: they have none
+_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 _MOST_TITLE_LINES = 5
 _SAMPLE_ROWS = 200
 
@@ -52,8 +56,12 @@ class Sentences(Schema):
     """What the schemas of sentences share. A table has a sentence or a word in each row."""
 
     columns: tuple[Column, ...] = (Column("words", "words", names=WORD_NAMES),)
-    options = ("encoding", "column", "format", "header", "delimiter")
+    options: ClassVar[tuple[str, ...]] = ("encoding", "column", "format", "header", "delimiter", "sheet")
     takes_texts, unit = True, "sentences"
+
+    def __init__(self, trained_width: int | None = None, trained_column: int | None = None) -> None:
+        # How many columns the training file had, and the number of its tags' one if that was not the last.
+        self.trained_width, self.trained_column = trained_width, trained_column
 
     def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
         return has_name(cells, WORD_NAMES)
@@ -67,13 +75,15 @@ class Sentences(Schema):
         return found
 
     def sentences_in(self, table: Table, options: ReadOptions) -> Dataset:
-        """A list for each sentence, in each role."""
+        """A list for each sentence, in each role. `info["class_names"]` are those of the last role."""
         roles = [column.role for column in self.columns]
         if not table.rows:
             return Dataset.from_rows(roles, [], table.origin, table.unit)
         found = self.find_columns(table, options)
+        columns = [found[role][0] for role in roles]
+        names = table.class_names.get(table.names[columns[-1]]) if table.names else None
         return Dataset.from_rows(
-            roles, sentence_rows(table, [found[role][0] for role in roles]), table.origin, table.unit
+            roles, sentence_rows(table, columns), table.origin, table.unit, class_names=names
         )
 
 
@@ -145,9 +155,27 @@ def _checked(data: Dataset) -> Dataset:
     return without_empty(data)
 
 
+def are_numbers(sequences: Sequence[Sequence[str]]) -> bool:
+    return all(map(_NUMBER.fullmatch, chain.from_iterable(sequences)))
+
+
+def with_tag_names(data: Dataset, names: Sequence[str] | None) -> Dataset:
+    """If the tags are numbers, put the names in their place. The first name is that of 0."""
+    if not names or "tag_names" in data.info or not are_numbers(data["tags"]):
+        return data
+    if list(names) != [NUMBERS]:
+        by_number = {str(number): name for number, name in enumerate(names)}
+        for row, tags in enumerate(data["tags"]):
+            if unnamed := [tag for tag in tags if tag not in by_number]:
+                cause = f"the tag {unnamed[0]} has no name, as there are names for 0 to {len(names) - 1}."
+                raise data.error(row, f"{cause} Give them all with --tag-names.")
+        data = data.with_columns(tags=[[by_number[tag] for tag in tags] for tags in data["tags"]])
+    return data.normalised(["tags"]).with_info(tag_names=list(names))
+
+
 def _read_slashed(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
     rows = []
-    for number, line in enumerate(split_lines(file.normal_text), 1):
+    for number, line in enumerate(split_lines(file.text), 1):
         pieces = [piece.rpartition("/") for piece in split_at_spaces(line)]
         for word, slash, tag in pieces:
             if not word or not tag:
@@ -157,14 +185,18 @@ def _read_slashed(file: DataFile, schema: Schema, options: ReadOptions) -> Datas
     return _checked(Dataset.from_rows(("words", "tags"), rows, file.name))
 
 
-def _read_columns(file: DataFile, conllu: bool, choice: str | None) -> Dataset:
+def _read_columns(file: DataFile, schema: Schema, options: ReadOptions, conllu: bool = False) -> Dataset:
+    assert isinstance(schema, Tagged)
     _refuse_csv(file)
-    parsed = parse_columns(file, conllu)
+    parsed = parse_columns(file, conllu, has_remarks=options.column is not None)
     if not parsed.sentences:
         return Dataset.from_rows(("words", "tags"), [], file.name)
-    index = parsed.tag_column(choice)
-    if choice is None and parsed.names and not parsed.is_conllu and index > parsed.word_column + 1:
-        logger.info("%s: the tags are the last column, %s; --column chooses.", file.name, parsed.names[index])
+    if options.column is not None:
+        index = parsed.tag_column(options.column)
+    elif parsed.width == schema.trained_width:
+        index = parsed.tag_column(str(schema.trained_column) if schema.trained_column else None)
+    else:
+        index = usual_tag_column(parsed)
     blank = [row.line for rows in parsed.sentences for row in rows if row.cells[index] == "_"]
     if len(blank) == sum(map(len, parsed.sentences)):
         name = parsed.names[index] if parsed.names else index + 1
@@ -183,9 +215,11 @@ def _read_columns(file: DataFile, conllu: bool, choice: str | None) -> Dataset:
     if any(word.startswith(("B-", "I-")) for word in chain(*words)) and detect_scheme(words):
         raise InputError("the first column holds tags. Put the words first.", file.name, parsed.starts()[0])
     if parsed.width > 2 and not parsed.names and all(map(str.isdecimal, chain(*words))):
-        remedy = "If they are no words, name the columns in a first line such as: sentence_id word tag."
-        logger.warning("%s: column %d holds only numbers. %s", file.name, parsed.word_column + 1, remedy)
-    return Dataset({"words": words, "tags": tags}, parsed.starts(), file.name, info={"columns": parsed.width})
+        remedy = "Name the columns in a first line, such as: sentence_id word tag."
+        raise InputError(f"column {parsed.word_column + 1} holds only numbers. {remedy}", file.name)
+    is_outer = options.column is None and index != parsed.tag_column(None)
+    info = {"columns": parsed.width, "column": index + 1 if is_outer else None}
+    return Dataset({"words": words, "tags": tags}, parsed.starts(), file.name, info=info)
 
 
 def _refuse_csv(file: DataFile) -> None:
@@ -201,16 +235,19 @@ def _refuse_csv(file: DataFile) -> None:
         raise InputError(cause, file.name)
 
 
-_CONLL = Format(always, lambda file, _, options: _read_columns(file, False, options.column))
-_CONLLU = Format(
-    lambda file, *_: is_conllu(file), lambda file, _, options: _read_columns(file, True, options.column)
-)
+_CONLL = Format(always, _read_columns)
+_CONLLU = Format(lambda file, *_: is_conllu(file), partial(_read_columns, conllu=True))
 _SLASHED = Format(lambda file, *_: has_slashed_tags(file), _read_slashed)
 
 
 class Tagged(Sentences):
-    """Sentences with a tag for each word. `info["columns"]` is the width of a CoNLL file."""
+    """Sentences with a tag for each word.
 
+    `info` has the width of a CoNLL file as "columns", the "column" of its tags if they are the outer ones of
+    nested entities, and the "tag_names" of tags that were numbers.
+    """
+
+    options = (*Sentences.options, "tag_names")
     columns = (*Sentences.columns, Column("tags", "tags", "column", TAG_NAMES))
     formats = (JSON, WORD_TABLE, _CONLLU, _SLASHED, _CONLL)
     named_formats: ClassVar[Mapping[str, Format | None]] = {
@@ -220,7 +257,11 @@ class Tagged(Sentences):
     }
 
     def from_table(self, table: Table, options: ReadOptions) -> Dataset:
-        return _checked(self.sentences_in(table, options))
+        data = _checked(self.sentences_in(table, options))
+        return with_tag_names(data, options.tag_names or data.info.get("class_names"))
+
+    def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
+        return with_tag_names(data, options.tag_names)
 
     def from_records(self, records: Records, options: ReadOptions) -> Table | Dataset:
         """Records are mappings, pairs of words and tags, or lists of pairs of a word and its tag."""

@@ -1,8 +1,12 @@
-"""Tag schemes: between a tag for each word and labelled spans of words."""
+"""Tag schemes: between a tag for each word and labelled spans of words.
+
+Tags are spelled as in `B-PER` and `O` here. `TagSpelling` leads from the user's spelling to that, and back.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from itertools import chain
+from typing import Literal, NamedTuple, Self
 
 Scheme = Literal["iob1", "bio", "bioes", "bilou", "bmes"]
 OUTSIDE = "O"
@@ -11,6 +15,8 @@ _PREFIXES = frozenset("BIMESLU")
 # Of a span of one word, and of the first, the inner and the last word of a longer one.
 _SCHEMES = {"iob1": "IIII", "bio": "BBII", "bioes": "SBIE", "bilou": "UBIL", "bmes": "SBME"}
 _MOST_STRAY_TAGS = 0.1  # the share of tags without a prefix, among all but O, that counts as mistakes
+_JOINERS = "-_.:/"
+_USUAL_OUTSIDE = ("O", "o", "0", "_", "-")
 
 
 class Span(NamedTuple):
@@ -19,6 +25,67 @@ class Span(NamedTuple):
     label: str
     start: int
     end: int
+
+
+class TagSpelling(NamedTuple):
+    """How some data writes the tags of spans, such as `B_PER`, `b-per` or `PER-B`."""
+
+    joiner: str = "-"
+    label_first: bool = False
+    lower: bool = False
+    outside: str = OUTSIDE
+
+    @classmethod
+    def of(cls, sequences: Iterable[Sequence[str]]) -> Self | None:
+        """The spelling that most of these tags follow, or None if none of them could open a span."""
+        counts = Counter(chain.from_iterable(sequences))
+        either_way = [
+            {tag: parts for tag in counts if (parts := _parts(tag, label_first))}
+            for label_first in (False, True)
+        ]
+        marked = max(either_way, key=lambda found: sum(map(counts.__getitem__, found)))
+        letters = {letter.upper() for letter, _, _ in marked.values()}
+        # Sizes (s, m, l) are no spans, but a sample may well have only spans of one word (S-PER).
+        if not marked or (letters.isdisjoint("BI") and counts.keys().isdisjoint(("O", "o"))):
+            return None
+        letter, joiner, _ = marked[max(marked, key=lambda tag: (len(tag) > 1, counts[tag]))]
+        others = [tag for tag, _ in counts.most_common() if tag not in marked]
+        # Beside tags such as B-PER, the only other one is the outside tag, whatever it is called.
+        outside = [tag for tag in others if tag in _USUAL_OUTSIDE or (joiner and len(others) == 1)]
+        return cls(joiner or "-", marked is either_way[1], letter.islower(), [*outside, OUTSIDE][0])
+
+    def standard(self, tag: str) -> str:
+        """`B-PER` for `PER_B`, and `O` for `o`. A tag that is neither kind stays as it is."""
+        if tag == self.outside or tag in _USUAL_OUTSIDE:
+            return OUTSIDE
+        if (parts := _parts(tag, self.label_first)) is None:
+            return tag
+        letter, _, label = parts
+        return f"{letter.upper()}-{label}" if label else letter.upper()
+
+    def written(self, tag: str) -> str:
+        """The inverse of `standard`."""
+        if tag == OUTSIDE:
+            return self.outside
+        prefix, label = split_tag(tag)
+        parts = [prefix.lower() if self.lower else prefix, *[label] * bool(label)]
+        return self.joiner.join(parts[::-1] if self.label_first else parts)
+
+
+def _parts(tag: str, label_first: bool) -> tuple[str, str, str] | None:
+    """The letter, the joiner and the label of a span's tag. A bare letter has neither of the others."""
+    parts = (tag[-1:], tag[-2:-1], tag[:-2]) if label_first else (tag[:1], tag[1:2], tag[2:])
+    return parts if parts[0].upper() in _PREFIXES and parts[1] in _JOINERS else None
+
+
+def standard_tags(sequences: Iterable[Sequence[str]]) -> list[list[str]]:
+    """The tags of spans in any spelling, in the standard one."""
+    sequences = list(sequences)
+    spelling = TagSpelling.of(sequences)
+    standard = {
+        tag: spelling.standard(tag) if spelling else tag for tag in set(chain.from_iterable(sequences))
+    }
+    return [[standard[tag] for tag in tags] for tags in sequences]
 
 
 def split_tag(tag: str) -> tuple[str, str]:
@@ -56,8 +123,8 @@ def tags_of(spans: Iterable[Span], length: int, scheme: str) -> list[str]:
 
 
 def detect_scheme(sequences: Iterable[Sequence[str]]) -> Scheme | None:
-    """The scheme that most spans follow, or None for plain tags such as parts of speech."""
-    sequences = list(sequences)
+    """The scheme that most spans follow, in any spelling; or None for plain tags such as parts of speech."""
+    sequences = standard_tags(sequences)
     counts = Counter(tag for tags in sequences for tag in tags if tag != OUTSIDE)
     stray = sum(count for tag, count in counts.items() if split_tag(tag)[0] == OUTSIDE)
     if not counts or stray > _MOST_STRAY_TAGS * counts.total():

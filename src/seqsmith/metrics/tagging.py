@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.spans import OUTSIDE, Span, detect_scheme, spans_of
+from seqsmith.data.spans import OUTSIDE, Span, detect_scheme, spans_of, standard_tags
 from seqsmith.metrics.base import Metric, References, format_signature
 from seqsmith.metrics.classes import (
     LineMetric,
@@ -19,6 +19,7 @@ from seqsmith.metrics.classes import (
     scores_by_class,
 )
 from seqsmith.metrics.measures import Measure
+from seqsmith.text.segmentation import Notation, closed_up
 
 SPAN_METRICS = ("precision", "recall", "f1")
 _ONE_REFERENCE = [[""]]  # for a signature, which counts them
@@ -51,6 +52,20 @@ class SpanScore(_ItemMetric):
     def adapt(self, texts: Sequence[str]) -> None:
         super().adapt(texts)
         self.unit = self._unit_for([texts])
+
+    def corpus_score(self, outputs: Sequence[str], references: References) -> float:
+        self.unit = self._unit_for(references)
+        wanted = iter(self._standard([text for texts in references for text in texts]))
+        return super().corpus_score(
+            self._standard(outputs), [[next(wanted) for _ in texts] for texts in references]
+        )
+
+    def _standard(self, lines: Sequence[str]) -> list[str]:
+        """With tags spelled as in `B-PER`, or with spaces between words and nowhere else."""
+        if self.unit == "spans":
+            return list(map(" ".join, standard_tags(map(_items, lines))))
+        notation = Notation.of(lines)
+        return [closed_up(notation.split(line)) for line in lines] if notation != Notation() else list(lines)
 
     def statistics(self, output: str, references: Sequence[str]) -> Sequence[float]:
         if self._unit_for([references]) == "spans":

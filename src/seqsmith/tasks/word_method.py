@@ -40,8 +40,8 @@ class WordMethod(NeuralMethod):
     useful_epochs: ClassVar[int]  # more only overfit
 
     @abstractmethod
-    def sentences(self, data: Dataset) -> Sequence[Sentence]:
-        """The tokens of each example."""
+    def sentences(self, data: Dataset, labels: Labels) -> Sequence[Sentence]:
+        """The tokens of each example. `labels` may say how they are found."""
 
     @abstractmethod
     def learn_labels(self, train: Dataset, known: Labels | None) -> tuple[Labels, SettingsTree]:
@@ -63,8 +63,8 @@ class WordMethod(NeuralMethod):
     def create(
         self, request: SettingsTree, train: Dataset, device: torch.device, initial: WordPredictor | None
     ) -> WordPredictor:
-        sentences = self.sentences(train)
         labels, defaults = self.learn_labels(train, initial.labels if initial else None)
+        sentences = self.sentences(train, labels)
         settings = self._complete(request, defaults, sum(map(len, sentences)), device, initial)
         lexicon, vectors = initial.lexicon if initial else Lexicon(settings.model.features), None
         if settings.model.vectors and initial is None:

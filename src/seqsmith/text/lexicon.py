@@ -1,35 +1,50 @@
 """Sentences of whole words to the ids of their features, for models that label words or texts."""
 
+import hashlib
 import json
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices, Sequences
+from seqsmith.data.windows import Spans
+from seqsmith.text.scripts import fold_case, match_key
 
 Sentence = Sequence[str]
+Fold = Callable[[str], str]
 Feature = Literal["word", "shape", "prefix", "suffix", "pair_before", "pair_after"]
 
 _MOST_FEATURES = 200_000  # the commonest
 _SPELLED_ENDS = 10  # of a longer word, this many characters at each end are read
 _UNKNOWN_CHARACTER, _WORD_START, _WORD_END, RESERVED_CHARACTERS = range(4)
-_DIGIT = re.compile(r"\d")
+_DIGIT, _SPACE = re.compile(r"\d"), re.compile(r"\s+")
+_HASHED = "#"  # before the name of a feature whose value is stored as a hash
 _RUN = re.compile(r"(.)\1{2,}", re.DOTALL)
 _SHAPES = {"Lu": "X", "Lt": "X", "Ll": "x", "Lo": "o", "Lm": "o", "Mn": "", "Mc": "", "Nd": "0"}
 
 
 @lru_cache(2**16)
-def fold(word: str) -> str:
-    """In lower case, with 0 for every digit."""
+def _lower(word: str) -> str:
     return _DIGIT.sub("0", word.lower())
+
+
+@lru_cache(2**16)
+def fold(word: str) -> str:
+    """The same for any capitals, with 0 for every digit and one kind of space and of apostrophe."""
+    return _DIGIT.sub("0", _SPACE.sub(" ", fold_case(word))).replace("’", "'")
+
+
+def hashed(text: str) -> str:
+    """What a model stores in place of a text that it must recognise but not reveal."""
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
 
 
 @lru_cache(2**16)
@@ -38,24 +53,25 @@ def _shape(word: str) -> str:
     return _RUN.sub(r"\1\1", "".join(_SHAPES.get(unicodedata.category(letter), letter) for letter in word))
 
 
-def _pairs(words: Sentence) -> list[str]:
-    folded = list(map(fold, words))
-    return [f"{first} {second}" for first, second in zip(["", *folded], [*folded, ""], strict=True)]
+def _pairs(folded: Iterable[str]) -> list[str]:
+    return [f"{first} {second}" for first, second in pairwise(["", *folded, ""])]
 
 
 # Stored models depend on these: add new ones, and never change one.
-_FEATURES: dict[str, Callable[[Sentence], Iterable[str]]] = {
-    "word": lambda words: map(fold, words),
-    "shape": lambda words: map(_shape, words),
-    "prefix": lambda words: (fold(word)[:3] for word in words),
-    "suffix": lambda words: (fold(word)[-3:] for word in words),
-    "pair_before": lambda words: _pairs(words)[:-1],
-    "pair_after": lambda words: _pairs(words)[1:],
+_FOLDS: dict[int, Fold] = {1: _lower, 2: fold}  # by the lexicon's version
+_FEATURES: dict[str, Callable[[Sentence, Fold], Iterable[str]]] = {
+    "word": lambda words, fold: map(fold, words),
+    "shape": lambda words, _: map(_shape, words),
+    "prefix": lambda words, fold: (fold(word)[:3] for word in words),
+    "suffix": lambda words, fold: (fold(word)[-3:] for word in words),
+    "pair_before": lambda words, fold: _pairs(map(fold, words))[:-1],
+    "pair_after": lambda words, fold: _pairs(map(fold, words))[1:],
 }
 
 
-def _values(feature: str, sentences: Sequence[Sentence]) -> Iterable[str]:
-    return chain.from_iterable(map(_FEATURES[feature], sentences))
+def distinct_sentences(sentences: Iterable[Sentence]) -> Iterable[Sentence]:
+    """One of each group of sentences that differ only in capitals and spacing."""
+    return {hash(match_key("".join(words))): words for words in sentences}.values()
 
 
 @dataclass(frozen=True)
@@ -72,9 +88,15 @@ class EncodedWords:
         return self.words.lengths
 
     def take(self, indices: Indices) -> Self:
-        rows = self.words.rows(indices)
+        return self._gather(self.words.rows(indices), self.lengths[indices])
+
+    def runs(self, spans: Spans) -> Self:
+        """Runs of the packed tokens, each as a sentence. They may overlap."""
+        return self._gather(spans.rows(), spans.lengths)
+
+    def _gather(self, rows: Indices, lengths: Indices) -> Self:
         distinct, words = np.unique(self.words.ids[rows].astype(np.int64), return_inverse=True)
-        taken = Sequences(words.astype(np.int32), self.lengths[indices])
+        taken = Sequences(words.astype(np.int32), lengths)
         return type(self)(
             self.features[rows], taken, self.spellings.take(distinct), self.vector_rows[distinct]
         )
@@ -82,20 +104,26 @@ class EncodedWords:
 
 @dataclass(frozen=True)
 class Lexicon:
-    """Id k is an unknown value of feature k. The later ids are the entries: a feature's name, and a value."""
+    """Id k is an unknown value of feature k. The later ids are the entries: a feature's name, and a value.
+
+    A value that only one training sentence has may be private, so its entry holds a hash.
+    """
 
     features: Sequence[str]
     entries: list[str] = field(default_factory=list)
     characters: list[str] = field(default_factory=list)
     vector_words: list[str] = field(default_factory=list)  # word i has row i + 1 of the pretrained vectors
     vector_width: int = 0
+    version: int = 2
 
     def __len__(self) -> int:
         return len(self.features) + len(self.entries)
 
     @cached_property
     def _ids(self) -> dict[str, dict[str, int]]:
-        ids: dict[str, dict[str, int]] = {feature: {} for feature in self.features}
+        ids: dict[str, dict[str, int]] = {
+            mark + feature: {} for feature in self.features for mark in ("", _HASHED)
+        }
         for id_, entry in enumerate(self.entries, len(self.features)):
             feature, _, value = entry.partition(" ")
             ids[feature][value] = id_
@@ -109,23 +137,33 @@ class Lexicon:
     def _vector_rows(self) -> dict[str, int]:
         return {word: row for row, word in enumerate(self.vector_words, 1)}
 
+    def _values(self, feature: str, sentences: Iterable[Sentence]) -> Iterable[Iterable[str]]:
+        return (_FEATURES[feature](words, _FOLDS[self.version]) for words in sentences)
+
+    def _id(self, feature: str, value: str) -> int | None:
+        hashes = self._ids[_HASHED + feature]
+        return self._ids[feature].get(value) or (hashes.get(hashed(value)) if hashes else None)
+
     def knows(self, word: str) -> bool:
-        return fold(word) in self._ids.get("word", ())
+        return "word" in self.features and self._id("word", _FOLDS[self.version](word)) is not None
 
     def grown(self, sentences: Sequence[Sentence]) -> Self:
         """With the words of `sentences`, and those of their other features that recur. Old ids stay."""
-        counts = {
-            f"{feature} {value}": count
-            for feature in self.features
-            for value, count in Counter(_values(feature, sentences)).items()
-            if (count > 1 or feature == "word") and value not in self._ids[feature]
-        }
+        counts, distinct = {}, distinct_sentences(sentences)
+        for feature in self.features:
+            spread = Counter(chain.from_iterable(map(set, self._values(feature, distinct))))
+            for value, count in Counter(chain.from_iterable(self._values(feature, sentences))).items():
+                if (count > 1 or feature == "word") and self._id(feature, value) is None:
+                    is_shared = spread[value] > 1
+                    counts[f"{feature} {value}" if is_shared else f"{_HASHED}{feature} {hashed(value)}"] = (
+                        count
+                    )
         entries = self.entries + sorted(counts, key=lambda entry: -counts[entry])[:_MOST_FEATURES]
         letters = Counter("".join(dict.fromkeys(chain.from_iterable(sentences))))
         new = sorted(
             letter for letter, count in letters.items() if count > 1 and letter not in self._character_ids
         )
-        return type(self)(self.features, entries, self.characters + new, self.vector_words, self.vector_width)
+        return replace(self, entries=entries, characters=self.characters + new)
 
     def encode(self, sentences: Sequence[Sentence]) -> EncodedWords:
         distinct: dict[str, int] = {}
@@ -133,8 +171,9 @@ class Lexicon:
             [distinct.setdefault(word, len(distinct)) for word in one] for one in sentences
         )
         features = np.empty((len(words.ids), len(self.features)), np.int32)
-        for unknown, (feature, ids) in enumerate(self._ids.items()):
-            features[:, unknown] = [ids.get(value, unknown) for value in _values(feature, sentences)]
+        for unknown, feature in enumerate(self.features):
+            ids, values = self._ids[feature], chain.from_iterable(self._values(feature, sentences))
+            features[:, unknown] = [ids.get(value) or self._id(feature, value) or unknown for value in values]
         rows = [self._vector_rows.get(word) or self._vector_rows.get(word.lower(), 0) for word in distinct]
         return EncodedWords(
             features, words, Sequences.pack(map(self._spell, distinct)), np.array(rows, np.int64)
@@ -151,4 +190,7 @@ class Lexicon:
 
     @classmethod
     def from_json(cls, content: bytes) -> Self:
-        return cls(**json.loads(content))
+        lexicon = cls(**{"version": 1} | json.loads(content))
+        if lexicon.version not in _FOLDS:
+            raise ValueError(f"it has version {lexicon.version}, which needs a later seqsmith")
+        return lexicon

@@ -6,7 +6,9 @@ from toy import write_lines
 from toy_words import reviews, succeed, train
 
 import seqsmith
+from seqsmith.networks.labellers import Classifier
 from seqsmith.tasks import TASKS
+from seqsmith.text.ngrams import split_any_script
 
 
 @pytest.mark.parametrize(
@@ -101,3 +103,46 @@ def test_a_selection_without_several_labels_keeps_its_unlabelled_texts():
     model = train("classify", whole.select([1, 2]), valid, steps=1)
     assert model.evaluate(examples)["examples"] == 3
     assert isinstance(model.predict("two"), list)
+
+
+def test_a_text_in_capitals_gets_the_probabilities_of_the_same_text_in_small_letters():
+    words = {"kırık": "bad", "ılık": "bad", "iyi": "good", "şirin": "good", "süß": "good", "καλός": "good"}
+    model = train(
+        "classify", [(f"{word} {n}", label) for word, label in words.items() for n in range(5)], steps=3
+    )
+    small = model.predict([f"{word} ürün" for word in words], details=True)
+    capitals = [f"{word}\xa0ÜRÜN" for word in ("KIRIK", "ILIK", "İYİ", "ŞİRİN", "SÜSS", "ΚΑΛΟΣ")]
+    for one, same, label in zip(small, model.predict(capitals, details=True), words.values(), strict=True):
+        assert one["probabilities"] == pytest.approx(same["probabilities"]) and one["output"] == label
+
+
+def test_capitals_are_learned_where_many_texts_have_them():
+    examples = [one for text, _ in reviews(40) for one in ((text.lower(), "calm"), (text.upper(), "loud"))]
+    assert train("classify", examples).predict(["a film", "A FILM"]) == ["calm", "loud"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("አበበ፡ሄደ።", "አበበ ሄደ ።"), ("กินข้าว", "กิ น ข้ า ว"), ("घर\xa0गया।", "घर गया ।"), ("Café, 好", "Café , 好")],
+)
+def test_the_words_of_any_script_are_found(text, words):
+    assert split_any_script(text, False) == words.split()
+
+
+def test_a_very_long_text_is_read_whole_in_windows(monkeypatch):
+    forward, lengths = Classifier.forward, []
+
+    def watched(network, batch):
+        lengths.extend(batch.lengths)
+        return forward(network, batch)
+
+    monkeypatch.setattr(Classifier, "forward", watched)
+    examples = [*reviews(60), *((f"{text} " * 300, label) for text, label in reviews(60)[::29])]
+    model = train("classify", examples, reviews(9), settings={"model.ngrams": False, "arch": "cnn"})
+    long = "the film is great, I think " * 90 + "the film is awful, I think " * 600
+    assert model.predict([examples[59][0], long, examples[30][0]]) == [
+        examples[59][1],
+        "bad",
+        examples[30][1],
+    ]
+    assert max(lengths) <= 512

@@ -1,6 +1,10 @@
 import json
 import math
+import random
+import re
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 from toy import write_lines
@@ -8,7 +12,9 @@ from toy_words import sentences, succeed, train
 
 import seqsmith
 from seqsmith.architectures.registry import ENCODERS
+from seqsmith.data.normalising import clean
 from seqsmith.data.spans import bioes_follows
+from seqsmith.networks.labellers import Tagger
 
 
 def conll(examples):
@@ -79,12 +85,97 @@ def test_plain_tags_and_one_never_seen_in_training(caplog):
     assert "never seen in training counts as an error" in caplog.text
 
 
-def test_a_tag_without_a_prefix_among_spans_is_learned_as_outside_with_a_warning(caplog):
-    examples = [(["a", "b"], ["B-X", "I-X"])] * 9 + [(["a", "c"], ["B-X", "PER"])]
-    model = train("tag", examples, examples, steps=1)
-    assert "item 10: tags without a prefix, such as 'PER', are learned as O" in caplog.text
-    stray, outside = model.score([(["a", "c"], ["B-X", tag]) for tag in ("PER", "O")])
-    assert stray["log_probability"] == pytest.approx(outside["log_probability"])
+def test_a_tag_without_a_prefix_among_spans_is_refused():
+    examples = [(["a", "b"], ["B-X", "I-X"])] * 9 + [(["a", "c"], ["B-X", "O"]), (["a", "c"], ["B-X", "PER"])]
+    with pytest.raises(seqsmith.InputError, match="item 11: the other tags mark spans, but 'PER' does not"):
+        train("tag", examples, examples, steps=1)
+
+
+def test_the_outer_entities_are_learned_and_written_back_in_the_users_spelling(tmp_path, command):
+    def lines(examples, blank=False):
+        for words, tags in examples:
+            spelled = ["o" if blank or tag == "O" else f"{tag[2:]}_{tag[0]}" for tag in tags]
+            yield from (*(f"{word}\t{tag}\to" for word, tag in zip(words, spelled, strict=True)), "")
+
+    model = train("tag", write_lines(tmp_path / "train.txt", lines(sentences(200))), out=tmp_path / "model")
+    unseen = sentences(3, seed=1)
+    blank, gold = (write_lines(tmp_path / f"{one}.txt", lines(unseen, one)) for one in (True, False))
+    assert succeed(command, "predict", tmp_path / "model", blank).splitlines() == list(lines(unseen))
+    for references in (gold, unseen):
+        scores = model.evaluate(references)
+        assert (scores["f1"], scores["accuracy"], sorted(scores["classes"])) == (100, 100, ["LOC", "PER"])
+
+
+def test_tags_that_are_numbers_need_their_names(tmp_path, command):
+    names = ["O", "B-PER", "I-PER", "B-LOC"]
+    records = [{"tokens": words, "ner_tags": list(map(names.index, tags))} for words, tags in sentences(30)]
+    data = write_lines(tmp_path / "train.jsonl", map(json.dumps, records))
+    words = ["train", "tag", "--train", data, "--steps", 1, "--set", "model.width=8", "--out", tmp_path / "m"]
+    for more, cause in ([], "--tag-names"), (["--tag-names", "O,B-PER"], "line 1: the tag . has no name"):
+        status, _, message = command(*words, *more)
+        assert status == 2 and re.search(cause, message)
+    succeed(command, *words, "--tag-names", ",".join(names))
+    model = seqsmith.load(tmp_path / "m")
+    assert model.evaluate(data) == model.evaluate(sentences(30))
+    kept = train("tag", records, steps=1, settings={"data.tag_names": "numbers"})
+    assert {type(tag) for _, tag in kept.predict("ask Kim")} == {int}
+
+
+def test_tags_are_named_by_the_metadata_of_a_parquet_file(tmp_path):
+    names = ["O", "B-PER", "I-PER", "B-LOC"]
+    records = [{"tokens": words, "ner_tags": list(map(names.index, tags))} for words, tags in sentences(30)]
+    features = {"ner_tags": {"feature": {"names": names, "_type": "ClassLabel"}, "_type": "Sequence"}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    pq.write_table(pa.Table.from_pylist(records, metadata=metadata), tmp_path / "train.parquet")
+    model = train("tag", tmp_path / "train.parquet", steps=1)
+    assert model.evaluate(records) == model.evaluate(sentences(30))
+
+
+def test_words_and_spans_are_parts_of_the_callers_own_text(tagger, tmp_path, command):
+    draw, model = random.Random(0), seqsmith.load(tagger)
+    pieces = [
+        "ask ",
+        " in ",
+        "Ola",
+        "Le\u0301na",
+        "\u1112\u1161\u11ab",
+        "\u0958",
+        "\r\n",
+        "\xa0",
+        "\t",
+        ".",
+        "😀",
+    ]
+    texts = ["\ufeff" * (n % 2) + "ask " + "".join(draw.choices(pieces, k=9)) for n in range(100)]
+    normal = model.predict([clean(text) for text in texts])
+    records = model.predict(texts, details=True)
+    for text, record, wanted in zip(texts, records, normal, strict=True):
+        words = [text[start:end] for start, end in record["offsets"]]
+        assert record["input"] == text and words == [word for word, _ in record["output"]]
+        assert "".join(words) == "".join(text.lstrip("\ufeff").split())
+        assert [(clean(word), tag) for word, tag in record["output"]] == wanted
+        assert all(text[span["start"] : span["end"]] == span["text"] for span in record["spans"])
+    assert sum(len(record["spans"]) for record in records) > 50
+    assert [word for word, _ in model.predict([pieces[2:6]])[0]] == pieces[2:6]
+    lines = ["ask X O", "Le\u0301na e\u0301 O", ""]
+    shown = succeed(command, "predict", tagger, write_lines(tmp_path / "in.conll", lines))
+    assert [line.split()[:2] for line in shown.splitlines()] == [line.split()[:2] for line in lines]
+
+
+def test_a_file_without_sentence_breaks_is_learned_and_tagged_in_windows(monkeypatch):
+    words, tags = (
+        [item for sentence in side for item in sentence] for side in zip(*sentences(400), strict=True)
+    )
+    forward, longest = Tagger.forward, []
+
+    def watched(network, batch):
+        longest.append(batch.lengths.max())
+        return forward(network, batch)
+
+    monkeypatch.setattr(Tagger, "forward", watched)
+    model = train("tag", [(words, tags)], settings={"arch": "cnn", "model.dropout": 0.0})
+    assert model.predict([words, words[:5]])[0] == list(zip(words, tags, strict=True))
+    assert max(longest) == 128
 
 
 def test_a_taggers_validation_agrees_with_evaluate_and_score(tmp_path):

@@ -154,9 +154,12 @@ def cell_pattern(lines: Sequence[str]) -> re.Pattern[str]:
     return _BETWEEN_TABS if 2 * sum("\t" in row for row in rows) >= max(1, len(rows)) else _BETWEEN_SPACES
 
 
-def parse_columns(file: DataFile, conllu: bool) -> ColumnFile:
-    """Find the words of each sentence, and refuse a row of another width than the rest."""
-    lines = split_lines(file.normal_text)
+def parse_columns(file: DataFile, conllu: bool, has_remarks: bool = False) -> ColumnFile:
+    """Find the words of each sentence, and refuse a row of another width than the rest.
+
+    With `has_remarks`, a row may have further cells after a tab, which are not read.
+    """
+    lines = split_lines(file.text)
     cell = cell_pattern(lines)
     blocks = _blocks(lines, cell)
     declared = _DECLARED_COLUMNS.match(lines[0]) if lines else None
@@ -165,8 +168,8 @@ def parse_columns(file: DataFile, conllu: bool) -> ColumnFile:
         width, sentences = len(names), [_conllu_words(rows, len(names), file.name) for rows in blocks]
     else:
         names = names or _take_header(blocks, file.name)
-        width, sentences = _conll_words(blocks, lines, file.name)
-        names = names if len(names) == width else []
+        width, sentences = _conll_words(blocks, lines, file.name, has_remarks)
+        names = names[:width] if len(names) == width or (has_remarks and len(names) > width) else []
     sentences = [rows for rows in sentences if rows]
     word_column = next((names.index(name) for name in WORD_NAMES if name in names), None)
     if word_column is None:
@@ -216,7 +219,9 @@ def _take_header(blocks: list[list[Row]], name: str) -> list[str]:
     return []
 
 
-def _conll_words(blocks: list[list[Row]], lines: list[str], name: str) -> tuple[int, list[list[Row]]]:
+def _conll_words(
+    blocks: list[list[Row]], lines: list[str], name: str, has_remarks: bool
+) -> tuple[int, list[list[Row]]]:
     widths = Counter(len(row.cells) for rows in blocks for row in rows if row.cells[0][0] != "#")
     widths = widths or Counter(len(rows[-1].cells) for rows in blocks if rows)
     width = max(widths, key=lambda count: (widths[count], count), default=0)
@@ -229,6 +234,8 @@ def _conll_words(blocks: list[list[Row]], lines: list[str], name: str) -> tuple[
         comments += [row.line for row in above]
         del rows[: len(above)]
         for row in rows:
+            if has_remarks and "\t" in lines[row.line - 1]:
+                del row.cells[width:]
             _check_width(row, width, name)
     if comments:
         logger.info("%s: read %s as comments.", name, name_lines(comments))
@@ -251,7 +258,10 @@ def _check_width(row: Row, width: int, name: str) -> None:
     if found < width:
         remedy = "Add the missing tag or cell."
     else:
-        remedy = "Remove the extra cell; a word with a space needs tabs between the columns."
+        remedy = (
+            "Remove the extra cell; a word with a space needs tabs between the columns. "
+            "If it is a remark after a tab, choose the tags with --column."
+        )
     cause = f"{found} column{'s' if found > 1 else ''} where the file has {width}. {remedy}"
     raise InputError(cause, name, row.line)
 

@@ -17,16 +17,17 @@ from seqsmith.kernels.packed import to_device
 from seqsmith.metrics.classes import class_measures
 from seqsmith.networks.labellers import Classifier, PooledLabeller
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
-from seqsmith.tasks.classify.scoring import LabelSet, both_scores
+from seqsmith.tasks.classify.scoring import LabelSet, both_scores, split_texts, text_windows
 from seqsmith.tasks.classify.settings import ClassifySettings
 from seqsmith.tasks.word_method import WordMethod, describe, word_encoder
 from seqsmith.tasks.words import Labels
 from seqsmith.text.lexicon import Sentence
-from seqsmith.text.ngrams import NGrams, split_words
+from seqsmith.text.ngrams import NGrams
 from seqsmith.training.objective import Validation
 
 _MOST_NGRAMS, _MOST_NGRAM_WEIGHTS = 500_000, 2**23
 _MOST_NGRAM_WORDS = 1_000_000  # that the linear model is fitted to
+_FEWEST_IN_CAPITALS = 0.05
 _USUAL_BLEND = (0.4, 2.5)  # of the network's scores and the n-grams' margins
 _BLEND_FACTORS = [2 ** (step / 2) for step in range(-6, 5)]
 
@@ -35,8 +36,8 @@ class ClassifyMethod(WordMethod):
     Settings, Predictor = ClassifySettings, ClassifyPredictor
     useful_epochs = 6
 
-    def sentences(self, data: Dataset) -> Sequence[Sentence]:
-        return list(map(split_words, data["text"]))
+    def sentences(self, data: Dataset, labels: Labels) -> Sequence[Sentence]:
+        return split_texts(data["text"], labels)
 
     def learn_labels(self, train: Dataset, known: Labels | None) -> tuple[Labels, SettingsTree]:
         found = sorted({label for labels in train["labels"] for label in labels})
@@ -51,7 +52,11 @@ class ClassifyMethod(WordMethod):
         if len(found) > max(100, len(train) / 2) and not multiple:
             cause = f"there are {len(found):,} labels for {len(train):,} texts, too many to learn."
             raise InputError(f"{cause} Check the label column.", train.origin)
-        return {"names": names, "multiple": multiple}, {"model.word_dropout": 2}
+        # Capitals throughout are only a way of typing, unless there are enough such texts to learn from.
+        reading = {"capitals": sum(map(str.isupper, train["text"])) >= _FEWEST_IN_CAPITALS * len(train)}
+        if known is not None:
+            reading = {key: known[key] for key in reading if key in known}
+        return {"names": names, "multiple": multiple, **reading}, {"model.word_dropout": 2}
 
     def build(self, predictor: ClassifyPredictor) -> Classifier:
         model, labels = predictor.settings.model, len(predictor.label_set.names)
@@ -75,7 +80,9 @@ class ClassifyMethod(WordMethod):
             return
         rows = _ngram_sample(sentences)
         sample = [sentences[row] for row in rows]
-        ngrams = NGrams.learn(sample, min(_MOST_NGRAMS, _MOST_NGRAM_WEIGHTS // len(labels.names)))
+        ngrams = NGrams.learn(
+            sample, min(_MOST_NGRAMS, _MOST_NGRAM_WEIGHTS // len(labels.names)), predictor.lexicon.version
+        )
         predictor.ngrams = (
             ngrams.continuing(initial.ngrams) if initial and initial.ngrams is not None else ngrams
         )
@@ -116,8 +123,12 @@ class ClassifyObjective:
             predictor.settings,
             predictor.label_set,
         )
-        sentences, held_out = (list(map(split_words, data["text"])) for data in (train, valid))
+        sentences, held_out = (split_texts(data["text"], predictor.labels) for data in (train, valid))
         self._words, self._valid_words = map(predictor.lexicon.encode, (sentences, held_out))
+        self._windows = text_windows(self._words)
+        self._shares = 1 / np.bincount(self._windows.owners).astype(
+            np.float32
+        )  # of a text's loss, for each window
         self._belongs, self._references = self._labels.encode(train["labels"]), valid["labels"]
         self._weights = ClassWeights(predictor, self._belongs)
         self._valid_ngrams = None if predictor.ngrams is None else predictor.ngrams.encode(held_out)
@@ -125,17 +136,23 @@ class ClassifyObjective:
 
     def batches(self, random: np.random.Generator) -> Sequence[Indices]:
         training = self._settings.training
-        return training_batches(self._words.lengths, training.batch_tokens, training.sort_pool, random)
+        return training_batches(
+            self._windows.spans.lengths, training.batch_tokens, training.sort_pool, random
+        )
 
     def loss(self, batch: Indices) -> tuple[Tensor, int]:
-        scores, rows = self.network(self._words.take(batch)), self._belongs[batch]
-        belongs, weights = (to_device(part, scores.device) for part in (rows, self._weights(rows)))
+        texts = self._windows.owners[batch]
+        scores, rows = self.network(self._words.runs(self._windows.spans.take(batch))), self._belongs[texts]
+        weighted = self._weights(rows) * self._shares[texts, None]
+        belongs, weights = (to_device(part, scores.device) for part in (rows, weighted))
         losses = label_losses(self._labels, scores, belongs, self._settings.training.label_smoothing)
         return (losses.mean(0) * weights).sum(), len(batch)
 
     def validate(self) -> Validation:
         labels = self._labels
-        both = torch.from_numpy(both_scores(self.network, self._valid_words, self._valid_ngrams, None))
+        both = torch.from_numpy(
+            both_scores(self.network, labels, self._valid_words, self._valid_ngrams, None)
+        )
         rows = labels.encode(self._references)
         belongs, weights = torch.from_numpy(rows), torch.from_numpy(self._weights(rows))
         blend = fit_blend(labels, both, belongs, weights, linear=self._valid_ngrams is not None)

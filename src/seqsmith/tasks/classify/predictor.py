@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.dataset import Dataset
-from seqsmith.tasks.classify.scoring import LabelSet, both_scores
+from seqsmith.tasks.classify.scoring import LabelSet, both_scores, split_texts
 from seqsmith.tasks.classify.settings import ClassifySettings
 from seqsmith.tasks.predictor import Options, Record
 from seqsmith.tasks.words import Labels, WordPredictor
 from seqsmith.text.lexicon import Lexicon
-from seqsmith.text.ngrams import NGrams, split_words
+from seqsmith.text.ngrams import NGrams
 from seqsmith.text.tokenizer import ReadFile
 
 _NGRAMS = "ngrams.json"
@@ -44,7 +44,9 @@ class ClassifyPredictor(WordPredictor):
         return super().files() | ({} if self.ngrams is None else {_NGRAMS: self.ngrams.to_json()})
 
     def with_members(self, predictors: Sequence[Self], weights: Sequence[float]) -> Self:
-        if any(other.labels != self.labels for other in predictors):
+        if any(
+            other.labels[key] != self.labels[key] for key in ("names", "multiple") for other in predictors
+        ):
             raise InputError("the models of an ensemble must have been trained on the same labels.")
         return super().with_members(predictors, weights)
 
@@ -52,10 +54,11 @@ class ClassifyPredictor(WordPredictor):
         """`[texts, labels]`: the mean over the models."""
         mean, batch_size = np.zeros((len(texts), len(self.label_set.names))), options.get("batch_size")
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            sentences = [split_words(text) for text in texts[start : start + _TEXTS_AT_ONCE]]
             for member, weight in self.members:
+                sentences = split_texts(texts[start : start + _TEXTS_AT_ONCE], member.labels)
                 ngrams = None if member.ngrams is None else member.ngrams.encode(sentences)
-                both = both_scores(member.network, member.lexicon.encode(sentences), ngrams, batch_size)
+                words = member.lexicon.encode(sentences)
+                both = both_scores(member.network, self.label_set, words, ngrams, batch_size)
                 scores = both @ member.network.blend_weights()
                 mean[start : start + _TEXTS_AT_ONCE] += weight * self.label_set.probabilities(scores)
         return mean

@@ -1,6 +1,6 @@
 """From a classifier's scores to probabilities and labels, for one label a text or for several."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -8,9 +8,13 @@ from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices
 from seqsmith.generation.batches import in_batches, one_pass_batches
+from seqsmith.tasks.word_windows import Windows
 from seqsmith.tasks.words import Labels
 from seqsmith.text.lexicon import EncodedWords
-from seqsmith.text.ngrams import SparseRows
+from seqsmith.text.ngrams import SparseRows, split_any_script, split_words
+
+# In words: a text longer than the first is read in windows, each with a margin of context at both ends.
+_LONGEST_TEXT, _WINDOW, _MARGIN = 2048, 512, 16
 
 
 class LabelScorer(Protocol):
@@ -57,13 +61,37 @@ class LabelSet:
         return [[self.names[id_] for id_ in ids[:count]] for ids, count in zip(ranked, counts, strict=True)]
 
 
+def split_texts(texts: Iterable[str], stored: Labels) -> list[list[str]]:
+    """The words of each text, as the model with these labels was trained to read them."""
+    if "capitals" not in stored:
+        return list(map(split_words, texts))
+    return [split_any_script(text, stored["capitals"]) for text in texts]
+
+
+def text_windows(words: EncodedWords) -> Windows:
+    return Windows.over(words.lengths, _LONGEST_TEXT, _WINDOW, _MARGIN)
+
+
 def both_scores(
-    network: LabelScorer, words: EncodedWords, ngrams: SparseRows | None, batch_size: int | None
+    network: LabelScorer,
+    labels: LabelSet,
+    words: EncodedWords,
+    ngrams: SparseRows | None,
+    batch_size: int | None,
 ) -> NDArray[np.float32]:
-    """`[texts, labels, 2]`: the networks' mean scores, and the n-grams' margins or zeros."""
+    """`[texts, labels, 2]`: the networks' mean scores, and the n-grams' margins or zeros.
+
+    A long text gets the mean of its windows' scores; with several labels, each label's highest.
+    """
+    spans, _, owners = text_windows(words)
 
     def run(batch: Indices) -> list[NDArray[np.float32]]:
-        return list(network.label_scores(words.take(batch)))
+        return list(network.label_scores(words.runs(spans.take(batch))))
 
-    scores = np.stack(in_batches([network], run, one_pass_batches(words.lengths, batch_size)))
+    scores = np.stack(in_batches([network], run, one_pass_batches(spans.lengths, batch_size)))
+    _, firsts, counts = np.unique(owners, return_index=True, return_counts=True)
+    if labels.multiple:
+        scores = np.maximum.reduceat(scores, firsts)
+    else:
+        scores = np.add.reduceat(scores, firsts) / counts[:, None].astype(np.float32)
     return np.stack([scores, np.zeros_like(scores) if ngrams is None else network.margins(ngrams)], 2)

@@ -9,8 +9,8 @@ from seqsmith.data.dataset import Dataset
 from seqsmith.networks.tracing import Calls, attention_views, trace
 from seqsmith.pages.views import Bars, Findings, Views
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
+from seqsmith.tasks.classify.scoring import split_texts
 from seqsmith.tasks.views import given_text, refuse_long
-from seqsmith.text.ngrams import split_words
 
 _MOST_LABELS = 10
 _SUREST = 1 - 1e-12  # keeps log-odds finite
@@ -19,7 +19,7 @@ _SUREST = 1 - 1e-12  # keeps log-odds finite
 def class_views(predictor: ClassifyPredictor, given: Any) -> tuple[Findings, Calls]:
     """The likeliest labels, how much each word adds to the first, and any attention."""
     text = given_text(given)
-    words = split_words(text)
+    (words,) = split_texts([text], predictor.labels)
     refuse_long(len(words), unit="words")
     (record,) = predictor.predict(Dataset.of(text=[text]), {})
     labels = list(record["probabilities"])[:_MOST_LABELS]

@@ -7,9 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices, Sequences
+from seqsmith.data.windows import Spans
 from seqsmith.generation.batches import Result, in_batches, one_pass_batches
 from seqsmith.generation.viterbi import TagChain
+from seqsmith.tasks.word_windows import Windows
 from seqsmith.text.lexicon import EncodedWords
+
+# In tokens: a sentence longer than the first is read in windows, each with a margin of context at both ends.
+LONGEST_SENTENCE, WINDOW, _MARGIN = 512, 128, 16
 
 
 class TagScorer(Protocol):
@@ -74,7 +79,7 @@ def over_chains(
     """Each sentence's result, from `work` on each batch's chain."""
 
     def run(batch: Indices) -> list[Result]:
-        scores = sum(one.network.tag_scores(one.words.take(batch)) * one.weight for one in members)
+        scores = sum(_tag_scores(one.network, one.words.take(batch)) * one.weight for one in members)
         if forbidden is not None:
             scores = np.where(forbidden(batch), -np.inf, scores)
         return work(TagChain(np.asarray(scores), transitions, lengths[batch]), batch)
@@ -82,6 +87,19 @@ def over_chains(
     transitions = np.sum([member.network.transition_scores() * member.weight for member in members], 0)
     lengths = members[0].words.lengths
     return in_batches([member.network for member in members], run, one_pass_batches(lengths, batch_size))
+
+
+def _tag_scores(network: TagScorer, words: EncodedWords) -> NDArray[np.float32]:
+    """`[tokens, tags]`. Each token of a long sentence is scored in the window whose core holds it."""
+    if words.lengths.max() <= LONGEST_SENTENCE:
+        return network.tag_scores(words)
+    windows = Windows.over(words.lengths, LONGEST_SENTENCE, WINDOW, _MARGIN)
+    scores = np.empty((words.lengths.sum(), len(network.transition_scores()) - 1), np.float32)
+    for batch in one_pass_batches(windows.spans.lengths, None):
+        spans, cores = windows.spans.take(batch), windows.cores.take(batch)
+        within = Spans(np.cumsum(spans.lengths) - spans.lengths + cores.starts - spans.starts, cores.lengths)
+        scores[cores.rows()] = network.tag_scores(words.runs(spans))[within.rows()]
+    return scores
 
 
 def by_sentence(lengths: Indices, *packed: NDArray) -> list[tuple[NDArray, ...]]:

@@ -1,7 +1,6 @@
 """Building and training a tagger or a segmenter."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -19,24 +18,44 @@ from seqsmith.kernels.packed import to_device
 from seqsmith.metrics.tagging import tag_measures
 from seqsmith.networks.labellers import Tagger
 from seqsmith.tasks.tagging.inference import EnsembleMember, by_sentence, over_chains
-from seqsmith.tasks.tagging.predictor import SegmentPredictor, TagPredictor
+from seqsmith.tasks.tagging.pieces import in_pieces
+from seqsmith.tasks.tagging.predictor import ChainPredictor, TagPredictor
+from seqsmith.tasks.tagging.segmented import refuse_unsegmented
+from seqsmith.tasks.tagging.segmenter import SegmentPredictor, Units, learn_segmenting
 from seqsmith.tasks.tagging.settings import TagSettings
-from seqsmith.tasks.tagging.tagset import learn_tags
+from seqsmith.tasks.tagging.tagset import learn_tags, refuse_unnamed_tags
 from seqsmith.tasks.word_method import WordMethod, describe, word_encoder
 from seqsmith.tasks.words import Labels
 from seqsmith.text.lexicon import Sentence
+from seqsmith.text.word_splitter import WordSplitter
 from seqsmith.training.objective import Validation
 
 
-class TagMethod(WordMethod):
+class _ChainMethod(WordMethod):
     Settings = TagSettings
-    Predictor: ClassVar[type[TagPredictor]] = TagPredictor
     useful_epochs = 40
 
-    def sentences(self, data: Dataset) -> Sequence[Sentence]:
-        return self.Predictor.tagged(data)["words"]
+    def build(self, predictor: ChainPredictor) -> Tagger:
+        tags, learned = predictor.tags, predictor.settings.model.head == "crf"
+        allowed = torch.tensor(tags.allowed())
+        return Tagger(word_encoder(predictor), CRF(len(tags.names), allowed, learned=learned))
+
+    def objective(self, predictor: ChainPredictor, train: Dataset, valid: Dataset) -> "TaggingObjective":
+        tags = predictor.tags
+        scheme = f"spans in {tags.scheme.upper()}" if tags.scheme else "plain tags"
+        data = f"{len(train):,} sentences to train on, {len(valid):,} to validate; {scheme}"
+        describe(predictor, data, f"{predictor.settings.model.head} over {len(tags.names):,} tags")
+        return TaggingObjective(predictor, *(in_pieces(predictor.tagged(part)) for part in (train, valid)))
+
+
+class TagMethod(_ChainMethod):
+    Predictor = TagPredictor
+
+    def sentences(self, data: Dataset, labels: Labels) -> Sequence[Sentence]:
+        return data["words"]
 
     def learn_labels(self, train: Dataset, known: Labels | None) -> tuple[Labels, SettingsTree]:
+        refuse_unnamed_tags(train)
         labels = learn_tags(train, known, detect_scheme(train["tags"]))
         if not labels["scheme"]:
             return labels, {"model.head": "softmax"}
@@ -47,25 +66,32 @@ class TagMethod(WordMethod):
             "training.weight_decay": None if known else 0.5,
         }
 
-    def build(self, predictor: TagPredictor) -> Tagger:
-        tags, learned = predictor.tags, predictor.settings.model.head == "crf"
-        allowed = torch.tensor(tags.allowed())
-        return Tagger(word_encoder(predictor), CRF(len(tags.names), allowed, learned=learned))
+    def initialise(
+        self,
+        predictor: TagPredictor,
+        train: Dataset,
+        sentences: Sequence[Sentence],
+        initial: TagPredictor | None,
+    ) -> None:
+        """Also learn how raw text is split. An `--init` model keeps its way."""
+        super().initialise(predictor, train, sentences, initial)
+        if initial is None:
+            predictor.splitter = WordSplitter.learn(sentences)
+        elif initial.splitter is not None:
+            predictor.splitter = WordSplitter.learn(sentences).continuing(initial.splitter)
 
-    def objective(self, predictor: TagPredictor, train: Dataset, valid: Dataset) -> "TaggingObjective":
-        tags = predictor.tags
-        scheme = f"spans in {tags.scheme.upper()}" if tags.scheme else "plain tags"
-        data = f"{len(train):,} sentences to train on, {len(valid):,} to validate; {scheme}"
-        describe(predictor, data, f"{predictor.settings.model.head} over {len(tags.names):,} tags")
-        return TaggingObjective(predictor, predictor.tagged(train), predictor.tagged(valid))
 
-
-class SegmentMethod(TagMethod):
+class SegmentMethod(_ChainMethod):
     Predictor = SegmentPredictor
 
+    def sentences(self, data: Dataset, labels: Labels) -> Sequence[Sentence]:
+        return Units(**labels["units"]).tagged(data)["words"]
+
     def learn_labels(self, train: Dataset, known: Labels | None) -> tuple[Labels, SettingsTree]:
+        refuse_unsegmented(train)
         model = {"features": ["word", "shape", "pair_before", "pair_after"], "characters": False}
-        return learn_tags(SegmentPredictor.tagged(train), known, "bioes"), {"model": model}
+        labels = learn_segmenting(train, known)
+        return learn_tags(Units(**labels["units"]).tagged(train), known, "bioes") | labels, {"model": model}
 
 
 class TaggingObjective:
@@ -73,7 +99,7 @@ class TaggingObjective:
 
     unit = "tokens"
 
-    def __init__(self, predictor: TagPredictor, train: Dataset, valid: Dataset) -> None:
+    def __init__(self, predictor: ChainPredictor, train: Dataset, valid: Dataset) -> None:
         lexicon, tags = predictor.lexicon, predictor.tags
         self.network, self._training = predictor.network, predictor.settings.training
         self._tags, self._references = tags, valid["tags"]

@@ -1,31 +1,34 @@
-"""A tagger and a segmenter in use. A segmenter tags each character with its place in a word (BIOES)."""
+"""A tagger in use, and what a segmenter shares with it."""
 
-import unicodedata
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.spans import Span, tags_of
+from seqsmith.data.sentences import NUMBERS
 from seqsmith.tasks.predictor import Options, Record
 from seqsmith.tasks.tagging.inference import EnsembleMember, Path, find_paths
 from seqsmith.tasks.tagging.schema import InputSentence, sentences_to_tag
 from seqsmith.tasks.tagging.settings import TagSettings
-from seqsmith.tasks.tagging.tagset import TagSet
+from seqsmith.tasks.tagging.tagset import TagSet, in_standard_spelling
 from seqsmith.tasks.words import Labels, WordPredictor
 from seqsmith.text.lexicon import Lexicon, Sentence
+from seqsmith.text.scripts import Offsets
+from seqsmith.text.tokenizer import ReadFile
+from seqsmith.text.word_splitter import WordSplitter
+from seqsmith.text.words import split_words
 
-_FREE, _STARTS_WORD, _CONTINUES_WORD = range(3)
-_ZERO_WIDTH_JOINER = "\u200d"
+_SPLITTER = "splitter.json"
 
 
-class TagPredictor(WordPredictor):
-    """Its `network` is a `TagScorer`."""
+class ChainPredictor(WordPredictor):
+    """It gives each token a tag. Its `network` is a `TagScorer`."""
 
     Settings = TagSettings
     settings: TagSettings
@@ -34,10 +37,9 @@ class TagPredictor(WordPredictor):
         super().__init__(settings, lexicon, labels)
         self.tags = TagSet(labels)
 
-    @staticmethod
-    def tagged(data: Dataset) -> Dataset:
+    @abstractmethod
+    def tagged(self, data: Dataset) -> Dataset:
         """The examples as the network sees them: "words" with their "tags"."""
-        return data
 
     def with_members(self, predictors: Sequence[Self], weights: Sequence[float]) -> Self:
         if any(other.tags.names != self.tags.names for other in predictors):
@@ -62,29 +64,6 @@ class TagPredictor(WordPredictor):
         found = iter(find_paths(members, options.get("batch_size"), given, forbidden))
         return [next(found) if words else Path.empty() for words in sentences]
 
-    def predict(self, data: Dataset, options: Options) -> list[Record]:
-        sentences = sentences_to_tag(data, self.lexicon.knows)
-        return list(map(self._record, sentences, self.paths([one.words for one in sentences], options)))
-
-    def _record(self, sentence: InputSentence, path: Path) -> Record:
-        tags = self.tags.decode(path.ids)
-        record: Record = {
-            "input": sentence.text,
-            "output": list(zip(sentence.words, tags, strict=True)),
-            "offsets": sentence.offsets,
-            "confidences": path.confidences(),
-            "formatted": sentence.filled(tags),
-        }
-        if self.tags.scheme:
-            record["spans"] = []
-            for label, first, after in self.tags.spans(path.ids):
-                start, end = sentence.offsets[first][0], sentence.offsets[after - 1][1]
-                place = {"text": sentence.text[start:end], "start": start, "end": end}
-                record["spans"].append(
-                    {"label": label, **place, "confidence": path.probability(first, after)}
-                )
-        return record
-
     def score(self, data: Dataset, options: Options) -> list[Record]:
         data = self.tagged(data)
         given = [self.tags.encode(tags) or [] for tags in data["tags"]]
@@ -102,42 +81,46 @@ class TagPredictor(WordPredictor):
         ]
 
 
-class SegmentPredictor(TagPredictor):
-    @staticmethod
-    def tagged(data: Dataset) -> Dataset:
-        characters, tags = [], []
-        for words in data["words"]:
-            spans = [Span("", *bounds) for bounds in pairwise(accumulate(map(len, words), initial=0))]
-            characters.append(list("".join(words)))
-            tags.append(tags_of(spans, len(characters[-1]), "bioes"))
-        return data.with_columns(words=characters, tags=tags)
+class TagPredictor(ChainPredictor):
+    splitter: WordSplitter | None = None  # a model with a lexicon of version 1 splits by fixed rules
+
+    @classmethod
+    def from_files(cls, settings: SettingsTree, read: ReadFile) -> Self:
+        predictor = super().from_files(settings, read)
+        if predictor.lexicon.version > 1:
+            predictor.splitter = read(_SPLITTER, WordSplitter.from_json)
+        return predictor
+
+    def files(self) -> dict[str, bytes]:
+        return super().files() | ({} if self.splitter is None else {_SPLITTER: self.splitter.to_json()})
+
+    def tagged(self, data: Dataset) -> Dataset:
+        return in_standard_spelling(data, self.tags.spelling) if self.tags.scheme else data
+
+    def split(self, text: str) -> Offsets:
+        """Where the words of a raw text are."""
+        return self.splitter.split(text) if self.splitter else split_words(text, self.lexicon.knows)
 
     def predict(self, data: Dataset, options: Options) -> list[Record]:
-        texts = data["text"]
-        offsets = [[at for at, character in enumerate(text) if not character.isspace()] for text in texts]
-        located = list(zip(texts, offsets, strict=True))
-        constraints = Sequences.pack([_constraint(text, at) for at in own] for text, own in located if own)
-        starts = np.array([name in ("B", "S") for name in self.tags.names])
-        forbidden = np.stack([np.zeros_like(starts), ~starts, starts])  # [constraints, tags]
-        characters = [[text[at] for at in own] for text, own in located]
-        paths = self.paths(
-            characters, options, forbidden=lambda batch: forbidden[constraints.take(batch).ids]
-        )
-        records = []
-        for text, own, path in zip(texts, offsets, paths, strict=True):
-            spans = self.tags.spans(path.ids)
-            bounds = [(own[span.start], own[span.end - 1] + 1) for span in spans]
-            confidences = [path.probability(span.start, span.end) for span in spans]
-            output = " ".join(text[start:end] for start, end in bounds)
-            records.append({"input": text, "output": output, "offsets": bounds, "confidences": confidences})
-        return records
+        sentences = sentences_to_tag(data, self.split)
+        return list(map(self._record, sentences, self.paths([one.words for one in sentences], options)))
 
-
-def _constraint(text: str, offset: int) -> int:
-    """A character after a space starts a word, and a combining mark stays with its letter."""
-    if not offset or text[offset - 1].isspace():
-        return _STARTS_WORD
-    attached = (
-        unicodedata.category(text[offset])[0] == "M" or _ZERO_WIDTH_JOINER in text[offset - 1 : offset + 1]
-    )
-    return _CONTINUES_WORD if attached else _FREE
+    def _record(self, sentence: InputSentence, path: Path) -> Record:
+        tags = self.tags.written(self.tags.decode(path.ids))
+        keeps_numbers = self.labels.get("tag_names") == [NUMBERS]
+        record: Record = {
+            "input": sentence.text,
+            "output": list(zip(sentence.written(), map(int, tags) if keeps_numbers else tags, strict=True)),
+            "offsets": sentence.offsets,
+            "confidences": path.confidences(),
+            "formatted": sentence.filled(tags),
+        }
+        if self.tags.scheme:
+            record["spans"] = []
+            for label, first, after in self.tags.spans(path.ids):
+                start, end = sentence.offsets[first][0], sentence.offsets[after - 1][1]
+                place = {"text": sentence.text[start:end], "start": start, "end": end}
+                record["spans"].append(
+                    {"label": self.tags.label(label), **place, "confidence": path.probability(first, after)}
+                )
+        return record
