@@ -38,7 +38,7 @@ def digests(folder):
 @pytest.fixture(autouse=True)
 def no_files(monkeypatch):
     """Drawing takes longer than these models do."""
-    monkeypatch.setattr(seqsmith.Comparison, "save", lambda self, out: None)
+    monkeypatch.setattr(seqsmith.Comparison, "save", lambda self, out, overwrite: None)
 
 
 def test_pairs_with_repeated_sources_and_several_targets(toy_model):

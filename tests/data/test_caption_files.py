@@ -143,6 +143,11 @@ def test_the_splits_of_one_file_are_never_read_as_one(saved):
             names(data, Captions(VALIDATION))
 
 
+def test_a_split_column_is_never_taken_for_captions(saved):
+    with pytest.raises(InputError, match="no column of captions"):
+        read_captioned(saved("image,split\ndog.jpg,train\n", "a.csv"))
+
+
 def test_losing_over_a_tenth_of_the_pictures_stops(saved):
     rows = "photos/dog.jpg\tA dog\nphotos/cat.jpg\tA cat\nphotos/ox.jpg\tAn ox\n"
     file, photos = saved(rows, pictures=["dog.jpg", "cat (1).jpg", "ox (1).jpg"])

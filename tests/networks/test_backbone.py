@@ -183,7 +183,7 @@ def test_a_cache_cut_by_a_kill_loses_only_its_tail(name, backbone, cache):
 
 def test_the_cache_is_described_and_can_be_deleted(backbone, cache):
     work_on(backbone, [0])
-    feature_cache.VideoCache("other", "video", 1).store(np.zeros((1000, 1000), np.float16), 1)
+    feature_cache.VideoCache("0" * 32, "video", 1).store(np.zeros((1000, 1000), np.float16), 1)
     assert f" 2 MB of features in {cache / 'features'}," in feature_cache.describe_cache()
     shutil.rmtree(cache / "features")
     assert " 0 MB" in feature_cache.describe_cache()

@@ -40,7 +40,7 @@ class CaptionRows(Schema):
         Column("picture", "picture's name", "source_column"),
         Column("captions", "caption", "target_column"),
     )
-    options = TABLE_OPTIONS
+    options = (*TABLE_OPTIONS, "part")
     formats = (CAPTION_JSON, FLICKR, JSON, DELIMITED)
     unit = "captions"
     text_roles = ("captions",)  # a path in memory names its file only as it is spelled
@@ -80,8 +80,6 @@ class Captions(CaptionRows):
 
     If those pictures are of several splits, it reads `part`, or the one whose name starts as `usual`.
     """
-
-    options = (*TABLE_OPTIONS, "part")
 
     def __init__(self, usual: tuple[str, ...]) -> None:
         self._usual = usual
@@ -159,9 +157,12 @@ def _picture_column(table: Table) -> list[int]:
 
 def _caption_columns(table: Table, pictures: list[int]) -> list[int]:
     """The columns with a usual header; else the one that does not hold numbers; else none."""
-    others = [at for at in range(table.width) if at not in pictures and not table.is_empty(at)]
+    taken = pictures + _columns_called(table.names or [], "split")
+    others = [at for at in range(table.width) if at not in taken and not table.is_empty(at)]
     if not others and table.width > 1:
-        raise InputError("all its captions are empty. Fill them in.", table.origin)
+        raise InputError(
+            "it has no column of captions, or all its captions are empty. Fill them in.", table.origin
+        )
     if named := [at for at in _columns_called(table.names or [], _CAPTION_HEADERS) if at in others]:
         return named
     sample = table.rows[:_SAMPLE_ROWS]

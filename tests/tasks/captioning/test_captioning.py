@@ -239,10 +239,10 @@ def test_paths_come_on_standard_input_and_collections_name_their_pictures(
     status, out, _ = command("predict", captioner.folder, stdin=f"{red}\n\n{green}\n".encode())
     assert (status, out) == (0, f"{CAPTIONS[0]}\n\n{CAPTIONS[1]}\n")
     with tarfile.open(tmp_path / "some.tar", "w") as archive:
-        archive.add(green, "a/b.png")
+        archive.add(green, "a/b\tc.png")
     assert (
         command("predict", captioner.folder, tmp_path / "some.tar")[1]
-        == f"{tmp_path}/some.tar/a/b.png\t{CAPTIONS[1]}\n"
+        == f"{tmp_path}/some.tar/a/b c.png\t{CAPTIONS[1]}\n"
     )
     record = json.loads(command("predict", captioner.folder, red, "--json")[1])
     assert (record["input"], record["output"]) == (str(red), CAPTIONS[0])

@@ -105,7 +105,10 @@ def _read_layout(file: DataFile) -> Dataset | None:
         except ValueError as error:
             raise error_at(str(error), file.name, unit, number) from None
     table = Table(file.name, ["image", "caption", "split"], rows, list(range(1, len(rows) + 1)), unit)
-    columns = {"picture": list(map(picture_name, table.texts(0))), "captions": table.text_lists(1)}
+    columns: dict[str, list[Any]] = {
+        "picture": list(map(picture_name, table.texts(0))),
+        "captions": table.text_lists(1),
+    }
     splits = [as_text(split) or "" for *_, split in rows]
     return Dataset(columns, table.lines, file.name, unit, extra={"split": splits})
 

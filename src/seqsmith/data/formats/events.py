@@ -51,7 +51,11 @@ def parse_videos(file: DataFile, *_: object) -> Dataset:
         fields = entry if isinstance(entry, dict) else {}
         durations.append(_duration(fields.get("duration"), place))
         subsets.append(str(fields["subset"]) if fields.get("subset") else None)
-    columns = {"name": list(map(clean, entries)), "duration": durations, "events": events}
+    columns: dict[str, list[Any]] = {
+        "name": list(map(clean, entries)),
+        "duration": durations,
+        "events": events,
+    }
     return Dataset(columns, range(1, len(events) + 1), file.name, "item", extra={"subset": subsets})
 
 

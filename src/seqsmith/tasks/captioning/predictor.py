@@ -85,7 +85,10 @@ class CaptionPredictor(Predictor):
             records[row]["error"] = str(error)
         for record, in_collection in zip(records, data.extra.get("in_collection", ()), strict=False):
             if in_collection:  # the order within a folder or tar file is not the user's own
-                record["formatted"] = " ".join(f"{record['input']}\t{record['output']}".splitlines())
+                fields = (
+                    " ".join(record[key].splitlines()).replace("\t", " ") for key in ("input", "output")
+                )
+                record["formatted"] = "\t".join(fields)
         return records
 
     def score(self, data: Dataset, options: Options) -> list[Record]:
