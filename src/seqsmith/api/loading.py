@@ -1,36 +1,55 @@
 """From a model folder to its task and predictor."""
 
+import copy
+import importlib.util
+import sys
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
 from seqsmith import __version__
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
 from seqsmith.core.notices import logger
 from seqsmith.core.threads import choose_threads
 from seqsmith.data.seen import SeenInputs
+from seqsmith.runtime import cpu
+from seqsmith.runtime.cpu.stored import Unsupported
 from seqsmith.runtime.onnx.format import VERSION
-from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
+from seqsmith.storage.folder import MANIFEST, WEIGHTS, Arrays, ModelFolder
 from seqsmith.tasks import TASKS
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.method import Method
-from seqsmith.tasks.predictor import Predictor
+from seqsmith.tasks.predictor import DeferredModule, Predictor
 
 ALIGNER = "align"  # what an aligner's folder has in the place of a task
+_ACCELERATOR_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg", "/dev/nvmap")  # NVIDIA, AMD, WSL, Jetson
 
 
 def open_predictor(folder: ModelFolder, device: str | None, threads: int | None) -> tuple[Task, Predictor]:
-    """A model that is ready for use on `device`. An exported one needs no PyTorch."""
+    """A model that is ready for use on `device`. PyTorch is imported only if it has to run the network."""
     if "export" in folder.manifest():
         return _open_exported(folder, device, threads)
-    require("torch")
-    from seqsmith.kernels.device import choose_device
+    name = _checked_task_name(folder)
+    opened = _open_compiled(folder, name, threads) if cpu.is_enabled() and _means_cpu(device) else None
+    if opened is None:
+        require("torch")
+        from seqsmith.kernels.device import choose_device
 
-    chosen, (method, predictor) = choose_device(device), restore(folder)
+        chosen, (method, predictor) = choose_device(device), _load(folder, name)
+        opened = method.task, method.ready(predictor, chosen)
     if not folder.manifest().get("finished"):
         logger.warning("%s has not finished training: these are its best weights so far.", folder.path)
-    return method.task, method.ready(predictor, chosen)
+    return opened
 
 
 def restore(folder: ModelFolder) -> tuple[Method, Predictor]:
     """A model as it was trained, on the CPU, and the method that trained it."""
+    return _load(folder, _checked_task_name(folder))
+
+
+def _checked_task_name(folder: ModelFolder) -> str:
     manifest = folder.manifest()
     with folder.reading(MANIFEST):
         name = manifest["task"]
@@ -43,6 +62,10 @@ def restore(folder: ModelFolder) -> tuple[Method, Predictor]:
             f"it has no {WEIGHTS}. If its training stopped early, run the same command again.", folder.path
         )
     folder.verify()
+    return name
+
+
+def _load(folder: ModelFolder, name: str) -> tuple[Method, Predictor]:
     with folder.reading():
         try:
             settings = folder.settings()
@@ -50,7 +73,7 @@ def restore(folder: ModelFolder) -> tuple[Method, Predictor]:
             return method, _with_seen(method.load(folder), folder)
         except InputError as error:
             # An unknown task, stack or setting may be a later version's.
-            version = manifest.get("seqsmith_version")
+            version = folder.manifest().get("seqsmith_version")
             is_later = error.path is None and _release(version) > _release(__version__)
             remedy = f" It was written by seqsmith {version}: try upgrading." if is_later else ""
             raise InputError(error.cause + remedy, error.path or folder.path, error.line) from None
@@ -59,6 +82,40 @@ def restore(folder: ModelFolder) -> tuple[Method, Predictor]:
 def _with_seen(predictor: Predictor, folder: ModelFolder) -> Predictor:
     predictor.seen = SeenInputs.stored(folder)
     return predictor
+
+
+def _means_cpu(device: object) -> bool:
+    """Whether this choice of a device is the CPU. PyTorch is asked only where there may be another."""
+    if str(device) not in ("None", "auto"):
+        return str(device) == "cpu"
+    if sys.platform == "linux" and not any(Path(path).exists() for path in _ACCELERATOR_DRIVERS):
+        return True
+    if importlib.util.find_spec("torch") is None:
+        return True
+    from seqsmith.kernels.device import choose_device
+
+    return choose_device().type == "cpu"
+
+
+def _open_compiled(folder: ModelFolder, name: str, threads: int | None) -> tuple[Task, Predictor] | None:
+    """None if the engine cannot run the model. If the folder is at fault, PyTorch's loading says how."""
+    choose_threads(threads)
+    with suppress(InputError, Unsupported), folder.reading():
+        settings = folder.settings()
+        task = TASKS[name].variant(settings)
+        if str(settings.get("arch")) not in task.methods and (predictor := task.load_without_network(folder)):
+            arrays = folder.read_arrays(WEIGHTS)[0]
+            predictor.engine = predictor.compile(arrays, threads)
+            predictor.network = DeferredModule(partial(_module, task, copy.copy(predictor), arrays))
+            return task, _with_seen(predictor, folder)
+    return None
+
+
+def _module(task: Task, predictor: Predictor, arrays: Arrays) -> Any:
+    """The PyTorch module of a model that the engine opened. The folder may be gone by now."""
+    require("torch")
+    method: Any = task.method({})
+    return method.module_for(predictor, arrays)
 
 
 def _release(version: object) -> list[int]:
@@ -73,11 +130,26 @@ def _open_exported(folder: ModelFolder, device: str | None, threads: int | None)
     threads = choose_threads(threads)
     with folder.reading(MANIFEST):
         name, facts = (folder.manifest()[key] for key in ("task", "export"))
-        if facts["format"] != "onnx":
-            raise InputError("this folder is for CTranslate2. For seqsmith, export as onnx.", folder.path)
-        if facts["version"] > VERSION or name not in TASKS.names():
+        if facts["format"] == "ctranslate2":
+            raise InputError("this folder is for CTranslate2. For seqsmith, export as engine.", folder.path)
+        if (
+            facts["format"] not in ("onnx", cpu.ENGINE)
+            or facts["version"] > VERSION
+            or name not in TASKS.names()
+        ):
             raise InputError("it was exported by a later seqsmith. Upgrade seqsmith.", folder.path)
     folder.verify()
     with folder.reading():
         task = TASKS[name].variant(folder.settings())
-        return task, _with_seen(task.load_exported(folder, threads), folder)
+        if facts["format"] == "onnx":
+            return task, _with_seen(task.load_exported(folder, threads), folder)
+        try:
+            if (predictor := task.load_without_network(folder)) is None:
+                raise Unsupported(f"it is a {task} model")
+            predictor.network = predictor.compile(folder.read_arrays(WEIGHTS)[0], threads)
+        except Unsupported as reason:
+            cause = (
+                f"the engine cannot run it: {reason}. Copy the whole model folder again, or upgrade seqsmith."
+            )
+            raise InputError(cause, folder.path) from None
+        return task, _with_seen(predictor, folder)

@@ -3,6 +3,7 @@
 import math
 import operator
 import os
+import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -46,11 +47,12 @@ class Model:
 
     @property
     def network(self) -> "nn.Module":
-        """The PyTorch module."""
+        """The PyTorch module. From now on it predicts in place of the engine, so changes to it count."""
         if not self._predictor.has_module:
             exported = self._predictor.is_exported
             cause = "an exported model has no PyTorch" if exported else "a statistical model has no"
             raise InputError(f"{cause} network.", self.folder)
+        self._predictor.members[0][0].engine = None
         return self._predictor.network
 
     def predict(self, inputs: Any, *, details: bool = False, **options: Any) -> Any:
@@ -180,10 +182,10 @@ class Model:
     ) -> None:
         """Write the model for deployment, or for another tool.
 
-        `onnx` gives a model folder that loads without PyTorch, and `ctranslate2` one for that library. Both
-        take `int8` weights, and a `shortlist`, learned from these pairs (files in this `encoding`, or pairs,
-        as for training). `arpa` is for an n-gram model, and `moses` for a phrase-based one. A file or an
-        earlier export is replaced only with `overwrite`.
+        `engine` gives a model folder for the compiled engine, `onnx` one for ONNX Runtime, and `ctranslate2`
+        one for that library. All take `int8` weights, and a `shortlist`, learned from these pairs (files in
+        this `encoding`, or pairs, as for training). `arpa` is for an n-gram model, and `moses` for a
+        phrase-based one. A file or an earlier export is replaced only with `overwrite`.
         """
         predictor = self._predictor
         if len(predictor.members) > 1:
@@ -220,11 +222,16 @@ class Model:
 
     @property
     def _device(self) -> str:
-        return str(next(self.network.parameters()).device) if self._predictor.has_module else "cpu"
+        predictor = self._predictor
+        in_pytorch = predictor.has_module and predictor.engine is None
+        return str(next(predictor.network.parameters()).device) if in_pytorch else "cpu"
 
     def _using_threads(self) -> AbstractContextManager[None]:
-        """An exported model got its threads when it was loaded."""
-        if self._threads is None or all(member.is_exported for member, _ in self._predictor.members):
+        """A model that was loaded without PyTorch got its threads then."""
+        compiled = "torch" not in sys.modules
+        if self._threads is None or all(
+            member.is_exported or (compiled and member.engine) for member, _ in self._predictor.members
+        ):
             return nullcontext()
         from seqsmith.kernels.device import using_threads
 

@@ -18,9 +18,7 @@ def export(
     model: options.ModelPath,
     format: Annotated[
         str,
-        Option(
-            help="onnx or ctranslate2 for a neural model; arpa for n-grams; moses for a phrase-based one."
-        ),
+        Option(help="engine, onnx or ctranslate2 for a network; arpa for n-grams; moses for phrase tables."),
     ],
     out: Annotated[Path, Option(metavar="PATH", help="The file or folder to write.")],
     int8: Annotated[bool, Option("--int8", help="8-bit weights: smaller and faster.")] = False,

@@ -42,7 +42,7 @@ class TestSet:
 
     def search_options(self, model: Model) -> Options:
         """The beam is given only to networks, since a statistical model's has another meaning."""
-        has_network = model._predictor.network is not None
+        has_network = model._predictor.has_network
         return {"beam": self.options["beam"]} if "beam" in self.options and has_network else {}
 
     def outputs(self, model: Model, count: int | None = None) -> list[Any]:

@@ -15,7 +15,6 @@ from seqsmith.data.pairs import PAIRS, first_targets, without_blanks
 from seqsmith.data.reader import read
 from seqsmith.generation.encoding import Encoding
 
-SYMBOLS_PER_TOKEN = 3  # that a source may add to the common ones
 _COMMON, _CANDIDATES = 512, 32
 _MOST_PAIRS = 500_000
 _ALIGNING = {"method": "ibm1", "symmetrisation": "union"}  # its looser links miss fewer words than exact ones

@@ -18,9 +18,13 @@ from seqsmith.data.options import ReadOptions
 from seqsmith.data.seen import SEEN
 from seqsmith.export.shortlist import Shortlist, learn_shortlist
 from seqsmith.networks.base import Graphs, Network
+from seqsmith.runtime.cpu import ENGINE
+from seqsmith.runtime.cpu.shortlist import SHORTLIST
+from seqsmith.runtime.cpu.stored import Unsupported, int8_arrays
 from seqsmith.runtime.onnx.format import TABLES, VERSION
-from seqsmith.storage.folder import FORMAT_VERSION, MANIFEST, SETTINGS, ModelFolder
+from seqsmith.storage.folder import FORMAT_VERSION, MANIFEST, SETTINGS, WEIGHTS, Arrays, ModelFolder
 from seqsmith.tasks.base import Task
+from seqsmith.training.checkpoint import weight_arrays
 
 
 def export_network(
@@ -38,8 +42,10 @@ def export_network(
 ) -> None:
     """Write a predictor's network and files. With `pairs`, a shortlist is learned from them."""
     network: Network = predictor.network
-    if format not in ("onnx", "ctranslate2"):
-        raise InputError(f"a neural model cannot be exported as {format}. Choose onnx or ctranslate2.")
+    if format not in (ENGINE, "onnx", "ctranslate2"):
+        raise InputError(
+            f"a neural model cannot be exported as {format}. Choose engine, onnx or ctranslate2."
+        )
     if network.graphs is None:
         raise InputError(
             f"a {task} model cannot be exported: only the tasks on text can. Run it with PyTorch."
@@ -47,14 +53,19 @@ def export_network(
     if pairs is not None and not network.takes_shortlist:
         raise InputError("a shortlist applies only to a seq2seq model. Leave it out.")
     output = OutputFolder(out, inputs, overwrite, _earlier_files(out))
-    require(format)
+    if format == ENGINE:
+        _check_engine_runs(task, predictor)
+    else:
+        require(format)
     if format == "ctranslate2":
         from seqsmith.export import ctranslate2
 
         ctranslate2.check_supported(task, predictor)
     with output.open() as draft:
         shortlist = None if pairs is None else learn_shortlist(predictor.encoding, pairs, reading, threads)
-        if format == "onnx":
+        if format == ENGINE:
+            ModelFolder(draft).write_arrays(WEIGHTS, _engine_arrays(network, int8, shortlist))
+        elif format == "onnx":
             _write_graphs(network, draft, int8, shortlist)
         else:
             ctranslate2.write_model(predictor, draft, int8, shortlist)
@@ -71,6 +82,21 @@ def export_network(
             **ModelFolder(draft).checksums(path.name for path in draft.iterdir() if path.is_file()),
         }
         (draft / MANIFEST).write_bytes(json.dumps(manifest, indent=2).encode())
+
+
+def _check_engine_runs(task: Task, predictor: Any) -> None:
+    if not predictor.can_compile:
+        raise InputError(f"the engine runs no {task} model. Export it as onnx.")
+    try:
+        predictor.compile(weight_arrays(predictor.network))
+    except Unsupported as reason:
+        raise InputError(f"the engine cannot run this network: {reason}. Run it with PyTorch.") from None
+
+
+def _engine_arrays(network: Network, int8: bool, shortlist: Shortlist | None) -> Arrays:
+    arrays = int8_arrays(weight_arrays(network)) if int8 else weight_arrays(network)
+    names = () if shortlist is None else ("common", "candidates", "votes")
+    return arrays | {f"{SHORTLIST}.{name}": getattr(shortlist, name) for name in names}
 
 
 def _write_graphs(network: Any, folder: Path, int8: bool, shortlist: Shortlist | None) -> None:

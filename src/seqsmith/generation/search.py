@@ -23,9 +23,10 @@ _USUAL_UNFINISHED = 32  # hypotheses that a search for required phrases keeps be
 
 
 class Translator(Protocol):
-    """An encoder-decoder, in PyTorch or exported.
+    """An encoder-decoder, in PyTorch, compiled or exported.
 
     One that `has_shortlist` also has `short_stepper(sources, batch)`, for a `ShortlistStepper`.
+    One that `has_search` takes over plain searches, as `CompiledTranslator` does.
     """
 
     @property
@@ -78,8 +79,13 @@ def search_batches(
     first: Any = members[0].network
     is_plain = len(members) == 1 and not (constraints.spelling or fusion or streams)
     uses_shortlist = is_plain and getattr(first, "has_shortlist", False)
+    is_taken_over = np.zeros(len(lengths), bool)
+    if len(members) == 1 and not (fusion or streams) and getattr(first, "has_search", False):
+        is_taken_over = constraints.leave_free(settings) & first.can_search(limits, settings.beam)
 
     def search(batch: Indices, beam: int = settings.beam) -> list[list[Hypothesis]]:
+        if is_taken_over[batch[0]]:
+            return first.search(sources[0], batch, limits[batch], settings, count)
         listed = ShortlistStepper(*first.short_stepper(sources[0], batch)) if uses_shortlist else None
         stepper = listed or _stepper(members, sources, batch)
         if fusion is not None:
@@ -97,8 +103,11 @@ def search_batches(
     width = count if streams is not None else settings.beam
     if any(constraints.required):
         width += max(width, _USUAL_UNFINISHED)
-    networks = [member.network for member in members]
-    return in_batches(networks, search, _batches(networks[0], lengths, width, batch_size))
+    taken, left = np.flatnonzero(is_taken_over), np.flatnonzero(~is_taken_over)
+    batches = [left[batch] for batch in _batches(first, lengths[left], width, batch_size)]
+    if len(taken):
+        batches += [taken[batch] for batch in first.search_batches(lengths[taken], batch_size)]
+    return in_batches([member.network for member in members], search, batches)
 
 
 def _stepper(members: Sequence[EnsembleMember], sources: Sequence[Any], batch: Indices) -> Stepper:

@@ -87,7 +87,7 @@ def inspect(model: "Model | Aligner | str | os.PathLike[str]", input: Any = None
             findings, calls = opened._task.views(opened._predictor, input)
             findings.views.update(gradient_views(calls, "this input"))
         elif opened._predictor.has_module:
-            about_model |= gradient_views(random_calls(opened.network), "random vectors")
+            about_model |= gradient_views(random_calls(opened._predictor.network), "random vectors")
     return Inspection(name, about_model, findings)
 
 

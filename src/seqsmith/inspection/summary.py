@@ -21,14 +21,14 @@ def describe_model(model: Model) -> Views:
         facts.append(["Architecture", settings["arch"]])
     views: Views = {"summary": Table(title="Summary", header=[], rows=facts)}
     if predictor.has_module:
-        facts.append(["Parameters", _count(model.network)])
+        facts.append(["Parameters", _count(predictor.network)])
         if (backbone := getattr(predictor, "backbone", None)) is not None:
             facts.append(["Backbone", f"{backbone.name}, {_count(backbone):,} parameters"])
-        window = getattr(model.network, "window", None)
-        for role, stack in find_stacks(model.network).items():
+        window = getattr(predictor.network, "window", None)
+        for role, stack in find_stacks(predictor.network).items():
             facts.append([f"Receptive field of the {role}", _receptive_field(stack, window)])
             window = None  # it limits what is read, not what a decoder writes about that
-        rows = list(_parts(model.network, ""))
+        rows = list(_parts(predictor.network, ""))
         views["parts"] = Table(title="Parts", header=["Part", "Parameters", "Kind"], rows=rows)
     else:
         if "ngram" in settings:

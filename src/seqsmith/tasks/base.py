@@ -119,6 +119,10 @@ class Task(ABC):
         """Several single models as an ensemble. The weights are positive and add up to 1."""
         return predictors[0].with_members(predictors, weights)
 
+    def load_without_network(self, folder: ModelFolder) -> Predictor | None:
+        """A neural model's predictor, for the engine to give it a network. None if it runs no such model."""
+        return None
+
     def load_exported(self, folder: ModelFolder, threads: int) -> Predictor:
         """The predictor around the ONNX graphs in `folder`."""
         raise InputError("it was exported by a later seqsmith. Upgrade seqsmith.", folder.path)

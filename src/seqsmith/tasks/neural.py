@@ -2,7 +2,8 @@
 
 import tomllib
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import tomli_w
@@ -10,13 +11,17 @@ import torch
 
 from seqsmith.architectures.checking import check_own_stacks
 from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.core.threads import Runner
 from seqsmith.data.dataset import Dataset
 from seqsmith.networks.allowance import Allowance
-from seqsmith.storage.folder import ModelFolder
+from seqsmith.runtime import cpu
+from seqsmith.runtime.cpu.machine_code import is_compiled
+from seqsmith.runtime.cpu.stored import Unsupported
+from seqsmith.storage.folder import Arrays, ModelFolder
 from seqsmith.tasks.method import Method, NeuralSettings, Run
 from seqsmith.tasks.predictor import Predictor
 from seqsmith.text.tokenizer import ReadFile
-from seqsmith.training.checkpoint import load_weights
+from seqsmith.training.checkpoint import load_weights, weight_arrays
 from seqsmith.training.distributed import ProcessGroup
 from seqsmith.training.objective import Objective
 from seqsmith.training.settings import INCIDENTAL
@@ -67,6 +72,7 @@ class NeuralMethod(Method):
             run.finish(steps=state.step, best_step=state.best_step, validation=state.best_scores)
         group.broadcast(predictor.network.state_dict().values())
         self.prepare(predictor)
+        predictor.engine = _compiled(predictor)
         return predictor
 
     def load(self, folder: ModelFolder) -> Predictor:
@@ -79,7 +85,16 @@ class NeuralMethod(Method):
         predictor = self._shared(predictor, group or ProcessGroup())
         predictor.network.to(device)
         self.prepare(predictor)
+        predictor.engine = _compiled(predictor)
         return predictor
+
+    def module_for(self, predictor: Predictor, arrays: Arrays) -> torch.nn.Module:
+        """The network of a predictor that was loaded without one, with these weights."""
+        with torch.random.fork_rng([]), torch.inference_mode(False):
+            own = self.restore(predictor.settings.model_dump(exclude_none=True), _reader(predictor.files()))
+            own.network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+            self.prepare(own)
+        return own.network
 
     def _start(self, train: Dataset, request: SettingsTree, run: Run) -> Predictor | None:
         """The model to train, in the main process."""
@@ -102,10 +117,27 @@ class NeuralMethod(Method):
         description = group.share(tomli_w.dumps({"settings": settings, "files": list(files)}).encode())
         shared = tomllib.loads(description.decode())
         files = {name: group.share(files.get(name, b"")) for name in shared["files"]}
-
-        def read(name: str, parse: Callable[[bytes], Any] = bytes) -> Any:
-            return parse(files[name])
-
-        own = predictor or self.restore(shared["settings"], read)
+        own = predictor or self.restore(shared["settings"], _reader(files))
         group.broadcast(own.network.state_dict().values())
         return own
+
+
+def _reader(files: Mapping[str, bytes]) -> ReadFile:
+    def read(name: str, parse: Callable[[bytes], Any] = bytes) -> Any:
+        return parse(files[name])
+
+    return read
+
+
+def _compiled(predictor: Predictor) -> Runner | None:
+    """The engine's network with a PyTorch module's present weights, if that is on the CPU."""
+    if predictor.can_compile and cpu.is_enabled() and next(predictor.network.parameters()).is_cpu:
+        with suppress(Unsupported):
+            return predictor.compile(weight_arrays(predictor.network))
+    return None
+
+
+def runner_for_validation(predictor: Predictor) -> Any:
+    """The quickest network with the present weights. No time limit is spent on compiling the engine."""
+    can_wait = predictor.settings.training.time is None or is_compiled()
+    return (can_wait and _compiled(predictor)) or predictor.network

@@ -2,7 +2,9 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,16 +12,28 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.threads import Runner
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.seen import NOT_RECORDED, SeenInputs
+from seqsmith.storage.folder import Arrays
 
 Options = dict[str, Any]  # by name; an option that was not given is absent, never None
 Record = dict[str, Any]
 
 
+@dataclass
+class DeferredModule:
+    """A PyTorch module that is built when it is first needed, since importing PyTorch takes seconds."""
+
+    build: Callable[[], Any]
+
+    @cached_property
+    def module(self) -> Any:
+        return self.build()
+
+
 class Predictor(ABC):
     """A model's settings, vocabularies and network, and the way from a `Dataset` to records.
 
-    It imports no PyTorch, so the same class serves a PyTorch network and an exported one. `Model` has checked
-    the names of the options, and that `nbest` and `batch_size` are positive whole numbers.
+    It imports no PyTorch, so the same class serves a PyTorch, compiled or exported network. `Model` has
+    checked the names of the options, and that `nbest` and `batch_size` are positive whole numbers.
     """
 
     # The options of each call, beside `batch_size`, `nbest` and those of reading.
@@ -30,9 +44,11 @@ class Predictor(ABC):
     refused_options: ClassVar[Mapping[str, str]] = {}
     # Options that name another model, each with that model's task. They arrive as predictors.
     model_options: ClassVar[Mapping[str, str]] = {}
+    can_compile: ClassVar[bool] = False  # whether it defines `compile`
 
     settings: Any
-    network: Any = None  # a PyTorch module, a `Runner` if exported, or None in a statistical model
+    engine: Any = None  # the compiled network that predicts in place of a PyTorch module
+    _network: Any = None
     seen: SeenInputs = NOT_RECORDED  # the inputs that it was trained on
     _ensemble: Sequence[tuple[Any, float]] = ()
 
@@ -59,14 +75,36 @@ class Predictor(ABC):
         """A model without a network in another tool's format: each file's content, made as it is read."""
         raise InputError(f"a model of this kind cannot be exported as {format}.")
 
+    def compile(self, arrays: Arrays, threads: int | None = None) -> Runner:
+        """The engine's network with these weights. It raises `Unsupported` if the engine lacks a part."""
+        raise NotImplementedError
+
+    @property
+    def network(self) -> Any:
+        """A PyTorch module, a `Runner` if exported, or None in a statistical model."""
+        return self._network.module if isinstance(self._network, DeferredModule) else self._network
+
+    @network.setter
+    def network(self, network: Any) -> None:
+        self._network = network
+
+    @property
+    def runner(self) -> Any:
+        """The network to predict with."""
+        return self.engine or self.network
+
+    @property
+    def has_network(self) -> bool:
+        return self._network is not None
+
     @property
     def is_exported(self) -> bool:
-        return isinstance(self.network, Runner)
+        return isinstance(self._network, Runner)
 
     @property
     def has_module(self) -> bool:
         """Whether `network` is a PyTorch module."""
-        return self.network is not None and not self.is_exported
+        return self.has_network and not self.is_exported
 
     @property
     def members(self) -> Sequence[tuple[Self, float]]:

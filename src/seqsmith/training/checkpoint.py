@@ -45,8 +45,13 @@ def _arrays(tensors: Mapping[str, Tensor], prefix: str = "") -> Arrays:
     return {prefix + name: tensor.detach().cpu().contiguous().numpy() for name, tensor in tensors.items()}
 
 
+def weight_arrays(network: nn.Module) -> Arrays:
+    """A network's weights as they are stored. On a CPU, they may share its memory."""
+    return _arrays(network.state_dict())
+
+
 def save_weights(folder: ModelFolder, network: nn.Module) -> None:
-    folder.write_arrays(WEIGHTS, _arrays(network.state_dict()))
+    folder.write_arrays(WEIGHTS, weight_arrays(network))
 
 
 def load_weights(folder: ModelFolder, network: nn.Module) -> None:

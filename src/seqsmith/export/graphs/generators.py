@@ -7,10 +7,11 @@ from seqsmith.export.graphs.layers import apply, array, lookup, product
 from seqsmith.export.graphs.stacks import decode, encode
 from seqsmith.export.graphs.timelines import Padded, Steps, padded_by
 from seqsmith.export.graphs.values import Graph, Type, Value, concat, constant, named, op, ops, vector
-from seqsmith.export.shortlist import SYMBOLS_PER_TOKEN, Shortlist
+from seqsmith.export.shortlist import Shortlist
 from seqsmith.networks.copying import Pointer, WordCursor
 from seqsmith.networks.encoder_decoder import EncoderDecoder
 from seqsmith.networks.language_model import BinaryFrames, LanguageModel
+from seqsmith.runtime.cpu.shortlist import SYMBOLS_PER_TOKEN
 from seqsmith.runtime.onnx import format as files
 
 

@@ -3,14 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.symbols import START, UNKNOWN
 from seqsmith.core.threads import Runner
 from seqsmith.data.batching import Indices, Sequences
+from seqsmith.generation.forcing import forced_log_probs
 from seqsmith.generation.prompted import PromptedStepper
-from seqsmith.generation.stepper import filling_gaps
 from seqsmith.runtime.onnx import format as files
 from seqsmith.runtime.onnx.decoding import Decoding
-from seqsmith.runtime.onnx.session import Session, padded, real_places
+from seqsmith.runtime.onnx.session import Session, padded
 from seqsmith.storage.folder import ModelFolder
 
 _SCORED_AT_ONCE = 256  # vectors
@@ -59,20 +58,7 @@ class ExportedTranslator(Runner):
         return _Stepper(decoding, self._graphs[files.SHORT_OUTPUT], self._symbols), listed
 
     def target_log_probs(self, sources: Sequences, targets: Sequences, batch: Indices) -> NDArray[np.float32]:
-        source, target = sources.take(batch), targets.take(batch)
-        wanted = padded(target.ids, target.lengths)
-        for row, place in np.argwhere(wanted >= self._symbols):  # unseen symbols can only be copied
-            wanted[row, place] = wanted[row, place] if wanted[row, place] in source[row] else UNKNOWN
-        stepper = self.stepper(sources, batch, max(self._symbols, int(source.ids.max()) + 1))
-        found, running = np.zeros(wanted.shape, np.float32), np.arange(len(batch))
-        fed = np.pad(wanted, ((0, 0), (1, 0)), constant_values=START)
-        for position in range(wanted.shape[1]):
-            kept = filling_gaps(target.lengths[running] > position)
-            stepper.select(kept, np.zeros((len(kept), 1), np.int64))
-            running = running[kept]
-            log_probs = stepper.step(fed[running, position, None], position)
-            found[running, position] = log_probs[np.arange(len(running)), 0, wanted[running, position]]
-        return found[real_places(target.lengths)]
+        return forced_log_probs(self.stepper, sources.take(batch), targets.take(batch), self._symbols)
 
 
 class ExportedLanguageModel(Runner):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.symbols import END, START
+from seqsmith.core.threads import Runner
 from seqsmith.data.batching import Sequences
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.frames import format_frames, parse_frames, require_channels
@@ -18,6 +19,7 @@ from seqsmith.generation.options import Decoding
 from seqsmith.generation.outputs import as_records
 from seqsmith.generation.stepper import on_host
 from seqsmith.generation.steppers import Average, average
+from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.lm.generating import Generation, TextModel, continue_prompts, generate_text
 from seqsmith.tasks.lm.scoring import LanguageNetwork, corpus_log_probs
 from seqsmith.tasks.lm.settings import FrameModellingSettings, TextModellingSettings
@@ -119,19 +121,27 @@ class TextPredictor(Predictor):
 
 
 class NeuralTextPredictor(TextPredictor):
+    can_compile = True
     settings: TextModellingSettings
 
     def __init__(
-        self, settings: TextModellingSettings, tokenizer: Tokenizer, network: LanguageNetwork
+        self, settings: TextModellingSettings, tokenizer: Tokenizer, network: LanguageNetwork | None
     ) -> None:
         self.settings, self.tokenizer, self.network = settings, tokenizer, network
         self.stream = settings.mode == "stream"
 
     def token_log_probs(self, lines: Sequences, joined: bool, batch_size: int | None) -> NDArray[np.float32]:
-        return corpus_log_probs(self.network, Corpus.of_text(lines, self.first_input, joined), batch_size)
+        return corpus_log_probs(self.runner, Corpus.of_text(lines, self.first_input, joined), batch_size)
 
     def stepper(self, prompts: NDArray[np.int64]) -> Stepper:
-        return self.network.stepper(np.pad(prompts, ((0, 0), (1, 0)), constant_values=self.first_input))
+        return self.runner.stepper(np.pad(prompts, ((0, 0), (1, 0)), constant_values=self.first_input))
+
+    def compile(self, arrays: Arrays, threads: int | None = None) -> Runner:
+        from seqsmith.runtime.cpu.language_model import CompiledLanguageModel, LanguageShape
+
+        model, symbols = self.settings.model, len(self.tokenizer)
+        shape = LanguageShape(self.settings.decoder, model.window, symbols, model.tiers, model.tie_output)
+        return CompiledLanguageModel(shape, arrays, threads)
 
 
 class FramePredictor(Predictor):

@@ -74,10 +74,14 @@ class TextModelling(LanguageModelling):
     def digest(self, data: Dataset) -> str:
         return data.digest(in_blocks=True)
 
-    def load_exported(self, folder: ModelFolder, threads: int) -> TextPredictor:
+    def load_without_network(self, folder: ModelFolder) -> NeuralTextPredictor:
         settings = TextModellingSettings.parse(folder.settings())
-        tokenizer = Tokenizer.from_files("text", folder.read, settings.text)
-        return NeuralTextPredictor(settings, tokenizer, _exported_network(folder, threads, settings))
+        return NeuralTextPredictor(settings, Tokenizer.from_files("text", folder.read, settings.text), None)
+
+    def load_exported(self, folder: ModelFolder, threads: int) -> TextPredictor:
+        predictor = self.load_without_network(folder)
+        predictor.network = _exported_network(folder, threads, predictor.settings)
+        return predictor
 
     def outputs(self, predictor: TextPredictor, data: Dataset, options: Options) -> list[Any]:
         """For each line: its nats and its number of tokens; the nats to spell its unknown tokens and

@@ -1,0 +1,112 @@
+"""The arguments of kernels. Each is passed as 64-bit words: a number, an address, or a tuple of them."""
+
+from enum import IntEnum
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from seqsmith.kernels.cpu import LANES
+
+# An array to its caller, and a pointer to the kernel.
+Integers = Annotated[Any, np.int64]
+Floats = Annotated[Any, np.float32]
+Doubles = Annotated[Any, np.float64]
+
+FLOAT_BYTES = 4
+KEYS_AT_ONCE = 4  # in attention
+
+
+def padded(width: int) -> int:
+    """The least multiple of `LANES` that holds `width` floats."""
+    return -(-width // LANES) * LANES
+
+
+class Function(IntEnum):
+    """What is done to each number of one matrix."""
+
+    COPY, RELU, GELU, TANH, SIGMOID = range(5)
+
+
+class Operator(IntEnum):
+    """What is done to each pair of numbers of two matrices."""
+
+    ADD, SUBTRACT, MULTIPLY, MAXIMUM = range(4)
+
+
+class Pooling(IntEnum):
+    SUM, MEAN, MAX, FIRST, LAST = range(5)
+
+
+class Matrix(NamedTuple):
+    """Rows of floats."""
+
+    address: int
+    stride: int  # bytes from one row to the next; 0 repeats one row
+    width: int
+
+
+class Batch(NamedTuple):
+    """What the rows of a running program are: the tokens of some sources, or the hypotheses of one step.
+
+    A decoder keeps what later steps need in cells, one for each token of each hypothesis. Cells point to
+    their predecessors, so hypotheses share their common past, and reordering a beam copies nothing.
+    """
+
+    tokens: Integers  # [rows]
+    positions: Integers  # [rows]
+    owners: Integers  # [rows]: the sequence of each
+    cells: Integers  # [rows]
+    earlier: Integers  # [cells]
+    starts: Integers  # [sequences]: the row of each source's first token
+    lengths: Integers  # [sequences]: of the sources
+    source: Integers  # [source tokens]: their ids
+    visible: Integers  # room for the rows that one query attends to
+    weights: Floats  # room for its attention weights
+
+
+class Rules(NamedTuple):
+    """The settings of a search."""
+
+    beam: int
+    nbest: int
+    length_penalty: float
+    min_length: int
+    limits: Integers  # [sequences]: the most tokens of each output
+    steps: int  # one more than the largest limit
+    lists: Integers  # [sequences, symbols]: with a shortlist, the symbol that each score stands for
+    has_lists: int
+
+
+class Slots(NamedTuple):
+    """The sequences that are being searched. A slot has `steps * beam` cells, position by position."""
+
+    size: int
+    waiting: Integers  # [1]: the next sequence to be given a slot
+    sequences: Integers  # [slots]: -1 if it is free
+    positions: Integers  # [slots]
+    beams: Integers  # [slots]: the hypotheses that are running
+    totals: Doubles  # [slots, beam]: their log-probabilities
+    written: Integers  # [cells]: the token that each was fed
+
+
+class Candidates(NamedTuple):
+    """The best ways to go on in one slot, best first. There is room for twice the beam."""
+
+    totals: Doubles
+    parents: Integers
+    symbols: Integers
+
+
+class Found(NamedTuple):
+    """The best finished hypotheses, in no order."""
+
+    ended: Integers  # [sequences]: how many have finished, kept or not
+    scores: Doubles  # [sequences, nbest]: -inf where there is none
+    totals: Doubles  # [sequences, nbest]
+    lengths: Integers  # [sequences, nbest]
+    tokens: Integers  # [sequences, nbest, steps]
+
+
+# A program's arguments are offsets from registers. These come first, and `program.py` names the others.
+ZERO, ROWS, SEQUENCES = range(3)
+MOST_ARGUMENTS = 48

@@ -1,0 +1,117 @@
+"""Attention to a source or to a hypothesis's own past, by dot products or by additive scores."""
+
+from math import inf, sqrt
+
+from seqsmith.kernels.cpu import LANES
+from seqsmith.kernels.cpu.lanes import (
+    exp,
+    fill,
+    first,
+    inlined,
+    larger,
+    largest,
+    load,
+    multiply_add,
+    store,
+    total,
+)
+from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, KEYS_AT_ONCE, Batch, Floats, Integers, Matrix
+from seqsmith.runtime.cpu.kernels.primitives import address_of, row_of, store_totals, tanh
+
+__all__ = ["attend"]
+
+
+@inlined
+def _dot_scores(to: int, query: int, keys: Matrix, visible: Integers, count: int) -> None:
+    zeros, rest = fill(0.0), keys.width % LANES
+    whole = keys.width - rest
+    for key in range(0, count, KEYS_AT_ONCE):
+        key_a, key_b = row_of(keys, visible[key]), row_of(keys, visible[key + 1])
+        key_c, key_d = row_of(keys, visible[key + 2]), row_of(keys, visible[key + 3])
+        a, b, c, d = zeros, zeros, zeros, zeros
+        if rest:
+            part = load(query, whole)
+            a, b = first(rest, part * load(key_a, whole), a), first(rest, part * load(key_b, whole), b)
+            c, d = first(rest, part * load(key_c, whole), c), first(rest, part * load(key_d, whole), d)
+        for at in range(0, whole, LANES):
+            part = load(query, at)
+            a, b = multiply_add(part, load(key_a, at), a), multiply_add(part, load(key_b, at), b)
+            c, d = multiply_add(part, load(key_c, at), c), multiply_add(part, load(key_d, at), d)
+        store_totals(to + FLOAT_BYTES * key, a, b, c, d)
+
+
+@inlined
+def _additive_score(query: int, key: int, direction: Matrix) -> float:
+    sums = fill(0.0)
+    for at in range(0, direction.width, LANES):
+        terms = tanh(load(query, at) + load(key, at)) * load(direction.address, at)
+        sums = sums + first(direction.width - at, terms, fill(0.0))
+    return total(sums)
+
+
+@inlined
+def _exponentiate(scores: int, count: int, scale: float) -> float:
+    """Turn scores into the numerators of a softmax, followed by zeros, and return the denominator."""
+    peaks, sums = fill(-inf), fill(0.0)
+    for at in range(0, count, LANES):
+        peaks = larger(peaks, first(count - at, load(scores, at), peaks))
+    peaks = largest(peaks)
+    for at in range(0, count, LANES):
+        weights = first(count - at, exp((load(scores, at) - peaks) * fill(scale)), fill(0.0))
+        store(scores, at, weights)
+        sums = sums + weights
+    return total(sums)
+
+
+@inlined
+def _mix(to: int, values: Matrix, visible: Integers, weights: Floats, count: int, factor: float) -> None:
+    for at in range(0, values.width, LANES):
+        even, odd = fill(0.0), fill(0.0)
+        for key in range(0, count, 2):
+            even = multiply_add(fill(weights[key]), load(row_of(values, visible[key]), at), even)
+            odd = multiply_add(fill(weights[key + 1]), load(row_of(values, visible[key + 1]), at), odd)
+        store(to, at, (even + odd) * fill(factor))
+
+
+def attend(
+    rows: int,
+    out: Matrix,
+    queries: Matrix,
+    keys: Matrix,
+    values: Matrix,
+    heads: int,
+    scale: float,
+    direction: Matrix,
+    to_past: int,
+    by_root_length: int,
+    batch: Batch,
+) -> None:
+    """Keys and values are in cells if `to_past`, and else in the rows of source tokens.
+
+    A score is `direction · tanh(query + key)` if `direction` has a width, and else `query · key`; then times
+    `scale`. With `by_root_length`, the result is multiplied by the root of the number of keys.
+    """
+    visible, scores = batch.visible, address_of(batch.weights)
+    key_width, value_width = keys.width // heads, values.width // heads
+    for row in range(rows):
+        owner = batch.owners[row]
+        count = batch.positions[row] + 1 if to_past else batch.lengths[owner]
+        place = batch.cells[row] if to_past else batch.starts[owner]
+        for key in range(count + KEYS_AT_ONCE - 1):  # the last one is repeated, with no weight
+            visible[key] = place
+            if key + 1 < count:
+                place = batch.earlier[place] if to_past else place + 1
+        factor = sqrt(count) if by_root_length else 1.0
+        for head in range(heads):
+            key_start, value_start = FLOAT_BYTES * head * key_width, FLOAT_BYTES * head * value_width
+            query = row_of(queries, row) + key_start
+            if direction.width:
+                for key in range(count):
+                    batch.weights[key] = _additive_score(query, row_of(keys, visible[key]), direction)
+            else:
+                _dot_scores(
+                    scores, query, Matrix(keys.address + key_start, keys.stride, key_width), visible, count
+                )
+            share = factor / _exponentiate(scores, count, scale)
+            own_values = Matrix(values.address + value_start, values.stride, value_width)
+            _mix(row_of(out, row) + value_start, own_values, visible, batch.weights, count, share)

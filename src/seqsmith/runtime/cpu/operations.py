@@ -1,0 +1,265 @@
+"""What builders compute with. Each function adds kernel calls to the program of its first value.
+
+The kernels trust the widths that they are given, so these functions are where widths must agree.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqsmith.core.symbols import UNKNOWN
+from seqsmith.kernels.cpu import LANES
+from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, Function, Operator, Pooling, padded
+from seqsmith.runtime.cpu.program import (
+    ARGUMENTS,
+    BATCH,
+    REGISTERS,
+    ROWS,
+    SEQUENCES,
+    Constant,
+    Program,
+    Register,
+    Space,
+    Value,
+    aligned,
+)
+from seqsmith.runtime.cpu.stored import Dense, Unsupported, to_int8
+
+Operand = Value | Constant
+
+
+def constant(array: NDArray[np.float32]) -> Constant:
+    """A matrix, or a vector that stands for every row."""
+    width = array.shape[-1]
+    array = np.ascontiguousarray(array, np.float32)
+    roomy = np.concatenate([array.ravel(), np.zeros(LANES, np.float32)]) if width % LANES else array
+    return Constant(roomy, FLOAT_BYTES * width * (array.ndim == 2), width)
+
+
+def zeros(width: int) -> Constant:
+    return constant(np.zeros(width, np.float32))
+
+
+def _agree(*widths: int) -> None:
+    if len(set(widths)) > 1:
+        raise Unsupported(f"its parts have the widths {widths}, which should be equal")
+
+
+def _like(value: Value, width: int | None = None) -> Value:
+    return value.program.new(width or value.width, value.block.per_sequence)
+
+
+def _write(kernel: str, out: Value, *arguments: object) -> Value:
+    out.program.call(kernel, SEQUENCES if out.block.per_sequence else ROWS, out, *arguments)
+    return out
+
+
+# Products
+
+
+def _panels(rows: NDArray, group: int = 1) -> NDArray:
+    """From `[outputs, inputs]` to `[panels, floats]`: 16 outputs for each `group` of inputs in turn."""
+    rows = np.pad(rows, ((0, -len(rows) % LANES), (0, -rows.shape[1] % group)))
+    by_input = rows.reshape(len(rows) // LANES, LANES, -1, group).transpose(0, 2, 1, 3)
+    return np.ascontiguousarray(by_input).reshape(len(by_input), -1).view(np.float32)
+
+
+def _packed(parts: Sequence[NDArray], terms: int) -> Constant:
+    panels = aligned(len(parts[0]), padded(sum(part.shape[1] for part in parts)))
+    np.concatenate(parts, 1, out=panels[:, : sum(part.shape[1] for part in parts)])
+    return Constant(panels, panels.strides[0], terms)
+
+
+def linear(
+    inputs: Value, dense: Dense, plus: Value | None = None, relu: bool = False, out: Value | None = None
+) -> Value:
+    """The linear map of the inputs, `plus` a value, through a ReLU if asked."""
+    (outputs, depth), biases = dense.weight.shape, _panels(dense.bias[:, None])
+    out, addend = out or _like(inputs, outputs), plus or zeros(outputs)
+    _agree(inputs.width, depth)
+    _agree(out.width, outputs, addend.width)
+    floor = 0.0 if relu else -math.inf
+    if not inputs.program.integers:
+        weights = _packed([biases, _panels(dense.weight)], depth)
+        return _write("products.multiply", out, inputs, weights, addend, floor)
+    integers, scales = to_int8(dense.weight)
+    weights = _packed([biases, _panels(scales), _panels(integers, 2)], (depth + 1) // 2)
+    most = min(2**15 - 1, (2**31 - 1) // (127 * depth))  # so that no sum overflows
+    shorts = _write("products.quantise", _like(inputs, LANES + padded(depth) // 2), inputs, most)
+    return _write("products.multiply_integers", out, shorts, weights, addend, floor)
+
+
+# Row by row
+
+
+def activate(function: Function, inputs: Value, factor: float = 1.0) -> Value:
+    return _write("elementwise.activate", _like(inputs), inputs, function, float(factor))
+
+
+def combine(operator: Operator, left: Value, right: Operand, factor: float = 1.0) -> Value:
+    _agree(left.width, right.width)
+    return _write("elementwise.combine", _like(left), left, right, operator, float(factor))
+
+
+relu, gelu = partial(activate, Function.RELU), partial(activate, Function.GELU)
+tanh, sigmoid = partial(activate, Function.TANH), partial(activate, Function.SIGMOID)
+scale = partial(activate, Function.COPY)
+add, subtract = partial(combine, Operator.ADD), partial(combine, Operator.SUBTRACT)
+multiply, maximum = partial(combine, Operator.MULTIPLY), partial(combine, Operator.MAXIMUM)
+
+
+def assign(out: Value, inputs: Operand) -> Value:
+    """Copy into a value. Up to 15 columns after it are spoiled, so fill a block from the left."""
+    _agree(out.width, inputs.width)
+    return _write("elementwise.activate", out, inputs, Function.COPY, 1.0)
+
+
+def join(first: Value, *others: Operand) -> Value:
+    """The values side by side."""
+    if not others:
+        return first
+    out, start = _like(first, sum(one.width for one in (first, *others))), 0
+    for one in (first, *others):
+        assign(out.part(start, one.width), one)
+        start += one.width
+    return out
+
+
+def normalise(inputs: Value, gains: NDArray[np.float32], biases: NDArray[np.float32]) -> Value:
+    _agree(inputs.width, len(gains), len(biases))
+    return _write("elementwise.normalise", _like(inputs), inputs, constant(gains), constant(biases))
+
+
+# Tokens and positions
+
+
+def look_up(
+    program: Program, table: NDArray[np.float32], indices: Register, otherwise: int, factor: float = 1.0
+) -> Value:
+    """The table's row at each index, or else the row `otherwise`."""
+    if not 0 <= otherwise < len(table):
+        raise Unsupported(f"it has a table of only {len(table)} rows")
+    out = program.new(table.shape[1])
+    return _write("lookups.look_up", out, constant(table), indices, len(table), otherwise, float(factor))
+
+
+def embed(program: Program, table: NDArray[np.float32]) -> Value:
+    """The rows' tokens, as in `TokenEmbedding`."""
+    return look_up(program, table, BATCH.tokens, UNKNOWN, table.shape[1] ** 0.5)
+
+
+def position_table(program: Program, width: int, fill: Callable[[NDArray[np.float32]], NDArray]) -> Value:
+    """A table with a row for every position, which `fill` makes from `[positions, 1]`."""
+    table = program.new(width, space=Space.POSITIONS)
+    program.by_position[table.block] = fill
+    return table
+
+
+def at_positions(table: Value) -> Value:
+    return _write("lookups.look_up", _like(table), table, BATCH.positions, 2**62, 0, 1.0)
+
+
+def rotate(inputs: Value, angles: Value) -> Value:
+    """Rotary positions, for heads as wide as the table of `angles`."""
+    _agree(inputs.width % angles.width, angles.width % 2, 0)
+    return _write("elementwise.rotate", _like(inputs), inputs, angles, BATCH.positions)
+
+
+# Across rows
+
+
+def new_state(program: Program, width: int) -> Value:
+    return program.new(width, space=Space.STATE)
+
+
+def keep(inputs: Value, state: Value | None = None) -> Value:
+    """Store a step's value for later steps."""
+    state = state or new_state(inputs.program, inputs.width)
+    _agree(state.width, inputs.width)
+    return _write("lookups.keep", state, inputs, BATCH.cells)
+
+
+def recall(state: Value, steps: int, initial: Value | None = None, out: Value | None = None) -> Value:
+    """What was kept some steps ago. Before the start, that is a value for each sequence, or zeros."""
+    out, before = out or _like(state), initial or zeros(state.width)
+    _agree(out.width, state.width, before.width)
+    state.program.reach = max(state.program.reach, steps)
+    return _write("lookups.recall", out, state, steps, before, BATCH)
+
+
+def neighbour(out: Value, source: Value, shift: int = 0) -> Value:
+    """A source's value at each row's own position plus `shift`, or zeros beyond its ends."""
+    _agree(out.width, source.width)
+    return _write("lookups.neighbour", out, source, shift, zeros(out.width), BATCH)
+
+
+def window(inputs: Value, shifts: Sequence[int]) -> Value:
+    """The values at these distances, side by side. A decoder's distances are 0 or negative."""
+    if list(shifts) == [0]:
+        return inputs
+    out, past = _like(inputs, len(shifts) * inputs.width), keep(inputs) if inputs.program.stepwise else None
+    for part, shift in zip(out.split(len(shifts)), shifts, strict=True):
+        if past is None:
+            neighbour(part, inputs, shift)
+        else:
+            recall(past, -shift, out=part)
+    return out
+
+
+def pool(kind: Pooling, source: Value) -> Value:
+    out = source.program.new(source.width, per_sequence=True)
+    return _write("lookups.pool", out, source, kind, BATCH.starts, BATCH.lengths)
+
+
+def attend(
+    queries: Value,
+    keys: Value,
+    values: Value,
+    heads: int = 1,
+    scale: float = 1.0,
+    *,
+    direction: NDArray[np.float32] | None = None,
+    by_root_length: bool = False,
+) -> Value:
+    """Attention to the source or, if the keys and values were kept, to all steps so far.
+
+    With a `direction`, the scores are additive.
+    """
+    additive = zeros(0) if direction is None else constant(direction)
+    _agree(queries.width, keys.width, additive.width * heads or keys.width)
+    _agree(keys.width % heads, values.width % heads, 0)
+    if to_past := keys.block.space == Space.STATE:
+        queries.program.reach = math.inf
+    how = heads, float(scale), additive, to_past, by_root_length
+    return _write("attention.attend", _like(queries, values.width), queries, keys, values, *how, BATCH)
+
+
+def scan(
+    inputs: Value, state: Sequence[Value], step: Callable[[Value], Sequence[Value]], backward: bool
+) -> Value:
+    """Run over each sequence, and return the first part of the state at every token.
+
+    `step` gives the next state from one position's inputs. `state` has a row for each sequence, and is
+    updated in place, so it ends as the final state.
+    """
+    program = inputs.program
+    program.loops = True
+    step_inputs = program.new(inputs.width, per_sequence=True)
+    with program.part(f"loop {len(program.calls)}") as body:
+        for old, new in zip(state, step(step_inputs), strict=True):
+            assign(old, new)
+    out, loop = program.new(state[0].width), (BATCH.starts, BATCH.lengths, body, REGISTERS, ARGUMENTS)
+    program.call("control.scan", SEQUENCES, out, inputs, step_inputs, state[0], backward, *loop)
+    return out
+
+
+# The output layer
+
+
+def log_probabilities(hidden: Value, dense: Dense) -> Value:
+    """The output layer, whose result is left in the first columns of SCORES."""
+    scores = linear(hidden, dense, out=hidden.program.new(len(dense.bias), space=Space.SCORES))
+    return _write("output.log_softmax", scores)

@@ -1,0 +1,142 @@
+"""The engine's encoder-decoder, which restates `networks/encoder_decoder.py` and its pointer."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqsmith.data.batching import Indices, Sequences, sorted_batches
+from seqsmith.generation import Hypothesis, SearchSettings
+from seqsmith.generation.forcing import forced_log_probs
+from seqsmith.runtime.cpu import decoding
+from seqsmith.runtime.cpu.arguments import FLOAT_BYTES
+from seqsmith.runtime.cpu.operations import embed, linear, log_probabilities
+from seqsmith.runtime.cpu.program import BATCH, MAIN, ROWS, SYMBOLS, Program, Space, Value
+from seqsmith.runtime.cpu.shortlist import SHORTLIST, CompiledShortlist
+from seqsmith.runtime.cpu.stacks import decode, encode
+from seqsmith.runtime.cpu.stored import Dense, Options, Weights, holds_int8
+from seqsmith.runtime.cpu.workspace import ALL_SCORES, CompiledNetwork, Layout, Workspace
+from seqsmith.storage.folder import Arrays
+
+_WHOLE, _LISTED = "whole vocabulary", "shortlist"  # the two output layers
+
+_ROWS_AT_ONCE = 60  # in the compiled search
+_SOURCE_BYTES = 2**23  # of the encoded sources that one thread works through
+_STATE_BYTES = 2**28  # that it may reserve for its hypotheses
+_JOBS_PER_THREAD = 4
+
+
+@dataclass(frozen=True)
+class TranslatorShape:
+    """The arguments of `EncoderDecoder`, with the settings of its stacks in their place."""
+
+    encoder: Mapping[str, Any]
+    decoder: Mapping[str, Any]
+    source_symbols: int | None
+    target_symbols: int
+    tie_output: bool = True
+    copying: bool = False
+
+
+class CompiledTranslator(CompiledNetwork):
+    has_search = True
+    hypotheses_at_once = 120  # for Python's searches
+
+    def __init__(self, shape: TranslatorShape, arrays: Arrays, threads: int | None = None) -> None:
+        super().__init__(threads, shape, arrays)
+        weights, self._symbols, self._copying = Weights(arrays), shape.target_symbols, shape.copying
+        self._encoder = Program(integers=holds_int8(arrays))
+        self._decoder = Program(stepwise=True, integers=self._encoder.integers)
+
+        def table(name: str, symbols: int, stack: Mapping[str, Any]) -> NDArray[np.float32]:
+            return weights[name].tensor("weight", symbols, Options(stack).count("width"))
+
+        source = target = output = table("target_embedding", self._symbols, shape.decoder)
+        if shape.source_symbols:
+            source = table("source_embedding", shape.source_symbols, shape.encoder)
+        if not shape.tie_output:
+            output = table("output_embedding", self._symbols, shape.decoder)
+        memory = encode(embed(self._encoder, source), shape.encoder, weights["encoder"])
+        hidden = decode(embed(self._decoder, target), memory, shape.decoder, weights["decoder"])
+        output_layer = Dense(output, weights.tensor("prior", self._symbols))
+        with self._decoder.part(_WHOLE):
+            log_probabilities(hidden, output_layer)
+            if shape.copying:
+                _mix_copies(hidden, memory.values, weights["pointer"], self._symbols)
+        self._shortlist = None
+        if weights[SHORTLIST].exist and not shape.copying:
+            with self._decoder.part(_LISTED):
+                self._shortlist = CompiledShortlist(hidden, output_layer, weights[SHORTLIST], len(source))
+        weights.check_all_used()
+        self._layout = Layout(self._encoder, self._decoder)
+
+    def _encoded(self, sources: Sequences, symbols: int) -> Workspace:
+        """A workspace with these sources, which are sorted longest first, and scores for so many symbols."""
+        if sources.ids.min(initial=0) < 0 or (self._copying and sources.ids.max(initial=0) >= symbols):
+            raise ValueError("a source has an id that is no symbol's")
+        workspace = Workspace(self._layout)
+        workspace[SYMBOLS] = symbols
+        workspace.read_sequences(self._encoder, sources.ids, sources.lengths)
+        return workspace
+
+    def stepper(self, sources: Sequences, batch: Indices, symbols: int | None) -> decoding.Steps:
+        order = np.argsort(-sources.lengths[batch], kind="stable")
+        width = max(self._symbols, symbols or 0) if self._copying else self._symbols
+        workspace = self._encoded(sources.take(batch[order]), width)
+        return decoding.Steps(workspace, self._decoder, (MAIN, _WHOLE), np.argsort(order))
+
+    def target_log_probs(self, sources: Sequences, targets: Sequences, batch: Indices) -> NDArray[np.float32]:
+        return forced_log_probs(self.stepper, sources.take(batch), targets.take(batch), self._symbols)
+
+    # The compiled search
+
+    def _slots(self, limits: Any, beam: int) -> Any:
+        """How many searches with these limits fit in one workspace."""
+        cell_bytes = FLOAT_BYTES * (self._layout.widths[Space.STATE] + 4)
+        return _STATE_BYTES // (beam * cell_bytes) // (limits + 1)
+
+    def can_search(self, limits: Indices, beam: int) -> NDArray[np.bool_]:
+        """The search reserves memory for the longest output allowed. Python's takes only what it needs."""
+        return self._slots(limits, beam) > 0
+
+    def search_batches(self, lengths: Indices, batch_size: int | None) -> list[Indices]:
+        """Each is one thread's work for a while, and far more than it searches at a time."""
+        threads, token_bytes = self.threads, FLOAT_BYTES * max(64, self._layout.widths[Space.SOURCE])
+        share = len(lengths) if threads == 1 else math.ceil(len(lengths) / (_JOBS_PER_THREAD * threads))
+        least = min(_ROWS_AT_ONCE // 4, math.ceil(len(lengths) / threads))
+        return sorted_batches(lengths, batch_size or max(share, least), _SOURCE_BYTES // token_bytes)
+
+    def search(
+        self, sources: Sequences, batch: Indices, limits: Indices, settings: SearchSettings, nbest: int
+    ) -> list[list[Hypothesis]]:
+        """As `beam_search`, for one of the `search_batches`. Its only constraint is `min_length`."""
+        taken, unseen = sources.take(batch), np.zeros(0, np.int64)
+        if self._copying:  # only this batch's unseen symbols get a column
+            is_unseen = taken.ids >= self._symbols
+            unseen, places = np.unique(taken.ids[is_unseen], return_inverse=True)
+            taken.ids[is_unseen] = self._symbols + places
+        workspace = self._encoded(taken, self._symbols + len(unseen))
+        if self._shortlist is not None:
+            self._shortlist.choose(workspace, taken)
+        code = self._decoder.code(MAIN, _WHOLE if self._shortlist is None else _LISTED)
+        usual = max(1, _ROWS_AT_ONCE // settings.beam)
+        slots = min(len(batch), usual, max(1, self._slots(int(limits.max()), settings.beam)))
+        found = decoding.search(workspace, code, limits, settings, nbest, slots)
+        if not len(unseen):
+            return found
+        ids = np.concatenate([np.arange(self._symbols), unseen])
+        return [[replace(one, tokens=ids[one.tokens].tolist()) for one in own] for own in found]
+
+
+def _mix_copies(hidden: Value, memory: Value, weights: Weights, symbols: int) -> None:
+    width = hidden.width
+    weights.tensor("hiding", symbols)  # only for training
+    keys = linear(memory, weights["key"].linear(memory.width, width, bias=False).scaled(width**-0.5))
+    both = linear(
+        hidden, Dense.stack(weights["query"].linear(width, width), weights["gates"].linear(width, 2))
+    )
+    queries, gates = both.part(0, width), both.part(width, 2)
+    hidden.program.call("output.mix_copies", ROWS, ALL_SCORES, symbols, queries, keys, gates, BATCH)

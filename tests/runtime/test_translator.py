@@ -1,0 +1,179 @@
+"""The engine's encoder-decoder, with PyTorch and the search in Python as its oracles."""
+
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from stacks import DECODER_CASES, ENCODER_CASES, disturbed, round_robin
+
+from seqsmith.architectures.assembly import build_stacks, complete_stack
+from seqsmith.core.symbols import CONTROL_SYMBOLS, END
+from seqsmith.data.batching import Sequences
+from seqsmith.generation import SearchSettings, beam_search
+from seqsmith.generation.masks import MinLength
+from seqsmith.networks.encoder_decoder import EncoderDecoder
+from seqsmith.runtime.cpu.stored import Unsupported, int8_arrays
+from seqsmith.runtime.cpu.translator import CompiledTranslator, TranslatorShape
+
+SYMBOLS = 37
+CHANGE_LENGTHS = ("unpadded-cnn", "bytenet")
+ENCODERS = {name: case for name, case in ENCODER_CASES.items() if name not in CHANGE_LENGTHS} | {
+    "batch-norm-cnn": {"name": "cnn", "norm": "batch", "kernel_widths": [2, 3], "dilations": [1, 2]},
+    "plain-transformer": {"name": "transformer", "bias": False, "positions": "none", "feed_forward": 7},
+}
+DECODERS = {name: case for name, case in DECODER_CASES.items() if name != "convcap"}  # for pictures
+TRANSFORMER = {"name": "transformer", "heads": 2}
+
+
+def build(encoder=TRANSFORMER, decoder=TRANSFORMER, width=24, copying=False, symbols=SYMBOLS):
+    """A network with random weights, and the engine's arguments for it."""
+    torch.manual_seed(0)
+    small = {"width": width, "layers": 2}
+    trees = complete_stack("encoder", small | encoder), complete_stack("decoder", small | decoder)
+    source_symbols = None if copying else symbols
+    network = EncoderDecoder(*build_stacks(*trees), source_symbols, symbols, copying, copying=copying)
+    arrays = {name: tensor.numpy() for name, tensor in disturbed(network).state_dict().items()}
+    return network, TranslatorShape(*trees, source_symbols, symbols, copying, copying), arrays
+
+
+def texts(count, seed, symbols=SYMBOLS, longest=20):
+    """Random sequences, the longest first."""
+    random = np.random.default_rng(seed)
+    lengths = sorted([0, longest, *random.integers(0, longest, count - 2)], reverse=True)
+    return Sequences.pack([*random.integers(CONTROL_SYMBOLS, symbols, length), END] for length in lengths)
+
+
+def scores(network, sources, targets, batch=None):
+    with torch.inference_mode():
+        return network.target_log_probs(sources, targets, np.arange(len(sources)) if batch is None else batch)
+
+
+def found_by(engine, sources, batch=None, nbest=1, **settings):
+    batch = np.arange(len(sources)) if batch is None else batch
+    return engine.search(sources, batch, sources.lengths[batch] + 2, SearchSettings(**settings), nbest)
+
+
+@pytest.mark.parametrize(("encoder", "decoder"), round_robin(ENCODERS, DECODERS, 2))
+def test_every_stack_scores_as_in_pytorch(encoder, decoder):
+    network, *arguments = build(ENCODERS[encoder], DECODER_CASES[decoder])
+    sources, targets = texts(40, 0), texts(40, 1, longest=40).take(np.arange(40)[::-1])
+    shuffled = np.random.default_rng(0).permutation(40)
+    ours = scores(CompiledTranslator(*arguments), sources, targets, shuffled)
+    np.testing.assert_allclose(ours, scores(network, sources, targets, shuffled), atol=2e-4)
+
+
+@pytest.mark.parametrize("width", [2, 16, 68, 128])
+def test_widths_that_do_and_do_not_fill_the_vectors(width):
+    stack = {"name": "transformer", "heads": 1 if width == 2 else 2}
+    network, *arguments = build(stack, stack, width)
+    sources, targets = texts(13, 0), texts(13, 1)
+    ours = scores(CompiledTranslator(*arguments), sources, targets)
+    np.testing.assert_allclose(ours, scores(network, sources, targets), atol=2e-3 if width == 2 else 1e-4)
+
+
+def test_copying_scores_and_writes_unseen_symbols_as_in_pytorch():
+    network, *arguments = build(copying=True)
+    engine, everyone = CompiledTranslator(*arguments), np.arange(12)
+    sources, targets = texts(12, 0, SYMBOLS + 30, 8), texts(12, 1, SYMBOLS + 30, 8)
+    for wanted in (sources, targets):
+        np.testing.assert_allclose(
+            scores(engine, sources, wanted), scores(network, sources, wanted), atol=1e-4
+        )
+    with torch.inference_mode():
+        expected = beam_search(network.stepper(sources, everyone, SYMBOLS + 30), sources.lengths + 2, 3, 1.0)
+    ours = [best.tokens for (best,) in found_by(engine, sources, beam=3)]
+    assert ours == [best.tokens for (best,) in expected]
+    assert max(map(max, ours)) >= SYMBOLS
+
+
+@pytest.mark.parametrize("decoder", ["transformer", "lstm", "convs2s"])
+@pytest.mark.parametrize(
+    ("beam", "nbest", "penalty", "least"),
+    [(1, 1, 1.0, 1), (1, 2, 0.0, 1), (2, 1, 0.0, 1), (5, 1, 1.0, 1), (5, 10, 0.6, 3), (70, 4, 2.0, 1)],
+)
+def test_the_compiled_search_finds_just_what_pythons_does(decoder, beam, nbest, penalty, least):
+    _, shape, arrays = build(decoder=DECODER_CASES[decoder])
+    arrays["prior"][END] += 1.5  # so that some outputs end early, and others reach their limit
+    engine, sources = CompiledTranslator(shape, arrays), texts(8 if beam > 5 else 70, 0, longest=9)
+    stepper = MinLength(engine.stepper(sources, np.arange(len(sources)), None), len(sources), least)
+    expected = beam_search(stepper, sources.lengths + 2, beam, penalty, nbest)
+    assert (
+        found_by(engine, sources, nbest=nbest, beam=beam, length_penalty=penalty, min_length=least)
+        == expected
+    )
+    assert all(expected)
+
+
+@pytest.mark.parametrize("in_int8", [False, True])
+@pytest.mark.parametrize("family", ["transformer", "lstm"])
+def test_results_do_not_depend_on_the_batch(family, in_int8):
+    _, shape, arrays = build(ENCODER_CASES[family], DECODER_CASES[family], width=40)
+    engine, sources = CompiledTranslator(shape, int8_arrays(arrays) if in_int8 else arrays), texts(50, 0)
+    alone = [found_by(engine, sources, np.array([index]), 2, beam=3)[0] for index in range(50)]
+    assert found_by(engine, sources, nbest=2, beam=3) == alone
+
+
+@pytest.mark.parametrize("family", ["transformer", "lstm", "convs2s"])
+def test_int8_gives_the_scores_of_its_rounded_weights(family):
+    network, shape, arrays = build(ENCODER_CASES[family], DECODER_CASES[family], width=40)
+    rounded, sources, targets = int8_arrays(arrays), texts(13, 0), texts(13, 1)
+    exact = scores(network, sources, targets)
+    for name, array in arrays.items():
+        array[...] = rounded[name] * rounded.get(f"{name}.scales", 1)
+    ours = scores(CompiledTranslator(shape, rounded), sources, targets)
+    np.testing.assert_allclose(ours, scores(network, sources, targets), atol=2e-3)
+    assert 2e-3 < abs(ours - exact).max() < 0.2
+
+
+def test_weights_that_are_not_numbers_give_no_output():
+    _, shape, arrays = build()
+    arrays["encoder.layers.0.feed_forward.expand.bias"][3] = np.nan
+    assert found_by(CompiledTranslator(shape, arrays), texts(3, 0)) == [[], [], []]
+
+
+@pytest.mark.parametrize("family", ["transformer", "lstm", "convs2s"])
+def test_any_tensor_or_setting_that_does_not_fit_is_declined(family):
+    _, shape, arrays = build(ENCODER_CASES[family] | {"layers": 1}, DECODER_CASES[family] | {"layers": 1})
+    changes = [{name: array[:-1]} for name, array in arrays.items()]
+    for change in [*changes, {"more": arrays["prior"]}, {"prior": arrays["prior"].astype(np.float64)}]:
+        with pytest.raises(Unsupported):
+            CompiledTranslator(shape, arrays | change)
+    for change in (
+        {"layers": 10**6},
+        {"layers": "1"},
+        {"width": 10**12},
+        {"new": 1},
+        {"name": ["x"]},
+        {"hidden": 10**7},
+    ):
+        with pytest.raises(Unsupported):
+            CompiledTranslator(
+                TranslatorShape(shape.encoder | change, shape.decoder, SYMBOLS, SYMBOLS, False), arrays
+            )
+        with pytest.raises(Unsupported):
+            CompiledTranslator(
+                TranslatorShape(shape.encoder, shape.decoder | change, SYMBOLS, SYMBOLS, False), arrays
+            )
+
+
+@pytest.mark.parametrize("encoder", CHANGE_LENGTHS)
+def test_encoders_that_change_lengths_are_declined(encoder):
+    with pytest.raises(Unsupported):
+        CompiledTranslator(*build(ENCODER_CASES[encoder])[1:])
+
+
+def test_ids_and_lengths_are_checked():
+    engine = CompiledTranslator(*build(copying=True)[1:])
+    for ids in ([[-1, END]], [[SYMBOLS, END]], [[END], []]):
+        with pytest.raises(ValueError, match=r"no symbol|empty"):
+            engine.stepper(Sequences.pack(ids), np.arange(len(ids)), SYMBOLS)
+    with pytest.raises(ValueError, match="hypotheses"):
+        engine.stepper(texts(3, 0), np.arange(3), SYMBOLS).step(np.ones((3, 2), np.int64), 0)
+
+
+def test_a_copy_has_code_of_its_own():
+    engine, sources = CompiledTranslator(*build()[1:]), texts(5, 0)
+    expected, sent = found_by(engine, sources), pickle.dumps(engine)
+    del engine
+    assert found_by(pickle.loads(sent), sources) == expected
