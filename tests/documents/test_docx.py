@@ -135,6 +135,18 @@ def test_notes_are_translated(kind):
     assert rewritten(mark + run(" a note"), kind=kind) == mark + run(" A NOTE")
 
 
+def test_a_run_keeps_the_namespaces_that_it_declares():
+    paragraph = '<w:r xmlns:n="urn:n"><w:rPr><n:glow/></w:rPr><w:t xml:space="preserve">{}</w:t></w:r>'
+    assert rewritten(paragraph.format("a")) == paragraph.format("A")
+
+
+def test_the_proofing_language_is_set_if_it_is_given():
+    content = translated("docx", packed(run("a", '<w:rPr><w:lang w:val="de-DE"/></w:rPr>')), language="en")
+    assert run("A", '<w:rPr><w:lang w:val="en"/></w:rPr>').encode() in zipfile.ZipFile(
+        io.BytesIO(content)
+    ).read("word/part.xml")
+
+
 def test_an_output_stays_text():
     document = docx.Document()
     document.add_paragraph("a")
@@ -161,3 +173,8 @@ def test_an_archive_that_unpacks_beyond_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "FREELY_UNPACKED", 1000)
     with pytest.raises(InputError, match="unpacks to over 200 times its size"):
         translated("docx", packed(run("a"), padding=" " * 1_000_000))
+
+
+def test_a_document_of_too_many_elements_is_refused():
+    with pytest.raises(InputError, match="over 5,000,000 XML elements"):
+        translated("docx", packed("<a/>" * 5_000_001))

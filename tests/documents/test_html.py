@@ -55,7 +55,7 @@ def test_a_page_keeps_the_encoding_that_it_declares():
 
 
 def test_the_language_is_set_if_it_is_given():
-    assert translated("html", "<html lang=de>a", language="pt_BR") == '<html lang="pt-BR">A'
+    assert translated("html", "<html lang=de>a", language="pt-BR") == '<html lang="pt-BR">A'
 
 
 @pytest.mark.parametrize("damage", ["<!-- never closed\n<p>b</p>", '<a href="x'])

@@ -39,6 +39,11 @@ def test_only_empty_translations_are_filled_in_and_marked():
     )
 
 
+def test_a_file_without_a_header_gets_one_before_its_first_entry():
+    start = 'msgid ""\nmsgstr ""\n"Content-Type: text/plain; charset=UTF-8\\n"\n"Language: pt_BR\\n"\n\n'
+    assert translated("po", message("a"), language="pt-BR") == start + '#, fuzzy\nmsgid "a"\nmsgstr "A"\n\n'
+
+
 def test_a_file_without_empty_translations_stays(public_data):
     content = (public_data / "l10n" / "sphinx.po").read_bytes()
     assert translated("po", content) == content

@@ -44,6 +44,7 @@ def test_a_target_that_holds_no_translation_is_filled_in(target):
     [
         version_1(unit("a", "<target>b</target>") + unit("OK", "<target>OK</target>")),
         version_1(unit("a", "<target state='new'>a draft</target>")),
+        version_1(unit("<x id='1'/>", "<target><x id='1'/></target>")),
         version_1(f"<group translate='no'>{unit('a')}</group>"),
         version_2('<unit id="1" translate="no"><segment><source>a</source></segment></unit>', ""),
         version_2('<unit id="1"><segment><source>a</source><target>b</target></segment></unit>'),

@@ -29,6 +29,7 @@ _LETTERS = {"noBreakHyphen": "\u2011", "softHyphen": "", "lastRenderedPageBreak"
 _WORDS = {"drawing", "pict", "object", "sym", "ruby", "AlternateContent", "fldSimple", "oMath", "pgNum"}
 _INVISIBLE_PROPERTIES = ("lang", "noProof", "webHidden")
 _MOVABLE = ("bookmarkStart", "bookmarkEnd", "commentRangeStart", "commentRangeEnd", "commentReference")
+MOST_ELEMENTS = 5_000_000  # all are held in memory
 _STYLE, _TAB = "style", "tab"  # names of tags
 
 
@@ -37,6 +38,9 @@ def read(source: Source) -> Document:
     segments: list[Segment] = []
     parts: dict[str, Document] = {}
 
+    if sum(content.count(b"</") + content.count(b"/>") for content in contents.values()) > MOST_ELEMENTS:
+        raise InputError(f"it has over {MOST_ELEMENTS:,} XML elements. Split it.", source.name)
+
     def parse(name: str) -> tuple[EditableText, Element]:
         if name not in contents:
             raise InputError(f"its part {name} is missing. Save it again as a Word document.", source.name)
@@ -44,10 +48,8 @@ def read(source: Source) -> Document:
         return file, parse_xml(file)
 
     for listed in parse("[Content_Types].xml")[1].children("Override"):
-        name, kind = (
-            listed.attributes.get("PartName", "").lstrip("/"),
-            listed.attributes.get("ContentType", ""),
-        )
+        name = listed.attributes.get("PartName", "").lstrip("/")
+        kind = listed.attributes.get("ContentType", "")
         is_wanted = _TEXT_PART.fullmatch(kind) or (source.language and _STYLES_PART.fullmatch(kind))
         if is_wanted and (name in contents or "main" in kind):
             file, root = parse(name)
@@ -88,9 +90,7 @@ def _add_part(template: Template, root: Element, language: str | None) -> None:
         if is_own and element.name == "p" and not _is_code(element.child("pPr"), "pStyle"):
             _add_paragraph(template, element)
         elif is_own and element.name == "lang" and language and "val" in element.attributes:
-            template.set_attribute(
-                element.start, element.opened, f"{element.prefix}val", language.replace("_", "-")
-            )
+            template.set_attribute(element.start, element.opened, f"{element.prefix}val", language)
         elif element.name == "docPr":  # a picture's description
             for found in ATTRIBUTE.finditer(template.text, element.start, element.opened):
                 if found[1] in ("descr", "title"):
@@ -104,14 +104,15 @@ def _is_code(properties: Element | None, name: str) -> bool:
 
 @dataclass(frozen=True)
 class _Text:
-    """Text with the properties of its run. Those that a reader cannot see do not count in `look`."""
+    """Text, how it looks, and the start of its run, up to the end of the run's properties."""
 
     text: str
     look: tuple[object, ...]
-    properties: Tag
+    opening: Tag
 
 
 Item = _Text | Tag
+_NO_TEXT = _Text("", (), Tag(""))
 
 
 def _add_paragraph(template: Template, paragraph: Element) -> None:
@@ -150,26 +151,30 @@ def _items(template: Template, elements: list[Element]) -> Iterator[Item]:
 def _run_items(template: Template, run: Element) -> Iterator[Item]:
     """Each child that is no text becomes a run of its own."""
     properties = run.child("rPr")
-    style = template.later(properties.start, properties.end) if properties else str
-    look = tuple(
-        (one.name, *shown)
-        for one in (properties.descendants() if properties else ())
-        for shown in [sorted(item for item in one.attributes.items() if item[0] != "hint")]
-        if one.name not in _INVISIBLE_PROPERTIES and (shown or one.name != "rFonts")
-    )
+    opening = template.later(run.start, properties.end if properties else run.opened)
     for child in run.children():
         is_text = child.name in _LETTERS or (child.name == "t" and not _is_code(properties, "rStyle"))
         if is_text and (text := _LETTERS.get(child.name, child.text)):
-            yield _Text(text.replace("\n", " "), look, Tag(style, "open", _STYLE))
+            yield _Text(text.replace("\n", " "), _look(properties), Tag(opening, "open", _STYLE))
         elif not is_text:
             name = {"ptab": _TAB, "instrText": f"instruction {child.text}"}.get(child.name, child.name)
-            markup = partial(_run, run.prefix, style, template.later(child.start, child.end))
+            markup = partial(_run, run.prefix, opening, template.later(child.start, child.end))
             is_word = child.name in _WORDS or child.name == "t"
             yield Tag(markup, name=child.attributes.get("fldCharType", name), is_word=is_word)
 
 
-def _run(prefix: str, style: Callable[[], str], content: Callable[[], str]) -> str:
-    return f"<{prefix}r>{style()}{content()}</{prefix}r>"
+def _look(properties: Element | None) -> tuple[object, ...]:
+    """The properties that a reader can see. Word also splits runs by their language and their editing."""
+    look = []
+    for one in properties.descendants() if properties else ():
+        values = sorted(item for item in one.attributes.items() if item[0] != "hint")
+        if one.name not in _INVISIBLE_PROPERTIES and (values or one.name != "rFonts"):
+            look.append((one.name, *values))
+    return tuple(look)
+
+
+def _run(prefix: str, opening: Callable[[], str], content: Callable[[], str]) -> str:
+    return f"{opening()}{content()}</{prefix}r>"
 
 
 def _with_fields(items: Iterable[Item], prefix: str) -> list[Item]:
@@ -201,8 +206,7 @@ def _with_fields(items: Iterable[Item], prefix: str) -> list[Item]:
 
 def _as_written(items: list[Item], prefix: str) -> str:
     runs = (
-        _runs([one.text], one.properties, prefix) if isinstance(one, _Text) else one.written()
-        for one in items
+        _runs([one.text], one.opening, prefix) if isinstance(one, _Text) else one.written() for one in items
     )
     return "".join(runs)
 
@@ -213,12 +217,8 @@ def _with_whole_words(items: list[Item]) -> list[Item]:
     waiting: list[Item] = []
     for item in items:
         last = result[-1] if result else None
-        if (
-            isinstance(item, Tag)
-            and item.name in _MOVABLE
-            and isinstance(last, _Text)
-            and last.text[-1].isalnum()
-        ):
+        is_in_word = isinstance(last, _Text) and last.text[-1].isalnum()
+        if is_in_word and isinstance(item, Tag) and item.name in _MOVABLE:
             waiting.append(item)
             continue
         if waiting and isinstance(item, _Text):
@@ -232,25 +232,25 @@ def _with_whole_words(items: list[Item]) -> list[Item]:
 
 
 def _styled(items: list[Item]) -> tuple[list[Piece], Tag]:
-    """The pieces, with a pair around text that does not look as most does, and the usual properties."""
-    texts = [item for item in items if isinstance(item, _Text)]
-    lengths, depth = Counter[tuple[object, ...]](), 0
+    """The pieces, with a pair around text that does not look as most does, and the usual run's start."""
+    texts, depth = [], 0
+    lengths = Counter[tuple[object, ...]]()  # of the text outside links
     for item in items:
         if isinstance(item, Tag):
             depth += {"open": 1, "close": -1, None: 0}[item.side]
-        else:  # a long link does not make its look the usual one, nor does a long stretch in bold
-            lengths[item.look] += len(item.text) / (1 + len(item.look)) ** 2 / (1 if depth <= 0 else 1000)
-    usual = max(texts, key=lambda text: lengths[text.look], default=_Text("", (), Tag("")))
+        else:
+            texts.append(item)
+            lengths[item.look] += len(item.text) * (depth <= 0)
+    # Plain text counts for more, so that a sentence that is mostly bold still has its bold part marked.
+    usual = max(texts, key=lambda one: lengths[one.look] / (1 + len(one.look)) ** 2, default=_NO_TEXT)
     pieces: list[Piece] = []
-    for look, group in groupby(
-        _with_plain_spaces(items), lambda item: item.look if isinstance(item, _Text) else None
-    ):
+    for look, group in groupby(_with_plain_spaces(items), lambda item: getattr(item, "look", None)):
         own = list(group)
         content = [item.text if isinstance(item, _Text) else item for item in own]
         if isinstance(first := own[0], _Text) and look != usual.look:
-            content = [first.properties, *content, Tag("", "close", _STYLE)]
+            content = [first.opening, *content, Tag("", "close", _STYLE)]
         pieces += content
-    return pieces, usual.properties
+    return pieces, usual.opening
 
 
 def _with_plain_spaces(items: list[Item]) -> Iterator[Item]:
@@ -263,13 +263,13 @@ def _with_plain_spaces(items: list[Item]) -> Iterator[Item]:
 
 
 def _runs(pieces: list[Piece], usual: Tag, prefix: str) -> str:
-    parts, properties = [], usual
+    parts, opening = [], usual
     for piece in joined(pieces):
         if isinstance(piece, str):
             text = f'<{prefix}t xml:space="preserve">{escape(piece)}</{prefix}t>'
-            parts.append(f"<{prefix}r>{properties.written()}{text}</{prefix}r>")
+            parts.append(f"{opening.written()}{text}</{prefix}r>")
         elif piece.name == _STYLE:
-            properties = piece if piece.side == "open" else usual
+            opening = piece if piece.side == "open" else usual
         else:
             parts.append(piece.written())
     return "".join(parts)

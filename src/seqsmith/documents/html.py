@@ -119,7 +119,7 @@ def read(source: Source) -> Document:
     for token in tokens if source.language else ():
         if token.kind == "start" and token.name == "html":
             for name in ("lang", *(["xml:lang"] * ("xml:lang" in token.attributes))):
-                template.set_attribute(token.start, token.end, name, str(source.language).replace("_", "-"))
+                template.set_attribute(token.start, token.end, name, str(source.language))
     return template.document(file, has_references=True)
 
 

@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import chain, repeat
 
 import polib
 
@@ -10,7 +12,7 @@ from seqsmith.core.notices import logger
 from seqsmith.data.formats.po import PO_DECLARATION, Catalogue, Message
 from seqsmith.documents.document import Document, Source, Template
 from seqsmith.documents.messages import MessageSyntax, is_positional, review_note
-from seqsmith.documents.segment import Segment, written
+from seqsmith.documents.segment import written
 
 _FLAGS = re.compile(r"^[ \t]*#,", re.MULTILINE)
 _AFTER_FLAGS = re.compile(r"^[ \t]*(?:#\||msg)", re.MULTILINE)
@@ -22,43 +24,42 @@ def read(source: Source) -> Document:
     file = source.text(PO_DECLARATION)
     catalogue, template = Catalogue(file), Template(file.text)
     unfinished = [message for message in catalogue.messages if not all(message.translations)]
-    for message in unfinished:
-        _Entry(template, message, catalogue.numbers)
     if unfinished:
         _complete_header(template, catalogue, source, any(one.entry.msgid_plural for one in unfinished))
+    for message in unfinished:
+        _Entry(template, message.entry, catalogue.numbers, message.translations).add_places(template, message)
     return template.document(file)
 
 
 class _Entry:
     """A message with forms to fill in."""
 
-    def __init__(self, template: Template, message: Message, numbers: list[list[int]]) -> None:
-        entry, text = message.entry, template.text
+    def __init__(
+        self, template: Template, entry: polib.POEntry, numbers: list[list[int]], translations: list[str]
+    ) -> None:
         self._syntax, self._is_plural = MessageSyntax(entry.flags), bool(entry.msgid_plural)
         self._is_checked = any(re.fullmatch("(?!no-).*-format", flag) for flag in entry.flags)
         sources = [self._source(entry, own) for own in numbers] if self._is_plural else [entry.msgid]
-        given = dict(enumerate(message.translations))
-        segments = {
-            source: template.segment(self._syntax.pieces(source))
-            for source in dict.fromkeys(source for form, source in enumerate(sources) if not given.get(form))
-        }
-        self._segments = list(segments.values())
-        self._forms: list[str | Segment] = [
-            given.get(form) or segments[one] for form, one in enumerate(sources)
-        ]
-        self._originals = {segment: source for source, segment in segments.items()}
-        place = partial(self._offset, text, message)
-        template.rewrite(place(_AFTER_REMARKS), place(_AFTER_REMARKS), self._note)
-        if not entry.fuzzy and (flags := _FLAGS.search(text, message.start, message.key)):
-            template.rewrite(flags.end(), flags.end(), lambda: " fuzzy," if self._is_filled else None)
-        elif not entry.fuzzy:
-            template.rewrite(place(_AFTER_FLAGS), place(_AFTER_FLAGS), lambda: "#, fuzzy\n" * self._is_filled)
-        template.rewrite(message.opened, message.end, self._translations)
+        # For each form, its source and the translation that it has, if any.
+        self._forms = list(zip(sources, chain(translations, repeat("")), strict=False))
+        missing = dict.fromkeys(source for source, given in self._forms if not given)
+        self._segments = {source: template.segment(self._syntax.pieces(source)) for source in missing}
 
-    @staticmethod
-    def _offset(text: str, message: Message, pattern: re.Pattern[str]) -> int:
-        found = pattern.search(text, message.start)
-        return found.start() if found else message.key
+    def add_places(self, template: Template, message: Message) -> None:
+        """The note, the flag and the translations, each where gettext's tools put them."""
+
+        def insert(at: int, write: Callable[[], str]) -> None:
+            template.rewrite(at, at, lambda: write() if self._is_filled else None)
+
+        def before(pattern: re.Pattern[str]) -> int:
+            return found.start() if (found := pattern.search(template.text, message.start)) else message.key
+
+        insert(before(_AFTER_REMARKS), self._note)
+        if not message.entry.fuzzy and (flags := _FLAGS.search(template.text, message.start, message.key)):
+            insert(flags.end(), lambda: " fuzzy,")
+        elif not message.entry.fuzzy:
+            insert(before(_AFTER_FLAGS), lambda: "#, fuzzy\n")
+        template.rewrite(message.opened, message.end, lambda: self._fields() if self._is_filled else None)
 
     def _source(self, entry: polib.POEntry, numbers: list[int]) -> str:
         """The text to translate for the form that these numbers take.
@@ -79,32 +80,25 @@ class _Entry:
     @cached_property
     def _is_filled(self) -> bool:
         """Whether all forms are translated. A placeholder that ran into a word, as `$HOMEs`, spoils one."""
-        for segment, source in self._originals.items():
-            before, after = (sorted(self._syntax.placeholders(one)) for one in (source, self._text(segment)))
+        for source, segment in self._segments.items():
+            before, after = (sorted(self._syntax.placeholders(one)) for one in (source, self._text(source)))
             if self._is_checked and before != after:
                 segment.output = None
-        return bool(self._segments) and all(segment.is_done for segment in self._segments)
+        return bool(self._segments) and all(segment.is_done for segment in self._segments.values())
 
-    def _note(self) -> str | None:
-        note = review_note(segment.confidence for segment in self._segments)
-        return f"# {note}\n" if note and self._is_filled else None
+    def _note(self) -> str:
+        note = review_note(segment.confidence for segment in self._segments.values())
+        return f"# {note}\n" if note else ""
 
-    def _translations(self) -> str | None:
-        if not self._is_filled:
-            return None
-        texts = [form if isinstance(form, str) else self._text(form) for form in self._forms]
-        entry = (
-            polib.POEntry(msgstr_plural=dict(enumerate(texts)))
-            if self._is_plural
-            else polib.POEntry(msgstr=texts[0])
-        )
-        fields = str(entry).partition("\n")[2].removesuffix("\n")
+    def _fields(self) -> str:
+        texts = [given or self._text(source) for source, given in self._forms]
+        values = {"msgstr_plural": dict(enumerate(texts))} if self._is_plural else {"msgstr": texts[0]}
+        _, _, fields = str(polib.POEntry(**values)).removesuffix("\n").partition("\n")  # after the msgid
         return re.sub(r"[\x00-\x09\x0b-\x1f\x7f]", lambda found: f"\\{ord(found[0]):03o}", fields)
 
-    def _text(self, segment: Segment) -> str:
-        return (
-            written(segment.result(), self._syntax.escape) if segment.is_changed else self._originals[segment]
-        )
+    def _text(self, source: str) -> str:
+        segment = self._segments[source]
+        return written(segment.result(), self._syntax.escape) if segment.is_changed else source
 
 
 def _complete_header(template: Template, catalogue: Catalogue, source: Source, has_plurals: bool) -> None:
@@ -125,9 +119,8 @@ def _complete_header(template: Template, catalogue: Catalogue, source: Source, h
         template.rewrite(0, 0, partial(str, "\n".join(['msgid ""', 'msgstr ""', *lines.values(), "", ""])))
         return
     for name, line in lines.items():
-        if found := re.compile(rf'"{name}:(?:[^"\\]|"\s*"|\\[^n])*+(?:\\n)?"').search(
-            template.text, header.opened, header.end
-        ):
+        field = re.compile(rf'"{name}:(?:[^"\\]|"\s*"|\\[^n])*+(?:\\n)?"')  # it may go on in further strings
+        if found := field.search(template.text, header.opened, header.end):
             template.rewrite(*found.span(), partial(str, line))
         else:
             template.rewrite(header.end, header.end, partial(str, f"\n{line}"))

@@ -1,7 +1,7 @@
 """SRT and WebVTT subtitles. A sentence is translated whole, and shared out among its cues and lines again."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from html import escape, unescape
@@ -17,9 +17,12 @@ from seqsmith.documents.segment import Piece, Tag, core_of, partners, separated,
 
 _TIME = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)[,.](\d{1,3})"
 _TIMING = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}(?:\s.*)?")
+_DAMAGED_TIMING = re.compile(r"[\d:,.\s]*-->|\d+:\d\d(?::\d\d)?[,.]\d+\s*-*>")
+_COMMENT = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)\b")
 _MARKUP = re.compile(r"(</?[A-Za-z\d][^<>]*>|\{\\[^{}]*\})")
 _SPEAKER = re.compile(r"(?:[-–—]|>>)+ *|[♪♫]+ *")
-_LONGEST_PAUSE, _MOST_CUES = 2.0, 6  # seconds within a sentence, and cues that it may run over
+_LONGEST_PAUSE = 2.0  # seconds between the cues of a sentence
+_MOST_CUES, _MOST_LINES = 6, 24  # of a sentence, since automatic captions have no punctuation to end it
 _PUNCTUATION_BONUS = 8  # columns by which a cut may move to follow a comma or a full stop
 
 
@@ -62,14 +65,15 @@ class _Line:
 
 def _read(file: EditableText, is_webvtt: bool) -> Document:
     template, sentence = Template(file.text), list[_Line]()
+    escaped, unescaped = (_escape_webvtt, unescape) if is_webvtt else (_escape_srt, str)
     for cue, found in _text_lines(file, is_webvtt):
-        line = _parse_line(cue, found, unescape if is_webvtt else str)
+        line = _parse_line(cue, found, unescaped)
         if sentence and not _continues(sentence, line):
-            _add_sentence(template, sentence, _escape_webvtt if is_webvtt else _escape_srt)
+            _add_sentence(template, sentence, escaped)
             sentence = []
         sentence.append(line)
     if sentence:
-        _add_sentence(template, sentence, _escape_webvtt if is_webvtt else _escape_srt)
+        _add_sentence(template, sentence, escaped)
     return template.document(file)
 
 
@@ -78,32 +82,27 @@ def _text_lines(file: EditableText, is_webvtt: bool) -> Iterator[tuple[_Cue, re.
     if is_webvtt and not re.match(r"\s*WEBVTT\b", file.text):
         raise InputError("a WebVTT file starts with the word WEBVTT. Add it.", file.name, 1)
     cue, lines = None, list(re.finditer(r"^.*", file.text, re.MULTILINE))
-    in_comment = follows_blank = False
-    for number, (line, following) in enumerate(pairwise([*lines, None]), 1):
-        assert line is not None
-        text, is_blank = (
-            line[0].strip(),
-            not (line[0] if is_webvtt and cue and not follows_blank else line[0].strip()),
-        )
-        is_label = following and "-->" in following[0] and (follows_blank or not cue or text.isdecimal())
+    in_comment, starts_block = False, True
+    for number, line in enumerate(lines, 1):
+        text = line[0].strip()
+        precedes_timing = number < len(lines) and "-->" in lines[number][0]
         if timing := _TIMING.fullmatch(text):
-            cue, in_comment = (
-                _Cue(number, _seconds(*timing.groups()[:4]), _seconds(*timing.groups()[4:])),
-                False,
-            )
-        elif is_blank:
+            times = timing.groups()
+            cue, in_comment = _Cue(number, _seconds(*times[:4]), _seconds(*times[4:])), False
+        elif not text:
             in_comment = False
-        elif in_comment or (
-            is_webvtt and (follows_blank or not cue) and re.match(r"(WEBVTT|NOTE|STYLE|REGION)\b", text)
-        ):
+        elif in_comment or (is_webvtt and starts_block and _COMMENT.match(text)):
             in_comment = True
-        elif re.match(r"[\d:,.\s]*(-->|\d:\d\d[,.]\d+\s*-*>)", text) or (not is_label and not cue):
+        elif _DAMAGED_TIMING.match(text):
             raise _no_timing(file, number, is_webvtt)
-        elif not is_label and follows_blank and (is_webvtt or text.isdecimal()):
+        elif precedes_timing and (starts_block or text.isdecimal()):
+            pass  # the cue's number or identifier
+        elif not cue or (starts_block and (is_webvtt or text.isdecimal())):
             raise _no_timing(file, number + text.isdecimal(), is_webvtt)
-        elif cue and text and not is_label:
+        else:
             yield cue, line
-        follows_blank = is_blank
+        # In WebVTT, a line of spaces does not end a cue.
+        starts_block = not text and (starts_block or not (is_webvtt and cue and line[0]))
 
 
 def _no_timing(file: EditableText, line: int, is_webvtt: bool) -> InputError:
@@ -139,22 +138,15 @@ def _tag(markup: str) -> Tag:
 
 def _continues(sentence: list[_Line], line: _Line) -> bool:
     last = sentence[-1]
+    if not (last.text and line.text) or last.has_loose_tags or line.has_loose_tags:
+        return False
     is_caption = last.text.endswith((")", "]", "♪", "♫")) or line.text.startswith("[")
     is_sign = last.text.isupper() and not line.text.isupper()
-    if (
-        line.is_new_speaker
-        or is_caption
-        or is_sign
-        or ends_sentence(last.text)
-        or not (last.text and line.text)
-    ):
+    if line.is_new_speaker or is_caption or is_sign or ends_sentence(last.text):
         return False
-    if any(one.has_loose_tags for one in (last, line)):
-        return False
-    cues = {one.cue for one in sentence}
-    return line.cue == last.cue or (
-        line.cue.start - last.cue.end <= _LONGEST_PAUSE and len(cues) < _MOST_CUES
-    )
+    if line.cue == last.cue:
+        return len(sentence) < _MOST_LINES
+    return line.cue.start - last.cue.end <= _LONGEST_PAUSE and len({one.cue for one in sentence}) < _MOST_CUES
 
 
 def _add_sentence(template: Template, lines: list[_Line], escaped: Callable[[str], str]) -> None:
@@ -187,7 +179,8 @@ def _shared_out(pieces: list[Piece], weights: list[int]) -> list[list[Piece]]:
     closers = {pieces[start]: pieces[end] for start, end in partners(pieces).items()}
     parts: list[list[Piece]] = [[]]
     for piece in pieces:
-        for at, unit in enumerate(unbreakable(piece) if isinstance(piece, str) else [piece]):
+        units: Iterable[Piece] = unbreakable(piece) if isinstance(piece, str) else [piece]
+        for at, unit in enumerate(units):
             if text_of(parts[-1]).strip() and (at or text_of(parts[-1]).endswith(" ")):
                 parts.append([])
             parts[-1].append(unit)
@@ -199,7 +192,8 @@ def _shared_out(pieces: list[Piece], weights: list[int]) -> list[list[Piece]]:
     shares, unclosed = [], list[Piece]()
     for start, end in pairwise(cuts(list(map(cell_len, texts)), bonuses, weights)):
         share = [*unclosed, *(unit for part in parts[start:end] for unit in part)]
-        unclosed = [piece for piece in share if piece in closers and closers[piece] not in share]
+        present = set(share)
+        unclosed = [piece for piece in share if piece in closers and closers[piece] not in present]
         if share and isinstance(share[-1], str):
             share[-1] = share[-1].rstrip(" ")
         shares.append([*share, *map(closers.__getitem__, reversed(unclosed))] if start < end else [])

@@ -36,6 +36,7 @@ def translate_files(
         raise InputError(f"give the path of a document, or a list of paths (given {files!r})")
     if language is not None and not re.fullmatch(r"[A-Za-z]{2,8}([-_][A-Za-z0-9]{1,8})*", str(language)):
         raise InputError(f"--language takes a code such as de or pt-BR (given {language!r})")
+    language = language and language.replace("_", "-")
     contents = [read_bytes(path) for path in paths]
     formats = [_format_of(path, format) for path in paths]
     outputs = [

@@ -31,7 +31,7 @@ def read(source: Source) -> Document:
     ]
     for holder, group in groupby(unfinished, lambda one: one.parent if _is_version_2(one) else one.element):
         _add_note(template, holder, [segment for unit in group for segment in _add_target(template, unit)])
-    language = source.language and source.language.replace("_", "-")
+    language = source.language
     if unfinished and _is_version_2(unfinished[0]) and "trgLang" not in root.attributes:
         if not language:
             logger.warning('%s: its target language is written as "und". Name it with --language.', file.name)

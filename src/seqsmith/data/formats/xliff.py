@@ -38,8 +38,10 @@ class Unit:
     @property
     def is_translated(self) -> bool:
         """Some tools fill a new unit's target with its source."""
-        if self.target is None or not self.target.text.strip():
+        if self.target is None:
             return False
+        if not self.target.text.strip():
+            return any(one.name not in WRAPPERS for one in self.target.descendants())
         return (
             self.state not in ("new", "needs-translation", "initial") or self.target.text != self.source.text
         )
