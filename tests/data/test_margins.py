@@ -43,6 +43,7 @@ def pairs_in(path, **options):
         ([("id", "en")], WORDS, []),
         ([("no", "en")], SENTENCES, []),
         ([("it", "es")], SENTENCES, []),
+        ([("Details", "Values"), ("source", "target")], WORDS, []),
         ([("0", "1")], WORDS, []),
         ([("My words",)], WORDS, []),
         ([("单词表", ""), ("", "")], WORDS, []),
@@ -108,6 +109,10 @@ def test_an_unknown_header_over_labels_is_no_class(save):
     rows = [(f"这部电影{'很' * at}", "好坏"[at % 2]) for at in range(10)]
     with pytest.raises(InputError, match="--header"):
         read_labelled(save("a.csv", [("文本", "标签"), *rows]))
+
+
+def test_an_error_that_a_spreadsheet_wrote_is_no_text(save):
+    assert pairs_in(save("a.csv", [("a", "#N/A"), ("#1", "b")])) == [("a", ""), ("#1", "b")]
 
 
 def test_each_row_of_inputs_gets_its_output(save):

@@ -181,7 +181,7 @@ def select_cells(cells: Any, rows: Iterable[int]) -> Any:
     if hasattr(cells, "select"):
         return cells.select(rows)
     if isinstance(cells, np.ndarray):
-        return cells[rows]
+        return cells[np.asarray(rows)]
     return [cells[row] for row in (rows.tolist() if isinstance(rows, np.ndarray) else rows)]
 
 

@@ -129,7 +129,7 @@ def byte_blocks(path: FilePath, size: int = BLOCK_BYTES, limited: bool = False) 
             file = sys.stdin.buffer if is_piped else scope.enter_context(Path(path).open("rb"))
             raw = _Arriving(file)
             buffered = io.BufferedReader(raw, max(size, io.DEFAULT_BUFFER_SIZE))
-            stream: Any = scope.enter_context(xopen(buffered, "rb", threads=0))  # type: ignore[call-overload]
+            stream: Any = scope.enter_context(xopen(buffered, "rb", threads=0))
             read, unpacked = buffered.read1 if stream is buffered else stream.read, 0
             while block := read(size):
                 unpacked += len(block)
@@ -189,7 +189,7 @@ def decode_exactly(blocks: Iterable[bytes], name: str, encoding: str | None) -> 
         try:
             text = decoder.decode(block, is_whole)
         except UnicodeError as error:
-            what, codec = "it", getattr(error, "encoding", encoding)
+            what, codec = "it", str(getattr(error, "encoding", encoding))
             if isinstance(error, UnicodeDecodeError):
                 line += (
                     error.object[: error.start]

@@ -122,8 +122,8 @@ def _parallel_parts(paths: list[str], options: ReadOptions) -> Iterator[Dataset]
             columns = aligned_lines(names, columns, done)
         sources, *references = columns
         targets = [list(row) for row in zip(*references, strict=True)]
-        lines = range(done + 1, done + len(sources) + 1)
-        yield Dataset({"source": sources, "targets": targets}, lines, " and ".join(names)).normalised()
+        numbers = range(done + 1, done + len(sources) + 1)
+        yield Dataset({"source": sources, "targets": targets}, numbers, " and ".join(names)).normalised()
         done += len(sources)
 
 

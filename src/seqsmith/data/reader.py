@@ -50,7 +50,7 @@ def choose_format(file: DataFile, schema: Schema, options: ReadOptions) -> Forma
     """The format that the options name; else a binary table's; else the schema's first that matches."""
     if named := schema.named_formats.get(options.format or ""):
         return named
-    *candidates, last = (*(BINARY_TABLES if schema.reads_tables else ()), *schema.formats)
+    *candidates, last = BINARY_TABLES + schema.formats if schema.reads_tables else schema.formats
     return next((format for format in candidates if format.matches(file, schema, options)), last)
 
 

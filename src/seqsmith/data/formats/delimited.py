@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.formats.grid import HeaderTest, find_header, header_test, table_in_grid
 from seqsmith.data.io import DataFile, split_lines
 from seqsmith.data.options import ReadOptions
@@ -19,6 +20,7 @@ _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "
 _CSV_DELIMITERS = ("\t", ",", ";", "|")
 _GAP = re.compile(r"(?<=\S) {2,}(?=\S)")
 _SAMPLE_LINES = 200
+_ERRORS = frozenset({"#N/A", "#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NULL!", "#ERROR!"})
 # Stands for a lone CR, where the csv module would end the row. Decoded text holds no surrogates.
 _CR_STAND_IN = "\ud800"
 _FIELD_LIMIT_LOCK = threading.Lock()  # the csv module has one limit for the whole process
@@ -28,6 +30,8 @@ _QUOTED_FIELD = re.compile(r'(?<![^\t\n])"(?:[^"]++|"")*+"(?![^\t\n])')  # betwe
 
 def read_delimited(file: DataFile, schema: Schema, options: ReadOptions) -> Table:
     rows = _split_rows(file.text, file.name, file.suffix, options.delimiter, header_test(schema, options))
+    if file.suffix == ".csv" and "#" in file.text:
+        _blank_errors(rows, file.name)
     return table_in_grid(
         rows, file.name, "line", "spreadsheet" if file.suffix == ".csv" else "text", schema, options
     )
@@ -60,6 +64,16 @@ def _split_rows(
     if _is_quoted_tsv(text, lines):
         return _split_quoted(lines, delimiter, origin, first_line, strict=True)
     return [(number, list(map(_unquoted, line.split("\t")))) for number, line in enumerate(lines, first_line)]
+
+
+def _blank_errors(rows: list[NumberedRow], origin: str) -> None:
+    """A spreadsheet writes a formula's error into the cell."""
+    faulty = [(number, cells) for number, cells in rows if not _ERRORS.isdisjoint(cells)]
+    for _, cells in faulty:
+        cells[:] = ["" if cell in _ERRORS else cell for cell in cells]
+    if faulty:
+        place = name_lines([number for number, _ in faulty])
+        logger.warning("%s: errors such as #N/A count as empty (%s).", origin, place)
 
 
 def _end_rows_at_cr(text: str) -> str:

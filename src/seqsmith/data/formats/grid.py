@@ -68,6 +68,8 @@ def _doubt(
         if not schema.doubts_header(table):
             return None
         first, line = table.names, next(number for number, cells in rows if _texts(cells)[:2] == table.names)
+    elif table.width < sum(column.required for column in schema.columns):
+        return None  # a missing column is the greater fault
     elif margins.is_set_off([at for at, row in zip(table.lines, [first, *others], strict=False) if any(row)]):
         what = "a title"
     elif not margins.stands_out(first, others, schema):
@@ -159,14 +161,16 @@ def report_skipped(skipped: Skipped, origin: str, unit: str) -> None:
 
 
 def find_header(rows: Grid, is_header: HeaderTest) -> int | None:
-    """The first row that `is_header` accepts, if only sparser rows, a title, stand above it."""
+    """The first row that `is_header` accepts, if only a title or a row of wider headings stands above it."""
     filled = ((index, count) for index, (_, cells) in enumerate(rows) if (count := _filled(cells)))
     top = list(islice(filled, _MOST_TITLE_ROWS + 1))
     one_column = sum(count == 1 for _, count in top) > len(top) / 2
+    below_groups = top[0][0] + 1 if top and margins.are_headings(_texts(rows[top[0][0]][1])) else None
     for wanted in (2, 1) if one_column else (2,):
         fullest_above = 0
         for index, count in top:
-            if count >= wanted and count > fullest_above and is_header(_texts(rows[index][1])):
+            is_below_title = count > fullest_above or (count == fullest_above > 1 and index == below_groups)
+            if count >= wanted and is_below_title and is_header(_texts(rows[index][1])):
                 return index
             fullest_above = max(fullest_above, count)
     return None

@@ -34,6 +34,10 @@ def is_name(cell: str) -> bool:
     return len(cell) > 2 or cell[-1].isdigit() or unicodedata.east_asian_width(cell[0]) == "W"
 
 
+def are_headings(row: Row) -> bool:
+    return all(is_name(cell) and not cell[0].islower() for cell in row if cell)
+
+
 def stands_out(first: Row, others: Sequence[Row], schema: Schema) -> bool:
     """Whether a first row looks like a header, although the schema does not know it as one."""
     cells, is_known = [cell for cell in first if cell], schema.is_usual_name

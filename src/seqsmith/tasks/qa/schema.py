@@ -57,7 +57,7 @@ def _is_babi(file: DataFile, schema: Schema, options: ReadOptions) -> bool:
 
 
 def _read_babi(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
-    origin, rows, numbers = file.name, [], list[int]()
+    origin, rows, numbers = file.name, list[tuple[int, list[str], str, str]](), list[int]()
     story: list[str] = []
     story_starts: list[int] = []
     previous = 0
