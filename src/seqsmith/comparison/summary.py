@@ -211,10 +211,10 @@ def summarise(
             described = {system: own | {"unseen": without[system]} for system, own in described.items()}
         for system, own in described.items():
             scores[system][name] = own
-        for one, other in itertools.combinations(estimates, 2):
-            pair = asdict(paired_test(estimates[one], estimates[other]))
+        for ahead, behind in itertools.combinations(estimates, 2):
+            pair = asdict(paired_test(estimates[ahead], estimates[behind]))
             pair["clear"] &= not all_seen
-            pairs.append({"metric": name, "first": one, "second": other, **pair})
+            pairs.append({"metric": name, "first": ahead, "second": behind, **pair})
 
     detail = next((name for name, one in first.items() if one.suits_one_example), metric)
     record = {

@@ -57,7 +57,7 @@ def report(
     outputs, references = checked_examples(outputs, references)
     # Beside a score such as `bleu`, the tokenizer is that score's and does not ask for COCO's ROUGE-L.
     tokenizer_is_taken = any("tokenizer" in _options_of(name) for name in set(names) - set(CAPTION_METRICS))
-    scores, left_out = {}, {}
+    scores, left_out = {}, dict[str, int]()
     for name in names:
         own_options = {key: value for key, value in options.items() if key in _options_of(name)}
         if name == "rouge_l" and tokenizer_is_taken:

@@ -13,7 +13,7 @@ from seqsmith.text.scripts import Casing
 # A mark's two sides, as in "￭␣" for a comma. No other token both starts and ends with one of these.
 GLUED, SPACED = "￭", "␣"
 _FREE = SPACED + SPACED
-# Thai, Lao, Myanmar, Khmer, kana and Han
+# Thai, Lao, Myanmar, Khmer, kana and Han. Stored phrase tables depend on these very ranges.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 _ENTITY = re.compile(r"&#?\w+;")
 

@@ -1,6 +1,9 @@
 """The tasks `tag` and `segment`."""
 
+from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
+from statistics import mode
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqsmith.core.errors import InputError
@@ -14,7 +17,7 @@ from seqsmith.data.spans import OUTSIDE, TagSpelling, detect_scheme, standard_ta
 from seqsmith.metrics.tagging import SPAN_METRICS, mark_spans, span_classes, tag_measures, word_measures
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.tasks.base import NEURAL, Listing, Measures, Task
+from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.predictor import Options, Predictor
 from seqsmith.tasks.tagging.inference import LONGEST_SENTENCE
 from seqsmith.tasks.tagging.pieces import in_pieces
@@ -24,6 +27,7 @@ from seqsmith.tasks.tagging.segmented import SEGMENTED, UNSEGMENTED
 from seqsmith.tasks.tagging.segmenter import SegmentPredictor, Units, by_syllables
 from seqsmith.tasks.tagging.settings import TagSettings
 from seqsmith.tasks.tagging.tagset import in_standard_spelling, refuse_stray_tags, refuse_unnamed_tags
+from seqsmith.text.scripts import graphemes
 from seqsmith.text.segmentation import closed_up
 
 if TYPE_CHECKING:
@@ -133,6 +137,15 @@ class Tag(_Tagging):
         data = self._read_like(trained, data, options)
         return _to_score(data, mark_spans(data["tags"]))
 
+    def baseline(self, train: Dataset, data: Dataset) -> Baseline:
+        tags = list(
+            chain.from_iterable(standard_tags(train["tags"]) if data.info["spans"] else train["tags"])
+        )
+        counts = Counter(zip(chain.from_iterable(train["words"]), tags, strict=True))
+        usual, commonest = dict(sorted(counts, key=counts.__getitem__)), mode(tags)
+        outputs = [[usual.get(word, commonest) for word in words] for words in data["words"]]
+        return "gives each word its commonest tag", self.measure(data, outputs, {})
+
     def listing(self, data: Dataset) -> Listing:
         references = [[self.show(data, row, tags)] for row, tags in enumerate(data["tags"])]
         return Listing(list(map(" ".join, data.original("words"))), references, list(map(len, data["words"])))
@@ -187,6 +200,13 @@ class Segment(_Tagging):
     def measure(self, data: Dataset, outputs: list[Any], options: Options) -> Measures:
         measures = word_measures(*(list(map(closed_up, side)) for side in (outputs, data["words"])))
         return {name: measures[name] for name in _RANKED}
+
+    def baseline(self, train: Dataset, data: Dataset) -> Baseline:
+        syllables = by_syllables(train["words"])
+        outputs = list(map(str.split if syllables else graphemes, _unsegmented(data, syllables)))
+        return f"takes each {'syllable' if syllables else 'character'} as a word", self.measure(
+            data, outputs, {}
+        )
 
     def listing(self, data: Dataset) -> Listing:
         texts = _unsegmented(data, by_syllables(data["words"]))
