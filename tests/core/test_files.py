@@ -26,6 +26,14 @@ def test_a_file_is_replaced_only_with_overwrite(corpus):
     assert corpus.read_text() == "new"
 
 
+def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
+    output = OutputFile(tmp_path / "late")
+    (tmp_path / "late").write_text("mine")
+    with pytest.raises(InputError, match="--overwrite"):
+        output.write([b"new"])
+    assert (tmp_path / "late").read_text() == "mine"
+
+
 @posix
 @pytest.mark.parametrize("spelling", ["data/../data/corpus.txt", "soft", "hard", "linked/corpus.txt"])
 def test_an_input_is_never_replaced(corpus, tmp_path, spelling):

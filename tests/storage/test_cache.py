@@ -44,7 +44,7 @@ def test_open_entries_are_made_private_and_killed_drafts_removed(root):
         folder.mkdir(parents=True)
         (folder / "texts.utf8").write_text("secret")
     entry("a")
-    assert old.exists() and not killed.exists() and not open_to_others(root / "corpora")
+    assert old.exists() and not killed.exists() and not open_to_others(root)
 
 
 def test_the_least_recently_used_go_first_but_never_one_in_use(monkeypatch):

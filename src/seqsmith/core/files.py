@@ -39,25 +39,32 @@ class OutputFile:
         parents: bool = False,
     ) -> None:
         self.path, self._real = Path(path), Path(os.path.realpath(path))
+        self._inputs, self._overwrite, self._flag = inputs, overwrite, flag
         with _reporting_failure(path):
+            # Nothing is lost of a pipe or a device.
             self._is_stream = self.path.exists() and not (self.path.is_file() or self.path.is_dir())
-            if self._is_stream:  # a pipe or a device, of which nothing is lost
-                return
-            if self._real.is_dir() or not (parents or self._real.parent.is_dir()):
-                raise InputError(f"cannot be written: give {flag} a file in a folder that exists.", path)
-            if self._real.exists():
-                refuse_inputs(self.path, inputs, flag)
-                if is_model_folder(self._real.parent):
-                    raise InputError(f"this file is part of a model. Give {flag} another place.", path)
-                if not overwrite:
-                    raise InputError(f"this file exists. Change {flag}, or add --overwrite.", path)
-            _require_writable(self._real.parent)
+            if not self._is_stream:
+                if self._real.is_dir() or not (parents or self._real.parent.is_dir()):
+                    raise InputError(f"cannot be written: give {flag} a file in a folder that exists.", path)
+                self._was_free = not self._real.exists()
+                self._check()
+                _require_writable(self._real.parent)
+
+    def _check(self) -> None:
+        if self._real.exists():
+            refuse_inputs(self.path, self._inputs, self._flag)
+            if is_model_folder(self._real.parent):
+                raise InputError(f"this file is part of a model. Give {self._flag} another place.", self.path)
+            if not self._overwrite:
+                raise InputError(f"this file exists. Change {self._flag}, or add --overwrite.", self.path)
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """A stream that becomes the file if the block ends well, compressed if the name ends in `.gz`."""
         with _reporting_failure(self.path):
             if not self._is_stream:
+                if self._was_free:  # the work may have taken long, or have saved a model there
+                    self._check()
                 self._real.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("wb") if self._is_stream else replacing(self._real) as file:
                 packs = self.path.suffix.lower() == ".gz"

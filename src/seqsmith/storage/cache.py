@@ -110,7 +110,7 @@ def tidy(evict: bool, has_grown: bool = False) -> None:
 
 
 def list_cache() -> list[CacheItem]:
-    """What the cache holds, the most recently used first."""
+    """What the cache holds, the most recently used first. Whatever others could read is made private."""
     root, items = cache_root(), []
     for area in (root / name for name in _AREAS):
         remove_abandoned(area)
@@ -121,7 +121,11 @@ def list_cache() -> list[CacheItem]:
                     if kind is not None:
                         items.append(CacheItem(kind, path, make_private(path), path.stat().st_mtime))
             if all(kind or path.name.startswith(".") for path, kind in kinds.items()):
-                area.chmod(_PRIVATE_FOLDER)
+                for path in (area, *area.glob(".*.lock")):
+                    _shut_out_others(path)
+    with suppress(OSError):
+        if all(path.name in _AREAS for path in root.iterdir()):
+            _shut_out_others(root)
     return sorted(items, key=lambda item: -item.used)
 
 
@@ -133,13 +137,17 @@ def clear_cache() -> list[CacheItem]:
 
 def make_private(folder: Path) -> int:
     """Keep other users out of a folder and all that is in it. Returns the size of its files."""
+    return sum(map(_shut_out_others, (folder, *folder.rglob("*"))))
+
+
+def _shut_out_others(path: Path) -> int:
+    """Returns the size, if this is a file."""
     size = 0
-    for path in (folder, *folder.rglob("*")):
-        with suppress(OSError):
-            found = path.lstat()
-            size += found.st_size * stat.S_ISREG(found.st_mode)
-            if found.st_mode & 0o077 and not stat.S_ISLNK(found.st_mode):
-                path.chmod(found.st_mode & 0o700)
+    with suppress(OSError):
+        found = path.lstat()
+        size = found.st_size * stat.S_ISREG(found.st_mode)
+        if found.st_mode & 0o077 and not stat.S_ISLNK(found.st_mode):
+            path.chmod(found.st_mode & 0o700)
     return size
 
 
