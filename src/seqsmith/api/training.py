@@ -211,5 +211,5 @@ def _teacher(
             raise InputError(f"a teacher must be a {method.task.name} model, not {model.task}.", model.folder)
         if out is not None and model.folder and model.folder.resolve().is_relative_to(Path(out).resolve()):
             raise InputError("this is the teacher's folder. Give the student another --out.", out)
-    members = [(model._predictor, model.folder and ModelFolder(model.folder)) for model in models]
+    members = [(model._predictor, ModelFolder(model.folder) if model.folder else None) for model in models]
     return method.teacher(members, ensemble(models)._predictor)

@@ -51,7 +51,7 @@ class Settings(BaseModel):
 
     def named_files(self) -> dict[str, str]:
         """The paths among the settings, by dotted key."""
-        found = {}
+        found: dict[str, str] = {}
         for name, field in type(self).model_fields.items():
             if isinstance(value := getattr(self, name), Settings):
                 found |= {f"{name}.{key}": path for key, path in value.named_files().items()}

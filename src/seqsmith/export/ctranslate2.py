@@ -18,7 +18,10 @@ from seqsmith.tasks.base import Task
 from seqsmith.text.tokenizer import Tokenizer
 
 # By exact class, since a subclass may compute something else.
-_SPECS = {TransformerEncoder: specs.TransformerEncoderSpec, TransformerDecoder: specs.TransformerDecoderSpec}
+_SPECS: dict[type, Any] = {
+    TransformerEncoder: specs.TransformerEncoderSpec,
+    TransformerDecoder: specs.TransformerDecoderSpec,
+}
 _ACTIVATIONS = {
     "relu": specs.Activation.RELU,
     "gelu": specs.Activation.GELU,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from torch import nn
 
@@ -12,6 +12,7 @@ from seqsmith.encoders import Encoder
 from seqsmith.networks.tracing import find_stacks
 from seqsmith.pages.views import Curves, Table, Views
 from seqsmith.storage.folder import ModelFolder, logged_scores
+from seqsmith.tasks.method import StatisticalMethod
 
 
 def describe_model(model: Model) -> Views:
@@ -34,7 +35,8 @@ def describe_model(model: Model) -> Views:
         if "ngram" in settings:
             facts.append(["Receptive field", settings["ngram"]["order"] - 1])
         sizes: Counter[str] = Counter()
-        for name, array in model._task.method(settings).arrays(predictor).items():
+        method = cast("StatisticalMethod", model._task.method(settings))
+        for name, array in method.arrays(predictor).items():
             sizes[name.partition(".")[0]] += array.size
         views["parts"] = Table(
             title="Parts", header=["Part", "Numbers"], rows=[list(one) for one in sizes.items()]
