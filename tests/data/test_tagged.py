@@ -82,6 +82,8 @@ def test_a_header_lets_the_tag_column_be_named(file):
     path = file("Word POS NER\nAnn N B-X\nran V O\n")
     assert read_tagged(path)["tags"] == [["B-X", "O"]]
     assert read_tagged(path, ReadOptions(column="pos"))["tags"] == [["N", "V"]]
+    assert read_tagged(path, ReadOptions(header=False))["words"] == [["Word", "Ann", "ran"]]
+    assert read_tagged(file("Wort Art\nAnn N\n", "other"), ReadOptions(header=True))["words"] == [["Ann"]]
     assert tag_all(path, 3, column="pos") == "Word POS NER\nAnn T B-X\nran T O\n"
 
 

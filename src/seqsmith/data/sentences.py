@@ -188,7 +188,7 @@ def _read_slashed(file: DataFile, schema: Schema, options: ReadOptions) -> Datas
 def _read_columns(file: DataFile, schema: Schema, options: ReadOptions, conllu: bool = False) -> Dataset:
     assert isinstance(schema, Tagged)
     _refuse_csv(file)
-    parsed = parse_columns(file, conllu, has_remarks=options.column is not None)
+    parsed = parse_columns(file, conllu, options)
     if not parsed.sentences:
         return Dataset.from_rows(("words", "tags"), [], file.name)
     if options.column is not None:
@@ -215,7 +215,7 @@ def _read_columns(file: DataFile, schema: Schema, options: ReadOptions, conllu: 
     if any(word.startswith(("B-", "I-")) for word in chain(*words)) and detect_scheme(words):
         raise InputError("the first column holds tags. Put the words first.", file.name, parsed.starts()[0])
     if parsed.width > 2 and not parsed.names and all(map(str.isdecimal, chain(*words))):
-        remedy = "Name the columns in a first line, such as: sentence_id word tag."
+        remedy = "Name the columns in a first line such as 'sentence_id word tag'."
         raise InputError(f"column {parsed.word_column + 1} holds only numbers. {remedy}", file.name)
     is_outer = options.column is None and index != parsed.tag_column(None)
     info = {"columns": parsed.width, "column": index + 1 if is_outer else None}

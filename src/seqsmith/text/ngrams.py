@@ -23,7 +23,7 @@ _PUNCTUATION = r"!-/:-@\[-^`{-~¡«»¿\u2010-\u2027\u3001-\u303f\uff01-\uff0f\u
 _WORD = re.compile(rf"[^\s{_PUNCTUATION}{_UNSPACED}]+|\S")
 _OWN_WORD = rf"[[{UNSPACED}\p{{P}}\p{{S}}]--{SEPARATOR}]"
 _TOKEN = regex.compile(rf"(?={_OWN_WORD})\X|[^{SEPARATOR}{_OWN_WORD}]+", regex.V1)
-_DIGIT = re.compile(r"\d")
+_DIGIT, _PIECE = re.compile(r"\d"), re.compile(".{1,20}")
 _HASHED = "#"  # before the kind of an n-gram that is stored as a hash
 _LOWER = {1: str.lower, 2: fold_case}  # by version
 _CHARACTER_ORDERS = (2, 3, 4, 5)
@@ -40,12 +40,19 @@ def split_words(text: str) -> list[str]:
 def split_any_script(text: str, keeps_capitals: bool) -> list[str]:
     """As `split_words`, for every script's punctuation, separators and unspaced letters.
 
-    A text all in capitals gives the words that it would in small letters, unless it `keeps_capitals`.
+    A text all in capitals gives the words that it would in small letters, unless it `keeps_capitals`. A word
+    too long to be spelled out, such as a gene, is read in pieces.
     """
-    if text.isascii():
-        return split_words(text.lower() if text.isupper() and not keeps_capitals else text)
     is_folded = text.isupper() and not keeps_capitals
-    return [fold_case(word) if is_folded or word.islower() else word for word in _TOKEN.findall(text)] or [""]
+    if text.isascii():
+        words = _WORD.findall(text.lower() if is_folded else text)
+    else:
+        words = [fold_case(word) if is_folded or word.islower() else word for word in _TOKEN.findall(text)]
+    if max(map(len, words), default=0) > _LONGEST_SPELLED:
+        words = [
+            piece for word in words for piece in (_PIECE.findall(word) if word[_LONGEST_SPELLED:] else [word])
+        ]
+    return words or [""]
 
 
 def _word_ngrams(words: Sentence) -> Iterator[str]:

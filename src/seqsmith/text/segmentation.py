@@ -1,7 +1,7 @@
 """How segmented text marks its words: by spaces, zero-width spaces or bars, and any spaces within words."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 from seqsmith.core.errors import InputError
@@ -10,6 +10,7 @@ from seqsmith.text.scripts import written_without_spaces
 ZERO_WIDTH_SPACE = "\u200b"
 _BARS = "|｜¦\u1361"  # and the Ethiopic wordspace
 _JOINED = re.compile(r"(?<=[^\W_])_(?=[^\W_])")
+_VISIBLE = re.compile(r"[^\s\u200b\ufeff]")
 _FEWEST_JOINED = 0.05  # the share of words such as bệnh_viện that shows a convention
 
 
@@ -57,11 +58,13 @@ class Notation(NamedTuple):
         """The words of a line. Those with a space within them get a plain one."""
         marks = re.escape((given or self.separator.strip() + ZERO_WIDTH_SPACE).replace(" ", ""))
         words = re.split(f"[{marks}]" if self.joiner == " " else rf"[\s{marks}]", line)
-        return [self.spaced(word) for word in words if word.strip()]
+        return self.spaced(words)
 
-    def spaced(self, word: str) -> str:
-        """A word with its spaces."""
-        return " ".join((_JOINED.sub(" ", word) if self.joiner == "_" else word).split())
+    def spaced(self, words: Iterable[str]) -> list[str]:
+        """The words that are not blank, with plain spaces within them."""
+        if self.joiner == "_":
+            words = (_JOINED.sub(" ", word) for word in words)
+        return [" ".join(word.split()) for word in words if _VISIBLE.search(word)]
 
     def write(self, text: str, offsets: Sequence[tuple[int, int]]) -> str:
         """The words at these places of a text."""

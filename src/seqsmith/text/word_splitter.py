@@ -221,7 +221,7 @@ def _side(character: str) -> str:
 def _kept_separators(counts: Counter[str]) -> str:
     endings: Counter[str] = Counter()
     for word, count in counts.items():
-        if is_separator(word[-1]) and not word[-1].isspace():
+        if is_separator(word[-1:]) and not word[-1].isspace():
             endings[word[-1]] += count
     return "".join(sorted(ending for ending, count in endings.items() if count > counts.total() / 10))
 

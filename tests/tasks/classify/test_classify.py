@@ -146,3 +146,19 @@ def test_a_very_long_text_is_read_whole_in_windows(monkeypatch):
         examples[30][1],
     ]
     assert max(lengths) <= 512
+
+
+@pytest.mark.parametrize(
+    ("yes", "no", "shown"), [(7, 0, "7"), (True, False, "true"), ("e\u0301", "a", "e\u0301")]
+)
+def test_labels_come_back_as_the_training_data_had_them(yes, no, shown, tmp_path, command):
+    examples = [(text, yes if label == "good" else no) for text, label in reviews(30)]
+    train("classify", examples, steps=1, out=tmp_path)
+    model = seqsmith.load(tmp_path)
+    assert repr([model.predict("great"), model.predict("awful", nbest=2)]) == repr([yes, [no, yes]])
+    assert succeed(command, "predict", tmp_path, stdin=b"great\n\n") == f"{shown}\n\n"
+
+
+def test_the_end_of_a_very_long_word_is_read():
+    assert "".join(words := split_any_script("acgt" * 30 + "nnn", False)) == "acgt" * 30 + "nnn"
+    assert max(map(len, words)) == 20

@@ -11,6 +11,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.core.settings import suggest
 from seqsmith.data.io import DataFile, first_lines, split_lines
+from seqsmith.data.options import ReadOptions
 
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 UPOS = CONLLU_COLUMNS.index("upos")
@@ -28,6 +29,7 @@ _CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
 _METADATA = re.compile(r"# ?[\w.:-]+( \w+)? = |# (id|sent_id|newdoc|newpar)\b")
 _DECLARED_COLUMNS = re.compile(r"# ?global\.columns ?=(.*)")  # the first line of CoNLL-U Plus
 _CONLL_SUFFIXES = (".conll", ".iob", ".iob2", ".bio", ".bioes")
+_NO_OPTIONS = ReadOptions()
 _SAMPLE_LINES = 2000
 _MOST = 0.8  # a few faulty rows must lead to an error about them, not to another format
 _ENOUGH_ROWS = 8  # so many lines of plain text hardly ever have one number of words
@@ -154,12 +156,12 @@ def cell_pattern(lines: Sequence[str]) -> re.Pattern[str]:
     return _BETWEEN_TABS if 2 * sum("\t" in row for row in rows) >= max(1, len(rows)) else _BETWEEN_SPACES
 
 
-def parse_columns(file: DataFile, conllu: bool, has_remarks: bool = False) -> ColumnFile:
+def parse_columns(file: DataFile, conllu: bool, options: ReadOptions = _NO_OPTIONS) -> ColumnFile:
     """Find the words of each sentence, and refuse a row of another width than the rest.
 
-    With `has_remarks`, a row may have further cells after a tab, which are not read.
+    If a `column` is chosen, a row may have further cells after a tab, which are not read.
     """
-    lines = split_lines(file.text)
+    lines, has_remarks = split_lines(file.text), options.column is not None
     cell = cell_pattern(lines)
     blocks = _blocks(lines, cell)
     declared = _DECLARED_COLUMNS.match(lines[0]) if lines else None
@@ -167,7 +169,7 @@ def parse_columns(file: DataFile, conllu: bool, has_remarks: bool = False) -> Co
     if names[:1] == ["id"]:
         width, sentences = len(names), [_conllu_words(rows, len(names), file.name) for rows in blocks]
     else:
-        names = names or _take_header(blocks, file.name)
+        names = names or _take_header(blocks, file.name, options.header)
         width, sentences = _conll_words(blocks, lines, file.name, has_remarks)
         names = names[:width] if len(names) == width or (has_remarks and len(names) > width) else []
     sentences = [rows for rows in sentences if rows]
@@ -206,15 +208,16 @@ def _conllu_words(rows: list[Row], width: int, name: str) -> list[Row]:
     return words
 
 
-def _take_header(blocks: list[list[Row]], name: str) -> list[str]:
+def _take_header(blocks: list[list[Row]], name: str, header: bool | None) -> list[str]:
     """Remove the first row that is no comment, if it names the columns, and give its names."""
     for rows in blocks:
         for at, row in enumerate(rows):
             if row.cells[0].startswith("#"):
                 continue
-            if not is_tag_header(row.cells):
+            if not (is_tag_header(row.cells) if header is None else header):
                 return []
-            logger.info("%s: line %d names the columns, and is not a word.", name, row.line)
+            if header is None:
+                logger.info("%s: line %d names the columns; --no-header reads it as a word.", name, row.line)
             return [cell.lower() for cell in rows.pop(at).cells]
     return []
 

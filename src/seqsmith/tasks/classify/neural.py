@@ -1,6 +1,7 @@
 """Building and training a classifier: networks, a linear model of n-grams, and the blend of the two."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.normalising import clean
 from seqsmith.kernels.packed import to_device
 from seqsmith.metrics.classes import class_measures
 from seqsmith.networks.labellers import Classifier, PooledLabeller
@@ -56,7 +58,9 @@ class ClassifyMethod(WordMethod):
         reading = {"capitals": sum(map(str.isupper, train["text"])) >= _FEWEST_IN_CAPITALS * len(train)}
         if known is not None:
             reading = {key: known[key] for key in reading if key in known}
-        return {"names": names, "multiple": multiple, **reading}, {"model.word_dropout": 2}
+        pairs = zip(chain(*train["labels"]), chain(*train.original("labels")), strict=True)
+        forms = {label: own for label, own in pairs if own != label and clean(own) == label}
+        return {"names": names, "multiple": multiple, "forms": forms, **reading}, {"model.word_dropout": 2}
 
     def build(self, predictor: ClassifyPredictor) -> Classifier:
         model, labels = predictor.settings.model, len(predictor.label_set.names)

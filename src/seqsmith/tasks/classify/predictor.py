@@ -73,17 +73,36 @@ class ClassifyPredictor(WordPredictor):
         probabilities = self.probabilities(texts, options)
         return self.label_set.choose(probabilities, threshold), probabilities
 
+    def _written(self, label: str) -> str:
+        """A label in the Unicode form that the training data had."""
+        return self.labels.get("forms", {}).get(label, label)
+
+    def _typed(self, label: str) -> str | int | bool:
+        """A label as the training data had it, which may be as a number or a truth value."""
+        kind = self.settings.data.label_type
+        if kind == "integer" and label.removeprefix("-").isdecimal():  # --init may have added other labels
+            return int(label)
+        return {"true": True, "false": False}.get(label, label) if kind == "boolean" else self._written(label)
+
     def predict(self, data: Dataset, options: Options) -> list[Record]:
-        labels, records = self.label_set, []
+        names, records = self.label_set.names, []
+        is_typed = self.settings.data.label_type is not None
         for text, chosen, row in zip(data["text"], *self.classify(data["text"], options), strict=True):
-            ranked = {labels.names[id_]: float(row[id_]) for id_ in np.argsort(-row, kind="stable")}
+            ranked = [(names[id_], float(row[id_])) for id_ in np.argsort(-row, kind="stable")]
             if not text.strip():
-                chosen, ranked = [], {}
-            record: Record = {"input": text, "output": "".join(chosen), "probabilities": ranked}
-            if labels.multiple:
-                record |= {"output": chosen, "formatted": "\t".join(chosen)}
+                chosen, ranked = [], []
+            output, formatted = list(map(self._typed, chosen)), "\t".join(map(self._written, chosen))
+            record: Record = {
+                "input": text,
+                "output": output if self.label_set.multiple else next(iter(output), None if is_typed else ""),
+                "probabilities": {self._written(name): probability for name, probability in ranked},
+            }
+            if self.label_set.multiple or is_typed:
+                record["formatted"] = formatted
             if nbest := options.get("nbest"):
-                record["nbest"] = [{"output": name, "score": ranked[name]} for name in list(ranked)[:nbest]]
+                record["nbest"] = [
+                    {"output": self._typed(name), "score": own} for name, own in ranked[:nbest]
+                ]
             records.append(record)
         return records
 
@@ -97,6 +116,11 @@ class ClassifyPredictor(WordPredictor):
         terms = np.where(self.label_set.encode(data["labels"]), probabilities, otherwise)
         totals = np.log(np.maximum(terms, np.finfo(np.float64).tiny)).sum(1).tolist()
         return [
-            {"source": text, "target": labels, "log_probability": total, "token_log_probabilities": []}
+            {
+                "source": text,
+                "target": list(map(self._typed, labels)),
+                "log_probability": total,
+                "token_log_probabilities": [],
+            }
             for text, labels, total in zip(data["text"], data["labels"], totals, strict=True)
         ]

@@ -12,6 +12,7 @@ from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import given_lines, one_for_each, origin_of
 from seqsmith.data.reader import read
 from seqsmith.data.remembered import as_trained
+from seqsmith.data.table import as_texts
 from seqsmith.metrics.classes import class_details, class_measures
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
@@ -84,9 +85,8 @@ class Classify(Task):
 
     def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[Any]:
         if not isinstance(given, str | os.PathLike):
-            given = [
-                "\t".join(map(str, one)) if isinstance(one, list | tuple | set) else str(one) for one in given
-            ]
+            listed = (one if isinstance(one, list | tuple | set) else [one] for one in given)
+            given = ["\t".join(as_texts(labels) or map(str, labels)) for labels in listed]
         lines = one_for_each(given_lines(given, options.encoding), given, data, self.unit)
         lines, known = list(map(_without_marks, lines)), _labels_in(data)
         if all(map(known.isdisjoint, _split_labels(data, lines))):
@@ -110,14 +110,14 @@ def _read_usable(given: Any, options: ReadOptions, multiple: bool | None) -> Dat
     if multiple is None:
         multiple = data.info.get("multiple", bool(several))
     examples = enumerate(zip(data["text"], data["labels"], strict=True))
-    unusable = {row for row, (text, labels) in examples if not text.strip() or not (labels or multiple)}
+    unusable = [row for row, (text, labels) in examples if not text.strip() or not (labels or multiple)]
     if len(unusable) == len(data):
         raise InputError("every example lacks its text or its label. Check the columns.", data.origin)
     if several and not multiple:
         cause = "this has several labels, but the model gives one. Train with multiple_labels=true."
         raise data.error(several[0], cause)
-    data.warn(sorted(unusable), "the text or the label is empty, so the example is not used.")
-    return data.select(row for row in range(len(data)) if row not in unusable).with_info(multiple=multiple)
+    remedy = "Fill them in or remove them, and check the columns."
+    return data.without(unusable, "the text or the label is empty", remedy).with_info(multiple=multiple)
 
 
 def _labels_in(data: Dataset) -> set[str]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from seqsmith.blocks.pooling import Pooling
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.normalising import clean
 from seqsmith.networks.tracing import Calls, attention_views, trace
 from seqsmith.pages.views import Bars, Findings, Views
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
@@ -35,7 +36,7 @@ def class_views(predictor: ClassifyPredictor, given: Any) -> tuple[Findings, Cal
     _, calls = trace(predictor.network, predictor.lexicon.encode([words]))
     if (pooled := _pooling_weights(predictor, calls)) is not None:
         views["pooling"] = Bars(title="Attention of the pooling", labels=words, values=pooled, unit="weight")
-    shown = record["output"] if isinstance(record["output"], str) else ", ".join(record["output"])
+    shown = record.get("formatted", record["output"]).replace("\t", ", ")
     return Findings(text, record["output"], views | attention_views(calls, words), shown), calls
 
 
@@ -50,7 +51,7 @@ def _pooling_weights(predictor: ClassifyPredictor, calls: Calls) -> list[float] 
 def _influence(predictor: ClassifyPredictor, words: list[str], label: str) -> Bars:
     """Leaving words out covers the whole classifier, whose n-grams have no attention and no gradient."""
     texts = [" ".join(words), *(" ".join(words[:at] + words[at + 1 :]) for at in range(len(words)))]
-    found = predictor.probabilities(texts, {})[:, predictor.label_set.ids[label]]
+    found = predictor.probabilities(texts, {})[:, predictor.label_set.ids[clean(label)]]
     probabilities = np.clip(found, 1 - _SUREST, _SUREST)
     log_odds = np.log(probabilities / (1 - probabilities))
     return Bars(

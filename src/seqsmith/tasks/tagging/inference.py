@@ -89,12 +89,13 @@ def over_chains(
     return in_batches([member.network for member in members], run, one_pass_batches(lengths, batch_size))
 
 
-def _tag_scores(network: TagScorer, words: EncodedWords) -> NDArray[np.float32]:
+def _tag_scores(network: TagScorer, words: EncodedWords) -> NDArray[np.floating]:
     """`[tokens, tags]`. Each token of a long sentence is scored in the window whose core holds it."""
     if words.lengths.max() <= LONGEST_SENTENCE:
         return network.tag_scores(words)
     windows = Windows.over(words.lengths, LONGEST_SENTENCE, WINDOW, _MARGIN)
-    scores = np.empty((words.lengths.sum(), len(network.transition_scores()) - 1), np.float32)
+    # In double precision, since a path adds up all the scores of its sentence.
+    scores = np.empty((words.lengths.sum(), len(network.transition_scores()) - 1), np.float64)
     for batch in one_pass_batches(windows.spans.lengths, None):
         spans, cores = windows.spans.take(batch), windows.cores.take(batch)
         within = Spans(np.cumsum(spans.lengths) - spans.lengths + cores.starts - spans.starts, cores.lengths)

@@ -41,7 +41,7 @@ def _read_untagged(file: DataFile, schema: Schema, options: ReadOptions) -> Data
     if chosen == "lines":
         rows = [(number, line, None) for number, line in enumerate(split_lines(file.text), 1)]
         return Dataset.from_rows(_INPUT_ROLES, rows, file.name)
-    parsed = parse_columns(file, chosen == "conllu", has_remarks=options.column is not None)
+    parsed = parse_columns(file, chosen == "conllu", options)
     choice = options.column or (str(schema.trained_column) if schema.trained_column else None)
     return Dataset.from_rows(_INPUT_ROLES, _framed(parsed, choice, schema.trained_width), file.name)
 

@@ -28,7 +28,7 @@ def _read_segmented(file: DataFile, schema: Schema, options: ReadOptions) -> Dat
     if chosen is None and (guess := guess_format(file)).format != "lines" and not guess.in_doubt:
         chosen = guess.format
     if chosen in ("conll", "conllu"):
-        parsed = parse_columns(file, chosen == "conllu")
+        parsed = parse_columns(file, chosen == "conllu", options)
         if not parsed.is_conllu:
             logger.info(ASSUMED["conll"], file.name)
         return _tidied(Dataset({"words": _words_in(parsed)}, parsed.starts(), file.name), options)
@@ -62,8 +62,7 @@ def _tidied(data: Dataset, options: ReadOptions) -> Dataset:
     else:
         notation = Notation(joiner="_" if given is None and are_joined(list(chain(*sentences))) else None)
     words = [
-        notation.split(one, given) if isinstance(one, str) else list(filter(None, map(notation.spaced, one)))
-        for one in sentences
+        notation.split(one, given) if isinstance(one, str) else notation.spaced(one) for one in sentences
     ]
     return without_empty(data.with_columns(words=words).with_info(notation=notation))
 
