@@ -73,7 +73,7 @@ RULES = {
         lambda tokens: not any(holds(text_of(tokens), phrase) for phrase in BANNED),
     ),
     "require": (
-        lambda inner: Require(inner, [["ab"]] * 2, SPELLING),
+        lambda inner: Require(inner, [[("ab",)]] * 2, SPELLING),
         lambda tokens: holds(text_of(tokens), "ab"),
     ),
 }
@@ -97,7 +97,7 @@ PHRASES = st.lists(st.sampled_from(["a", "b", "ab", "ba", "a b", "bab", "b, a"])
 
 
 def search_requiring(seed, phrases, limits, beam):
-    stepper = Require(Bigrams(seed), phrases, SPELLING)
+    stepper = Require(Bigrams(seed), [[(one,) for one in own] for own in phrases], SPELLING)
     return beam_search(stepper, np.array(limits), beam, 0.0, allocate=stepper.allocate)
 
 
@@ -125,7 +125,7 @@ def test_a_beam_of_one_puts_a_phrase_where_it_fits_in_its_usual_pieces():
     model.table[:] = -20
     model.table[[START, a, red, hat, fell, f, e, z], [a, red, hat, fell, END, e, z, fell]] = 0
     model.table[red, f] = -9
-    stepper = Require(model, [["fez"]], Spelling(pieces))
+    stepper = Require(model, [[("fez",)]], Spelling(pieces))
     ((found,),) = beam_search(stepper, np.array([9]), 1, 1.0, allocate=stepper.allocate)
     assert found.tokens == [a, red, f, e, z, fell]
 

@@ -64,6 +64,7 @@ class Model:
         Length: `min_length`, `max_length`, `max_length_ratio`, `max_length_extra`, `no_repeat_ngram`.
         Sampling: `sample`, `temperature`, `top_k`, `top_p`, `seed`.
         Wording: `prefix`, `require`, `glossary`, `ban`.
+        Real text: `split`, `protect`, `recase`, `truncate`.
         Other models, loaded or as folders: `lm`, `lm_weight`, `reverse`, `reverse_weight`, `rerank`.
 
         With `nbest`, each output is a list: best first, or samples as drawn. With `details`, it is the
@@ -77,7 +78,7 @@ class Model:
         reading, predicting = self._split_options(options, task.input_schema.options, own)
         with self._using_threads():
             data = task.read_inputs(inputs, task.input_schema.parse_options(reading), predictor)
-            records = with_originals(predictor.predict(data, predicting), data)
+            records = with_originals(task.predict(predictor, data, predicting, details), data)
         return records if details else list(map(output_of, records))
 
     def translate(

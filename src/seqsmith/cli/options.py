@@ -186,6 +186,16 @@ class PhraseFlags(TypedDict):
     glossary: Glossary
     ban: Ban
     ban_file: Annotated[Path | None, Option(metavar="FILE", help="Phrases to ban, one a line.")]
+    split: Annotated[bool | None, Option("--split/--no-split", help="Translate sentence by sentence.")]
+    protect: Annotated[
+        bool | None,
+        Option("--protect/--no-protect", help="Carry numbers, addresses, tags and new names over."),
+    ]
+    recase: Annotated[bool | None, Option("--recase/--no-recase", help="Give the output the input's case.")]
+    truncate: Annotated[
+        bool | None,
+        Option("--truncate/--no-truncate", help="Cut an input that is too long; do not refuse it."),
+    ]
 
 
 _HEADINGS = {
@@ -253,6 +263,10 @@ def phrase_options(flags: PhraseFlags) -> dict[str, Any]:
         "require": [*(flags["require"] or ()), *filter(None, [flags["require_file"]])] or None,
         "glossary": flags["glossary"],
         "ban": [*(flags["ban"] or ()), *filter(None, [flags["ban_file"]])] or None,
+        "split": flags["split"],
+        "protect": flags["protect"],
+        "recase": flags["recase"],
+        "truncate": flags["truncate"],
     }
 
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from seqsmith.data.batching import Indices
-from seqsmith.data.cache import built_once, mapped
+from seqsmith.data.cache import built_once, entry_path, mapped
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.normalising import clean
 from seqsmith.storage.cache import Entry
 
+_ROWS_COPIED_AT_ONCE = 20_000
 _LINES = "lines.int64"
 _TEXTS, _BOUNDS = "texts.utf8", "bounds.int64"
 _NOT_NORMAL = "not-normal"  # an empty file, if normalising changes any of the texts
@@ -103,6 +104,16 @@ class SingleTargets(Sequence[list[str]]):
 
     def select(self, rows: Iterable[int]) -> "SingleTargets":
         return SingleTargets(self.texts.select(rows))
+
+
+def extended(pairs: Dataset, more: Iterator[Dataset], key: str) -> Dataset:
+    """The pairs and then `more`, on disk if the pairs are. `key` identifies `more`, for the cache."""
+    if not isinstance(sources := pairs["source"], DiskColumn):
+        return Dataset.join([pairs, *more])
+    starts = range(0, len(pairs), _ROWS_COPIED_AT_ONCE)
+    own = (pairs.select(range(start, min(start + _ROWS_COPIED_AT_ONCE, len(pairs)))) for start in starts)
+    entry = entry_path("pairs", key, sources.folder.name, str(len(pairs)))
+    return store_pairs(entry, lambda: chain(own, more), pairs.origin)
 
 
 def store_pairs(path: Path, parts: Callable[[], Iterable[Dataset]], origin: str) -> Dataset:

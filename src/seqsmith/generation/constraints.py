@@ -13,7 +13,7 @@ from seqsmith.data.dataset import Dataset
 from seqsmith.data.trees import sentence_words
 from seqsmith.generation import Hypothesis, SearchSettings, Stepper
 from seqsmith.generation.beam import Allocate
-from seqsmith.generation.lexical import Ban, BannedPhrases, Require, phrase_cost
+from seqsmith.generation.lexical import Ban, BannedPhrases, Choice, Require, phrase_cost
 from seqsmith.generation.masks import ForcePrefix, MinLength, NoRepeat, Prefix, TreeActions, TreeGrammar
 from seqsmith.generation.phrases import Phrase, Phrases
 from seqsmith.generation.spelling import Spelling
@@ -30,7 +30,7 @@ class Trees(NamedTuple):
 @dataclass(frozen=True)
 class Constraints:
     prefixes: list[Prefix]  # for each input
-    required: list[list[str]]  # for each input
+    required: list[list[Choice]]  # for each input
     room: Indices  # tokens by which each input's length limit grows
     banned: BannedPhrases | None = None
     spelling: Spelling | None = None  # only if there are phrases
@@ -57,7 +57,10 @@ class Constraints:
             len(prefix.tokens) + sum(map(measure, own))
             for prefix, own in zip(prefixes, phrases.required, strict=True)
         ]
-        required = [[tokenizer.as_written(phrase.text) for phrase in own] for own in phrases.required]
+        required = [
+            [tuple(map(tokenizer.as_written, (one.text, *one.alternatives))) for one in own]
+            for own in phrases.required
+        ]
         banned = [tokenizer.as_written(phrase.text) for phrase in phrases.banned]
         if tokenizer.settings.detach:  # pieces can also spell a phrase without its joiners
             banned = list(dict.fromkeys(banned + [phrase.text for phrase in phrases.banned]))
@@ -75,7 +78,9 @@ class Constraints:
         """The options that may leave an input with no output at all."""
         options = {
             "prefix": self.prefixes[index].tokens,
-            f"require ({', '.join(map(repr, self.required[index]))})": self.required[index],
+            f"require ({', '.join(repr(choice[0]) for choice in self.required[index])})": self.required[
+                index
+            ],
             "ban": self.banned,
             "the grammar of trees": self.trees,
             "no_repeat_ngram": settings.no_repeat_ngram,

@@ -1,4 +1,4 @@
-"""Turning pairs of texts into token ids, with warnings about unknown symbols and cut texts."""
+"""Turning pairs of texts into token ids, with a warning about unknown symbols."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -50,8 +50,26 @@ class Encoding:
         """With copying, the sources' unseen symbols get ids past the vocabulary, for this use only."""
         if not self.copying:
             return self
-        grown = self.source.grown(pairs["source"], every_word=True)
+        grown = self.source.grown(self.source.with_known_spaces(pairs["source"]), every_word=True)
         return replace(self, source=grown, target=grown)
+
+    def fits(self, source: str) -> bool:
+        """Whether a source has at most `max_length` tokens. No character makes more than four."""
+        return (
+            4 * len(source) < self.max_length - 1
+            or self.source.encode([source])[0].lengths[0] <= self.max_length
+        )
+
+    def require_fit(self, pairs: Dataset, sources: bool) -> None:
+        """Refuse a pair of which only a part could be scored. Its source counts only with `sources`."""
+        for row, (source, targets) in enumerate(zip(pairs["source"], pairs["targets"], strict=True)):
+            if (sources and not self.fits(source)) or not all(
+                map(replace(self, source=self.target).fits, targets)
+            ):
+                cause = (
+                    f"it has more than the {self.max_length:,} tokens on a side that model.max_length allows."
+                )
+                raise pairs.error(row, f"{cause} Shorten it, or leave it out.")
 
     def source_texts(self, pairs: Dataset) -> Sequence[str]:
         """The sources. Those of a parser have exactly one space between words."""
@@ -71,7 +89,7 @@ class Encoding:
             shown = ", ".join(repr(symbol[:20]) for symbol in list(dict.fromkeys(unseen.values()))[:5])
             message = f"symbols never seen in training ({shown}) are read as a similar one, or as unknown."
             pairs.warn(list(unseen), message)
-        return self._cut(sources, pairs, "source")
+        return self._cut(sources)
 
     def sources_again(self, pairs: Dataset, rows: Indices) -> Sequences | Vectors:
         """These rows of `sources`, whose warnings were given already."""
@@ -81,10 +99,10 @@ class Encoding:
         targets, unseen = self.target.encode(first_targets(pairs))
         if warn_unseen:
             pairs.warn(list(unseen), "a target symbol never seen in training is scored as unknown.")
-        return self._cut(targets, pairs, "target")
+        return self._cut(targets)
 
-    def _cut(self, sequences: Sequences, pairs: Dataset, side: str) -> Sequences:
-        most = self.max_length
-        too_long = np.flatnonzero(sequences.lengths > most).tolist()
-        pairs.warn(too_long, f"the {side} is cut to its first {most:,} tokens (model.max_length).")
-        return sequences.take(np.arange(len(sequences)), most) if too_long else sequences
+    def _cut(self, sequences: Sequences) -> Sequences:
+        """Callers have refused longer texts, unless cutting was asked for or only ranks checkpoints."""
+        if (sequences.lengths <= self.max_length).all():
+            return sequences
+        return sequences.take(np.arange(len(sequences)), self.max_length)

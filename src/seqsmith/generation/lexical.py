@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -87,6 +87,7 @@ class Ban(Constraint):
 
 
 _MOST_UNFINISHED = 64  # hypotheses still short of a phrase, unless the beam is wider
+Choice = tuple[str, ...]  # phrases of which any one will do
 _Candidate = tuple[float, int, int]  # total, parent, token
 
 
@@ -96,7 +97,7 @@ class Bank(NamedTuple):
     tokens: float  # still to write
     size: float  # in bytes; a phrase's usual first token need not lower the count of tokens
     open_word: bool  # it ends in a phrase, which more letters would undo
-    unwritten: tuple[str, ...] = ()
+    unwritten: tuple[Choice, ...] = ()
 
 
 _DONE = Bank(0, 0, False)
@@ -104,7 +105,7 @@ _DONE = Bank(0, 0, False)
 
 class Progress(NamedTuple):
     reading: Reading
-    missing: frozenset[str]
+    missing: frozenset[Choice]
 
 
 class Outlook(NamedTuple):
@@ -118,17 +119,21 @@ def phrase_cost(phrase: str, spelling: Spelling) -> float:
     return spaced if joins(phrase[0]) and spaced < math.inf else min(spaced, bare)
 
 
-class _Goal:
-    """The phrases of one sequence."""
+def _without(missing: frozenset[Choice], found: list[str]) -> frozenset[Choice]:
+    return frozenset(choice for choice in missing if set(choice).isdisjoint(found)) if found else missing
 
-    def __init__(self, phrases: Iterable[str], spelling: Spelling) -> None:
-        self._matcher, self._spelling = PhraseMatcher(phrases), spelling
-        self._costs = {phrase: phrase_cost(phrase, spelling) for phrase in self._matcher.phrases}
+
+class _Goal:
+    """The phrases of one sequence. Each is a tuple of alternatives, of which one must be written."""
+
+    def __init__(self, phrases: Iterable[Choice], spelling: Spelling) -> None:
+        self._costs = {choice: min(phrase_cost(one, spelling) for one in choice) for choice in phrases}
+        self._matcher, self._spelling = PhraseMatcher(chain(*self._costs)), spelling
         self._outlooks: dict[Progress, Outlook] = {}
         self._moves: dict[tuple[Progress, int], tuple[Progress, Bank]] = {}
-        self.start = Progress(Reading(), self._matcher.phrases)
+        self.start = Progress(Reading(), frozenset(self._costs))
         # For hypotheses still short of a phrase: about two in each bank.
-        size = sum(len(phrase.encode()) + 1 for phrase in self._costs)
+        size = sum(len(phrase.encode()) + 1 for phrase in chain(*self._costs))
         self.places = min(size * 2 ** len(self._costs), _MOST_UNFINISHED)
 
     def after(self, progress: Progress, symbol: int) -> tuple[Progress, Bank]:
@@ -142,7 +147,7 @@ class _Goal:
         if not progress.missing:
             return progress
         reading, found = self._matcher.read(progress.reading, self._spelling.pieces[symbol])
-        return Progress(reading, progress.missing.difference(found) if found else progress.missing)
+        return Progress(reading, _without(progress.missing, found))
 
     def outlook(self, progress: Progress) -> Outlook:
         if progress not in self._outlooks:
@@ -150,14 +155,14 @@ class _Goal:
         return self._outlooks[progress]
 
     def _look_ahead(self, progress: Progress) -> Outlook:
-        unwritten = progress.missing.difference(self._matcher.at_end(progress.reading))
-        total = sum(self._costs[phrase] for phrase in unwritten)
-        size = sum(len(phrase.encode()) + 1 for phrase in unwritten)
+        unwritten = _without(progress.missing, self._matcher.at_end(progress.reading))
+        sizes = {choice: min(len(phrase.encode()) for phrase in choice) + 1 for choice in unwritten}
+        total, size = sum(self._costs[choice] for choice in unwritten), sum(sizes.values())
         fewest, advancing = (math.inf if unwritten else 0, size), set()
-        for phrase in unwritten:
-            for text in self._completions(phrase, progress.reading):
-                tokens = total - self._costs[phrase] + self._spelling.cost(text)
-                fewest = min(fewest, (tokens, size - len(phrase.encode()) - 1 + len(text)))
+        for choice in unwritten:
+            for text in (text for phrase in choice for text in self._completions(phrase, progress.reading)):
+                tokens = total - self._costs[choice] + self._spelling.cost(text)
+                fewest = min(fewest, (tokens, size - sizes[choice] + len(text)))
                 steps = self._spelling.first_pieces(text)
                 advancing |= {symbol for symbol, rest in steps if self._spelling.cost(rest) < math.inf}
         return Outlook(
@@ -178,7 +183,7 @@ class _Goal:
 class Require(Constraint):
     """No output ends before it holds its phrases. Give `allocate` to the beam search, to get them in."""
 
-    def __init__(self, inner: Stepper, phrases: Sequence[Iterable[str]], spelling: Spelling) -> None:
+    def __init__(self, inner: Stepper, phrases: Sequence[Iterable[Choice]], spelling: Spelling) -> None:
         super().__init__(inner, len(phrases))
         self._goals, self._spelling = [_Goal(own, spelling) for own in phrases], spelling
         self.states = np.empty((len(phrases), 1), object)

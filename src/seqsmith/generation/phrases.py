@@ -40,16 +40,22 @@ class Phrases:
 
     @classmethod
     def read(cls, pairs: Dataset, options: Mapping[str, Any]) -> Self:
-        """Take PHRASE_OPTIONS from a predictor's options. Files are decoded as `pairs.info["encoding"]`."""
+        """Take PHRASE_OPTIONS from a predictor's options. Files are decoded as `pairs.info["encoding"]`.
+
+        The option "phrases" holds prefixes and required phrases that were read already.
+        """
         prefix, require, glossary, ban = map(options.get, PHRASE_OPTIONS)
         encoding = pairs.info.get("encoding")
-        required = _required(require, len(pairs), encoding)
+        own = options.get("phrases") or cls(
+            _prefixes(prefix, len(pairs), encoding), _required(require, len(pairs), encoding), []
+        )
+        required = own.required
         if glossary is not None:
-            terms = Glossary(glossary, encoding)
+            terms = Glossary.of(glossary, pairs)
             matches = [terms.targets_for(source) for source in pairs["source"]]
             logger.info("The glossary applies to %d of %d inputs.", sum(map(bool, matches)), len(matches))
-            required = [own + matched for own, matched in zip(required, matches, strict=True)]
-        phrases = cls(_prefixes(prefix, len(pairs), encoding), required, _banned(ban, encoding))
+            required = [given + matched for given, matched in zip(required, matches, strict=True)]
+        phrases = cls(own.prefixes, required, _banned(ban, encoding))
         phrases._refuse_contradictions()
         return phrases
 
@@ -75,15 +81,24 @@ class Phrases:
 
 
 class Glossary:
-    """Source terms with the target phrases that they call for, from a mapping or a two-column table."""
+    """Source terms with the target phrases that they call for, from a mapping or a two-column table.
+
+    A term with a list of targets, or with several rows, calls for any one of them.
+    """
 
     def __init__(self, entries: Any, encoding: str | None = None) -> None:
         self._targets: dict[str, Phrase] = {}
         for term, target, place in _glossary_rows(entries, encoding):
             source, phrase = _phrase(term, "glossary", place).text, _phrase(target, "glossary", place)
-            if (earlier := self._targets.setdefault(source, phrase)).text != phrase.text:
-                raise phrase.error(f"{source!r} is already translated as {earlier.text!r}. Keep one entry.")
+            first = self._targets.setdefault(source, phrase)
+            if phrase.text not in (first.text, *first.alternatives):
+                self._targets[source] = replace(first, alternatives=(*first.alternatives, phrase.text))
         self._lengths = sorted(set(map(len, self._targets)), reverse=True)
+
+    @classmethod
+    def of(cls, entries: Any, pairs: Dataset) -> "Glossary":
+        """The glossary that an option gives, read as these inputs were."""
+        return entries if isinstance(entries, Glossary) else cls(entries, pairs.info.get("encoding"))
 
     def targets_for(self, source: str) -> list[Phrase]:
         """Of terms that overlap in `source`, the longest counts; of equally long ones, the first."""
@@ -119,7 +134,11 @@ class _GlossaryTable(Schema):
 
 def _glossary_rows(entries: Any, encoding: str | None) -> Iterable[tuple[Any, Any, str]]:
     if isinstance(entries, Mapping):
-        return [(term, target, f"glossary entry {term!r}") for term, target in entries.items()]
+        return [
+            (term, target, f"glossary entry {term!r}")
+            for term, targets in entries.items()
+            for target in (targets if isinstance(targets, list | tuple) and targets else [targets])
+        ]
     if not isinstance(entries, str | os.PathLike):
         raise InputError(f"glossary must be a mapping or a file, not {type(entries).__name__}.")
     table = read(entries, _GlossaryTable(), ReadOptions(encoding=encoding))

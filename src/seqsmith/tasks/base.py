@@ -115,6 +115,14 @@ class Task(ABC):
 
     # Predicting
 
+    def predict(self, predictor: Any, data: Dataset, options: Options, details: bool) -> list[Record]:
+        """A record for each input. Without `details`, only the outputs in them are used."""
+        return predictor.predict(data, options)
+
+    def calibrate(self, predictor: Any, valid: Dataset) -> dict[str, bytes]:
+        """Fit a finished model's confidence to validation data. Returns those of its files that changed."""
+        return {}
+
     def combine(self, predictors: Sequence[Any], weights: Sequence[float]) -> Predictor:
         """Several single models as an ensemble. The weights are positive and add up to 1."""
         return predictors[0].with_members(predictors, weights)

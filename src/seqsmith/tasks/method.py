@@ -181,6 +181,7 @@ class StatisticalMethod(Method):
         seconds = self.Settings.parse(request).training.time
         resources = Resources(run.threads, seconds and run.started + seconds)
         predictor, validation = self.estimate(train, valid, request, resources)
+        self.task.calibrate(predictor, valid)
         run.store(predictor)
         run.folder.write_arrays(WEIGHTS, self.arrays(predictor))
         run.finish(seconds=round(time.monotonic() - run.started, 1), validation=validation)

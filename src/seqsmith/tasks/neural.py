@@ -46,6 +46,10 @@ class NeuralMethod(Method):
     def objective(self, predictor: Any, train: Dataset, valid: Dataset) -> Objective:
         """What the trainer needs. It also tells the user what was chosen."""
 
+    def extend(self, train: Dataset, request: SettingsTree, run: Run) -> Dataset:
+        """The training data with any examples that are derived from it, the same in every process."""
+        return train
+
     def prepare(self, predictor: Any) -> None:
         """Called once the weights are final and on their device."""
         predictor.network.eval()
@@ -55,6 +59,7 @@ class NeuralMethod(Method):
         if run.teacher is not None:
             key = [run.identity["teacher_digest"], run.identity["train_digest"]]
             train = run.teacher.extend(train, key, group)
+        train = self.extend(train, request, run)
         torch.manual_seed(given.seed)
         predictor = self._shared(self._start(train, request, run), group)
         predictor.network.to(run.device)
@@ -68,11 +73,14 @@ class NeuralMethod(Method):
         state = Trainer(
             objective, training, run.folder, given.seed, run.started, run.on_progress, group
         ).run()
-        if group.is_main:
-            run.finish(steps=state.step, best_step=state.best_step, validation=state.best_scores)
         group.broadcast(predictor.network.state_dict().values())
         self.prepare(predictor)
         predictor.engine = _compiled(predictor)
+        calibrated = self.task.calibrate(predictor, valid)
+        if run.folder is not None:
+            for name, content in calibrated.items():
+                run.folder.write(name, content)
+            run.finish(steps=state.step, best_step=state.best_step, validation=state.best_scores)
         return predictor
 
     def load(self, folder: ModelFolder) -> Predictor:

@@ -2,9 +2,11 @@
 
 import json
 import random
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any, Literal, Self
 
@@ -32,6 +34,7 @@ TokenKind = Literal["subword", "word", "character", "byte", "tree"]
 ReadFile = Callable[[str, Callable[[bytes], Any]], Any]  # (file name, parser) to the parsed content
 
 _SUBWORD_SAMPLE = 200_000  # texts from which subwords are learned
+_SPACES = [*"\t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000", *map(chr, range(0x2000, 0x200B))]
 _CHUNK = 2000  # texts whose pieces are in memory at once
 
 
@@ -137,7 +140,19 @@ class Tokenizer:
 
         An unseen symbol becomes UNKNOWN or, with `approximate`, a known one that differs in case or accent.
         """
-        return self._encode_prepared(self.settings.prepared(texts), approximate)
+        return self._encode_prepared(self.settings.prepared(self.with_known_spaces(texts)), approximate)
+
+    def with_known_spaces(self, texts: Sequence[str]) -> Sequence[str]:
+        """The texts, with a plain space for each tab, no-break space or the like that training never saw."""
+        unseen = self._unseen_spaces
+        return (
+            [unseen.sub(" ", text) for text in texts] if unseen and any(map(unseen.search, texts)) else texts
+        )
+
+    @cached_property
+    def _unseen_spaces(self) -> re.Pattern[str] | None:
+        unseen = "".join(set(_SPACES).difference(*self.pieces))
+        return re.compile(f"[{unseen}]") if unseen and self.settings.tokens != "byte" else None
 
     def encode_by_word(self, texts: Sequence[str]) -> Sequences:
         """The ids of `encode`, several times sooner: no subword spans a space, so each word is cut once."""

@@ -1,7 +1,10 @@
 """Training an encoder-decoder on pairs of texts."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import torch
@@ -11,9 +14,10 @@ from torch import Tensor
 from seqsmith.architectures.assembly import build_stacks
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.core.settings import SettingsTree
+from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.disk import extended
 from seqsmith.data.pairs import first_targets
 from seqsmith.generation.encoding import EncodedPairs, Encoding
 from seqsmith.generation.masks import TreeActions
@@ -24,13 +28,19 @@ from seqsmith.metrics import compute
 from seqsmith.networks.copying import WordCursor
 from seqsmith.networks.encoder_decoder import EncoderDecoder
 from seqsmith.storage.folder import ModelFolder
+from seqsmith.tasks.method import Run
 from seqsmith.tasks.neural import NeuralMethod
 from seqsmith.tasks.predictor import Predictor
 from seqsmith.tasks.seq2seq import sizing
-from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers
+from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers, stored_profile
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.task import validation_sample
 from seqsmith.tasks.seq2seq.teacher import SequenceTeacher
+from seqsmith.tasks.seq2seq.text.job import TextJob
+from seqsmith.tasks.seq2seq.text.learning import study
+from seqsmith.tasks.seq2seq.text.lessons import Pair, make_lessons
+from seqsmith.tasks.seq2seq.text.profile import FILE
+from seqsmith.tasks.seq2seq.text.settings import TextHandling
 from seqsmith.text.token_cache import encode_corpus
 from seqsmith.text.tokenizer import ReadFile, Tokenizer, sample
 from seqsmith.training.budget import cores_on_machine
@@ -51,6 +61,7 @@ class Seq2SeqObjective:
     train: EncodedPairs
     valid: EncodedPairs
     valid_texts: Dataset
+    job: TextJob  # of the validation sources
     unit: str = "tokens"
 
     @property
@@ -76,9 +87,11 @@ class Seq2SeqObjective:
         if metric == "loss" or not np.isfinite(loss):
             return Validation({"loss": loss}, -loss, loss)
         member = EnsembleMember(self.network, self.valid_encoding)
-        outputs = greedy_outputs(member, self.valid.sources, self.valid_texts, self.settings.search)
+        sentences = self.job.sentences
+        sources = self.valid_encoding.sources(sentences, warn_unseen=False)
+        outputs = self.job.texts(greedy_outputs(member, sources, sentences, self.settings.search))
         shown = [metric, "exact_match"] if metric == "token_error_rate" else [metric]
-        scores = {name: compute(name, outputs, self.valid_texts["targets"]).value for name in shown}
+        scores = {name: compute(name, outputs, self.valid_texts.original("targets")).value for name in shown}
         quality = -scores[metric] if metric == "token_error_rate" else scores[metric]
         return Validation({"loss": loss, **scores}, quality, loss)
 
@@ -97,10 +110,32 @@ class NeuralSeq2Seq(NeuralMethod):
     ) -> SequenceTeacher:
         return SequenceTeacher(self.task, models, combined)
 
+    def extend(self, train: Dataset, request: SettingsTree, run: Run) -> Dataset:
+        """The pairs with their lessons. The main process also leaves its study in `info`, for `create`."""
+        content, studied = b"", None
+        if run.folder is not None:
+            given, initial = Seq2SeqSettings.parse(request), cast(Seq2SeqPredictor | None, run.initial)
+            handling = initial.settings.text.model_copy(update=request.get("text")) if initial else given.text
+            lessons: list[Pair] = []
+            if not run.resuming or run.folder.has(FILE):  # a run that release 0.1 began has no lessons
+                studied = study(train, handling, given.training.time, initial and initial.profile)
+                if studied.handling.protect:
+                    lessons = make_lessons(studied.pairs, studied.profile, len(train), given.seed)
+            content = json.dumps(lessons).encode()
+        content = run.group.share(content)
+        rows = [(train.lines[0], source, [target]) for source, target in json.loads(content)]
+        if rows:
+            more = Dataset.from_rows(("source", "targets"), rows, train.origin, train.unit)
+            train = extended(train, iter([more]), hashlib.sha256(content).hexdigest())
+        return train.with_info(study=studied, lessons=len(rows))
+
     def create(
         self, request: SettingsTree, train: Dataset, device: torch.device, initial: Seq2SeqPredictor | None
     ) -> Seq2SeqPredictor:
         request = sizing.for_format(sizing.expand(request, initial.settings if initial else None), train)
+        profile, handling, _ = train.info["study"]
+        profile = profile.model_copy(update={"taught": profile.taught or train.info["lessons"] > 0})
+        request = merge(request, {"text": handling.model_dump()})
         if initial is None:
             request = sizing.choose_sharing(request, train)
             source, target = sizing.learn_tokenizers(request, train, device)
@@ -122,23 +157,30 @@ class NeuralSeq2Seq(NeuralMethod):
                     start_from_vectors(
                         embedding.weight, tokenizer.possible_words(), path, settings.data.encoding
                     )
-        return Seq2SeqPredictor(settings, source, target, network)
+        return Seq2SeqPredictor(settings, source, target, network, profile)
 
     def restore(self, settings: SettingsTree, read: ReadFile) -> Seq2SeqPredictor:
         parsed = Seq2SeqSettings.parse(settings)
         source, target = read_tokenizers(parsed, read)
-        return Seq2SeqPredictor(parsed, source, target, _build_network(parsed, source, target))
+        network = _build_network(parsed, source, target)
+        return Seq2SeqPredictor(parsed, source, target, network, stored_profile(parsed, source, read))
 
     def objective(self, predictor: Seq2SeqPredictor, train: Dataset, valid: Dataset) -> Seq2SeqObjective:
         valid = validation_sample(valid)
-        training = _encode_for_training(predictor.encoding.able_to_copy(train), train)
+        training = _encode_for_training(
+            predictor.encoding.able_to_copy(train), train, predictor.settings.text
+        )
         encoding = predictor.encoding.able_to_copy(valid)
         validation = EncodedPairs(
             encoding.sources(valid, warn_unseen=False), encoding.targets(valid, warn_unseen=False)
         )
-        for line in _describe(predictor, len(training.targets), len(valid)):
+        lessons = train.info["lessons"]
+        for line in _describe(predictor, len(training.targets) - lessons, lessons, len(valid)):
             logger.info("%s", line)
-        return Seq2SeqObjective(predictor.network, predictor.settings, encoding, training, validation, valid)
+        job = TextJob(predictor, valid, {"truncate": True})
+        return Seq2SeqObjective(
+            predictor.network, predictor.settings, encoding, training, validation, valid, job
+        )
 
     def prepare(self, predictor: Seq2SeqPredictor) -> None:
         super().prepare(predictor)
@@ -168,30 +210,35 @@ def _counts(tokenizer: Tokenizer, texts: Sequence[str]) -> NDArray[np.int64]:
     return tokenizer.encode(sample(texts, _COUNTED_TEXTS))[0].counts(len(tokenizer))
 
 
-def _encode_for_training(encoding: Encoding, pairs: Dataset) -> EncodedPairs:
+def _encode_for_training(encoding: Encoding, pairs: Dataset, text: TextHandling) -> EncodedPairs:
     """Pairs that are too long are left out: a cut one would teach the model to omit or invent."""
     sources = encode_corpus(encoding.source, pairs["source"], cores_on_machine())
     targets = encode_corpus(encoding.target, first_targets(pairs), cores_on_machine())
+    if text.truncate and sources.lengths.max() > encoding.max_length:
+        sources = sources.take(np.arange(len(sources)), encoding.max_length)
     fits = np.maximum(sources.lengths, targets.lengths) <= encoding.max_length
     if fits.all():
         return EncodedPairs(sources, targets)
     cause = f"more than {encoding.max_length:,} tokens on a side (model.max_length)"
+    remedy = "Raise that setting, or split the texts."
     if not fits.any():
-        raise InputError(f"every pair has {cause}. Raise that setting, or split the texts.", pairs.origin)
-    pairs.warn(np.flatnonzero(~fits).tolist(), f"{cause}, so the pair is not used.")
+        raise InputError(f"every pair has {cause}. {remedy}", pairs.origin)
+    own = len(pairs) - pairs.info["lessons"]
+    pairs.select(np.arange(own)).check_loss(np.flatnonzero(~fits[:own]).tolist(), f"it has {cause}", remedy)
     return EncodedPairs(sources.view(np.flatnonzero(fits)), targets.view(np.flatnonzero(fits)))
 
 
-def _describe(predictor: Seq2SeqPredictor, train: int, valid: int) -> list[str]:
+def _describe(predictor: Seq2SeqPredictor, train: int, lessons: int, valid: int) -> list[str]:
     """The lines that tell the user what was chosen."""
     settings, network, encoding = predictor.settings, predictor.network, predictor.encoding
     model = settings.model
     target = f"{len(encoding.target):,} {'tree action' if encoding.writes_trees else settings.target.tokens}s"
     shared = f"{target} for both sides{', with copying' * model.copy_source}"
     source = f"{len(encoding.source):,} {settings.source.tokens}s"
+    derived = f" and {lessons:,} derived from them" if lessons else ""
     parameters = sum(weight.numel() for weight in network.parameters())
     return [
-        f"Data:     {train:,} pairs to train on, {valid:,} to validate by {settings.metric}",
+        f"Data:     {train:,} pairs to train on{derived}, {valid:,} to validate by {settings.metric}",
         f"Tokens:   {shared if model.shared_vocabulary else f'{source} to {target}'}",
         f"Model:    {describe_stack(settings.encoder)} encoder, {describe_stack(settings.decoder)} decoder, "
         f"width {settings.decoder['width']}, {parameters:,} parameters",

@@ -13,8 +13,12 @@ from seqsmith.generation.outputs import as_records, score_targets, share_vocabul
 from seqsmith.generation.phrases import PHRASE_OPTIONS, Phrases
 from seqsmith.generation.reranking import RERANKING_OPTIONS
 from seqsmith.generation.search import EnsembleMember, Translator
-from seqsmith.tasks.predictor import Options, Predictor, Record
+from seqsmith.tasks.predictor import Options, Record
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
+from seqsmith.tasks.seq2seq.text.predictor import SentencePredictor, read_profile
+from seqsmith.tasks.seq2seq.text.profile import Profile
+from seqsmith.tasks.seq2seq.text.settings import TEXT_OPTIONS
+from seqsmith.text.splitters import SPACE_MARK
 from seqsmith.text.tokenizer import ReadFile, Tokenizer
 
 
@@ -25,20 +29,38 @@ def read_tokenizers(settings: Seq2SeqSettings, read: ReadFile) -> tuple[Tokenize
     return target if shared else Tokenizer.from_files("source", read, settings.source), target
 
 
-class Seq2SeqPredictor(Predictor):
-    predict_options = (*DECODING_OPTIONS, *PHRASE_OPTIONS, *RERANKING_OPTIONS)
+def stored_profile(settings: Seq2SeqSettings, source: Tokenizer, read: ReadFile) -> Profile:
+    """Of a model that has none, the vocabularies and the validation score show whether it translates."""
+    has_subwords = settings.source.tokens == settings.target.tokens == "subword"
+    is_plain = settings.data.format in (None, "pairs") and settings.metric in ("bleu", "chrf")
+
+    def tokens() -> dict[str, int]:  # a piece inside a word keeps a hyphen, so it is no word
+        return {piece[1:] if piece[0] == SPACE_MARK else f"-{piece}": 1 for piece in source.pieces}
+
+    return read_profile(
+        read, settings.text, tokens, has_subwords and is_plain and not settings.model.copy_source
+    )
+
+
+class Seq2SeqPredictor(SentencePredictor):
+    predict_options = (*DECODING_OPTIONS, *PHRASE_OPTIONS, *RERANKING_OPTIONS, *TEXT_OPTIONS)
     model_options: ClassVar[Mapping[str, str]] = {"lm": "lm", "reverse": "seq2seq"}
     settings: Seq2SeqSettings
 
     def __init__(
-        self, settings: Seq2SeqSettings, source: Tokenizer, target: Tokenizer, network: Translator
+        self,
+        settings: Seq2SeqSettings,
+        source: Tokenizer,
+        target: Tokenizer,
+        network: Translator,
+        profile: Profile,
     ) -> None:
-        self.settings, self.network = settings, network
+        self.settings, self.network, self.profile = settings, network, profile
         self.encoding = Encoding(source, target, settings.model.max_length, settings.model.copy_source)
+        self.writes_trees = self.encoding.writes_trees
 
-    @property
-    def writes_trees(self) -> bool:
-        return self.encoding.writes_trees
+    def fits(self, text: str) -> bool:
+        return all(member.encoding.fits(text) for member, _ in self.members)
 
     def with_members(self, predictors: Sequence[Any], weights: Sequence[float]) -> Self:
         if len({predictor.writes_trees for predictor in predictors}) > 1:
@@ -72,11 +94,14 @@ class Seq2SeqPredictor(Predictor):
 
     def score(self, data: Dataset, options: Options) -> list[Record]:
         self._check_references(data)
+        for member, _ in self.members:
+            member.encoding.require_fit(data, sources=not self.settings.text.truncate)
         return score_targets(self._search_members(), one_target_each(data), options.get("batch_size"))
 
     def files(self) -> dict[str, bytes]:
         source, target = self.encoding.source, self.encoding.target
-        return target.files("target") | ({} if source is target else source.files("source"))
+        files = target.files("target") | ({} if source is target else source.files("source"))
+        return files if self.settings.text.split is None else files | self.profile.files()
 
     def _search_members(self) -> list[EnsembleMember]:
         return [EnsembleMember(member.network, member.encoding, weight) for member, weight in self.members]

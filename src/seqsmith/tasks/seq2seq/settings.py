@@ -8,6 +8,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.settings import PathText, Settings
 from seqsmith.generation import SearchSettings
 from seqsmith.tasks.method import NeuralSettings
+from seqsmith.tasks.seq2seq.text.settings import TextHandling
 from seqsmith.text.tokenizer import TokenizerSettings
 
 
@@ -28,8 +29,8 @@ class ModelSettings(Settings):
     max_length: int = Field(
         1024,
         ge=2,
-        description="Most tokens on a side. Longer training pairs are skipped and longer inputs cut, "
-        "with a warning.",
+        description="Most tokens on a side. A longer training pair is left out. A longer input is split, "
+        "if text.split allows it, or else refused.",
     )
 
 
@@ -50,6 +51,7 @@ class Seq2SeqSettings(NeuralSettings):
     )
     source: TokenizerSettings = TokenizerSettings()
     target: TokenizerSettings = TokenizerSettings()
+    text: TextHandling = TextHandling()
     model: ModelSettings = ModelSettings()
     encoder: dict[str, Any] = Field(default_factory=dict, description="An encoder's name and settings.")
     decoder: dict[str, Any] = Field(default_factory=dict, description="A decoder's name and settings.")

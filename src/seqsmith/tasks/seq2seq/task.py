@@ -27,9 +27,10 @@ from seqsmith.metrics.text import note_normal_forms
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
-from seqsmith.tasks.predictor import Options, Predictor
-from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers
+from seqsmith.tasks.predictor import Options, Predictor, Record
+from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers, stored_profile
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
+from seqsmith.tasks.seq2seq.text.job import TextJob, calibrated
 from seqsmith.text.scripts import graphemes, lacks_word_spaces
 
 if TYPE_CHECKING:
@@ -81,6 +82,20 @@ class Seq2Seq(Task):
 
     # Predicting
 
+    def predict(self, predictor: Any, data: Dataset, options: Options, details: bool) -> list[Record]:
+        if not hasattr(predictor, "profile"):
+            return super().predict(predictor, data, options, details)
+        job = TextJob(predictor, data, options)
+        if not details:  # there is no record in which to refuse a single line
+            job.require_all()
+        return job.records(predictor.predict(job.sentences, job.options), details)
+
+    def calibrate(self, predictor: Any, valid: Dataset) -> dict[str, bytes]:
+        if not hasattr(predictor, "profile") or predictor.settings.text.split is None:
+            return {}  # a run that release 0.1 began
+        predictor.profile = calibrated(predictor, valid)
+        return predictor.profile.files()
+
     def combine(self, predictors: Sequence[Any], weights: Sequence[float]) -> Predictor:
         if any(predictor.network is None for predictor in predictors):
             raise InputError("a phrase-based model cannot be part of an ensemble. Use it on its own.")
@@ -93,12 +108,19 @@ class Seq2Seq(Task):
         source, target = read_tokenizers(settings, folder.read)
         has_shortlist = bool(folder.manifest()["export"]["shortlist"])
         network = ExportedTranslator(folder, threads, len(target), has_shortlist)
-        return Seq2SeqPredictor(settings, source, target, network)
+        return Seq2SeqPredictor(
+            settings, source, target, network, stored_profile(settings, source, folder.read)
+        )
 
     # Measuring
 
     def outputs(self, predictor: Any, data: Dataset, options: Options) -> list[Any]:
-        texts = predictor.best_outputs(data, options)
+        if hasattr(predictor, "profile"):
+            job = TextJob(predictor, data, options)
+            job.require_all()
+            texts = job.texts(predictor.best_outputs(job.sentences, job.options))
+        else:
+            texts = predictor.best_outputs(data, options)
         if kind_of(data) != "conversations" or predictor.network is None:
             return texts
         totals = (record["log_probability"] for record in predictor.score(data, options))

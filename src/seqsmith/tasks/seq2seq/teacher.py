@@ -5,7 +5,6 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +16,14 @@ from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import distinct
 from seqsmith.data.cache import entry_path, file_digest, writing_to_cache
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.disk import DiskColumn, store_pairs
+from seqsmith.data.disk import extended
+from seqsmith.data.io import clean
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.pairs import is_blank
 from seqsmith.storage.cache import PRIVATE_FILE, open_entry
 from seqsmith.storage.folder import SETTINGS, WEIGHTS, ModelFolder
 from seqsmith.tasks.base import Task
-from seqsmith.tasks.predictor import Predictor, Record
+from seqsmith.tasks.predictor import Predictor
 from seqsmith.tasks.seq2seq.sizing import for_student
 from seqsmith.training.distributed import ProcessGroup
 
@@ -72,7 +72,7 @@ class SequenceTeacher:
                 shown_at = time.monotonic()
                 logger.info("The teacher has done %d%%.", 100 * (turn[-1] + starts.step) // len(asked))
         del self._models, self._combined  # the student needs the device's memory
-        return _joined(train, _taught(asked, starts, folder), folder)
+        return extended(train, _taught(asked, starts, folder), folder.name)
 
     def _part(self, pairs: Dataset, start: int, folder: Path) -> bytes:
         """The outputs and warnings for the part at `start`, as JSON; from the cache if they are there."""
@@ -80,24 +80,25 @@ class SequenceTeacher:
             json.loads(kept := (folder / f"{start}.json").read_bytes())
             return kept
         with held_notices() as notices:
-            records = self._predict(self._combined, pairs["source"][start : start + _SOURCES_IN_A_PART])
+            sources = self._read(self._combined, pairs["source"][start : start + _SOURCES_IN_A_PART])
+            records = self._task.predict(self._combined, sources, {}, details=True)
         # The teacher numbers its inputs within the part, which would tell the user nothing.
         warnings = [text.partition(": ")[2] for _, text in notices if text.startswith("inputs, ")]
         return json.dumps(
-            {"outputs": [record["output"] for record in records], "warnings": warnings}
+            {"outputs": [clean(record["output"]) for record in records], "warnings": warnings}
         ).encode()
 
-    def _predict(self, model: Predictor, sources: Sequence[str]) -> list[Record]:
-        return model.predict(self._task.read_inputs(sources, ReadOptions(), model), {})
+    def _read(self, model: Predictor, sources: Sequence[str]) -> Dataset:
+        return self._task.read_inputs(sources, ReadOptions(), model)
 
     def _behaviour(self, model: Predictor, train: Dataset) -> Any:
         """A model's settings, and its outputs and rounded scores for some sources."""
         with held_notices():
-            records = self._predict(model, train["source"][:_PROBED_SOURCES])
+            records = model.predict(self._read(model, train["source"][:_PROBED_SOURCES]), {})
         rounded = json.loads(json.dumps(records), parse_float=lambda number: round(float(number), 2) + 0.0)
         settings = model.settings.model_dump(exclude_none=True)
         # Students' folders store the hash, which was defined with `data` just before `source`.
-        names = [name for name in settings if name != "data"]
+        names = [name for name in settings if name != "data" and settings[name] != {}]
         names.insert(names.index("source"), "data")
         return [json.dumps({name: settings[name] for name in names}, default=str), rounded]
 
@@ -132,12 +133,3 @@ def _taught(asked: Dataset, starts: range, folder: Path) -> Iterator[Dataset]:
         part = _part_of(asked, start).with_columns(targets=[[output] for output in outputs])
         yield part.select(at for at, output in enumerate(outputs) if not is_blank(output))
     asked.warn(blank, "the teacher's output is empty, so only the target is learned.")
-
-
-def _joined(train: Dataset, more: Iterator[Dataset], folder: Path) -> Dataset:
-    """Both sets of pairs as one, which is on disk if `train` is."""
-    if not isinstance(sources := train["source"], DiskColumn):
-        return Dataset.join([train, *more])
-    own = (_part_of(train, start) for start in range(0, len(train), _SOURCES_IN_A_PART))
-    entry = entry_path("pairs", folder.name, sources.folder.name)
-    return store_pairs(entry, lambda: chain(own, more), train.origin)

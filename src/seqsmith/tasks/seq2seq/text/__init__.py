@@ -1,0 +1,1 @@
+"""Real text around any seq2seq predictor: sentences, letter case, protected spans and confidence."""

@@ -1,0 +1,171 @@
+"""Pairs derived from the training data, which teach a network stand-ins and inputs of a few words."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+import regex
+
+from seqsmith.tasks.seq2seq.text.learning import AlignedPair, usual_stop
+from seqsmith.tasks.seq2seq.text.masking import Masker
+from seqsmith.tasks.seq2seq.text.profile import (
+    NUMBER_STAND_INS,
+    STAND_INS,
+    WORD_STAND_INS,
+    Profile,
+    folded_words,
+)
+from seqsmith.tasks.seq2seq.text.spans import find_spans
+from seqsmith.text.scripts import UNSPACED, Casing, CasingRules, is_word, word_offsets
+
+Pair = tuple[str, str]
+Range = tuple[int, int]  # of characters
+
+# Each as a share of the training pairs, and as a count that is enough however many there are.
+_REAL_SPANS, _MADE_UP_SPANS, _WORDS, _PHRASES = (0.25, 8000), (0.08, 3000), (0.08, 2500), (0.03, 1000)
+_LONGEST_PHRASE = 3  # words
+
+
+def make_lessons(
+    pairs: Sequence[AlignedPair], profile: Profile, training_pairs: int, seed: int
+) -> list[Pair]:
+    """Sentences with spans masked on both sides, as in OpusTrainer; and words and phrases on their own."""
+    draw = random.Random(seed)
+    pairs = draw.sample(pairs, len(pairs))
+
+    def count(limits: tuple[float, int]) -> int:
+        return min(round(limits[0] * training_pairs), limits[1])
+
+    real = list(islice(_real_spans(pairs, profile, draw), count(_REAL_SPANS)))
+    made_up = islice(_made_up_spans(pairs, profile, draw), max(0, count(_MADE_UP_SPANS) - len(real) // 2))
+    short = [
+        *_words(pairs, profile)[: count(_WORDS)],
+        *islice(_phrases(pairs[::-1], profile, draw), count(_PHRASES)),
+    ]
+    # A short input reaches the model with the capital and the full stop of a sentence.
+    targets = [pair.target for pair in pairs[:1000]]
+    capitalise = 2 * sum(text[0].isupper() for text in targets) > len(targets)
+    source_form = _as_sentence(profile.casing, profile.capitalises_sentences, profile.full_stop)
+    target_form = _as_sentence(
+        profile.target_casing, capitalise, profile.full_stop and usual_stop(targets, 0.5)
+    )
+    return [*real, *made_up, *((source_form(source), target_form(target)) for source, target in short)]
+
+
+def _as_sentence(rules: CasingRules, capitalise: bool, stop: str) -> Callable[[str], str]:
+    return lambda text: (Casing(rules).capitalise(text) if capitalise else text) + stop
+
+
+def _real_spans(pairs: Sequence[AlignedPair], profile: Profile, draw: random.Random) -> Iterator[Pair]:
+    """The pairs whose spans all stand in their target. Stand-ins are drawn, so that all are learned."""
+    masker = Masker(profile, recase=False, protect=True, has_stand_ins=True)
+    for source, target, _ in pairs:
+        kinds = {"word": WORD_STAND_INS, "number": NUMBER_STAND_INS}
+        stand_ins = {
+            kind: own[(first := draw.randrange(len(own))) :] + own[:first] for kind, own in kinds.items()
+        }
+        sentence = masker.mask(source, 0, len(source), find_spans(source, profile), stand_ins)
+        for marker, mark in sentence.slots:
+            if (start := _find_word(mark.span.text, target)) < 0:
+                break
+            target = target[:start] + marker + target[start + len(mark.span.text) :]
+        else:
+            if sentence.slots and not sentence.marks:
+                yield sentence.text, target
+
+
+_JOINED = regex.compile(rf"[\p{{L}}--{UNSPACED}]{{2}}|\d\d", regex.V1)
+
+
+def _find_word(word: str, text: str) -> int:
+    start = text.find(word)
+    while start >= 0 and any(at and _JOINED.match(text, at - 1) for at in (start, start + len(word))):
+        start = text.find(word, start + 1)
+    return start
+
+
+def _phrase_pair(
+    pair: AlignedPair, profile: Profile, draw: random.Random, least: int
+) -> tuple[Range, Range] | None:
+    """Where a random phrase and its translation are, if the links show that. It ends in a content word."""
+    words = [word_offsets(text) for text in pair[:2]]
+    ends = [
+        index
+        for index, _ in pair.links
+        if len(word := pair.source[slice(*words[0][index])]) > 3 or not word.isascii()
+        if word.isalpha() and (word[0].isupper() or not profile.capitalises_nouns)
+    ]
+    if not ends:
+        return None
+    last = draw.choice(ends)
+    first = max(0, last + 1 - draw.randint(least, _LONGEST_PHRASE))
+    linked = [target for source, target in pair.links if first <= source <= last]
+    low, high = min(linked), max(linked)
+    if any(low <= target <= high and not first <= source <= last for source, target in pair.links):
+        return None
+    ranges = (words[0][first][0], words[0][last][1]), (words[1][low][0], words[1][high][1])
+    texts = (text[slice(*own)] for text, own in zip(pair[:2], ranges, strict=True))
+    is_plain = all(is_word(word) for text in texts for word in folded_words(text))
+    return ranges if is_plain and any(source == first for source, _ in pair.links) else None
+
+
+def _made_up_spans(pairs: Sequence[AlignedPair], profile: Profile, draw: random.Random) -> Iterator[Pair]:
+    """Stand-ins that replace a phrase on both sides, or stand before or after it."""
+    for pair in pairs:
+        found = [_phrase_pair(pair, profile, draw, 1) for _ in range(draw.choice((1, 2, 3)))]
+        chosen: list[tuple[Range, Range]] = []
+        for ranges in filter(None, found):
+            if all(
+                one[1] < new[0] or new[1] < one[0]
+                for old in chosen
+                for one, new in zip(old, ranges, strict=True)
+            ):
+                chosen.append(ranges)
+        forms = [
+            draw.choice(
+                ["{} {{}}", "{}"] if stand_in in NUMBER_STAND_INS else ["{}", "{}", "{{}} {}"]
+            ).format(stand_in)
+            for stand_in in draw.sample(STAND_INS, len(chosen))
+        ]
+        texts = list(pair[:2])
+        for side in (0, 1):
+            for (start, end), form in sorted(
+                zip((ranges[side] for ranges in chosen), forms, strict=True), reverse=True
+            ):
+                texts[side] = texts[side][:start] + form.format(texts[side][start:end]) + texts[side][end:]
+        if chosen:
+            yield texts[0], texts[1]
+
+
+def _phrases(pairs: Sequence[AlignedPair], profile: Profile, draw: random.Random) -> Iterator[Pair]:
+    for pair in pairs:
+        if ranges := _phrase_pair(pair, profile, draw, 2):
+            yield pair.source[slice(*ranges[0])], pair.target[slice(*ranges[1])]
+
+
+def _words(pairs: Sequence[AlignedPair], profile: Profile) -> list[Pair]:
+    """Each word with its usual translation, the commonest first."""
+    counts: Counter[Pair] = Counter()
+    for source, target, links in pairs:
+        sources, targets = folded_words(source), folded_words(target)
+        by_word: dict[int, list[int]] = {}
+        for index, other in links:
+            by_word.setdefault(index, []).append(other)
+        counts.update(
+            (sources[index], " ".join(targets[own[0] : own[-1] + 1]))
+            for index, own in by_word.items()
+            if own[-1] - own[0] == len(own) - 1
+        )
+    spellings = {
+        folded: word
+        for word, _ in reversed(Counter(" ".join(pair.target for pair in pairs).split()).most_common())
+        for folded in folded_words(word)[:1]
+        if word.isalpha()
+    }
+    found: dict[str, str] = {}
+    for (word, translation), count in counts.most_common():
+        usual, parts = profile.usual_form(word), [spellings.get(part) for part in translation.split(" ")]
+        if count > 1 and usual and len(usual) > 2 and all(parts):
+            found.setdefault(usual, " ".join(filter(None, parts)))
+    return list(found.items())

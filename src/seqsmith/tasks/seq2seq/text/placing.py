@@ -1,0 +1,139 @@
+"""Putting tags and other marks into a translation, by aligning its words with its source's."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqsmith.tasks.seq2seq.text.profile import Profile, folded_words
+from seqsmith.tasks.seq2seq.text.spans import Span
+from seqsmith.text.scripts import Offsets, is_word, word_offsets
+
+_STEM = 4  # letters that make two words cognates, or forms of one word
+_UNLINKED = 0.002  # the affinity of any two words, so that position decides where the lexicon is silent
+_DIAGONAL = 3.0  # how much less likely a link gets, in nats, from one end of a sentence to the other
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A span that the model did not write, and where it stood in the text that the model read."""
+
+    span: Span
+    offset: int
+    space_before: bool = True
+    space_after: bool = True
+
+
+@dataclass
+class _Pair:
+    """A pair of tags around the source words from `first` to before `last`, or the whole sentence."""
+
+    opening: Mark | None
+    first: int
+    last: int = 0
+    closing: Mark | None = None
+    pairs: list["_Pair"] = field(default_factory=list)
+    points: list[tuple[Mark, int]] = field(default_factory=list)  # each with the number of words before it
+
+
+def affinities(source: Sequence[str], target: Sequence[str], profile: Profile) -> NDArray[np.float64]:
+    """`[source words, target words]`: from 0 to 1, how well each two folded words translate each other."""
+    table = np.zeros((len(source), len(target)))
+    by_stem: dict[str, list[int]] = {}
+    for column, word in enumerate(target):
+        by_stem.setdefault(word[:_STEM], []).append(column)
+    for row, word in zip(table, source, strict=True):
+        for translation, probability in (*profile.lexicon.get(word, {}).items(), (word, 1.0)):
+            for column in by_stem.get(translation[:_STEM], ()):
+                row[column] = max(row[column], probability * (1 if target[column] == translation else 0.5))
+    return table
+
+
+def place_marks(source: str, output: str, marks: Sequence[Mark], profile: Profile) -> list[tuple[int, Mark]]:
+    """Each mark with its offset in the output, in the order of writing. Pairs stay properly nested."""
+    sources, targets = word_offsets(source), word_offsets(output)
+    if not sources or not targets:
+        return [(len(output), mark) for mark in marks]
+    places = [(np.arange(len(side)) + 0.5) / len(side) for side in (sources, targets)]
+    links = affinities(folded_words(source), folded_words(output), profile) + _UNLINKED
+    links *= np.exp(-_DIAGONAL * abs(places[0][:, None] - places[1]))
+    # A target word counts by how much more it is linked to some source words than to the best of the others.
+    links /= links.max(0) + 5 * _UNLINKED
+    # Final punctuation stays last, unless the mark came after the source's.
+    words = [index for index, (start, end) in enumerate(targets) if is_word(output[start:end])]
+    last_point = words[-1] + 1 if words else len(targets)
+    return list(_Placer(links, targets, last_point).place(_nested(marks, sources), 0, len(targets)))
+
+
+def _nested(marks: Sequence[Mark], words: Offsets) -> _Pair:
+    starts, ends = zip(*words, strict=True)
+    present, stack = {id(mark.span) for mark in marks}, [_Pair(None, 0, len(words))]
+    for mark in marks:
+        if id(mark.span.partner) not in present:
+            stack[-1].points.append((mark, bisect_left(starts, mark.offset)))
+        elif mark.span.kind == "opening":
+            stack[-1].pairs.append(pair := _Pair(mark, bisect_right(ends, mark.offset)))
+            stack.append(pair)
+        else:
+            pair = stack.pop()
+            pair.closing, pair.last = mark, bisect_left(starts, mark.offset)
+    return stack[0]
+
+
+@dataclass(frozen=True)
+class _Placer:
+    links: NDArray[np.float64]  # [source words, target words]
+    words: Offsets  # of the output
+    last_point: int
+
+    def place(self, pair: _Pair, low: int, high: int) -> Iterator[tuple[int, Mark]]:
+        """The marks inside a pair that is put around the target words from `low` to before `high`."""
+        free, placed = np.ones(high - low, bool), list[tuple[int, int, list[tuple[int, Mark]]]]()
+        for inner in pair.pairs:
+            assert inner.opening and inner.closing
+            first, last = _best_run(self._gains(inner.first, inner.last)[low:high], free)
+            if inner.first >= inner.last or first == last:
+                first = last = len(free)
+            free[first:last], first, last = False, low + first, low + last
+            end = self._end(last, low)
+            start = self.words[first][0] if first < last else end
+            inside = self.place(inner, first, last) if first < last else ((end, mark) for mark in _all(inner))
+            placed.append((first, last, [(start, inner.opening), *inside, (end, inner.closing)]))
+        at = low
+        for mark, before in pair.points:
+            sums = np.append(0, np.cumsum(self._gains(0, before)[low:high]))
+            best = high if before == len(self.links) else min(low + int(sums.argmax()), self.last_point)
+            at = max(at, best)  # in their own order, since some may be tags that close in another sentence
+            at = next((last for first, last, _ in placed if first < at < last), at)
+            placed.append((at, at, [(self._end(at, low), mark)]))
+        for _, _, marks in sorted(placed, key=lambda entry: entry[:2]):
+            yield from marks
+
+    def _end(self, count: int, low: int) -> int:
+        """The offset after the first `count` words, but not before the word `low`."""
+        return self.words[count - 1][1] if count > low else self.words[low][0]
+
+    def _gains(self, first: int, last: int) -> NDArray[np.float64]:
+        others = np.delete(self.links, slice(first, last), 0)
+        return self.links[first:last].max(0, initial=0) - others.max(0, initial=0)
+
+
+def _all(pair: _Pair) -> Iterator[Mark]:
+    yield from (mark for mark, _ in pair.points)
+    for inner in pair.pairs:
+        assert inner.opening and inner.closing
+        yield from (inner.opening, *_all(inner), inner.closing)
+
+
+def _best_run(gains: NDArray[np.float64], free: NDArray[np.bool_]) -> tuple[int, int]:
+    """The run of free words with the highest total gain. It is empty only if none is free."""
+    best, found, total, first = -np.inf, (0, 0), 0.0, 0
+    for index, gain in enumerate(gains.tolist()):
+        if total <= 0:
+            total, first = 0.0, index
+        total = total + gain if free[index] else 0.0
+        if free[index] and total > best:
+            best, found = total, (first, index + 1)
+    return found

@@ -1,0 +1,42 @@
+"""What the text layer needs from a seq2seq predictor."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+
+from seqsmith.data.dataset import Dataset
+from seqsmith.tasks.predictor import Options, Predictor
+from seqsmith.tasks.seq2seq.text.profile import FILE, Profile
+from seqsmith.tasks.seq2seq.text.settings import TextHandling
+from seqsmith.text.tokenizer import ReadFile
+
+
+class SentencePredictor(Predictor):
+    """It takes each input as it is. The task puts a `TextJob` around its `predict` and `best_outputs`.
+
+    Its settings have a section `text`, and its files include the profile's.
+    """
+
+    profile: Profile
+    writes_trees = False
+
+    @property
+    def carries_stand_ins(self) -> bool:
+        """Whether it writes a stand-in where it reads one, because it was taught to or copies new words."""
+        return all(member.profile.taught for member, _ in self.members)
+
+    def fits(self, text: str) -> bool:
+        """Whether it can read the whole of this input."""
+        return True
+
+    @abstractmethod
+    def best_outputs(self, data: Dataset, options: Options) -> list[str]:
+        """The output for each pair of a test set."""
+
+
+def read_profile(
+    read: ReadFile, handling: TextHandling, tokens: Callable[[], Mapping[str, int]], translates: bool
+) -> Profile:
+    """The stored profile. Release 0.1 stored none, and no `text.split`: there the source's `tokens` serve."""
+    if handling.split is None:
+        return Profile.of_vocabulary(tokens(), translates)
+    return read(FILE, Profile.model_validate_json)

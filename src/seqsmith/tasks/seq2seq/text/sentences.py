@@ -1,0 +1,154 @@
+"""Cutting a line into the pieces that a model translates one at a time."""
+
+import re
+from collections.abc import Callable, Iterator
+
+import regex
+import sentencex
+
+from seqsmith.tasks.seq2seq.text.profile import LETTERS, Profile
+from seqsmith.tasks.seq2seq.text.spans import Span
+from seqsmith.text.scripts import Offsets, fold_case
+
+TERMINAL = r"[\p{Sentence_Terminal}…។៕།]"
+_LINE = re.compile(r"[^\n\r\v\f\x85\u2028\u2029]+")
+_BULLET = re.compile(r"\s*(?:[-*•‣◦]|\d{1,2}[.)])\s+(?=\w)")
+_OTHER_TERMINAL = regex.compile(rf"[{TERMINAL}--[.!?…]]", regex.V1)
+_ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\p{Pi}\p{Pf}\"']")
+_CLOSERS = regex.compile(r"(?:[\p{Pe}\p{Pi}\p{Pf}\"']|\s»(?!\w))*")
+_INNER_TERMINAL = regex.compile(rf"{TERMINAL}[^\p{{L}}\p{{N}}]*+[\p{{L}}\p{{N}}]")
+_LAST_WORD = regex.compile(r"(?r)([\p{L}\p{M}.]+|(?<![\d.,:])\d{1,2})\.\Z")
+# Where to cut a sentence that is too long, the best place first.
+_CLAUSE_ENDS = [
+    regex.compile(one) for one in (r"[;:；：؛፤]\s*+(?!\d)", r"[,，、،፣–—]\s*+(?!\d)", r"\s+", r"\X")
+]
+
+
+def find_sentences(text: str, spans: list[Span], profile: Profile, fits: Callable[[str], bool]) -> Offsets:
+    """Where the pieces are. White space, bullets and the marks between sentences are in none of them."""
+    view = _view(text, spans)
+    pieces: Offsets = []
+    for line in _LINE.finditer(view):
+        bullet = _BULLET.match(view, *line.span())
+        found = list(_sentences(view, bullet.end() if bullet else line.start(), line.end(), profile))
+        for first in range(0, len(found), profile.sentences):
+            start, end = found[first][0], found[first : first + profile.sentences][-1][1]
+            if end - start <= profile.longest and fits(view[start:end]):
+                pieces.append((start, end))
+            else:
+                pieces += _clauses(view, start, end, profile.usual_length, fits)
+    return _whole_spans(pieces, spans)
+
+
+def whole_text(text: str, spans: list[Span]) -> Offsets:
+    """As `find_sentences`, for a text that is not split."""
+    return _whole_spans(_stripped(_view(text, spans), 0, len(text)), spans)
+
+
+def count_sentences(text: str, profile: Profile) -> int:
+    return sum(1 for _ in _sentences(text, 0, len(text), profile))
+
+
+def _view(text: str, spans: list[Span]) -> str:
+    """The text with the same offsets, in which no span could end a sentence."""
+    pieces, at = [], 0
+    for span in spans:
+        if span.kind not in ("number", "respelled"):
+            pieces += [text[at : span.start], ("Z" if span.kind == "word" else " ") * (span.end - span.start)]
+            at = span.end
+    return "".join([*pieces, text[at:]])
+
+
+def _stripped(view: str, start: int, end: int) -> Offsets:
+    piece = view[start:end]
+    bare = piece.strip()
+    return [(start := start + len(piece) - len(piece.lstrip()), start + len(bare))] if bare else []
+
+
+def _sentences(view: str, start: int, end: int, profile: Profile) -> Iterator[tuple[int, int]]:
+    if _INNER_TERMINAL.search(view, start, end):
+        # The library keeps a quotation whole, and a model would drop all but one of its sentences.
+        plain, offset = _ENCLOSING.sub(" ", _OTHER_TERMINAL.sub("。", view[start:end])), start
+        for found in sentencex.get_sentence_boundaries("en", plain)[:-1]:
+            stop = offset + found["start_index"] + len(found["text"].rstrip())
+            if stop > start and _ends_sentence(view, start, stop, end, profile):
+                closers = _CLOSERS.match(view, stop, end)
+                cut = closers.end() if closers else stop
+                yield from _stripped(view, start, cut)
+                start = cut
+    yield from _stripped(view, start, end)
+
+
+def _ends_sentence(view: str, start: int, stop: int, end: int, profile: Profile) -> bool:
+    """The library is not told the language, so abbreviations and ordinals are known from training."""
+    following = LETTERS.search(view, stop, min(end, stop + 80))
+    following_word = following[0] if following else ""
+    if following_word[:1].islower() and not view[start:stop].islower():
+        # In text with capitals, a small letter goes on with the sentence, unless a stop follows a whole word.
+        last = _LAST_WORD.search(view, start, stop)
+        return bool(
+            last and len(last[1]) > 3 and last[1] in profile.words and not _is_abbreviation(last[1], profile)
+        )
+    if not (last := _LAST_WORD.search(view, start, stop)):
+        return True
+    if last[1].isdecimal():
+        return following_word.istitle() and (profile.usual_form(following_word) or "").islower()
+    return not _is_abbreviation(last[1], profile)
+
+
+def _is_abbreviation(word: str, profile: Profile) -> bool:
+    return fold_case(word) in profile.abbreviations
+
+
+def _clauses(view: str, start: int, end: int, most: int, fits: Callable[[str], bool]) -> Offsets:
+    """Halve a piece at the best place near its middle, until all parts are of a usual length."""
+    if end - start <= most and fits(view[start:end]):
+        return [(start, end)]
+    middle, reach = (start + end) // 2, min(most, (end - start) // 4)
+    for pattern in _CLAUSE_ENDS:
+        cuts = [found.end() for found in pattern.finditer(view, middle - reach, middle + reach + 1)]
+        if (cut := min(cuts, key=lambda at: abs(at - middle), default=end)) < end:
+            halves = _stripped(view, start, cut) + _stripped(view, cut, end)
+            return [piece for half in halves for piece in _clauses(view, *half, most, fits)]
+    return [(start, end)]
+
+
+def _whole_spans(pieces: Offsets, spans: list[Span]) -> Offsets:
+    """Join pieces that share a span, and take in an outer tag whose partner is inside a piece."""
+    if not spans:
+        return pieces
+    whole: Offsets = []
+    first = 0
+    for start, end in pieces:
+        if whole and start < whole[-1][1]:
+            start, end = whole[-1][0], max(end, whole.pop()[1])
+        while first < len(spans) and spans[first].end <= start:
+            first += 1
+        last = first
+        while last < len(spans) and spans[last].start < end:
+            last += 1
+        for span in spans[first:last]:
+            start, end = min(start, span.start), max(end, span.end)
+        whole.append((start, end))
+        first = last
+    return _with_partners(whole, spans)
+
+
+def _with_partners(pieces: Offsets, spans: list[Span]) -> Offsets:
+    tags = iter([span for span in spans if span.partner])
+    tag, widened = next(tags, None), Offsets()
+    for index, (start, end) in enumerate(pieces):
+        lowest = widened[-1][1] if widened else 0
+        highest = pieces[index + 1][0] if index + 1 < len(pieces) else spans[-1].end
+        left, right = start, end
+        while tag is not None and tag.start < end:
+            if (
+                tag.start >= start
+                and tag.partner
+                and lowest <= tag.partner.start
+                and tag.partner.end <= max(end, highest)
+            ):
+                left, right = min(left, tag.partner.start), max(right, tag.partner.end)
+            tag = next(tags, None)
+        widened.append((left, right))
+    return widened

@@ -1,0 +1,164 @@
+"""Finding what a translation must carry over: numbers, addresses, placeholders, tags and unknown symbols."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import regex
+
+from seqsmith.tasks.seq2seq.text.profile import LETTERS, STAND_INS, Profile
+from seqsmith.text.scripts import UNSPACED, is_unspaced
+
+# A word or a number has a part in its sentence. A mark, such as an emoji, has only a place, and so has each
+# tag of a pair. Respelled text is what the model reads instead of what is written.
+Kind = Literal["word", "number", "mark", "opening", "closing", "respelled"]
+
+_DEEPEST_TAGS = 32  # deeper ones are placed as marks
+_NUMBER = r"\d{1,3}(?:[ \u00a0\u202f]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,:/'’٫٬-]\d+)*"
+_IN_ADDRESS = rf"[^\s<>\"\u3000-\u303f\uff00-\uffef{UNSPACED}]"
+_IN_MAILBOX = rf"[[\w.+-]--{UNSPACED}]"
+_ADDRESS_END = r"(?<![.,;:!?'\]}\p{Pi}\p{Pf}])(?<!\)(?<!\(\S{0,100}\)))"
+_PATTERNS = {
+    "tag": r"<(?P<slash>/?)(?P<name>[A-Za-z0-9][\w:.-]*+)(?:\s[^<>=]*+=[^<>]*+|\s*/?)>|<!--[^<>]*-->",
+    "address": rf"(?<![a-zA-Z])(?:[a-zA-Z]{{2,10}}://|www\.|mailto:){_IN_ADDRESS}+{_ADDRESS_END}"
+    rf"|(?<!{_IN_MAILBOX}){_IN_MAILBOX}{{1,64}}+@[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)+"
+    rf"|(?<![a-zA-Z0-9.-])[a-zA-Z][a-zA-Z0-9-]++(?:\.[a-z0-9-]++)*\.[a-z]{{2,4}}\b(?:/{_IN_ADDRESS}*{_ADDRESS_END})?",
+    "count": r"(?<!\d)%(?:\d+\$|\(\w+\))?[-+#0]*+\d*(?:\.\d+)?(?:hh?|ll?|z)?[difu]",
+    "placeholder": r"[%$#]?\{(?:[^{}]++|\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})*+\}"
+    r"|(?<!\d)%(?:\d+\$|\(\w+\))?[-+#0]*+\d*(?:\.\d+)?(?:hh?|ll?|z)?[sSxXeEgGcpr@]|(?<!\d)%\d+|`[^`]++`"
+    r"|&(?:[a-z]{2,8}|#\d{1,7});|(?<!\w)[@#$][a-zA-Z]\w*|(?<![a-zA-Z0-9_])[a-zA-Z0-9]*+_[a-zA-Z0-9_]*[a-zA-Z0-9]_*",
+    "emoji": r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[0-9#*]\ufe0f?\u20e3)\X)+",
+    "code": r"(?<![a-zA-Z0-9])[A-Z]++-?\d[a-zA-Z0-9]*",
+    "number": rf"(?P<before>\p{{Sc}}\s?)?(?P<digits>{_NUMBER})(?P<after>\s?[\p{{Sc}}%‰°])?",
+    "stand_in": f"[{STAND_INS}]+",
+}
+_SPAN = regex.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items()), regex.V1)
+_MAY_HOLD_SPAN = re.compile(
+    r"[\d_@#%${<&`©®\u203c-\u3299\U00010600-\U00010606\U0001f000-\U0001faff]|[.:][\w/]"
+)
+NUMBER = regex.compile(_NUMBER)
+_SEPARATOR = regex.compile(r"(?<=\d)\D(?=(\d+))")
+_SYMBOL_OR_WORDS = regex.compile(r"[\p{L}\p{M}]+|\X")
+_PLAIN_FORMS = {
+    **dict.fromkeys("’‘‚ʼ´", "'"),
+    **dict.fromkeys("“”„«»", '"'),
+    **dict.fromkeys("‐‑–—", "-"),
+    **dict.fromkeys("\u00ad\u2060\ufeff\u200e\u200f", ""),
+}
+
+
+@dataclass(slots=True)
+class Span:
+    start: int
+    end: int
+    kind: Kind
+    text: str  # as the output gets it; for respelled text, as the model does
+    partner: "Span | None" = None  # the other tag of a pair
+    is_address: bool = False
+
+
+def find_spans(line: str, profile: Profile) -> list[Span]:
+    """The spans of a line, in order. Names are found later, once the case of their sentence is known."""
+    spans = list(_patterned(line, profile)) if _MAY_HOLD_SPAN.search(line) else []
+    if profile.alphabet and not profile.characters.issuperset(line):
+        spans += _unknown(blanked(line, spans), profile)
+        spans.sort(key=lambda span: span.start)
+    return spans
+
+
+def blanked(line: str, spans: list[Span], start: int = 0, end: int | None = None) -> str:
+    """`line[start:end]`, with spaces in the place of these spans."""
+    pieces = []
+    for span in spans:
+        pieces += [line[start : span.start], " " * (span.end - span.start)]
+        start = span.end
+    return "".join([*pieces, line[start:end]])
+
+
+def _patterned(line: str, profile: Profile) -> Iterator[Span]:
+    open_tags: list[tuple[str, Span]] = []
+    for match in _SPAN.finditer(line):
+        span = Span(*match.span(), "word", match[0], is_address=bool(match["address"]))
+        if match["number"]:
+            span = _number(match, profile)
+            if not profile.copies_numbers or match["digits"] in profile.rewritten:
+                continue
+        elif match[0] in profile.rewritten:
+            continue
+        elif match["count"]:
+            span.kind = "number"
+        elif match["emoji"]:
+            span.kind = "mark"
+        elif match["tag"]:
+            _pair_tag(match, span, open_tags)
+        yield span
+
+
+def _number(match: regex.Match[str], profile: Profile) -> Span:
+    """A unit or a currency sign belongs to the number if the model could not translate it."""
+    before, after = (
+        sign if sign and not profile.characters.issuperset(sign) else ""
+        for sign in match.group("before", "after")
+    )
+    start, end = match.span("digits")
+    text = before + reformatted(match["digits"], profile) + after
+    return Span(start - len(before), end + len(after), "number", text)
+
+
+def _pair_tag(match: regex.Match[str], span: Span, open_tags: list[tuple[str, Span]]) -> None:
+    """An empty element between words stands for one, as a picture or a piece of code does."""
+    name, line = match["name"], match.string
+    touches_word = line[span.start - 1 : span.start].isalnum() or line[span.end : span.end + 1].isalnum()
+    is_empty = match[0].endswith("/>")
+    span.kind = "word" if is_empty and not touches_word and name != "br" else "mark"
+    if match["slash"] and name in (names := [one for one, _ in open_tags]):
+        at = len(names) - 1 - names[::-1].index(name)
+        opening = open_tags[at][1]
+        opening.kind, opening.partner, span.kind, span.partner = "opening", span, "closing", opening
+        del open_tags[at:]
+    elif name and not (match["slash"] or is_empty or name == "br") and len(open_tags) < _DEEPEST_TAGS:
+        open_tags.append((name, span))
+
+
+def _unknown(line: str, profile: Profile) -> Iterator[Span]:
+    """Symbols that training hardly saw, and words of another script."""
+    known = profile.characters
+    for match in _SYMBOL_OR_WORDS.finditer(line):
+        text = match[0]
+        if known.issuperset(text) or text.isspace():
+            continue
+        plain = _PLAIN_FORMS.get(text, unicodedata.normalize("NFKC", text))
+        if text[0].isalpha():
+            letters = unicodedata.normalize("NFKD", text)
+            is_foreign = known.isdisjoint(text + letters.lower() + letters.upper())
+            if is_foreign and (LETTERS.match(text) or not any(map(is_unspaced, profile.alphabet))):
+                yield Span(*match.span(), "word", text)
+        elif known.issuperset(plain):
+            yield Span(*match.span(), "respelled", plain)
+        elif not text.isdecimal():
+            yield Span(*match.span(), "mark", text)
+
+
+def separators_of(number: str) -> list[str]:
+    """The key in `Profile.separators` of each separator. Dates, times and versions have none."""
+    keys = [found[0] + "000" * (len(found[1]) == 3) for found in _SEPARATOR.finditer(number)]
+    is_quantity = all(key.endswith("000") for key in keys[:-1]) and set(":/-").isdisjoint(number)
+    return keys if is_quantity else []
+
+
+def reformatted(number: str, profile: Profile) -> str:
+    """A number with the separators and the digits that the training targets would give it."""
+    keys = separators_of(number) if profile.separators else []
+    written = [profile.separators.get(key, key[0]) for key in keys]
+    if keys and len(set(written)) == len(set(keys)):  # thousands must stay distinct from decimals
+        following = iter(written)
+        number = _SEPARATOR.sub(lambda _: next(following), number)
+    if profile.digits:
+        number = "".join(profile.digits[int(one)] if one.isdecimal() else one for one in number)
+    return number
+
+
+def digits_of(number: str) -> str:
+    return "".join(str(int(one)) for one in number if one.isdecimal())
