@@ -67,6 +67,7 @@ def test_rows_around_the_data_are_no_examples(save, name, above, body, below):
         (("Wort", "Übersetzung"), RUSSIAN),
         (("单词", "翻译"), WORDS),
         (("word", "wurzel"), WORDS),
+        (("Englanti", "Saksa"), [(one, two.title()) for one, two in WORDS]),
     ],
 )
 def test_a_first_row_in_doubt_stops_until_a_flag_settles_it(save, first, body):

@@ -159,7 +159,8 @@ class Schema:
         }
         data = Dataset(columns, table.lines, table.origin, table.unit)
         if len(inputs := found.get(self.columns[0].role, ())) > 1:
-            data = data.with_info(source_columns=len(inputs))
+            chosen = [table.names[at] if table.names else str(at + 1) for at in inputs]
+            data = noting(data, source_column=chosen).with_info(source_columns=len(inputs))
         return noting(data, table=describe(table, found)) if found else data
 
     def finish(self, data: Dataset, options: ReadOptions) -> Dataset:

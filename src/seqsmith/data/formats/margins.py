@@ -58,7 +58,10 @@ def stands_out(first: Row, others: Sequence[Row], schema: Schema) -> bool:
         return False
     if any(_is_foreign(cell, below) for cell, below in columns if below):
         return True
-    return sum(_has_another_shape(cell, below) for cell, below in columns if below) >= 2
+    are_titled = len(cells) > 1 and all(cell.istitle() and cell not in below for cell, below in columns)
+    return sum(_has_another_shape(cell, below) for cell, below in columns if below) >= (
+        1 if are_titled else 2
+    )
 
 
 def _is_foreign(cell: str, below: Sequence[str]) -> bool:

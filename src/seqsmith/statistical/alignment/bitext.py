@@ -5,7 +5,6 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -17,14 +16,13 @@ from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats import TABLE_SUFFIXES
-from seqsmith.data.formats.delimited import read_delimited
+from seqsmith.data.formats.delimited import DELIMITED
 from seqsmith.data.formats.json import JSON
 from seqsmith.data.io import DataFile, first_lines, split_lines
 from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
 from seqsmith.data.pairs import TRANSLATION_FILES, Pairs, first_targets
 from seqsmith.data.reader import read
-from seqsmith.data.schema import Format, Schema, always
-from seqsmith.data.table import Table
+from seqsmith.data.schema import Format, Schema
 
 MOST_CELLS = 5000 * 5000  # the product of a pair's lengths, to which its time and memory are proportional
 
@@ -65,25 +63,10 @@ def _read_bars(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
     return Dataset.from_rows(("source", "targets"), rows, file.name)
 
 
-def _read_table(file: DataFile, schema: Schema, options: ReadOptions) -> Table:
-    """Tables skip blank lines, but links must stay beside the lines that they belong to."""
-    table = read_delimited(file, schema, options)
-    if table.names is not None or table.layout != "text" or table.width < 2:
-        return table
-    blanks = {
-        number: [""] * table.width
-        for number, line in enumerate(split_lines(file.text), 1)
-        if not line.strip()
-    }
-    if blanks:
-        logger.info("%s: each empty line still gets its line of links.", file.name)
-    rows = dict(sorted((blanks | dict(zip(table.lines, table.rows, strict=True))).items()))
-    return replace(table, rows=list(rows.values()), lines=list(rows))
-
-
 class _SentencePairs(Pairs):
     options = TABLE_OPTIONS
-    formats = (*TRANSLATION_FILES, JSON, Format(_has_bars, _read_bars), Format(always, _read_table))
+    formats = (*TRANSLATION_FILES, JSON, Format(_has_bars, _read_bars), DELIMITED)
+    keeps_rows = True  # links must stay beside the lines that they belong to
     unit = "sentence pairs"
     one_column_remedy = "Give the file of targets too, or write lines of `source ||| target`."
 
