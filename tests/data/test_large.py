@@ -23,6 +23,7 @@ from seqsmith.data.disk import DiskColumn, write_texts
 from seqsmith.data.large import read_training_pairs, read_training_text
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.pairs import kind_of, one_target_each
+from seqsmith.data.remembered import noted
 from seqsmith.tasks.lm.settings import TextSettings
 from seqsmith.text import token_cache
 from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
@@ -153,6 +154,19 @@ def test_what_has_no_rows_of_lines_is_read_whole(case):
 @pytest.mark.parametrize("read", [read_text_lines, read_training_text])
 def test_a_table_gives_running_text_its_column(read):
     assert list(read(written({"a.jsonl": '{"text": "a"}'}), ReadOptions())["text"]) == ["a"]
+
+
+def test_streamed_parallel_files_may_differ_by_blank_lines_at_the_end():
+    pairs = read_training_pairs(written({"a.de": "a\nb\n\n \n", "a.en": "x\ny\n"}), ReadOptions())
+    assert isinstance(pairs["source"], DiskColumn) and list(pairs["source"]) == ["a", "b"]
+
+
+def test_a_table_from_the_cache_still_names_its_columns():
+    paths = written({"a.tsv": "English\tGerman\ndog\tHund\ncat\tKatze\n"})
+    for _ in ("cold", "warm"):
+        pairs = read_training_pairs(paths, ReadOptions())
+        assert isinstance(pairs["source"], DiskColumn)
+        assert noted(pairs)["table"]["names"] == {"source": ["English"], "targets": ["German"]}
 
 
 def test_the_size_that_decides_is_the_decompressed_one(monkeypatch):
