@@ -4,6 +4,8 @@ from itertools import accumulate, pairwise
 
 import pytest
 from readers import read_tagged
+from toy import write_lines
+from toy_words import train
 
 from seqsmith.text.word_splitter import WordSplitter
 
@@ -49,6 +51,17 @@ def learned(*sentences):
 )
 def test_raw_text_is_split_as_the_sentences_were(sentences, text, words):
     assert [text[start:end] for start, end in learned(*sentences).split(text)] == words.split("|")
+
+
+def test_the_ranges_of_conllu_teach_clitics_that_have_no_mark(tmp_path):
+    contracted = [["و", "قال"], ["و", "كتب"], ["و", "ذهب"], ["كتاب", "ها"], ["بيت", "ها"], ["قلم", "ها"]]
+    lines = ["1\tوزير" + "\tX" * 8, "2\tدرس" + "\tX" * 8, ""]
+    for parts in contracted:
+        cells = [f"1-2\t{''.join(parts)}", f"1\t{parts[0]}", f"2\t{parts[1]}"]
+        lines += [*(cell + "\tX" * 8 for cell in cells), ""]
+    model = train("tag", *[write_lines(tmp_path / "train.conllu", lines)] * 2, steps=1)
+    words = [word for word, _ in model.predict("وقال ودرس درسها ودرسها وزير وردة")]
+    assert words == ["و", "قال", "و", "درس", "درس", "ها", "و", "درس", "ها", "وزير", "وردة"]
 
 
 def test_every_character_but_the_separators_is_in_one_word():

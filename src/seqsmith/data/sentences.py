@@ -217,9 +217,10 @@ def _read_columns(file: DataFile, schema: Schema, options: ReadOptions, conllu: 
     if parsed.width > 2 and not parsed.names and all(map(str.isdecimal, chain(*words))):
         remedy = "Name the columns in a first line such as 'sentence_id word tag'."
         raise InputError(f"column {parsed.word_column + 1} holds only numbers. {remedy}", file.name)
+    extra = {"contracted": list(map(parsed.contracted, parsed.sentences))} if parsed.is_conllu else {}
     is_outer = options.column is None and index != parsed.tag_column(None)
     info = {"columns": parsed.width, "column": index + 1 if is_outer else None}
-    return Dataset({"words": words, "tags": tags}, parsed.starts(), file.name, info=info)
+    return Dataset({"words": words, "tags": tags}, parsed.starts(), file.name, extra=extra, info=info)
 
 
 def _refuse_csv(file: DataFile) -> None:
@@ -244,7 +245,8 @@ class Tagged(Sentences):
     """Sentences with a tag for each word.
 
     `info` has the width of a CoNLL file as "columns", the "column" of its tags if they are the outer ones of
-    nested entities, and the "tag_names" of tags that were numbers.
+    nested entities, and the "tag_names" of tags that were numbers. From CoNLL-U, `extra["contracted"]` lists
+    each sentence's runs of words that were written as one.
     """
 
     options = (*Sentences.options, "tag_names")

@@ -6,8 +6,8 @@ habits say which marks stay with their neighbours. Last, known words that this b
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import Literal, Self
@@ -15,6 +15,7 @@ from typing import Literal, Self
 import regex
 
 from seqsmith.text.boundaries import WORD_PART, Boundaries
+from seqsmith.text.contractions import Contractions
 from seqsmith.text.lexicon import Sentence, distinct_sentences, fold, hashed
 from seqsmith.text.scripts import SEPARATOR, Offsets, graphemes, is_separator, is_unspaced
 
@@ -60,9 +61,11 @@ class WordSplitter:
     most_parts: int = 1  # of a word in `whole`
     joins_chunks: bool = False  # whether one of them holds a separator
     boundaries: Boundaries | None = None
+    contractions: Contractions = field(default_factory=Contractions)
 
     @classmethod
-    def learn(cls, sentences: Iterable[Sentence]) -> Self:
+    def learn(cls, sentences: Sequence[Sentence], contracted: Iterable[Sentence] = ()) -> Self:
+        """Each of `contracted` lists some words of the sentences that were written as one."""
         sample, tokens = [], 0
         for words in distinct_sentences(sentences):
             if tokens < _MOST_TOKENS:
@@ -75,7 +78,11 @@ class WordSplitter:
             return cls("characters" if has_lone_marks else "graphemes", kept)
         folded = [list(map(fold, words)) for words in sample]
         rules = cls("words", kept, _habits(folded), _clitics(folded))
-        return replace(rules._with_exceptions(folded), boundaries=Boundaries.learn(sample))
+        return replace(
+            rules._with_exceptions(folded),
+            boundaries=Boundaries.learn(sample),
+            contractions=Contractions.learn(sentences, contracted),
+        )
 
     def _with_exceptions(self, sentences: list[list[str]]) -> Self:
         """With the words that these rules break, unless the sentences have them broken more often."""
@@ -112,6 +119,7 @@ class WordSplitter:
             most_parts=max(earlier.most_parts, self.most_parts),
             joins_chunks=earlier.joins_chunks or self.joins_chunks,
             boundaries=earlier.boundaries or self.boundaries,
+            contractions=earlier.contractions if earlier.contractions.cuts else self.contractions,
         )
 
     @cached_property
@@ -123,8 +131,8 @@ class WordSplitter:
     def _sets(self) -> tuple[frozenset[str], frozenset[str]]:
         return frozenset(self.clitics), frozenset(self.whole)
 
-    def split(self, text: str) -> Offsets:
-        """Where the words are."""
+    def split(self, text: str, known: Callable[[str], bool] = lambda word: False) -> Offsets:
+        """Where the words are. `known` tells those of the training data."""
         offsets: Offsets = []
         inner = set(self.boundaries.find(text)) if self.boundaries and not text.isascii() else set()
         for chunk in self._chunk.finditer(text):
@@ -139,7 +147,13 @@ class WordSplitter:
             else:
                 cuts = self._cuts(piece, [at for at in range(len(piece)) if start + at in inner])
             offsets += pairwise(start + cut for cut in (*cuts, len(piece)))
-        return list(self._rejoined(text, offsets))
+        return [
+            bounds
+            for start, end in self._rejoined(text, offsets)
+            for bounds in pairwise(
+                [start, *(start + at for at in self.contractions.find(text[start:end], known)), end]
+            )
+        ]
 
     def _cuts(self, piece: str, inner: list[int]) -> list[int]:
         """Where the words of a chunk start. `inner` are such places within runs of letters."""
@@ -197,14 +211,15 @@ class WordSplitter:
     def to_json(self) -> bytes:
         content = {name: getattr(self, name) for name in self.__dataclass_fields__}
         content["boundaries"] = self.boundaries and self.boundaries.to_text()
+        content["contractions"] = asdict(self.contractions)
         return json.dumps(content, ensure_ascii=False).encode()
 
     @classmethod
     def from_json(cls, content: bytes) -> Self:
         stored = json.loads(content)
-        return cls(
-            **stored | {"boundaries": stored["boundaries"] and Boundaries.from_text(stored["boundaries"])}
-        )
+        stored["boundaries"] = stored["boundaries"] and Boundaries.from_text(stored["boundaries"])
+        stored["contractions"] = Contractions(**stored.get("contractions", {}))
+        return cls(**stored)
 
 
 def _is_mark(atom: str) -> bool:

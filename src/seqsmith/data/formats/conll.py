@@ -26,6 +26,7 @@ TAG_NAMES = (
 _BETWEEN_TABS = re.compile(r"[^\t ](?:[^\t]*[^\t ])?")
 _BETWEEN_SPACES = re.compile(r"[^\t ]+")
 _CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
+_RANGE = re.compile(r"(\d{1,9})-(\d{1,9})\t([^\t]+)")
 _METADATA = re.compile(r"# ?[\w.:-]+( \w+)? = |# (id|sent_id|newdoc|newpar)\b")
 _DECLARED_COLUMNS = re.compile(r"# ?global\.columns ?=(.*)")  # the first line of CoNLL-U Plus
 _CONLL_SUFFIXES = (".conll", ".iob", ".iob2", ".bio", ".bioes")
@@ -63,6 +64,17 @@ class ColumnFile:
     def starts(self) -> list[int]:
         """The line of each sentence's first word."""
         return [rows[0].line for rows in self.sentences]
+
+    def contracted(self, rows: list[Row]) -> list[list[str]]:
+        """The words of each range in a sentence of CoNLL-U, if together they spell its form."""
+        found = []
+        for at, row in enumerate(rows):
+            if (above := _RANGE.match(self.lines[row.line - 2])) and row.line > 1:
+                parts = [
+                    one.cells[self.word_column] for one in rows[at : at + 1 + int(above[2]) - int(above[1])]
+                ]
+                found += [parts] * ("".join(parts) == above[3])
+        return found
 
     def tag_column(self, choice: str | None) -> int:
         """The index of the column chosen by number or name, or else of the usual one."""

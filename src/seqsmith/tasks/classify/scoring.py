@@ -93,5 +93,5 @@ def both_scores(
     if labels.multiple:
         scores = np.maximum.reduceat(scores, firsts)
     else:
-        scores = np.add.reduceat(scores, firsts) / counts[:, None].astype(np.float32)
+        scores = (np.add.reduceat(scores, firsts) / counts[:, None]).astype(np.float32)
     return np.stack([scores, np.zeros_like(scores) if ngrams is None else network.margins(ngrams)], 2)

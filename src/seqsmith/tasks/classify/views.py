@@ -36,7 +36,7 @@ def class_views(predictor: ClassifyPredictor, given: Any) -> tuple[Findings, Cal
     _, calls = trace(predictor.network, predictor.lexicon.encode([words]))
     if (pooled := _pooling_weights(predictor, calls)) is not None:
         views["pooling"] = Bars(title="Attention of the pooling", labels=words, values=pooled, unit="weight")
-    shown = record.get("formatted", record["output"]).replace("\t", ", ")
+    shown = str(record.get("formatted", record["output"])).replace("\t", ", ")
     return Findings(text, record["output"], views | attention_views(calls, words), shown), calls
 
 

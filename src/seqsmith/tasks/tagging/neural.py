@@ -1,5 +1,6 @@
 """Building and training a tagger or a segmenter."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from seqsmith.blocks.crf import CRF
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import Indices, Sequences, training_batches
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.normalising import clean
 from seqsmith.data.spans import detect_scheme
 from seqsmith.generation.viterbi import TagChain
 from seqsmith.kernels.packed import to_device
@@ -75,10 +77,14 @@ class TagMethod(_ChainMethod):
     ) -> None:
         """Also learn how raw text is split. An `--init` model keeps its way."""
         super().initialise(predictor, train, sentences, initial)
-        if initial is None:
-            predictor.splitter = WordSplitter.learn(sentences)
-        elif initial.splitter is not None:
-            predictor.splitter = WordSplitter.learn(sentences).continuing(initial.splitter)
+        if initial is None or initial.splitter is not None:
+            contracted = (
+                list(map(clean, parts)) for parts in itertools.chain(*train.extra.get("contracted", ()))
+            )
+            learned = WordSplitter.learn(sentences, contracted)
+            predictor.splitter = (
+                learned.continuing(initial.splitter) if initial and initial.splitter else learned
+            )
 
 
 class SegmentMethod(_ChainMethod):

@@ -99,7 +99,7 @@ class TagPredictor(ChainPredictor):
 
     def split(self, text: str) -> Offsets:
         """Where the words of a raw text are."""
-        return self.splitter.split(text) if self.splitter else split_words(text, self.lexicon.knows)
+        return (self.splitter.split if self.splitter else split_words)(text, self.lexicon.knows)
 
     def predict(self, data: Dataset, options: Options) -> list[Record]:
         sentences = sentences_to_tag(data, self.split)
