@@ -177,3 +177,36 @@ def test_a_copy_has_code_of_its_own():
     expected, sent = found_by(engine, sources), pickle.dumps(engine)
     del engine
     assert found_by(pickle.loads(sent), sources) == expected
+
+
+def shortlisted(arrays, common, candidates):
+    """Every source symbol calls for the same candidates, each less than the one before."""
+    table = np.tile(candidates, (SYMBOLS, 1))
+    votes = np.tile(np.linspace(1, 0.1, len(candidates), dtype=np.float32), (SYMBOLS, 1))
+    return arrays | {
+        "shortlist.common": np.array(common),
+        "shortlist.candidates": table,
+        "shortlist.votes": votes,
+    }
+
+
+def test_a_shortlist_is_the_same_as_ruling_out_the_other_symbols():
+    _, shape, arrays = build()
+    common, candidates = [0, 1, 2, 3, 30, 9], [20, 5, 36, 7, 11, 12, 13, 14, 15, 16]
+    sources = texts(20, 0, longest=5)
+    ours = found_by(CompiledTranslator(shape, shortlisted(arrays, common, candidates)), sources, nbest=2)
+    for index, found in enumerate(ours):
+        allowed = np.isin(np.arange(SYMBOLS), common + candidates[: 3 * sources.lengths[index]])
+        masked = CompiledTranslator(shape, arrays | {"prior": np.where(allowed, arrays["prior"], -np.inf)})
+        (expected,) = found_by(masked, sources, np.array([index]), nbest=2)
+        assert [one.tokens for one in found] == [one.tokens for one in expected]
+        assert [one.score for one in found] == pytest.approx([one.score for one in expected], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("common", "candidates"), [([0, 1, 2], [5]), ([0, 1, 2, 3], [SYMBOLS]), ([0, 1, 2, 3, -1], [5])]
+)
+def test_a_shortlist_of_other_symbols_is_declined(common, candidates):
+    _, shape, arrays = build()
+    with pytest.raises(Unsupported):
+        CompiledTranslator(shape, shortlisted(arrays, common, candidates))

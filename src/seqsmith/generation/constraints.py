@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.batching import Indices
@@ -87,6 +88,13 @@ class Constraints:
             "min_length": settings.min_length > 1,
         }
         return [name for name, value in options.items() if value]
+
+    def leave_free(self, settings: SearchSettings) -> NDArray[np.bool_]:
+        """Whether each input's output is bound by nothing but its length."""
+        if self.banned or self.trees or settings.no_repeat_ngram:
+            return np.zeros(len(self.prefixes), bool)
+        bound = zip(self.prefixes, self.required, strict=True)
+        return np.array([not (prefix.tokens or required) for prefix, required in bound], bool)
 
     def beam_to_retry(self, index: int, found: list[Hypothesis], beam: int, settings: SearchSettings) -> int:
         """A wider beam for a search that the constraints led astray; otherwise `beam`."""

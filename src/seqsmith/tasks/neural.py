@@ -75,8 +75,9 @@ class NeuralMethod(Method):
         ).run()
         group.broadcast(predictor.network.state_dict().values())
         self.prepare(predictor)
-        predictor.engine = _compiled(predictor)
+        predictor.engine = _compiled(predictor, in_training=True)
         calibrated = self.task.calibrate(predictor, valid)
+        predictor.engine = predictor.engine or _compiled(predictor)
         if run.folder is not None:
             for name, content in calibrated.items():
                 run.folder.write(name, content)
@@ -137,15 +138,19 @@ def _reader(files: Mapping[str, bytes]) -> ReadFile:
     return read
 
 
-def _compiled(predictor: Predictor) -> Runner | None:
-    """The engine's network with a PyTorch module's present weights, if that is on the CPU."""
-    if predictor.can_compile and cpu.is_enabled() and next(predictor.network.parameters()).is_cpu:
+def _compiled(predictor: Predictor, in_training: bool = False) -> Runner | None:
+    """The engine's network with a PyTorch module's present weights, if that is on the CPU.
+
+    No time limit of training is spent on compiling the engine's kernels.
+    """
+    if not (predictor.can_compile and cpu.is_enabled() and next(predictor.network.parameters()).is_cpu):
+        return None
+    if not (in_training and predictor.settings.training.time) or is_compiled():
         with suppress(Unsupported):
             return predictor.compile(weight_arrays(predictor.network))
     return None
 
 
 def runner_for_validation(predictor: Predictor) -> Any:
-    """The quickest network with the present weights. No time limit is spent on compiling the engine."""
-    can_wait = predictor.settings.training.time is None or is_compiled()
-    return (can_wait and _compiled(predictor)) or predictor.network
+    """The quickest network with the present weights."""
+    return _compiled(predictor, in_training=True) or predictor.network

@@ -13,7 +13,7 @@ Floats = Annotated[Any, np.float32]
 Doubles = Annotated[Any, np.float64]
 
 FLOAT_BYTES = 4
-KEYS_AT_ONCE = 4  # in attention
+SCORES_AT_ONCE = 4 * LANES  # that the search reads, so their rows have that much to spare
 
 
 def padded(width: int) -> int:

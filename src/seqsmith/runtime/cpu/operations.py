@@ -62,7 +62,7 @@ def _write(kernel: str, out: Value, *arguments: object) -> Value:
 
 def _panels(rows: NDArray, group: int = 1) -> NDArray:
     """From `[outputs, inputs]` to `[panels, floats]`: 16 outputs for each `group` of inputs in turn."""
-    rows = np.pad(rows, ((0, -len(rows) % LANES), (0, -rows.shape[1] % group)))
+    rows = np.pad(rows, ((0, -len(rows) % LANES), (0, 0)))
     by_input = rows.reshape(len(rows) // LANES, LANES, -1, group).transpose(0, 2, 1, 3)
     return np.ascontiguousarray(by_input).reshape(len(by_input), -1).view(np.float32)
 
@@ -85,8 +85,8 @@ def linear(
     if not inputs.program.integers:
         weights = _packed([biases, _panels(dense.weight)], depth)
         return _write("products.multiply", out, inputs, weights, addend, floor)
-    integers, scales = to_int8(dense.weight)
-    weights = _packed([biases, _panels(scales), _panels(integers, 2)], (depth + 1) // 2)
+    integers, scales = to_int8(np.pad(dense.weight, ((0, 0), (0, depth % 2))))
+    weights = _packed([biases, _panels(scales), _panels(integers, 2)], integers.shape[1] // 2)
     most = min(2**15 - 1, (2**31 - 1) // (127 * depth))  # so that no sum overflows
     shorts = _write("products.quantise", _like(inputs, LANES + padded(depth) // 2), inputs, most)
     return _write("products.multiply_integers", out, shorts, weights, addend, floor)
@@ -229,7 +229,7 @@ def attend(
     With a `direction`, the scores are additive.
     """
     additive = zeros(0) if direction is None else constant(direction)
-    _agree(queries.width, keys.width, additive.width * heads or keys.width)
+    _agree(queries.width, keys.width, additive.width or keys.width)
     _agree(keys.width % heads, values.width % heads, 0)
     if to_past := keys.block.space == Space.STATE:
         queries.program.reach = math.inf

@@ -12,7 +12,7 @@ from seqsmith.core.threads import Runner, choose_threads
 from seqsmith.data.batching import Indices
 from seqsmith.kernels.cpu import LANES
 from seqsmith.runtime.cpu import machine_code
-from seqsmith.runtime.cpu.arguments import MOST_ARGUMENTS, padded
+from seqsmith.runtime.cpu.arguments import MOST_ARGUMENTS, SCORES_AT_ONCE, padded
 from seqsmith.runtime.cpu.program import (
     ADDRESSES,
     ARGUMENTS,
@@ -114,7 +114,7 @@ class Workspace:
     def reserve(self, space: Space, rows: int) -> None:
         """Make a space hold at least so many rows. If it has to grow, what it held is lost."""
         if space not in self.spaces or len(self.spaces[space]) < rows:
-            width = self[SYMBOLS] + LANES if space == Space.SCORES else self._layout.widths[space]
+            width = self[SYMBOLS] + SCORES_AT_ONCE if space == Space.SCORES else self._layout.widths[space]
             self.spaces[space] = aligned(rows, _stride(width))
             self._use(space, self.spaces[space])
 

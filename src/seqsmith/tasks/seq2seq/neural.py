@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -23,13 +24,13 @@ from seqsmith.generation.encoding import EncodedPairs, Encoding
 from seqsmith.generation.masks import TreeActions
 from seqsmith.generation.outputs import greedy_outputs
 from seqsmith.generation.reranking import utility_metric
-from seqsmith.generation.search import EnsembleMember, score_all
+from seqsmith.generation.search import EnsembleMember, Translator, score_all
 from seqsmith.metrics import compute
 from seqsmith.networks.copying import WordCursor
 from seqsmith.networks.encoder_decoder import EncoderDecoder
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.method import Run
-from seqsmith.tasks.neural import NeuralMethod
+from seqsmith.tasks.neural import NeuralMethod, runner_for_validation
 from seqsmith.tasks.predictor import Predictor
 from seqsmith.tasks.seq2seq import sizing
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers, stored_profile
@@ -62,6 +63,7 @@ class Seq2SeqObjective:
     valid: EncodedPairs
     valid_texts: Dataset
     job: TextJob  # of the validation sources
+    runner: Callable[[], Translator]  # with the present weights
     unit: str = "tokens"
 
     @property
@@ -86,7 +88,7 @@ class Seq2SeqObjective:
         metric = self.settings.metric
         if metric == "loss" or not np.isfinite(loss):
             return Validation({"loss": loss}, -loss, loss)
-        member = EnsembleMember(self.network, self.valid_encoding)
+        member = EnsembleMember(self.runner(), self.valid_encoding)
         sentences = self.job.sentences
         sources = self.valid_encoding.sources(sentences, warn_unseen=False)
         outputs = self.job.texts(greedy_outputs(member, sources, sentences, self.settings.search))
@@ -178,8 +180,9 @@ class NeuralSeq2Seq(NeuralMethod):
         for line in _describe(predictor, len(training.targets) - lessons, lessons, len(valid)):
             logger.info("%s", line)
         job = TextJob(predictor, valid, {"truncate": True})
+        runner = partial(runner_for_validation, predictor)
         return Seq2SeqObjective(
-            predictor.network, predictor.settings, encoding, training, validation, valid, job
+            predictor.network, predictor.settings, encoding, training, validation, valid, job, runner
         )
 
     def prepare(self, predictor: Seq2SeqPredictor) -> None:

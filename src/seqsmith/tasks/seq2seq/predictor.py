@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
+from seqsmith.core.threads import Runner
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.pairs import kind_of, one_target_each
 from seqsmith.generation.encoding import Encoding
@@ -13,6 +14,7 @@ from seqsmith.generation.outputs import as_records, score_targets, share_vocabul
 from seqsmith.generation.phrases import PHRASE_OPTIONS, Phrases
 from seqsmith.generation.reranking import RERANKING_OPTIONS
 from seqsmith.generation.search import EnsembleMember, Translator
+from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.predictor import Options, Record
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.text.predictor import SentencePredictor, read_profile
@@ -45,6 +47,7 @@ def stored_profile(settings: Seq2SeqSettings, source: Tokenizer, read: ReadFile)
 class Seq2SeqPredictor(SentencePredictor):
     predict_options = (*DECODING_OPTIONS, *PHRASE_OPTIONS, *RERANKING_OPTIONS, *TEXT_OPTIONS)
     model_options: ClassVar[Mapping[str, str]] = {"lm": "lm", "reverse": "seq2seq"}
+    can_compile = True
     settings: Seq2SeqSettings
 
     def __init__(
@@ -52,7 +55,7 @@ class Seq2SeqPredictor(SentencePredictor):
         settings: Seq2SeqSettings,
         source: Tokenizer,
         target: Tokenizer,
-        network: Translator,
+        network: Translator | None,
         profile: Profile,
     ) -> None:
         self.settings, self.network, self.profile = settings, network, profile
@@ -103,8 +106,18 @@ class Seq2SeqPredictor(SentencePredictor):
         files = target.files("target") | ({} if source is target else source.files("source"))
         return files if self.settings.text.split is None else files | self.profile.files()
 
+    def compile(self, arrays: Arrays, threads: int | None = None) -> Runner:
+        from seqsmith.runtime.cpu.translator import CompiledTranslator, TranslatorShape
+
+        settings, model, encoding = self.settings, self.settings.model, self.encoding
+        symbols = None if model.shared_vocabulary else len(encoding.source), len(encoding.target)
+        shape = TranslatorShape(
+            settings.encoder, settings.decoder, *symbols, model.tie_output, model.copy_source
+        )
+        return CompiledTranslator(shape, arrays, threads)
+
     def _search_members(self) -> list[EnsembleMember]:
-        return [EnsembleMember(member.network, member.encoding, weight) for member, weight in self.members]
+        return [EnsembleMember(member.runner, member.encoding, weight) for member, weight in self.members]
 
     def _decoding(self, options: Options) -> Decoding:
         target = self.encoding.target if share_vocabulary(self._search_members()) else None

@@ -97,20 +97,22 @@ class Seq2Seq(Task):
         return predictor.profile.files()
 
     def combine(self, predictors: Sequence[Any], weights: Sequence[float]) -> Predictor:
-        if any(predictor.network is None for predictor in predictors):
+        if any(not predictor.has_network for predictor in predictors):
             raise InputError("a phrase-based model cannot be part of an ensemble. Use it on its own.")
         return super().combine(predictors, weights)
+
+    def load_without_network(self, folder: ModelFolder) -> Seq2SeqPredictor:
+        settings = Seq2SeqSettings.parse(folder.settings())
+        source, target = read_tokenizers(settings, folder.read)
+        return Seq2SeqPredictor(settings, source, target, None, stored_profile(settings, source, folder.read))
 
     def load_exported(self, folder: ModelFolder, threads: int) -> Predictor:
         from seqsmith.runtime.onnx.generators import ExportedTranslator
 
-        settings = Seq2SeqSettings.parse(folder.settings())
-        source, target = read_tokenizers(settings, folder.read)
+        predictor = self.load_without_network(folder)
         has_shortlist = bool(folder.manifest()["export"]["shortlist"])
-        network = ExportedTranslator(folder, threads, len(target), has_shortlist)
-        return Seq2SeqPredictor(
-            settings, source, target, network, stored_profile(settings, source, folder.read)
-        )
+        predictor.network = ExportedTranslator(folder, threads, len(predictor.encoding.target), has_shortlist)
+        return predictor
 
     # Measuring
 
@@ -121,7 +123,7 @@ class Seq2Seq(Task):
             texts = job.texts(predictor.best_outputs(job.sentences, job.options))
         else:
             texts = predictor.best_outputs(data, options)
-        if kind_of(data) != "conversations" or predictor.network is None:
+        if kind_of(data) != "conversations" or not predictor.has_network:
             return texts
         totals = (record["log_probability"] for record in predictor.score(data, options))
         return [

@@ -39,7 +39,7 @@ class SequenceTeacher:
         self, task: Task, models: Sequence[tuple[Predictor, ModelFolder | None]], combined: Predictor
     ) -> None:
         self._task, self._models, self._combined = task, models, combined
-        widths = [model.settings.decoder["width"] for model, _ in models if model.network is not None]
+        widths = [model.settings.decoder["width"] for model, _ in models if model.has_network]
         self._width: int | None = max(widths, default=None)
 
     def digest(self, train: Dataset) -> str:

@@ -15,17 +15,20 @@ from seqsmith.kernels.cpu.lanes import (
     store,
     total,
 )
-from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, KEYS_AT_ONCE, Batch, Floats, Integers, Matrix
+from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, Batch, Floats, Integers, Matrix
 from seqsmith.runtime.cpu.kernels.primitives import address_of, row_of, store_totals, tanh
 
 __all__ = ["attend"]
+
+_KEYS_AT_ONCE = 4
+_USUAL_HEAD = 32  # a width that is known when compiling needs no inner loop
 
 
 @inlined
 def _dot_scores(to: int, query: int, keys: Matrix, visible: Integers, count: int) -> None:
     zeros, rest = fill(0.0), keys.width % LANES
     whole = keys.width - rest
-    for key in range(0, count, KEYS_AT_ONCE):
+    for key in range(0, count, _KEYS_AT_ONCE):
         key_a, key_b = row_of(keys, visible[key]), row_of(keys, visible[key + 1])
         key_c, key_d = row_of(keys, visible[key + 2]), row_of(keys, visible[key + 3])
         a, b, c, d = zeros, zeros, zeros, zeros
@@ -65,12 +68,22 @@ def _exponentiate(scores: int, count: int, scale: float) -> float:
 
 @inlined
 def _mix(to: int, values: Matrix, visible: Integers, weights: Floats, count: int, factor: float) -> None:
-    for at in range(0, values.width, LANES):
-        even, odd = fill(0.0), fill(0.0)
+    """Two vectors of columns and two keys at a time, so that no sum waits for another."""
+    for left in range(0, values.width, 2 * LANES):
+        right = left + LANES if left + LANES < values.width else left
+        a, b, c, d = fill(0.0), fill(0.0), fill(0.0), fill(0.0)
         for key in range(0, count, 2):
-            even = multiply_add(fill(weights[key]), load(row_of(values, visible[key]), at), even)
-            odd = multiply_add(fill(weights[key + 1]), load(row_of(values, visible[key + 1]), at), odd)
-        store(to, at, (even + odd) * fill(factor))
+            weight, value = fill(weights[key]), row_of(values, visible[key])
+            a, b = multiply_add(weight, load(value, left), a), multiply_add(weight, load(value, right), b)
+            weight, value = fill(weights[key + 1]), row_of(values, visible[key + 1])
+            c, d = multiply_add(weight, load(value, left), c), multiply_add(weight, load(value, right), d)
+        store(to, left, (a + c) * fill(factor))
+        store(to, right, (b + d) * fill(factor))
+
+
+@inlined
+def _head(matrix: Matrix, head: int, width: int) -> Matrix:
+    return Matrix(matrix.address + FLOAT_BYTES * head * width, matrix.stride, width)
 
 
 def attend(
@@ -96,22 +109,27 @@ def attend(
     for row in range(rows):
         owner = batch.owners[row]
         count = batch.positions[row] + 1 if to_past else batch.lengths[owner]
-        place = batch.cells[row] if to_past else batch.starts[owner]
-        for key in range(count + KEYS_AT_ONCE - 1):  # the last one is repeated, with no weight
-            visible[key] = place
-            if key + 1 < count:
-                place = batch.earlier[place] if to_past else place + 1
+        if to_past:
+            visible[0] = batch.cells[row]
+            for key in range(1, count):
+                visible[key] = batch.earlier[visible[key - 1]]
+        elif not row or owner != batch.owners[row - 1]:
+            for key in range(count):
+                visible[key] = batch.starts[owner] + key
+        for key in range(_KEYS_AT_ONCE - 1):  # these get no weight
+            visible[count + key] = visible[0]
         factor = sqrt(count) if by_root_length else 1.0
         for head in range(heads):
-            key_start, value_start = FLOAT_BYTES * head * key_width, FLOAT_BYTES * head * value_width
-            query = row_of(queries, row) + key_start
+            query = row_of(_head(queries, head, key_width), row)
             if direction.width:
                 for key in range(count):
                     batch.weights[key] = _additive_score(query, row_of(keys, visible[key]), direction)
+            elif key_width == _USUAL_HEAD:
+                _dot_scores(scores, query, _head(keys, head, _USUAL_HEAD), visible, count)
             else:
-                _dot_scores(
-                    scores, query, Matrix(keys.address + key_start, keys.stride, key_width), visible, count
-                )
-            share = factor / _exponentiate(scores, count, scale)
-            own_values = Matrix(values.address + value_start, values.stride, value_width)
-            _mix(row_of(out, row) + value_start, own_values, visible, batch.weights, count, share)
+                _dot_scores(scores, query, _head(keys, head, key_width), visible, count)
+            share, to = (
+                factor / _exponentiate(scores, count, scale),
+                row_of(_head(out, head, value_width), row),
+            )
+            _mix(to, _head(values, head, value_width), visible, batch.weights, count, share)

@@ -8,9 +8,10 @@ from math import inf
 
 from seqsmith.core.symbols import END, START, UNKNOWN
 from seqsmith.kernels.cpu import LANES
-from seqsmith.kernels.cpu.lanes import fill, inlined, load, read, write
+from seqsmith.kernels.cpu.lanes import fill, inlined, larger, load, read, write
 from seqsmith.runtime.cpu.arguments import (
     ROWS,
+    SCORES_AT_ONCE,
     SEQUENCES,
     Batch,
     Candidates,
@@ -84,8 +85,13 @@ def _offer(best: Candidates, count: int, log_probs: int, symbols: int, total: fl
     """Put one hypothesis's continuations among the `count` best, where they beat those already there."""
     worst = best.totals[count - 1]
     bar = fill(worst - total - _ROUNDING * (1 - worst))
-    for start in range(0, symbols, LANES):
-        contenders = lanes_above(load(log_probs, start), bar)
+    for start in range(0, symbols, SCORES_AT_ONCE):
+        peaks, contenders = fill(-inf), 0
+        for offset in range(0, SCORES_AT_ONCE, LANES):
+            peaks = larger(load(log_probs, start + offset), peaks)
+        if lanes_above(peaks, bar):
+            for offset in range(0, SCORES_AT_ONCE, LANES):
+                contenders |= lanes_above(load(log_probs, start + offset), bar) << offset
         while contenders:
             symbol = start + lowest_bit(contenders)
             contenders &= contenders - 1

@@ -3,6 +3,8 @@
 from math import sqrt
 from typing import Any
 
+from numba import float32
+
 from seqsmith.kernels.cpu import LANES
 from seqsmith.kernels.cpu.lanes import exp, fill, first, inlined, larger, load, multiply_add, store, total
 from seqsmith.runtime.cpu.arguments import Function, Integers, Matrix, Operator
@@ -63,7 +65,7 @@ def combine(rows: int, out: Matrix, left: Matrix, right: Matrix, operator: int, 
 def normalise(rows: int, out: Matrix, inputs: Matrix, gains: Matrix, biases: Matrix) -> None:
     """Layer norm."""
     width, zeros = out.width, fill(0.0)
-    share = 1 / width
+    share = float32(1 / width)
     for row in range(rows):
         origin, to, sums, squares = row_of(inputs, row), row_of(out, row), zeros, zeros
         for at in range(0, width, LANES):
@@ -72,7 +74,7 @@ def normalise(rows: int, out: Matrix, inputs: Matrix, gains: Matrix, biases: Mat
         for at in range(0, width, LANES):
             centred = first(width - at, load(origin, at) - mean, zeros)
             squares = multiply_add(centred, centred, squares)
-        scale = fill(1 / sqrt(total(squares) * share + 1e-5))
+        scale = fill(float32(1) / sqrt(total(squares) * share + float32(1e-5)))
         for at in range(0, width, LANES):
             standard = (load(origin, at) - mean) * scale
             store(to, at, multiply_add(standard, load(gains.address, at), load(biases.address, at)))
