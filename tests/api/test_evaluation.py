@@ -1,6 +1,7 @@
 """A score says how much of its data the model had seen; near-duplicates stay on one side of a split."""
 
 import json
+import math
 import random
 
 import pytest
@@ -10,6 +11,7 @@ import toy
 import seqsmith
 from seqsmith import InputError
 from seqsmith.data.dataset import splitting_exactly
+from seqsmith.data.options import ReadOptions
 from seqsmith.data.seen import NOT_RECORDED, SEEN, SeenInputs
 from seqsmith.tasks import TASKS
 
@@ -127,6 +129,34 @@ def test_train_scores_test_data_beside_a_baseline(trained, command, tmp_path):
     flags = ["--arch", "ngram", "--train", train, "--test", test, "--out", tmp_path / "model"]
     status, out, _ = command("train", "lm", *flags)
     assert status == 0 and "unseen  baseline" in out and "seen in training: 10 (50.0%)" in out
+
+
+@pytest.mark.parametrize(
+    ("name", "train", "test", "score", "value"),
+    [
+        ("classify", [("a", "x"), ("b", "y"), ("c", "y")], [("d", "y"), ("e", "x")], "accuracy", 50),
+        (
+            "qa",
+            [(["a"], "b", "x"), (["c"], "d", "x")],
+            [(["e"], "f", "x"), (["e"], "g", "y")],
+            "accuracy",
+            50,
+        ),
+        (
+            "tag",
+            [(["Al", "is", "in"], ["B-PER", "O", "O"])],
+            [(["Al", "and", "Bo"], ["B-PER", "O", "B-PER"])],
+            "recall",
+            50,
+        ),
+        ("segment", ["我 爱 北京"], ["他 上海"], "recall", 50),
+        ("lm", ["a", "a"], ["a"], "bits_per_character", math.log2(7 / 3)),
+    ],
+)
+def test_baselines(name, train, test, score, value):
+    task = TASKS[name]
+    _, measures = task.baseline(*(task.read(data, ReadOptions()) for data in (train, test)))
+    assert measures[score].value == pytest.approx(value)
 
 
 def test_test_data_is_checked_before_training(tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from statistics import mode
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqsmith.core.errors import InputError
@@ -16,7 +17,7 @@ from seqsmith.data.table import as_texts
 from seqsmith.metrics.classes import class_details, class_measures
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
-from seqsmith.tasks.base import NEURAL, Listing, Measures, Task
+from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
 from seqsmith.tasks.classify.schema import LABELLED, UNLABELLED
 from seqsmith.tasks.classify.settings import ClassifySettings
@@ -68,6 +69,10 @@ class Classify(Task):
         report = super().report(predictor, data, outputs, measures)
         details = class_details(_split_labels(data, outputs), data["labels"], data.info["multiple"])
         return {name: report[name] for name in measures} | details | report
+
+    def baseline(self, train: Dataset, data: Dataset) -> Baseline:
+        commonest = mode("\t".join(sorted(labels)) for labels in train["labels"])
+        return "gives the commonest label", self.measure(data, [commonest] * len(data), {})
 
     def read_test(
         self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from seqsmith.networks.tracing import Calls
 
 _NGRAM = {"ngram": "seqsmith.tasks.lm.ngram:NgramMethod"}
+_BY_TEXT: tuple[str, ...] = ("bits_per_character", "word_perplexity")  # whatever the tokens
 _BASELINE_LINES = 100_000
 _SPELLED = "spelled_bits_per_character"
 
@@ -149,9 +150,7 @@ class TextModelling(LanguageModelling):
         total = counts.total() + len(counts) + 1  # one more of each, and one for any other
         nats = [sum(math.log(total / (counts[one] + 1)) for one in f"{text}\n") for text in data["text"]]
         measures = self.measure(data, [[own, 1, 0] for own in nats], {})
-        by_text: Measures = {
-            name: measures[name] for name in ("bits_per_character", "word_perplexity") if name in measures
-        }
+        by_text: Measures = {name: measures[name] for name in _BY_TEXT if name in measures}
         return "knows only how often each character occurs", by_text
 
     def read_test(
@@ -179,7 +178,7 @@ class TextModelling(LanguageModelling):
                 [one.statistics[:, index] for run in runs if isinstance(one := run[name], Measure)]
             )
 
-        names: list[str] = [name for name in ("bits_per_character", "word_perplexity") if name in runs[0]]
+        names: list[str] = [name for name in _BY_TEXT if name in runs[0]]
         notes = []
         if np.ptp(column("nll", 1), 0).any():
             notes.append("The models have different tokens, so perplexity per token is left out.")
