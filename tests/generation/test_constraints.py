@@ -20,7 +20,7 @@ from seqsmith.generation.reranking import MBR
 from seqsmith.generation.sampling import random_streams, sample
 from seqsmith.generation.spelling import Spelling
 from seqsmith.generation.steppers import Average
-from seqsmith.metrics import compute
+from seqsmith.metrics import METRICS
 from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 
 PIECES = [b""] * CONTROL_SYMBOLS + [b"a", b"b", b" ", b" a", b"ab", b"b,"]
@@ -247,12 +247,20 @@ def test_an_average_is_the_weighted_mean_probability(tensors):
     assert np.exp(scores[0, 0].tolist()) == pytest.approx(expected, rel=1e-5)
 
 
+def test_consensus_by_bleu_works_without_spaces():
+    assert (
+        MBR("bleu").ranked(["今天下大雨了", "一只狗在草地上跑", "一只狗在草地上玩"])[-1][0] == "今天下大雨了"
+    )
+
+
 @given(
     st.lists(st.text("ab ", max_size=9), min_size=1, max_size=4),
     st.sampled_from(["chrf", "token_error_rate"]),
 )
 def test_consensus_is_the_mean_score_against_every_candidate(texts, metric):
     ranked = MBR(metric).ranked(texts)
-    expected = {one: np.mean([compute(metric, [one], [[other]]).value for other in texts]) for one in texts}
+    scorer = METRICS[metric]()
+    scorer.adapt(list(dict.fromkeys(texts)))
+    expected = {one: np.mean([scorer.corpus_score([one], [[other]]) for other in texts]) for one in texts}
     assert dict(ranked) == pytest.approx(expected)
     assert ranked[0][1] == pytest.approx((max if metric == "chrf" else min)(expected.values()))

@@ -156,7 +156,8 @@ class MBR:
         """`[output, reference]`"""
         if self._name == "chrf":
             return _pairwise_chrf(texts)
-        metric = self._metric
+        metric = utility_metric(self._name)
+        metric.adapt(texts)
         return np.array([[metric.total(metric.statistics(one, [other])) for other in texts] for one in texts])
 
 
