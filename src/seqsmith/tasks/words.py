@@ -48,6 +48,7 @@ class WordPredictor(Predictor):
     """A lexicon, a set of labels, and a network from one to the other."""
 
     Settings: ClassVar[type[WordTaskSettings]]
+    can_compile = True
 
     def __init__(self, settings: WordTaskSettings, lexicon: Lexicon, labels: Labels) -> None:
         self.settings, self.lexicon, self.labels = settings, lexicon, labels

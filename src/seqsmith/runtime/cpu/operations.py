@@ -16,6 +16,7 @@ from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, Function, Operator, Pool
 from seqsmith.runtime.cpu.program import (
     ARGUMENTS,
     BATCH,
+    EVERY_SEQUENCE,
     REGISTERS,
     ROWS,
     SEQUENCES,
@@ -234,7 +235,8 @@ def attend(
     if to_past := keys.block.space == Space.STATE:
         queries.program.reach = math.inf
     how = heads, float(scale), additive, to_past, by_root_length
-    return _write("attention.attend", _like(queries, values.width), queries, keys, values, *how, BATCH)
+    batch = BATCH._replace(owners=EVERY_SEQUENCE) if queries.block.per_sequence else BATCH
+    return _write("attention.attend", _like(queries, values.width), queries, keys, values, *how, batch)
 
 
 def scan(

@@ -41,6 +41,7 @@ class Register:
 _numbers = count(arguments.SEQUENCES + 1)
 ROWS, SEQUENCES = Register(arguments.ROWS), Register(arguments.SEQUENCES)
 REGISTERS, ARGUMENTS, SYMBOLS, LISTS = (Register(next(_numbers)) for _ in range(4))
+EVERY_SEQUENCE = Register(next(_numbers))  # 0, 1, 2 and so on
 BATCH: Any = Batch._make(Register(next(_numbers)) for _ in Batch._fields)
 ADDRESSES, STRIDES = ([Register(next(_numbers)) for _ in Space] for _ in range(2))
 REGISTER_COUNT = next(_numbers)
@@ -193,7 +194,7 @@ def lay_out(*programs: Program) -> list[int]:
         if block.space not in (Space.SCRATCH, Space.SCORES):
             block.column = widths[block.space]
             widths[block.space] += block.room
-    widths[Space.SCRATCH] = max(map(_share_scratch, programs))
+    widths[Space.SCRATCH] = max(map(_share_scratch, programs), default=0)
     return widths
 
 

@@ -17,6 +17,7 @@ from seqsmith.runtime.cpu.program import (
     ADDRESSES,
     ARGUMENTS,
     BATCH,
+    EVERY_SEQUENCE,
     MAIN,
     REGISTER_COUNT,
     REGISTERS,
@@ -163,7 +164,9 @@ class Workspace:
         self.reserve(Space.SUMMARY, len(lengths))
         for value, numbers in (given or {}).items():
             self.view(value, len(lengths) if value.block.per_sequence else len(ids))[:] = numbers
-        starts, owners = lengths.cumsum() - lengths, np.arange(len(lengths)).repeat(lengths)
+        everyone = np.arange(len(lengths), dtype=np.int64)
+        self.point(EVERY_SEQUENCE, everyone)
+        starts, owners = lengths.cumsum() - lengths, everyone.repeat(lengths)
         positions = np.arange(len(ids)) - starts[owners]
         at_once = max(TOKENS_AT_ONCE, _SEQUENCES_IN_A_LOOP * int(lengths[0]) * program.loops)
         cuts = dict.fromkeys([*owners[::at_once].tolist(), len(lengths)])

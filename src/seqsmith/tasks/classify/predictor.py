@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
+from seqsmith.core.threads import Runner
 from seqsmith.data.dataset import Dataset
+from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.classify.scoring import LabelSet, both_scores, split_texts
 from seqsmith.tasks.classify.settings import ClassifySettings
 from seqsmith.tasks.predictor import Options, Record
@@ -43,6 +45,15 @@ class ClassifyPredictor(WordPredictor):
     def files(self) -> dict[str, bytes]:
         return super().files() | ({} if self.ngrams is None else {_NGRAMS: self.ngrams.to_json()})
 
+    def compile(self, arrays: Arrays, threads: int | None = None) -> Runner:
+        from seqsmith.runtime.cpu.labellers import CompiledClassifier, LabellerShape
+
+        model, ngrams = self.settings.model, len(self.ngrams or ())
+        shape = LabellerShape(
+            self.settings.encoder, self.lexicon, model.characters, len(self.label_set.names)
+        )
+        return CompiledClassifier(shape, model.networks, model.pooling, ngrams, arrays, threads)
+
     def with_members(self, predictors: Sequence[Self], weights: Sequence[float]) -> Self:
         if any(
             other.labels[key] != self.labels[key] for key in ("names", "multiple") for other in predictors
@@ -58,8 +69,8 @@ class ClassifyPredictor(WordPredictor):
                 sentences = split_texts(texts[start : start + _TEXTS_AT_ONCE], member.labels)
                 ngrams = None if member.ngrams is None else member.ngrams.encode(sentences)
                 words = member.lexicon.encode(sentences)
-                both = both_scores(member.network, self.label_set, words, ngrams, batch_size)
-                scores = both @ member.network.blend_weights()
+                both = both_scores(member.runner, self.label_set, words, ngrams, batch_size)
+                scores = both @ member.runner.blend_weights()
                 mean[start : start + _TEXTS_AT_ONCE] += weight * self.label_set.probabilities(scores)
         return mean
 

@@ -49,10 +49,13 @@ class Classify(Task):
     def digest(self, data: Dataset) -> str:
         return data.digest(in_blocks=True)
 
+    def load_without_network(self, folder: ModelFolder) -> ClassifyPredictor:
+        return ClassifyPredictor.from_files(folder.settings(), folder.read)
+
     def load_exported(self, folder: ModelFolder, threads: int) -> Predictor:
         from seqsmith.runtime.onnx.labellers import ExportedClassifier
 
-        predictor = ClassifyPredictor.from_files(folder.settings(), folder.read)
+        predictor = self.load_without_network(folder)
         predictor.network = ExportedClassifier(folder, threads, bool(predictor.ngrams))
         return predictor
 

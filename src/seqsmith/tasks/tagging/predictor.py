@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
+from seqsmith.core.threads import Runner
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.sentences import NUMBERS
+from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.predictor import Options, Record
 from seqsmith.tasks.tagging.inference import EnsembleMember, Path, find_paths
 from seqsmith.tasks.tagging.schema import InputSentence, sentences_to_tag
@@ -41,6 +43,13 @@ class ChainPredictor(WordPredictor):
     def tagged(self, data: Dataset) -> Dataset:
         """The examples as the network sees them: "words" with their "tags"."""
 
+    def compile(self, arrays: Arrays, threads: int | None = None) -> Runner:
+        from seqsmith.runtime.cpu.labellers import CompiledTagger, LabellerShape
+
+        model = self.settings.model
+        shape = LabellerShape(self.settings.encoder, self.lexicon, model.characters, len(self.tags.names))
+        return CompiledTagger(shape, self.tags.allowed(), model.head == "crf", arrays, threads)
+
     def with_members(self, predictors: Sequence[Self], weights: Sequence[float]) -> Self:
         if any(other.tags.names != self.tags.names for other in predictors):
             raise InputError("the models of an ensemble must have been trained on the same tags.")
@@ -58,7 +67,7 @@ class ChainPredictor(WordPredictor):
             raise InputError("unknown option 'nbest'. This model gives only the best tags for a sentence.")
         filled = [words for words in sentences if words]
         members = [
-            EnsembleMember(member.network, member.lexicon.encode(filled), weight)
+            EnsembleMember(member.runner, member.lexicon.encode(filled), weight)
             for member, weight in self.members
         ]
         found = iter(find_paths(members, options.get("batch_size"), given, forbidden))

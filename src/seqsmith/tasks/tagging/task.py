@@ -70,10 +70,13 @@ class _Tagging(Task):
     def digest(self, data: Dataset) -> str:
         return self._tokens(data).digest()
 
+    def load_without_network(self, folder: ModelFolder) -> ChainPredictor:
+        return self._Predictor.from_files(folder.settings(), folder.read)
+
     def load_exported(self, folder: ModelFolder, threads: int) -> Predictor:
         from seqsmith.runtime.onnx.labellers import ExportedTagger
 
-        predictor = self._Predictor.from_files(folder.settings(), folder.read)
+        predictor = self.load_without_network(folder)
         predictor.network = ExportedTagger(folder, threads, len(predictor.tags.names))
         return predictor
 

@@ -1,11 +1,11 @@
 """Kernels that fetch other rows: embeddings, neighbours, a decoder's past, and summaries of sequences."""
 
 from seqsmith.kernels.cpu import LANES
-from seqsmith.kernels.cpu.lanes import fill, larger, load, store
-from seqsmith.runtime.cpu.arguments import Batch, Integers, Matrix, Pooling
+from seqsmith.kernels.cpu.lanes import fill, larger, load, multiply_add, store
+from seqsmith.runtime.cpu.arguments import Batch, Floats, Integers, Matrix, Pooling
 from seqsmith.runtime.cpu.kernels.primitives import copy_row, row_of
 
-__all__ = ["keep", "look_up", "neighbour", "pool", "recall"]
+__all__ = ["add_rows", "keep", "look_up", "neighbour", "pool", "recall"]
 
 _MEAN, _MAX, _FIRST, _LAST = map(int, (Pooling.MEAN, Pooling.MAX, Pooling.FIRST, Pooling.LAST))
 
@@ -19,6 +19,20 @@ def look_up(
         origin, to = row_of(table, indices[row] if 0 <= indices[row] < size else otherwise), row_of(out, row)
         for at in range(0, out.width, LANES):
             store(to, at, load(origin, at) * factors)
+
+
+def add_rows(
+    rows: int, out: Matrix, table: Matrix, offsets: Integers, indices: Integers, weights: Floats
+) -> None:
+    """The weighted sum of the table's rows at the `indices` from each offset to the next."""
+    for row in range(rows):
+        to = row_of(out, row)
+        for at in range(0, out.width, LANES):
+            store(to, at, fill(0.0))
+        for term in range(offsets[row], offsets[row + 1]):
+            origin, weight = row_of(table, indices[term]), fill(weights[term])
+            for at in range(0, out.width, LANES):
+                store(to, at, multiply_add(weight, load(origin, at), load(to, at)))
 
 
 def neighbour(rows: int, out: Matrix, source: Matrix, shift: int, outside: Matrix, batch: Batch) -> None:
