@@ -17,7 +17,7 @@ sentence too.
 
   - An item of a list can be so long that it takes
     two lines.
-  - A short one
+  -\xa0A short one
 """
 
 
