@@ -49,6 +49,7 @@ def l10n(arguments: argparse.Namespace) -> None:
     print(f"{po.name} emptied: {filled} of {len(catalogue)} filled in, and msgfmt --check passes")
 
     emptied, count = re.subn(r"(?s)\s*<target>.*?</target>", "", xliff.read_text(encoding="utf-8"))
+    emptied = re.sub(' build-num="[^"]*"', "", emptied)  # Xcode's own attribute, which the schema refuses
     (WORK / xliff.name).write_text(emptied, encoding="utf-8")
     out, _ = translate(arguments.model, WORK / xliff.name)
     check("xmllint", "--noout", "--nonet", *(["--schema", arguments.schema] if arguments.schema else []), out)
