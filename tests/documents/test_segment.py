@@ -59,6 +59,19 @@ def test_an_output_with_wrong_tags_is_replaced_by_a_translation_in_parts(output)
     assert result(SENTENCE, lambda text: output if "<" in text else text.upper()) == expected
 
 
+@pytest.mark.parametrize(
+    ("pieces", "expected"),
+    [
+        (["a.", MARK, " b"], "c.[mark] d"),
+        (["a. ", MARK, MARK, "b"], "c. [mark][mark]d"),
+        (["a. ", MARK, " b"], "c. [mark] d"),
+        (["a.", CODE, " b"], "c. [code] d"),
+    ],
+)
+def test_a_mark_touches_its_word_as_in_the_source(pieces, expected):
+    assert result(pieces, lambda text: "c. <x1/> d") == expected
+
+
 def test_placeholders_that_take_the_next_argument_keep_their_order():
     name, count = (Tag(markup, is_word=True, ordered=True) for markup in ("%s", "%d"))
     assert result(["so ", name, " has got ", count], backwards) == "so %s got has %d"

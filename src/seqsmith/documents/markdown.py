@@ -228,7 +228,7 @@ def _pieces(part: Template, tokens: list[Token], offset: int = 0) -> list[Piece]
             pieces.append(_html_tag(part, start, end, rest, offset))
         else:
             markup = token.content if token.type == "word" and token.content else part.text[start:end]
-            pieces.append(Tag(markup, is_word=token.type != "mark"))
+            pieces.append(Tag(markup, is_word=token.type not in ("mark", "footnote_ref")))
     return pieces
 
 

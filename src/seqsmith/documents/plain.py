@@ -12,7 +12,9 @@ from seqsmith.documents.segment import text_of
 
 _BLOCK = re.compile(r"(?:^[^\S\n]*+\S.*\n?)+", re.MULTILINE)
 # What leads a line, such as indentation, quoting or a list's marker, and then its text.
-_LINE = re.compile(r"^(?P<quote>(?:[^\S\n]|>)*+)(?P<item>(?:[-*+•]|\d{1,3}[.)])[^\S\n]+)?(?P<text>.*\S)?", re.M)
+_LINE = re.compile(
+    r"^(?P<quote>(?:[^\S\n]|>)*+)(?P<item>(?:[-*+•]|\d{1,3}[.)])[^\S\n]+)?(?P<text>.*\S)?", re.M
+)
 _MARGINS = range(30, 133)  # the widths at which people wrap text
 _FULL = 0.8  # a line is full if the next word would reach this share of the margin
 

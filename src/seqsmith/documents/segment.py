@@ -76,14 +76,20 @@ def partners(pieces: Sequence[Piece]) -> dict[int, int]:
     return found
 
 
+def _marks(pieces: Sequence[Piece]) -> set[int]:
+    """The indices of the tags that only mark a place, which a tag without its partner does too."""
+    closes = partners(pieces)
+    tags = {at for at, piece in enumerate(pieces) if isinstance(piece, Tag) and not piece.is_word}
+    return tags - {*closes, *closes.values()}
+
+
 def core_of(pieces: Sequence[Piece]) -> slice:
     """What is left without the white space and marks at both ends, and the pairs around everything."""
-    closes = partners(pieces)
-    paired = {*closes, *closes.values()}
+    closes, marks = partners(pieces), _marks(pieces)
 
     def is_edge(at: int) -> bool:
         piece = pieces[at]
-        return piece.isspace() if isinstance(piece, str) else not piece.is_word and at not in paired
+        return piece.isspace() if isinstance(piece, str) else at in marks
 
     start, end = 0, len(pieces)
     while start < end:
@@ -120,7 +126,7 @@ class Segment:
         self._pieces = separated(part for piece in joined(pieces) for part in _with_literals(piece))
         self._core, self._flows = core_of(self._pieces), flows
         self._tags: dict[str, list[Piece]] = {}  # what each shown tag stands for
-        self._ordered: set[str] = set()
+        self._marks, self._ordered = set[str](), set[str]()  # among the shown tags
         core = self._pieces[self._core]
         self.source = self._tidy("".join(self._shown(core))) if any(map(has_letters, core)) else ""
         self.output: str | None = None  # with the tags of `source`; None until it is translated
@@ -159,6 +165,7 @@ class Segment:
             _SHOWN_TAG.split(self.source)
         ):
             return False
+        self._close_gaps(parts)
         self._parts, self.output, self.confidence = parts, "".join(parts), record.get("confidence")
         return True
 
@@ -182,7 +189,7 @@ class Segment:
         self.confidence = min((one["confidence"] for one in records if "confidence" in one), default=None)
 
     def _shown(self, pieces: Sequence[Piece]) -> Iterator[str]:
-        closes = partners(pieces)
+        closes, marks = partners(pieces), _marks(pieces)
         lettered = [0, *accumulate(map(has_letters, pieces))]
         endings: dict[int, tuple[str, int]] = {}  # by index, a closing tag and the index after it
         at = number = 0
@@ -201,7 +208,10 @@ class Segment:
                 endings[closes[end - 1]] = f"</g{number}>", closes[at] + 1
             else:  # a pair with nothing to translate, such as a linked picture, is one word
                 shown, end = f"<x{(number := number + 1)}/>", closes.get(at, at) + 1
-                if at not in closes and not piece.is_word:
+                if at in marks:
+                    while end in marks:  # marks in a row are shown as one
+                        end += 1
+                    self._marks.add(shown)
                     self._ordered.add(shown)
             self._tags[shown] = list(pieces[at:end])
             if any(isinstance(one, Tag) and one.ordered for one in pieces[at:end]):
@@ -213,6 +223,18 @@ class Segment:
         """Spaces move out of pairs, since `**bold **` is no emphasis."""
         text = _CLOSING_SPACE.sub(r"\2\1", _OPENING_SPACE.sub(r"\2\1", text))
         return (re.sub(r"[ \t\n]+", " ", text) if self._flows else text).strip()
+
+    def _close_gaps(self, parts: list[str]) -> None:
+        """A model spaces a mark as it does a word, but a footnote's number touches the word before it."""
+        source = _SHOWN_TAG.split(self.source)
+        own = {source[at]: _spaces_around(source, at) for at in range(1, len(source), 2)}
+        for at in range(1, len(parts), 2):
+            if parts[at] in self._marks and all(_spaces_around(parts, at)):
+                before, after = own[parts[at]]
+                if not after:
+                    parts[at + 1] = parts[at + 1][1:]
+                elif not before:
+                    parts[at - 1] = parts[at - 1][:-1]
 
     def _shape(self, parts: Sequence[str]) -> object:
         """What must not change: the tags, what each pair and mark lies in, and the order of the marks."""
@@ -227,6 +249,10 @@ class Segment:
                 parents[tag] = unclosed[-1]
                 unclosed += [tag] * tag.startswith("<g")
         return sorted(tags), parents, [tag for tag in tags if tag in self._ordered]
+
+
+def _spaces_around(parts: Sequence[str], at: int) -> tuple[bool, bool]:
+    return parts[at - 1].endswith(" "), parts[at + 1].startswith(" ")
 
 
 def _with_literals(piece: Piece) -> list[Piece]:
