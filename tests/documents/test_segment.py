@@ -72,6 +72,11 @@ def test_a_mark_touches_its_word_as_in_the_source(pieces, expected):
     assert result(pieces, lambda text: "c. <x1/> d") == expected
 
 
+def test_the_punctuation_after_a_tag_survives_a_translation_in_parts():
+    pieces = ["see ", *pair("a", "this"), "). Then go"]
+    assert result(pieces, lambda text: "word") == "word [a]word[/a]). word"
+
+
 def test_placeholders_that_take_the_next_argument_keep_their_order():
     name, count = (Tag(markup, is_word=True, ordered=True) for markup in ("%s", "%d"))
     assert result(["so ", name, " has got ", count], backwards) == "so %s got has %d"

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import Any, Literal
 
+import regex
+
 Record = dict[str, Any]
 _SHOWN_TAG = re.compile(r"(</?[gx]\d+/?>)")
 _CONTROL = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff"
 # Text that has to pass the model as a tag: a tag's look-alike, a terminal's colour, a control character.
 _LITERAL = re.compile(rf"(</?[gx]\d+/?>|\x1b\[[\d;]*+[A-Za-z]|[{_CONTROL}])")
 _UNWRITABLE = re.compile(f"[{_CONTROL}]+")
+_LEADING_PUNCTUATION = regex.compile(r"\A[\s\p{Terminal_Punctuation}\p{Pe}\p{Pf}]+")
 _OPENING_SPACE = re.compile(r"((?:<g\d+>)++)(\s+)")
 _CLOSING_SPACE = re.compile(r"(?<!\s)(\s++)((?:</g\d+>)+)")
 
@@ -115,6 +118,11 @@ def _trimmed(text: str) -> tuple[str, str, str]:
     return text.partition(core) if core else (text, "", "")
 
 
+def _fragment(text: str) -> tuple[str, str, str]:
+    """Its words, and what surrounds them. Punctuation at its start belongs to the words before a tag."""
+    return text.partition(_LEADING_PUNCTUATION.sub("", text).rstrip())
+
+
 class Segment:
     """Text that is translated as a whole, usually a paragraph.
 
@@ -171,9 +179,8 @@ class Segment:
 
     def fragments(self) -> list[str]:
         """The texts between the tags, to translate one by one if the model cannot place the tags."""
-        return [
-            text.strip() for text in _SHOWN_TAG.split(self.source)[::2] if self._tags and has_letters(text)
-        ]
+        texts = _SHOWN_TAG.split(self.source)[::2] if self._tags else []
+        return [_fragment(text)[1] for text in texts if has_letters(text)]
 
     def accept_fragments(self, records: Sequence[Record]) -> None:
         """Take the translations of `fragments`, with the tags where they were."""
@@ -181,7 +188,7 @@ class Segment:
         for at, record in zip(
             (at for at in range(0, len(parts), 2) if has_letters(parts[at])), records, strict=True
         ):
-            before, text, after = _trimmed(parts[at])
+            before, text, after = _fragment(parts[at])
             if not (output := _output(record, text)):
                 return
             parts[at] = before + output + after
