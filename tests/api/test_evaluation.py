@@ -4,13 +4,14 @@ import json
 import math
 import random
 
+import numpy as np
 import pytest
 import stored
 import toy
 
 import seqsmith
 from seqsmith import InputError
-from seqsmith.data.dataset import splitting_exactly
+from seqsmith.data.dataset import Dataset, splitting_exactly
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.seen import NOT_RECORDED, SEEN, SeenInputs
 from seqsmith.tasks import TASKS
@@ -157,6 +158,12 @@ def test_baselines(name, train, test, score, value):
     task = TASKS[name]
     _, measures = task.baseline(*(task.read(data, ReadOptions()) for data in (train, test)))
     assert measures[score].value == pytest.approx(value)
+
+
+def test_the_baseline_of_frames_knows_how_often_each_channel_is_on():
+    data = Dataset.of(frames=[np.array([[True, False], [True, False]])])
+    _, measures = TASKS["lm"].variant({"channels": 2}).baseline(data, data)
+    assert measures["nll"].value == pytest.approx(-2 * math.log(3 / 4))
 
 
 def test_test_data_is_checked_before_training(tmp_path):

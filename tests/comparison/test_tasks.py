@@ -196,6 +196,11 @@ def test_captions(tmp_path, monkeypatch):
     )
     assert_as_evaluated(found, "lstm", trained(tmp_path, "lstm"), data)
     assert found.scores["results.json"] == found.scores["named.txt"]
+    scores = seqsmith.train("caption", data, test=data, steps=1, settings=settings).test_scores
+    constant = seqsmith.metric(
+        "bleu_1", [rows[0][1]] * 10, *([text for _, text in rows[at::2]] for at in (0, 1))
+    )
+    assert scores["seen_share"] == 90 and scores["baseline"]["bleu_1"] == pytest.approx(constant["bleu_1"])
     assert found.scores["results.json"]["cider"] == pytest.approx(
         seqsmith.metric("cider", results, data)["cider"]
     )
@@ -229,3 +234,7 @@ def test_dense_captioners_train_on_one_split(videos, tmp_path):
     found = seqsmith.compare("dense-caption", videos, test=videos, arch=arch, steps=2, out=tmp_path, beam=1)
     assert_as_evaluated(found, "wide", trained(tmp_path, "wide"), videos, beam=1)
     assert digests(tmp_path / "models" / "narrow.seed1") == digests(tmp_path / "models" / "wide.seed1")
+    scores = seqsmith.train(
+        "dense-caption", videos, test=videos, steps=1, settings=arch["narrow"]
+    ).test_scores
+    assert 50 < scores["seen_share"] < 100 and 0 < scores["baseline"]["recall"] < 100
