@@ -1,6 +1,7 @@
 """How segmented text marks its words: by spaces, zero-width spaces or bars, and any spaces within words."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
@@ -41,10 +42,11 @@ class Notation(NamedTuple):
     def _with_bars(cls, text: str, bar: str, origin: str | None) -> Self | None:
         """None if the bars are punctuation, as they are where they stand for the danda."""
         inner = "\n".join(line.strip().strip(bar) for line in text.replace(f"{bar} {bar}", bar).split("\n"))
-        bars, padded = inner.count(bar), inner.count(f" {bar} ")
+        forms = Counter(re.findall(f" ?[{bar}] ?", inner))
+        ((usual, count),) = forms.most_common(1) or [(bar, 0)]
         spaces = len(re.findall(rf"[^\s{bar}] +(?=[^\s{bar}])", inner))
-        if len(re.findall(rf"\S[{bar}](?=\S)", inner)) <= bars / 2:
-            return cls(f" {bar} ", f" {bar} ", " ") if padded > max(spaces, bars / 2) else None
+        if usual != bar:
+            return cls(usual, usual, " ") if count > spaces else None
         if f"{bar} {bar}" in text:
             return cls(bar, f"{bar} {bar}", " ")
         if spaces and not written_without_spaces(text.split("\n")):

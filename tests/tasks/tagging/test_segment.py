@@ -55,6 +55,7 @@ def test_words_with_spaces_stay_whole_in_outputs_and_references():
         ("ฉัน|กิน ข้าว|แล้ว", None, ["ฉัน", "กิน", "ข้าว", "แล้ว"]),
         ("ฉัน|กิน| |ต่าง ๆ", None, ["ฉัน", "กิน", "ต่าง ๆ"]),
         ("tôi | thích | học sinh", None, ["tôi", "thích", "học sinh"]),
+        ("tôi| thích| học sinh", None, ["tôi", "thích", "học sinh"]),
         ("tôi thích học_sinh", None, ["tôi", "thích", "học sinh"]),
         ("tôi|thích|học sinh", "|", ["tôi", "thích", "học sinh"]),
         ("un|kind word|s", "| ", ["un", "kind", "word", "s"]),
@@ -80,7 +81,9 @@ def test_the_output_has_the_separator_of_the_training_data(tmp_path):
     assert seqsmith.metric("recall", ["中国|人|学"], ["中国\u200b人学"])["recall"] == 50
 
 
-@pytest.mark.parametrize("lines", [["tôi|thích|học sinh", "a|b"], ["我/喜欢/猫", "好/吗"]])
+@pytest.mark.parametrize(
+    "lines", [["tôi|thích|học sinh", "a|b"], ["我/喜欢/猫", "好/吗"], ["我;爱 猫;好", "好;吗"]]
+)
 def test_an_unclear_separator_is_asked_for(lines, tmp_path):
     with pytest.raises(seqsmith.InputError, match="--word-separator"):
         train("segment", write_lines(tmp_path / "train.txt", lines))

@@ -2,6 +2,8 @@
 
 import re
 import reprlib
+import unicodedata
+from collections import Counter
 from collections.abc import Mapping
 from itertools import chain
 from typing import Any, ClassVar
@@ -19,7 +21,7 @@ from seqsmith.data.sentences import WORD_TABLE, Sentences, has_slashed_tags, wit
 from seqsmith.data.spans import OUTSIDE, spans_of, split_tag, standard_tags
 from seqsmith.data.table import Table, as_texts, has_columns, is_collection, table_from_memory, written_lists
 from seqsmith.tasks.tagging.schema import ASSUMED, FORMAT_NAMES, text_or_words
-from seqsmith.text.scripts import written_without_spaces
+from seqsmith.text.scripts import is_separator, written_without_spaces
 from seqsmith.text.segmentation import Notation, are_joined
 
 
@@ -97,9 +99,15 @@ class Segmented(Sentences):
 
 
 def refuse_unsegmented(data: Dataset) -> None:
+    """Stop if what was read as words seems to be sentences or clauses."""
+    remedy = "Put spaces between the words, or name what separates them with --word-separator."
     if all(len(words) == 1 for words in data["words"]):
-        remedy = "Put spaces between the words, or name what separates them with --word-separator."
         raise InputError(f"every sentence is one word. {remedy}", data.origin)
+    inner = Counter(character for word in chain(*data["words"]) for character in set(word[1:-1]))
+    total = sum(map(len, data["words"]))
+    for character in (character for character, count in inner.items() if 2 * count > total):
+        if unicodedata.category(character)[0] in "PS" and not is_separator(character):
+            raise InputError(f"most words hold {character!r}, as if it parted them. {remedy}", data.origin)
 
 
 class Unsegmented(TextInputs):
