@@ -88,7 +88,7 @@ def queued(model, bodies, limits=LIMITS):
     [
         ("transformer", ["zwei eins", ""], None, {"beam": 3, "nbest": 2}),
         ("lstm", ["zwei eins"], None, {"temperature": 3, "seed": 1, "prefix": "one", "ban": ["two"]}),
-        ("tag", ["ask Zed in Lima.", ["in", "Lima"]], None, {}),
+        ("tag", ["ask Zed in Lima.", ["in", "Lima"], "\ufeffask Ze\u0301d\r\nin Lima.\r\n"], None, {}),
         ("classify", ["so poor \ud800"], None, {}),
         ("qa", [{"story": STORY, "question": "Where is Bob?"}, " ".join([*STORY, "Where is Ann?"])],
          [(STORY, "Where is Bob?"), (STORY, "Where is Ann?")], {}),

@@ -166,7 +166,8 @@ class WordSplitter:
                 cuts -= {*[start] * joins_left, *[start + 1] * joins_right}
         if _IN_CLITICS.search(piece):
             for start, end in self._clitics_in(piece, starts):
-                cuts = cuts.difference(range(start, end)) | {start, end}
+                cuts.difference_update(range(start, end))
+                cuts.update((start, end))
         return sorted(cuts - {len(piece)})
 
     def _joins(self, before: str, mark: str, after: str) -> tuple[bool, bool]:
