@@ -70,7 +70,8 @@ def test_empty_inputs_keep_their_place(model):
 
 
 def test_decomposed_accents_and_line_ends_change_nothing(model):
-    assert model.predict(["\ufeffae\u0301\r\n"], details=True) == model.predict(["aé"], details=True)
+    odd, clean = model.predict(["\ufeffae\u0301\r\n", "aé"], details=True)
+    assert odd == clean | {"input": "\ufeffae\u0301\r\n"}
 
 
 def test_batch_size_changes_nothing(model):
@@ -78,9 +79,15 @@ def test_batch_size_changes_nothing(model):
 
 
 def test_long_and_unseen_inputs_are_named_and_leave_the_rest_alone(model, caplog):
-    outputs = model.predict(["ab", "abc" * 700, "a☃b", "CA"], beam=1)
-    assert (outputs[0], outputs[3]) == ("A B", "C A")
-    assert "item 2: the source is cut to its first 1,024 tokens" in caplog.text
+    inputs = ["ab", "abc" * 700, "a☃b", "CA"]
+    records = model.predict(inputs, beam=1, details=True)
+    assert [records[row]["output"] for row in (0, 1, 3)] == ["A B", "", "C A"]
+    assert "item 2: it has more tokens than model.max_length" in records[1]["error"]
+    with pytest.raises(seqsmith.InputError, match=r"item 2: it has more tokens .* --truncate"):
+        model.predict(inputs)
+    with pytest.raises(seqsmith.InputError, match="item 1: it has more than the 1,024 tokens"):
+        model.score([(inputs[1], "A")])
+    assert model.predict(inputs[1], truncate=True, max_length=3)
     assert "items 3, 4: symbols never seen in training ('☃', 'C')" in caplog.text
 
 
@@ -136,7 +143,7 @@ def test_the_held_out_part_is_shuffled_and_shares_no_source():
 def test_unused_training_pairs_are_named(caplog):
     toy.train(None, {"model.max_length": 8}, [("ab", ""), ("a" * 9, "A"), *toy.TRAIN], steps=1)
     assert "item 1: one side is empty" in caplog.text
-    assert "item 2: more than 8 tokens" in caplog.text
+    assert "item 2: it has more than 8 tokens" in caplog.text
 
 
 @pytest.mark.parametrize(

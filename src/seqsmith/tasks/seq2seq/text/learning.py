@@ -27,7 +27,7 @@ from seqsmith.text.normal_form import NormalForm
 from seqsmith.text.scripts import Casing, fold_case, written_without_spaces
 
 _COUNTED_PAIRS, _MEASURED_PAIRS = 60_000, 2000
-_ALIGNED_PAIRS, _ALIGNED_A_SECOND = (3000, 30_000), 150
+_ALIGNED_CHARACTERS, _ALIGNED_A_SECOND = (300_000, 2_500_000), 5000  # of the sources; a second of budget
 _LONGEST_ALIGNED = 60  # words
 _RARE = 20  # a network needs about this many examples to copy a name faithfully
 _LEAST_EVIDENCE = 10  # examples, to depart from a default
@@ -94,15 +94,15 @@ def study(
     translates = is_translation(train) if initial is None else initial.translates
     handling = given.completed(translates)
     chosen = [what for name, what in _HANDLING.items() if getattr(handling, name)]
-    aligned = int(np.clip(_ALIGNED_A_SECOND * (seconds or math.inf), *_ALIGNED_PAIRS))
+    aligned = int(np.clip(_ALIGNED_A_SECOND * (seconds or math.inf), *_ALIGNED_CHARACTERS))
     profile, pairs = _learn_profile(train, bool(chosen), aligned)
     kind = "translation" if translates else "no translation"
     logger.info("Text:     %s, so %s", kind, "; ".join(chosen) or "each input is read whole and as it is")
     return Study(profile if initial is None else _merged(profile, initial), handling, pairs)
 
 
-def _learn_profile(train: Dataset, translates: bool, aligned_pairs: int) -> tuple[Profile, list[AlignedPair]]:
-    """The profile and, for translation, up to `aligned_pairs` of the pairs with their word alignment."""
+def _learn_profile(train: Dataset, translates: bool, aligned: int) -> tuple[Profile, list[AlignedPair]]:
+    """The profile and, for translation, pairs of about `aligned` characters with their word alignment."""
     some = spaced(train, _COUNTED_PAIRS)
     as_written = (targets[0] for targets in spaced(some, 10_000).original("targets"))
     facts: dict[str, Any] = (
@@ -114,10 +114,10 @@ def _learn_profile(train: Dataset, translates: bool, aligned_pairs: int) -> tupl
     facts |= _target_habits(targets) | _source_habits(sources, targets)
     profile = Profile(translates=True, **facts)
     measured = spaced(some, _MEASURED_PAIRS)
-    facts |= _numbers(sources, targets, profile) | _line_habits(
+    step = 1 + sum(map(len, sources)) // aligned
+    facts |= _numbers(sources[::step], targets[::step], profile) | _line_habits(
         measured["source"], first_targets(measured), profile
     )
-    step = -(-len(sources) // aligned_pairs)
     pairs, lexicon = _align(sources[::step], targets[::step])
     return Profile(translates=True, lexicon=lexicon, **facts), pairs
 

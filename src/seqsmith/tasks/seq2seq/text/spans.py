@@ -34,7 +34,8 @@ _PATTERNS = {
     "number": rf"(?P<before>\p{{Sc}}\s?)?(?P<digits>{_NUMBER})(?P<after>\s?[\p{{Sc}}%‰°])?",
     "stand_in": f"[{STAND_INS}]+",
 }
-_SPAN = regex.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items()), regex.V1)
+_ANY_PATTERN = "|".join(f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items())
+_SPAN = regex.compile(f"(?! |(?<=[a-zA-Z])[a-z])(?:{_ANY_PATTERN})", regex.V1)  # none starts inside a word
 _MAY_HOLD_SPAN = re.compile(
     r"[\d_@#%${<&`©®\u203c-\u3299\U00010600-\U00010606\U0001f000-\U0001faff]|[.:][\w/]"
 )
