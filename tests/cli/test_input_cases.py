@@ -121,18 +121,17 @@ def test_an_empty_line_keeps_its_place(name, command):
 
 
 @pytest.mark.parametrize("name", [*WRITERS, "lm-tiers", "ngram", *LABELLERS, "qa"])
-def test_awkward_neighbours_and_the_batch_size_change_nothing(name, caplog):
+def test_awkward_neighbours_and_the_batch_size_change_nothing(name):
     long = " ".join(["one"] * 2000)
     texts = [usual(name), long, "ω 😀 \u0301", CONTROL_LIKE, usual(name)]
     options = (
         {"max_length": 20} if name in WRITERS[:3] + CONTINUERS else {"beam": 1} if name == "trees" else {}
     )
+    options |= {"truncate": True} if name in WRITERS else {}
     together = model(name).predict(inputs(name, texts), batch_size=64, **options)
     assert together[0] == together[-1] == model(name).predict(inputs(name, texts[:1]), **options)[0]
     assert model(name).predict(inputs(name, texts[2:]), batch_size=1, **options) == together[2:]
-    if name in WRITERS[:3]:
-        assert "item 2" in caplog.text
-    elif name == "tag":
+    if name == "tag":
         assert len(together[1]) == 2000
     elif name == "segment":
         assert together[1].replace(" ", "") == long.replace(" ", "")

@@ -53,7 +53,6 @@ class Phrases:
         if glossary is not None:
             terms = Glossary.of(glossary, pairs)
             matches = [terms.targets_for(source) for source in pairs["source"]]
-            logger.info("The glossary applies to %d of %d inputs.", sum(map(bool, matches)), len(matches))
             required = [given + matched for given, matched in zip(required, matches, strict=True)]
         phrases = cls(own.prefixes, required, _banned(ban, encoding))
         phrases._refuse_contradictions()
@@ -97,8 +96,13 @@ class Glossary:
 
     @classmethod
     def of(cls, entries: Any, pairs: Dataset) -> "Glossary":
-        """The glossary that an option gives, read as these inputs were."""
-        return entries if isinstance(entries, Glossary) else cls(entries, pairs.info.get("encoding"))
+        """The glossary that an option gives, read as these inputs were. It says how many it applies to."""
+        if isinstance(entries, Glossary):
+            return entries
+        glossary = cls(entries, pairs.info.get("encoding"))
+        count = sum(bool(glossary.targets_for(source)) for source in pairs["source"])
+        logger.info("The glossary applies to %d of %d inputs.", count, len(pairs))
+        return glossary
 
     def targets_for(self, source: str) -> list[Phrase]:
         """Of terms that overlap in `source`, the longest counts; of equally long ones, the first."""

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 import regex
+from rapidfuzz.distance import Prefix
 
 from seqsmith.data.io import clean
 from seqsmith.tasks.seq2seq.text.profile import LETTERS, Profile, Style
-from seqsmith.tasks.seq2seq.text.spans import Span
+from seqsmith.tasks.seq2seq.text.spans import Span, pair_up
 from seqsmith.text.scripts import Casing
 
 _SHORTEST_EMPHASIS = 4  # letters; a shorter word in capitals is taken for an acronym
+_COMMON = 20  # occurrences, without which a part of three letters is a coincidence
 _LONGEST_MINOR_WORD = 3  # a title may leave it without a capital
 _TITLE_WORD = regex.compile(r"(?<![\w'’])\p{Ll}[\p{L}\p{M}]*")
 _OPENS_SENTENCE = regex.compile(r"(?<=\A[^\w]*|[\p{Sentence_Terminal}:][^\w]+|[\p{Pi}\p{Ps}\"„])")
@@ -50,12 +52,14 @@ def respellings(
             continue
         opens = bool(_OPENS_SENTENCE.match(text, match.start()))
         usual = profile.usual_form(word)
-        is_marked = style != "title" and not (opens or profile.capitalises_nouns or hides_names)
-        if (
-            names
-            and (hides_names or not word.islower())
-            and _is_name(word, usual, is_marked, name, start, profile)
-        ):
+        is_beside_name = (name is not None and start == name.end + 1) or _precedes_name(
+            text, match.end(), profile
+        )
+        has_reason = (
+            opens or profile.capitalises_nouns or style in ("title", "upper", "lower")
+        )  # for its capital
+        is_marked = not has_reason or (usual is None and is_beside_name)
+        if names and (hides_names or not word.islower()) and _is_name(word, usual, is_marked, profile):
             if name is not None and text[name.end - offset : match.start()] in (" ", "-"):
                 name.text += text[name.end - offset : match.end()]
                 name.end = end
@@ -75,21 +79,25 @@ def respellings(
             form = casing.capitalise(form)
         if is_emphasis:  # a pair of empty tags, between which the output is put in capitals
             opening, closing = Span(start, start, "opening", ""), Span(end, end, "closing", "")
-            opening.partner, closing.partner = closing, opening
+            pair_up(opening, closing)
             yield from (opening, Span(start, end, "respelled", form), closing)
         elif form != word:
             yield Span(start, end, "respelled", form)
 
 
-def _is_name(
-    word: str, usual: str | None, is_marked: bool, last: Span | None, start: int, profile: Profile
-) -> bool:
-    """`is_marked` says that a capital here has no other reason. `last` is the name before this word."""
+def _is_name(word: str, usual: str | None, is_marked: bool, profile: Profile) -> bool:
+    """`is_marked` says that its capital has no other reason, or that it stands beside a name."""
     if len(word) < 2 or word in profile.words or word.lower() == word.upper():
         return False
-    if usual is not None:
-        return word.isupper() and len(word) < _SHORTEST_EMPHASIS and is_marked
-    return is_marked or (last is not None and start == last.end + 1) or known_relative(word, profile) is None
+    if usual is not None:  # a long word in capitals is stressed, and a short one an acronym
+        return is_marked and word.isupper() and len(word) < _SHORTEST_EMPHASIS
+    return is_marked or known_relative(word, profile) is None
+
+
+def _precedes_name(text: str, end: int, profile: Profile) -> bool:
+    following = LETTERS.match(text, end + 1) if text[end : end + 1] == " " else None
+    word = clean(following[0]) if following else ""
+    return word.istitle() and _is_name(word, profile.usual_form(word), False, profile)
 
 
 def known_relative(word: str, profile: Profile) -> str | None:
@@ -97,10 +105,13 @@ def known_relative(word: str, profile: Profile) -> str | None:
     casing = Casing(profile.casing)
     lower = casing.lower(word)
     for form in (casing.capitalise(lower), lower) if profile.capitalises_nouns else (lower,):
-        if parts := profile.parts.split(form):
+        parts = profile.parts.split(form)
+        if parts and all(len(part) > 3 or profile.words[part] > _COMMON for part in parts):
             return parts[-1]
         if relative := profile.parts.relative(form):
-            return relative
+            stem = Prefix.similarity(form, relative)
+            if {form[stem:], relative[stem:]} <= profile.endings:
+                return relative
     return None
 
 

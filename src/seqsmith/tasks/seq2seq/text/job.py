@@ -1,8 +1,6 @@
 """From users' lines to the sentences that a predictor gets, and from its outputs back to lines."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -19,37 +17,14 @@ from seqsmith.tasks.seq2seq.text.confidence import (
     features_of,
     fit_weights,
 )
-from seqsmith.tasks.seq2seq.text.masking import Masker, Sentence
-from seqsmith.tasks.seq2seq.text.placing import affinities
+from seqsmith.tasks.seq2seq.text.lines import Line, LineReader, by_sentence
+from seqsmith.tasks.seq2seq.text.masking import Sentence
 from seqsmith.tasks.seq2seq.text.predictor import SentencePredictor
-from seqsmith.tasks.seq2seq.text.profile import Profile, folded_words
-from seqsmith.tasks.seq2seq.text.sentences import find_sentences, whole_text
+from seqsmith.tasks.seq2seq.text.profile import Profile
 from seqsmith.tasks.seq2seq.text.settings import TEXT_OPTIONS, TextHandling
-from seqsmith.tasks.seq2seq.text.spans import find_spans
-from seqsmith.text.scripts import is_unspaced
 
 _CALIBRATED_CHARACTERS = 25_000
 TOO_LONG = "it has more tokens than model.max_length allows. Shorten it, or add --truncate to read its start."
-
-
-@dataclass(slots=True)
-class _Line:
-    sentences: list[Sentence]
-    gaps: list[str]  # before, between and after them, as written
-
-    def joined(self, outputs: Sequence[str]) -> str:
-        pieces = [self.gaps[0], outputs[0]]
-        for before, gap, after in zip(outputs, self.gaps[1:], outputs[1:], strict=False):
-            pieces += [_gap_between(before, gap, after), after]
-        return "".join([*pieces, self.gaps[-1]])
-
-
-def _gap_between(before: str, gap: str, after: str) -> str:
-    """The source's gap, unless only one of the two scripts puts a space between sentences."""
-    if gap not in ("", " ") or not before or not after:
-        return gap
-    is_wide = unicodedata.east_asian_width(before[-1]) in "FW" and " " not in before
-    return "" if is_wide or (not gap and is_unspaced(before[-1]) and is_unspaced(after[0])) else " "
 
 
 class TextJob:
@@ -62,102 +37,48 @@ class TextJob:
         given = TextHandling.parse({name: options[name] for name in TEXT_OPTIONS if name in options})
         stored = predictor.settings.text.completed(predictor.profile.translates)
         handling = stored.model_copy(update=given.model_dump(exclude_none=True))
-        self._predictor, self._profile, self._data, self._handling = (
-            predictor,
-            predictor.profile,
-            data,
-            handling,
-        )
-        self._masker = Masker(
-            self._profile, bool(handling.recase), bool(handling.protect), predictor.carries_stand_ins
-        )
+        self._profile, self._data = predictor.profile, data
         self.options = {name: value for name, value in options.items() if name not in TEXT_OPTIONS}
-
-        demands, self._glossary = None, None
+        if "glossary" in options:
+            self.options["glossary"] = Glossary.of(options["glossary"], data)
+        reader = LineReader(predictor, handling, self.options.get("glossary"))
+        self._masker = reader.masker
         if handling.split or handling.protect or handling.recase:
-            demands = self._read_demands()
-            self._lines = [
-                self._split(line, demands.demands(row) if demands else ())
-                for row, line in enumerate(data.original("source"))
-            ]
+            self._lines = self._read(
+                reader, forces_terms=predictor.profile.taught and predictor.carries_stand_ins
+            )
         else:
-            self._lines = [_Line([Sentence(text, text)], ["", ""]) for text in data["source"]]
-        self._sentences = [sentence for line in self._lines for sentence in line.sentences]
+            self._lines = [Line([Sentence(text, text)], ["", ""]) for text in data["source"]]
+
         rows = [row for row, line in enumerate(self._lines) for _ in line.sentences]
-        texts = [sentence.text if sentence.needs_model else "" for sentence in self._sentences]
-        too_long = (
-            [] if handling.truncate else [at for at, text in enumerate(texts) if not predictor.fits(text)]
-        )
+        texts = ["" if one.is_verbatim else one.text for line in self._lines for one in line.sentences]
+        too_long = [at for at, text in enumerate(texts) if not (handling.truncate or predictor.fits(text))]
         self.refused = sorted({rows[at] for at in too_long})
         for at in too_long:
             texts[at] = ""
         self.sentences = data.select(rows).with_columns(source=texts)
-        if demands and len(rows) > len(data):
-            self.options |= self._spread(demands)
 
-    def _read_demands(self) -> Phrases | None:
-        """The prefix and the required phrases of each line. The glossary is read here, and only here."""
-        if "glossary" in self.options:
-            self._glossary = self.options["glossary"] = Glossary.of(self.options["glossary"], self._data)
-        own = {name: self.options[name] for name in ("prefix", "require") if name in self.options}
-        if not own:
-            return None
-        self.options["phrases"] = phrases = Phrases.read(self._data, own)
-        return phrases
-
-    def _split(self, line: str, demands: Sequence[str]) -> _Line:
-        profile, handling = self._profile, self._handling
-        spans = find_spans(line, profile) if handling.protect else []
-        places = (
-            find_sentences(line, spans, profile, self._predictor.fits)
-            if handling.split
-            else whole_text(line, spans)
-        )
-        if not places:
-            return _Line([Sentence("", "")], ["", line if line.strip() or "\n" in line else ""])
-        sentences, gaps, at, first = [], [], 0, 0
-        for start, end in places:
-            own = []
-            while first < len(spans) and spans[first].start < end:
-                own += [spans[first]] if spans[first].start >= start else []
-                first += 1
-            # The wording that was asked for is exact, so the model must read and write it as it is.
-            terms = (
-                [phrase.term or "" for phrase in self._glossary.targets_for(line[start:end])]
-                if self._glossary
-                else []
-            )
-            exact = [*filter(None, demands), *terms]
-            masker = replace(self._masker, recase=False, unmasked=exact) if exact else self._masker
-            sentences.append(masker.mask(line, start, end, own))
-            gaps.append(line[at:start])
-            at = end
-        return _Line(sentences, [*gaps, line[at:]])
-
-    def _spread(self, phrases: Phrases) -> Options:
-        """A line's prefix goes to its first sentence, and a required phrase to the one that it suits."""
-        prefixes, required = [], []
-        for line, prefix, wanted in zip(self._lines, phrases.prefixes, phrases.required, strict=True):
-            prefixes += [prefix, *[replace(prefix, text="")] * (len(line.sentences) - 1)]
-            own: list[list[Any]] = [[] for _ in line.sentences]
-            for phrase in wanted:
-                links = [
-                    affinities(folded_words(one.text), folded_words(phrase.text), self._profile).sum()
-                    + one.needs_model
-                    for one in line.sentences
-                ]
-                own[links.index(max(links))].append(phrase)
-            required += own
-        return {"phrases": Phrases(prefixes, required, [])}
+    def _read(self, reader: LineReader, forces_terms: bool) -> list[Line]:
+        texts = self._data.original("source")
+        wording = {name: self.options[name] for name in ("prefix", "require") if name in self.options}
+        phrases = Phrases.read(self._data, wording) if wording else None
+        demands = [phrases.demands(row) if phrases else () for row in range(len(texts))]
+        lines = list(map(reader.read, texts, demands))
+        if forces_terms and "glossary" in self.options:
+            for row, unused in reader.unused_terms(lines).items():
+                lines[row] = reader.read(texts[row], demands[row], unused)
+        if phrases:
+            self.options["phrases"] = by_sentence(phrases, lines, self._profile)
+        return lines
 
     def require_all(self) -> None:
         if self.refused:
             raise self._data.error(self.refused[0], TOO_LONG)
 
     def _restore(self, sentence: Sentence, output: str) -> str:
-        return self._masker.restore(sentence, output if sentence.needs_model else sentence.text)
+        return self._masker.restore(sentence, sentence.text if sentence.is_verbatim else output)
 
-    def _by_line(self, results: Sequence[Any]) -> Iterator[tuple[_Line, Sequence[Any]]]:
+    def _by_line(self, results: Sequence[Any]) -> Iterator[tuple[Line, Sequence[Any]]]:
         first = 0
         for line in self._lines:
             yield line, results[first : (first := first + len(line.sentences))]
@@ -196,7 +117,7 @@ class TextJob:
         self._data.warn(self.refused, TOO_LONG)
         return results
 
-    def _candidate(self, line: _Line, found: Sequence[Record], details: bool) -> Record:
+    def _candidate(self, line: Line, found: Sequence[Record], details: bool) -> Record:
         parts = [
             self._part(sentence, one, details) for sentence, one in zip(line.sentences, found, strict=True)
         ]
@@ -217,7 +138,7 @@ class TextJob:
         part["output"] = self._restore(sentence, found["output"])
         if details:
             features = features_of(sentence.text, found, self._profile)
-            is_translated = sentence.needs_model and sentence.text
+            is_translated = sentence.text and not sentence.is_verbatim
             part["confidence"] = confidence(features, self._profile.confidence) if is_translated else 1.0
         if "phrases" in part and sentence.slots:
             shown = {

@@ -24,12 +24,13 @@ from seqsmith.tasks.seq2seq.text.sentences import TERMINAL, count_sentences
 from seqsmith.tasks.seq2seq.text.settings import TextHandling
 from seqsmith.tasks.seq2seq.text.spans import NUMBER, digits_of, find_spans, separators_of
 from seqsmith.text.normal_form import NormalForm
-from seqsmith.text.scripts import Casing, fold_case, written_without_spaces
+from seqsmith.text.scripts import Casing, fold_case, is_unspaced, written_without_spaces
 
 _COUNTED_PAIRS, _MEASURED_PAIRS = 60_000, 2000
 _ALIGNED_CHARACTERS, _ALIGNED_A_SECOND = (300_000, 2_500_000), 5000  # of the sources; a second of budget
 _LONGEST_ALIGNED = 60  # words
 _RARE = 20  # a network needs about this many examples to copy a name faithfully
+_COMMON_MARK = 100
 _LEAST_EVIDENCE = 10  # examples, to depart from a default
 _TRANSLATIONS = 4  # of each word in the lexicon
 _FINAL_STOP = regex.compile(rf"(?r)( ?{TERMINAL})[^\w]*\Z")
@@ -119,7 +120,7 @@ def _learn_profile(train: Dataset, translates: bool, aligned: int) -> tuple[Prof
         measured["source"], first_targets(measured), profile
     )
     pairs, lexicon = _align(sources[::step], targets[::step])
-    return Profile(translates=True, lexicon=lexicon, **facts), pairs
+    return Profile(translates=True, lexicon=lexicon, glosses=_glosses(pairs, profile), **facts), pairs
 
 
 def _merged(new: Profile, old: Profile) -> Profile:
@@ -162,7 +163,9 @@ def _source_habits(sources: Sequence[str], targets: Sequence[str]) -> dict[str, 
         "casing": Casing.learn(sources).rules,
         "alphabet": "".join(
             sorted(
-                one for one, count in characters.items() if _is_learnable(one, count) and one not in STAND_INS
+                one
+                for one, count in characters.items()
+                if _is_learnable(one, count, len(sources)) and one not in STAND_INS
             )
         ),
         "capitalises_sentences": 2 * sum(count for word, count in first.items() if word[0].isupper())
@@ -190,9 +193,10 @@ def _source_habits(sources: Sequence[str], targets: Sequence[str]) -> dict[str, 
     return habits | {"words": words, "copies_names": copies, "abbreviations": sorted(abbreviations)}
 
 
-def _is_learnable(character: str, count: int) -> bool:
-    """A symbol, such as a currency sign, needs some examples before a model translates it."""
-    return count >= _LEAST_EVIDENCE or unicodedata.category(character)[0] != "S"
+def _is_learnable(character: str, count: int, lines: int) -> bool:
+    """A symbol, a punctuation mark or an odd space needs some examples before a model writes it reliably."""
+    kind = unicodedata.category(character)[0]
+    return kind in "LMN" or count >= (lines / 20 if character.isspace() else min(_COMMON_MARK, lines / 50))
 
 
 def _share_script(sources: Sequence[str], targets: Sequence[str]) -> bool:
@@ -295,3 +299,24 @@ def _align(
         if entry.links > 1.5 and len(lexicon.setdefault(entry.source, {})) < _TRANSLATIONS:
             lexicon[entry.source][entry.target] = round(math.sqrt(entry.forward * entry.reverse), 2)
     return [AlignedPair(*row[:2], own) for row, own in zip(kept, links, strict=True)], lexicon
+
+
+def _glosses(pairs: Sequence[AlignedPair], profile: Profile) -> dict[str, str]:
+    """The words that mostly get one translation, the commonest first, as both are usually written."""
+    counts, linked = Counter[tuple[str, ...]](), Counter[str]()
+    for source, target, links in pairs:
+        sources, targets = folded_words(source), folded_words(target)
+        by_word: dict[int, list[int]] = {}
+        for index, other in links:
+            by_word.setdefault(index, []).append(other)
+        counts.update((sources[index], *targets[own[0] : own[-1] + 1]) for index, own in by_word.items())
+        linked.update(sources[index] for index in by_word)
+    written = Counter(word for pair in pairs for word in pair.target.rstrip(".").split()[1:])
+    spellings = {fold_case(word): word for word, _ in reversed(written.most_common()) if word.isalpha()}
+    glosses: dict[str, str] = {}
+    for (word, *translation), count in counts.most_common():
+        usual = profile.usual_form(word) if count > max(1, linked[word] / 4) and len(word) > 2 else None
+        if usual and all(part in spellings or is_unspaced(part[0]) for part in translation):
+            joint = "" if is_unspaced(translation[0][0]) and translation[0] not in spellings else " "
+            glosses.setdefault(usual, joint.join(spellings.get(part, part) for part in translation))
+    return glosses

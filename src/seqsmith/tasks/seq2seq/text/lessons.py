@@ -1,7 +1,6 @@
 """Pairs derived from the training data, which teach a network stand-ins and inputs of a few words."""
 
 import random
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
@@ -40,7 +39,7 @@ def make_lessons(
     real = list(islice(_real_spans(pairs, profile, draw), count(_REAL_SPANS)))
     made_up = islice(_made_up_spans(pairs, profile, draw), max(0, count(_MADE_UP_SPANS) - len(real) // 2))
     short = [
-        *_words(pairs, profile)[: count(_WORDS)],
+        *islice(profile.glosses.items(), count(_WORDS)),
         *islice(_phrases(pairs[::-1], profile, draw), count(_PHRASES)),
     ]
     # A short input reaches the model with the capital and the full stop of a sentence.
@@ -142,30 +141,3 @@ def _phrases(pairs: Sequence[AlignedPair], profile: Profile, draw: random.Random
     for pair in pairs:
         if ranges := _phrase_pair(pair, profile, draw, 2):
             yield pair.source[slice(*ranges[0])], pair.target[slice(*ranges[1])]
-
-
-def _words(pairs: Sequence[AlignedPair], profile: Profile) -> list[Pair]:
-    """Each word with its usual translation, the commonest first."""
-    counts: Counter[Pair] = Counter()
-    for source, target, links in pairs:
-        sources, targets = folded_words(source), folded_words(target)
-        by_word: dict[int, list[int]] = {}
-        for index, other in links:
-            by_word.setdefault(index, []).append(other)
-        counts.update(
-            (sources[index], " ".join(targets[own[0] : own[-1] + 1]))
-            for index, own in by_word.items()
-            if own[-1] - own[0] == len(own) - 1
-        )
-    spellings = {
-        folded: word
-        for word, _ in reversed(Counter(" ".join(pair.target for pair in pairs).split()).most_common())
-        for folded in folded_words(word)[:1]
-        if word.isalpha()
-    }
-    found: dict[str, str] = {}
-    for (word, translation), count in counts.most_common():
-        usual, parts = profile.usual_form(word), [spellings.get(part) for part in translation.split(" ")]
-        if count > 1 and usual and len(usual) > 2 and all(parts):
-            found.setdefault(usual, " ".join(filter(None, parts)))
-    return list(found.items())

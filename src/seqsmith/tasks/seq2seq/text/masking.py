@@ -10,7 +10,7 @@ import regex
 
 from seqsmith.data.io import clean
 from seqsmith.tasks.seq2seq.text.casing import case_style, in_style, respellings
-from seqsmith.tasks.seq2seq.text.placing import Mark, place_marks
+from seqsmith.tasks.seq2seq.text.placing import Mark, affinities, place_marks
 from seqsmith.tasks.seq2seq.text.profile import (
     LETTERS,
     NUMBER_STAND_INS,
@@ -18,6 +18,7 @@ from seqsmith.tasks.seq2seq.text.profile import (
     WORD_STAND_INS,
     Profile,
     Style,
+    folded_words,
 )
 from seqsmith.tasks.seq2seq.text.sentences import TERMINAL
 from seqsmith.tasks.seq2seq.text.spans import NUMBER, Span, blanked, digits_of
@@ -27,6 +28,7 @@ _STAND_IN = re.compile(f"[{STAND_INS}]")
 _LETTER = regex.compile(rf"[\p{{L}}--[{STAND_INS}]]", regex.V1)
 _FINISHED = regex.compile(rf"(?r)(?:{TERMINAL}|[:;,])[^\w]*\Z")
 _FINAL_STOP = regex.compile(rf"(?r)\s*(?<!\.)[{TERMINAL}--[!?！？؟…]](?=[\p{{Pe}}\p{{Pf}}\"']*\Z)", regex.V1)
+_LONGEST_WORD = 40
 _LONGEST_SPELLED_OUT = 2  # digits of a number that a model may have written as a word
 Edit = tuple[int, int, str]  # the text that replaces a part of the output
 
@@ -43,15 +45,11 @@ class Sentence:
     text: str  # what the model reads
     written: str  # what the user wrote
     style: Style | None = None
+    is_verbatim: bool = False  # it has only spans and punctuation, and needs no model
     recased: bool = False
     added_stop: bool = False
     slots: list[Slot] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
-
-    @property
-    def needs_model(self) -> bool:
-        """Whether there is more to it than its spans."""
-        return not self.slots or _LETTER.search(self.text) is not None
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ class Masker:
             spans = sorted(spans + more, key=lambda span: span.start)
         if self.unmasked:
             spans = [span for span in spans if not self._is_unmasked(line[span.start : span.end])]
-        sentence = Sentence("", written, style, self.recase)
+        sentence = Sentence("", written, style, recased=self.recase)
         if spans:
             self._fill(
                 sentence,
@@ -88,7 +86,13 @@ class Masker:
             )
         else:
             sentence.text = clean(written)
-        if self.recase and profile.full_stop and not _FINISHED.search(sentence.text) and sentence.needs_model:
+        unmasked_digits = not sentence.slots and NUMBER.search(sentence.text)
+        sentence.is_verbatim = not (_LETTER.search(sentence.text) or unmasked_digits)
+        if (
+            self.recase
+            and profile.full_stop
+            and not (sentence.is_verbatim or _FINISHED.search(sentence.text))
+        ):
             sentence.text, sentence.added_stop = sentence.text + profile.full_stop, True
         return sentence
 
@@ -115,18 +119,18 @@ class Masker:
             if span.kind == "respelled":
                 text += span.text
                 continue
-            mark = Mark(span, len(text), before.isspace() or not before, after.isspace())
             if marker := self._marker(span, line, following):
                 sentence.slots.append(Slot(marker, Mark(span, len(text))))
                 text += marker
                 continue
-            sentence.marks.append(mark)
+            offset = len(text)
             if at < end and after == " " and text[-1:] in ("", " "):
                 at += 1
             elif span.partner is None and text[-1:] == " " and not after.isalnum() and after != "<":
                 text = text[:-1]
             elif span.partner is None and text[-1:].isalnum() and after.isalnum() and not is_unspaced(after):
                 text += " "
+            sentence.marks.append(Mark(span, min(offset, len(text)), not before.strip(), after.isspace()))
         sentence.text = (text + clean(line[at:end])).rstrip()
 
     def _marker(self, span: Span, line: str, stand_ins: Mapping[str, Iterator[str]]) -> str | None:
@@ -138,8 +142,17 @@ class Masker:
         written = line[span.start : span.end]
         return written if self.profile.characters.issuperset(written) and not span.is_address else None
 
+    def _glossed(self, sentence: Sentence, output: str) -> str:
+        """A single word gets its usual translation, if the model has written something unrelated."""
+        profile, word = self.profile, sentence.text.removesuffix(self.profile.full_stop)
+        gloss = profile.glosses.get(profile.usual_form(word) or "") if sentence.added_stop else None
+        if gloss is None or affinities(folded_words(word), folded_words(output), profile).any():
+            return output
+        return Casing(profile.target_casing).capitalise(gloss) if output[:1].isupper() else gloss
+
     def restore(self, sentence: Sentence, output: str) -> str:
         """The model's output in the user's case, holding each of the sentence's spans once."""
+        output = self._glossed(sentence, output) if len(sentence.written) <= _LONGEST_WORD else output
         if sentence.added_stop and "unfinished" not in self.profile.unfollowed:
             output = _FINAL_STOP.sub("", output, 1)
         if sentence.recased and (sentence.style or not self.profile.capitalises_sentences):

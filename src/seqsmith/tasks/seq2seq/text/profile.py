@@ -1,5 +1,6 @@
 """What a seq2seq model remembers of how its training text was written."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Annotated, Literal, Self
@@ -60,6 +61,7 @@ class Profile(BaseModel):
     digits: Annotated[str, Field(pattern="^(.{10})?$")] = ""  # the targets' 0 to 9, if not the sources'
     unfollowed: list[Style] = []  # styles that the targets do not take from their sources
     lexicon: dict[str, dict[str, Annotated[float, Field(ge=0, le=1)]]] = {}  # P(target | source), folded
+    glosses: dict[str, str] = {}  # common words, each with its usual translation
     confidence: dict[str, FiniteFloat] = {}  # the weight of each feature
 
     @classmethod
@@ -91,6 +93,17 @@ class Profile(BaseModel):
     def _usual_forms(self) -> dict[str, str]:
         ranked = sorted(self.words, key=lambda word: (self.words[word], word.islower()))
         return {fold_case(word): word for word in ranked} | {self._lower(word): word for word in ranked}
+
+    @cached_property
+    def endings(self) -> frozenset[str]:
+        """The endings that commonly make one known word of another, and the empty one."""
+        counts = Counter(
+            word[-cut:]
+            for word in self.words
+            for cut in (1, 2, 3)
+            if len(word) > cut + 3 and word[:-cut] in self.words
+        )
+        return frozenset(["", *(ending for ending, count in counts.items() if count >= counts.total() / 50)])
 
     def _lower(self, word: str) -> str:
         return Casing(self.casing).lower(word)

@@ -7,13 +7,14 @@ import regex
 import sentencex
 
 from seqsmith.tasks.seq2seq.text.profile import LETTERS, Profile
-from seqsmith.tasks.seq2seq.text.spans import Span
+from seqsmith.tasks.seq2seq.text.spans import LINE_BREAKS, Span
 from seqsmith.text.scripts import Offsets, fold_case
 
 TERMINAL = r"[\p{Sentence_Terminal}…។៕།]"
-_LINE = re.compile(r"[^\n\r\v\f\x85\u2028\u2029]+")
+_LINE = re.compile(f"[^{LINE_BREAKS}]+")
 _BULLET = re.compile(r"\s*(?:[-*•‣◦]|\d{1,2}[.)])\s+(?=\w)")
 _OTHER_TERMINAL = regex.compile(rf"[{TERMINAL}--[.!?…]]", regex.V1)
+_PUNCTUATION = regex.compile(r"\p{P}")
 _ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\p{Pi}\p{Pf}\"']")
 _CLOSERS = regex.compile(r"(?:[\p{Pe}\p{Pi}\p{Pf}\"']|\s»(?!\w))*")
 _INNER_TERMINAL = regex.compile(rf"{TERMINAL}[^\p{{L}}\p{{N}}]*+[\p{{L}}\p{{N}}]")
@@ -53,7 +54,7 @@ def _view(text: str, spans: list[Span]) -> str:
     """The text with the same offsets, in which no span could end a sentence."""
     pieces, at = [], 0
     for span in spans:
-        if span.kind not in ("number", "respelled"):
+        if span.kind not in ("number", "respelled") and not _PUNCTUATION.fullmatch(span.text):
             pieces += [text[at : span.start], ("Z" if span.kind == "word" else " ") * (span.end - span.start)]
             at = span.end
     return "".join([*pieces, text[at:]])

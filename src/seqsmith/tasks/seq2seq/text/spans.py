@@ -15,6 +15,7 @@ from seqsmith.text.scripts import UNSPACED, is_unspaced
 # tag of a pair. Respelled text is what the model reads instead of what is written.
 Kind = Literal["word", "number", "mark", "opening", "closing", "respelled"]
 
+LINE_BREAKS = "\n\r\v\f\x85\u2028\u2029"
 _DEEPEST_TAGS = 32  # deeper ones are placed as marks
 _NUMBER = r"\d{1,3}(?:[ \u00a0\u202f]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,:/'’٫٬-]\d+)*"
 _IN_ADDRESS = rf"[^\s<>\"\u3000-\u303f\uff00-\uffef{UNSPACED}]"
@@ -64,7 +65,10 @@ def find_spans(line: str, profile: Profile) -> list[Span]:
     """The spans of a line, in order. Names are found later, once the case of their sentence is known."""
     spans = list(_patterned(line, profile)) if _MAY_HOLD_SPAN.search(line) else []
     if profile.alphabet and not profile.characters.issuperset(line):
-        spans += _unknown(blanked(line, spans), profile)
+        unknown = list(_unknown(blanked(line, spans), profile))
+        if not any(span.partner for span in spans):
+            _pair_brackets(unknown)
+        spans += unknown
         spans.sort(key=lambda span: span.start)
     return spans
 
@@ -116,11 +120,24 @@ def _pair_tag(match: regex.Match[str], span: Span, open_tags: list[tuple[str, Sp
     span.kind = "word" if is_empty and not touches_word and name != "br" else "mark"
     if match["slash"] and name in (names := [one for one, _ in open_tags]):
         at = len(names) - 1 - names[::-1].index(name)
-        opening = open_tags[at][1]
-        opening.kind, opening.partner, span.kind, span.partner = "opening", span, "closing", opening
+        pair_up(open_tags[at][1], span)
         del open_tags[at:]
     elif name and not (match["slash"] or is_empty or name == "br") and len(open_tags) < _DEEPEST_TAGS:
         open_tags.append((name, span))
+
+
+def _pair_brackets(spans: list[Span]) -> None:
+    """Brackets that the model does not know go around their words as tags do."""
+    opened: list[Span] = []
+    for span in (span for span in spans if span.kind == "mark"):
+        if unicodedata.category(span.text[0]) == "Ps" and len(opened) < _DEEPEST_TAGS:
+            opened.append(span)
+        elif unicodedata.category(span.text[0]) == "Pe" and opened:
+            pair_up(opened.pop(), span)
+
+
+def pair_up(opening: Span, closing: Span) -> None:
+    opening.kind, opening.partner, closing.kind, closing.partner = "opening", closing, "closing", opening
 
 
 def _unknown(line: str, profile: Profile) -> Iterator[Span]:
@@ -128,9 +145,13 @@ def _unknown(line: str, profile: Profile) -> Iterator[Span]:
     known = profile.characters
     for match in _SYMBOL_OR_WORDS.finditer(line):
         text = match[0]
-        if known.issuperset(text) or text.isspace():
+        is_in_word = (
+            line[match.start() - 1 : match.start()].isalpha()
+            and line[match.end() : match.end() + 1].isalpha()
+        )
+        if known.issuperset(text) or not text.strip(LINE_BREAKS) or (is_in_word and text in "'-"):
             continue
-        plain = _PLAIN_FORMS.get(text, unicodedata.normalize("NFKC", text))
+        plain = " " if text.isspace() else _PLAIN_FORMS.get(text, unicodedata.normalize("NFKC", text))
         if text[0].isalpha():
             letters = unicodedata.normalize("NFKD", text)
             is_foreign = known.isdisjoint(text + letters.lower() + letters.upper())

@@ -1,0 +1,126 @@
+"""A user's lines as masked sentences, with the wording that was asked for each."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from seqsmith.core.notices import held_notices
+from seqsmith.data.dataset import Dataset
+from seqsmith.generation.phrases import Glossary, Phrase, Phrases
+from seqsmith.generation.spelling import PhraseMatcher, is_boundary
+from seqsmith.tasks.seq2seq.text.masking import Masker, Sentence
+from seqsmith.tasks.seq2seq.text.placing import affinities
+from seqsmith.tasks.seq2seq.text.predictor import SentencePredictor
+from seqsmith.tasks.seq2seq.text.profile import Profile, folded_words
+from seqsmith.tasks.seq2seq.text.sentences import find_sentences, whole_text
+from seqsmith.tasks.seq2seq.text.settings import TextHandling
+from seqsmith.tasks.seq2seq.text.spans import Span, find_spans
+from seqsmith.text.scripts import is_unspaced
+
+
+@dataclass(slots=True)
+class Line:
+    sentences: list[Sentence]
+    gaps: list[str]  # before, between and after them, as written
+
+    def joined(self, outputs: Sequence[str]) -> str:
+        pieces = [self.gaps[0], outputs[0]]
+        for before, gap, after in zip(outputs, self.gaps[1:], outputs[1:], strict=False):
+            pieces += [_gap_between(before, gap, after), after]
+        return "".join([*pieces, self.gaps[-1]])
+
+
+def _gap_between(before: str, gap: str, after: str) -> str:
+    """The source's gap, unless only one of the two scripts puts a space between sentences."""
+    if gap not in ("", " ") or not before or not after:
+        return gap
+    is_wide = unicodedata.east_asian_width(before[-1]) in ("F", "W") and " " not in before
+    return "" if is_wide or (not gap and is_unspaced(before[-1]) and is_unspaced(after[0])) else " "
+
+
+class LineReader:
+    def __init__(
+        self, predictor: SentencePredictor, handling: TextHandling, glossary: Glossary | None
+    ) -> None:
+        self._predictor, self._handling, self._glossary = predictor, handling, glossary
+        recase, protect = bool(handling.recase), bool(handling.protect)
+        self.masker = Masker(predictor.profile, recase, protect, predictor.carries_stand_ins)
+
+    def read(self, text: str, demands: Sequence[str] = (), forced: Sequence[Phrase] = ()) -> Line:
+        """`demands` are the line's prefix and required phrases. Terms of `forced` phrases get stand-ins."""
+        profile = self._predictor.profile
+        spans = find_spans(text, profile) if self._handling.protect else []
+        spans = _with_terms(text, spans, forced) if forced else spans
+        if self._handling.split:
+            places = find_sentences(text, spans, profile, self._predictor.fits)
+        else:
+            places = whole_text(text, spans)
+        if not places:
+            return Line([Sentence("", "")], ["", text if text.strip() or "\n" in text else ""])
+        sentences, gaps, at, first = [], [], 0, 0
+        for start, end in places:
+            own = []
+            while first < len(spans) and spans[first].start < end:
+                own += [spans[first]] if spans[first].start >= start else []
+                first += 1
+            sentences.append(self._masker_for(text[start:end], demands, forced).mask(text, start, end, own))
+            gaps.append(text[at:start])
+            at = end
+        return Line(sentences, [*gaps, text[at:]])
+
+    def _masker_for(self, sentence: str, demands: Sequence[str], forced: Sequence[Phrase]) -> Masker:
+        """Wording that was asked for is exact, so the model must read and write it as it is."""
+        phrases = self._glossary.targets_for(sentence) if self._glossary else []
+        exact = [*filter(None, demands), *(one.term for one in phrases if one.term and one not in forced)]
+        return replace(self.masker, recase=False, unmasked=exact) if exact else self.masker
+
+    def unused_terms(self, lines: Sequence[Line]) -> dict[int, list[Phrase]]:
+        """By line, the glossary's phrases that the model does not write of its own accord.
+
+        A search that must add one tends to append it, and keep the model's own word as well.
+        """
+        assert self._glossary is not None
+        asked = [
+            (row, sentence.text, phrases)
+            for row, line in enumerate(lines)
+            for sentence in line.sentences
+            if (phrases := self._glossary.targets_for(sentence.text))
+        ]
+        with held_notices():
+            records = self._predictor.predict(Dataset.of(source=[text for _, text, _ in asked]), {})
+        unused: dict[int, list[Phrase]] = {}
+        for (row, _, phrases), record in zip(asked, records, strict=True):
+            for phrase in phrases:
+                if not PhraseMatcher((phrase.text, *phrase.alternatives)).find(record["output"]):
+                    unused.setdefault(row, []).append(phrase)
+        return unused
+
+
+def _with_terms(text: str, spans: list[Span], phrases: Sequence[Phrase]) -> list[Span]:
+    """The spans, with one that gives its phrase for each place of a term. Longer terms come first."""
+    padded = f" {text} "
+    for phrase in sorted(phrases, key=lambda one: -len(one.term or "")):
+        pattern = r"\s+".join(map(re.escape, (phrase.term or "").split()))
+        for start, end in (found.span() for found in re.finditer(pattern, text, re.IGNORECASE)):
+            is_whole = all(is_boundary(padded[at], padded[at + 1]) for at in (start, end))
+            if is_whole and all(span.end <= start or end <= span.start for span in spans):
+                spans = [*spans, Span(start, end, "word", phrase.text)]
+    return sorted(spans, key=lambda span: span.start)
+
+
+def by_sentence(phrases: Phrases, lines: Sequence[Line], profile: Profile) -> Phrases:
+    """A line's prefix goes to its first sentence, and a required phrase to the one that it suits."""
+    prefixes, required = [], []
+    for line, prefix, wanted in zip(lines, phrases.prefixes, phrases.required, strict=True):
+        prefixes += [prefix, *[Phrase("")] * (len(line.sentences) - 1)]
+        own: list[list[Phrase]] = [[] for _ in line.sentences]
+        for phrase in wanted:
+            words = folded_words(phrase.text)
+            links = [
+                (not one.is_verbatim, affinities(folded_words(one.text), words, profile).sum())
+                for one in line.sentences
+            ]
+            own[links.index(max(links))].append(phrase)
+        required += own
+    return Phrases(prefixes, required, [])
