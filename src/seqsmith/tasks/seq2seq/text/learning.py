@@ -185,6 +185,14 @@ def _source_habits(sources: Sequence[str], targets: Sequence[str]) -> dict[str, 
         for word, count in counts.items()
         if count > 1 and not (copies and word in names)
     }
+    openers = [word for word, count in first.most_common(200) if word.istitle() and count >= _LEAST_EVIDENCE]
+    habits["openers"] = [
+        word for word in openers if inner[word] <= first[word] / 10 and counts[word.lower()] > inner[word]
+    ]
+    ordinals, last_numbers = (
+        len(re.findall(rf"\b\d\d?\.{after}", "\n".join(sources))) for after in (" ", "\n")
+    )
+    habits["has_ordinals"] = last_numbers < _LEAST_EVIDENCE + 3 * ordinals
     stopped = Counter(fold_case(word) for word in _INNER_STOP.findall("\n".join(sources)))
     folded = Counter[str]()
     for word in (word for word in counts if len(word) <= 6 and fold_case(word) in stopped):
@@ -273,7 +281,7 @@ def _line_habits(sources: Sequence[str], targets: Sequence[str], profile: Profil
         "unfollowed": sorted(style for style in common if 2 * followed[style] < styled[style]),
         "sentences": max(1, int(np.quantile([count_sentences(text, profile) for text in sources], 0.6))),
         "usual_length": max(60, int(usual)),
-        "longest": max(60, int(usual * 1.3)) if is_unmarked else max(200, int(longest * 1.2)),
+        "longest": max(60, int(usual * 1.3)) if is_unmarked else max(250, int(longest * 1.4)),
     }
 
 

@@ -1,5 +1,6 @@
 """What a seq2seq model remembers of how its training text was written."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
@@ -44,6 +45,8 @@ class Profile(BaseModel):
     capitalises_nouns: bool = False
     full_stop: str = ""  # what nearly all of them end in, if they do
     abbreviations: list[str] = []  # folded, without their last stop
+    has_ordinals: bool = True  # whether a full stop after a small number may make it one
+    openers: list[str] = []  # words that have a capital only at the start of a sentence
     sentences: int = Field(default=1, ge=1)  # in a usual line
     usual_length: int = Field(default=300, ge=1)  # in characters; most lines are shorter
     longest: int = Field(default=600, ge=1)  # the model has hardly seen a longer one
@@ -84,6 +87,12 @@ class Profile(BaseModel):
     @cached_property
     def characters(self) -> frozenset[str]:
         return frozenset(f"{self.alphabet} ")
+
+    @cached_property
+    def unmarked_start(self) -> re.Pattern[str] | None:
+        """Matches the space before a sentence whose predecessor lacks its full stop."""
+        openers = "|".join(map(re.escape, self.openers))
+        return re.compile(rf"(?<=[\w:)]) +(?=(?:{openers}),? (\w))") if openers else None
 
     @cached_property
     def parts(self) -> WordParts:

@@ -67,6 +67,17 @@ def _stripped(view: str, start: int, end: int) -> Offsets:
 
 
 def _sentences(view: str, start: int, end: int, profile: Profile) -> Iterator[tuple[int, int]]:
+    for first, last in _marked_sentences(view, start, end, profile):
+        for gap in profile.unmarked_start.finditer(view, first, last) if profile.unmarked_start else ():
+            before = view[first : gap.start()].split()
+            is_prose = len(before) > 2 and 3 * sum(word.islower() for word in before) >= len(before)
+            if is_prose and (profile.capitalises_nouns or gap[1].islower()):  # and so it opens no name
+                yield first, gap.start()
+                first = gap.end()
+        yield first, last
+
+
+def _marked_sentences(view: str, start: int, end: int, profile: Profile) -> Iterator[tuple[int, int]]:
     if _INNER_TERMINAL.search(view, start, end):
         # The library keeps a quotation whole, and a model would drop all but one of its sentences.
         plain, offset = _ENCLOSING.sub(" ", _OTHER_TERMINAL.sub("。", view[start:end])), start
@@ -92,7 +103,7 @@ def _ends_sentence(view: str, start: int, stop: int, end: int, profile: Profile)
         )
     if not (last := _LAST_WORD.search(view, start, stop)):
         return True
-    if last[1].isdecimal():
+    if last[1].isdecimal() and profile.has_ordinals:
         return following_word.istitle() and (profile.usual_form(following_word) or "").islower()
     return not _is_abbreviation(last[1], profile)
 
