@@ -17,10 +17,11 @@ class MemoryNetworkSettings(Settings):
         "adjacent", description="Each hop's output embedding is the next one's input, or all hops share both."
     )
     memory: int = Field(
-        50, ge=1, description="Ages of sentences that are told apart. It grows to fit the training stories."
+        50, ge=1, description="Ages of sentences that are told apart. It grows to fit stories of up to 128."
     )
     forget: bool = Field(
-        True, description="Read only the newest `memory` sentences. Training sets it only if you set those."
+        True,
+        description="Read only the newest `memory` sentences. On if you set that, or stories are longer.",
     )
     position_encoding: bool = Field(
         True, description="Weigh words by position; else a sentence is a bag of words."

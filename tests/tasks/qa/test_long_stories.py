@@ -1,4 +1,4 @@
-"""A story is read whole, unless forgetting was asked for."""
+"""A story is read whole, unless the model was trained to forget."""
 
 import pytest
 
@@ -19,8 +19,10 @@ def test_every_sentence_is_read_whatever_else_is_in_the_batch(tmp_path):
         assert scores == pytest.approx([record["score"] for record in alone], abs=1e-5)
 
 
-def test_the_memory_fits_the_training_stories_unless_it_is_set():
+def test_the_memory_fits_the_training_stories_unless_it_is_set_or_they_are_very_long():
     told = [(story + FILLER, question, answer) for story, question, answer in TOLD]
     assert seqsmith.train("qa", told, told, steps=1).settings["model"]["memory"] == 61
+    longer = [(story * 3, question, answer) for story, question, answer in told]
+    assert seqsmith.train("qa", longer, longer, steps=1).settings["model"]["forget"]
     short = seqsmith.train("qa", told, told, steps=1, settings={"model.memory": 5})
     assert short.predict([told[0][:2]], details=True)[0]["story"] == FILLER[:5]

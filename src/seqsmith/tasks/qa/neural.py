@@ -26,7 +26,8 @@ from seqsmith.training.settings import TrainingSettings
 from seqsmith.training.sizing import describe_training
 
 _USEFUL_EPOCHS = 100
-_LEAST_MEMORY, _MOST_MEMORY = 50, 1000  # older sentences share the last age
+_LEAST_MEMORY = 50
+_LONGEST_WHOLE_STORY = 128  # sentences; longer stories are learned far better from their newest ones alone
 _QUESTIONS_PER_SECOND = 5000  # nominal
 
 
@@ -99,8 +100,9 @@ class MemoryNetworkMethod(NeuralMethod):
     def create(
         self, request: SettingsTree, train: Dataset, device: torch.device, initial: AnswerPredictor | None
     ) -> AnswerPredictor:
-        if initial is None and "memory" not in request.get("model", {}):
-            memory = min(max(_LEAST_MEMORY, *map(len, train["story"])), _MOST_MEMORY)
+        longest = max(map(len, train["story"]))
+        if initial is None and "memory" not in request.get("model", {}) and longest <= _LONGEST_WHOLE_STORY:
+            memory = max(_LEAST_MEMORY, longest)
             request = merge({"model": {"memory": memory, "forget": False}}, request)
         settings = _complete(request, len(train), initial)
         predictor = _build(settings, Vocabulary.learn(train, initial.vocabulary if initial else None))
