@@ -7,6 +7,7 @@ from seqsmith.core.errors import InputError, SeqsmithError, TrainingError
 
 if TYPE_CHECKING:
     from seqsmith.api.aligning import Aligner, align, load_aligner
+    from seqsmith.api.checking import check
     from seqsmith.api.extending import register_architecture, register_decoder, register_encoder
     from seqsmith.api.model import Model, ensemble, load
     from seqsmith.api.recipes import run_recipe
@@ -30,6 +31,7 @@ __all__ = [
     "SeqsmithError",
     "TrainingError",
     "align",
+    "check",
     "clear_cache",
     "compare",
     "ensemble",
@@ -53,6 +55,7 @@ _HOMES = {
     "Model": "api.model",
     "Progress": "training.progress",
     "align": "api.aligning",
+    "check": "api.checking",
     "clear_cache": "storage.cache",
     "compare": "comparison.comparing",
     "ensemble": "api.model",

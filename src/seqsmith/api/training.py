@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from seqsmith import __version__
+from seqsmith.api.checking import report_quick_checks
 from seqsmith.api.evaluation import baseline_report, unseen_validation
 from seqsmith.api.loading import restore
 from seqsmith.api.model import Model, ensemble, load
@@ -134,6 +135,8 @@ def train(
                 "%s is already trained with these data and settings; --overwrite trains it anew.", out
             )
         else:
+            if group.is_main:
+                report_quick_checks(method.task, train)
             valid, valid_facts = unseen_validation(method.task, valid, seen)
             run = Run(
                 folder,

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 import seqsmith
-from seqsmith.cli import align, cache, demo, deploy, evaluate, predict, train, translate
+from seqsmith.cli import align, cache, check, demo, deploy, evaluate, predict, train, translate
 from seqsmith.cli.console import say, showing_notices
 from seqsmith.cli.options import TASK_NAMES
 from seqsmith.core.errors import InputError, SeqsmithError, is_out_of_memory
@@ -70,6 +70,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    check.check,
     train.train,
     train.recipe,
     predict.predict,

@@ -19,6 +19,7 @@ from seqsmith.text.scripts import match_key
 
 _MOST_HELD_OUT = 1000
 _splits_exactly = ContextVar("splits_exactly", default=False)
+_allows_loss = ContextVar("allows_loss", default=False)
 _DIGEST_BLOCK = 4096  # rows
 
 
@@ -172,8 +173,22 @@ def check_loss(lost: int, total: int, cause: str, remedy: str, place: str) -> No
 
     `cause` speaks of one example, as "one side is empty" does. `remedy` is a sentence.
     """
-    if lost > max(1, total / 10):
+    if lost > max(1, total / 10) and not is_loss_allowed():
         raise InputError(f"{cause}, so {lost:,} of {total:,} examples would be lost. {remedy}", place)
+
+
+@contextmanager
+def allowing_loss() -> Iterator[None]:
+    """Read data however much of it is faulty, in order to check it."""
+    token = _allows_loss.set(True)
+    try:
+        yield
+    finally:
+        _allows_loss.reset(token)
+
+
+def is_loss_allowed() -> bool:
+    return _allows_loss.get()
 
 
 def select_cells(cells: Any, rows: Iterable[int]) -> Any:

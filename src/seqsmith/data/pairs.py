@@ -15,7 +15,7 @@ import numpy as np
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data import pair_columns
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, is_loss_allowed
 from seqsmith.data.detokenize import detokenize
 from seqsmith.data.disk import SingleTargets
 from seqsmith.data.formats import TABLE_SUFFIXES
@@ -125,7 +125,7 @@ class Pairs(Schema):
         for index, lines in enumerate(references):
             if options.format == "trees" and len(lines) != len(sources):  # the trees are indented
                 references[index] = list(first_targets(parse_treebank("\n".join(lines), names[index + 1])))
-        sources, *references = aligned_lines(names, [sources, *references])
+        sources, *references = aligned_lines(names, _filled_up(names, [sources, *references]))
         targets = [list(row) for row in zip(*references, strict=True)]
         return Dataset.of(" and ".join(names), "line", source=sources, targets=targets)
 
@@ -209,6 +209,17 @@ class Sources(TextInputs):
 
 
 PAIRS, SOURCES = Pairs(), Sources()
+
+
+def _filled_up(names: list[str], files: list[list[str]]) -> list[list[str]]:
+    """For checking, files that lack a few lines end in empty ones, so that the place can be found."""
+    fewest, most = min(map(len, files)), max(map(len, files))
+    if not is_loss_allowed() or most - fewest > most / 10:
+        return files
+    if any(line.strip() for lines in files for line in lines[fewest:]):
+        counts = (f"{name} has {len(lines):,}" for name, lines in zip(names, files, strict=True))
+        logger.warning("parallel files differ in their number of lines: %s.", " and ".join(counts))
+    return [lines + [""] * (most - len(lines)) for lines in files]
 
 
 def bare_pairs(table: Table, schema: Schema, options: ReadOptions) -> Table | Dataset:

@@ -4,10 +4,12 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
+from seqsmith.data.checks import Check, repeats
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import read_output_lines
@@ -104,6 +106,10 @@ class Task(ABC):
         return (
             cell if isinstance(cell, str) else " ".join(cell) for cell in data[self.schema.columns[0].role]
         )
+
+    def checks(self, thorough: bool) -> list[Check]:
+        """What finds faulty examples. Training runs only the quick ones, that are not `thorough`."""
+        return [partial(repeats, inputs=self.input_keys)]
 
     def from_text(self, text: str, predictor: Predictor) -> Any:
         """The input that a person means by one typed text, in the form that `predict` takes."""

@@ -39,6 +39,12 @@ class EditableText:
     def line_at(self, offset: int) -> int:
         return self.text.count("\n", 0, offset) + 1
 
+    def line_ends(self) -> list[int]:
+        """Where in `text` each line of a data file ends. In one that has `\\n`, a lone `\\r` is text."""
+        ends = zip(re.finditer("\n", self.text), _LINE_END.findall(self._original), strict=True)
+        has_lf = "\n" in self._original
+        return [*(found.end() for found, written in ends if written != "\r" or not has_lf), len(self.text)]
+
     def edited(self, edits: Iterable[Edit], has_references: bool = False) -> bytes:
         """The file with these edits of `text`, which are in order and do not overlap.
 

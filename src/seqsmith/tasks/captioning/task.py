@@ -6,6 +6,7 @@ import io
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import PureWindowsPath
 from statistics import median_low, mode
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,6 +16,7 @@ from seqsmith.core.extras import require
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, portable_name
 from seqsmith.data.captions import CAPTIONS
+from seqsmith.data.checks import Check, repeats, wrong_script
 from seqsmith.data.dataset import Dataset, hold_out
 from seqsmith.data.formats.coco import results_by_annotation
 from seqsmith.data.io import DataFile, format_suffix
@@ -113,6 +115,11 @@ class Caption(CaptioningTask):
                 yield picture.read()
             except InputError:  # reported when its features are computed
                 yield b""
+
+    def checks(self, thorough: bool) -> list[Check]:
+        """Finding copies of a picture means reading them all."""
+        script = partial(wrong_script, column=CAPTIONS.columns[-1])
+        return [script, partial(repeats, inputs=self.input_keys, role="captions")] if thorough else [script]
 
     def baseline(self, train: Dataset, data: Dataset) -> Baseline:
         caption = mode(text for texts in train["captions"] for text in texts)

@@ -1,12 +1,13 @@
 """The task `classify`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from statistics import mode
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
+from seqsmith.data.checks import Check, Finding, empty_cells, labelled_checks
 from seqsmith.data.dataset import Dataset, hold_out
 from seqsmith.data.formats.labelled_lines import parse_fasttext
 from seqsmith.data.options import ReadOptions
@@ -45,6 +46,9 @@ class Classify(Task):
         kept, held = hold_out(data, data["text"], settings.seed, "text", "examples")
         # A held-out text is trained on too if its label would otherwise be lost.
         return Dataset.join([kept, held.select(_rows_with_other_labels(held, _labels_in(kept)))]), held
+
+    def checks(self, thorough: bool) -> list[Check]:
+        return [_empty_cells, *labelled_checks(LABELLED.columns, self.input_keys, answer=frozenset)]
 
     def digest(self, data: Dataset) -> str:
         return data.digest(in_blocks=True)
@@ -109,6 +113,12 @@ class Classify(Task):
         from seqsmith.tasks.classify.views import class_views
 
         return class_views(predictor, example)
+
+
+def _empty_cells(data: Dataset) -> Iterable[Finding]:
+    """Where a text may have several labels, it may also have none."""
+    multiple = data.info.get("multiple", any(len(labels) > 1 for labels in data["labels"]))
+    return (found for found in empty_cells(data, LABELLED.columns) if not multiple or found.role == "text")
 
 
 def _read_usable(given: Any, options: ReadOptions, multiple: bool | None) -> Dataset:

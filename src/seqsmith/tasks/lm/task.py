@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
 from seqsmith.core.symbols import UNKNOWN
+from seqsmith.data.checks import STOCK_PHRASE, Check, repeats, wrong_script
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.frames import FRAMES, holds_frames, parse_frames, require_channels, split_frames
 from seqsmith.data.formats.lines import PROMPTS, TEXT, require_text
@@ -71,6 +73,10 @@ class TextModelling(LanguageModelling):
 
     def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
         return split_text(train, valid, TextModellingSettings.parse(request))
+
+    def checks(self, thorough: bool) -> list[Check]:
+        repeated = partial(repeats, inputs=self.input_keys, shortest=STOCK_PHRASE)
+        return [repeated, partial(wrong_script, column=TEXT.columns[0])]
 
     def digest(self, data: Dataset) -> str:
         return data.digest(in_blocks=True)

@@ -1,12 +1,14 @@
 """The `qa` task: answering questions about a story."""
 
 from collections.abc import Iterable
+from functools import partial
 from statistics import mode
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seqsmith.core.settings import SettingsTree
+from seqsmith.data.checks import Check, empty_cells, labelled_checks
 from seqsmith.data.dataset import Dataset, hold_out
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.seen import InputKey
@@ -43,6 +45,10 @@ class QuestionAnswering(Task):
         return (
             " ".join([*story, asked]) for story, asked in zip(data["story"], data["question"], strict=True)
         )
+
+    def checks(self, thorough: bool) -> list[Check]:
+        labelled = labelled_checks(QUESTIONS.columns, self.input_keys, answer=str.casefold)
+        return [partial(empty_cells, columns=QUESTIONS.columns[1:]), *labelled]
 
     def from_text(self, text: str, predictor: Predictor) -> dict[str, Any]:
         return parse_question(text)

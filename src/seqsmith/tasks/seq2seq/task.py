@@ -4,6 +4,7 @@ import inspect
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
+from seqsmith.data.checks import Check, empty_cells, wrong_script
 from seqsmith.data.dataset import Dataset, hold_out
 from seqsmith.data.formats.treebank import split_output_trees
 from seqsmith.data.large import read_training_pairs
@@ -76,6 +78,13 @@ class Seq2Seq(Task):
 
     def digest(self, data: Dataset) -> str:
         return data.digest(in_blocks=True)
+
+    def checks(self, thorough: bool) -> list[Check]:
+        from seqsmith.tasks.seq2seq.checks import duplicates, misaligned, untranslated
+
+        scripts = (partial(wrong_script, column=column) for column in PAIRS.columns)
+        quick: list[Check] = [partial(empty_cells, columns=PAIRS.columns), duplicates, untranslated, *scripts]
+        return [*quick, misaligned] if thorough else quick
 
     def reads_by_line(self, options: ReadOptions, predictor: Predictor) -> bool:
         return (options.format or predictor.settings.data.format) != "trees"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
+from seqsmith.data.checks import Check, labelled_checks
 from seqsmith.data.dataset import Dataset, hold_out
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import one_for_each
@@ -66,6 +67,9 @@ class _Tagging(Task):
 
     def _tokens(self, data: Dataset) -> Dataset:
         return data
+
+    def checks(self, thorough: bool) -> list[Check]:
+        return labelled_checks(self.schema.columns, self.input_keys)
 
     def digest(self, data: Dataset) -> str:
         return self._tokens(data).digest()
