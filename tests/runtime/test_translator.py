@@ -1,4 +1,7 @@
-"""The engine's encoder-decoder, with PyTorch and the search in Python as its oracles."""
+"""The engine's encoder-decoder, with PyTorch and the search in Python as its oracles.
+
+`NUMBA_CPU_NAME=generic pytest tests/runtime` checks the build for processors without vector extensions.
+"""
 
 import pickle
 
@@ -13,8 +16,11 @@ from seqsmith.data.batching import Sequences
 from seqsmith.generation import SearchSettings, beam_search
 from seqsmith.generation.masks import MinLength
 from seqsmith.networks.encoder_decoder import EncoderDecoder
-from seqsmith.runtime.cpu.stored import Unsupported, int8_arrays
+from seqsmith.runtime.cpu.operations import linear
+from seqsmith.runtime.cpu.program import Program, outlast
+from seqsmith.runtime.cpu.stored import Dense, Unsupported, int8_arrays
 from seqsmith.runtime.cpu.translator import CompiledTranslator, TranslatorShape
+from seqsmith.runtime.cpu.workspace import Layout, Workspace
 
 SYMBOLS = 37
 CHANGE_LENGTHS = ("unpadded-cnn", "bytenet")
@@ -122,8 +128,23 @@ def test_int8_gives_the_scores_of_its_rounded_weights(family):
     for name, array in arrays.items():
         array[...] = rounded[name] * rounded.get(f"{name}.scales", 1)
     ours = scores(CompiledTranslator(shape, rounded), sources, targets)
-    np.testing.assert_allclose(ours, scores(network, sources, targets), atol=2e-3)
-    assert 2e-3 < abs(ours - exact).max() < 0.2
+    errors = [abs(ours - other).mean() for other in (scores(network, sources, targets), exact)]
+    assert 0 < errors[0] < errors[1] < 0.04  # the inputs are rounded too
+
+
+@pytest.mark.parametrize("integers", [False, True])
+def test_products_are_exact_for_every_tile_and_the_largest_integers(integers):
+    random = np.random.default_rng(0)
+    inputs = random.choice([-127, 127, 127, 127, 5], (13, 70)).astype(np.float32)
+    weight = random.choice([-63, 63, 63, 63, 2], (90, 70)).astype(np.float32)
+    program = Program(integers=integers)
+    given = outlast(program.new(70))
+    outputs = outlast(linear(given, Dense(weight, np.arange(90, dtype=np.float32))))
+    layout = Layout(program)
+    for rows in range(1, 14):
+        workspace = Workspace(layout)
+        workspace.read_sequences(program, np.zeros(rows, int), np.array([rows]), {given: inputs[:rows]})
+        np.testing.assert_array_equal(workspace.view(outputs, rows), inputs[:rows] @ weight.T + np.arange(90))
 
 
 def test_weights_that_are_not_numbers_give_no_output():

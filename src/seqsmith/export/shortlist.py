@@ -1,5 +1,6 @@
 """Which target symbols a source is likely to need, from aligning the tokens of some pairs."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from seqsmith.data.options import ReadOptions
 from seqsmith.data.pairs import PAIRS, first_targets, without_blanks
 from seqsmith.data.reader import read
 from seqsmith.generation.encoding import Encoding
+from seqsmith.text.splitters import SPACE_MARK
 
 _COMMON, _CANDIDATES = 512, 32
 _MOST_PAIRS = 500_000
@@ -69,7 +71,20 @@ def learn_shortlist(encoding: Encoding, data: Any, reading: ReadOptions, threads
     )
     candidates[sources[kept], ranks[kept]] = targets[kept]
     votes[sources[kept], ranks[kept]] = (linked[order] / np.bincount(source.ids)[sources])[kept]
+    for symbol, alike in _spelled_alike(encoding, np.setdiff1d(np.arange(len(encoding.source)), source.ids)):
+        rare = [one for one in alike if head_starts[one] >= 0][:_CANDIDATES]
+        candidates[symbol, : len(rare)], votes[symbol, : len(rare)] = rare, 1
     return Shortlist(common, candidates, votes, head_starts)
+
+
+def _spelled_alike(encoding: Encoding, symbols: NDArray[np.int64]) -> list[tuple[int, list[int]]]:
+    """Source symbols that the pairs lack, such as stand-ins for protected spans, are likely to be copied."""
+    targets = defaultdict(list)
+    for id_, piece in enumerate(encoding.target.pieces, CONTROL_SYMBOLS):
+        targets[piece.strip(SPACE_MARK)].append(id_)
+    pieces = encoding.source.pieces
+    written = symbols[symbols >= CONTROL_SYMBOLS].tolist()
+    return [(id_, targets[pieces[id_ - CONTROL_SYMBOLS].strip(SPACE_MARK)]) for id_ in written]
 
 
 def _without_ends(sequences: Sequences) -> Sequences:

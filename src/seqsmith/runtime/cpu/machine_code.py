@@ -30,6 +30,7 @@ _SHARED_SOURCES = (
     _HERE / "kernels" / "compiler.py",
     _HERE / "arguments.py",
     _HERE / "kernels" / "primitives.py",
+    _HERE / "kernels" / "integers.py",
     Path(shared_kernels.__file__).with_name("lanes.py"),
 )
 _DIGEST_BYTES = 32

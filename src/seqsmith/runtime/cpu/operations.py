@@ -31,6 +31,8 @@ from seqsmith.runtime.cpu.stored import Dense, Unsupported, to_int8
 
 Operand = Value | Constant
 
+_DEEPEST_IN_INTEGERS = 2**17
+
 
 def constant(array: NDArray[np.float32]) -> Constant:
     """A matrix, or a vector that stands for every row."""
@@ -86,11 +88,13 @@ def linear(
     if not inputs.program.integers:
         weights = _packed([biases, _panels(dense.weight)], depth)
         return _write("products.multiply", out, inputs, weights, addend, floor)
-    integers, scales = to_int8(np.pad(dense.weight, ((0, 0), (0, depth % 2))))
-    weights = _packed([biases, _panels(scales), _panels(integers, 2)], integers.shape[1] // 2)
-    most = min(2**15 - 1, (2**31 - 1) // (127 * depth))  # so that no sum overflows
-    shorts = _write("products.quantise", _like(inputs, LANES + padded(depth) // 2), inputs, most)
-    return _write("products.multiply_integers", out, shorts, weights, addend, floor)
+    if depth > _DEEPEST_IN_INTEGERS:
+        raise Unsupported(f"it has a layer of {depth:,} inputs, whose sums could overflow")
+    integers, scales = to_int8(np.pad(dense.weight, ((0, 0), (0, -depth % 4))))
+    sums = integers.sum(1, np.int32, keepdims=True)
+    weights = _packed([biases, _panels(scales), _panels(sums), _panels(integers, 4)], integers.shape[1] // 4)
+    rounded = _write("products.quantise", _like(inputs, LANES + padded(depth) // 4), inputs)
+    return _write("products.multiply_integers", out, rounded, weights, addend, floor)
 
 
 # Row by row

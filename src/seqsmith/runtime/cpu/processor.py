@@ -13,9 +13,12 @@ def description() -> tuple[str, str]:
     if "NUMBA_CPU_FEATURES" in os.environ or name == "generic":
         return name, os.environ.get("NUMBA_CPU_FEATURES", "")
     try:
-        return name, binding.get_host_cpu_features().flatten()
+        features = binding.get_host_cpu_features()
     except RuntimeError:  # LLVM cannot list them on every system
         return name, ""
+    if os.environ.get("NUMBA_ENABLE_AVX") == "0":
+        features.update({feature: False for feature in features if feature.startswith("avx")})
+    return name, features.flatten()
 
 
 def has(feature: str) -> bool:

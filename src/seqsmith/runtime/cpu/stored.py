@@ -126,8 +126,8 @@ class Weights:
 
 
 def to_int8(matrix: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Integers from -127 to 127, and the scale of each row, `[rows, 1]`. Doing it twice adds no error."""
-    scales = np.maximum(np.abs(matrix).max(1, keepdims=True), np.float32(1e-30)) / np.float32(127)
+    """Integers from -63 to 63, and the scale of each row, `[rows, 1]`. Doing it twice adds no error."""
+    scales = np.maximum(np.abs(matrix).max(1, keepdims=True), np.float32(1e-30)) / np.float32(63)
     with np.errstate(all="ignore"):
         return np.rint(matrix / scales).astype(np.int8), scales
 

@@ -24,7 +24,7 @@ from seqsmith.storage.folder import Arrays
 _WHOLE, _LISTED = "whole vocabulary", "shortlist"  # the two output layers
 
 _ROWS_AT_ONCE = 30  # in the compiled search
-_SOURCE_BYTES = 2**23  # of the encoded sources that one thread works through
+_SOURCE_BYTES = 2**22  # of the encoded sources that one thread works through
 _STATE_BYTES = 2**28  # that it may reserve for its hypotheses
 _JOBS_PER_THREAD = 4
 

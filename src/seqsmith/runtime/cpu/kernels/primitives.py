@@ -10,7 +10,6 @@ from numba.extending import intrinsic
 from seqsmith.kernels.cpu import LANES
 from seqsmith.kernels.cpu.lanes import (
     FLOATS,
-    INTEGERS,
     Lanes,
     call,
     exp,
@@ -101,15 +100,6 @@ def store_totals(_: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
         builder.store(totals, builder.inttoptr(arguments[0], totals.type.as_pointer()), align=4)
 
     return types.void(types.int64, Lanes, Lanes, Lanes, Lanes), generate
-
-
-@primitive(types.void, types.int64, types.int64, Lanes)
-def store_shorts(builder: Any, address: Any, index: Any, values: Any) -> None:
-    """Round to the nearest 16-bit integers, and write them from `index` on."""
-    shorts = ir.VectorType(ir.IntType(16), LANES)
-    rounded = builder.fadd(values, ir.Constant(FLOATS, [1.5 * 2**23] * LANES))  # whole, in the low bits
-    place = builder.inttoptr(builder.add(address, builder.mul(index, WORD(2))), shorts.as_pointer())
-    builder.store(builder.trunc(builder.bitcast(rounded, INTEGERS), shorts), place, align=2)
 
 
 @inlined

@@ -2,9 +2,6 @@
 
 Weights are packed in panels of 16 outputs. A tile of some rows by some panels keeps its sums in registers.
 Each output adds its terms in one fixed order, so the tile that a row falls in changes nothing.
-
-Integer weights have 8 bits, and are multiplied by inputs of up to 16 bits into sums of 32. The inputs are
-scaled so that no sum can overflow, and every processor gives the same result.
 """
 
 from collections.abc import Sequence
@@ -30,13 +27,12 @@ from seqsmith.kernels.cpu.lanes import (
 )
 from seqsmith.runtime.cpu import processor
 from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, Matrix
+from seqsmith.runtime.cpu.kernels.integers import INPUT_OFFSET, add_byte_products, store_bytes
 from seqsmith.runtime.cpu.kernels.primitives import (
     WORD,
     first_lane,
-    lane_numbers,
     magnitude,
     row_of,
-    store_shorts,
 )
 
 __all__ = ["multiply", "multiply_integers", "quantise"]
@@ -78,37 +74,24 @@ class _FloatTerms:
 
 
 class _IntegerTerms:
-    """A term is a pair of inputs. A panel holds 16 biases, 16 scales, then 16 pairs of weights a term."""
-
-    _SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
+    """A term is four inputs. A panel holds 16 biases, scales and sums of weights, then its terms."""
 
     @staticmethod
     def start(builder: Any, panel: Any) -> Any:
-        return ir.Constant(INTEGERS, None)
-
-    @classmethod
-    def weights(cls, builder: Any, panel: Any, term: Any) -> Any:
-        offset = builder.add(builder.mul(term, WORD(2 * LANES)), WORD(2 * _VECTOR_BYTES))
-        return builder.sext(
-            _load(builder, ir.VectorType(ir.IntType(8), 2 * LANES), panel, offset), cls._SHORTS
-        )
-
-    @classmethod
-    def inputs(cls, builder: Any, row: Any, term: Any) -> Any:
-        pair = _load(
-            builder, ir.IntType(32), row, builder.add(builder.mul(term, WORD(4)), WORD(_VECTOR_BYTES))
-        )
-        return builder.bitcast(repeat(builder, pair), cls._SHORTS)
+        weight_sums = _load(builder, INTEGERS, panel, 2 * _VECTOR_BYTES)
+        return builder.mul(weight_sums, ir.Constant(INTEGERS, [-INPUT_OFFSET] * LANES))
 
     @staticmethod
-    def add(builder: Any, inputs: Any, weights: Any, sums: Any) -> Any:
-        """LLVM makes this `pmaddwd` on x86, `vpdpwssd` where there is VNNI, and `smull` on ARM."""
-        wide = ir.VectorType(ir.IntType(32), 2 * LANES)
-        products = builder.mul(builder.sext(inputs, wide), builder.sext(weights, wide))
-        halves = (lane_numbers(range(start, 2 * LANES, 2)) for start in range(2))
-        return builder.add(
-            sums, builder.add(*(builder.shuffle_vector(products, products, h) for h in halves))
+    def weights(builder: Any, panel: Any, term: Any) -> Any:
+        return _load(builder, INTEGERS, panel, builder.mul(builder.add(term, WORD(3)), WORD(_VECTOR_BYTES)))
+
+    @staticmethod
+    def inputs(builder: Any, row: Any, term: Any) -> Any:
+        return repeat(
+            builder, _load(builder, ir.IntType(32), row, builder.mul(builder.add(term, WORD(LANES)), WORD(4)))
         )
+
+    add = staticmethod(add_byte_products)
 
     @staticmethod
     def finish(builder: Any, sums: Any, row: Any, panel: Any) -> Any:
@@ -193,14 +176,14 @@ def _product(terms: Any) -> Any:
 multiply, multiply_integers = _product(_FloatTerms), _product(_IntegerTerms)
 
 
-def quantise(rows: int, out: Matrix, inputs: Matrix, most: int) -> None:
-    """Write each row's scale and, 16 floats further on, the row as 16-bit integers from `-most` to `most`."""
+def quantise(rows: int, out: Matrix, inputs: Matrix) -> None:
+    """Write each row's scale and, 16 floats further on, the row as integers from -127 to 127."""
     for row in range(rows):
         origin, to, peaks = row_of(inputs, row), row_of(out, row), fill(1e-30)
         for at in range(0, inputs.width, LANES):
             peaks = larger(peaks, first(inputs.width - at, magnitude(load(origin, at)), peaks))
-        scale = largest(peaks) / fill(most)
+        scale = largest(peaks) / fill(127.0)
         write(to, 0, first_lane(scale))
         inverse = fill(1.0) / scale
         for at in range(0, inputs.width, LANES):
-            store_shorts(to + _VECTOR_BYTES, at, load(origin, at) * inverse)
+            store_bytes(to + _VECTOR_BYTES, at, load(origin, at) * inverse)
