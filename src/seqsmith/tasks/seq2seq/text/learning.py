@@ -34,7 +34,9 @@ _COMMON_MARK = 100
 _LEAST_EVIDENCE = 10  # examples, to depart from a default
 _TRANSLATIONS = 4  # of each word in the lexicon
 _FINAL_STOP = regex.compile(rf"(?r)( ?{TERMINAL})[^\w]*\Z")
-_FIRST_WORD = regex.compile(rf"(?:^|{TERMINAL} )[^\w\n]*({LETTERS.pattern})", regex.V1 | regex.M)
+_FIRST_WORD = regex.compile(
+    rf"(?:^|[{TERMINAL}:][^\w\n]* |[\p{{Pi}}\"„])[^\w\n]*({LETTERS.pattern})", regex.V1 | regex.M
+)
 _INNER_STOP = regex.compile(r"(?<![\w.])(\p{L}{1,6}(?:\.\p{L}{1,3})*)\. +\w")
 _WIDE = regex.compile(r"\p{ea=W}")  # one holds as much as two or three letters of an alphabet
 _HANDLING = {
@@ -185,7 +187,7 @@ def _source_habits(sources: Sequence[str], targets: Sequence[str]) -> dict[str, 
         for word, count in counts.items()
         if count > 1 and not (copies and word in names)
     }
-    openers = [word for word, count in first.most_common(200) if word.istitle() and count >= _LEAST_EVIDENCE]
+    openers = [word for word, count in first.most_common(1000) if word.istitle() and count > 4]
     habits["openers"] = [
         word for word in openers if inner[word] <= first[word] / 10 and counts[word.lower()] > inner[word]
     ]

@@ -1,6 +1,5 @@
 """What a seq2seq model remembers of how its training text was written."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
@@ -89,10 +88,8 @@ class Profile(BaseModel):
         return frozenset(f"{self.alphabet} ")
 
     @cached_property
-    def unmarked_start(self) -> re.Pattern[str] | None:
-        """Matches the space before a sentence whose predecessor lacks its full stop."""
-        openers = "|".join(map(re.escape, self.openers))
-        return re.compile(rf"(?<=[\w:)]) +(?=(?:{openers}),? (\w))") if openers else None
+    def opener_set(self) -> frozenset[str]:
+        return frozenset(self.openers)
 
     @cached_property
     def parts(self) -> WordParts:

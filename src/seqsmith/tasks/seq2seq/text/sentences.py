@@ -15,6 +15,7 @@ _LINE = re.compile(f"[^{LINE_BREAKS}]+")
 _BULLET = re.compile(r"\s*(?:[-*•‣◦]|\d{1,2}[.)])\s+(?=\w)")
 _OTHER_TERMINAL = regex.compile(rf"[{TERMINAL}--[.!?…]]", regex.V1)
 _PUNCTUATION = regex.compile(r"\p{P}")
+_BEFORE_CAPITAL = regex.compile(r"(?<=[\w:)]) +(?=(\p{Lu}\w*),? (\w))")
 _ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\p{Pi}\p{Pf}\"']")
 _CLOSERS = regex.compile(r"(?:[\p{Pe}\p{Pi}\p{Pf}\"']|\s»(?!\w))*")
 _INNER_TERMINAL = regex.compile(rf"{TERMINAL}[^\p{{L}}\p{{N}}]*+[\p{{L}}\p{{N}}]")
@@ -68,10 +69,13 @@ def _stripped(view: str, start: int, end: int) -> Offsets:
 
 def _sentences(view: str, start: int, end: int, profile: Profile) -> Iterator[tuple[int, int]]:
     for first, last in _marked_sentences(view, start, end, profile):
-        for gap in profile.unmarked_start.finditer(view, first, last) if profile.unmarked_start else ():
-            before = view[first : gap.start()].split()
+        # A word that has a capital only at the start of a sentence shows where a full stop is missing.
+        may_lack_stop = not profile.opener_set.isdisjoint(view[first:last].replace(",", "").split()[3:])
+        for gap in _BEFORE_CAPITAL.finditer(view, first, last) if may_lack_stop else ():
+            before = view[max(first, gap.start() - 200) : gap.start()].split()
             is_prose = len(before) > 2 and 3 * sum(word.islower() for word in before) >= len(before)
-            if is_prose and (profile.capitalises_nouns or gap[1].islower()):  # and so it opens no name
+            is_name = gap[2].isupper() and not profile.capitalises_nouns and view[gap.start() - 1] != ":"
+            if gap[1] in profile.opener_set and is_prose and not is_name:
                 yield first, gap.start()
                 first = gap.end()
         yield first, last
