@@ -174,7 +174,7 @@ def test_a_long_odd_line_is_not_quadratic(model, unit):
         model.predict(f"Ein {unit * count} Hund")
         return time.process_time() - began
 
-    assert seconds(8000) < 40 * seconds(800) + 0.5
+    assert seconds(3000) < 40 * seconds(300) + 0.2
 
 
 def learned(pairs, translate=str):

@@ -19,6 +19,8 @@ _OPENS_SENTENCE = regex.compile(r"(?<=\A[^\w]*|[\p{Sentence_Terminal}:][^\w]+|[\
 
 def case_style(words: Sequence[str], profile: Profile) -> Style | None:
     """How these words depart from the case of the training sources, if they do."""
+    if words and not words[0].islower() and any(len(word) > _LONGEST_MINOR_WORD and word.islower() for word in words):
+        return None
     text = " ".join(words)
     if text.islower():
         if not profile.capitalises_sentences:
@@ -47,9 +49,9 @@ def respellings(
     casing, name = Casing(profile.casing), None
     hides_names = style in ("upper", "lower")  # then any word that is not known may be one
     for match in LETTERS.finditer(text):
-        word, start, end = clean(match[0]), offset + match.start(), offset + match.end()
-        if word in profile.words and style is None:
+        if style is None and match[0] in profile.words:
             continue
+        word, start, end = clean(match[0]), offset + match.start(), offset + match.end()
         opens = bool(_OPENS_SENTENCE.match(text, match.start()))
         usual = profile.usual_form(word)
         is_beside_name = (name is not None and start == name.end + 1) or _precedes_name(

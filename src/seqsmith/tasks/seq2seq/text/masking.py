@@ -28,6 +28,7 @@ _STAND_IN = re.compile(f"[{STAND_INS}]")
 _LETTER = regex.compile(rf"[\p{{L}}--[{STAND_INS}]]", regex.V1)
 _FINISHED = regex.compile(rf"(?r)(?:{TERMINAL}|[:;,])[^\w]*\Z")
 _FINAL_STOP = regex.compile(rf"(?r)\s*(?<!\.)[{TERMINAL}--[!?！？؟…]](?=[\p{{Pe}}\p{{Pf}}\"']*\Z)", regex.V1)
+_WIDE_PUNCTUATION = dict(zip("！？，；：（）。、", "!?,;:().,", strict=True))
 _LONGEST_WORD = 40
 _LONGEST_SPELLED_OUT = 2  # digits of a number that a model may have written as a word
 Edit = tuple[int, int, str]  # the text that replaces a part of the output
@@ -233,7 +234,8 @@ def _assemble(output: str, edits: list[Edit], placed: list[tuple[int, Mark]], ca
         ):
             result, at = result + " ", at + 1  # it clings to the next word, as an opening bracket does
             after = ""
-        result += mark.span.text
+        is_wide = mark.span.text in _WIDE_PUNCTUATION and _takes_space(before)
+        result += _WIDE_PUNCTUATION[mark.span.text] if is_wide else mark.span.text
         if not is_tag and (mark.space_after or is_word) and after.isalnum() and _takes_space(after):
             result += " "
     return result + "".join(letters[at:])
