@@ -73,13 +73,22 @@ class Model:
         if self._is_one_input(inputs):
             results = self.predict([inputs], details=details, **options)
             return results[0] if len(results) == 1 else results  # a folder holds several
+        records = self._records(inputs, options, details)
+        if details:
+            return records
+        if self._task.input_kind not in FILE_KINDS:  # an empty output would hide the refusal
+            for record in (record for record in records if "error" in record):
+                raise InputError(record["error"])
+        return list(map(output_of, records))
+
+    def _records(self, inputs: Any, options: Mapping[str, Any], details: bool) -> list[Record]:
+        """A record for each input. Without `details` they may lack what takes time, such as `confidence`."""
         task, predictor = self._task, self._predictor
         own = ("nbest", "batch_size", *predictor.predict_options)
         reading, predicting = self._split_options(options, task.input_schema.options, own)
         with self._using_threads():
             data = task.read_inputs(inputs, task.input_schema.parse_options(reading), predictor)
-            records = with_originals(task.predict(predictor, data, predicting, details), data)
-        return records if details else list(map(output_of, records))
+            return with_originals(task.predict(predictor, data, predicting, details), data)
 
     def translate(
         self,

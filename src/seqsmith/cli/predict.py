@@ -62,7 +62,7 @@ def predict(
     loaded = options.load_model(model, loading)
     done = failed = 0
     for batch in batches_of(loaded, inputs or [], given):
-        records = loaded.predict(batch, details=True, nbest=nbest, batch_size=batch_size, **given)
+        records = loaded._records(batch, {"nbest": nbest, "batch_size": batch_size, **given}, details=as_json)
         if as_json:
             write_json(records)
         elif nbest:

@@ -96,7 +96,7 @@ def test_the_teachers_warnings_are_passed_on(toy_model, caplog):
 
 def test_an_empty_output_is_left_out(toy_model, monkeypatch, caplog):
     teacher = seqsmith.load(toy_model)
-    records = [{"output": output, "score": 0.0} for output in ["A", " "] + ["B"] * (len(toy.TRAIN) - 2)]
+    records = [{"output": output} for output in ["A", " "] + ["B"] * (len(toy.TRAIN) - 2)]
     monkeypatch.setattr(teacher._predictor, "predict", lambda *_: records)
     with caplog.at_level("INFO", "seqsmith"):
         toy.train(None, teacher=teacher, steps=1)

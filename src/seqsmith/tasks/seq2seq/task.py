@@ -95,8 +95,6 @@ class Seq2Seq(Task):
         if not hasattr(predictor, "profile"):
             return super().predict(predictor, data, options, details)
         job = TextJob(predictor, data, options)
-        if not details:  # there is no record in which to refuse a single line
-            job.require_all()
         return job.records(predictor.predict(job.sentences, job.options), details)
 
     def calibrate(self, predictor: Any, valid: Dataset) -> dict[str, bytes]:

@@ -81,7 +81,7 @@ class SequenceTeacher:
             return kept
         with held_notices() as notices:
             sources = self._read(self._combined, pairs["source"][start : start + _SOURCES_IN_A_PART])
-            records = self._task.predict(self._combined, sources, {}, details=True)
+            records = self._task.predict(self._combined, sources, {}, details=False)
         # The teacher numbers its inputs within the part, which would tell the user nothing.
         warnings = [text.partition(": ")[2] for _, text in notices if text.startswith("inputs, ")]
         return json.dumps(

@@ -19,7 +19,11 @@ _OPENS_SENTENCE = regex.compile(r"(?<=\A[^\w]*|[\p{Sentence_Terminal}:][^\w]+|[\
 
 def case_style(words: Sequence[str], profile: Profile) -> Style | None:
     """How these words depart from the case of the training sources, if they do."""
-    if words and not words[0].islower() and any(len(word) > _LONGEST_MINOR_WORD and word.islower() for word in words):
+    if (
+        words
+        and not words[0].islower()
+        and any(len(word) > _LONGEST_MINOR_WORD and word.islower() for word in words)
+    ):
         return None
     text = " ".join(words)
     if text.islower():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import mul
 
 import numpy as np
 
@@ -30,8 +31,11 @@ def features_of(source: str, candidate: Record, profile: Profile) -> Features:
         features["known"] = sum(word in profile.words for word in words) / len(words)
     if profile.lexicon and sources and targets:
         links = affinities(sources, targets, profile)
-        features["source_linked"] = float(np.average(links.max(1), weights=list(map(len, sources))))
-        features["target_linked"] = float(np.average(links.max(0), weights=list(map(len, targets))))
+        for name, side, best in (
+            ("source_linked", sources, links.max(1)),
+            ("target_linked", targets, links.max(0)),
+        ):
+            features[name] = sum(map(mul, best.tolist(), map(len, side))) / sum(map(len, side))
         features["copied"] = sum(map(source.count, STAND_INS)) / len(sources)
     return features
 
