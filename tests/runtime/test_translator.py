@@ -23,8 +23,7 @@ from seqsmith.runtime.cpu.translator import CompiledTranslator, TranslatorShape
 from seqsmith.runtime.cpu.workspace import Layout, Workspace
 
 SYMBOLS = 37
-CHANGE_LENGTHS = ("unpadded-cnn", "bytenet")
-ENCODERS = {name: case for name, case in ENCODER_CASES.items() if name not in CHANGE_LENGTHS} | {
+ENCODERS = {name: case for name, case in ENCODER_CASES.items() if name != "unpadded-cnn"} | {
     "batch-norm-cnn": {"name": "cnn", "norm": "batch", "kernel_widths": [2, 3], "dilations": [1, 2]},
     "plain-transformer": {"name": "transformer", "bias": False, "positions": "none", "feed_forward": 7},
 }
@@ -178,10 +177,10 @@ def test_any_tensor_or_setting_that_does_not_fit_is_declined(family):
             )
 
 
-@pytest.mark.parametrize("encoder", CHANGE_LENGTHS)
-def test_encoders_that_change_lengths_are_declined(encoder):
+@pytest.mark.parametrize(("encoder", "copying"), [("unpadded-cnn", False), ("bytenet", True)])
+def test_lengths_that_it_cannot_follow_are_declined(encoder, copying):
     with pytest.raises(Unsupported):
-        CompiledTranslator(*build(ENCODER_CASES[encoder])[1:])
+        CompiledTranslator(*build(ENCODER_CASES[encoder], copying=copying)[1:])
 
 
 def test_ids_and_lengths_are_checked():

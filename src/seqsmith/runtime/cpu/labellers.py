@@ -98,7 +98,9 @@ class _Labeller:
             found = convolve(letters, spelling["convolution"], width, _CHARACTER_KERNEL, 1, False, "none")
             self._spelled = _Pass(op.relu(op.pool(Pooling.MAX, found)))
         inputs = outlast(Program(integers=integers).new(width))
-        summary = summarise(encode(layer_norm(inputs, own["norm"]), shape.encoder, own["encoder"]))
+        summary = summarise(
+            encode(layer_norm(inputs, own["norm"]), shape.encoder, own["encoder"], by_token=True)
+        )
         output = weights["output"].tensor("weight", shape.labels, summary.width)
         self._scores = _Pass(op.linear(summary, Dense(output, weights.tensor("bias", shape.labels))), inputs)
 

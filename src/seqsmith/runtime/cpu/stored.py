@@ -41,6 +41,12 @@ class Options:
             raise Unsupported(f"{name} is {values!r}")
         return [self._counted(name, value, 1) for value in values]
 
+    def number(self, name: str, least: float, most: float) -> float:
+        value = self._take(name)
+        if type(value) not in (int, float) or not least <= value <= most:
+            raise Unsupported(f"{name} is {value!r}")
+        return value
+
     def choice(self, name: str, *choices: Any) -> Any:
         if (value := self._take(name)) not in choices:
             raise Unsupported(f"{name} is {value!r}")

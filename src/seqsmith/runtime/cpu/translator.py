@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from seqsmith.core.symbols import PAD
 from seqsmith.data.batching import Indices, Sequences, sorted_batches
 from seqsmith.generation import Hypothesis, SearchSettings
 from seqsmith.generation.forcing import forced_log_probs
@@ -59,7 +60,10 @@ class CompiledTranslator(CompiledNetwork):
             source = table("source_embedding", shape.source_symbols, shape.encoder)
         if not shape.tie_output:
             output = table("output_embedding", self._symbols, shape.decoder)
-        memory = encode(embed(self._encoder, source), shape.encoder, weights["encoder"])
+        memory = encode(
+            embed(self._encoder, source), shape.encoder, weights["encoder"], by_token=shape.copying
+        )
+        self._unfold = memory.unfold
         hidden = decode(embed(self._decoder, target), memory, shape.decoder, weights["decoder"])
         output_layer = Dense(output, weights.tensor("prior", self._symbols))
         with self._decoder.part(_WHOLE):
@@ -73,6 +77,16 @@ class CompiledTranslator(CompiledNetwork):
         weights.check_all_used()
         self._layout = Layout(self._encoder, self._decoder)
 
+    def _taken(self, sources: Sequences, batch: Indices) -> Sequences:
+        """A copy of these sources, as the encoder reads them."""
+        taken = sources.take(batch)
+        if self._unfold is None:
+            return taken
+        lengths = self._unfold(taken.lengths)
+        unfolded = Sequences(np.full(lengths.sum(), PAD, np.int32), lengths)
+        unfolded.ids[unfolded.rows(np.arange(len(batch)), taken.lengths)] = taken.ids
+        return unfolded
+
     def _encoded(self, sources: Sequences, symbols: int) -> Workspace:
         """A workspace with these sources, which are sorted longest first, and scores for so many symbols."""
         if sources.ids.min(initial=0) < 0 or (self._copying and sources.ids.max(initial=0) >= symbols):
@@ -85,7 +99,7 @@ class CompiledTranslator(CompiledNetwork):
     def stepper(self, sources: Sequences, batch: Indices, symbols: int | None) -> decoding.Steps:
         order = np.argsort(-sources.lengths[batch], kind="stable")
         width = max(self._symbols, symbols or 0) if self._copying else self._symbols
-        workspace = self._encoded(sources.take(batch[order]), width)
+        workspace = self._encoded(self._taken(sources, batch[order]), width)
         return decoding.Steps(workspace, self._decoder, (MAIN, _WHOLE), np.argsort(order))
 
     def target_log_probs(self, sources: Sequences, targets: Sequences, batch: Indices) -> NDArray[np.float32]:
@@ -113,7 +127,7 @@ class CompiledTranslator(CompiledNetwork):
         self, sources: Sequences, batch: Indices, limits: Indices, settings: SearchSettings, nbest: int
     ) -> list[list[Hypothesis]]:
         """As `beam_search`, for one of the `search_batches`. Its only constraint is `min_length`."""
-        taken, unseen = sources.take(batch), np.zeros(0, np.int64)
+        taken, unseen = self._taken(sources, batch), np.zeros(0, np.int64)
         if self._copying:  # only this batch's unseen symbols get a column
             is_unseen = taken.ids >= self._symbols
             unseen, places = np.unique(taken.ids[is_unseen], return_inverse=True)

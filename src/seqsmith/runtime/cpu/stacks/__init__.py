@@ -6,7 +6,7 @@ from typing import Any
 from seqsmith.runtime.cpu.program import Value
 from seqsmith.runtime.cpu.stacks import convolutional, convs2s, recurrent, transformer
 from seqsmith.runtime.cpu.stacks.layers import Memory
-from seqsmith.runtime.cpu.stored import Options, Weights
+from seqsmith.runtime.cpu.stored import Options, Unsupported, Weights
 
 ENCODERS: dict[str, Callable[[Value, Options, Weights], Memory]] = {
     "transformer": transformer.encode,
@@ -14,6 +14,7 @@ ENCODERS: dict[str, Callable[[Value, Options, Weights], Memory]] = {
     "convs2s": convs2s.encode,
     "cnn": convolutional.encode_cnn,
     "tcn": convolutional.encode_tcn,
+    "bytenet": convolutional.encode_bytenet,
 }
 DECODERS: dict[str, Callable[[Value, Memory | None, Options, Weights], Value]] = {
     "transformer": transformer.decode,
@@ -29,11 +30,14 @@ _WITHOUT_SOURCE: dict[str, dict[str, Any]] = {
 }
 
 
-def encode(inputs: Value, settings: Mapping[str, Any], weights: Weights) -> Memory:
+def encode(inputs: Value, settings: Mapping[str, Any], weights: Weights, by_token: bool) -> Memory:
+    """`by_token` says that the caller needs one vector for each of its tokens."""
     options = Options(settings)
     options.choice("width", inputs.width)
     memory = ENCODERS[options.choice("name", *ENCODERS)](inputs, options, weights)
     options.check_all_used()
+    if by_token and memory.unfold:
+        raise Unsupported("its encoder changes the lengths of its sequences")
     return memory
 
 

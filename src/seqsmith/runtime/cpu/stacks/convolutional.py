@@ -1,9 +1,13 @@
-"""The CNN encoder, the TCN, and the ByteNet and feed-forward decoders, as in `architectures/`."""
+"""The CNN encoder, the TCN, ByteNet and the feed-forward decoder, as in `architectures/`."""
 
 from collections.abc import Callable
 
+import numpy as np
+
+from seqsmith.core.symbols import PAD
+from seqsmith.data.batching import Indices
 from seqsmith.runtime.cpu import operations as op
-from seqsmith.runtime.cpu.program import Value
+from seqsmith.runtime.cpu.program import BATCH, Value
 from seqsmith.runtime.cpu.stacks.layers import (
     Memory,
     activation_norm,
@@ -121,17 +125,50 @@ def decode_feedforward(inputs: Value, memory: Memory | None, options: Options, w
     return _adding_columns(inputs, memory, options, weights, block)
 
 
-def decode_bytenet(inputs: Value, memory: Memory | None, options: Options, weights: Weights) -> Value:
-    width, norm, dilations = inputs.width, normalisation(options, True), options.counts("dilations")
+def _bytenet_block(options: Options, width: int, causal: bool) -> Block:
+    norm, dilations = normalisation(options, causal), options.counts("dilations")
     shapes = (width, 1), (width, options.count("kernel_width")), (2 * width, 1)
 
     def block(depth: int, below: Value, own: Weights) -> Value:
         hidden, dilation = below, dilations[depth % len(dilations)]
         for index, (outputs, kernel_width) in enumerate(shapes):
             hidden = op.relu(activation_norm(hidden, own["norms", index], norm))
-            hidden = convolve(hidden, own["convolutions", index], outputs, kernel_width, dilation, True, norm)
+            hidden = convolve(
+                hidden, own["convolutions", index], outputs, kernel_width, dilation, causal, norm
+            )
         return op.add(hidden, below)
 
-    joined = op.join(inputs, _columns(inputs, memory, options, weights) or op.zeros(width))
-    hidden = activation_norm(_blocks(joined, memory, options, weights, block), weights["readout", 0], norm)
-    return project(op.relu(hidden), weights["readout", 2], width, norm)
+    return block
+
+
+def _bytenet_readout(hidden: Value, weights: Weights, norm: str) -> Value:
+    hidden = op.relu(activation_norm(hidden, weights["readout", 0], norm))
+    return project(hidden, weights["readout", 2], hidden.width // 2, norm)
+
+
+def encode_bytenet(inputs: Value, options: Options, weights: Weights) -> Memory:
+    """Its caller unfolds the sources with PAD, which reads as the filler."""
+    width, norm, block = (
+        inputs.width,
+        normalisation(options, False),
+        _bytenet_block(options, inputs.width, False),
+    )
+    ratio, extra = options.number("unfold_ratio", 1, 64), options.number("unfold_extra", 0, 4096)
+    filler, by_token = op.constant(weights.tensor("filler", width)), np.ones((2, width), np.float32)
+    by_token[PAD] = 0
+    is_real = op.look_up(inputs.program, by_token, BATCH.tokens, otherwise=1)
+    hidden = op.add(op.multiply(op.subtract(inputs, filler), is_real), filler)
+    hidden = project(hidden, weights["input"], 2 * width, norm)
+    for depth in range(options.count("layers")):
+        hidden = block(depth, hidden, weights["blocks", depth])
+
+    def unfold(lengths: Indices) -> Indices:
+        return (np.ceil(np.round(ratio * lengths, 6)) + extra).astype(np.int64)
+
+    return Memory(_bytenet_readout(hidden, weights, norm), unfold=unfold)
+
+
+def decode_bytenet(inputs: Value, memory: Memory | None, options: Options, weights: Weights) -> Value:
+    joined = op.join(inputs, _columns(inputs, memory, options, weights) or op.zeros(inputs.width))
+    hidden = _blocks(joined, memory, options, weights, _bytenet_block(options, inputs.width, True))
+    return _bytenet_readout(hidden, weights, normalisation(options, True))

@@ -1,10 +1,11 @@
 """The layers of `blocks/` that several families share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from seqsmith.data.batching import Indices
 from seqsmith.runtime.cpu import operations as op
 from seqsmith.runtime.cpu.program import BATCH, Value
 from seqsmith.runtime.cpu.stored import Options, Unsupported, Weights
@@ -19,6 +20,7 @@ class Memory(NamedTuple):
     final_state: Sequence[Sequence[Value]] = ()  # a recurrent encoder's, by layer and part
     embeddings: Value | None = None
     bidirectional: bool = False
+    unfold: Callable[[Indices], Indices] | None = None  # the lengths to which sources must be padded first
 
 
 def layer_norm(inputs: Value, weights: Weights) -> Value:
