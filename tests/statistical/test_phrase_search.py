@@ -6,16 +6,21 @@ from itertools import pairwise, product
 
 import numpy as np
 import pytest
-from sacrebleu.metrics import BLEU
+from sacrebleu.metrics import BLEU, CHRF
 
 from seqsmith.core.symbols import END, UNKNOWN
 from seqsmith.data.batching import Sequences
 from seqsmith.statistical.ngram import NgramSettings
 from seqsmith.statistical.phrase.classes import cluster_words
+from seqsmith.statistical.phrase.consensus import Utility, consensus
 from seqsmith.statistical.phrase.decoder import Decoder, SearchSettings
-from seqsmith.statistical.phrase.features import FEATURES, LanguageModel, as_vector
-from seqsmith.statistical.phrase.mert import NBestLists, References, bleu, optimise
+from seqsmith.statistical.phrase.features import FEATURES, LanguageModel, as_vector, feature_rows
+from seqsmith.statistical.phrase.lists import NBestLists
+from seqsmith.statistical.phrase.mert import line_search, optimise
+from seqsmith.statistical.phrase.options import Offers
+from seqsmith.statistical.phrase.overlap import References, bleu, chrf, quality, spell
 from seqsmith.statistical.phrase.table import Entries, PhraseTable, number_phrases, offsets_of
+from seqsmith.statistical.phrase.tuning import maximise_expected
 
 WORDS = 4  # on each side; one more stands for an unknown word
 TURNS = ("monotone", "swap", "discontinuous")
@@ -42,17 +47,19 @@ class World:
             name: LanguageModel.estimate(text, np.array(symbols, np.int32), NgramSettings(order=order), 1)
             for name, symbols, order in (("language_model", range(WORDS), 3), ("arpa_model", [0, 1, 0, 1], 4))
         }
-        self.decoder = Decoder(PhraseTable.build(keys, nodes, entries), self.models)
+        self.decoder = Decoder(PhraseTable.build(keys, nodes, entries), self.models, np.zeros((WORDS, 2)))
         self.weights = {
             name: draw.uniform(-0.3, 1) * (orients or not name.startswith(TURNS)) for name in FEATURES
         }
 
-    def translate(self, sentences, count, threads=1, **search):
+    def translate(self, sentences, count, threads=1, samples=False, **search):
         packed, settings = Sequences.pack(sentences), SearchSettings(**search)
-        vector = as_vector(self.weights)
+        vector, unknown = as_vector(self.weights), np.flatnonzero(packed.ids == WORDS)
+        features = feature_rows({"phrases": 1, "words": 1, "copied": 1}, len(unknown))
+        copies = Offers(unknown, np.ones_like(unknown), Sequences.pack([[WORDS]] * len(unknown)), features)
         return [
             (tuple(batch.words[row]), batch.features[row] @ vector)
-            for batch in self.decoder.translate(packed, packed.ids, vector, settings, count, threads)
+            for batch in self.decoder.translate(packed, copies, vector, settings, count, threads, samples)
             for row in range(len(batch.words))
         ]
 
@@ -126,28 +133,73 @@ def test_results_depend_neither_on_threads_nor_on_the_other_sentences():
     assert world.translate(sentences, 3, threads=3, beam=4, distortion_limit=60) == apart
 
 
+def test_samples_follow_the_best_translation_and_are_drawn_by_their_scores():
+    world = World(2, orients=False)
+    sentence = [*Counter(source for source, _ in world.pairs if len(source) == 1).most_common(1)[0][0], WORDS]
+    ranked = world.translate([sentence], 100, distortion_limit=0)
+    best, *samples = world.translate([sentence], 3001, samples=True, distortion_limit=0)
+    assert best == ranked[0]
+    assert len(ranked) > 1
+    total = sum(np.exp(score) for _, score in ranked)
+    for one in ranked:
+        assert samples.count(one) / len(samples) == pytest.approx(np.exp(one[1]) / total, abs=0.03)
+
+
 def random_lists(seed, sentences=12, size=8):
     draw = random.Random(seed)
-    texts = [[draw.choices(range(3), k=draw.randint(1, 9)) for _ in range(sentences * n)] for n in (size, 2)]
-    references = References(Sequences.pack(texts[1]), np.full(sentences, 2))
-    statistics = references.statistics(Sequences.pack(texts[0]), np.repeat(np.arange(sentences), size))
+    texts = [
+        [" ".join(draw.choices(["a", "ab", "é中", ","], k=draw.randint(1, 9))) for _ in range(sentences * n)]
+        for n in (size, 1)
+    ]
+    references = References.of([[text] for text in texts[1]])
+    statistics = references.statistics(spell(texts[0]), np.full(sentences, size))
     features = np.random.default_rng(seed).normal(size=(sentences * size, 4)).astype(np.float32)
     features[:, 0] = features[:, 0].round()  # parallel lines, as counts give
     return NBestLists(np.full(sentences, size), features, statistics), *texts
 
 
-def chosen_bleu(lists, weights):
+def chosen_bleu(lists, weights, metric=bleu):
     size = lists.sizes[0]
     chosen = (lists.features @ weights).reshape(-1, size).argmax(axis=1) + size * np.arange(len(lists.sizes))
-    return bleu(lists.statistics[chosen].sum(axis=0))
+    return metric(lists.statistics[chosen].sum(axis=0, dtype=np.float64))
 
 
-def test_bleu_over_ids_equals_sacrebleu():
-    lists, *texts = random_lists(0, sentences=60, size=1)
-    outputs, references = ([" ".join(map(str, words)) for words in side] for side in texts)
-    expected = BLEU(tokenize="none").corpus_score(outputs, [references[0::2], references[1::2]])
-    assert lists.statistics.sum(axis=0).tolist() == [*expected.counts, *expected.totals, expected.ref_len]
-    assert bleu(lists.statistics.sum(axis=0)) == pytest.approx(expected.score)
+def test_compiled_bleu_and_chrf_equal_sacrebleu():
+    lists, outputs, references = random_lists(0, sentences=60, size=1)
+    sums = lists.statistics.sum(axis=0, dtype=np.float64)
+    assert bleu(sums) == pytest.approx(BLEU(tokenize="zh").corpus_score(outputs, [references]).score)
+    long = [[f"{text} 123456" for text in side] for side in (outputs, references)]
+    statistics = References.of([[text] for text in long[1]]).statistics(spell(long[0]), lists.sizes)
+    expected = CHRF().corpus_score(long[0], long[1:]).score
+    assert chrf(statistics.sum(axis=0, dtype=np.float64)) == pytest.approx(expected)
+
+
+def test_an_output_is_measured_by_its_closest_reference():
+    references = References.of([["no such thing", "one two three four"]])
+    (statistics,) = references.statistics(spell(["one two three four"]), np.array([1]))
+    assert quality(statistics.astype(np.float64)) == pytest.approx(100)
+
+
+def test_the_expected_score_finds_the_feature_that_tells_good_translations():
+    lists, start = random_lists(0, sentences=200)[0], np.array([0.5, 0.0, 0.5, 0.2])
+    lists.features[:, 1] = [quality(row) / 10 for row in lists.statistics.astype(np.float64)]
+    tuned = maximise_expected(lists, start, np.arange(3))
+    assert tuned[1] > 3 * abs(tuned[[0, 2]]).max()
+    assert tuned[3] == start[3]
+    assert chosen_bleu(lists, tuned, quality) > chosen_bleu(lists, start, quality) + 5
+
+
+def test_a_consensus_joins_what_most_translations_agree_on():
+    texts = [
+        "A cow runs on the beach, fast.",
+        "A dog sits on the beach, fast.",
+        "A dog runs on the roof, fast.",
+    ]
+    (best, utility), *others = consensus(dict.fromkeys(texts, 1.0), Utility(1.0, 0.2))
+    assert best == "A dog runs on the beach, fast."
+    assert sorted(text for text, _ in others) == sorted(texts)
+    assert [utility, *dict(others).values()] == sorted([utility, *dict(others).values()], reverse=True)
+    assert consensus({texts[0]: 9.0, texts[1]: 1.0, "": 1.0}, Utility(1.0, 0.2))[0][0] == texts[0]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -159,7 +211,7 @@ def test_the_line_search_finds_the_best_of_all_intervals(seed):
     rise, gap = slopes.swapaxes(1, 2) - slopes, scores - scores.swapaxes(1, 2)
     crossings = np.unique([-1e9, *(gap[rise > 0] / rise[rise > 0]), 1e9])
     best = max(chosen_bleu(lists, weights + (a + b) / 2 * direction) for a, b in pairwise(crossings))
-    step, value = lists.line_search(scores.ravel(), slopes.ravel())
+    step, value = line_search(lists, scores.ravel(), slopes.ravel())
     assert value == pytest.approx(best) == chosen_bleu(lists, weights + step * direction)
 
 

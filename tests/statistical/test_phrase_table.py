@@ -10,11 +10,10 @@ import pytest
 
 from seqsmith import InputError
 from seqsmith.data.batching import Sequences
-from seqsmith.data.formats.links import Links
 from seqsmith.statistical.phrase.extraction import AlignedCorpus, extract, single_links
 from seqsmith.statistical.phrase.moses import moses_text, read_moses
 from seqsmith.statistical.phrase.scoring import score_phrases
-from seqsmith.statistical.phrase.table import DISCONTINUOUS, MONOTONE, SWAP, PhraseTable
+from seqsmith.statistical.phrase.table import DISCONTINUOUS, MONOTONE, SWAP, PhraseTable, offsets_of
 
 
 def random_pairs(seed, count=40):
@@ -28,9 +27,10 @@ def random_pairs(seed, count=40):
 
 def aligned(pairs):
     sources, targets, links = zip(*pairs, strict=True)
-    ends = np.array([link for own in links for link in own], np.int32).T
-    offsets = np.cumsum([0, *map(len, links)])
-    return AlignedCorpus.build(Sequences.pack(sources), Sequences.pack(targets), Links(offsets, *ends))
+    sides = Sequences.pack(sources), Sequences.pack(targets)
+    starts = np.column_stack([offsets_of(side.lengths) for side in sides])
+    ends = np.array([start + link for start, own in zip(starts, links, strict=False) for link in sorted(own)])
+    return AlignedCorpus.of_tokens(*sides, *ends.T)
 
 
 def consistent_boxes(source, target, links, longest):

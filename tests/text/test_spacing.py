@@ -29,6 +29,7 @@ def test_only_a_departure_from_habit_is_spelled_out():
     ("training", "tokens", "text"),
     [
         ("Quoi ? Oui, l'eau !", "l ' air , non ?", "l'air, non ?"),
+        ("A U.S field.", "a field . a woman", "a field. a woman"),
         ("¿Qué? ¿Sí?", "¿ no ?", "¿no?"),
         ("我爱你。你爱我。", "你 爱 我 。", "你爱我。"),
     ],

@@ -106,6 +106,12 @@ def choose_threads(threads: int | None) -> int:
     return threads or (limit.isdecimal() and int(limit)) or usable_cores()
 
 
+def threads_in_use() -> int:
+    """PyTorch's number of threads, which callers set; or the usual number if it has not been imported."""
+    torch = sys.modules.get("torch")
+    return torch.get_num_threads() if torch else choose_threads(None)
+
+
 def is_worker() -> bool:
     """Whether the other cores have batches of their own."""
     return getattr(_this_thread, "is_worker", False)

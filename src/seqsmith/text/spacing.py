@@ -64,6 +64,7 @@ class Spacing:
                     after[previous] += -1 if spaces else 1 if not mark else 0
                     before[mark] += -1 if spaces else 1
                 previous = mark
+            after[previous or ""] -= 1  # a text's last mark would have a space before the next text
         habits = {
             mark: "".join(GLUED if side[mark] > 0 else SPACED for side in (before, after))
             for mark in sorted({*before, *after} - {""})

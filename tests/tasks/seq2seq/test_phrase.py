@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import random
+import re
 import time
 from pathlib import Path
 
@@ -74,8 +75,14 @@ def test_a_record_explains_its_score(model):
         assert written.replace(" ", "") == one["output"].lower().replace(" ", "")
 
 
-def test_tuning_mends_bad_weights_whatever_the_threads():
-    bad = {"weights.words": 6.0, "weights.language_model": 0.0, "weights.distortion": -1.0}
+@pytest.mark.parametrize("method", ["expected", "mert"])
+def test_tuning_mends_bad_weights_whatever_the_threads(method):
+    bad = {
+        "tuning.method": method,
+        "weights.words": 6.0,
+        "weights.language_model": 0.0,
+        "weights.distortion": -1.0,
+    }
     assert train(bad).evaluate(TEST)["bleu"] < 70
     alone, shared = (train(bad | QUICK | {"tuning.rounds": 3}, threads=threads) for threads in (1, 3))
     assert alone.evaluate(TEST)["bleu"] > 90
@@ -88,12 +95,12 @@ def test_tuning_mends_bad_weights_whatever_the_threads():
         ("Zoë sieht das Haus.", "Zoë sees the house."),
         ("Das Kind sieht ||| </s> 3.5!", "The child sees ||| </s> 3.5!"),
         ("Das Kind sieht das Gartenhaus.", "The child sees the garden house."),
-        ("Das Kind kleiner sieht das HAUS.", "The small child sees the house."),
+        ("Das Kind kleiner sieht das HAUS.", "The small child sees the HOUSE."),
         (" ", ""),
     ],
 )
 def test_unknown_words_are_split_related_or_copied(model, source, target):
-    assert model.predict([SOURCES[0], source, SOURCES[1]], distortion_limit=2) == [
+    assert model.predict([SOURCES[0], source, SOURCES[1]], distortion_limit=2, protect=False) == [
         TARGETS[0],
         target,
         TARGETS[1],
@@ -102,14 +109,64 @@ def test_unknown_words_are_split_related_or_copied(model, source, target):
 
 def test_a_very_long_text_is_trained_on_and_translated_whole():
     model = train(pairs=[*TRAIN, tuple(" ".join(side) for side in zip(*TRAIN[:40], strict=True))])
-    record = model.predict(" ".join(SOURCES * 10), details=True, beam=5)
+    record = model.predict(" ".join(SOURCES * 10), details=True, beam=5, split=False)
     assert max(phrase["span"][1] for phrase in record["phrases"]) > 2000
-    assert sorted(record["output"].lower().split()) == sorted(" ".join(TARGETS * 10).lower().split())
+    written, expected = (
+        re.findall(r"\w+", text.lower()) for text in (record["output"], " ".join(TARGETS * 10))
+    )
+    assert sorted(written) == sorted(expected)
 
 
-def test_a_pair_too_long_to_align_is_named():
-    with pytest.raises(InputError, match="301: a pair of 6,000 and 6,000 words is too long"):
-        train(pairs=[*TRAIN, ("Hund " * 6000, "dog " * 6000)])
+def test_a_pair_too_long_to_align_is_left_out_and_named(caplog):
+    long = ("Hund " * 20_000, "dog " * 20_000)
+    assert train(pairs=[*TRAIN, long]).predict(SOURCES[0]) == TARGETS[0]
+    assert "301: a side has over 1,024 words" in caplog.text
+    with pytest.raises(InputError, match="2 of 12 examples would be lost"):
+        train(pairs=[*TRAIN[:10], long, long])
+
+
+def test_a_full_stop_inside_a_line_is_followed_by_a_space():
+    model = train(pairs=[*TRAIN, ("Das Kind sieht U.S.A.", "The child sees U.S.A.")])
+    line = "Das Kind sieht das Haus. Das Kind mag ein Hund."
+    assert model.predict(line) == "The child sees the house. The child likes one dog."
+    assert "house. " in model.predict(line, split=False)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"source.subwords": 90, "target.subwords": 90}, {"source.stem": 3}, {"table.alignments": 5}],
+    ids=["subwords", "stems", "alignments"],
+)
+def test_words_can_be_cut_and_aligned_in_other_ways(tmp_path, settings):
+    model = seqsmith.load(train(settings | QUICK, out=tmp_path).folder)
+    assert model.evaluate(TEST)["exact_match"] >= 90
+    assert model.predict("Das Kind sieht Zoë.", protect=False) == "The child sees Zoë."
+    assert "an old hut" in model.predict("Das Kind sieht ein Haus.", glossary={"ein Haus": "an old hut"})
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"glossary": {"Haus rotes": "barn", "Kind": "kid"}}, "The barn likes one kid."),
+        ({"glossary": {"Kind": ["xyz", "dog"]}}, "The red house likes one dog."),
+        ({"glossary": {"Das": "that"}}, "that red house likes one child."),
+        ({"require": "child"}, "The red house likes one child."),
+        ({"require": ["Kind", "a lot"]}, "The red house likes one Kind a lot."),
+    ],
+)
+def test_a_required_phrase_takes_the_place_of_its_source(model, options, expected):
+    assert model.predict(["", "Das Haus rotes mag ein Kind."], **options)[1] == expected
+
+
+def test_a_dictionary_adds_words_and_is_part_of_the_run(tmp_path):
+    path, out = tmp_path / "words.tsv", tmp_path / "model"
+    path.write_text("Vogel\tbird\nNilpferd\triver horse\n")
+    model = train({"dictionary": path}, out=out)
+    assert model.predict("Das Vogel sieht ein Nilpferd.") == "The bird sees one river horse."
+    assert model.settings["dictionary"] == "words.tsv"
+    path.write_text("Vogel\tfowl\n")
+    with pytest.raises(InputError, match="dictionary has changed"):
+        train({"dictionary": path}, out=out)
 
 
 def test_tokenised_text_comes_out_tokenised():
@@ -153,7 +210,7 @@ def test_the_word_based_model_translates_word_by_word_and_drops_a_particle():
     assert all(phrase["span"][1] == phrase["span"][0] + 1 for phrase in record["phrases"])
 
 
-@pytest.mark.parametrize("setting", ["lm.monolingual", "lm.arpa"])
+@pytest.mark.parametrize("setting", ["monolingual", "lm.monolingual", "lm.arpa"])
 def test_more_target_text_decides_between_translations(tmp_path, setting):
     pairs = TRAIN + [(source, target.replace("dog", "hound")) for source, target in TRAIN[:100]]
     path = tmp_path / "more.txt"
@@ -165,7 +222,7 @@ def test_more_target_text_decides_between_translations(tmp_path, setting):
     model = seqsmith.load(train({setting: path}, pairs, out=tmp_path / "model").folder)
     assert model.predict("Das Kind mag ein Hund.") == "The child likes one hound."
     path.write_text(path.read_text() + "\n")
-    with pytest.raises(InputError, match="other data"):
+    with pytest.raises(InputError, match=r"other data|has changed"):
         train({setting: path}, pairs, out=tmp_path / "model")
 
 
@@ -198,6 +255,7 @@ def test_the_saved_settings_train_the_same_model(model):
         ({"table.moses": "absent"}, "absent: no such file"),
         ({"lm.monolingual": "-"}, "must be a regular file"),
         ({"lm.monolingual": os.devnull}, "must be a regular file"),
+        ({"source.stem": 4, "source.subwords": 50}, "Leave one out"),
         ({"search.distortion_limit": 61}, "search.distortion_limit"),
     ],
 )

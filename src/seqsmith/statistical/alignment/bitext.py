@@ -105,7 +105,7 @@ def _number_words(texts: Iterable[str]) -> tuple[Sequences, list[str]]:
     return Sequences(np.asarray(ids, np.int32), np.asarray(lengths, np.int64)), list(numbers)
 
 
-def refuse_overlong(source: Indices, target: Indices, pairs: Dataset) -> None:
+def _refuse_overlong(source: Indices, target: Indices, pairs: Dataset) -> None:
     """From the numbers of words on each side of `pairs`."""
     longest = int(np.argmax(source * target))
     if source[longest] * target[longest] > MOST_CELLS:
@@ -115,7 +115,7 @@ def refuse_overlong(source: Indices, target: Indices, pairs: Dataset) -> None:
 
 def _check(text: Bitext, pairs: Dataset) -> None:
     source, target = (side.lengths for side in text.sides)
-    refuse_overlong(source, target, pairs)
+    _refuse_overlong(source, target, pairs)
     if lines := [pairs.lines[pair] for pair in np.flatnonzero((source == 0) != (target == 0)).tolist()]:
         logger.warning(
             "%s, %s: one side is empty, so there are no links.", pairs.origin, name_lines(lines, pairs.unit)

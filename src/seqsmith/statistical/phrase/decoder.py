@@ -1,6 +1,5 @@
 """The phrase-based decoder: n-best translations of sentences, with their phrases and feature values."""
 
-import heapq
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from seqsmith.core.settings import Settings
-from seqsmith.core.threads import compiled, map_in_threads
+from seqsmith.core.threads import map_in_threads
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.statistical.phrase.features import (
     DISTORTION,
@@ -20,8 +19,9 @@ from seqsmith.statistical.phrase.features import (
     LanguageModelSet,
     Vector,
 )
-from seqsmith.statistical.phrase.options import Options
-from seqsmith.statistical.phrase.search import NONE, WIDEST_DISTORTION, Limits, mix, search
+from seqsmith.statistical.phrase.options import Offers, Options
+from seqsmith.statistical.phrase.paths import best_paths, sampled_paths
+from seqsmith.statistical.phrase.search import WIDEST_DISTORTION, Limits, search
 from seqsmith.statistical.phrase.table import (
     DISCONTINUOUS,
     MONOTONE,
@@ -35,44 +35,6 @@ from seqsmith.statistical.phrase.table import (
 _EXTENSIONS_PER_PLACE = 4  # scored for each place in a stack
 _FEWEST_EXTENSIONS = 40
 _SENTENCES_AT_ONCE = 128
-
-
-@compiled
-def best_paths(
-    lattice: NDArray, best: int, count: int, offsets: Indices, words: NDArray[np.int32]
-) -> tuple[Indices, Indices]:
-    """Return the hypotheses on the `count` best distinct paths, first phrase first, and each path's length.
-
-    Paths grow from the end. Each is completed by the best way to the start, and leaves its detours in a
-    queue. A path is dropped if it reaches a state with the same words after it as an earlier path.
-    """
-    steps = [(NONE, NONE)]  # a hypothesis, and the step after it
-    queue = [(0.0, best, 0, 0)]  # loss against the best path, hypothesis, next step, hash of the words after
-    visited = {0}
-    paths: list[int] = []
-    lengths: list[int] = []
-    while queue and len(lengths) < count:
-        loss, taken, after, digest = heapq.heappop(queue)
-        while taken > 0:
-            step = lattice[taken]
-            if step.recombined != NONE:
-                detour = loss + step.score - lattice[step.recombined].score
-                heapq.heappush(queue, (detour, step.recombined + 0, after, digest))
-            steps.append((taken, after))
-            taken, after = step.origin + 0, len(steps) - 1
-            for place in range(offsets[step.option + 1] - 1, offsets[step.option] - 1, -1):
-                digest = mix(digest, np.int64(words[place]))
-            visit = mix(digest, -1 - taken)
-            if visit in visited:
-                taken = NONE
-            visited.add(visit)
-        if taken == 0:
-            before = len(paths)
-            while after:
-                taken, after = steps[after]
-                paths.append(taken)
-            lengths.append(len(paths) - before)
-    return np.array(paths), np.array(lengths)
 
 
 class SearchSettings(Settings):
@@ -100,30 +62,38 @@ class Translations:
 class Decoder:
     """Translates with a phrase table and language models, under any feature weights."""
 
-    def __init__(self, table: PhraseTable, models: Mapping[str, LanguageModel]) -> None:
-        self._table, self._models = table, LanguageModelSet.of(models)
+    def __init__(
+        self, table: PhraseTable, models: Mapping[str, LanguageModel], word_features: NDArray[np.float64]
+    ) -> None:
+        """`word_features` has a row of `WORD_FEATURES` for each target word."""
+        self._table, self._models, self._word_features = table, LanguageModelSet.of(models), word_features
 
     def translate(
         self,
         sentences: Sequences,
-        copies: NDArray[np.int32],
+        offers: Offers,
         weights: Vector,
         settings: SearchSettings,
         count: int = 1,
         threads: int = 1,
+        samples: bool = False,
     ) -> Iterator[Translations]:
         """Yield up to `count` distinct translations of each sentence, in batches. No sentence may be empty.
 
-        `copies` holds a target word for each source word, for those that the table cannot translate.
+        Each word that the table cannot translate on its own needs one of the `offers`. With `samples`,
+        the best translation is followed by samples, which may repeat.
         """
         uses_orientation = bool(weights[REORDERING:LANGUAGE_MODEL].any())
         extensions = max(_EXTENSIONS_PER_PLACE * settings.beam, _FEWEST_EXTENSIONS)
         limits = Limits(settings.beam, extensions, settings.distortion_limit, uses_orientation, count > 1)
+        bounds = offsets_of(sentences.lengths)
 
         def translate_batch(batch: Indices) -> Translations:
-            own, own_copies = select(sentences, batch), copies[sentences.rows(batch)]
-            options = Options.gather(self._table, self._models, weights, own, own_copies, settings.options)
-            return self._search(own.lengths, options, weights, limits, count)
+            own, own_offers = select(sentences, batch), offers.between(*bounds[[batch[0], batch[-1] + 1]])
+            options = Options.gather(
+                self._table, self._models, self._word_features, weights, own, own_offers, settings.options
+            )
+            return self._search(own.lengths, options, weights, limits, count, samples)
 
         at_once = 4 * threads * _SENTENCES_AT_ONCE
         for first in range(0, len(sentences), at_once):
@@ -132,12 +102,17 @@ class Decoder:
             yield from map_in_threads(translate_batch, np.array_split(some, batches), threads)
 
     def _search(
-        self, lengths: Indices, options: Options, weights: Vector, limits: Limits, count: int
+        self, lengths: Indices, options: Options, weights: Vector, limits: Limits, count: int, samples: bool
     ) -> Translations:
         steps, sizes = [], []
         for spans in np.split(options.spans, np.cumsum(lengths)[:-1]):
-            lattice, best = search(spans, options.for_search, self._models, weights, limits)
-            paths, own = best_paths(lattice, best, count, options.for_search.offsets, options.targets.ids)
+            lattice, best = search(
+                spans, options.for_search, self._models, weights[LANGUAGE_MODEL:], weights[DISTORTION], limits
+            )
+            if samples:
+                paths, own = sampled_paths(lattice, best, count)
+            else:
+                paths, own = best_paths(lattice, best, count, options.for_search.offsets, options.targets.ids)
             steps.append(np.column_stack([lattice[name][paths] for name in ("option", "start", "end")]))
             sizes.append(own)
         counts, phrase_counts = np.array([len(own) for own in sizes]), np.concatenate(sizes)

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from seqsmith.core.threads import compiled, map_in_threads
 from seqsmith.data.batching import Indices, Sequences
-from seqsmith.statistical.alignment import Links
 from seqsmith.statistical.phrase.table import DISCONTINUOUS, MONOTONE, SWAP, offsets_of
 
 # One occurrence of a phrase pair. `source` and `target` are its first tokens in the whole corpus;
@@ -41,12 +40,8 @@ class AlignedCorpus:
     target: Side
 
     @classmethod
-    def build(cls, source: Sequences, target: Sequences, links: Links) -> Self:
-        sizes = np.diff(links.offsets)
-        sources = np.repeat(offsets_of(source.lengths)[:-1], sizes) + links.source
-        targets = np.repeat(offsets_of(target.lengths)[:-1], sizes) + links.target
-        order = np.argsort(sources << 32 | targets, kind="stable")
-        sources, targets = sources[order], targets[order]
+    def of_tokens(cls, source: Sequences, target: Sequences, sources: Indices, targets: Indices) -> Self:
+        """Return the corpus with links between these tokens, sorted by source and then by target."""
         return cls(_side(source, sources, targets), _side(target, targets, sources))
 
 

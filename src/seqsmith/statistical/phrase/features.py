@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, UNKNOWN
 from seqsmith.core.threads import compiled
@@ -19,29 +19,39 @@ Vector = NDArray[np.float64]
 
 # Each with the weight that tuning starts from. These belong to a phrase pair, wherever it stands.
 _PHRASE_PAIR = {
-    "inverse_phrase": 0.2,
-    "inverse_lexical": 0.2,
-    "direct_phrase": 0.2,
-    "direct_lexical": 0.2,
-    "phrases": 0.2,
-    "words": 1.0,
-    "rarity": 0.0,
-    "unlinked_source": 0.0,
-    "unlinked_target": 0.0,
-    "copied": 0.0,
+    "inverse_phrase": 0.1,
+    "inverse_lexical": 0.25,
+    "direct_phrase": 0.3,
+    "direct_lexical": 0.15,
+    "phrases": 0.5,
+    "words": 0.8,
+    "rarity": 0.1,
+    "unlinked_source": 0.2,
+    "unlinked_target": -0.1,
+    "doubt": 0.25,
+    "singletons": 0.2,
+    "source_count": 0.0,
+    "target_count": 0.0,
+    "characters": 0.13,
+    "unfinished_words": 0.2,
+    "copied": -0.5,
+    "copied_names": 2.5,
+    "copied_known": -0.5,
+    "copied_pieces": -1.0,
 }
+WORD_FEATURES = ("characters", "unfinished_words")  # sums over the target's words
 _REORDERING = {
-    f"{orientation}_{side}": 0.3
-    for side in ("before", "after")
-    for orientation in ("monotone", "swap", "discontinuous")
+    f"{orientation}_{side}": weight
+    for side, weights in (("before", (0.25, 0.1, 0.45)), ("after", (0.7, 0.1, 0.35)))
+    for orientation, weight in zip(("monotone", "swap", "discontinuous"), weights, strict=True)
 }
 LANGUAGE_MODELS = {
-    "language_model": 0.5,
+    "language_model": 0.35,
     "class_model": 0.1,
     "monolingual_model": 0.2,
     "arpa_model": 0.2,
 }
-INITIAL_WEIGHTS = _PHRASE_PAIR | {"distortion": 0.3} | _REORDERING | LANGUAGE_MODELS
+INITIAL_WEIGHTS = _PHRASE_PAIR | {"distortion": 0.15} | _REORDERING | LANGUAGE_MODELS
 # P(F|E) is the product of the phrases' p(f|e), halved for each word that the translation jumps over.
 NOISY_CHANNEL = {"inverse_phrase": 1.0, "distortion": math.log(2), "language_model": 1.0}
 
@@ -57,7 +67,9 @@ def as_vector(weights: dict[str, float]) -> Vector:
     return np.array([weights.get(name, 0.0) for name in FEATURES])
 
 
-def pair_features(entries: Entries, source_lengths: NDArray[np.integer]) -> NDArray[np.float64]:
+def pair_features(
+    entries: Entries, source_lengths: NDArray[np.integer], word_features: NDArray[np.float64]
+) -> NDArray[np.float64]:
     """Return the features that belong to each phrase pair alone, `[entries, DISTORTION]`."""
     together, words = entries.counts[:, 2], entries.targets.lengths
     sources, targets = np.divmod(entries.links.ids, LONGEST_PHRASE)
@@ -68,20 +80,31 @@ def pair_features(entries: Entries, source_lengths: NDArray[np.integer]) -> NDAr
         linked[owners, positions] = True
         return np.where((entries.links.lengths > 0) | (words == 0), lengths - linked.sum(axis=1), 0)
 
-    rarity = np.divide(1, together, out=np.zeros(len(entries)), where=together > 0)
-    others = [
-        np.ones(len(entries)),
-        words,
-        rarity,
-        unlinked(sources, source_lengths),
-        unlinked(targets, words),
-    ]
-    return np.column_stack([entries.scores, *others, np.zeros(len(entries))])
+    counted = together > 0  # an imported table may have no counts
+    target_owners = np.repeat(np.arange(len(entries)), words)
+    values = {
+        **dict(zip(FEATURES, entries.scores.T, strict=False)),
+        "phrases": 1.0,
+        "words": words,
+        "rarity": counted / np.maximum(together, 1, dtype=np.float64),
+        "unlinked_source": unlinked(sources, source_lengths),
+        "unlinked_target": unlinked(targets, words),
+        "doubt": np.log(np.where(counted, np.minimum(together, 1), 1)),
+        "singletons": counted & (together <= 1),
+        "source_count": np.log1p(entries.counts[:, 1]),
+        "target_count": np.log1p(entries.counts[:, 0]),
+    }
+    for name, column in zip(WORD_FEATURES, word_features.T, strict=True):
+        values[name] = np.bincount(target_owners, column[entries.targets.ids], len(entries))
+    return feature_rows(values, len(entries))
 
 
-def copy_features(count: int) -> NDArray[np.float64]:
-    """As `pair_features`, for words that pass through untranslated."""
-    return np.tile(as_vector({"phrases": 1.0, "words": 1.0, "copied": 1.0})[:DISTORTION], (count, 1))
+def feature_rows(values: Mapping[str, ArrayLike], count: int) -> NDArray[np.float64]:
+    """Return `[count, DISTORTION]` from the named features of phrase pairs, with 0 for the others."""
+    rows = np.zeros((count, DISTORTION))
+    for name, column in values.items():
+        rows[:, FEATURES.index(name)] = column
+    return rows
 
 
 def weighted(features: NDArray[np.floating], weights: Vector) -> NDArray[np.float64]:

@@ -13,7 +13,6 @@ from seqsmith.statistical.phrase.features import (
     REORDERING,
     LanguageModelSet,
     Vector,
-    copy_features,
     pair_features,
     weighted,
 )
@@ -21,10 +20,27 @@ from seqsmith.statistical.phrase.table import (
     ORIENTATIONS,
     PhraseTable,
     best_of_each,
+    joined,
     offsets_of,
     runs,
     select,
 )
+
+
+class Offers(NamedTuple):
+    """Translations from outside the table for spans of the input, such as copies, sorted by `starts`."""
+
+    starts: Indices  # words are numbered through all the sentences
+    lengths: Indices
+    targets: Sequences
+    features: NDArray[np.float64]  # [offers, DISTORTION]
+
+    def between(self, first: int, stop: int) -> "Offers":
+        """Return those for some of the words, which are then numbered from 0."""
+        rows = np.arange(*np.searchsorted(self.starts, [first, stop]))
+        return Offers(
+            self.starts[rows] - first, self.lengths[rows], select(self.targets, rows), self.features[rows]
+        )
 
 
 class WeightedOptions(NamedTuple):
@@ -52,35 +68,38 @@ class Options:
         cls,
         table: PhraseTable,
         models: LanguageModelSet,
+        word_features: NDArray[np.float64],
         weights: Vector,
         sentences: Sequences,
-        copies: NDArray[np.int32],
+        offers: Offers,
         most: int,
     ) -> Self:
-        """Return the `most` best options for each phrase. A word with none becomes its entry in `copies`."""
+        """Return the `most` best options for each phrase, from the table and the offers."""
         matched = table.match(sentences)
-        nodes, first_place, phrase_at = np.unique(matched, return_index=True, return_inverse=True)
-        phrase_at = phrase_at.reshape(matched.shape)
+        matched = np.pad(matched, ((0, 0), (0, max(0, offers.lengths.max(initial=0) - table.longest))))
+        # Equal phrases share their options, but a span with an offer has options of its own.
+        keys, offered = matched.copy(), (offers.starts, offers.lengths - 1)
+        keys[offered] = -1 - np.ravel_multi_index(offered, keys.shape)
+        _, first_place, phrase_at = np.unique(keys, return_index=True, return_inverse=True)
+        nodes, phrase_at = matched.ravel()[first_place], phrase_at.reshape(matched.shape)
         sizes = table.offsets[nodes + 1] - table.offsets[nodes]
         entries = table.entries.select(runs(table.offsets[nodes], sizes))
         phrases = np.repeat(np.arange(len(nodes)), sizes)
-        features = pair_features(entries, (first_place % table.longest + 1)[phrases])
+        features = pair_features(entries, (first_place % matched.shape[1] + 1)[phrases], word_features)
 
-        lacking = np.flatnonzero(sizes[phrase_at[:, 0]] == 0)
-        phrase_at[lacking, 0] = len(nodes) + np.arange(len(lacking))
-        phrases = np.concatenate([phrases, phrase_at[lacking, 0]])
-        features = np.vstack([features, copy_features(len(lacking))])
-        reordering = np.vstack([entries.reordering, np.tile(_mean_reordering(table), (len(lacking), 1))])
-        targets = Sequences(
-            np.concatenate([entries.targets.ids, copies[lacking]]),
-            np.concatenate([entries.targets.lengths, np.ones_like(lacking)]),
+        phrases = np.concatenate([phrases, phrase_at[offered]])
+        features = np.vstack([features, offers.features])
+        typical = np.tile(_mean_reordering(table), (len(offers.starts), 1))
+        reordering, targets = (
+            np.vstack([entries.reordering, typical]),
+            joined(entries.targets, offers.targets),
         )
 
         scores = weighted(features, weights[:DISTORTION])
         alone = models.log_probabilities(targets, offsets_of(targets.lengths), whole=False)
         estimates = scores + weighted(alone.T, weights[LANGUAGE_MODEL:])
         kept = best_of_each(phrases, estimates, most)
-        bounds = offsets_of(np.bincount(phrases[kept], minlength=len(nodes) + len(lacking)))
+        bounds = offsets_of(np.bincount(phrases[kept], minlength=len(nodes)))
         targets, reordering = select(targets, kept), reordering[kept]
         for_search = WeightedOptions(
             scores[kept],
@@ -94,6 +113,6 @@ class Options:
 
 
 def _mean_reordering(table: PhraseTable) -> NDArray[np.float64]:
-    """Return orientation scores for a copied word: the mean of the table's first, single-word entries."""
+    """Return orientation scores for an offer: the mean of the table's first, single-word entries."""
     sample = table.entries.reordering[:1000].astype(np.float64)
     return np.log(np.exp(sample).mean(axis=0)) if len(sample) else np.zeros(2 * ORIENTATIONS)

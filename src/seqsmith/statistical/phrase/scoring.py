@@ -24,9 +24,12 @@ _ORIENTATION_PRIOR = 1.5  # occurrences' worth of the whole corpus's orientation
 
 
 def score_phrases(
-    corpus: AlignedCorpus, found: NDArray, smooth: bool, keep: int, threads: int
+    corpus: AlignedCorpus, found: NDArray, smooth: bool, keep: int, threads: int, alignments: int = 1
 ) -> PhraseTable:
-    """Return the table of these occurrences, with the `keep` best translations of each source phrase."""
+    """Return the table of these occurrences, with the `keep` best translations of each source phrase.
+
+    If the corpus holds each pair once for each of several `alignments`, an occurrence counts for its share.
+    """
     (keys, source_nodes), (_, target_nodes) = map_in_threads(
         lambda name: number_phrases(getattr(corpus, name).words, found[name], found[f"{name}_length"]),
         ("source", "target"),
@@ -34,7 +37,7 @@ def score_phrases(
     )
     order, offsets = _group(source_nodes.astype(np.int64) << 32 | target_nodes)
     sources, targets = source_nodes[order[offsets[:-1]]], target_nodes[order[offsets[:-1]]]
-    found, together = found[order], np.diff(offsets)
+    found, together = found[order], np.diff(offsets) / alignments
     del order, source_nodes, target_nodes
 
     scores = np.empty((len(together), 4), np.float32)
@@ -47,7 +50,9 @@ def score_phrases(
     counts[:, 0] = np.bincount(targets, together)[targets[kept]]
     counts[:, 1] = np.bincount(sources, together)[sources[kept]]
     counts[:, 2] = together[kept]
-    reordering = np.hstack([_orientations(found[side], offsets, kept) for side in ("before", "after")])
+    reordering = np.hstack(
+        [_orientations(found[side], offsets, kept, alignments) for side in ("before", "after")]
+    )
     shown = found[typical[kept]]
     lengths = shown["target_length"].astype(np.int64)
     words = Sequences(corpus.target.words[runs(shown["target"], lengths)], lengths)
@@ -63,15 +68,16 @@ def _group(keys: Indices) -> tuple[Indices, Indices]:
 
 
 def _conditional(
-    together: Indices, given: NDArray[np.int32], outcome: NDArray[np.int32], smooth: bool
+    together: Floats, given: NDArray[np.int32], outcome: NDArray[np.int32], smooth: bool
 ) -> Floats:
     """Return each pair's p(outcome | given): its relative frequency, or that with Kneser-Ney smoothing."""
     totals = np.bincount(given, together)[given]
     if not smooth:
         return together / totals
-    by_count = estimate_discounts(together)
-    discounts = (FIXED_DISCOUNTS if by_count is None else by_count)[np.minimum(together, 3)]
-    fallback = np.bincount(outcome)[outcome] / len(together)
+    by_count = estimate_discounts(np.ceil(together).astype(np.int64))
+    discounts = np.interp(together, range(4), FIXED_DISCOUNTS if by_count is None else by_count)
+    seen = np.minimum(together, 1)
+    fallback = np.bincount(outcome, seen)[outcome] / seen.sum()
     return (together - discounts + np.bincount(given, discounts)[given] * fallback) / totals
 
 
@@ -105,12 +111,14 @@ def _lexical_weights(own: Side, other: Side, starts: NDArray[np.int32], lengths:
     return np.minimum(sums[starts + lengths] - sums[starts], 0.0)
 
 
-def _orientations(seen: NDArray[np.int8], offsets: Indices, kept: Indices) -> NDArray[np.float32]:
+def _orientations(
+    seen: NDArray[np.int8], offsets: Indices, kept: Indices, alignments: int
+) -> NDArray[np.float32]:
     counts = np.empty((len(kept), ORIENTATIONS), np.float32)
     for orientation in range(ORIENTATIONS):
         counts[:, orientation] = np.add.reduceat(seen == orientation, offsets[:-1], dtype=np.int32)[kept]
     overall = np.bincount(seen, minlength=ORIENTATIONS) + 1
-    counts += _ORIENTATION_PRIOR * overall / overall.sum()
+    counts += alignments * _ORIENTATION_PRIOR * overall / overall.sum()
     return np.log(counts / counts.sum(axis=1, keepdims=True))
 
 

@@ -17,13 +17,7 @@ from seqsmith.core.symbols import END
 from seqsmith.core.threads import compiled
 from seqsmith.data.batching import Indices
 from seqsmith.statistical.ngram import Tables, advance
-from seqsmith.statistical.phrase.features import (
-    DISTORTION,
-    LANGUAGE_MODEL,
-    MOST_LANGUAGE_MODELS,
-    LanguageModelSet,
-    Vector,
-)
+from seqsmith.statistical.phrase.features import MOST_LANGUAGE_MODELS, LanguageModelSet, Vector
 from seqsmith.statistical.phrase.options import WeightedOptions
 from seqsmith.statistical.phrase.table import DISCONTINUOUS, MONOTONE, ORIENTATIONS, SWAP
 
@@ -106,7 +100,12 @@ def future_score(future: NDArray[np.float64], gap: int, covered: int, end: int, 
 
 @compiled
 def search(
-    spans: Indices, options: WeightedOptions, models: LanguageModelSet, weights: Vector, limits: Limits
+    spans: Indices,
+    options: WeightedOptions,
+    models: LanguageModelSet,
+    model_weights: Vector,
+    jump_weight: float,
+    limits: Limits,
 ) -> tuple[NDArray, int]:
     """Return the lattice and the best complete hypothesis, with which all complete ones are recombined."""
     words = len(spans)
@@ -118,10 +117,10 @@ def search(
         empty.states[slot] = models.starts[slot]
     stacks = np.zeros(words + 1, np.int64)
     for stack in range(1, words + 1):
-        found = _extend(lattice, stacks, stack, spans, options, future, weights[DISTORTION], limits)
+        found = _extend(lattice, stacks, stack, spans, options, future, jump_weight, limits)
         for slot in models.used:
             tables, symbols = models.tables[slot], options.symbols[slot]
-            weight = weights[LANGUAGE_MODEL + slot]
+            weight = model_weights[slot]
             _add_language_model(found, tables, slot, weight, options.offsets, symbols, stack == words)
         if used + len(found) > len(lattice):
             larger = np.empty(4 * (used + len(found)), HYPOTHESIS)

@@ -32,6 +32,19 @@ def select(sequences: Sequences, indices: Indices) -> Sequences:
     return Sequences(sequences.ids[sequences.rows(indices)], sequences.lengths[indices])
 
 
+def joined(*parts: Sequences) -> Sequences:
+    """Return the sequences of all the parts, one part after another."""
+    return Sequences(
+        *(np.concatenate([getattr(part, name) for part in parts]) for name in ("ids", "lengths"))
+    )
+
+
+def respelled(text: Sequences, spellings: Sequences) -> Sequences:
+    """Return the text with each id replaced by its sequence in `spellings`."""
+    pieces = select(spellings, text.ids.astype(np.int64))
+    return Sequences(pieces.ids, np.diff(offsets_of(pieces.lengths)[offsets_of(text.lengths)]))
+
+
 def best_of_each(groups: NDArray[np.integer], scores: NDArray[np.floating], most: int) -> Indices:
     """Return the indices of each group's `most` best members: by group, and then best first."""
     order = np.lexsort((-scores, groups))

@@ -1,89 +1,23 @@
-"""From texts to the decoder's input, and from its results to records."""
+"""Translating texts with a phrase-based system: into records, plain texts, or lists to tune on."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from seqsmith.data.batching import Indices, Sequences
+from seqsmith.data.batching import Indices
+from seqsmith.generation.phrases import Phrase
 from seqsmith.statistical.phrase.decoder import Decoder, SearchSettings, Translations
-from seqsmith.statistical.phrase.features import FEATURES, LanguageModel, as_vector, weighted
-from seqsmith.statistical.phrase.table import PhraseTable, offsets_of, select
-from seqsmith.tasks.seq2seq.phrase.settings import SourceSettings, TextSettings
-from seqsmith.text.scripts import Casing
-from seqsmith.text.spacing import Spacing, Truecaser, looks_tokenized
-from seqsmith.text.tokenizer import sample
-from seqsmith.text.word_parts import WordParts
-
-_SAMPLE = 50_000  # texts from which the habits of punctuation are learned
-_RARE = 5  # a word seen more often is learned whole
-
-
-@dataclass(frozen=True)
-class Language:
-    """One side's tokenisation, casing and vocabulary."""
-
-    spacing: Spacing
-    truecaser: Truecaser
-    ids: dict[str, int]  # in the order of the ids
-
-    @classmethod
-    def learn(cls, texts: Sequence[str], settings: TextSettings) -> Self:
-        """Learn spacing and casing. The vocabulary starts empty."""
-        some = sample(texts, _SAMPLE)
-        tokenize = not looks_tokenized(some) if settings.tokenize is None else settings.tokenize
-        spacing = Spacing.learn(some) if tokenize else Spacing(None)
-        sentences = map(spacing.split, texts if settings.truecase else ())
-        return cls(spacing, Truecaser.learn(sentences, Casing.learn(some)), {})
-
-    def split(self, text: str) -> list[str]:
-        return self.truecaser.lower(self.spacing.split(text))
-
-    def join(self, words: list[str]) -> str:
-        return self.spacing.join(self.truecaser.restore(words))
-
-    def absorb(self, texts: Iterable[str]) -> Sequences:
-        """The texts as ids. New words join the vocabulary."""
-        ids = self.ids
-        return Sequences.pack([ids.setdefault(word, len(ids)) for word in self.split(text)] for text in texts)
-
-    def with_compounds_split(self, text: Sequences, other: "Language") -> tuple[Self, Sequences]:
-        """The language and the text with rare compounds split. A word that `other` has too stays whole."""
-        counts = dict(zip(self.ids, np.bincount(text.ids, minlength=len(self.ids)).tolist(), strict=True))
-        parts = WordParts(counts)
-        ids: dict[str, int] = {}
-        spellings = Sequences.pack(
-            [
-                ids.setdefault(part, len(ids))
-                for part in (count <= _RARE and word not in other.ids and parts.split(word)) or [word]
-            ]
-            for word, count in counts.items()
-        )
-        pieces = select(spellings, text.ids.astype(np.int64))
-        lengths = np.diff(offsets_of(pieces.lengths)[offsets_of(text.lengths)])
-        return replace(self, ids=ids), Sequences(pieces.ids, lengths)
-
-    def dump(self) -> bytes:
-        names = self.truecaser.names
-        content = {
-            "habits": self.spacing.habits,
-            "names": None if names is None else sorted(names),
-            "casing": self.truecaser.casing.rules,
-            "words": list(self.ids),
-        }
-        return json.dumps(content, ensure_ascii=False).encode()
-
-    @classmethod
-    def load(cls, content: bytes) -> Self:
-        stored = json.loads(content)
-        ids = {word: index for index, word in enumerate(stored["words"])}
-        casing = Casing(stored.get("casing", "default"))
-        return cls(Spacing(stored["habits"]), Truecaser(stored["names"], casing), ids)
-
+from seqsmith.statistical.phrase.features import FEATURES, LanguageModel, Vector, as_vector, weighted
+from seqsmith.statistical.phrase.lists import NBestLists
+from seqsmith.statistical.phrase.overlap import References, spell
+from seqsmith.statistical.phrase.table import PhraseTable, offsets_of, respelled
+from seqsmith.tasks.seq2seq.phrase.inputs import InputReader, Inputs
+from seqsmith.tasks.seq2seq.phrase.language import Language, word_features
+from seqsmith.tasks.seq2seq.phrase.settings import SourceSettings
+from seqsmith.text.splitters import JOINER
 
 Candidate = dict[str, Any]
 
@@ -100,85 +34,110 @@ class System:
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """Source texts, prepared for the decoder."""
+class Search:
+    """What one call asks of the decoder."""
 
-    tokens: list[list[str]]  # as the decoder reads them
-    sentences: Sequences
-    copies: NDArray[np.int32]
-    target: Language  # with the copied words added
+    weights: dict[str, float]
+    settings: SearchSettings
+    count: int
+    threads: int
+    samples: bool = False  # whether samples follow the best translation, in place of the next best
 
 
 class Translator:
+    """No text that it is given may be blank."""
+
     def __init__(self, system: System, settings: SourceSettings) -> None:
-        self._source, self._target, self._settings = system.source, system.target, settings
-        self.decoder = Decoder(system.table, system.models)
-        words, translatable = list(system.source.ids), system.table.translatable(len(system.source.ids))
-        self._known = {
-            words[word]: 1 + int(system.source_counts[word]) for word in np.flatnonzero(translatable)
-        }
-        self._parts = WordParts(self._known)
+        self._source, self._target = source, target = system.source, system.target
+        self.reader = InputReader(source, target, system.source_counts, system.table, settings)
+        self._decoder = Decoder(system.table, system.models, word_features(target, target.ids))
 
-    def prepare(self, texts: Sequence[str]) -> Inputs:
-        source, target = (
-            self._source,
-            Language(self._target.spacing, self._target.truecaser, {**self._target.ids}),
-        )
-        sentences, copies = [], []
-        for text in texts:
-            written, tokens = source.spacing.split(text), []
-            for original, word in zip(written, source.truecaser.lower(written), strict=True):
-                known = [word] if word in self._known else self._stand_ins(word, original)
-                tokens += known or [word]
-                copy = None if known else target.spacing.adopt(original, source.spacing)
-                copies += [0] * len(known) if copy is None else [target.ids.setdefault(copy, len(target.ids))]
-            sentences.append(tokens)
-        ids = Sequences.pack([source.ids.get(word, len(source.ids)) for word in words] for words in sentences)
-        return Inputs(sentences, ids, np.array(copies, np.int32), target)
-
-    def unknown_share(self, texts: Sequence[str]) -> float:
-        """The share of the texts' tokens that the phrase table lacks."""
-        return float(
-            np.mean([word not in self._known for text in texts for word in self._source.split(text)])
-        )
-
-    def _stand_ins(self, word: str, original: str) -> list[str]:
-        """Known words to translate in its place; none if it is better copied."""
-        settings, parts = self._settings, self._parts
-        if settings.back_off and (form := parts.other_form(self._source.spacing.bare(word))):
-            return [form]
-        if original in self._target.ids:
-            return []
-        for spelling in dict.fromkeys([original, word]):
-            if settings.back_off and (relative := parts.relative(spelling)):
-                return [relative]
-            if settings.split_compounds and (pieces := parts.split(spelling)):
-                return pieces
-        return []
-
-    def translate(
-        self,
-        texts: Sequence[str],
-        weights: dict[str, float],
-        search: SearchSettings,
-        count: int,
-        threads: int,
+    def candidates(
+        self, texts: Sequence[str], search: Search, required: Sequence[Sequence[Phrase]] = ()
     ) -> Iterator[list[Candidate]]:
-        """Up to `count` candidates for each text, best first. No text may be blank."""
-        inputs, vector = self.prepare(texts), as_vector(weights)
-        words, sources = list(inputs.target.ids), iter(inputs.tokens)
-        for batch in self.decoder.translate(inputs.sentences, inputs.copies, vector, search, count, threads):
-            results = _results(batch, weights)
-            for size, tokens in zip(batch.counts.tolist(), sources, strict=False):
+        """Distinct translations of each text with their scores, phrases and features, best first."""
+        inputs, names, first = self.reader.prepare(texts, required), list(search.weights), 0
+        for batch in self._decode(inputs, search):
+            scores, phrases = (
+                weighted(batch.features, as_vector(search.weights)),
+                iter(batch.phrases.tolist()),
+            )
+            features = batch.features[:, [FEATURES.index(name) for name in names]].tolist()
+            outputs = self._tokens(inputs, batch, first)
+            for row, (start, stop) in enumerate(pairwise(offsets_of(batch.counts).tolist()), first):
                 by_text: dict[str, Candidate] = {}
-                for ids, phrases, score, features in islice(results, size):
-                    output = [words[word] for word in ids]
-                    text = self._target.join(output)
-                    phrases = self._phrases(tokens, output, phrases)
-                    by_text.setdefault(
-                        text, {"output": text, "score": score, "phrases": phrases, "features": features}
-                    )
+                for index in range(start, stop):
+                    text = self._text(outputs[index], required[row] if required else ())
+                    spans = list(islice(phrases, batch.phrase_counts[index]))
+                    if text not in by_text:
+                        by_text[text] = {
+                            "output": text,
+                            "score": float(scores[index]),
+                            "phrases": self._phrases(inputs.tokens[row], outputs[index], spans),
+                            "features": dict(zip(names, features[index], strict=True)),
+                        }
                 yield list(by_text.values())
+            first += len(batch.counts)
+
+    def outputs(
+        self, texts: Sequence[str], search: Search, required: Sequence[Sequence[Phrase]] = ()
+    ) -> Iterator[list[str]]:
+        """The mere translations of each text, which takes less time. Samples may repeat."""
+        inputs, first = self.reader.prepare(texts, required), 0
+        for batch in self._decode(inputs, search):
+            outputs = iter(self._tokens(inputs, batch, first))
+            for row, count in enumerate(batch.counts.tolist(), first):
+                yield [
+                    self._text(tokens, required[row] if required else ()) for tokens in islice(outputs, count)
+                ]
+            first += len(batch.counts)
+
+    def references(self, targets: Sequence[Sequence[str]]) -> References:
+        """References as `lists` spells translations: in tokens, and without the first word's capital."""
+        target = self._target
+        return References.of(
+            [["".join(map(target.spelling, target.words(text))) for text in own] for own in targets]
+        )
+
+    def lists(self, inputs: Inputs, references: References, search: Search) -> NBestLists:
+        """The features and n-gram matches of each sentence's translations."""
+        spellings = spell([self._target.spelling(token) for token in inputs.target.ids])
+        sizes, features, statistics, first = [], [], [], 0
+        for batch in self._decode(inputs, search):
+            statistics.append(references.statistics(respelled(batch.words, spellings), batch.counts, first))
+            features.append(batch.features.astype(np.float32))
+            sizes.append(batch.counts)
+            first += len(batch.counts)
+        return NBestLists(np.concatenate(sizes), np.vstack(features), np.vstack(statistics))
+
+    def _decode(self, inputs: Inputs, search: Search) -> Iterator[Translations]:
+        weights: Vector = as_vector(search.weights)
+        return self._decoder.translate(
+            inputs.sentences,
+            inputs.offers,
+            weights,
+            search.settings,
+            search.count,
+            search.threads,
+            search.samples,
+        )
+
+    def _tokens(self, inputs: Inputs, batch: Translations, first: int) -> list[list[str]]:
+        """The tokens of each translation of a batch, whose sentences start at `first`."""
+        tokens = np.array(list(inputs.target.ids), object)[batch.words.ids].tolist()
+        if inputs.forced.any():  # no unfinished word may run into a required phrase
+            sentences = offsets_of(inputs.sentences.lengths)[first : first + len(batch.counts)]
+            starts = np.repeat(np.repeat(sentences, batch.counts), batch.phrase_counts) + batch.phrases[:, 0]
+            for place in offsets_of(batch.phrases[:, 2])[:-1][inputs.forced[starts]].tolist():
+                tokens[place - 1] = tokens[place - 1].removesuffix(JOINER)
+        return [tokens[start:stop] for start, stop in pairwise(offsets_of(batch.words.lengths).tolist())]
+
+    def _text(self, tokens: list[str], required: Sequence[Phrase]) -> str:
+        """A required phrase keeps its case, even at the start."""
+        text = self._target.join(tokens)
+        if all(any(one in text for one in (phrase.text, *phrase.alternatives)) for phrase in required):
+            return text
+        return self._target.join(tokens, as_sentence=False)
 
     def _phrases(
         self, source: list[str], output: list[str], phrases: list[list[int]]
@@ -186,19 +145,9 @@ class Translator:
         unused = iter(output)
         return [
             {
-                "source": self._source.spacing.join(source[start:end]),
-                "target": self._target.spacing.join(islice(unused, length)),
+                "source": self._source.join(source[start:end], as_sentence=False),
+                "target": self._target.join(list(islice(unused, length)), as_sentence=False),
                 "span": [start, end],
             }
             for start, end, length in phrases
         ]
-
-
-def _results(
-    batch: Translations, weights: dict[str, float]
-) -> Iterator[tuple[list[int], Any, float, dict[str, float]]]:
-    scores, phrases = weighted(batch.features, as_vector(weights)).tolist(), iter(batch.phrases.tolist())
-    values = batch.features[:, [FEATURES.index(name) for name in weights]].tolist()
-    for index, count in enumerate(batch.phrase_counts.tolist()):
-        features = dict(zip(weights, values[index], strict=True))
-        yield batch.words[index], list(islice(phrases, count)), scores[index], features
