@@ -92,13 +92,11 @@ class Seq2Seq(Task):
     # Predicting
 
     def predict(self, predictor: Any, data: Dataset, options: Options, details: bool) -> list[Record]:
-        if not hasattr(predictor, "profile"):
-            return super().predict(predictor, data, options, details)
         job = TextJob(predictor, data, options)
         return job.records(predictor.predict(job.sentences, job.options), details)
 
     def calibrate(self, predictor: Any, valid: Dataset) -> dict[str, bytes]:
-        if not hasattr(predictor, "profile") or predictor.settings.text.split is None:
+        if predictor.settings.text.split is None:
             return {}  # a run that release 0.1 began
         predictor.profile = calibrated(predictor, valid)
         return predictor.profile.files()
@@ -124,12 +122,9 @@ class Seq2Seq(Task):
     # Measuring
 
     def outputs(self, predictor: Any, data: Dataset, options: Options) -> list[Any]:
-        if hasattr(predictor, "profile"):
-            job = TextJob(predictor, data, options)
-            job.require_all()
-            texts = job.texts(predictor.best_outputs(job.sentences, job.options))
-        else:
-            texts = predictor.best_outputs(data, options)
+        job = TextJob(predictor, data, options)
+        job.require_all()
+        texts = job.texts(predictor.best_outputs(job.sentences, job.options))
         if kind_of(data) != "conversations" or not predictor.has_network:
             return texts
         totals = (record["log_probability"] for record in predictor.score(data, options))
