@@ -143,6 +143,8 @@ def _open_exported(folder: ModelFolder, device: str | None, threads: int | None)
         task = TASKS[name].variant(folder.settings())
         if facts["format"] == "onnx":
             return task, _with_seen(task.load_exported(folder, threads), folder)
+        if not cpu.is_installed():
+            require("numba")
         try:
             if (predictor := task.load_without_network(folder)) is None:
                 raise Unsupported(f"it is a {task} model")

@@ -20,7 +20,8 @@ _NEEDS = {
     "scipy": "reading .mat files needs SciPy: pip install 'seqsmith[matlab]'",
     "matplotlib": "drawing figures needs matplotlib: pip install 'seqsmith[plots]'",
     "py7zr": "reading a 7z archive needs py7zr: pip install 'seqsmith[7z]'",
-    "torch": "a model that was not exported needs PyTorch: pip install torch",
+    "numba": "the compiled engine needs Numba: pip install numba",
+    "torch": "this model needs PyTorch: pip install torch",
 }
 
 

@@ -67,6 +67,7 @@ _FEATURES: dict[str, Callable[[Sentence, Fold], Iterable[str]]] = {
     "pair_before": lambda words, fold: _pairs(map(fold, words))[:-1],
     "pair_after": lambda words, fold: _pairs(map(fold, words))[1:],
 }
+_IN_CONTEXT = ("pair_before", "pair_after")  # the others are found once for each distinct word
 
 
 def distinct_sentences(sentences: Iterable[Sentence]) -> Iterable[Sentence]:
@@ -172,8 +173,12 @@ class Lexicon:
         )
         features = np.empty((len(words.ids), len(self.features)), np.int32)
         for unknown, feature in enumerate(self.features):
-            ids, values = self._ids[feature], chain.from_iterable(self._values(feature, sentences))
-            features[:, unknown] = [ids.get(value) or self._id(feature, value) or unknown for value in values]
+            texts, tokens = (
+                (sentences, slice(None)) if feature in _IN_CONTEXT else ([list(distinct)], words.ids)
+            )
+            ids, values = self._ids[feature], chain.from_iterable(self._values(feature, texts))
+            found = [ids.get(value) or self._id(feature, value) or unknown for value in values]
+            features[:, unknown] = np.array(found, np.int32)[tokens]
         rows = [self._vector_rows.get(word) or self._vector_rows.get(word.lower(), 0) for word in distinct]
         return EncodedWords(
             features, words, Sequences.pack(map(self._spell, distinct)), np.array(rows, np.int64)

@@ -6,11 +6,16 @@ compiled search steps any decoder. The kernels know nothing of architectures or 
 once (`machine_code.py`). They check nothing either: every shape and id is checked in Python first.
 """
 
+import importlib.util
 import os
 
 ENGINE = "engine"  # the name of its format of exports
 
 
+def is_installed() -> bool:
+    return importlib.util.find_spec("numba") is not None
+
+
 def is_enabled() -> bool:
     """`SEQSMITH_KERNELS=torch` leaves every model that was not exported to PyTorch."""
-    return os.environ.get("SEQSMITH_KERNELS") != "torch"
+    return os.environ.get("SEQSMITH_KERNELS") != "torch" and is_installed()

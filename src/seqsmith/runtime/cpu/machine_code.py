@@ -18,7 +18,6 @@ import llvmlite
 from llvmlite import binding
 
 from seqsmith.core.drafts import replacing
-from seqsmith.core.extras import require
 from seqsmith.core.notices import logger
 from seqsmith.kernels import cpu as shared_kernels
 from seqsmith.runtime.cpu import kernels, processor
@@ -65,7 +64,6 @@ def is_compiled() -> bool:
 def _object_files() -> dict[str, bytes]:
     found = {module: _cached(module) for module in kernels.MODULES}
     if missing := [module for module, code in found.items() if not code]:
-        require("numba")
         from seqsmith.runtime.cpu.kernels.compiler import object_file
 
         logger.info("Compiling the engine for this processor. It takes some seconds, and is done once.")

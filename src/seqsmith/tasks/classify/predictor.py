@@ -97,22 +97,22 @@ class ClassifyPredictor(WordPredictor):
 
     def predict(self, data: Dataset, options: Options) -> list[Record]:
         names, records = self.label_set.names, []
-        is_typed = self.settings.data.label_type is not None
+        is_typed, written = self.settings.data.label_type is not None, list(map(self._written, names))
         for text, chosen, row in zip(data["text"], *self.classify(data["text"], options), strict=True):
-            ranked = [(names[id_], float(row[id_])) for id_ in np.argsort(-row, kind="stable")]
+            ranked, shares = np.argsort(-row, kind="stable").tolist(), row.tolist()
             if not text.strip():
                 chosen, ranked = [], []
             output, formatted = list(map(self._typed, chosen)), "\t".join(map(self._written, chosen))
             record: Record = {
                 "input": text,
                 "output": output if self.label_set.multiple else next(iter(output), None if is_typed else ""),
-                "probabilities": {self._written(name): probability for name, probability in ranked},
+                "probabilities": {written[id_]: shares[id_] for id_ in ranked},
             }
             if self.label_set.multiple or is_typed:
                 record["formatted"] = formatted
             if nbest := options.get("nbest"):
                 record["nbest"] = [
-                    {"output": self._typed(name), "score": own} for name, own in ranked[:nbest]
+                    {"output": self._typed(names[id_]), "score": shares[id_]} for id_ in ranked[:nbest]
                 ]
             records.append(record)
         return records
