@@ -10,8 +10,8 @@ from typing import NamedTuple
 from readers import read_labelled, read_pairs, read_questions, read_segmented, read_tagged, read_untagged
 
 import seqsmith
-from seqsmith.data.captions import CAPTION_ROWS
-from seqsmith.data.formats.events import EVENTS
+from seqsmith.data.captions import CaptionRows
+from seqsmith.data.formats.events import Events
 from seqsmith.data.formats.vectors import read_vectors
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.reader import read
@@ -48,11 +48,11 @@ def _to_tag(path):
 
 
 def _captions(path):
-    return read(path, CAPTION_ROWS)["captions"]
+    return read(path, CaptionRows())["captions"]
 
 
 def _events(path):
-    return read(path, EVENTS)
+    return read(path, Events())
 
 
 def _arpa(path):

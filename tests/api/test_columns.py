@@ -39,3 +39,12 @@ def test_its_settings_train_a_model_in_the_direction_of_a_flag(trained):
     given = {"config": model.folder / "settings.toml", "settings": {"data.source_column": "English"}}
     reverse = seqsmith.train("seq2seq", train, test, threads=1, **given)
     assert reverse.settings["data"]["table"]["names"] == {"source": ("English",), "targets": ("German",)}
+
+
+def test_a_comparison_does_not_read_a_table_backwards_for_one_model(trained):
+    model, train, test, _ = trained
+    reverse = seqsmith.train("seq2seq", test, train, arch="phrase", threads=1)
+    with pytest.raises(
+        seqsmith.InputError, match="b was trained on 'English' where the comparison reads 'German'"
+    ):
+        seqsmith.compare("seq2seq", test=test, models={"a": model.folder, "b": reverse})

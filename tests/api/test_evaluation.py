@@ -11,6 +11,7 @@ import toy
 
 import seqsmith
 from seqsmith import InputError
+from seqsmith.api.evaluation import unseen_validation
 from seqsmith.data.dataset import Dataset, splitting_exactly
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.seen import NOT_RECORDED, SEEN, SeenInputs
@@ -170,3 +171,10 @@ def test_test_data_is_checked_before_training(tmp_path):
     with pytest.raises(InputError, match=r"absent\.tsv"):
         seqsmith.train("seq2seq", TRAIN, test=tmp_path / "absent.tsv", out=tmp_path / "model", **TINY)
     assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize(("seen", "unseen", "used"), [(99, 1, 100), (9, 1, 1), (990, 10, 10), (0, 1, 1)])
+def test_weights_are_not_chosen_by_a_stray_unseen_example(seen, unseen, used):
+    texts = [f"text {number}" for number in range(seen + unseen)]
+    valid, _ = unseen_validation(TASKS["classify"], Dataset.of(text=texts), SeenInputs.of(texts[:seen]))
+    assert len(valid) == used

@@ -14,3 +14,7 @@ def test_nested_and_lone_quotes():
     assert detokenize("« Он сказал „ да “ » .") == "«Он сказал „да“»."
     assert detokenize("the end . ” Then “ a new") == "the end.” Then “a new"
     assert detokenize('a 5 " nail') == 'a 5 " nail'
+
+
+def test_the_stops_and_commas_of_any_script_join_their_word():
+    assert detokenize("वह गया । نعم ، أين ؟ ሄደ ።") == "वह गया। نعم، أين؟ ሄደ።"

@@ -251,7 +251,7 @@ def test_class_names_come_from_hugging_face_metadata(read):
     metadata, content = {"huggingface": json.dumps({"info": {"features": features}})}, io.BytesIO()
     pq.write_table(pa.table({"id": [1], "tags": [[1, 0]]}, metadata=metadata), content)
     table = read("t.parquet", content.getvalue())
-    assert (table.named_values(0), table.named_values(1)) == ([1], [["B-X", "O"]])
+    assert table.class_names == {"tags": ["O", "B-X"]}
 
 
 def test_workbook_without_openpyxl_names_the_install_command(read, monkeypatch):

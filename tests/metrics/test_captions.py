@@ -127,6 +127,7 @@ def test_the_command_joins_coco_files_by_picture(name, tmp_path, command):
     assert status == 0
     assert json.loads(output)[name] == pytest.approx(caption_scores(OUTPUTS, REFERENCES)[name])
     assert "1 of the 3 annotated pictures have no result" in errors
+    assert json.loads(output)["missing_pictures"] == 1 and "|pictures:2/3" in output
 
 
 @pytest.mark.parametrize(

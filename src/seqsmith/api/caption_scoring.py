@@ -48,9 +48,12 @@ def _is_document(file: DataFile) -> bool:
 def _score_pictures(name: str, files: list[DataFile], options: dict[str, Any]) -> dict[str, Any]:
     if name in EVENT_METRICS and name not in CAPTION_METRICS:
         raise InputError(f"pictures have no {name}. {suggest(name, list(CAPTION_METRICS))}", files[1].name)
-    outputs, references = join_results(files[0], files[1:])
+    outputs, references, missing = join_results(files[0], files[1:])
     defaults = {"tokenizer": AUTO} if name in CAPTION_METRICS else {}
-    return report([name], outputs, references, **defaults | options) | {"examples": len(outputs)}
+    scores = report([name], outputs, references, **defaults | options)
+    if missing:  # a system that leaves out hard pictures gains by it
+        scores["signatures"][name] += f"|pictures:{len(outputs)}/{len(outputs) + missing}"
+    return scores | {"examples": len(outputs), "missing_pictures": missing}
 
 
 def _score_videos(name: str, files: list[DataFile], options: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from seqsmith.data.seen import SeenInputs
 from seqsmith.tasks.base import Measures, Task
 from seqsmith.tasks.predictor import Options, Predictor
 
+_ENOUGH_UNSEEN, _ENOUGH_SHARE = 10, 0.05  # validation examples; either will do
+
 
 def evaluation_report(
     task: Task, predictor: Predictor, data: Dataset, outputs: list[Any], options: Options
@@ -66,6 +68,13 @@ def unseen_validation(task: Task, valid: Dataset, record: SeenInputs) -> tuple[D
     if seen.all():
         message = "All %s validation %s (100%%) are seen in training, so their scores measure only memory."
         logger.warning(message, f"{len(valid):,}", task.unit)
+    elif seen.any() and (~seen).sum() < min(_ENOUGH_UNSEEN, _ENOUGH_SHARE * len(valid)):
+        # Chance would choose among the weights, and often early ones. Memory chooses late ones.
+        logger.warning(
+            "Only %d of the %s validation %s are not seen in training. That is too few to choose weights by, "
+            "so all are scored, and their scores measure mostly memory.",
+            *((~seen).sum(), f"{len(valid):,}", task.unit),
+        )
     elif seen.any():
         logger.info(
             "%s of the %s validation %s (%.1f%%) are seen in training, so only the other %s are scored.",

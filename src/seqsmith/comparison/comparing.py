@@ -25,11 +25,13 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, flatten, merge, suggest
 from seqsmith.data.dataset import Dataset, splitting_exactly
 from seqsmith.data.io import FilePath
-from seqsmith.data.remembered import as_trained
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.remembered import as_trained, noted, recall
 from seqsmith.data.seen import SeenInputs, was_split_exactly
 from seqsmith.kernels.device import choose_device, using_threads
 from seqsmith.metrics.measures import Measure
 from seqsmith.pages.document import require_plots
+from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks import TASKS
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.method import NeuralSettings
@@ -94,6 +96,8 @@ def compare(
         reading = tested.remembered_options(first, shared.get("data", {}))
         reading = as_trained(reading, split[0]) if split else reading
         data = tested.read_test(test, reading, first, split[0] if split else None)
+        if not shared.get("data", {}).keys() & {"source_column", "target_column"}:
+            _check_columns(given, tested, data)
         test_set = TestSet(tested, data, options)
         tested.check_measure_options(test_set.measure_options)
         if metric is not None and metric not in (rankable := tested.rankable(data)):
@@ -167,6 +171,24 @@ def _first_predictor(given: list[Entry], task: Task) -> Predictor | None:
             if model._task is task:
                 return model._predictor
     return None
+
+
+def _check_columns(given: list[Entry], task: Task, data: Dataset) -> None:
+    """The test table is read once, so no model may have been trained on other columns of it."""
+    if not (header := data.info.get("header")):
+        return
+    for name, run in ((entry.name, run) for entry in given for run in entry.runs):
+        trained = None
+        with suppress(SeqsmithError):  # a damaged model is reported when it is run
+            settings = run.settings if isinstance(run, Model) else ModelFolder(run).settings()
+            trained = ReadOptions.parse(settings.get("data", {})).table
+        for role, columns in recall(header, trained, task.schema.meaning).items():
+            used = [number - 1 for number in noted(data)["table"]["numbers"].get(role, ())]
+            if used and used != columns:
+                own, others = (", ".join(repr(header[at]) for at in side) for side in (columns, used))
+                cause = f"{name} was trained on {own} where the comparison reads {others}."
+                remedy = "Leave it out, or choose the columns with --source-column and --target-column."
+                raise InputError(f"{cause} {remedy}", data.origin)
 
 
 def _run_all(

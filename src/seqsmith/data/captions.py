@@ -129,7 +129,7 @@ class Captions(CaptionRows):
         return _grouped(data.select(rows), [pictures[row] for row in rows])
 
 
-CAPTION_ROWS, CAPTIONS = CaptionRows(), Captions(TEST)
+CAPTIONS = Captions(TEST)
 
 
 def _columns_called(names: Sequence[str], headers: str) -> list[int]:

@@ -3,10 +3,14 @@
 import re
 from collections.abc import Iterator
 
+import regex
+
 _CLITIC = re.compile(r"(?<=\w)(?: ['’] ?|['’] )(s|t|m|d|ll|ve|re|clock|am)(?![\w'’-])", re.IGNORECASE)
 _NEGATION = re.compile(r"(?<=\w) (?=n['’]t\b)", re.IGNORECASE)
 # Marks join only where they stand alone, which spares `:)` and `.5`. Each match ends with its space.
-_CLOSING = re.compile(r"(?<=[^\s|]) (?=(?:[.,!?]+|[;:%)\]])\"?(?!\S))")
+_CLOSING = regex.compile(
+    r"(?<=[^\s|]) (?=(?:[\p{Terminal_Punctuation}--[;:፡]]+|[;:%)\]])\"?(?!\S))", regex.V1
+)
 _OPENING = re.compile(r"(?<!\S)(?:[(\[¿¡]|[$£€¥](?= \d)) ")
 # One language's opening quote is another's closing one, so only pairing tells which side a quote belongs to.
 _PAIRS = ('""', "“”", "„“", "„”", "””", "‘’", "‚‘", "‚’", "«»", "»«", "»»", "‹›", "›‹", "››", "「」", "『』")

@@ -25,6 +25,12 @@ def encodable(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text)
 
 
+def written_forms(texts: Iterable[str], originals: Iterable[str]) -> dict[str, str]:
+    """From normalised texts to their originals, where these differ."""
+    pairs = zip(texts, originals, strict=True)
+    return {text: original for text, original in pairs if original != text and clean(original) == text}
+
+
 def map_texts(function: Any, cell: Any) -> Any:
     """Apply `function` to a text, or to each text of a list. Other values stay."""
     if isinstance(cell, str):

@@ -21,6 +21,20 @@ def noted(data: Dataset) -> dict[str, Any]:
     return data.info.get(_READING, {})
 
 
+def with_label_type(data: Dataset, table: Table, role: str) -> Dataset:
+    """Note the type of a role's values, if its column has one other than text."""
+    numbers = noted(data).get("table", {}).get("numbers", {}).get(role)
+    label_type = numbers and table.value_type(numbers[0] - 1)
+    return noting(data, label_type=label_type) if label_type else data
+
+
+def typed_label(label: str, trained: ReadOptions) -> str | int | bool:
+    """A label as the training data had it, which may be as a number or a truth value."""
+    if trained.label_type == "integer" and label.removeprefix("-").isdecimal():  # --init may add others
+        return int(label)
+    return {"true": True, "false": False}.get(label, label) if trained.label_type == "boolean" else label
+
+
 def as_trained(options: ReadOptions, train: Dataset) -> ReadOptions:
     """The options for validation or test data that goes with this training data."""
     return ReadOptions.parse(options.model_dump(exclude_none=True) | noted(train))

@@ -161,7 +161,7 @@ class Schema:
         if len(inputs := found.get(self.columns[0].role, ())) > 1:
             chosen = [table.names[at] if table.names else str(at + 1) for at in inputs]
             data = noting(data, source_column=chosen).with_info(source_columns=len(inputs))
-        return noting(data, table=describe(table, found)) if found else data
+        return noting(data, table=describe(table, found)).with_info(header=table.names) if found else data
 
     def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
         """Check and complete the examples, whichever format they came in."""

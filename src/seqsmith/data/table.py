@@ -90,22 +90,6 @@ class Table:
                 raise error_at(f"{self.names[column]!r} is missing. Add it.", self.origin, self.unit, line)
         return [_plain(row[column]) for row in self.rows]
 
-    def named_values(self, column: int) -> list[Any]:
-        """As `values`, with each class's number replaced by its name, if the table has `class_names`."""
-        names = self.class_names.get(self.names[column]) if self.names else None
-        if not names:
-            return self.values(column)
-
-        def named(value: Any, line: int) -> Any:
-            if isinstance(value, list | tuple):
-                return [named(item, line) for item in value]
-            if type(value) is int and not 0 <= value < len(names):
-                cause = f"{self.name_of(column)} holds {value}, but only {len(names)} classes have names."
-                raise error_at(cause, self.origin, self.unit, line)
-            return names[value] if type(value) is int else value
-
-        return list(map(named, self.values(column), self.lines))
-
     def value_type(self, column: int) -> str | None:
         """`integer` or `boolean`, if the format gives that type to all values in a column."""
         types = set()
@@ -115,9 +99,6 @@ class Table:
             if None in types:
                 return None
         return types.pop() if len(types) == 1 else None
-
-    def holds_integers(self, column: int) -> bool:
-        return self.value_type(column) == "integer"
 
     def texts(self, column: int) -> list[str]:
         """One text a row. A list, as of sentences, is joined by spaces."""

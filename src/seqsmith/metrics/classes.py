@@ -1,5 +1,6 @@
 """Scores of predicted labels: overall, for each class, and what was confused with what."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -13,6 +14,7 @@ from seqsmith.metrics.measures import ClassMeasure, Measure
 from seqsmith.text.scripts import Casing
 
 _MACRO = {"average": "macro", "classes": "true+predicted"}
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")  # as pandas writes one in a column with gaps
 
 
 class LineMetric(CorpusMetric):
@@ -28,7 +30,8 @@ class LineMetric(CorpusMetric):
         return self._casing.lower(text) if self.lowercase else text
 
     def _labels(self, line: str) -> frozenset[str]:
-        return frozenset(filter(None, map(str.strip, self._cased(line).split("\t"))))
+        labels = filter(None, map(str.strip, self._cased(line).split("\t")))
+        return frozenset(_WHOLE_NUMBER.sub(r"\1", label) for label in labels)
 
     def _have_several(self, lines: Iterable[str]) -> bool:
         return any(len(self._labels(line)) > 1 for line in lines)
@@ -43,9 +46,7 @@ class LabelF1(LineMetric):
 
     def adapt(self, texts: Sequence[str]) -> None:
         super().adapt(texts)
-        self.takes_blanks = self._have_several(
-            texts
-        )  # where a text may have several labels, it may have none
+        self.takes_blanks = self._have_several(texts)  # a text may then have no label
 
     def corpus_score(self, outputs: Sequence[str], references: References) -> float:
         predicted = list(map(self._labels, outputs))

@@ -15,8 +15,10 @@ def looks_like_coco(text: str) -> bool:
     return bool(re.match(r"\s*\{", text)) and '"annotations"' in text and '"image_id"' in text
 
 
-def join_results(results: DataFile, annotations: Sequence[DataFile]) -> tuple[list[str], list[list[str]]]:
-    """Each result's caption, and the captions that the annotations give its picture."""
+def join_results(
+    results: DataFile, annotations: Sequence[DataFile]
+) -> tuple[list[str], list[list[str]], int]:
+    """Each result's caption, the annotations of its picture, and how many pictures have no result."""
     references: dict[str, list[str]] = {}
     for file in annotations:
         for _, picture, caption in _annotations(file):
@@ -25,7 +27,7 @@ def join_results(results: DataFile, annotations: Sequence[DataFile]) -> tuple[li
     if missing := [picture for picture in references if picture not in outputs]:
         counts = f"{len(missing):,} of the {len(references):,} annotated pictures"
         logger.warning("%s have no result and are left out: %s.", counts, name_lines(missing, "picture"))
-    return list(outputs.values()), [references[picture] for picture in outputs]
+    return list(outputs.values()), [references[picture] for picture in outputs], len(missing)
 
 
 def results_by_annotation(results: DataFile, annotations: DataFile) -> dict[int, str]:

@@ -142,9 +142,6 @@ class Events(Schema):
         return _repaired(data.select(row for row, own in enumerate(subsets) if part in (None, own)))
 
 
-EVENTS = Events()
-
-
 def _repaired(videos: Dataset) -> Dataset:
     """Keep the events that have a sentence and a length, cut to fit their video, and warn of the changes."""
     faults: defaultdict[str, list[str]] = defaultdict(list)  # the video of each occurrence

@@ -14,7 +14,7 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.normalising import clean
+from seqsmith.data.normalising import written_forms
 from seqsmith.kernels.packed import to_device
 from seqsmith.metrics.classes import class_measures
 from seqsmith.networks.labellers import Classifier, PooledLabeller
@@ -58,8 +58,7 @@ class ClassifyMethod(WordMethod):
         reading = {"capitals": sum(map(str.isupper, train["text"])) >= _FEWEST_IN_CAPITALS * len(train)}
         if known is not None:
             reading = {key: known[key] for key in reading if key in known}
-        pairs = zip(chain(*train["labels"]), chain(*train.original("labels")), strict=True)
-        forms = {label: own for label, own in pairs if own != label and clean(own) == label}
+        forms = written_forms(chain(*train["labels"]), chain(*train.original("labels")))
         return {"names": names, "multiple": multiple, "forms": forms, **reading}, {"model.word_dropout": 2}
 
     def build(self, predictor: ClassifyPredictor) -> Classifier:

@@ -10,6 +10,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
 from seqsmith.core.threads import Runner
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.remembered import typed_label
 from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.classify.scoring import LabelSet, both_scores, split_texts
 from seqsmith.tasks.classify.settings import ClassifySettings
@@ -89,11 +90,7 @@ class ClassifyPredictor(WordPredictor):
         return self.labels.get("forms", {}).get(label, label)
 
     def _typed(self, label: str) -> str | int | bool:
-        """A label as the training data had it, which may be as a number or a truth value."""
-        kind = self.settings.data.label_type
-        if kind == "integer" and label.removeprefix("-").isdecimal():  # --init may have added other labels
-            return int(label)
-        return {"true": True, "false": False}.get(label, label) if kind == "boolean" else self._written(label)
+        return typed_label(self._written(label), self.settings.data)
 
     def predict(self, data: Dataset, options: Options) -> list[Record]:
         names, records = self.label_set.names, []

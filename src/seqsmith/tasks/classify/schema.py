@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from seqsmith.data.formats.lines import TextInputs
 from seqsmith.data.normalising import clean
 from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
 from seqsmith.data.pairs import PAIRS, bare_pairs, first_targets
-from seqsmith.data.remembered import noted, noting
+from seqsmith.data.remembered import noting, with_label_type
 from seqsmith.data.schema import INDEX_NAMES, Column, Found, Rows, Schema
 from seqsmith.data.table import Records, Table, as_text, is_collection, written_lists
 
@@ -66,19 +66,21 @@ class Labelled(Schema):
         if not isinstance(rows, Records) or rows.are_mappings:
             return rows
         pairs = bare_pairs(table := rows.table(), self, options)
-        return _with_label_type(pairs, table, 1) if isinstance(pairs, Dataset) else pairs
+        return (
+            noting(pairs, label_type=kind)
+            if isinstance(pairs, Dataset) and (kind := table.value_type(1))
+            else pairs
+        )
 
     def from_table(self, table: Table, options: ReadOptions) -> Dataset:
-        data = super().from_table(table, options)
-        return (
-            _with_label_type(data, table, noted(data)["table"]["numbers"]["labels"][0] - 1) if data else data
-        )
+        return with_label_type(super().from_table(table, options), table, "labels")
 
     def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
         _refuse_indicators(data)
         data = with_final_labels(data, options)
-        if not options.exact_labels:
-            _refuse_spellings(data)
+        if options.exact_labels:
+            return data.with_info(exact_labels=True)
+        _refuse_spellings(data)
         return data
 
     def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
@@ -158,19 +160,23 @@ def _refuse_indicators(data: Dataset) -> None:
         raise InputError(cause, data.origin)
 
 
-def _with_label_type(data: Dataset, table: Table, column: int) -> Dataset:
-    label_type = table.value_type(column)
-    return noting(data, label_type=label_type) if label_type else data
+def _plain_label(label: str) -> str:
+    """`Pos` and `pos` are likely one label, as are `1` and `1.0`. But `A` and `a` may well be two."""
+    if len(label) == 1 and label.isalpha():
+        return label
+    return re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", label).casefold()) or label
+
+
+def respelling(known: Collection[str], data: Dataset) -> Callable[[Iterable[str]], list[str]]:
+    """What spells labels from another file as the `known` ones, unless `data` has exact labels."""
+    spellings = {} if data.info.get("exact_labels") else {_plain_label(label): label for label in known}
+    return lambda labels: [one if one in known else spellings.get(_plain_label(one), one) for one in labels]
 
 
 def _refuse_spellings(data: Dataset) -> None:
-    """`Pos` and `pos` are likely one label, but `A` and `a` may well be two."""
     spellings: dict[str, list[str]] = {}
     for label in dict.fromkeys(label for labels in data["labels"] for label in labels):
-        plain = re.sub(r"\.0*$", "", unicodedata.normalize("NFKC", label).casefold())
-        spellings.setdefault(label if len(label) == 1 and label.isalpha() else plain or label, []).append(
-            label
-        )
+        spellings.setdefault(_plain_label(label), []).append(label)
     if alike := [" and ".join(map(repr, own[:3])) for own in spellings.values() if len(own) > 1]:
         cause = f"the labels {'; '.join(alike[:3])} differ only in spelling."
         remedy = "Spell them alike or, if they are different labels, set data.exact_labels=true."

@@ -20,7 +20,7 @@ from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
-from seqsmith.tasks.classify.schema import LABELLED, UNLABELLED
+from seqsmith.tasks.classify.schema import LABELLED, UNLABELLED, respelling
 from seqsmith.tasks.classify.settings import ClassifySettings
 from seqsmith.tasks.predictor import Options, Predictor
 
@@ -36,13 +36,16 @@ class Classify(Task):
     methods: ClassVar[Mapping[str, str]] = {NEURAL: "seqsmith.tasks.classify.neural:ClassifyMethod"}
 
     def read(self, data: Any, options: ReadOptions, predictor: Any = None) -> Dataset:
-        return _read_usable(data, options, predictor.label_set.multiple if predictor else None)
+        if predictor is None:
+            return _read_usable(data, options, None)
+        examples = _read_usable(data, options, predictor.label_set.multiple)
+        return examples.mapped("labels", respelling(predictor.label_set.ids, examples))
 
     def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
         settings = ClassifySettings.parse(request)
         data = _read_usable(train, settings.data, settings.multiple_labels)
         if valid is not None:
-            return data, _read_usable(valid, as_trained(settings.data, data), data.info["multiple"])
+            return data, self.read_test(valid, as_trained(settings.data, data), None, data)
         kept, held = hold_out(data, data["text"], settings.seed, "text", "examples")
         # A held-out text is trained on too if its label would otherwise be lost.
         return Dataset.join([kept, held.select(_rows_with_other_labels(held, _labels_in(kept)))]), held
@@ -85,7 +88,8 @@ class Classify(Task):
         self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
     ) -> Dataset:
         if predictor is None and train is not None:
-            return _read_usable(data, options, train.info["multiple"])
+            examples = _read_usable(data, options, train.info["multiple"])
+            return examples.mapped("labels", respelling(_labels_in(train), examples))
         return self.read(data, options, predictor)
 
     def listing(self, data: Dataset) -> Listing:
@@ -107,7 +111,7 @@ class Classify(Task):
         return lines
 
     def show(self, data: Dataset, row: int, output: Any) -> str:
-        return ", ".join(sorted(*_split_labels(data, [output])))
+        return ", ".join(sorted(*_split_labels(data.select([row]), [output])))
 
     def views(self, predictor: Any, example: Any) -> tuple[Findings, "Calls"]:
         from seqsmith.tasks.classify.views import class_views
@@ -148,7 +152,8 @@ def _rows_with_other_labels(data: Dataset, known: set[str]) -> list[int]:
 
 def _split_labels(data: Dataset, lines: list[str]) -> list[list[str]]:
     split = (line.split("\t") if data.info["multiple"] else [line] for line in lines)
-    return [[label.strip() for label in labels if label.strip()] for labels in split]
+    respelled = respelling(_labels_in(data), data)
+    return [respelled(filter(None, map(str.strip, labels))) for labels in split]
 
 
 def _without_marks(line: str) -> str:

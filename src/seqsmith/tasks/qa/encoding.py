@@ -1,9 +1,8 @@
 """Stories and questions to token ids."""
 
 import json
-import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, Self
@@ -13,15 +12,19 @@ import numpy as np
 from seqsmith.core.symbols import CONTROL_SYMBOLS, UNKNOWN
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.normalising import written_forms
 from seqsmith.text.ngrams import split_words
+from seqsmith.text.scripts import Casing, CasingRules, is_word, words
 
 VOCABULARY = "vocabulary.json"
-_WORDLIKE = re.compile(r"\w")
 
 
-def words_of(sentence: str) -> list[str]:
-    """The words in lower case, without punctuation."""
-    return [word for word in split_words(sentence.lower()) if _WORDLIKE.search(word)]
+def casing_of(data: Dataset) -> Casing:
+    return Casing.learn(
+        chain.from_iterable(
+            [*story, answer] for story, answer in zip(data["story"], data["answer"], strict=True)
+        )
+    )
 
 
 class EncodedQuestions(NamedTuple):
@@ -45,16 +48,35 @@ class Vocabulary:
     words: list[str]
     answers: list[str]
     span: int  # the words of the longest sentence, and a place for its time
+    casing: CasingRules | None = None  # stored models without it read words as in English
+    forms: dict[str, str] = field(default_factory=dict)  # of the answers that were not written in NFC
 
     @classmethod
     def learn(cls, train: Dataset, known: Self | None) -> Self:
         """The vocabulary of `train`, added to a `known` one, whose ids stay the same."""
-        sentences = [words_of(text) for text in dict.fromkeys(chain(train["question"], *train["story"]))]
+        start = known or cls([], [], 0, casing_of(train).rules)
+        texts = dict.fromkeys(chain(train["question"], *train["story"]))
+        sentences = list(map(start.words_of, texts))
         answers: dict[str, str] = {}
-        for answer in chain(known.answers if known else (), train["answer"]):
-            answers.setdefault(answer.lower(), answer)
-        words = dict.fromkeys(chain(known.words if known else (), *sentences, answers))
-        return cls(list(words), list(answers.values()), known.span if known else max(map(len, sentences)) + 1)
+        for answer in chain(start.answers, train["answer"]):
+            answers.setdefault(start._lower(answer), answer)
+        return replace(
+            start,
+            words=list(dict.fromkeys(chain(start.words, *sentences, answers))),
+            answers=list(answers.values()),
+            span=start.span or max(map(len, sentences)) + 1,
+            forms=start.forms | written_forms(train["answer"], train.original("answer")),
+        )
+
+    def _lower(self, text: str) -> str:
+        return Casing(self.casing).lower(text) if self.casing else text.lower()
+
+    def words_of(self, sentence: str) -> list[str]:
+        """The words in lower case, without punctuation. An apostrophe parts them, as in `Ann's`."""
+        lowered = self._lower(sentence)
+        if self.casing is None:
+            return list(filter(is_word, split_words(lowered)))
+        return list(filter(is_word, words(lowered.replace("'", " ").replace("’", " "))))
 
     def __len__(self) -> int:
         return CONTROL_SYMBOLS + len(self.words)
@@ -65,12 +87,12 @@ class Vocabulary:
 
     @property
     def answer_symbols(self) -> list[int]:
-        return [self._ids[answer.lower()] for answer in self.answers]
+        return [self._ids[self._lower(answer)] for answer in self.answers]
 
     def answer_numbers(self, answers: Sequence[str]) -> Indices:
         """The index of each among the known answers, whatever its letter case; -1 for one never seen."""
-        numbers = {answer.lower(): number for number, answer in enumerate(self.answers)}
-        return np.array([numbers.get(answer.lower(), -1) for answer in answers], np.int64)
+        numbers = {self._lower(answer): number for number, answer in enumerate(self.answers)}
+        return np.array([numbers.get(self._lower(answer), -1) for answer in answers], np.int64)
 
     def encode(self, data: Dataset, memory: int | None) -> EncodedQuestions:
         """With a `memory`, only that many of a story's newest sentences."""
@@ -82,7 +104,9 @@ class Vocabulary:
             [distinct.setdefault(text, len(distinct)) for text in story[::-1][:memory] or [""]]
             for story in data["story"]
         )
-        ids = ([self._ids.get(word, UNKNOWN) for word in words_of(text)] or [UNKNOWN] for text in distinct)
+        ids = (
+            [self._ids.get(word, UNKNOWN) for word in self.words_of(text)] or [UNKNOWN] for text in distinct
+        )
         return EncodedQuestions(Sequences.pack(ids), questions, memories)
 
     def to_json(self) -> bytes:

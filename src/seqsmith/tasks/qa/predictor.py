@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.remembered import typed_label
 from seqsmith.generation.batches import in_batches, one_pass_batches
 from seqsmith.tasks.predictor import Options, Predictor, Record
 from seqsmith.tasks.qa.encoding import VOCABULARY, EncodedQuestions, Vocabulary
@@ -78,17 +79,24 @@ class AnswerPredictor(Predictor):
             attentions.append(attention)
         return np.logaddexp.reduce(weighted), attentions[0]
 
+    def _written(self, answer: str) -> str | int | bool:
+        return typed_label(self.vocabulary.forms.get(answer, answer), self.settings.data)
+
     def predict(self, data: Dataset, options: Options) -> list[Record]:
         nbest, records = options.get("nbest"), []
         found = zip(data["story"], data["question"], *self.answer(data, options), strict=True)
         for story, question, log_probs, attention in found:
+            best = np.argsort(-log_probs, kind="stable")[: nbest or 1]
+            answers = [self.vocabulary.answers[number] for number in best]
             ranked = [
-                {"output": self.vocabulary.answers[number], "score": float(np.exp(log_probs[number]))}
-                for number in np.argsort(-log_probs, kind="stable")[: nbest or 1]
+                {"output": self._written(answer), "score": score}
+                for answer, score in zip(answers, np.exp(log_probs[best]).tolist(), strict=True)
             ]
             remembered = story[-(self._remembered or 0) :]
             hops = attention[:, : len(remembered)][:, ::-1].tolist()
             record = {"input": question, **ranked[0], "story": remembered, "hops": hops}
+            if self.settings.data.label_type:
+                record["formatted"] = answers[0]
             records.append(record | {"nbest": ranked} if nbest else record)
         return records
 

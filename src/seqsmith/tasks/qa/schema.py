@@ -8,6 +8,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import regex
+
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.dataset import Dataset, split_key
@@ -16,6 +18,7 @@ from seqsmith.data.formats.delimited import DELIMITED
 from seqsmith.data.formats.json import JSON
 from seqsmith.data.io import DataFile, as_paths, error_at, split_lines
 from seqsmith.data.options import ReadOptions
+from seqsmith.data.remembered import with_label_type
 from seqsmith.data.schema import Column, Format, Rows, Schema
 from seqsmith.data.table import Table, is_collection
 
@@ -23,16 +26,19 @@ _STORY_NAMES = ("story", "stories", "context", "passage", "facts", "sentences", 
 _QUESTION_NAMES = ("question", "questions", "query")
 _ANSWER_NAMES = ("answer", "answers", "label", "target")
 MOST_QUESTIONS = 1000  # in one bAbI story, of which each question holds a copy
-_QUESTION_MARKS = ("?", "\uff1f", "\u061f")
+# Greek asks with a semicolon, and Armenian marks the word that asks.
+_QUESTION = regex.compile(r"(?:[?？؟፧]|\p{Greek};)$|՞")
 _NUMBERED_LINE = re.compile(r"\s*(\d{1,9})(?:\s+(.*))?", re.DOTALL)
 # An editor may have turned the tabs around the answer into spaces.
 _SPACED_ANSWER = re.compile(r"(.*\?) +(\S*\w)(?: +\d+)*")
-_SENTENCE_END = re.compile(r"""[.!?]["'”’)]*\s+|[。！？]」?|\n""")
+_SENTENCE_END = regex.compile(
+    r"""[.!?]["'”’)]*\s+|[[\p{Sentence_Terminal}។།]--[.!?．]]+[」”)]?|\n""", regex.V1
+)
 _TITLE = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|Prof|St|vs|e\.g|i\.e)$")
 
 
 def split_sentences(story: str) -> list[str]:
-    """Split at line ends and after full stops, question marks and exclamation marks."""
+    """Split at line ends and after the full stops, question marks and exclamation marks of any script."""
     ends = [
         end.end()
         for end in _SENTENCE_END.finditer(story)
@@ -80,7 +86,7 @@ def _read_babi(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
             text, answer = spaced.groups()
         if not text:
             raise InputError("nothing follows the number. Add a sentence or a question.", origin, place)
-        if answer or text.endswith(_QUESTION_MARKS):
+        if answer or _QUESTION.search(text):
             if len(rows) >= MOST_QUESTIONS and numbers[-MOST_QUESTIONS] == len(story_starts):
                 cause = f"the story has over {MOST_QUESTIONS:,} questions. Number each story's lines from 1."
                 raise InputError(cause, origin, place)
@@ -107,7 +113,7 @@ def _questions(table: Table, columns: Sequence[int]) -> list[str]:
         questions.append(" ".join(parts).strip())
         if not questions[-1]:
             raise error_at("the question is empty. Add it.", table.origin, table.unit, line)
-        if sum(part.endswith(_QUESTION_MARKS) for part in parts) > 1:
+        if sum(bool(_QUESTION.search(part)) for part in parts) > 1:
             cause = "this lists several questions. Give each a record of its own."
             raise error_at(cause, table.origin, table.unit, line)
     return questions
@@ -140,6 +146,7 @@ class Questions(Schema):
 
     def from_table(self, table: Table, options: ReadOptions) -> Dataset:
         data = super().from_table(table, options)
+        data = with_label_type(data, table, "answer")
         return replace(data, extra={"story": _number(data["story"])})
 
     def finish(self, data: Dataset, options: ReadOptions) -> Dataset:

@@ -18,7 +18,7 @@ from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.predictor import Options, Predictor
-from seqsmith.tasks.qa.encoding import VOCABULARY, Vocabulary
+from seqsmith.tasks.qa.encoding import VOCABULARY, Vocabulary, casing_of
 from seqsmith.tasks.qa.predictor import AnswerPredictor
 from seqsmith.tasks.qa.schema import OPEN_QUESTIONS, QUESTIONS, parse_question
 from seqsmith.tasks.qa.settings import AnsweringSettings
@@ -68,9 +68,9 @@ class QuestionAnswering(Task):
         return [predictor.vocabulary.answers[number] for number in log_probs.argmax(1)]
 
     def measure(self, data: Dataset, outputs: list[str], options: Options) -> Measures:
-        metric, references = Accuracy("lines"), _references(data)
-        answers = [output.lower() for output in outputs]
-        return {"accuracy": Measure.of(metric, answers, references)}
+        lower = casing_of(data).lower
+        references = [[lower(answer)] for answer in data["answer"]]
+        return {"accuracy": Measure.of(Accuracy("lines"), list(map(lower, outputs)), references)}
 
     def report(
         self, predictor: AnswerPredictor, data: Dataset, outputs: list[str], measures: Measures
@@ -85,7 +85,9 @@ class QuestionAnswering(Task):
     def listing(self, data: Dataset) -> Listing:
         told = zip(data["story"], data["question"], strict=True)
         inputs = [f"{question}\n{' '.join(story)}" for story, question in told]
-        return Listing(inputs, _references(data), list(map(len, data["story"])), "sentences")
+        return Listing(
+            inputs, [[answer] for answer in data["answer"]], list(map(len, data["story"])), "sentences"
+        )
 
     def rankable(self, data: Dataset) -> list[str]:
         return ["accuracy"]
@@ -97,7 +99,3 @@ class QuestionAnswering(Task):
 
 
 QA = QuestionAnswering()
-
-
-def _references(data: Dataset) -> list[list[str]]:
-    return [[answer.lower()] for answer in data["answer"]]

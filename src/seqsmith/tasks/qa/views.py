@@ -32,10 +32,10 @@ def answer_views(predictor: AnswerPredictor, example: Any) -> Findings:
         )
     views["labels"] = Bars(
         title="The likeliest answers",
-        labels=[one["output"] for one in record["nbest"]],
+        labels=[str(one["output"]) for one in record["nbest"]],
         values=[one["score"] for one in record["nbest"]],
     )
-    return Findings(" ".join([*record["story"], record["input"]]), record["output"], views)
+    return Findings(" ".join([*record["story"], record["input"]]), str(record["output"]), views)
 
 
 def _as_record(example: Any) -> Mapping[str, Any]:
