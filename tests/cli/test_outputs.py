@@ -126,9 +126,9 @@ def test_a_comparison_names_no_absolute_path(tmp_path):
 
 def test_a_tab_or_line_break_stays_in_its_field(command, monkeypatch):
     record = {"nbest": [{"score": -1.0, "output": "a\tb\r\nc"}]}
-    monkeypatch.setattr(seqsmith.Model, "predict", lambda *given, **options: [record])
+    monkeypatch.setattr(seqsmith.Model, "_records", lambda *given, **options: [record])
     status, printed, _ = command("predict", STORED / "finished" / "seq2seq", "--nbest", 2, stdin=b"x\n")
-    assert (status, printed) == (0, "1\t-1.0000\ta b c\n")
+    assert (status, printed) == (0, "1\t-1.0000\ta␉b␍␊c\n")
 
 
 def test_an_aligners_empty_or_changed_settings_are_noticed():

@@ -10,6 +10,7 @@ from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.coco import join_results, looks_like_coco
 from seqsmith.data.formats.events import Event, events_by_name, looks_like_events, parse_videos
 from seqsmith.data.io import DataFile
+from seqsmith.data.output_files import is_table
 from seqsmith.metrics import report
 from seqsmith.metrics.captions import AUTO, CAPTION_METRICS
 from seqsmith.metrics.events import EVENT_METRICS, PROPOSAL_METRICS, event_scores
@@ -22,7 +23,7 @@ def score_caption_files(
     name: str, sources: Sequence[object], options: dict[str, Any]
 ) -> dict[str, Any] | None:
     """The score of the first file against the others, or None if they are to be scored line by line."""
-    files = [source for source in sources if isinstance(source, DataFile)]
+    files = [source for source in sources if isinstance(source, DataFile) and not is_table(source)]
     named_json = [file for file in files if file.suffix == ".json"]
     if len(files) == len(sources) > 1 and (name in _ONLY_FOR_CAPTIONS or _is_document(files[1])):
         if any(looks_like_coco(file.text) for file in files[:2]):

@@ -187,17 +187,18 @@ class Model:
         *,
         int8: bool = False,
         shortlist: Any = None,
-        encoding: str | None = None,
         overwrite: bool = False,
+        **reading: Any,
     ) -> None:
         """Write the model for deployment, or for another tool.
 
         `engine` gives a model folder for the compiled engine, `onnx` one for ONNX Runtime, and `ctranslate2`
-        one for that library. All take `int8` weights, and a `shortlist`, learned from these pairs (files in
-        this `encoding`, or pairs, as for training). `arpa` is for an n-gram model, and `moses` for a
+        one for that library. All take `int8` weights, and a `shortlist`, learned from these pairs, which
+        are read as for `evaluate`, with its options. `arpa` is for an n-gram model, and `moses` for a
         phrase-based one. A file or an earlier export is replaced only with `overwrite`.
         """
         predictor = self._predictor
+        (given,) = self._split_options(reading, self._task.schema.options)
         if len(predictor.members) > 1:
             raise InputError("an ensemble cannot be exported. Export its members.")
         if predictor.is_exported:
@@ -212,7 +213,7 @@ class Model:
                 Path(out),
                 int8=int8,
                 pairs=shortlist,
-                reading=self._task.remembered_options(predictor, {"encoding": encoding}),
+                reading=self._task.remembered_options(predictor, given),
                 inputs=[self.folder, shortlist],
                 overwrite=overwrite,
                 threads=choose_threads(self._threads),

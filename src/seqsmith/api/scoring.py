@@ -12,8 +12,16 @@ from seqsmith.data.formats.treebank import parse_tree_texts, parse_treebank, spl
 from seqsmith.data.io import DataFile, split_lines
 from seqsmith.data.normalising import encodable
 from seqsmith.data.options import ReadOptions
-from seqsmith.data.output_files import file_lines, refuse_markup, without_blank_end
+from seqsmith.data.output_files import (
+    OUTPUTS,
+    REFERENCES,
+    file_lines,
+    is_table,
+    refuse_markup,
+    without_blank_end,
+)
 from seqsmith.data.reader import read_file
+from seqsmith.data.schema import Schema
 from seqsmith.data.sentences import TAGGED
 from seqsmith.metrics import report
 from seqsmith.metrics.alignment import parse_links
@@ -30,6 +38,8 @@ def metric(
 ) -> dict[str, Any]:
     """Score `outputs` against one or more sets of references. Each is a file, or a list of its lines.
 
+    Of a CSV, Excel or Parquet table, one column is read, with the options `header`, `delimiter` and `sheet`.
+
     The result holds the score under `name`, and its signature. Options: `tokenizer` (BLEU), `lowercase`,
     `unit`. For the scores of trees, a file may be an indented treebank. For those of tags and words, it may
     be CoNLL or CoNLL-U, and the option `column` chooses the tags. For `aer`, it holds word links.
@@ -40,6 +50,9 @@ def metric(
     if not references and name not in REFERENCE_FREE_METRICS:
         raise InputError("give at least one set of references.")
     given_options = {key: value for key, value in options.items() if value is not None}
+    reading = ReadOptions.parse(
+        {key: given_options.pop(key, None) for key in ("header", "delimiter", "sheet")}
+    )
     sources = [
         DataFile(given, encoding) if isinstance(given, str | os.PathLike) else given
         for given in (outputs, *references)
@@ -47,13 +60,13 @@ def metric(
     if caption_scores := score_caption_files(name, sources, given_options):
         return caption_scores
     if name in TAG_METRICS and any(map(_column_format, sources[1:])):
-        return _score_columns(name, sources, given_options)
-    output_name, output_lines = _lines(sources[0], "the outputs")
+        return _score_columns(name, sources, given_options, reading.header)
+    output_name, output_lines = _lines(sources[0], "the outputs", OUTPUTS, reading)
     if name == "aer":
         output_lines = _link_lines(output_lines, output_name)
     reference_sets = []
     for number, given in enumerate(sources[1:], 1):
-        reference_name, lines = _lines(given, f"reference set {number}")
+        reference_name, lines = _lines(given, f"reference set {number}", REFERENCES, reading)
         unit = "tree" if name in TREE_METRICS else "line"
         if name in TREE_METRICS:
             lines = _reference_trees(lines, reference_name, isinstance(given, DataFile))
@@ -83,7 +96,7 @@ def metric(
 
 def _column_format(source: _Source) -> str | None:
     """`conll` or `conllu`, or None for an example a line."""
-    if not isinstance(source, DataFile):
+    if not isinstance(source, DataFile) or is_table(source):
         return None
     guess = guess_format(source, columns=2)
     if guess.format != "conll":
@@ -94,14 +107,16 @@ def _column_format(source: _Source) -> str | None:
     return "conll" if has_sentences or mark_spans([[row[-1] for row in rows if len(row) > 1]]) else None
 
 
-def _score_columns(name: str, sources: list[_Source], options: dict[str, Any]) -> dict[str, Any]:
+def _score_columns(
+    name: str, sources: list[_Source], options: dict[str, Any], header: bool | None
+) -> dict[str, Any]:
     """Score the tags, or the words, of files with a word a line."""
     files = [source for source in sources if isinstance(source, DataFile)]
     if len(files) < len(sources):
         raise InputError("references in columns need outputs in a file. Give all as files, or all as lists.")
-    settings = ReadOptions.parse({"column": options.pop("column", None)})
+    settings = ReadOptions.parse({"column": options.pop("column", None), "header": header})
     formats = [_column_format(file) for file in files]
-    words = [_sentences(file, chosen) for file, chosen in zip(files, formats, strict=True)]
+    words = [_sentences(file, chosen, settings) for file, chosen in zip(files, formats, strict=True)]
     for file, sentences in zip(files[1:], words[1:], strict=True):
         if len(sentences) != len(words[0]):
             raise InputError(
@@ -127,10 +142,10 @@ def _score_columns(name: str, sources: list[_Source], options: dict[str, Any]) -
     }
 
 
-def _sentences(file: DataFile, chosen: str | None) -> list[list[str]]:
+def _sentences(file: DataFile, chosen: str | None, settings: ReadOptions) -> list[list[str]]:
     if chosen is None:
         return [line.split() for line in split_lines(file.normal_text) if line.strip()]
-    parsed = parse_columns(file, chosen == "conllu")
+    parsed = parse_columns(file, chosen == "conllu", settings)
     return parsed.column(parsed.word_column)
 
 
@@ -168,9 +183,9 @@ def _link_lines(lines: list[str], origin: str, pairs: int | None = None) -> list
     return lines
 
 
-def _lines(given: _Source, role: str) -> tuple[str, list[str]]:
+def _lines(given: _Source, role: str, schema: Schema, reading: ReadOptions) -> tuple[str, list[str]]:
     if isinstance(given, DataFile):
-        return given.name, file_lines(given)
+        return given.name, file_lines(given, schema, reading)
     lines = list(given)
     if not all(isinstance(line, str) for line in lines):
         raise InputError(

@@ -14,6 +14,7 @@ from seqsmith.serve.limits import MIB, Limits
 _BODY_MIB = Limits.body_bytes // MIB
 
 
+@options.with_groups
 def export(
     model: options.ModelPath,
     format: Annotated[
@@ -26,15 +27,16 @@ def export(
         list[Path] | None,
         Option(metavar="DATA...", help="seq2seq: learn from these pairs which words each source may need."),
     ] = None,
-    encoding: options.Encoding = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace the file or the earlier export in --out.")
     ] = False,
     threads: options.Threads = None,
+    *,
+    reading: options.BitextFlags,
 ) -> None:
     """Write a model for deployment, or in another tool's format."""
     loaded = seqsmith.load(model, device="cpu", threads=threads)
-    loaded.export(format, out, int8=int8, shortlist=shortlist or None, encoding=encoding, overwrite=overwrite)
+    loaded.export(format, out, int8=int8, shortlist=shortlist or None, overwrite=overwrite, **reading)
 
 
 def serve(

@@ -65,6 +65,7 @@ def score(
     )
 
 
+@options.with_groups
 def metric(
     name: Annotated[
         str,
@@ -77,17 +78,18 @@ def metric(
     tokenizer: options.BleuTokenizer = None,
     lowercase: options.Lowercase = False,
     as_json: options.Json = False,
-    encoding: options.Encoding = None,
     unit: Annotated[str | None, Option(help="For accuracy: lines or tags. For f1: spans or words.")] = None,
     column: options.TagColumn = None,
     skip_missing: Annotated[
         bool, Option("--skip-missing", help="Leave out videos without predictions, which else score 0.")
     ] = False,
+    *,
+    reading: options.FileFlags,
 ) -> None:
     """Score any system's output against references."""
     given = {"tokenizer": tokenizer, "lowercase": lowercase or None, "unit": unit, "column": column}
     given["skip_missing"] = skip_missing or None
-    scores = seqsmith.metric(name, output, *references or (), encoding=encoding, **given)
+    scores = seqsmith.metric(name, output, *references or (), **reading, **given)
     write_scores(scores, as_json)
 
 

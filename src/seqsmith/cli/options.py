@@ -82,11 +82,14 @@ class ModelFlags(TypedDict):
     threads: Threads
 
 
-class TableFlags(TypedDict):
+class FileFlags(TypedDict):
     encoding: Encoding
     header: Annotated[bool | None, Option("--header/--no-header", help="Whether a table names its columns.")]
     delimiter: Annotated[str | None, Option(help="What separates a table's columns. Default: detected.")]
     sheet: Annotated[str | None, Option(help="The sheet to read, if a workbook has several.")]
+
+
+class TableFlags(FileFlags):
     source_column: Annotated[
         list[str] | None, Option(help="A table's source column: name, or number from 1. Repeatable.")
     ]
@@ -200,6 +203,7 @@ class PhraseFlags(TypedDict):
 
 _HEADINGS = {
     ModelFlags: "Models and hardware",
+    FileFlags: "Reading files",
     BitextFlags: "Reading files",
     InputFlags: "Reading files",
     PairFlags: "Reading files",

@@ -16,7 +16,7 @@ from seqsmith.core.notices import logger
 from seqsmith.pages.plain_table import aligned
 
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
-_FIELD_BREAK = re.compile(r"\r\n|[\t\r\n]")
+_CONTROL_PICTURES = str.maketrans("\t\r\n", "␉␍␊")
 _OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")  # JSON allows them, but some line readers split there
 _MOST_MATRIX_CLASSES, _MOST_MATRIX_WIDTH, _MOST_CONFUSIONS = 12, 100, 15
 
@@ -43,23 +43,19 @@ def write_pieces(pieces: Iterable[str]) -> None:
 
 def write_lines(lines: Iterable[str]) -> None:
     """Write each text as exactly one line."""
-    _write_flat(([line] for line in lines), _LINE_BREAK, "Line breaks")
+    joined = 0
+    with _writing():
+        for line in lines:
+            flat = _LINE_BREAK.sub(" ", line)
+            joined += flat != line
+            sys.stdout.write(flat + "\n")
+    if joined:
+        logger.warning("Line breaks inside %d outputs are written as spaces; --json keeps them.", joined)
 
 
 def write_rows(rows: Iterable[Sequence[str]]) -> None:
-    """Write each row as exactly one line, with a tab only between its fields."""
-    _write_flat(rows, _FIELD_BREAK, "Tabs and line breaks")
-
-
-def _write_flat(rows: Iterable[Sequence[str]], breaks: re.Pattern[str], name: str) -> None:
-    joined = 0
-    with _writing():
-        for row in rows:
-            flat = [breaks.sub(" ", field) for field in row]
-            joined += flat != list(row)
-            sys.stdout.write("\t".join(flat) + "\n")
-    if joined:
-        logger.warning("%s inside %d outputs are written as spaces; --json keeps them.", name, joined)
+    """Write fields between tabs. A tab or line break inside one becomes Unicode's symbol for it."""
+    write_lines("\t".join(field.translate(_CONTROL_PICTURES) for field in row) for row in rows)
 
 
 def write_json(records: Iterable[Mapping[str, Any]]) -> None:

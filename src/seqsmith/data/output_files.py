@@ -9,18 +9,44 @@ from typing import Any
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.formats.lines import texts_in_memory
+from seqsmith.data.formats import DELIMITED, EXCEL, PARQUET
+from seqsmith.data.formats.lines import Prompts, texts_in_memory
 from seqsmith.data.io import DataFile, split_lines
+from seqsmith.data.options import ReadOptions
+from seqsmith.data.reader import read_file
+from seqsmith.data.schema import Column, Schema
 
 _MARKUP = {
     "has columns between tabs": re.compile(r"[^\t]+\t\s*\S"),
     "is a JSON object": re.compile(r'\s*\{\s*".*\}\s*$'),
     "starts with a number and |||": re.compile(r"\d+ \|\|\| "),
 }
+_TABLES = (".csv", *EXCEL.suffixes, *PARQUET.suffixes)  # a line with tabs or JSON may itself be an output
 
 
-def file_lines(file: DataFile) -> list[str]:
-    return split_lines(file.text)
+class _Scored(Prompts):
+    """The column of a table that has one of these names, or else its only one."""
+
+    formats = (DELIMITED,)
+
+    def __init__(self, noun: str, *names: str) -> None:
+        self.columns = (
+            Column("text", noun, names=(*names, noun, "target", "translation", "label", "answer")),
+        )
+
+
+OUTPUTS, REFERENCES = _Scored("output", "prediction", "hypothesis"), _Scored("reference", "reference", "gold")
+
+
+def is_table(file: DataFile) -> bool:
+    return file.suffix in _TABLES
+
+
+def file_lines(file: DataFile, schema: Schema, options: ReadOptions) -> list[str]:
+    """The lines of a file, or the cells of a table's column, as they were written."""
+    return (
+        list(read_file(file, schema, options).original("text")) if is_table(file) else split_lines(file.text)
+    )
 
 
 def without_blank_end(lines: list[str], count: int, origin: str) -> list[str]:
@@ -52,7 +78,7 @@ def origin_of(given: Any) -> str:
 def given_lines(given: Any, encoding: str | None) -> list[str]:
     """The lines of a file, or the texts of a list, as they were written."""
     if isinstance(given, str | os.PathLike):
-        return file_lines(DataFile(given, encoding))
+        return file_lines(DataFile(given, encoding), OUTPUTS, ReadOptions())
     return list(texts_in_memory(given, "text").original("text"))
 
 

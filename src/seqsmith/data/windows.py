@@ -1,4 +1,4 @@
-"""Cutting long sequences into the stretches that a language model trains on and is scored on."""
+"""Cutting long sequences into stretches, so that a network's memory does not grow with its input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +22,25 @@ class Spans(NamedTuple):
         """The index of every position that the spans cover, in order."""
         offsets = np.cumsum(self.lengths) - self.lengths
         return np.arange(self.lengths.sum()) + np.repeat(self.starts - offsets, self.lengths)
+
+
+class Windows(NamedTuple):
+    """Overlapping runs of packed tokens. Each token lies in the core of exactly one."""
+
+    spans: Spans
+    cores: Spans  # the spans without their margins
+    owners: Indices  # the sentence of each
+
+    @classmethod
+    def over(cls, lengths: Indices, longest: int, size: int, margin: int) -> Self:
+        """A sentence of up to `longest` tokens is one window. A longer one gets several of at most `size`."""
+        counts = np.where(lengths > longest, -(-lengths // (size - 2 * margin)), 1)
+        owners = np.repeat(np.arange(len(lengths)), counts)
+        places = Spans(np.zeros_like(counts), counts).rows()
+        offsets, length, count = (np.cumsum(lengths) - lengths)[owners], lengths[owners], counts[owners]
+        first, after = length * places // count, length * (places + 1) // count
+        start, end = np.maximum(0, first - margin), np.minimum(length, after + margin)
+        return cls(Spans(offsets + start, end - start), Spans(offsets + first, after - first), owners)
 
 
 @dataclass(frozen=True)

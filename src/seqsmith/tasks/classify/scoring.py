@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices
+from seqsmith.data.windows import Windows
 from seqsmith.generation.batches import in_batches, one_pass_batches
-from seqsmith.tasks.word_windows import Windows
 from seqsmith.tasks.words import Labels
 from seqsmith.text.lexicon import EncodedWords
 from seqsmith.text.ngrams import SparseRows, split_any_script, split_words

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices, Sequences
-from seqsmith.data.windows import Spans
+from seqsmith.data.windows import Spans, Windows
 from seqsmith.generation.batches import Result, in_batches, one_pass_batches
 from seqsmith.generation.viterbi import TagChain
-from seqsmith.tasks.word_windows import Windows
 from seqsmith.text.lexicon import EncodedWords
 
 # In tokens: a sentence longer than the first is read in windows, each with a margin of context at both ends.
