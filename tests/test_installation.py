@@ -99,7 +99,7 @@ def test_the_wheel_holds_every_file_of_the_package(wheel):
     expected = {path.relative_to(source).as_posix() for path in files if "__pycache__" not in path.parts}
     held = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert held == {name for name in expected if "/." not in name}
-    assets = ("py.typed", "recipes/multi30k.toml", "data/catalogue.toml", "serve/static/index.html")
+    assets = ("py.typed", "recipes/multi30k.toml", "data/catalogue/catalogue.toml", "serve/static/index.html")
     assert {f"seqsmith/{name}" for name in (*assets, "comparison/report.jinja")} <= held
 
 

@@ -85,7 +85,7 @@ def test_nbest_and_json(command, toy_model):
     assert (rows[0][2], rows[2][2]) == ("A B", "C A")
     assert float(rows[0][1]) > float(rows[1][1])
     (line,) = command("predict", toy_model, "--json", stdin="ab\u2028\n".encode())[1].splitlines()
-    assert json.loads(line).keys() == {"input", "output", "score", "log_probability", "capped"}
+    assert json.loads(line).keys() == {"input", "output", "score", "log_probability", "capped", "confidence"}
 
 
 def test_score_prefers_the_right_target(command, toy_model, tmp_path):

@@ -93,7 +93,9 @@ def test_a_pipe_is_answered_line_by_line(name, monkeypatch, caplog):
 
 def test_warnings_count_lines_through_the_parts(command, monkeypatch):
     monkeypatch.setattr("seqsmith.cli.predict.line_parts", lambda *given: line_parts(*given, size=10))
-    status, out, err = command("predict", STORED / "1-transformer", stdin=("\n" * 29 + "語\n").encode())
+    status, out, err = command(
+        "predict", STORED / "1-transformer", "--no-protect", stdin=("\n" * 29 + "語\n").encode()
+    )
     assert status == 0 and out.count("\n") == 30 and "standard input, line 30: symbols never seen" in err
 
 

@@ -180,7 +180,7 @@ def test_it_runs_where_torch_is_not_installed(pairs, tmp_path):
     assert done.returncode == 0, done.stderr
     lines = done.stdout.splitlines()
     assert lines[0] == json.dumps([pairs[name][0].predict(own) for name, own in inputs.items()])
-    assert lines[-1] == "[0, 0, 0] 2 2"
+    assert lines[-1] == "[0, 0, 0] 0 2"
     assert "needs PyTorch" in done.stderr
 
 
@@ -258,7 +258,7 @@ def test_a_shortlist_is_each_sources_own(tmp_path, monkeypatch, command):
 @pytest.mark.parametrize(
     ("name", "format", "options", "message"),
     [
-        ("lstm", "arpa", {}, "Choose onnx or ctranslate2"),
+        ("lstm", "arpa", {}, "Choose engine, onnx or ctranslate2"),
         ("tag", "onnx", {"shortlist": []}, "only to a seq2seq model"),
         ("lstm", "onnx", {"shortlist": []}, "gains nothing"),
         ("cnn-copying", "onnx", {"shortlist": []}, "copies from its source"),
@@ -362,7 +362,7 @@ def test_damage_is_reported_by_file(copy):
         seqsmith.load(copy)
     toy.forget_checksums(copy)
     with pytest.raises(InputError, match=r"step\.onnx: ONNX Runtime cannot run it"):
-        seqsmith.load(copy).predict("ab")
+        seqsmith.load(copy).predict("ab", protect=False)
 
 
 def test_a_later_format_asks_for_an_upgrade(copy):

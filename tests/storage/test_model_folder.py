@@ -33,6 +33,7 @@ def test_a_moved_folder_works_and_holds_no_pickle(folder):
         "settings.toml",
         "source.vocabulary.json",
         "target.vocabulary.json",
+        "text.json",
         "weights.safetensors",
     ]
     assert json.loads((folder / "model.json").read_text())["format_version"] == 1

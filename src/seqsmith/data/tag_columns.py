@@ -38,9 +38,9 @@ def usual_tag_column(file: ColumnFile) -> int:
 def _span_labels(file: ColumnFile, index: int) -> dict[int, str] | None:
     """The label of each word that lies in a span, by its place in the file. None for plain tags."""
     tags = standard_tags(file.column(index))
-    if not detect_scheme(tags) and set(chain(*tags)) != {OUTSIDE}:
+    if not detect_scheme(tags) and set(map(str.upper, chain(*tags))) != {OUTSIDE}:
         return None
-    return {at: split_tag(tag)[1] for at, tag in enumerate(chain(*tags)) if tag != OUTSIDE}
+    return {at: split_tag(tag)[1] for at, tag in enumerate(chain(*tags)) if tag.upper() != OUTSIDE}
 
 
 def _are_chunks(labels: dict[int, str], file: ColumnFile) -> bool:

@@ -159,7 +159,8 @@ class Tokenizer:
         if self.settings.tokens != "subword":
             return self.encode(texts)[0]
         split = [
-            bare.split(" ") if (bare := text.strip(" ")) else [] for text in self.settings.prepared(texts)
+            bare.split(" ") if (bare := text.strip(" ")) else []
+            for text in self.settings.prepared(self.with_known_spaces(texts))
         ]
         words = list(set(chain.from_iterable(split)))
         cut, _ = self._encode_prepared(words, False)

@@ -95,7 +95,7 @@ def untrained(files):
 )
 def test_even_an_untrained_model_writes_trees_over_exactly_the_words(untrained, options):
     inputs = ["dog", "f(x) ) ( -LRB- 李 a\u00a0b", "\tthe  cat ", "the dog " * 60]
-    for text, output in zip(inputs, untrained.predict(inputs, **options), strict=True):
+    for text, output in zip(inputs, untrained.predict(inputs, truncate=True, **options), strict=True):
         assert tree_words(output) == sentence_words(text)
         assert tree_actions(output)
 

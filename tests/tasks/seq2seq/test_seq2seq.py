@@ -27,7 +27,7 @@ def test_words_to_phones_just_work(model):
     scores = model.evaluate(toy.VALID)
     assert scores["exact_match"] >= 95
     names = {"bleu", "chrf", "exact_match", "token_error_rate", "rouge_1", "rouge_2", "rouge_l"}
-    assert scores.keys() == names | {"signatures", "examples"}
+    assert scores.keys() == names | {"signatures", "examples", "seen_examples", "seen_share"}
     assert scores["signatures"].keys() == names
 
 
