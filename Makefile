@@ -8,8 +8,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 demo: .venv/.demo
 	$(BIN)/seqsmith demo
 
+# A file stays in one process, so that its models are trained once.
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
