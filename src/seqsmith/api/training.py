@@ -62,6 +62,8 @@ def train(
     threads: int | None = None,
     init: FilePath | None = None,
     teacher: GivenTeacher | Sequence[GivenTeacher] | None = None,
+    dictionary: FilePath | None = None,
+    monolingual: FilePath | None = None,
     config: FilePath | None = None,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -76,11 +78,13 @@ def train(
     Without `out`, the model is not kept on disk. `test` is checked first and scored last, beside a trivial
     baseline; the result is the model's `test_scores`.
 
-    A `seq2seq` model with a `teacher`, or a list of them as an ensemble, also learns its outputs.
+    A `seq2seq` model with a `teacher`, or a list of them as an ensemble, also learns its outputs. It can
+    learn from a `dictionary`, a table of words and their translations, and from `monolingual` target text.
     Under `torchrun`, the processes train one model. Each gets it back, and rank 0 alone writes `out`.
     """
     started = clock.monotonic() if started is None else started
     named = {"arch": arch, "encoder.name": encoder, "decoder.name": decoder, "seed": seed}
+    named |= {"dictionary": dictionary, "monolingual": monolingual}
     budget = {"training": {"time": time, "epochs": epochs, "steps": steps}}
     keep_freed_memory()
     with join_process_group(device) as (group, chosen_device), ExitStack() as scope:
@@ -185,7 +189,8 @@ def _seen_inputs(
 def _initial_model(method: Method, init: FilePath) -> Predictor:
     """The model to fine-tune."""
     its_method, initial = restore(ModelFolder(init))
-    if not (method.trains_network and its_method.trains_network):
+    initial = initial.neural_part("--init")
+    if not (method.trains_network and initial.has_network):
         raise InputError("statistical models are counted anew, not fine-tuned. Leave --init out.", init)
     if its_method.task is not method.task:
         raise InputError(f"the --init model was not trained for {method.task.name}.", init)

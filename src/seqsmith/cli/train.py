@@ -33,7 +33,7 @@ def train(
         str | None,
         Option(
             help="transformer, lstm, gru, rnn, bahdanau, sutskever, convs2s, tcn, bytenet, cnn, feedforward, "
-            "memn2n, convcap, masked-transformer, ngram or phrase. Default: the best for the task."
+            "memn2n, convcap, masked-transformer, ngram, phrase or auto. Default: the best for the task."
         ),
     ] = None,
     encoder: Annotated[
@@ -50,6 +50,13 @@ def train(
     teacher: Annotated[
         list[Path] | None,
         Option(metavar="MODEL", help="seq2seq: also learn this model's outputs. Repeat for an ensemble."),
+    ] = None,
+    dictionary: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="seq2seq: also learn from this table of words and translations."),
+    ] = None,
+    monolingual: Annotated[
+        Path | None, Option(metavar="FILE", help="seq2seq: also learn from this text in the target language.")
     ] = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
@@ -84,6 +91,8 @@ def train(
             threads=threads,
             init=init,
             teacher=teacher or None,
+            dictionary=dictionary,
+            monolingual=monolingual,
             config=config,
             settings=settings,
             overwrite=overwrite,

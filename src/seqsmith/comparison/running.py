@@ -28,7 +28,7 @@ from seqsmith.core.settings import SettingsTree, flatten, merge, portable_name
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.output_files import origin_of
 from seqsmith.data.seen import SEEN
-from seqsmith.storage.folder import SETTINGS, WEIGHTS, ModelFolder, logged_scores
+from seqsmith.storage.folder import MEMBERS, SETTINGS, WEIGHTS, ModelFolder, logged_scores
 from seqsmith.tasks.base import Measures
 from seqsmith.training.progress import Progress
 
@@ -160,7 +160,8 @@ class Runner:
         curve = [{"seconds": check["seconds"], **scores(logged_scores(check))} for check in checks]
         files = {WEIGHTS, *manifest.get("files", ())} - {SEEN}
         run.facts |= {
-            "bytes": sum(folder.locate(name).stat().st_size for name in files if folder.has(name)),
+            "bytes": sum(folder.locate(name).stat().st_size for name in files if folder.has(name))
+            + sum(path.stat().st_size for path in folder.locate(MEMBERS).glob("*/*")),
             "training_seconds": records[-1].get("seconds") if records else manifest.get("seconds"),
             "steps": manifest.get("steps"),
             "curve": curve,

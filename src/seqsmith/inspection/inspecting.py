@@ -86,8 +86,8 @@ def inspect(model: "Model | Aligner | str | os.PathLike[str]", input: Any = None
         if input is not None:
             findings, calls = opened._task.views(opened._predictor, input)
             findings.views.update(gradient_views(calls, "this input"))
-        elif opened._predictor.has_module:
-            about_model |= gradient_views(random_calls(opened._predictor.network), "random vectors")
+        elif (predictor := opened._predictor.neural_part()).has_module:
+            about_model |= gradient_views(random_calls(predictor.network), "random vectors")
     return Inspection(name, about_model, findings)
 
 

@@ -16,7 +16,7 @@ from seqsmith.tasks.method import StatisticalMethod
 
 
 def describe_model(model: Model) -> Views:
-    predictor, settings = model._predictor, model.settings
+    predictor, settings = model._predictor.neural_part(), model.settings
     facts: list[list[Any]] = [["Task", model.task]]
     if "arch" in settings:
         facts.append(["Architecture", settings["arch"]])

@@ -29,6 +29,8 @@ WEIGHTS = "weights.safetensors"
 RESUME = "resume.safetensors"
 LOG = "log.jsonl"
 TENSORBOARD = "tensorboard"
+MEMBERS = "members"  # holds a model folder for each member of a combination
+NETWORK = "network"  # the member that is one
 
 INCOMING = ".incoming"  # a replacement that is still training
 COMMITTED = ".committed"  # a finished replacement whose files are being moved in
@@ -69,6 +71,13 @@ class ModelFolder:
 
     def has(self, name: str) -> bool:
         return self.locate(name).exists()
+
+    def member(self, name: str) -> "ModelFolder":
+        return ModelFolder(ModelFolder(self.locate(MEMBERS)).locate(name))
+
+    def remove_member(self, name: str) -> None:
+        with self.writing(MEMBERS):
+            ModelFolder(self.locate(MEMBERS)).remove(name)
 
     @contextmanager
     def reading(self, name: str | None = None) -> Iterator[None]:

@@ -18,6 +18,7 @@ from seqsmith.storage.folder import (
     INCOMING,
     LOG,
     MANIFEST,
+    MEMBERS,
     RESUME,
     TENSORBOARD,
     WEIGHTS,
@@ -25,7 +26,7 @@ from seqsmith.storage.folder import (
 )
 
 _LOCK = ".lock"
-_RUN_FILES = (RESUME, LOG, TENSORBOARD)
+_RUN_FILES = (RESUME, LOG, TENSORBOARD, MEMBERS)
 
 State = Literal["new", "resume", "finished"]
 Difference = Callable[[ModelFolder], str | None]

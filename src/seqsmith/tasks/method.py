@@ -177,15 +177,18 @@ class StatisticalMethod(Method):
 
     def fit(self, train: Dataset, valid: Dataset, request: SettingsTree, run: Run) -> Predictor:
         """The model is written only once it is whole, so a stopped run starts again."""
-        assert run.folder is not None
         seconds = self.Settings.parse(request).training.time
         resources = Resources(run.threads, seconds and run.started + seconds)
         predictor, validation = self.estimate(train, valid, request, resources)
         self.task.calibrate(predictor, valid)
+        self.store(predictor, run, validation)
+        return predictor
+
+    def store(self, predictor: Predictor, run: Run, validation: Mapping[str, float]) -> None:
+        assert run.folder is not None
         run.store(predictor)
         run.folder.write_arrays(WEIGHTS, self.arrays(predictor))
         run.finish(seconds=round(time.monotonic() - run.started, 1), validation=validation)
-        return predictor
 
     def load(self, folder: ModelFolder) -> Predictor:
         return self.restore(folder.settings(), folder.read, folder.read_arrays(WEIGHTS)[0])

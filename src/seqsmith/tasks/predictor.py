@@ -106,6 +106,10 @@ class Predictor(ABC):
         """Whether `network` is a PyTorch module."""
         return self.has_network and not self.is_exported
 
+    def neural_part(self, use: str | None = None) -> "Predictor":
+        """The model itself; of a combination, its network. The user is told what a named `use` leaves out."""
+        return self
+
     @property
     def members(self) -> Sequence[tuple[Self, float]]:
         """The models of an ensemble with their weights, which add up to 1; otherwise this model alone."""

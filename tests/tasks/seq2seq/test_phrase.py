@@ -272,7 +272,7 @@ def test_uses_that_do_not_apply_are_refused(model, tmp_path):
         (lambda: model.score(TEST), "cannot score"),
         (lambda: model.export("arpa", tmp_path / "file"), "Choose moses"),
         (lambda: model.export("moses", tmp_path / "absent" / "file"), "cannot be written"),
-        (lambda: seqsmith.ensemble([model, model]), "ensemble"),
+        (lambda: seqsmith.ensemble([model, model]).score(TEST), "needs a network"),
     ]:
         with pytest.raises(InputError, match=message):
             use()

@@ -19,7 +19,7 @@ from seqsmith.data.formats.lines import TEXT, require_text
 from seqsmith.data.large import read_training_text
 from seqsmith.data.reader import read
 from seqsmith.data.remembered import as_trained
-from seqsmith.storage.folder import ModelFolder
+from seqsmith.storage.folder import MEMBERS, NETWORK, ModelFolder
 from seqsmith.tasks.lm.settings import TextModellingSettings, TextSettings
 from seqsmith.text.choice import (
     choose_subword_count,
@@ -109,6 +109,7 @@ def _stretches(texts: Sequence[str]) -> list[str]:
 def _borrowed(given: SettingsTree) -> Tokenizer:
     """The tokenizer of the model that `like` names."""
     folder = ModelFolder(given["like"])
+    folder = folder.member(NETWORK) if folder.has(MEMBERS) else folder
     folder.verify()
     stored = folder.settings()
     side = next((side for side in ("target", "text") if folder.has(f"{side}.vocabulary.json")), None)

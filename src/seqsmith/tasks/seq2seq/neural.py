@@ -35,6 +35,7 @@ from seqsmith.tasks.predictor import Predictor
 from seqsmith.tasks.seq2seq import sizing
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers, stored_profile
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
+from seqsmith.tasks.seq2seq.supplements import Supplements
 from seqsmith.tasks.seq2seq.task import validation_sample
 from seqsmith.tasks.seq2seq.teacher import SequenceTeacher
 from seqsmith.tasks.seq2seq.text.job import TextJob
@@ -113,16 +114,33 @@ class NeuralSeq2Seq(NeuralMethod):
         return SequenceTeacher(self.task, models, combined)
 
     def extend(self, train: Dataset, request: SettingsTree, run: Run) -> Dataset:
-        """The pairs with their lessons. The main process also leaves its study in `info`, for `create`."""
+        """The pairs with their lessons and supplements.
+
+        The main process leaves its study in `info`, for `create`. What a caller left there is reused.
+        """
         content, studied = b"", None
         if run.folder is not None:
             given, initial = Seq2SeqSettings.parse(request), cast(Seq2SeqPredictor | None, run.initial)
             handling = initial.settings.text.model_copy(update=request.get("text")) if initial else given.text
             lessons: list[Pair] = []
             if not run.resuming or run.folder.has(FILE):  # a run that release 0.1 began has no lessons
-                studied = study(train, handling, given.training.time, initial and initial.profile)
+                studied = train.info.get("study") or study(
+                    train, handling, given.training.time, initial and initial.profile
+                )
                 if studied.handling.protect:
                     lessons = make_lessons(studied.pairs, studied.profile, len(train), given.seed)
+                profile = studied.profile.model_copy(
+                    update={"taught": studied.profile.taught or bool(lessons)}
+                )
+                if "supplementary" in train.info:
+                    lessons += train.info["supplementary"]
+                elif given.dictionary or given.monolingual:
+                    from seqsmith.tasks.seq2seq.phrase.back_translation import supplementary_pairs
+
+                    supplements = Supplements.read(given, train, given.data.encoding)
+                    lessons += supplementary_pairs(train, supplements, given.training.time, run.threads)
+                    profile = supplements.known_to(profile)
+                studied = studied._replace(profile=profile)
             content = json.dumps(lessons).encode()
         content = run.group.share(content)
         rows = [(train.lines[0], source, [target]) for source, target in json.loads(content)]
@@ -136,7 +154,6 @@ class NeuralSeq2Seq(NeuralMethod):
     ) -> Seq2SeqPredictor:
         request = sizing.for_format(sizing.expand(request, initial.settings if initial else None), train)
         profile, handling, _ = train.info["study"]
-        profile = profile.model_copy(update={"taught": profile.taught or train.info["lessons"] > 0})
         request = merge(request, {"text": handling.model_dump()})
         if initial is None:
             request = sizing.choose_sharing(request, train)
@@ -238,7 +255,7 @@ def _describe(predictor: Seq2SeqPredictor, train: int, lessons: int, valid: int)
     target = f"{len(encoding.target):,} {'tree action' if encoding.writes_trees else settings.target.tokens}s"
     shared = f"{target} for both sides{', with copying' * model.copy_source}"
     source = f"{len(encoding.source):,} {settings.source.tokens}s"
-    derived = f" and {lessons:,} derived from them" if lessons else ""
+    derived = f" and {lessons:,} derived ones" if lessons else ""
     parameters = sum(weight.numel() for weight in network.parameters())
     return [
         f"Data:     {train:,} pairs to train on{derived}, {valid:,} to validate by {settings.metric}",

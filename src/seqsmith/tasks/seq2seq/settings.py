@@ -8,6 +8,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.settings import PathText, Settings
 from seqsmith.generation import SearchSettings
 from seqsmith.tasks.method import NeuralSettings
+from seqsmith.tasks.seq2seq.supplements import SupplementSettings
 from seqsmith.tasks.seq2seq.text.settings import TextHandling
 from seqsmith.text.tokenizer import TokenizerSettings
 
@@ -34,7 +35,7 @@ class ModelSettings(Settings):
     )
 
 
-class Seq2SeqSettings(NeuralSettings):
+class Seq2SeqSettings(SupplementSettings, NeuralSettings):
     arch: str = Field("transformer", description="The architecture that fills in [encoder] and [decoder].")
     metric: Literal[
         "loss",

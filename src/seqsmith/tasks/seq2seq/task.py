@@ -30,6 +30,7 @@ from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.predictor import Options, Predictor, Record
+from seqsmith.tasks.seq2seq.auto.settings import AUTO
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers, stored_profile
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.text.job import TextJob, calibrated
@@ -37,6 +38,7 @@ from seqsmith.text.scripts import graphemes, lacks_word_spaces
 
 if TYPE_CHECKING:
     from seqsmith.networks.tracing import Calls
+    from seqsmith.tasks.method import Method
 
 _MOST_VALIDATED = 2000
 _BY_ROW = ("bleu", "chrf", "rouge_1", "rouge_2", "rouge_l")
@@ -53,10 +55,14 @@ class Seq2Seq(Task):
     methods: ClassVar[Mapping[str, str]] = {
         NEURAL: "seqsmith.tasks.seq2seq.neural:NeuralSeq2Seq",
         "phrase": "seqsmith.tasks.seq2seq.phrase.method:PhraseBased",
+        AUTO: "seqsmith.tasks.seq2seq.auto.method:Auto",
     }
     measure_options = ("tokenizer", "lowercase")
     compare_options = ("beam", *measure_options)
     translates = follows_target = True
+
+    def method(self, settings: SettingsTree) -> "Method":
+        return super().method(settings)
 
     # Reading. The encoding is kept with the data, since it also holds for a glossary and files of phrases.
 
@@ -92,6 +98,7 @@ class Seq2Seq(Task):
     # Predicting
 
     def predict(self, predictor: Any, data: Dataset, options: Options, details: bool) -> list[Record]:
+        predictor = predictor.serving(options)
         job = TextJob(predictor, data, options)
         return job.records(predictor.predict(job.sentences, job.options), details)
 
@@ -102,9 +109,11 @@ class Seq2Seq(Task):
         return predictor.profile.files()
 
     def combine(self, predictors: Sequence[Any], weights: Sequence[float]) -> Predictor:
-        if any(not predictor.has_network for predictor in predictors):
-            raise InputError("a phrase-based model cannot be part of an ensemble. Use it on its own.")
-        return super().combine(predictors, weights)
+        if all(predictor.has_network for predictor in predictors):
+            return super().combine(predictors, weights)
+        from seqsmith.tasks.seq2seq.auto.predictor import Combination
+
+        return Combination.of(predictors, weights)
 
     def load_without_network(self, folder: ModelFolder) -> Seq2SeqPredictor:
         settings = Seq2SeqSettings.parse(folder.settings())
@@ -122,6 +131,7 @@ class Seq2Seq(Task):
     # Measuring
 
     def outputs(self, predictor: Any, data: Dataset, options: Options) -> list[Any]:
+        predictor = predictor.serving(options)
         job = TextJob(predictor, data, options)
         job.require_all()
         texts = job.texts(predictor.best_outputs(job.sentences, job.options))
@@ -218,9 +228,9 @@ class Seq2Seq(Task):
         return list(dict.fromkeys([first, *_LISTED_FIRST, *names])), notes
 
     def views(self, predictor: Any, example: Any) -> tuple[Findings, "Calls"]:
-        from seqsmith.tasks.seq2seq.views import network_views, phrase_views
+        from seqsmith.tasks.seq2seq.views import views_of
 
-        return (network_views if predictor.has_module else phrase_views)(self, predictor, example)
+        return views_of(self, predictor, example)
 
 
 SEQ2SEQ = Seq2Seq()

@@ -99,7 +99,7 @@ class SequenceTeacher:
         settings = model.settings.model_dump(exclude_none=True)
         # Students' folders store the hash, which was defined with `data` just before `source`.
         names = [name for name in settings if name != "data" and settings[name] != {}]
-        names.insert(names.index("source"), "data")
+        names.insert(names.index("source" if "source" in names else "text"), "data")
         return [json.dumps({name: settings[name] for name in names}, default=str), rounded]
 
 

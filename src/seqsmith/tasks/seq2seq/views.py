@@ -12,10 +12,40 @@ from seqsmith.pages.views import Findings, Matrix, Table, Views
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.output_views import follow_output
 from seqsmith.tasks.predictor import Predictor
+from seqsmith.tasks.seq2seq.auto.predictor import Combination
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor
 from seqsmith.tasks.views import START_NAME, given_text, refuse_long, token_names
 
 _TRANSLATIONS = 5
+
+
+def views_of(task: Task, predictor: Any, given: Any) -> tuple[Findings, Calls]:
+    if predictor.has_module:
+        return network_views(task, predictor, given)
+    return (combination_views if isinstance(predictor, Combination) else phrase_views)(task, predictor, given)
+
+
+def combination_views(task: Task, predictor: Combination, given: Any) -> tuple[Findings, Calls]:
+    """What each member writes; the network's views, and the phrases of the first phrase system."""
+    text = given_text(given[0] if isinstance(given, tuple | list) and given else given)
+    system = next(member for member in predictor.voters if not member.has_network)
+    views, calls = phrase_views(task, system, text)[0].views, {}
+    if (network := predictor.neural_part()).has_module:
+        findings, calls = network_views(task, network, given)
+        views = findings.views | views
+    inputs, weights = task.read_inputs([text], ReadOptions(), predictor), predictor.vote.weights
+    members = Table(
+        title="Members",
+        note="The output is the text that has most in common with what the members with a vote write.",
+        header=["Member", "Share of the vote", "Its own output"],
+        rows=[
+            [name, weights.get(name, 0.0), task.predict(member, inputs, {}, False)[0]["output"]]
+            for name, member in predictor.parts.items()
+        ],
+    )
+    return Findings(
+        text, task.predict(predictor, inputs, {}, False)[0]["output"], {"members": members, **views}
+    ), calls
 
 
 def network_views(task: Task, predictor: Seq2SeqPredictor, given: Any) -> tuple[Findings, Calls]:

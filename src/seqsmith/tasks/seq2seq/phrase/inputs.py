@@ -18,6 +18,7 @@ from seqsmith.tasks.seq2seq.phrase.settings import SourceSettings
 from seqsmith.text.scripts import is_word, match_key
 from seqsmith.text.word_parts import WordParts
 
+_MOST_NAMES = 0.2  # of all words
 RARE = 2  # a word that was seen no more often may have been aligned wrongly, so it can be copied too
 
 
@@ -86,10 +87,10 @@ class InputReader:
         return WordParts({word: 1 + count for word, count in self._counts.items()})
 
     @property
-    def capitalised_share(self) -> float:
-        """The share of the words in the training sources that start with a capital."""
+    def capitalises_nouns(self) -> bool:
+        """Whether more words of the training sources start with a capital than names account for."""
         capitalised = sum(count for word, count in self._counts.items() if word[0].isupper())
-        return capitalised / max(1, sum(self._counts.values()))
+        return capitalised > _MOST_NAMES * sum(self._counts.values())
 
     def unknown_share(self, texts: Sequence[str]) -> float:
         """The share of the texts' tokens that the phrase table lacks."""
@@ -120,6 +121,8 @@ class InputReader:
         count = self._counts.get(word)
         stand_ins = [] if count is not None else self._stand_ins(word, written)
         tokens = self._source.cut(stand_ins or [word])
+        if self._settings.copy_rare and self._is_another_name(stand_ins, written):
+            stand_ins, tokens = [], [written]
         is_lacking = len(tokens) == 1 and tokens[0] not in self._translatable
         is_doubtful = self._settings.copy_rare and (count or 0) <= RARE and len(tokens) <= LONGEST_PHRASE
         if not (is_lacking or is_doubtful):
@@ -128,12 +131,18 @@ class InputReader:
         copy = {"copied": 1.0, "copied_names": is_name, "copied_known": bool(count or stand_ins)}
         return _Word(written, tokens, copy=copy | {"copied_pieces": len(tokens)})
 
+    def _is_another_name(self, stand_ins: list[str], written: str) -> bool:
+        """Whether the stand-in is a name that translations keep, such as Patrick for Patricia."""
+        kept = self._target.word_counts or self._target.ids
+        is_name = len(stand_ins) == 1 and stand_ins[0][0].isupper() and stand_ins[0] in kept
+        return is_name and match_key(stand_ins[0]) != match_key(written)
+
     def _stand_ins(self, word: str, written: str) -> list[str]:
         """Known words to translate in its place; none if it is better copied."""
         settings, parts = self._settings, self._parts
         if settings.back_off and (form := parts.other_form(self._source.spacing.bare(word))):
             return [form]
-        if written in self._target.ids:
+        if written in (self._target.word_counts or self._target.ids):
             return []
         for spelling in dict.fromkeys([written, word]):
             if settings.back_off and (relative := parts.relative(spelling)):

@@ -37,7 +37,7 @@ class PhrasePredictor(SentencePredictor):
         for name in (*DECODING_OPTIONS, "prefix", "ban")
         if name not in SearchSettings.model_fields
     }
-    carries_stand_ins = True  # it copies what it does not know
+    carries_stand_ins = copies_words = True  # it copies what it does not know
     settings: PhraseSettings
 
     def __init__(

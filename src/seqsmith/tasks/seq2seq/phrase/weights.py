@@ -26,7 +26,6 @@ from seqsmith.tasks.seq2seq.phrase.settings import PhraseSettings
 from seqsmith.tasks.seq2seq.phrase.translator import Search
 
 _FEWEST_TO_TUNE = 50  # sentences; fewer cannot settle some thirty weights
-_CAPITALISED_NOUNS = 0.2  # of all words; names alone make up less
 _TUNING_BEAM = 20  # a wider one gives the same weights
 _WORDS_A_SECOND = 600  # of validation text, for which a thread does all the rounds of tuning
 
@@ -78,7 +77,7 @@ def tuned_weights(
     """The weights after tuning on `valid`: on as much of it, and for as many rounds, as time allows."""
     settings, translator, threads = predictor.settings, predictor.translator, resources.threads
     weights, tuning = (
-        initial_weights(settings, translator.reader.capitalised_share > _CAPITALISED_NOUNS),
+        initial_weights(settings, translator.reader.capitalises_nouns),
         settings.tuning,
     )
     if not tuning.rounds:

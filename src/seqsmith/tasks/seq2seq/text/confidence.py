@@ -25,6 +25,8 @@ def features_of(source: str, candidate: Record, profile: Profile) -> Features:
     if "log_probability" in candidate:
         features["probability"] = math.exp(min(0.0, candidate["score"]))
         features["log_probability"] = max(-1.0, candidate["log_probability"] / (1 + len(output)))
+    elif "utility" in candidate:
+        features["utility"] = candidate["utility"] / 100
     else:
         features["score"] = candidate["score"] / (1 + len(sources))
     if profile.words and (words := LETTERS.findall(source)):

@@ -161,9 +161,8 @@ def calibrated(predictor: SentencePredictor, valid: Dataset) -> Profile:
     some = valid.select(range(0, len(valid), step))
     with held_notices():
         job = TextJob(predictor, some, {"truncate": True})
-        records = predictor.predict(
-            job.sentences, {"seed": 0} if getattr(predictor.settings.search, "samples", False) else {}
-        )
+        samples = getattr(getattr(predictor.settings, "search", None), "samples", False)
+        records = predictor.predict(job.sentences, {"seed": 0} if samples else {})
     outputs = job.texts([record["output"] for record in records])
     chrf = METRICS["chrf"]()
     scores = [

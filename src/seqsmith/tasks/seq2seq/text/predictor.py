@@ -18,11 +18,16 @@ class SentencePredictor(Predictor):
 
     profile: Profile
     writes_trees = False
+    copies_words = False  # whether it copies names and digits itself, and does better for seeing them
 
     @property
     def carries_stand_ins(self) -> bool:
         """Whether it writes a stand-in where it reads one, because it was taught to or copies new words."""
         return all(member.profile.taught for member, _ in self.members)
+
+    def serving(self, options: Options) -> "SentencePredictor":
+        """The model itself; of a combination, the member that must write the outputs under these options."""
+        return self
 
     def fits(self, text: str) -> bool:
         """Whether it can read the whole of this input."""

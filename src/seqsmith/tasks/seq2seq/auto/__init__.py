@@ -1,0 +1,1 @@
+"""`seq2seq` by whichever of phrase-based systems and a network, or their consensus, is best."""
