@@ -23,7 +23,7 @@ from seqsmith.core.threads import map_in_threads
 from seqsmith.serve.limits import Limits
 from seqsmith.serve.running import listen
 from seqsmith.serve.schema import Options
-from seqsmith.serve.served import name_models
+from seqsmith.serve.served import Served, name_models
 from seqsmith.tasks import TASKS
 
 STORED = Path(__file__).parents[1] / "stored" / "models"
@@ -307,3 +307,12 @@ def test_the_page_sets_models_side_by_side_and_keeps_text_as_text(server, models
         assert cards.nth(0).locator(".bar").count() == 5
         assert not page.locator("#results img, .problem:visible").count() and not visit.scrolls_sideways()
         assert not visit.errors + visit.requests + visit.dialogs
+
+
+def test_an_object_names_the_columns_of_training_in_any_order():
+    rows = [{"head": "a", "body": "b c", "label": "x"}, {"head": "d", "body": "e", "label": "y"}]
+    model = seqsmith.train("classify", rows, rows, steps=1, settings={"data.source_column": ["head", "body"]})
+    served = Served("table", model)
+    assert served.read({"body": "b c", "id": "7", "head": "a"}, 100) == "a\tb c"
+    with pytest.raises(InputError, match="head"):
+        served.read({"body": "b c", "title": "a"}, 100)

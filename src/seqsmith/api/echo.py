@@ -1,12 +1,26 @@
-"""Records repeat their examples as the user wrote them, although a predictor sees normalised text."""
+"""Records hold text as the user writes it, although a predictor reads and writes normalised text."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from seqsmith.data.dataset import Dataset
-from seqsmith.tasks.predictor import Record
+from seqsmith.tasks.predictor import Predictor, Record
+from seqsmith.text.normal_form import NormalForm
 
 _ECHOES = ("input", "source", "target", "story")
+
+
+def trained_form(predictor: Predictor) -> NormalForm:
+    return NormalForm.model_validate(predictor.settings.data.normal_form or {})
+
+
+def in_trained_form(records: list[Record], predictor: Predictor) -> list[Record]:
+    """With the outputs' letters composed as those of the training text were."""
+    if predictor.settings.data.normal_form:
+        form = trained_form(predictor)
+        for one in (one for record in records for one in (record, *record.get("nbest", ()))):
+            one["output"] = form.apply(one["output"])
+    return records
 
 
 def with_originals(records: list[Record], data: Dataset) -> list[Record]:

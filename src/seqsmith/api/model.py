@@ -12,7 +12,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqsmith.api.echo import with_originals
+from seqsmith.api.echo import in_trained_form, trained_form, with_originals
 from seqsmith.api.evaluation import evaluation_report
 from seqsmith.api.loading import open_predictor
 from seqsmith.core.errors import InputError
@@ -88,7 +88,8 @@ class Model:
         reading, predicting = self._split_options(options, task.input_schema.options, own)
         with self._using_threads():
             data = task.read_inputs(inputs, task.input_schema.parse_options(reading), predictor)
-            return with_originals(task.predict(predictor, data, predicting, details), data)
+            records = task.predict(predictor, data, predicting, details)
+        return with_originals(in_trained_form(records, predictor), data)
 
     def translate(
         self,
@@ -178,7 +179,10 @@ class Model:
             raise InputError(f"the prompt must be a text, not {type(prompt).__name__}.")
         (given,) = self._split_options(options, self._predictor.generate_options)
         pieces = self._on_own_threads(self._predictor.generate(clean(f"{prompt}.")[:-1], given))
-        return pieces if streaming else unicodedata.normalize("NFC", "".join(pieces))
+        written = trained_form(self._predictor).apply
+        if streaming:
+            return (written(piece) for piece in pieces)
+        return written(unicodedata.normalize("NFC", "".join(pieces)))
 
     def export(
         self,

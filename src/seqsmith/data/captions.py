@@ -205,11 +205,11 @@ def _grouped(rows: Dataset, pictures: list[Picture | None]) -> Dataset:
     missing: dict[str, int] = {}
     empty = []
     for picture, name, texts, line in zip(
-        pictures, rows["picture"], rows["captions"], rows.lines, strict=True
+        pictures, rows["picture"], rows.original("captions"), rows.lines, strict=True
     ):
         if picture is None:
             missing.setdefault(str(name), line)
-        elif filled := [text.strip() for text in texts if text.strip()]:
+        elif filled := [text.strip() for text in texts if clean(text).strip()]:
             captions.setdefault(picture, []).extend(filled)
             lines.setdefault(picture, line)
         else:
@@ -226,4 +226,6 @@ def _grouped(rows: Dataset, pictures: list[Picture | None]) -> Dataset:
     if empty:
         logger.warning("%s: left out empty captions (%s).", rows.origin, name_lines(empty, rows.unit))
     columns: dict[str, list[Any]] = {"picture": list(captions), "captions": list(captions.values())}
-    return replace(rows, columns=columns, lines=list(lines.values()), extra={})
+    return replace(rows, columns=columns, lines=list(lines.values()), extra={}, originals={}).normalised(
+        ["captions"]
+    )

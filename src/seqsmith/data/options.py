@@ -10,7 +10,7 @@ from seqsmith.core.settings import Settings
 # These describe one file, so a model does not apply its own to the files that it is given later.
 PER_FILE = frozenset({"encoding", "header", "delimiter", "sheet"})
 TABLE_OPTIONS = ("encoding", "source_column", "target_column", "header", "delimiter", "sheet")
-LEARNED = frozenset({"table", "label_type"})  # training fills these in, for any task
+LEARNED = frozenset({"table", "label_type", "normal_form"})  # training fills these in, for any task
 
 
 class TrainedTable(Settings):
@@ -99,6 +99,9 @@ class ReadOptions(Settings):
     )
     label_type: Literal["integer", "boolean"] | None = Field(
         default=None, description="Written by training: the type of labels that were not texts."
+    )
+    normal_form: dict[str, Any] | None = Field(
+        default=None, description="Written by training: how text that was not in NFC spelled its letters."
     )
 
     @field_validator("source_column", mode="before")

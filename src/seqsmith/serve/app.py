@@ -202,5 +202,5 @@ def _first_fault(error: RequestValidationError) -> str:
         return f"'{place[1]}' is not an option here. Choose from: {', '.join(schema.Options.model_fields)}."
     if place[:1] == ["input"] or (place[:1] == ["inputs"] and len(place) > 1):
         number = int(place[1]) + 1 if place[0] == "inputs" else 1
-        return f"input {number}: send a string, a list of words, or an object with a story and a question."
+        return f"input {number}: send a string, a list of words, or an object of texts."
     return f"{'.'.join(place)}: {fault['msg']}."

@@ -37,10 +37,11 @@ class Question(_Request):
 
 
 Input = Annotated[
-    str | list[str] | Question,
+    str | list[str] | Question | dict[str, str],
     Field(
         description="A text; for a picture or a video, the file's content in Base64. "
-        "A tagger also takes a list of words, and a qa model a story with a question."
+        "A tagger also takes a list of words, a qa model a story with a question, "
+        "and a model of a table's columns an object with their names."
     ),
 ]
 

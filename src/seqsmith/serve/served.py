@@ -11,9 +11,10 @@ import numpy as np
 
 from seqsmith.api.model import Model, output_of
 from seqsmith.core.errors import InputError
+from seqsmith.data.options import ReadOptions
 from seqsmith.inspection.inspecting import can_inspect, input_views
 from seqsmith.pages.views import Views
-from seqsmith.serve.schema import Description, Question
+from seqsmith.serve.schema import Description, Input, Question
 from seqsmith.tasks.base import FILE_KINDS
 
 _NPY = b"\x93NUMPY"
@@ -42,7 +43,7 @@ class Served:
             name=name, task=model.task, input=shown, inspectable=can_inspect(model)
         )
 
-    def read(self, given: str | list[str] | Question, most_characters: int) -> Any:
+    def read(self, given: Input, most_characters: int) -> Any:
         """One input of a request, checked and in the form that `predict` takes."""
         if isinstance(given, str) and self.kind in FILE_KINDS:
             return self._content(given)
@@ -56,6 +57,10 @@ class Served:
             return given.model_dump()
         if isinstance(given, list) and self.kind == "words":
             return given
+        task, predictor = self._model._task, self._model._predictor
+        if not isinstance(given, list) and self.kind == "text" and predictor.settings.data.table:
+            row = task.read_inputs([dict(given)], ReadOptions(), predictor)
+            return row.original(task.input_schema.columns[0].role)[0]
         raise InputError(f"a {self._model.task} model does not take this form. Send a string.")
 
     def _content(self, encoded: str) -> Any:
@@ -87,7 +92,7 @@ class Served:
         return input_views(self._model, given)
 
 
-def _characters(given: str | list[str] | Question) -> int:
-    if isinstance(given, Question):
-        return _characters(given.story) + len(given.question)
+def _characters(given: Input) -> int:
+    if isinstance(given, Question | dict):
+        return sum(map(_characters, dict(given).values()))
     return len(given if isinstance(given, str) else " ".join(given))

@@ -8,6 +8,10 @@ from typing import Self
 import regex
 from pydantic import BaseModel, ConfigDict
 
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.remembered import noting
+
+_SAMPLE = 2000  # rows
 _CLUSTER = regex.compile(r"[\p{L}&&\P{hst=V}&&\P{hst=T}][\p{M}\p{hst=V}\p{hst=T}]*", regex.V1)
 
 
@@ -43,6 +47,15 @@ class NormalForm(BaseModel):
             return self.letters[letter]
         letter = _decomposed(letter) if self.decomposed else letter
         return letter[0] + self.marks.get(letter[1:], letter[1:])
+
+
+def noting_form(train: Dataset, role: str) -> Dataset:
+    """Note the form of a column that is not in NFC, so that a model of it writes the same one."""
+    if role not in train.originals:
+        return train
+    cells = (train.original(role)[row] for row in range(0, len(train), 1 + len(train) // _SAMPLE))
+    form = NormalForm.learn(cell if isinstance(cell, str) else "\n".join(cell) for cell in cells)
+    return noting(train, normal_form=form.model_dump()) if form != NormalForm() else train
 
 
 def _composed(text: str) -> str:

@@ -124,9 +124,9 @@ class Text(Schema):
         data = super().from_table(table, options)
         if self.is_input:
             return data
-        split = [_LINE_END.split(text.rstrip("\r\n")) for text in data["text"]]
+        split = [_LINE_END.split(text.rstrip("\r\n")) for text in data.original("text")]
         spread = data.select(row for row, lines in enumerate(split) for _ in lines)
-        return spread.with_columns(text=[line for lines in split for line in lines])
+        return spread.with_columns(text=[line for lines in split for line in lines]).normalised()
 
     def guess_columns(self, table: Table, chosen: Found, options: ReadOptions) -> Found:
         names = table.names or [""] * table.width

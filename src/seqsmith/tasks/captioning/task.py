@@ -30,6 +30,7 @@ from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.captioning.schema import PICTURES, TRAINING_CAPTIONS, VALIDATION_CAPTIONS
 from seqsmith.tasks.captioning.settings import CaptionSettings
 from seqsmith.tasks.predictor import Options, Predictor
+from seqsmith.text.normal_form import noting_form
 
 if TYPE_CHECKING:
     from seqsmith.networks.tracing import Calls
@@ -93,7 +94,7 @@ class Caption(CaptioningTask):
 
     def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
         given = CaptionSettings.parse(request)
-        data = read(train, TRAINING_CAPTIONS, given.data)
+        data = noting_form(read(train, TRAINING_CAPTIONS, given.data), "captions")
         if valid is not None:
             return data, read(valid, VALIDATION_CAPTIONS, without_part(given.data))
         return hold_out(data, data["picture"], given.seed, "picture", "pictures")

@@ -39,6 +39,7 @@ from seqsmith.tasks.lm.settings import TextSettings
 from seqsmith.tasks.lm.text import check_text_settings, describe_tokens, learn_tokenizer
 from seqsmith.tasks.method import Resources, StatisticalMethod, StatisticalSettings
 from seqsmith.text.choice import is_spaced
+from seqsmith.text.normal_form import noting_form
 from seqsmith.text.splitters import SPACE_MARK
 from seqsmith.text.tokenizer import ReadFile, Tokenizer
 
@@ -116,7 +117,7 @@ class NgramMethod(StatisticalMethod):
         options = NgramModellingSettings.parse(request).data
         data = read(train, _TextOrArpa(), options)
         if "arpa" not in data.info:
-            require_text(data)
+            data = noting_form(require_text(data), "text")
         elif data.files is not None or not Path(data.origin).is_file():  # a pipe cannot be read again
             raise InputError(
                 "this is an ARPA file. Give it by name, as the only --train file.", data.info["arpa"]

@@ -30,6 +30,7 @@ from seqsmith.tasks.lm.scoring import LanguageNetwork
 from seqsmith.tasks.lm.settings import FrameModellingSettings, SequenceSettings, TextModellingSettings
 from seqsmith.tasks.lm.text import count_characters, count_words, spelling_costs, split_text
 from seqsmith.tasks.predictor import Options, Predictor
+from seqsmith.text.normal_form import noting_form
 from seqsmith.text.scripts import lacks_word_spaces
 from seqsmith.text.tokenizer import Tokenizer, sample
 
@@ -72,7 +73,8 @@ class TextModelling(LanguageModelling):
     methods = _NGRAM | {NEURAL: "seqsmith.tasks.lm.neural:TextMethod"}
 
     def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
-        return split_text(train, valid, TextModellingSettings.parse(request))
+        kept, held = split_text(train, valid, TextModellingSettings.parse(request))
+        return noting_form(kept, "text"), held
 
     def checks(self, thorough: bool) -> list[Check]:
         repeated = partial(repeats, inputs=self.input_keys, shortest=STOCK_PHRASE)
