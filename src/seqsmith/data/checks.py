@@ -1,21 +1,19 @@
 """Checks of a data set that suit any task. Each is a function from a `Dataset` to findings about its rows."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.schema import Column
 from seqsmith.data.seen import InputKey
-from seqsmith.text.scripts import match_key
+from seqsmith.text.scripts import match_key, script_of
 
 STOCK_PHRASE = 50  # characters, under which lines of running text or of conversations recur by nature
 _USUAL_SCRIPT = 0.2  # the share of a column's texts in which a script must lead
 _LEAST_USUAL, _FEWEST_LETTERS = 0.15, 4  # of a text: names and symbols may be in any script
-_EAST_ASIAN = ("CJK", "HIRAGANA", "KATAKANA", "BOPOMOFO")  # written together
 _ADDRESS = re.compile(r"\S*(?:://|www\.|@)\S*")
 
 
@@ -116,19 +114,10 @@ def overlap(earlier: Dataset, later: Dataset, inputs: Keys) -> tuple[list[Findin
     return found
 
 
-@cache
-def _script(character: str) -> str | None:
-    """The script of a letter, which starts its Unicode name."""
-    if unicodedata.category(character) not in ("Lu", "Ll", "Lo"):
-        return None
-    name = unicodedata.name(unicodedata.normalize("NFKC", character)[0], "unnamed").split()[0]
-    return "Chinese or Japanese" if name in _EAST_ASIAN else name.title()
-
-
 def _letters_by_script(text: str) -> dict[str, int]:
     if "@" in text or "://" in text or "www." in text:
         text = _ADDRESS.sub("", text)
-    counts = {"Latin": sum(map(str.isalpha, text))} if text.isascii() else Counter(map(_script, text))
+    counts = {"Latin": sum(map(str.isalpha, text))} if text.isascii() else Counter(map(script_of, text))
     return {script: count for script, count in counts.items() if script and count}
 
 

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice, pairwise
 from typing import Literal, Self
 
@@ -36,12 +37,22 @@ _WORD_CHARACTER = regex.compile(r"[\p{L}\p{N}]")
 _GREEK = re.compile("[\u0370-\u03ff\u1f00-\u1fff]")  # a quick test, since millions of texts get a key
 _GREEK_ACCENTS = regex.compile(r"(?<=\p{Greek})\p{Mn}+")
 _GREEK_HIATUS = re.compile("(?<=[αεοΑΕΟ])\u0301([ιυ])(?!\u0308)")
+_EAST_ASIAN = ("CJK", "HIRAGANA", "KATAKANA", "BOPOMOFO")  # written together
 _SAMPLE = 20_000  # texts that are enough to learn a habit from
 
 
 def is_unspaced(character: str) -> bool:
     """Whether the character is a letter of a script without spaces between words, such as Han or Thai."""
     return _UNSPACED.match(character) is not None
+
+
+@cache
+def script_of(character: str) -> str | None:
+    """The script of a letter, which starts its Unicode name."""
+    if unicodedata.category(character) not in ("Lu", "Ll", "Lo"):
+        return None
+    name = unicodedata.name(unicodedata.normalize("NFKC", character)[0], "unnamed").split()[0]
+    return "Chinese or Japanese" if name in _EAST_ASIAN else name.title()
 
 
 def is_separator(character: str) -> bool:

@@ -74,7 +74,7 @@ SPANS = [
         "{0}",
     ),
     *(
-        "{n, plural, one {# Hund.} other {# Hunde.}}",
+        "{n, number, ::currency/EUR}",
         "<x1/>",
         "`a. b`",
         "snake_case",

@@ -21,6 +21,7 @@ from seqsmith.tasks.seq2seq.text.lines import Line, LineReader, by_sentence
 from seqsmith.tasks.seq2seq.text.masking import Sentence
 from seqsmith.tasks.seq2seq.text.predictor import SentencePredictor
 from seqsmith.tasks.seq2seq.text.profile import Profile
+from seqsmith.tasks.seq2seq.text.restoring import restore
 from seqsmith.tasks.seq2seq.text.settings import TEXT_OPTIONS, TextHandling
 
 _CALIBRATED_CHARACTERS = 25_000
@@ -42,11 +43,9 @@ class TextJob:
         if "glossary" in options:
             self.options["glossary"] = Glossary.of(options["glossary"], data)
         reader = LineReader(predictor, handling, self.options.get("glossary"))
-        self._masker = reader.masker
+        self._has_stand_ins = predictor.carries_stand_ins
         if handling.split or handling.protect or handling.recase:
-            self._lines = self._read(
-                reader, forces_terms=predictor.profile.taught and predictor.carries_stand_ins
-            )
+            self._lines = self._read(reader)
         else:
             self._lines = [Line([Sentence(text, text)], ["", ""]) for text in data["source"]]
 
@@ -58,13 +57,13 @@ class TextJob:
             texts[at] = ""
         self.sentences = data.select(rows).with_columns(source=texts)
 
-    def _read(self, reader: LineReader, forces_terms: bool) -> list[Line]:
+    def _read(self, reader: LineReader) -> list[Line]:
         texts = self._data.original("source")
         wording = {name: self.options[name] for name in ("prefix", "require") if name in self.options}
         phrases = Phrases.read(self._data, wording) if wording else None
         demands = [phrases.demands(row) if phrases else () for row in range(len(texts))]
         lines = list(map(reader.read, texts, demands))
-        if forces_terms and "glossary" in self.options:
+        if self._profile.taught and self._has_stand_ins and "glossary" in self.options:
             for row, unused in reader.unused_terms(lines).items():
                 lines[row] = reader.read(texts[row], demands[row], unused)
         if phrases:
@@ -76,7 +75,8 @@ class TextJob:
             raise self._data.error(self.refused[0], TOO_LONG)
 
     def _restore(self, sentence: Sentence, output: str) -> str:
-        return self._masker.restore(sentence, sentence.text if sentence.is_verbatim else output)
+        output = sentence.text if sentence.is_verbatim else output
+        return restore(sentence, output, self._profile, self._has_stand_ins)
 
     def _by_line(self, results: Sequence[Any]) -> Iterator[tuple[Line, Sequence[Any]]]:
         first = 0

@@ -6,7 +6,8 @@ from itertools import islice
 
 import regex
 
-from seqsmith.tasks.seq2seq.text.learning import AlignedPair, usual_stop
+from seqsmith.tasks.seq2seq.text.habits import usual_stop
+from seqsmith.tasks.seq2seq.text.learning import AlignedPair
 from seqsmith.tasks.seq2seq.text.masking import Masker
 from seqsmith.tasks.seq2seq.text.profile import (
     NUMBER_STAND_INS,
@@ -16,7 +17,7 @@ from seqsmith.tasks.seq2seq.text.profile import (
     folded_words,
 )
 from seqsmith.tasks.seq2seq.text.spans import find_spans
-from seqsmith.text.scripts import UNSPACED, Casing, CasingRules, is_word, word_offsets
+from seqsmith.text.scripts import UNSPACED, Casing, CasingRules, is_unspaced, is_word, word_offsets
 
 Pair = tuple[str, str]
 Range = tuple[int, int]  # of characters
@@ -24,6 +25,10 @@ Range = tuple[int, int]  # of characters
 # Each as a share of the training pairs, and as a count that is enough however many there are.
 _REAL_SPANS, _MADE_UP_SPANS, _WORDS, _PHRASES = (0.25, 8000), (0.08, 3000), (0.08, 2500), (0.03, 1000)
 _LONGEST_PHRASE = 3  # words
+_WORD_FORMS, _NUMBER_FORMS = (
+    ("*", "*", "{} *"),
+    ("* {}", "*"),
+)  # where a stand-in * is put, beside a phrase {}
 
 
 def make_lessons(
@@ -112,29 +117,32 @@ def _phrase_pair(
 def _made_up_spans(pairs: Sequence[AlignedPair], profile: Profile, draw: random.Random) -> Iterator[Pair]:
     """Stand-ins that replace a phrase on both sides, or stand before or after it."""
     for pair in pairs:
-        found = [_phrase_pair(pair, profile, draw, 1) for _ in range(draw.choice((1, 2, 3)))]
         chosen: list[tuple[Range, Range]] = []
-        for ranges in filter(None, found):
-            if all(
-                one[1] < new[0] or new[1] < one[0]
-                for old in chosen
-                for one, new in zip(old, ranges, strict=True)
-            ):
-                chosen.append(ranges)
-        forms = [
-            draw.choice(
-                ["{} {{}}", "{}"] if stand_in in NUMBER_STAND_INS else ["{}", "{}", "{{}} {}"]
-            ).format(stand_in)
-            for stand_in in draw.sample(STAND_INS, len(chosen))
-        ]
-        texts = list(pair[:2])
-        for side in (0, 1):
-            for (start, end), form in sorted(
-                zip((ranges[side] for ranges in chosen), forms, strict=True), reverse=True
-            ):
-                texts[side] = texts[side][:start] + form.format(texts[side][start:end]) + texts[side][end:]
+        for _ in range(draw.choice((1, 2, 3))):
+            new = _phrase_pair(pair, profile, draw, 1)
+            if new and not any(_touch(old[side], new[side]) for old in chosen for side in (0, 1)):
+                chosen.append(new)
         if chosen:
-            yield texts[0], texts[1]
+            forms = [
+                draw.choice(_NUMBER_FORMS if one in NUMBER_STAND_INS else _WORD_FORMS).replace("*", one)
+                for one in draw.sample(STAND_INS, len(chosen))
+            ]
+            in_source, in_target = zip(*chosen, strict=True)
+            yield _with_forms(pair.source, in_source, forms), _with_forms(pair.target, in_target, forms)
+
+
+def _touch(one: Range, other: Range) -> bool:
+    return one[0] <= other[1] and other[0] <= one[1]
+
+
+def _with_forms(text: str, ranges: Sequence[Range], forms: Sequence[str]) -> str:
+    """The text with each range put into its form, which gets a space only if the text has some."""
+    for (start, end), form in sorted(zip(ranges, forms, strict=True), reverse=True):
+        is_tight = is_unspaced(text[start]) and " " not in text[max(0, start - 1) : end + 1]
+        text = (
+            text[:start] + (form.replace(" ", "") if is_tight else form).format(text[start:end]) + text[end:]
+        )
+    return text
 
 
 def _phrases(pairs: Sequence[AlignedPair], profile: Profile, draw: random.Random) -> Iterator[Pair]:

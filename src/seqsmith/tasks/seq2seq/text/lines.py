@@ -2,33 +2,62 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
 
 from seqsmith.core.notices import held_notices
 from seqsmith.data.dataset import Dataset
 from seqsmith.generation.phrases import Glossary, Phrase, Phrases
 from seqsmith.generation.spelling import PhraseMatcher, is_boundary
 from seqsmith.tasks.seq2seq.text.masking import Masker, Sentence
+from seqsmith.tasks.seq2seq.text.messages import AccessKey, as_branch, branches, without_access_key
 from seqsmith.tasks.seq2seq.text.placing import affinities
 from seqsmith.tasks.seq2seq.text.predictor import SentencePredictor
 from seqsmith.tasks.seq2seq.text.profile import Profile, folded_words
 from seqsmith.tasks.seq2seq.text.sentences import find_sentences, whole_text
 from seqsmith.tasks.seq2seq.text.settings import TextHandling
-from seqsmith.tasks.seq2seq.text.spans import Span, find_spans
-from seqsmith.text.scripts import is_unspaced
+from seqsmith.tasks.seq2seq.text.spans import Span, find_spans, with_lone_mark
+from seqsmith.text.scripts import Offsets, is_unspaced
+
+_SOFT_HYPHEN = re.compile(r"(?<=\w)\xad(?=\w)")
 
 
 @dataclass(slots=True)
 class Line:
-    sentences: list[Sentence]
-    gaps: list[str]  # before, between and after them, as written
+    sentences: list[Sentence]  # its own, and then those of its messages' branches
+    gaps: list[str]  # before, between and after its own, as written
+    messages: Sequence["Message"] = ()
+    key: AccessKey | None = None
 
     def joined(self, outputs: Sequence[str]) -> str:
+        """The line's translation, from one for each of its `sentences`."""
+        own = len(self.gaps) - 1
         pieces = [self.gaps[0], outputs[0]]
-        for before, gap, after in zip(outputs, self.gaps[1:], outputs[1:], strict=False):
-            pieces += [_gap_between(before, gap, after), after]
-        return "".join([*pieces, self.gaps[-1]])
+        for index in range(1, own):
+            pieces += [_gap_between(outputs[index - 1], self.gaps[index], outputs[index]), outputs[index]]
+        text, rest = "".join([*pieces, self.gaps[-1]]), iter(outputs[own:])
+        for message in self.messages:
+            text = text.replace(message.written, message.joined(rest), 1)
+        return self.key.put_into(text) if self.key else text
+
+
+class Message(NamedTuple):
+    """A plural or a selection. Its sentence reads it as one placeholder, and each branch is a line."""
+
+    written: str
+    places: Offsets
+    branches: list[Line]
+
+    def joined(self, outputs: Iterator[str]) -> str:
+        text, at = "", 0
+        for (start, end), line in zip(self.places, self.branches, strict=True):
+            output = line.joined(list(islice(outputs, len(line.sentences))))
+            text += self.written[at:start] + as_branch(output, self.written[start:end], self.written)
+            at = end
+        return text + self.written[at:]
 
 
 def _gap_between(before: str, gap: str, after: str) -> str:
@@ -44,26 +73,40 @@ class LineReader:
         self, predictor: SentencePredictor, handling: TextHandling, glossary: Glossary | None
     ) -> None:
         self._predictor, self._handling, self._glossary = predictor, handling, glossary
+        self._profile = predictor.profile
         recase, protect = bool(handling.recase), bool(handling.protect)
-        self.masker = Masker(predictor.profile, recase, protect, predictor.carries_stand_ins)
+        self._masker = Masker(predictor.profile, recase, protect, predictor.carries_stand_ins)
 
     def read(self, text: str, demands: Sequence[str] = (), forced: Sequence[Phrase] = ()) -> Line:
         """`demands` are the line's prefix and required phrases. Terms of `forced` phrases get stand-ins."""
-        profile = self._predictor.profile
-        spans = find_spans(text, profile) if self._handling.protect else []
+        if not forced and is_tidy(text, self._profile) and self._predictor.fits(text):
+            return Line([Sentence(text, text)], ["", ""])
+        key, spans = None, []
+        if self._handling.protect:
+            text, key = without_access_key(_SOFT_HYPHEN.sub("", text), self._profile)
+            spans = find_spans(text, self._profile)
         spans = _with_terms(text, spans, forced) if forced else spans
+        line = self._split(text, spans, demands, forced)
+        line.key = key
+        for span in spans:
+            if span.text.startswith("{") and (places := branches(span.text)):
+                lines = [self.read(span.text[start:end], (), forced) for start, end in places]
+                line.messages = [*line.messages, Message(span.text, places, lines)]
+                line.sentences += [sentence for branch in lines for sentence in branch.sentences]
+        return line
+
+    def _split(self, text: str, spans: list[Span], demands: Sequence[str], forced: Sequence[Phrase]) -> Line:
         if self._handling.split:
-            places = find_sentences(text, spans, profile, self._predictor.fits)
+            places = find_sentences(text, spans, self._profile, self._predictor.fits)
         else:
             places = whole_text(text, spans)
         if not places:
             return Line([Sentence("", "")], ["", text if text.strip() or "\n" in text else ""])
-        sentences, gaps, at, first = [], [], 0, 0
+        sentences, gaps, at, starts = [], [], 0, [span.start for span in spans]
         for start, end in places:
-            own = []
-            while first < len(spans) and spans[first].start < end:
-                own += [spans[first]] if spans[first].start >= start else []
-                first += 1
+            own = spans[bisect_left(starts, start) : bisect_left(starts, end)]
+            if len(places) > 1 and self._handling.protect:
+                own = with_lone_mark(text, start, end, own, self._profile)
             sentences.append(self._masker_for(text[start:end], demands, forced).mask(text, start, end, own))
             gaps.append(text[at:start])
             at = end
@@ -73,7 +116,7 @@ class LineReader:
         """Wording that was asked for is exact, so the model must read and write it as it is."""
         phrases = self._glossary.targets_for(sentence) if self._glossary else []
         exact = [*filter(None, demands), *(one.term for one in phrases if one.term and one not in forced)]
-        return replace(self.masker, recase=False, unmasked=exact) if exact else self.masker
+        return replace(self._masker, recase=False, unmasked=exact) if exact else self._masker
 
     def unused_terms(self, lines: Sequence[Line]) -> dict[int, list[Phrase]]:
         """By line, the glossary's phrases that the model does not write of its own accord.
@@ -95,6 +138,20 @@ class LineReader:
                 if not PhraseMatcher((phrase.text, *phrase.alternatives)).find(record["output"]):
                     unused.setdefault(row, []).append(phrase)
         return unused
+
+
+def is_tidy(text: str, profile: Profile) -> bool:
+    """Whether it is one sentence of known words, as in training. Such a line needs none of the steps."""
+    if not (profile.capitalises_sentences and text.endswith(".") and text[0].isupper()):
+        return False
+    words = text[:-1].replace(", ", " ").split(" ")
+    return (
+        all(map(profile.words.__contains__, words))
+        and len(text) <= profile.longest
+        and profile.characters.issuperset(text)
+        and profile.opener_set.isdisjoint(words[1:])
+        and any(word[3:].islower() and word[0].islower() for word in words)  # so it is no title
+    )
 
 
 def _with_terms(text: str, spans: list[Span], phrases: Sequence[Phrase]) -> list[Span]:

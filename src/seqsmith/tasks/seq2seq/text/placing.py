@@ -24,6 +24,7 @@ class Mark:
     offset: int
     space_before: bool = True
     space_after: bool = True
+    parts_words: bool = False  # it stood between two in the place of a space, as a line break does
 
 
 @dataclass

@@ -1,30 +1,27 @@
 """What a seq2seq model remembers of how its training text was written."""
 
-from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import regex
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
+from seqsmith.tasks.seq2seq.text.relatives import Relatives
 from seqsmith.text import scripts
 from seqsmith.text.normal_form import NormalForm
 from seqsmith.text.scripts import Casing, CasingRules, fold_case
-from seqsmith.text.word_parts import WordParts
 
 FILE = "text.json"
-Style = Literal[
-    "upper", "title", "lower", "uncapitalised", "unfinished"
-]  # how an input departs from the usual
+# How an input departs from the usual. One that is "uncapitalised" lacks only its first capital.
+Style = Literal["upper", "title", "lower", "uncapitalised", "unfinished"]
 
 # Stand-ins take the place of protected spans. They are signs of Linear A: letters to every tokenizer, without
 # case, and in no language that anyone can translate.
-WORD_STAND_INS, NUMBER_STAND_INS = (
-    "\U00010600\U00010601\U00010602\U00010603",
-    "\U00010604\U00010605\U00010606",
-)
+WORD_STAND_INS = "\U00010600\U00010601\U00010602\U00010603"
+NUMBER_STAND_INS = "\U00010604\U00010605\U00010606"
 STAND_INS = WORD_STAND_INS + NUMBER_STAND_INS
+# A word of a script with spaces.
 LETTERS = regex.compile(rf"[[\p{{L}}\p{{M}}]--[{STAND_INS}]--{scripts.UNSPACED}]+", regex.V1)
 
 
@@ -38,10 +35,13 @@ class Profile(BaseModel):
 
     # The sources
     casing: CasingRules = "default"
-    alphabet: str = ""
+    alphabet: str = ""  # the characters that the model can be trusted with
     words: dict[str, Annotated[int, Field(ge=1)]] = {}  # with 1 more than their count inside sentences
     capitalises_sentences: bool = False
     capitalises_nouns: bool = False
+    seldom_before_nouns: list[
+        str
+    ] = []  # where nouns have capitals: common words, but no article or adjective
     full_stop: str = ""  # what nearly all of them end in, if they do
     abbreviations: list[str] = []  # folded, without their last stop
     has_ordinals: bool = True  # whether a full stop after a small number may make it one
@@ -80,6 +80,10 @@ class Profile(BaseModel):
             capitalises_nouns=capitalised > 0.4,
         )
 
+    def updated(self, **changes: Any) -> Self:
+        """A copy with these changes. Unlike `model_copy`, it drops what was cached from the old values."""
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+
     def files(self) -> dict[str, bytes]:
         return {FILE: self.model_dump_json(exclude_defaults=True).encode()}
 
@@ -88,28 +92,21 @@ class Profile(BaseModel):
         return frozenset(f"{self.alphabet} ")
 
     @cached_property
+    def has_unspaced_letters(self) -> bool:
+        return any(map(scripts.is_unspaced, self.alphabet))
+
+    @cached_property
     def opener_set(self) -> frozenset[str]:
         return frozenset(self.openers)
 
     @cached_property
-    def parts(self) -> WordParts:
-        return WordParts(self.words)
+    def relatives(self) -> Relatives:
+        return Relatives(self.words, Casing(self.casing), self.capitalises_nouns)
 
     @cached_property
     def _usual_forms(self) -> dict[str, str]:
         ranked = sorted(self.words, key=lambda word: (self.words[word], word.islower()))
         return {fold_case(word): word for word in ranked} | {self._lower(word): word for word in ranked}
-
-    @cached_property
-    def endings(self) -> frozenset[str]:
-        """The endings that commonly make one known word of another, and the empty one."""
-        counts = Counter(
-            word[-cut:]
-            for word in self.words
-            for cut in (1, 2, 3)
-            if len(word) > cut + 3 and word[:-cut] in self.words
-        )
-        return frozenset(["", *(ending for ending, count in counts.items() if count >= counts.total() / 50)])
 
     def _lower(self, word: str) -> str:
         return Casing(self.casing).lower(word)

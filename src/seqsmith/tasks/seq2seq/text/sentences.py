@@ -13,12 +13,14 @@ from seqsmith.text.scripts import Offsets, fold_case
 TERMINAL = r"[\p{Sentence_Terminal}…។៕།]"
 _LINE = re.compile(f"[^{LINE_BREAKS}]+")
 _BULLET = re.compile(r"\s*(?:[-*•‣◦]|\d{1,2}[.)])\s+(?=\w)")
-_OTHER_TERMINAL = regex.compile(rf"[{TERMINAL}--[.!?…]]", regex.V1)
+# The Greek question mark is a semicolon, and the Amharic stop is often typed as two wordspaces.
+_LOOK_ALIKE = r"[;\u037e](?<=\p{Greek}.)|፡(?<=፡፡)"
+_OTHER_TERMINAL = regex.compile(rf"[{TERMINAL}--[.!?…]]|{_LOOK_ALIKE}", regex.V1)
 _PUNCTUATION = regex.compile(r"\p{P}")
 _BEFORE_CAPITAL = regex.compile(r"(?<=[\w:)]) +(?=(\p{Lu}\w*),? (\w))")
 _ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\p{Pi}\p{Pf}\"']")
 _CLOSERS = regex.compile(r"(?:[\p{Pe}\p{Pi}\p{Pf}\"']|\s»(?!\w))*")
-_INNER_TERMINAL = regex.compile(rf"{TERMINAL}[^\p{{L}}\p{{N}}]*+[\p{{L}}\p{{N}}]")
+_INNER_TERMINAL = regex.compile(rf"(?:{TERMINAL}|{_LOOK_ALIKE})[^\p{{L}}\p{{N}}]*+[\p{{L}}\p{{N}}]")
 _LAST_WORD = regex.compile(r"(?r)([\p{L}\p{M}.]+|(?<![\d.,:])\d{1,2})\.\Z")
 # Where to cut a sentence that is too long, the best place first.
 _CLAUSE_ENDS = [

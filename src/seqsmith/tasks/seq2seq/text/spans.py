@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -17,32 +18,63 @@ Kind = Literal["word", "number", "mark", "opening", "closing", "respelled"]
 
 LINE_BREAKS = "\n\r\v\f\x85\u2028\u2029"
 _DEEPEST_TAGS = 32  # deeper ones are placed as marks
-_NUMBER = r"\d{1,3}(?:[ \u00a0\u202f]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,:/'’٫٬-]\d+)*"
+_NUMBER = r"\d{1,3}(?:[ \u00a0\u202f]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,:/'’٫٬–-]\d+)*"
 _IN_ADDRESS = rf"[^\s<>\"\u3000-\u303f\uff00-\uffef{UNSPACED}]"
 _IN_MAILBOX = rf"[[\w.+-]--{UNSPACED}]"
+_IN_NAME = rf"[\w--{UNSPACED}]"
+_FILE_NAME = rf"\.?{_IN_NAME}++(?:[.-]{_IN_NAME}++)*+"
+# An address leaves the sentence its punctuation, and a bracket that it did not open.
 _ADDRESS_END = r"(?<![.,;:!?'\]}\p{Pi}\p{Pf}])(?<!\)(?<!\(\S{0,100}\)))"
+_PRINTF = r"(?<!\d)%(?:\d+\$|\(\w+\))?[-+#0]*+\d*(?:\.\d+)?(?:hh?|ll?|z)?"  # without its last letter
+# For each kind of span, the ways to write one. At any place, the first that matches counts.
 _PATTERNS = {
-    "tag": r"<(?P<slash>/?)(?P<name>[A-Za-z0-9][\w:.-]*+)(?:\s[^<>=]*+=[^<>]*+|\s*/?)>|<!--[^<>]*-->",
-    "address": rf"(?<![a-zA-Z])(?:[a-zA-Z]{{2,10}}://|www\.|mailto:){_IN_ADDRESS}+{_ADDRESS_END}"
-    rf"|(?<!{_IN_MAILBOX}){_IN_MAILBOX}{{1,64}}+@[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)+"
-    rf"|(?<![a-zA-Z0-9.-])[a-zA-Z][a-zA-Z0-9-]++(?:\.[a-z0-9-]++)*\.[a-z]{{2,4}}\b(?:/{_IN_ADDRESS}*{_ADDRESS_END})?",
-    "count": r"(?<!\d)%(?:\d+\$|\(\w+\))?[-+#0]*+\d*(?:\.\d+)?(?:hh?|ll?|z)?[difu]",
-    "placeholder": r"[%$#]?\{(?:[^{}]++|\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})*+\}"
-    r"|(?<!\d)%(?:\d+\$|\(\w+\))?[-+#0]*+\d*(?:\.\d+)?(?:hh?|ll?|z)?[sSxXeEgGcpr@]|(?<!\d)%\d+|`[^`]++`"
-    r"|&(?:[a-z]{2,8}|#\d{1,7});|(?<!\w)[@#$][a-zA-Z]\w*|(?<![a-zA-Z0-9_])[a-zA-Z0-9]*+_[a-zA-Z0-9_]*[a-zA-Z0-9]_*",
-    "emoji": r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[0-9#*]\ufe0f?\u20e3)\X)+",
-    "code": r"(?<![a-zA-Z0-9])[A-Z]++-?\d[a-zA-Z0-9]*",
-    "number": rf"(?P<before>\p{{Sc}}\s?)?(?P<digits>{_NUMBER})(?P<after>\s?[\p{{Sc}}%‰°])?",
-    "stand_in": f"[{STAND_INS}]+",
+    "tag": [r"<(?P<slash>/?)(?P<name>[A-Za-z0-9][\w:.-]*+)(?:\s[^<>=]*+=[^<>]*+|\s*/?)>", r"<!--[^<>]*-->"],
+    "address": [
+        rf"(?<![a-zA-Z])(?:[a-zA-Z]{{2,10}}://|www\.|mailto:){_IN_ADDRESS}+{_ADDRESS_END}",
+        rf"(?<!{_IN_MAILBOX}){_IN_MAILBOX}{{1,64}}+@[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)+",
+        # example.org/a, notes.txt
+        r"(?<![a-zA-Z0-9.-])[a-zA-Z][a-zA-Z0-9-]++(?:\.[a-z0-9-]++)*\.[a-z]{2,4}\b"
+        rf"(?:/{_IN_ADDRESS}*{_ADDRESS_END})?",
+        rf"(?<![^\s(\"'„“«])(?:~|\.\.?|/{_FILE_NAME})(?:/{_FILE_NAME})+/?",  # /usr/bin, ~/notes
+        rf"(?<![\w./-])(?:{_FILE_NAME}/)++{_FILE_NAME}(?<=\.[a-z]{{1,4}})",  # src/main.c
+        rf"(?<!\w)[A-Z]:(?:\\{_FILE_NAME})+\\?",  # C:\Users
+    ],
+    "count": [rf"{_PRINTF}[difu]", r"(?<![\w&#])#(?![\w{#])"],  # the second is ICU's
+    "placeholder": [
+        r"[%$#]?\{(?:[^{}]++|\{(?:[^{}]++|\{(?:[^{}]++|\{[^{}]*+\})*+\})*+\})*+\}",  # braces, four deep
+        rf"{_PRINTF}[sSxXeEgGcpr@]",
+        r"(?<!\d)%\d+",
+        r"`[^`]++`",
+        r"&(?:[a-z]{2,8}|#\d{1,7});",
+        rf"(?<!{_IN_NAME})[@#$](?=\p{{L}}){_IN_NAME}+",  # @anna, #topic, $HOME
+        r"(?<!\S)--[a-z][a-z-]*[a-z]",  # --flag
+        r"(?<![a-zA-Z0-9_](?<!\\[nrt]))[a-zA-Z0-9]*+_[a-zA-Z0-9_]*[a-zA-Z0-9]_*",  # snake_case
+    ],
+    "escape": [r"(?:\\[nrt])+"],
+    "emoji": [r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[0-9#*]\ufe0f?\u20e3)\X)+"],
+    "code": [r"(?<![a-zA-Z0-9])[A-Z]++-?\d[a-zA-Z0-9]*"],  # A380
+    "phone": [r"(?<![\w.,])(?:\+\d|0\d|\(\d{2,5}\))(?:[ /-]?(?:\(\d+\)|\d)){6,15}+(?![.,:]?\d)"],
+    "number": [
+        r"(?P<sign>(?<![^\s(\[=])[-−–+±#])?"
+        rf"(?P<before>\p{{Sc}}\s?)?(?P<digits>{_NUMBER})(?P<after>\s?(?:[\p{{Sc}}%‰]|°[CF]?\b|°))?"
+    ],
+    "stand_in": [f"[{STAND_INS}]+"],
 }
-_ANY_PATTERN = "|".join(f"(?P<{name}>{pattern})" for name, pattern in _PATTERNS.items())
-_SPAN = regex.compile(f"(?! |(?<=[a-zA-Z])[a-z])(?:{_ANY_PATTERN})", regex.V1)  # none starts inside a word
+_ANY_PATTERN = "|".join(f"(?P<{name}>{'|'.join(ways)})" for name, ways in _PATTERNS.items())
+_SPAN = regex.compile(
+    rf"(?! |(?<=(?<!\\)[a-zA-Z])[a-z])(?:{_ANY_PATTERN})", regex.V1
+)  # none starts in a word
 _MAY_HOLD_SPAN = re.compile(
-    r"[\d_@#%${<&`©®\u203c-\u3299\U00010600-\U00010606\U0001f000-\U0001faff]|[.:][\w/]"
+    r"[\d_@#%${<&`/\\©®\u203c-\u3299\U00010600-\U00010606\U0001f000-\U0001faff]|[.:]\w|--"
 )
 NUMBER = regex.compile(_NUMBER)
+_AFTER_LABEL = regex.compile(
+    r"(?<=(?:\w \w*\p{Lu}\p{Ll}+|\b[Vv]ersion|§) |\bv)\d+\.\d\d?(?!\d)"
+)  # Python 3.11
 _SEPARATOR = regex.compile(r"(?<=\d)\D(?=(\d+))")
-_SYMBOL_OR_WORDS = regex.compile(r"[\p{L}\p{M}]+|\X")
+_SYMBOL_OR_WORDS = regex.compile(rf"{LETTERS.pattern}|{UNSPACED}+|\X", regex.V1)
+_QUOTES = '"“”„«»「」'
+_QUOTE_OR_BRACKET = re.compile(f"[{_QUOTES}()]")
 _PLAIN_FORMS = {
     **dict.fromkeys("’‘‚ʼ´", "'"),
     **dict.fromkeys("“”„«»", '"'),
@@ -65,7 +97,7 @@ def find_spans(line: str, profile: Profile) -> list[Span]:
     """The spans of a line, in order. Names are found later, once the case of their sentence is known."""
     spans = list(_patterned(line, profile)) if _MAY_HOLD_SPAN.search(line) else []
     if profile.alphabet and not profile.characters.issuperset(line):
-        unknown = list(_unknown(blanked(line, spans), profile))
+        unknown = _unknown(blanked(line, spans), profile)
         if not any(span.partner for span in spans):
             _pair_brackets(unknown)
         spans += unknown
@@ -82,6 +114,12 @@ def blanked(line: str, spans: list[Span], start: int = 0, end: int | None = None
     return "".join([*pieces, line[start:end]])
 
 
+def with_span(spans: list[Span], new: Span) -> list[Span]:
+    """The spans in order, with a new one in place of any that start within it."""
+    first, last = (bisect_left(spans, at, key=lambda span: span.start) for at in (new.start, new.end))
+    return [*spans[:first], new, *spans[last:]]
+
+
 def _patterned(line: str, profile: Profile) -> Iterator[Span]:
     open_tags: list[tuple[str, Span]] = []
     for match in _SPAN.finditer(line):
@@ -92,9 +130,9 @@ def _patterned(line: str, profile: Profile) -> Iterator[Span]:
                 continue
         elif match[0] in profile.rewritten:
             continue
-        elif match["count"]:
+        elif match["count"] or match["phone"]:
             span.kind = "number"
-        elif match["emoji"]:
+        elif match["emoji"] or match["escape"]:
             span.kind = "mark"
         elif match["tag"]:
             _pair_tag(match, span, open_tags)
@@ -102,14 +140,16 @@ def _patterned(line: str, profile: Profile) -> Iterator[Span]:
 
 
 def _number(match: regex.Match[str], profile: Profile) -> Span:
-    """A unit or a currency sign belongs to the number if the model could not translate it."""
-    before, after = (
-        sign if sign and not profile.characters.issuperset(sign) else ""
-        for sign in match.group("before", "after")
-    )
+    """Its sign belongs to a number, and so does a unit or a currency that the model could not translate."""
+    sign, before, digits, after = (match[name] or "" for name in ("sign", "before", "digits", "after"))
+    if not sign and profile.characters.issuperset(before):
+        before = ""
+    if profile.characters.issuperset(after):
+        after = ""
     start, end = match.span("digits")
-    text = before + reformatted(match["digits"], profile) + after
-    return Span(start - len(before), end + len(after), "number", text)
+    is_label = not profile.capitalises_nouns and _AFTER_LABEL.match(match.string, match.start())
+    text = sign + before + reformatted(digits, profile, keeps_separators=bool(is_label)) + after
+    return Span(start - len(sign + before), end + len(after), "number", text)
 
 
 def _pair_tag(match: regex.Match[str], span: Span, open_tags: list[tuple[str, Span]]) -> None:
@@ -140,39 +180,69 @@ def pair_up(opening: Span, closing: Span) -> None:
     opening.kind, opening.partner, closing.kind, closing.partner = "opening", closing, "closing", opening
 
 
-def _unknown(line: str, profile: Profile) -> Iterator[Span]:
+def _unknown(line: str, profile: Profile) -> list[Span]:
     """Symbols that training hardly saw, and words of another script."""
-    known = profile.characters
+    known, spans = profile.characters, list[Span]()
     for match in _SYMBOL_OR_WORDS.finditer(line):
-        text = match[0]
-        is_in_word = (
-            line[match.start() - 1 : match.start()].isalpha()
-            and line[match.end() : match.end() + 1].isalpha()
-        )
-        if known.issuperset(text) or not text.strip(LINE_BREAKS) or (is_in_word and text in "'-"):
+        text, (start, end) = match[0], match.span()
+        if known.issuperset(text) or not text.strip(LINE_BREAKS):
             continue
-        plain = " " if text.isspace() else _PLAIN_FORMS.get(text, unicodedata.normalize("NFKC", text))
         if text[0].isalpha():
-            letters = unicodedata.normalize("NFKD", text)
-            is_foreign = known.isdisjoint(text + letters.lower() + letters.upper())
-            if is_foreign and (LETTERS.match(text) or not any(map(is_unspaced, profile.alphabet))):
-                yield Span(*match.span(), "word", text)
-        elif known.issuperset(plain):
-            yield Span(*match.span(), "respelled", plain)
+            if not _is_foreign(text, profile):
+                continue
+            if spans and spans[-1].kind == "word" and line[spans[-1].end : start] in ("", " ", "-", "'"):
+                start = spans.pop().start  # such words in a row are one name
+            spans.append(Span(start, end, "word", line[start:end]))
+        elif text in "'-" and line[start - 1 : start].isalpha() and line[end : end + 1].isalpha():
+            continue
+        elif known.issuperset(plain := _plain_form(text)):
+            spans.append(Span(start, end, "respelled", plain))
         elif not text.isdecimal():
-            yield Span(*match.span(), "mark", text)
+            spans.append(Span(start, end, "mark", text))
+    return spans
+
+
+def _is_foreign(word: str, profile: Profile) -> bool:
+    """Whether none of its letters is known. A script such as Chinese has too many for that to tell."""
+    if is_unspaced(word[0]) and profile.has_unspaced_letters:
+        return False
+    letters = unicodedata.normalize("NFKD", word)
+    return profile.characters.isdisjoint(word + letters.lower() + letters.upper())
+
+
+def _plain_form(symbol: str) -> str:
+    return " " if symbol.isspace() else _PLAIN_FORMS.get(symbol, unicodedata.normalize("NFKC", symbol))
+
+
+def with_lone_mark(line: str, start: int, end: int, spans: list[Span], profile: Profile) -> list[Span]:
+    """A sentence's spans, with one for a quotation mark or a bracket whose partner is in another sentence.
+
+    A model would drop it, or add a partner.
+    """
+    found = [
+        one for one in _QUOTE_OR_BRACKET.finditer(line, start, end) if not _is_within(one.start(), spans)
+    ]
+    if len(found) != 1:
+        return spans
+    mark = found[0][0]
+    is_straightened = mark in _QUOTES and next(iter(profile.lexicon.get(mark, ())), "") == '"'
+    return with_span(spans, Span(*found[0].span(), "mark", '"' if is_straightened else mark))
+
+
+def _is_within(at: int, spans: list[Span]) -> bool:
+    return any(span.start <= at < span.end and span.kind != "respelled" for span in spans)
 
 
 def separators_of(number: str) -> list[str]:
     """The key in `Profile.separators` of each separator. Dates, times and versions have none."""
     keys = [found[0] + "000" * (len(found[1]) == 3) for found in _SEPARATOR.finditer(number)]
-    is_quantity = all(key.endswith("000") for key in keys[:-1]) and set(":/-").isdisjoint(number)
+    is_quantity = all(key.endswith("000") for key in keys[:-1]) and set(":/–-").isdisjoint(number)
     return keys if is_quantity else []
 
 
-def reformatted(number: str, profile: Profile) -> str:
+def reformatted(number: str, profile: Profile, keeps_separators: bool) -> str:
     """A number with the separators and the digits that the training targets would give it."""
-    keys = separators_of(number) if profile.separators else []
+    keys = separators_of(number) if profile.separators and not keeps_separators else []
     written = [profile.separators.get(key, key[0]) for key in keys]
     if keys and len(set(written)) == len(set(keys)):  # thousands must stay distinct from decimals
         following = iter(written)
