@@ -209,7 +209,8 @@ def test_lines_of_several_sentences_are_kept_as_in_training():
 
 
 def test_abbreviations_and_ordinals_end_no_sentence():
-    model = learned([*toy_translation.pairs(), *[("Ein Hund bzw. Fuchs rennt.", "A dog or fox runs.")] * 2])
+    more = [("Ein Hund bzw. Fuchs rennt.", "A dog or fox runs."), ("Ein Mann bzw. Bär singt.", "One sings.")]
+    model = learned([*toy_translation.pairs(), *more])
     model.predict("Ein Bär bzw. Vogel singt am 3. Mai. Ein Hund rennt mit 12. Im Wald singt ein Bär.")
     assert len(model._predictor.read) == 3
 
@@ -229,7 +230,7 @@ def test_scripts_without_spaces_or_capitals():
 
 
 def test_turkish_capitals():
-    pairs = [("Küçük ışıklar içeri giriyor.", "Küçük ışıklar içeri girdi.")] * 20
+    pairs = [("Küçük ışıklar içeri giriyor.", "Minik ışınlar odaya girdi.")] * 20
     assert (
         learned(pairs, lambda text: text.replace("giriyor", "girdi")).predict("IŞIKLAR İÇERİ GİRİYOR")
         == "IŞIKLAR İÇERİ GİRDİ"

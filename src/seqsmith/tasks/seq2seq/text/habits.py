@@ -47,7 +47,7 @@ class _Words:
 def target_habits(targets: Sequence[str]) -> Fields:
     some = targets[:: math.ceil(len(targets) / _SAMPLE)]
     inner = _Words(some).inner
-    capitals = [word for word in inner if word[0].isupper() and inner[word] > max(1, inner[word.lower()])]
+    capitals = [word for word in inner if word[0].isupper() and inner[word] > max(2, inner[word.lower()])]
     return {"target_casing": Casing.learn(some).rules, "target_capitals": sorted(capitals)}
 
 

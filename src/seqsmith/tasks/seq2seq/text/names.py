@@ -65,7 +65,7 @@ class _Finder:
             return True
         if not (shows_case and profile.capitalises_nouns):
             return False
-        # It may be a noun, as Müller and Steinbach could be. But most nouns follow an article or an adjective.
+        # Müller and Steinbach could be nouns, but most nouns follow an article or an adjective.
         if len(word) > _LONGEST_SURNAME:
             return False
         return self._follows_title(match.start()) or (not relative.is_likely and self._is_bare(match.start()))
