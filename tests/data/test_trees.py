@@ -9,7 +9,7 @@ from readers import read_inputs, read_pairs
 from seqsmith.core.errors import InputError
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.pairs import grouped_by_source
-from seqsmith.data.trees import build_tree, sentence_words, tree_actions, tree_words
+from seqsmith.data.trees import build_tree, parse_tree, sentence_words, tree_actions
 
 TREES = ReadOptions(format="trees")
 DOG, SMILE = "(ROOT (S (NP-SBJ the dog) (VP (VBZ runs))))", "( (X (SYM :-RRB-) (CD 1\u00a0000)))"
@@ -45,7 +45,7 @@ def test_actions():
 
 @given(RANDOM_TREES)
 def test_actions_and_words_rebuild_the_tree(tree):
-    assert build_tree(tree_actions(tree), sentence_words(" ".join(tree_words(tree)))) == tree
+    assert build_tree(tree_actions(tree), sentence_words(" ".join(parse_tree(tree).words))) == tree
 
 
 def test_a_deep_tree():
@@ -68,7 +68,7 @@ def test_actions_that_make_no_tree(actions):
 
 
 def test_a_bare_word_never_becomes_a_label():
-    assert tree_words(build_tree(["(", "()", "()", ")"], ["a", "b"])) == ["a", "b"]
+    assert parse_tree(build_tree(["(", "()", "()", ")"], ["a", "b"])).words == ["a", "b"]
 
 
 @pytest.mark.parametrize("name", ["a.mrg", "a.txt"])

@@ -44,11 +44,6 @@ def tree_actions(text: str) -> list[str]:
     return actions
 
 
-def tree_words(text: str) -> list[str]:
-    """The unescaped words of one tree. Raises ValueError if it is malformed."""
-    return parse_tree(text).words
-
-
 def sentence_words(text: str) -> list[str]:
     """The words of a sentence, split and unescaped like those of a tree."""
     return [_unescape(word) for word in _WORD.findall(text)]

@@ -12,7 +12,7 @@ import toy
 import seqsmith
 from seqsmith.cli.app import run
 from seqsmith.core.symbols import CONTROL_SYMBOLS
-from seqsmith.data.trees import build_tree, sentence_words, tree_actions, tree_words
+from seqsmith.data.trees import build_tree, parse_tree, sentence_words, tree_actions
 from seqsmith.generation import beam_search
 from seqsmith.generation.masks import TreeActions, TreeGrammar
 
@@ -96,7 +96,7 @@ def untrained(files):
 def test_even_an_untrained_model_writes_trees_over_exactly_the_words(untrained, options):
     inputs = ["dog", "f(x) ) ( -LRB- 李 a\u00a0b", "\tthe  cat ", "the dog " * 60]
     for text, output in zip(inputs, untrained.predict(inputs, truncate=True, **options), strict=True):
-        assert tree_words(output) == sentence_words(text)
+        assert parse_tree(output).words == sentence_words(text)
         assert tree_actions(output)
 
 
