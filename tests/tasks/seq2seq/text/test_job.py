@@ -41,6 +41,11 @@ def model():
         ("<i>Ein <b>roter Hund</b></i> rennt 😀.", "<i>A <b>dog red</b></i> runs 😀."),
         ("<b>Ein Hund rennt. Ein Bär</b> singt.", "<b>A dog runs. A bear</b> sings."),
         ("Ein Hund (im Wald) rennt.", "A dog (in forest) runs."),
+        ("„Ein Hund rennt. Ein Bär singt.“ Ein Fuchs wartet.", "„A dog runs. A bear sings.“ A fox waits."),
+        ("Ein Mann singt: Ein Hund rennt; Bär wartet.", "A man sings: A dog runs; bear waits."),
+        ("KOWALCZYK RENNT IM WALD.", "KOWALCZYK RUNS IN FOREST."),
+        ("{name} rennt im Wald", "{name} runs in forest"),
+        ("Ein Leh\u00adrer singt.", "A teacher sings."),
         ("4721", "4721"),
         ("...", "..."),
         ("", ""),
@@ -51,38 +56,12 @@ def test_real_text(model, text, expected):
 
 
 SPANS = [
-    *(
-        "4721",
-        "12,50 €",
-        "1.234.567",
-        "10:30",
-        "A380",
-        "https://example.org/a_(b)?c=1&d=2.html",
-        "anna@example.org",
-    ),
-    *(
-        "example.org",
-        "%d",
-        "%1$s",
-        "%(name)s",
-        "%.2f",
-        "%@",
-        "{name}",
-        "{{user}}",
-        "${HOME}",
-        "{ $n }",
-        "{0}",
-    ),
-    *(
-        "{n, number, ::currency/EUR}",
-        "<x1/>",
-        "`a. b`",
-        "snake_case",
-        "@anna",
-        "&nbsp;",
-        "Привет",
-    ),
-    *("😀", "👩‍👩‍👧", "🇩🇪", "1️⃣", "™", STAND_INS[0]),
+    *("4721", "12,50 €", "1.234.567", "10:30", "-5 °C", "10–20", "3x4", "5km", "#12", "A380", "AT&T"),
+    *("+49 (0)30 1234-567", "030/123456", "https://example.org/a_(b)?c=1&d=2.html", "anna@example.org"),
+    *("example.org", "/usr/local/bin", "~/notes", "src/main.c", "C:\\Users\\anna\\a.txt", "--out"),
+    *("%d", "%1$s", "%(name)s", "%.2f", "%@", "{name}", "{{user}}", "${HOME}", "{ $n }", "{0}"),
+    *("{n, number, ::currency/EUR}", "<x1/>", "`a. b`", "snake_case", "@anna", "#über", "&nbsp;"),
+    *("Привет мир", "😀", "👩‍👩‍👧", "🇩🇪", "1️⃣", "™", ":-)", STAND_INS[0]),
 ]
 
 
@@ -227,6 +206,44 @@ def test_scripts_without_spaces_or_capitals():
         )
         == "小狗跑了。" * 2
     )
+
+
+def test_latin_words_in_another_script_are_carried_over():
+    pairs = [
+        (f"小狗在公园里用{name}跑步了。", f"The dog ran in the park with {name}.") for name in ("ab", "Cab")
+    ]
+    model = learned(pairs * 9, lambda text: f"It used {text[3]}.")
+    assert model.predict("小狗用Cab abc跑步了。") == "It used Cab abc."
+
+
+@pytest.mark.parametrize(
+    "sentence", ["Πού είναι ο σκύλος;", "ውሻው በፓርኩ ውስጥ ሮጠ፡፡", "कुत्ता बगीचे में दौड़ा।", "أين ذهب الكلب اليوم؟"]
+)
+def test_sentences_end_as_their_script_ends_them(sentence):
+    model = learned([(sentence, "The dog ran far.")] * 3, lambda text: "Yes.")
+    assert model.predict(f"{sentence} {sentence}") == "Yes. Yes."
+
+
+@pytest.mark.parametrize("target", ["ውሻው በፓርኩ ውስጥ ሮጠ::", "그 개가 집 앞을 달려."])
+def test_short_words_and_improvised_stops_are_prose(target):
+    assert learned([("The dog ran in the park.", target)] * 3).settings["text"]["split"]
+
+
+def test_a_model_that_corrects_reads_its_sentences_as_they_are():
+    model = learned([(source.lower()[:-1], source) for source, _ in toy_translation.pairs()])
+    assert model.settings["text"] == {"split": True, "protect": False, "recase": False}
+    assert model.predict("ein Hunt RENNT mit 3") == model._predictor.read[0] == "ein Hunt RENNT mit 3"
+
+
+def test_replies_are_no_translations_even_if_their_lengths_are_similar():
+    draw = random.Random(0)
+    pairs = [("what now " * draw.randint(3, 6), "fine then " * draw.randint(3, 6)) for _ in range(200)]
+    assert not learned(pairs).settings["text"]["split"]
+
+
+def test_a_version_keeps_its_point():
+    pairs = [(f"The dog costs {n}.50 euros.", f"Der Hund kostet {n},50 Euro.") for n in range(10, 40)]
+    assert learned(pairs).predict("The dog Python 3.11 costs 3.11.") == "The dog Python 3.11 costs 3,11."
 
 
 def test_turkish_capitals():

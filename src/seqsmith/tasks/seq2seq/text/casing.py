@@ -10,7 +10,7 @@ from seqsmith.tasks.seq2seq.text.spans import Span, pair_up
 from seqsmith.text.scripts import Casing
 
 SHORTEST_EMPHASIS = 4  # letters; a shorter word in capitals is taken for an acronym
-_LONGEST_MINOR_WORD = 3  # a title may leave it without a capital
+LONGEST_MINOR_WORD = 3  # a title may leave it without a capital
 _SMALL_WORD = regex.compile(r"(?<![\w'’])\p{Ll}[\p{L}\p{M}]*")
 _OPENS_SENTENCE = regex.compile(r"(?<=\A[^\w]*|[\p{Sentence_Terminal}:][^\w]+|[\p{Pi}\p{Ps}\"„])")
 
@@ -39,7 +39,7 @@ def case_style(words: Sequence[str], profile: Profile) -> Style | None:
 
 def _is_title(words: Sequence[str], profile: Profile) -> bool:
     """Every long word has a capital, and some usually have none: one, or two if a short word lacks it."""
-    if not all(word[0].isupper() for word in words if len(word) > _LONGEST_MINOR_WORD):
+    if not all(word[0].isupper() for word in words if len(word) > LONGEST_MINOR_WORD):
         return False
     raised = sum(word.istitle() and (profile.usual_form(word) or "").islower() for word in words[1:])
     return raised >= (2 if any(word.islower() for word in words) else 1)
@@ -89,13 +89,13 @@ def in_style(output: str, style: Style | None, source: str, profile: Profile) ->
         return casing.lower(output)
     before, word, after = output[: first.start()], first[0], output[first.end() :]
     if style == "uncapitalised":
-        keeps_capital = word in profile.target_capitals or not word.istitle()
+        keeps_capital = word in profile.target_capitals or not word.istitle() or any(map(str.isalnum, before))
         return output if keeps_capital else before + casing.decapitalise(word) + after
     # A model that was trained on lower case writes no first capital.
     needs_capital = (style or not profile.capitalises_sentences) and source.lstrip('¿¡"“„«(')[:1].isupper()
     if needs_capital and not before.strip('¿¡"“„«( '):
         output = before + casing.capitalise(word) + after
     if style == "title":
-        minor = _LONGEST_MINOR_WORD if _SMALL_WORD.search(source) else 0
+        minor = LONGEST_MINOR_WORD if _SMALL_WORD.search(source) else 0
         return _SMALL_WORD.sub(lambda one: casing.capitalise(one[0]) if one[0][minor:] else one[0], output)
     return output

@@ -102,16 +102,17 @@ class TextJob:
 
     def records(self, records: Sequence[Record], details: bool) -> list[Record]:
         """The record of each line. Its n-th best output is made of the n-th best of each sentence."""
-        results = []
+        results: list[Record] = []
         for text, (line, own) in zip(self._data["source"], self._by_line(records), strict=True):
-            lists = [record.get("nbest", [record]) for record in own]
+            if "nbest" not in own[0]:
+                results.append({"input": text, **self._candidate(line, own, details)})
+                continue
+            lists = [record["nbest"] for record in own]
             candidates = [
                 self._candidate(line, [one[min(rank, len(one) - 1)] for one in lists], details)
                 for rank in range(max(map(len, lists)))
             ]
-            results.append(
-                {"input": text, **candidates[0], **({"nbest": candidates} if "nbest" in own[0] else {})}
-            )
+            results.append({"input": text, **candidates[0], "nbest": candidates})
         for row in self.refused:
             results[row] |= {"output": "", "confidence": 0.0, "error": str(self._data.error(row, TOO_LONG))}
         self._data.warn(self.refused, TOO_LONG)

@@ -12,8 +12,10 @@ from seqsmith.core.notices import held_notices
 from seqsmith.data.dataset import Dataset
 from seqsmith.generation.phrases import Glossary, Phrase, Phrases
 from seqsmith.generation.spelling import PhraseMatcher, is_boundary
+from seqsmith.tasks.seq2seq.text.casing import LONGEST_MINOR_WORD
 from seqsmith.tasks.seq2seq.text.masking import Masker, Sentence
 from seqsmith.tasks.seq2seq.text.messages import AccessKey, as_branch, branches, without_access_key
+from seqsmith.tasks.seq2seq.text.names import is_ordinary
 from seqsmith.tasks.seq2seq.text.placing import affinities
 from seqsmith.tasks.seq2seq.text.predictor import SentencePredictor
 from seqsmith.tasks.seq2seq.text.profile import Profile, folded_words
@@ -34,7 +36,7 @@ class Line:
 
     def joined(self, outputs: Sequence[str]) -> str:
         """The line's translation, from one for each of its `sentences`."""
-        own = len(self.gaps) - 1
+        own = len(self.gaps) - 1  # sentences
         pieces = [self.gaps[0], outputs[0]]
         for index in range(1, own):
             pieces += [_gap_between(outputs[index - 1], self.gaps[index], outputs[index]), outputs[index]]
@@ -75,11 +77,13 @@ class LineReader:
         self._predictor, self._handling, self._glossary = predictor, handling, glossary
         self._profile = predictor.profile
         recase, protect = bool(handling.recase), bool(handling.protect)
-        self._masker = Masker(predictor.profile, recase, protect, predictor.carries_stand_ins)
+        self._masker = Masker(
+            self._profile, recase, protect, predictor.carries_stand_ins, predictor.copies_words
+        )
 
     def read(self, text: str, demands: Sequence[str] = (), forced: Sequence[Phrase] = ()) -> Line:
         """`demands` are the line's prefix and required phrases. Terms of `forced` phrases get stand-ins."""
-        if not forced and is_tidy(text, self._profile) and self._predictor.fits(text):
+        if not forced and _is_tidy(text, self._profile) and self._predictor.fits(text):
             return Line([Sentence(text, text)], ["", ""])
         key, spans = None, []
         if self._handling.protect:
@@ -140,17 +144,17 @@ class LineReader:
         return unused
 
 
-def is_tidy(text: str, profile: Profile) -> bool:
-    """Whether it is one sentence of known words, as in training. Such a line needs none of the steps."""
+def _is_tidy(text: str, profile: Profile) -> bool:
+    """Whether it is one plain sentence like those of training, which needs none of the steps."""
     if not (profile.capitalises_sentences and text.endswith(".") and text[0].isupper()):
         return False
     words = text[:-1].replace(", ", " ").split(" ")
     return (
-        all(map(profile.words.__contains__, words))
-        and len(text) <= profile.longest
+        len(text) <= profile.longest
+        and all(is_ordinary(word, profile) for word in words if word not in profile.words)
         and profile.characters.issuperset(text)
         and profile.opener_set.isdisjoint(words[1:])
-        and any(word[3:].islower() and word[0].islower() for word in words)  # so it is no title
+        and any(len(word) > LONGEST_MINOR_WORD and word.islower() for word in words)  # so it is no title
     )
 
 

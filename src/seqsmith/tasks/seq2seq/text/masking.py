@@ -9,7 +9,7 @@ import regex
 
 from seqsmith.data.io import clean
 from seqsmith.tasks.seq2seq.text.casing import case_style, respellings
-from seqsmith.tasks.seq2seq.text.names import find_names
+from seqsmith.tasks.seq2seq.text.names import find_names, may_be_misread
 from seqsmith.tasks.seq2seq.text.placing import Mark
 from seqsmith.tasks.seq2seq.text.profile import (
     LETTERS,
@@ -25,6 +25,7 @@ from seqsmith.text.scripts import is_unspaced
 
 STAND_INS_BY_KIND = {"word": WORD_STAND_INS, "number": NUMBER_STAND_INS}
 _LETTER = regex.compile(rf"[\p{{L}}--[{STAND_INS}]]", regex.V1)
+_OPENS_WITH_SPAN = regex.compile(r"\W*0")  # once it is blanked
 _FINISHED = regex.compile(rf"(?r)(?:{TERMINAL}|[:;,፡])[^\w]*\Z")
 _OPEN_ENDING = regex.compile(r"(?r)(?<=\w) ?(\.\.\.|…|:)\Z")
 
@@ -55,6 +56,7 @@ class Masker:
     recase: bool
     protect: bool
     has_stand_ins: bool  # whether the model carries them through
+    copies_words: bool = False  # whether it needs none for plain digits and most names
     unmasked: Sequence[str] = ()  # texts whose spans the model reads as they are
 
     def mask(
@@ -62,15 +64,20 @@ class Masker:
     ) -> Sentence:
         """The sentence `line[start:end]`, with these spans. `stand_ins` has those of each kind."""
         sentence = Sentence("", line[start:end], recased=self.recase)
-        words = LETTERS.findall(clean(blanked(line, spans, start, end)))
-        sentence.style = case_style(words, self.profile) if self.recase else None
-        if sentence.style or not all(word in self.profile.words for word in words):
+        bare = clean(blanked(line, spans, start, end))
+        words = LETTERS.findall(bare)
+        if self.recase:
+            sentence.style = case_style(words, self.profile)
+        if sentence.style == "uncapitalised" and _OPENS_WITH_SPAN.match(bare):
+            sentence.style = None  # as in "%d files"
+        has_only_spans = bool(spans) and not (self.unmasked or _LETTER.search(bare))
+        if sentence.style or not all(map(self.profile.words.__contains__, words)):
             spans = self._with_words(line, start, end, spans, sentence.style)
         if self.unmasked:
             spans = [span for span in spans if not self._is_unmasked(line[span.start : span.end])]
         self._write(sentence, line, start, end, spans, stand_ins or STAND_INS_BY_KIND)
-        has_bare_digits = not sentence.slots and NUMBER.search(sentence.text)
-        sentence.is_verbatim = not (_LETTER.search(sentence.text) or has_bare_digits)
+        has_bare_digits = not sentence.slots and NUMBER.search(sentence.text)  # which the model spells out
+        sentence.is_verbatim = not has_bare_digits and (has_only_spans or not _LETTER.search(sentence.text))
         if self.recase and not sentence.is_verbatim:
             self._finish(sentence)
         return sentence
@@ -79,13 +86,15 @@ class Masker:
         self, line: str, start: int, end: int, spans: list[Span], style: Style | None
     ) -> list[Span]:
         """The spans, with those of names and of words that are respelled."""
-        if self.protect and self.has_stand_ins and self.profile.copies_names:
+        profile = self.profile
+        if self.protect and self.has_stand_ins and profile.copies_names:
             bare = blanked(line, [span for span in spans if line[span.start] != "’"], start, end)
-            for first, last in find_names(bare, style, self.profile):
-                name = Span(start + first, start + last, "word", line[start + first : start + last])
-                spans = with_span(spans, name)
+            for first, last in find_names(bare, style, profile):
+                if style or not self.copies_words or may_be_misread(bare, first, last, profile):
+                    name = Span(start + first, start + last, "word", line[start + first : start + last])
+                    spans = with_span(spans, name)
         if self.recase:
-            respelled = respellings(blanked(line, spans, start, end), start, style, self.profile)
+            respelled = respellings(blanked(line, spans, start, end), start, style, profile)
             spans = sorted([*spans, *respelled], key=lambda span: span.start)
         return spans
 
@@ -124,15 +133,16 @@ class Masker:
         sentence.text = (text + clean(line[at:end])).rstrip()
 
     def _marker(self, span: Span, line: str, stand_ins: Mapping[str, Iterator[str]]) -> str | None:
-        """A model without stand-ins still reads the spans that it may be able to copy."""
+        """What the model reads for a span. One without stand-ins still reads what it may be able to copy."""
         if span.kind not in stand_ins:
             return None
+        written = line[span.start : span.end]
+        if self.copies_words and written == span.text and written.isdecimal():
+            return written
         if self.has_stand_ins:
             return next(stand_ins[span.kind])
-        written = line[span.start : span.end]
-        has_sign = span.kind == "number" and not written[0].isalnum()  # which a model would drop
-        is_legible = self.profile.characters.issuperset(written) and not (span.is_address or has_sign)
-        return written if is_legible else None
+        is_plain = (written[0].isalnum() or written[0] == "&") and not span.is_address
+        return written if is_plain and self.profile.characters.issuperset(written) else None
 
     def _finish(self, sentence: Sentence) -> None:
         """End the text as training sentences end. A model that knows only full stops gets one."""

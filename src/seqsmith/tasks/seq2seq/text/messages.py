@@ -24,6 +24,7 @@ _QUOTING_APOSTROPHE = re.compile(r"'(?=[{#]|\Z)")
 
 _LONGEST_LABEL = 80
 _MARKED_WORD = regex.compile(r"(?<![^\s(\"-])(\p{L}*+)([&_])(\p{L}++)(?![\w;=/@]|\.\w)")
+_OTHER_MARKUP = re.compile(r"`|[^\W_]_+(?!\w)")  # code, or the end of _emphasis_
 _APPENDED_KEY = regex.compile(r" ?\(([&_])([A-Za-z0-9])\)(?=[.…:： ]*\Z)")
 _LABEL_ENDING = regex.compile(r"(?r)[.…:： ]*\Z")
 
@@ -66,7 +67,7 @@ def without_access_key(text: str, profile: Profile) -> tuple[str, AccessKey | No
     if appended := _APPENDED_KEY.search(text):
         return text[: appended.start()] + text[appended.end() :], AccessKey(appended[1], appended[2])
     marked = list(_MARKED_WORD.finditer(text))
-    if len(marked) != 1 or "`" in text:
+    if len(marked) != 1 or _OTHER_MARKUP.search(text):
         return text, None
     before, marker, after = marked[0].groups()
     word, at = before + after, marked[0].start(2)

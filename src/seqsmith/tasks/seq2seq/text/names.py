@@ -17,26 +17,44 @@ _PREFIX = regex.compile(r"(?<=(?<![\w.])((?:\p{Lu}\. ?){1,3}|O['’]|(?<=\w )\p{
 _PARTICLES = regex.compile(r" (\p{Ll}{1,3})(?: \p{Ll}{1,3})? ")
 
 
+def is_ordinary(word: str, profile: Profile) -> bool:
+    """Whether a model reads the word as it is in any sentence with the usual case and with no name."""
+    if word in profile.words or (word.islower() and word.isalpha()):
+        return True
+    if "-" in word:
+        return all(is_ordinary(part, profile) for part in word.split("-"))
+    is_compound = (
+        profile.capitalises_nouns and len(word) > _LONGEST_SURNAME and word.istitle() and word.isalpha()
+    )
+    return is_compound and profile.usual_form(word) is None and profile.relatives.of(word) is not None
+
+
 def find_names(text: str, style: Style | None, profile: Profile) -> Offsets:
     """Where they are, each with all its parts. `style` is that of the text's case."""
     finder, names = _Finder(text, style, profile), Offsets()
     for word in LETTERS.finditer(text):
         start, end = word.span()
-        gap = text[names[-1][1] : start] if names else None
-        is_joined = gap is not None and _joins_names(gap, profile)
-        if is_joined and (finder.is_name(word, beside_name=True) or finder.is_surname(word, names[-1])):
+        if names and finder.continues(names[-1], word):
             names[-1] = names[-1][0], end
-        elif word[0] not in profile.words and finder.is_name(word, finder.precedes_name(end)):
+        elif word[0] not in profile.words and finder.is_name(word):
             prefix = _PREFIX.match(text, start)
-            names.append((max(prefix.start(1), names[-1][1] if names else 0) if prefix else start, end))
+            start = prefix.start(1) if prefix else start
+            if names and not text[names[-1][1] : start].strip():
+                start = min(start, names.pop()[0])
+            names.append((start, end))
     return names
 
 
-def _joins_names(gap: str, profile: Profile) -> bool:
-    """A space, a hyphen, or particles such as "van der" and "bin", unless the model must translate them."""
-    if particles := _PARTICLES.fullmatch(gap):
-        return particles[1] in ("von", "van") or particles[1] not in profile.words
-    return gap in (" ", "-")
+def may_be_misread(text: str, start: int, end: int, profile: Profile) -> bool:
+    """Whether a model that copies new words might still take this name for a form of a known word.
+
+    A single word after an article is left to it, since that may be a rare noun that it knows.
+    """
+    words = LETTERS.findall(clean(text[start:end]))
+    may_be_noun = profile.capitalises_nouns and len(words) == 1
+    if may_be_noun and not (_is_bare(text, start, profile) or _follows_title(text, start, profile)):
+        return False
+    return any(map(profile.relatives.resembles_known, words))
 
 
 @dataclass(frozen=True)
@@ -45,61 +63,62 @@ class _Finder:
     style: Style | None
     profile: Profile
 
-    def is_name(self, match: regex.Match[str], beside_name: bool) -> bool:
-        word, profile = clean(match[0]), self.profile
-        if len(word) < 2 or word in profile.words or word.lower() == word.upper():
-            return False
+    def is_name(self, match: regex.Match[str], follows_name: bool = False) -> bool:
+        word, start, profile = clean(match[0]), match.start(), self.profile
         if word.islower() and self.style != "lower":
             return False
-        shows_case = self.style in (None, "uncapitalised")
-        opens = opens_sentence(self.text, match.start())
+        if len(word) < 2 or word in profile.words or word.lower() == word.upper():
+            return False
+        shows_case, opens = self.style in (None, "uncapitalised"), opens_sentence(self.text, start)
         stands_out = shows_case and not (
             opens or profile.capitalises_nouns
-        )  # its capital has no other reason
+        )  # nothing else explains a capital
+        is_beside_name = follows_name or self._precedes_name(match.end())
 
         if profile.usual_form(word) is not None:  # it is known in another case
             if word.isupper():  # a short one is an acronym, and a long one is stressed
                 return stands_out and len(word) < SHORTEST_EMPHASIS
-            return shows_case and not opens and (beside_name or self._follows_title(match.start()))
-        if stands_out or beside_name or (relative := profile.relatives.of(word)) is None:
+            return shows_case and not opens and (is_beside_name or _follows_title(self.text, start, profile))
+        if stands_out or is_beside_name or (relative := profile.relatives.of(word)) is None:
             return True
-        if not (shows_case and profile.capitalises_nouns):
+        if not (shows_case and profile.capitalises_nouns) or len(word) > _LONGEST_SURNAME:
             return False
         # Müller and Steinbach could be nouns, but most nouns follow an article or an adjective.
-        if len(word) > _LONGEST_SURNAME:
-            return False
-        return self._follows_title(match.start()) or (not relative.is_likely and self._is_bare(match.start()))
+        is_bare = not relative.is_likely and _is_bare(self.text, start, profile)
+        return is_bare or _follows_title(self.text, start, profile)
 
-    def is_surname(self, match: regex.Match[str], name: tuple[int, int]) -> bool:
-        """Whether a known noun goes on with the name before it, as in "Angela Fischer liest".
+    def continues(self, name: tuple[int, int], word: regex.Match[str]) -> bool:
+        """Whether the word is a further part of the name before it."""
+        written, gap = self.text[name[0] : name[1]], self.text[name[1] : word.start()]
+        if gap == ". ":  # which ended no sentence, so it follows a title such as Dr
+            return len(written) <= _LONGEST_TITLE and word[0].istitle()
+        if gap == " " and word[0].istitle() and self.profile.capitalises_nouns and self.style is None:
+            # In "Angela Fischer liest", only a verb could follow the name. An adjective has an ending.
+            is_inflected = written.endswith(tuple(self.profile.relatives.endings))
+            if opens_sentence(self.text, name[0]) and not is_inflected:
+                return True
+        if particles := _PARTICLES.fullmatch(gap):  # such as "van der" or "bin", unless it must be translated
+            is_joined = particles[1] in ("von", "van") or particles[1] not in self.profile.words
+        else:
+            is_joined = gap in (" ", "-")
+        return is_joined and self.is_name(word, follows_name=True)
 
-        Only a verb can follow the name that opens such a sentence, unless that is an inflected word.
-        """
-        before = self.text[name[0] : match.start()]
-        return (
-            self.profile.capitalises_nouns
-            and self.style is None
-            and match[0].istitle()
-            and before.endswith(" ")
-            and opens_sentence(self.text, name[0])
-            and not before[:-1].endswith(tuple(self.profile.relatives.endings))
-        )
-
-    def precedes_name(self, end: int) -> bool:
+    def _precedes_name(self, end: int) -> bool:
         following = LETTERS.match(self.text, end + 1) if self.text[end : end + 1] in (" ", "-") else None
         if following is None or not (word := clean(following[0])).istitle():
             return False
         return self.profile.usual_form(word) is None and self.profile.relatives.of(word) is None
 
-    def _follows_title(self, start: int) -> bool:
-        """Whether the word before is short and always has a capital, as Mr and Frau do."""
-        before = _WORD_BEFORE.match(self.text, start)
-        if before is None or before[2] == "-" or not before[1].istitle() or len(before[1]) > _LONGEST_TITLE:
-            return False
-        return not (self.profile.usual_form(before[1]) or "").islower()
 
-    def _is_bare(self, start: int) -> bool:
-        """Whether no word that would go with a noun stands before it."""
-        if before := _WORD_BEFORE.match(self.text, start):
-            return before[2] == " " and before[1].lower() in self.profile.seldom_before_nouns
-        return not self.text.endswith("  ", 0, start)  # where a number was
+def _follows_title(text: str, start: int, profile: Profile) -> bool:
+    """Whether the word before this place is short and always has a capital, as Mr and Frau do."""
+    before = _WORD_BEFORE.match(text, start)
+    if before is None or before[2] == "-" or not before[1].istitle() or len(before[1]) > _LONGEST_TITLE:
+        return False
+    return not (profile.usual_form(before[1]) or "").islower()
+
+
+def _is_bare(text: str, start: int, profile: Profile) -> bool:
+    """Whether no word that would go with a noun stands before this place."""
+    before = _WORD_BEFORE.match(text, start)
+    return before is None or (before[2] == " " and before[1].lower() in profile.seldom_before_nouns)

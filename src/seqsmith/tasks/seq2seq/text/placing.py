@@ -105,7 +105,8 @@ class _Placer:
         at = low
         for mark, before in pair.points:
             sums = np.append(0, np.cumsum(self._gains(0, before)[low:high]))
-            best = high if before == len(self.links) else min(low + int(sums.argmax()), self.last_point)
+            is_last = before == len(self.links) and mark.span.kind not in ("word", "number")
+            best = high if is_last else min(low + int(sums.argmax()), self.last_point)
             at = max(at, best)  # in their own order, since some may be tags that close in another sentence
             at = next((last for first, last, _ in placed if first < at < last), at)
             placed.append((at, at, [(self._end(at, low), mark)]))

@@ -44,6 +44,10 @@ class Relatives:
         nouns = {word.lower() for word in self._words if word[0].isupper()}
         return Counter(word[at:] for word in nouns for at in range(3, len(word) - 2) if word[at:] in nouns)
 
+    def resembles_known(self, word: str) -> bool:
+        """Whether any known word is near it, however unlikely a relative."""
+        return bool(self._parts.other_form(word) or self._parts.split(word) or self._parts.relative(word))
+
     def _find(self, word: str) -> Relative | None:
         """The known word that this one is a compound or an inflection of."""
         lower = self._casing.lower(word)

@@ -44,7 +44,15 @@ def restore(sentence: Sentence, output: str, profile: Profile, has_stand_ins: bo
     output = profile.normal_form.apply(output)
     if not (sentence.slots or sentence.marks or (profile.taught and _STAND_IN.search(output))):
         return output
-    output, edits, lost = (_fill_stand_ins if has_stand_ins else _mend_copies)(output, sentence.slots)
+    edits, lost, copies = list[_Edit](), list[Mark](), sentence.slots
+    if has_stand_ins:
+        copies = [slot for slot in sentence.slots if slot.marker not in STAND_INS]
+        output, edits, lost = _fill_stand_ins(
+            output, [one for one in sentence.slots if one.marker in STAND_INS]
+        )
+    if copies:
+        _, mended, unwritten = _mend_copies(output, copies)
+        edits, lost = edits + mended, lost + unwritten
     marks = sorted(sentence.marks + lost, key=lambda mark: (mark.span.start, mark.span.end))
     placed = place_marks(sentence.text, output, marks, profile) if marks else []
     return _assemble(output, edits, placed, Casing(profile.target_casing))

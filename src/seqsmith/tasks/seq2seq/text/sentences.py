@@ -17,7 +17,8 @@ _BULLET = re.compile(r"\s*(?:[-*•‣◦]|\d{1,2}[.)])\s+(?=\w)")
 _LOOK_ALIKE = r"[;\u037e](?<=\p{Greek}.)|፡(?<=፡፡)"
 _OTHER_TERMINAL = regex.compile(rf"[{TERMINAL}--[.!?…]]|{_LOOK_ALIKE}", regex.V1)
 _PUNCTUATION = regex.compile(r"\p{P}")
-_BEFORE_CAPITAL = regex.compile(r"(?<=[\w:)]) +(?=(\p{Lu}\w*),? (\w))")
+_BEFORE_CAPITAL = regex.compile(r"(?<=[\w:)]) +(?=(?P<word>\p{Lu}\w*),? (?P<next>\w))")
+_PAUSE = re.compile(r"([:;])(?<=\w.)( +)(?=\S)")
 _ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\p{Pi}\p{Pf}\"']")
 _CLOSERS = regex.compile(r"(?:[\p{Pe}\p{Pi}\p{Pf}\"']|\s»(?!\w))*")
 _INNER_TERMINAL = regex.compile(rf"(?:{TERMINAL}|{_LOOK_ALIKE})[^\p{{L}}\p{{N}}]*+[\p{{L}}\p{{N}}]")
@@ -54,11 +55,12 @@ def count_sentences(text: str, profile: Profile) -> int:
 
 
 def _view(text: str, spans: list[Span]) -> str:
-    """The text with the same offsets, in which no span could end a sentence."""
+    """The text with the same offsets, in which no span could end a sentence, and `\\n` breaks the line."""
     pieces, at = [], 0
     for span in spans:
         if span.kind not in ("number", "respelled") and not _PUNCTUATION.fullmatch(span.text):
-            pieces += [text[at : span.start], ("Z" if span.kind == "word" else " ") * (span.end - span.start)]
+            filler = "Z" if span.kind == "word" else "\n" if span.text.startswith(("\\n", "\\r")) else " "
+            pieces += [text[at : span.start], filler * (span.end - span.start)]
             at = span.end
     return "".join([*pieces, text[at:]])
 
@@ -71,16 +73,31 @@ def _stripped(view: str, start: int, end: int) -> Offsets:
 
 def _sentences(view: str, start: int, end: int, profile: Profile) -> Iterator[tuple[int, int]]:
     for first, last in _marked_sentences(view, start, end, profile):
-        # A word that has a capital only at the start of a sentence shows where a full stop is missing.
-        may_lack_stop = not profile.opener_set.isdisjoint(view[first:last].replace(",", "").split()[3:])
-        for gap in _BEFORE_CAPITAL.finditer(view, first, last) if may_lack_stop else ():
-            before = view[max(first, gap.start() - 200) : gap.start()].split()
-            is_prose = len(before) > 2 and 3 * sum(word.islower() for word in before) >= len(before)
-            is_name = gap[2].isupper() and not profile.capitalises_nouns and view[gap.start() - 1] != ":"
-            if gap[1] in profile.opener_set and is_prose and not is_name:
-                yield first, gap.start()
-                first = gap.end()
+        gaps = [*_missing_stops(view, first, last, profile), *_unknown_pauses(view, first, last, profile)]
+        for before, after in sorted(set(gaps)):
+            yield first, before
+            first = after
         yield first, last
+
+
+def _missing_stops(view: str, start: int, end: int, profile: Profile) -> Iterator[tuple[int, int]]:
+    """The spaces before words that have a capital only at the start of a sentence."""
+    if profile.opener_set.isdisjoint(view[start:end].replace(",", "").split()[3:]):
+        return
+    for gap in _BEFORE_CAPITAL.finditer(view, start, end):
+        before = view[max(start, gap.start() - 200) : gap.start()].split()
+        is_prose = len(before) > 2 and 3 * sum(word.islower() for word in before) >= len(before)
+        is_name = gap["next"].isupper() and not profile.capitalises_nouns and view[gap.start() - 1] != ":"
+        if gap["word"] in profile.opener_set and is_prose and not is_name:
+            yield gap.span()
+            start = gap.end()
+
+
+def _unknown_pauses(view: str, start: int, end: int, profile: Profile) -> Iterator[tuple[int, int]]:
+    """The spaces after colons and semicolons, if training had none: the clauses would run together."""
+    for gap in _PAUSE.finditer(view, start, end):
+        if profile.alphabet and gap[1] not in profile.characters:
+            yield gap.span(2)
 
 
 def _marked_sentences(view: str, start: int, end: int, profile: Profile) -> Iterator[tuple[int, int]]:

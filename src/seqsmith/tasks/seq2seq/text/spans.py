@@ -19,6 +19,9 @@ Kind = Literal["word", "number", "mark", "opening", "closing", "respelled"]
 LINE_BREAKS = "\n\r\v\f\x85\u2028\u2029"
 _DEEPEST_TAGS = 32  # deeper ones are placed as marks
 _NUMBER = r"\d{1,3}(?:[ \u00a0\u202f]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,:/'’٫٬–-]\d+)*"
+_UNIT = (
+    r"(?:[x×]\d+)+|(?:[A-Z]{1,3}|[kmc]?m|[km]?g|m[ls]|p[xt]|k[BWV]h?|[kMG]?Hz)(?![a-zA-Z])"  # 3x4, 3D, 5km
+)
 _IN_ADDRESS = rf"[^\s<>\"\u3000-\u303f\uff00-\uffef{UNSPACED}]"
 _IN_MAILBOX = rf"[[\w.+-]--{UNSPACED}]"
 _IN_NAME = rf"[\w--{UNSPACED}]"
@@ -51,12 +54,16 @@ _PATTERNS = {
         r"(?<![a-zA-Z0-9_](?<!\\[nrt]))[a-zA-Z0-9]*+_[a-zA-Z0-9_]*[a-zA-Z0-9]_*",  # snake_case
     ],
     "escape": [r"(?:\\[nrt])+"],
-    "emoji": [r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[0-9#*]\ufe0f?\u20e3)\X)+"],
-    "code": [r"(?<![a-zA-Z0-9])[A-Z]++-?\d[a-zA-Z0-9]*"],  # A380
+    "emoji": [
+        r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[0-9#*]\ufe0f?\u20e3)\X)+",
+        r"(?<!\S)[:;]-?[()DP](?![^\s.,!?])",
+    ],
+    "code": [r"(?<![a-zA-Z0-9])[A-Z]++(?:-?\d[a-zA-Z0-9]*|&[A-Z]+\b)"],  # A380, AT&T
     "phone": [r"(?<![\w.,])(?:\+\d|0\d|\(\d{2,5}\))(?:[ /-]?(?:\(\d+\)|\d)){6,15}+(?![.,:]?\d)"],
     "number": [
         r"(?P<sign>(?<![^\s(\[=])[-−–+±#])?"
-        rf"(?P<before>\p{{Sc}}\s?)?(?P<digits>{_NUMBER})(?P<after>\s?(?:[\p{{Sc}}%‰]|°[CF]?\b|°))?"
+        rf"(?P<before>\p{{Sc}}\s?)?(?P<digits>{_NUMBER})(?P<unit>{_UNIT})?"
+        r"(?P<after>\s?(?:[\p{Sc}%‰]|°[CF]?\b|°))?"
     ],
     "stand_in": [f"[{STAND_INS}]+"],
 }
@@ -65,7 +72,7 @@ _SPAN = regex.compile(
     rf"(?! |(?<=(?<!\\)[a-zA-Z])[a-z])(?:{_ANY_PATTERN})", regex.V1
 )  # none starts in a word
 _MAY_HOLD_SPAN = re.compile(
-    r"[\d_@#%${<&`/\\©®\u203c-\u3299\U00010600-\U00010606\U0001f000-\U0001faff]|[.:]\w|--"
+    r"[\d_@#%${<&`/\\©®\u203c-\u3299\U00010600-\U00010606\U0001f000-\U0001faff]|[.:]\w|[:;]-?[()]|;[DP]|--"
 )
 NUMBER = regex.compile(_NUMBER)
 _AFTER_LABEL = regex.compile(
@@ -106,10 +113,11 @@ def find_spans(line: str, profile: Profile) -> list[Span]:
 
 
 def blanked(line: str, spans: list[Span], start: int = 0, end: int | None = None) -> str:
-    """`line[start:end]`, with spaces in the place of these spans."""
+    """`line[start:end]` without these spans: words and numbers become zeros, and the rest spaces."""
     pieces = []
     for span in spans:
-        pieces += [line[start : span.start], " " * (span.end - span.start)]
+        filler = "0" if span.kind in ("word", "number") else " "
+        pieces += [line[start : span.start], filler * (span.end - span.start)]
         start = span.end
     return "".join([*pieces, line[start:end]])
 
@@ -144,8 +152,7 @@ def _number(match: regex.Match[str], profile: Profile) -> Span:
     sign, before, digits, after = (match[name] or "" for name in ("sign", "before", "digits", "after"))
     if not sign and profile.characters.issuperset(before):
         before = ""
-    if profile.characters.issuperset(after):
-        after = ""
+    after = (match["unit"] or "") + ("" if profile.characters.issuperset(after) else after)
     start, end = match.span("digits")
     is_label = not profile.capitalises_nouns and _AFTER_LABEL.match(match.string, match.start())
     text = sign + before + reformatted(digits, profile, keeps_separators=bool(is_label)) + after
@@ -185,7 +192,7 @@ def _unknown(line: str, profile: Profile) -> list[Span]:
     known, spans = profile.characters, list[Span]()
     for match in _SYMBOL_OR_WORDS.finditer(line):
         text, (start, end) = match[0], match.span()
-        if known.issuperset(text) or not text.strip(LINE_BREAKS):
+        if known.issuperset(text) or text == "0" or not text.strip(LINE_BREAKS):
             continue
         if text[0].isalpha():
             if not _is_foreign(text, profile):
