@@ -106,7 +106,7 @@ def search_batches(
     taken, left = np.flatnonzero(is_taken_over), np.flatnonzero(~is_taken_over)
     batches = [left[batch] for batch in _batches(first, lengths[left], width, batch_size)]
     if len(taken):
-        batches += [taken[batch] for batch in first.search_batches(lengths[taken], batch_size)]
+        batches += [taken[batch] for batch in first.search_batches(lengths[taken], width, batch_size)]
     return in_batches([member.network for member in members], search, batches)
 
 

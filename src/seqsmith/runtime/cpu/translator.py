@@ -12,6 +12,7 @@ from seqsmith.core.symbols import PAD
 from seqsmith.data.batching import Indices, Sequences, sorted_batches
 from seqsmith.generation import Hypothesis, SearchSettings
 from seqsmith.generation.forcing import forced_log_probs
+from seqsmith.kernels.cpu import LANES
 from seqsmith.runtime.cpu import decoding
 from seqsmith.runtime.cpu.arguments import FLOAT_BYTES
 from seqsmith.runtime.cpu.operations import embed, linear, log_probabilities
@@ -25,9 +26,9 @@ from seqsmith.storage.folder import Arrays
 _WHOLE, _LISTED = "whole vocabulary", "shortlist"  # the two output layers
 
 _ROWS_AT_ONCE = 30  # in the compiled search
-_SOURCE_BYTES = 2**22  # of the encoded sources that one thread works through
-_STATE_BYTES = 2**28  # that it may reserve for its hypotheses
-_JOBS_PER_THREAD = 4
+_CACHED_BYTES = 2**22
+_STATE_BYTES = 2**28  # that a thread may reserve for its hypotheses
+_BATCHES_PER_THREAD, _REFILLS = 4, 12
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class CompiledTranslator(CompiledNetwork):
                 self._shortlist = CompiledShortlist(hidden, output_layer, weights[SHORTLIST], len(source))
         weights.check_all_used()
         self._layout = Layout(self._encoder, self._decoder)
+        self._weight_bytes = sum(array.nbytes for name, array in arrays.items() if SHORTLIST not in name)
 
     def _taken(self, sources: Sequences, batch: Indices) -> Sequences:
         """A copy of these sources, as the encoder reads them."""
@@ -116,12 +118,19 @@ class CompiledTranslator(CompiledNetwork):
         """The search reserves memory for the longest output allowed. Python's takes only what it needs."""
         return self._slots(limits, beam) > 0
 
-    def search_batches(self, lengths: Indices, batch_size: int | None) -> list[Indices]:
-        """Each is one thread's work for a while, and far more than it searches at a time."""
-        threads, token_bytes = self.threads, FLOAT_BYTES * max(64, self._layout.widths[Space.SOURCE])
-        share = len(lengths) if threads == 1 else math.ceil(len(lengths) / (_JOBS_PER_THREAD * threads))
-        least = min(_ROWS_AT_ONCE // 4, math.ceil(len(lengths) / threads))
-        return sorted_batches(lengths, batch_size or max(share, least), _SOURCE_BYTES // token_bytes)
+    def _sequences_at_once(self, beam: int) -> int:
+        """Few, to stay in the cache; but weights that do not fit there are best shared among more."""
+        return max(1, (_ROWS_AT_ONCE if self._weight_bytes <= _CACHED_BYTES else 3 * _ROWS_AT_ONCE) // beam)
+
+    def search_batches(self, lengths: Indices, beam: int, batch_size: int | None) -> list[Indices]:
+        """Each is one thread's work for a while. Its sources take about the memory of the weights."""
+        threads, at_once = self.threads, self._sequences_at_once(beam)
+        share = math.ceil(len(lengths) / threads)
+        if threads > 1:  # several for each thread, so that all end together
+            share = min(share, max(at_once, math.ceil(share / _BATCHES_PER_THREAD)))
+        token_bytes = FLOAT_BYTES * max(LANES, self._layout.widths[Space.SOURCE])
+        tokens = max(_CACHED_BYTES, self._weight_bytes) // token_bytes
+        return sorted_batches(lengths, batch_size or min(share, _REFILLS * at_once), tokens)
 
     def search(
         self, sources: Sequences, batch: Indices, limits: Indices, settings: SearchSettings, nbest: int
@@ -136,7 +145,7 @@ class CompiledTranslator(CompiledNetwork):
         if self._shortlist is not None:
             self._shortlist.choose(workspace, taken)
         code = self._decoder.code(MAIN, _WHOLE if self._shortlist is None else _LISTED)
-        usual = max(1, _ROWS_AT_ONCE // settings.beam)
+        usual = self._sequences_at_once(settings.beam)
         slots = min(len(batch), usual, max(1, self._slots(int(limits.max()), settings.beam)))
         found = decoding.search(workspace, code, limits, settings, nbest, slots)
         if not len(unseen):
