@@ -73,7 +73,7 @@ def train(
     *flags: object,
     environment: Mapping[str, str] | None = None,
 ) -> tuple[Path, Finished]:
-    """Train afresh into the work folder."""
+    """Train afresh into the work folder: a Transformer, unless the flags name another architecture."""
     model = WORK / name
     shutil.rmtree(model, ignore_errors=True)
     words = [
@@ -87,6 +87,7 @@ def train(
         model,
         "--device",
         "cpu",
+        *(() if "--arch" in flags else ("--arch", "transformer")),
         *flags,
     ]
     return model, python("-m", "seqsmith", *words, environment=environment)

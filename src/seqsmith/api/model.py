@@ -48,12 +48,14 @@ class Model:
     @property
     def network(self) -> "nn.Module":
         """The PyTorch module. From now on it predicts in place of the engine, so changes to it count."""
-        if not self._predictor.has_module:
-            exported = self._predictor.is_exported
-            cause = "an exported model has no PyTorch" if exported else "a statistical model has no"
+        predictor = self._predictor.neural_part()
+        if not predictor.has_module:
+            cause = (
+                "an exported model has no PyTorch" if predictor.is_exported else "a statistical model has no"
+            )
             raise InputError(f"{cause} network.", self.folder)
-        self._predictor.members[0][0].engine = None
-        return self._predictor.network
+        predictor.members[0][0].engine = None
+        return predictor.network
 
     def predict(self, inputs: Any, *, details: bool = False, **options: Any) -> Any:
         """An output for each text in a list, or each line of a `pathlib.Path`; one text gives one output.
@@ -205,6 +207,7 @@ class Model:
         (given,) = self._split_options(reading, self._task.schema.options)
         if len(predictor.members) > 1:
             raise InputError("an ensemble cannot be exported. Export its members.")
+        predictor = predictor.neural_part("The export")
         if predictor.is_exported:
             raise InputError("this model is exported already. Export the one that was trained.", self.folder)
         if predictor.has_module:

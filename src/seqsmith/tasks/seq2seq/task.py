@@ -62,7 +62,7 @@ class Seq2Seq(Task):
     translates = follows_target = True
 
     def method(self, settings: SettingsTree) -> "Method":
-        return super().method(settings)
+        return super().method({"arch": AUTO} | settings)
 
     # Reading. The encoding is kept with the data, since it also holds for a glossary and files of phrases.
 
