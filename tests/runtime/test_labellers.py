@@ -67,10 +67,8 @@ def test_labels_score_as_in_pytorch(encoder, pooling):
     ("task", "data"), [("tag", toy_words.sentences(60)), ("classify", toy_words.reviews(60))]
 )
 def test_a_stored_model_and_its_int8_export_predict_as_pytorch_does(task, data, tmp_path):
-    trained, inputs = (
-        toy_words.train(task, data, data[:9], 20, out=tmp_path / "model"),
-        [one for one, _ in data],
-    )
+    trained = toy_words.train(task, data, data[:9], 20, out=tmp_path / "model")
+    inputs = [one for one, _ in data]
     trained.export("engine", tmp_path / "int8", int8=True)
     loaded = seqsmith.load(tmp_path / "model", device="cpu")
     assert loaded._predictor.engine is not None

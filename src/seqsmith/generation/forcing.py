@@ -22,7 +22,7 @@ def forced_log_probs(
     found, running = np.zeros(wanted.shape, np.float32), np.arange(len(targets))
     stepper = start(sources, running, max(known, int(sources.ids.max()) + 1))
     fed = np.pad(wanted, ((0, 0), (1, 0)), constant_values=START)
-    for position in range(wanted.shape[1]):
+    for position in range(targets.lengths.max()):
         kept = filling_gaps(targets.lengths[running] > position)
         stepper.select(kept, np.zeros((len(kept), 1), np.int64))
         running = running[kept]

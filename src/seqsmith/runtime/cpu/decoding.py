@@ -1,6 +1,7 @@
 """The two ways to run a decoder: a step at a time for Python's searches, or under the compiled search."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,7 +111,8 @@ def search(
         _integers(*shape, steps),
     )
     arguments = sequences, ALL_SCORES, BATCH, rules, running, best, found, code, REGISTERS, ARGUMENTS
-    go_on, workspace[ROWS] = stoppable(lambda given: workspace.call("control.search", *given)), rows
+    go_on = stoppable(partial(workspace.call, "control.search"))
+    workspace[ROWS] = rows
     while workspace[ROWS]:
         go_on(arguments)
     return _hypotheses(found, limits.tolist())

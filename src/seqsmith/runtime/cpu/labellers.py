@@ -61,9 +61,8 @@ class _Pass:
         self._layout = Layout(outputs.program)
 
     def __call__(self, ids: NDArray, lengths: Indices, vectors: NDArray | None = None) -> NDArray[np.float32]:
-        order, rows = np.argsort(-lengths, kind="stable"), slice(None)
-        if (lengths[1:] > lengths[:-1]).any():
-            rows = Sequences(ids, lengths).rows(order)
+        order, is_sorted = np.argsort(-lengths, kind="stable"), (lengths[1:] <= lengths[:-1]).all()
+        rows: Any = slice(None) if is_sorted else Sequences(ids, lengths).rows(order)
         given = {} if self._inputs is None or vectors is None else {self._inputs: vectors[rows]}
         workspace = Workspace(self._layout)
         workspace.read_sequences(self._outputs.program, ids[rows], lengths[order], given)
@@ -106,10 +105,8 @@ class _Labeller:
 
     def scores(self, words: EncodedWords) -> NDArray[np.float32]:
         features, distinct = words.features, words.words.ids
-        offsets, scales = (
-            np.arange(len(features) + 1) * features.shape[1],
-            np.full(features.size, self._scale),
-        )
+        offsets = np.arange(len(features) + 1) * features.shape[1]
+        scales = np.full(features.size, self._scale)
         summed = self._features.sums(offsets, features.ravel(), scales)
         if self._spelled is not None:
             summed += (self._spelled(words.spellings.ids, words.spellings.lengths) - 1)[distinct]

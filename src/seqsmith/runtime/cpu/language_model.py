@@ -69,10 +69,8 @@ class _AdaptiveSoftmax:
         self, table: NDArray[np.float32], weights: Weights, cutoffs: Sequence[int], integers: bool
     ) -> None:
         symbols, width = table.shape
-        output, order = (
-            Dense(table, weights.tensor("prior", symbols)),
-            weights.stored("order", np.int64, symbols),
-        )
+        output = Dense(table, weights.tensor("prior", symbols))
+        order = weights.stored("order", np.int64, symbols)
         self._bounds = bounds = [0, *cutoffs, symbols]
         if not np.array_equal(np.sort(order), np.arange(symbols)) or min(np.diff(bounds)) < 1:
             raise Unsupported("its symbols are not divided into tiers")

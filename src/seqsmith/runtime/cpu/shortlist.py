@@ -41,10 +41,8 @@ class CompiledShortlist:
         lists[:, :common] = self._common
         workspace.point(LISTS, lists)
         workspace[SYMBOLS] = width
-        shape, tally = (
-            (len(sources), LISTS, width, common, SYMBOLS_PER_TOKEN),
-            np.zeros(self._symbols, np.float32),
-        )
+        shape = (len(sources), LISTS, width, common, SYMBOLS_PER_TOKEN)
+        tally = np.zeros(self._symbols, np.float32)
         best, choices = np.empty(width, np.float32), self._votes.shape[1]
         workspace.call(
             "output.choose_lists", *shape, self._candidates, self._votes, choices, tally, best, BATCH

@@ -128,8 +128,6 @@ def attend(
                 _dot_scores(scores, query, _head(keys, head, _USUAL_HEAD), visible, count)
             else:
                 _dot_scores(scores, query, _head(keys, head, key_width), visible, count)
-            share, to = (
-                factor / _exponentiate(scores, count, scale),
-                row_of(_head(out, head, value_width), row),
-            )
+            share = factor / _exponentiate(scores, count, scale)
+            to = row_of(_head(out, head, value_width), row)
             _mix(to, _head(values, head, value_width), visible, batch.weights, count, share)

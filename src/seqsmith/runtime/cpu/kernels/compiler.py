@@ -24,7 +24,7 @@ def object_file(module: str) -> bytes:
         function = getattr(source, name)
         parameters = [kind for key, kind in function.__annotations__.items() if key != "return"]
         signature = tuple(_numba_type(kind) for kind in parameters)
-        compiled = numba.njit(signature, boundscheck=False, **options)(function)
+        compiled: Any = numba.njit(signature, boundscheck=False, **options)(function)
         symbol = compiled.overloads[signature].fndesc.mangled_name
         part = binding.parse_assembly(compiled.inspect_llvm(signature))
         part.link_in(_entry_point(name, part.get_function(symbol), part))

@@ -73,10 +73,11 @@ def add_byte_products(builder: Any, inputs: Any, weights: Any, sums: Any) -> Any
     for start in range(0, LANES, _AT_ONCE):
         lanes = lane_numbers(range(start, start + _AT_ONCE))
         *factors, part = (builder.shuffle_vector(one, one, lanes) for one in (inputs, weights, sums))
-        parts.append(_multiply(builder, *(builder.bitcast(one, _vector(8, part)) for one in factors), part))
+        left, right = (builder.bitcast(one, _vector(8, part)) for one in factors)
+        parts.append(_multiply(builder, left, right, part))
     while len(parts) > 1:
         both = lane_numbers(range(2 * parts[0].type.count))
-        parts = [builder.shuffle_vector(*parts[at : at + 2], both) for at in range(0, len(parts), 2)]
+        parts = [builder.shuffle_vector(parts[at], parts[at + 1], both) for at in range(0, len(parts), 2)]
     return parts[0]
 
 

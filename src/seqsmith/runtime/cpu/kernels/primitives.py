@@ -3,9 +3,8 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from seqsmith.kernels.cpu import LANES
 from seqsmith.kernels.cpu.lanes import (
@@ -22,6 +21,7 @@ from seqsmith.kernels.cpu.lanes import (
 )
 
 WORD = ir.IntType(64)
+intrinsic: Any = extending.intrinsic  # callers omit the first parameter, which its own type does not tell
 
 
 def lane_numbers(numbers: Any) -> ir.Constant:
@@ -30,15 +30,15 @@ def lane_numbers(numbers: Any) -> ir.Constant:
     return ir.Constant(ir.VectorType(ir.IntType(32), len(numbers)), numbers)
 
 
+def row_address(builder: Any, matrix: Any, row: Any) -> Any:
+    address, stride = (builder.extract_value(matrix, field) for field in range(2))
+    return builder.add(address, builder.mul(stride, row))
+
+
 @intrinsic
 def row_of(_: Any, matrix: Any, row: Any) -> Any:
     """The address of a row of a `Matrix`."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, stride = (builder.extract_value(arguments[0], field) for field in range(2))
-        return builder.add(address, builder.mul(stride, arguments[1]))
-
-    return types.int64(matrix, types.int64), generate
+    return types.int64(matrix, types.int64), lambda context, builder, _, given: row_address(builder, *given)
 
 
 @intrinsic

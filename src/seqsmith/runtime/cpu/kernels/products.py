@@ -5,12 +5,13 @@ Each output adds its terms in one fixed order, so the tile that a row falls in c
 """
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from seqsmith.kernels.cpu import LANES
 from seqsmith.kernels.cpu.lanes import (
@@ -31,7 +32,9 @@ from seqsmith.runtime.cpu.kernels.integers import INPUT_OFFSET, add_byte_product
 from seqsmith.runtime.cpu.kernels.primitives import (
     WORD,
     first_lane,
+    intrinsic,
     magnitude,
+    row_address,
     row_of,
 )
 
@@ -44,25 +47,30 @@ _TILE_ROWS, _GROUP_PANELS = len(_PANELS), max(_PANELS)
 _BLOCK_ROWS = 16 * _TILE_ROWS  # these stay in the cache while all panels pass
 
 
-def _load(builder: Any, kind: Any, address: Any, offset: Any = 0) -> Any:
-    offset = WORD(offset) if isinstance(offset, int) else offset
-    return builder.load(builder.inttoptr(builder.add(address, offset), kind.as_pointer()), align=1)
+def _place(builder: Any, kind: Any, address: Any, index: Any, skipped: int = 0) -> Any:
+    """A pointer to an item of an array that starts `skipped` vectors after the address."""
+    start = builder.inttoptr(builder.add(address, WORD(skipped * _VECTOR_BYTES)), kind.as_pointer())
+    return builder.gep(start, [index])
+
+
+def _load(builder: Any, kind: Any, address: Any, index: Any, skipped: int = 0) -> Any:
+    return builder.load(_place(builder, kind, address, index, skipped), align=FLOAT_BYTES)
 
 
 class _FloatTerms:
-    """A panel holds 16 biases, then the 16 weights of each input."""
+    """A term is one input. A panel holds 16 biases, then the 16 weights of each term."""
 
     @staticmethod
     def start(builder: Any, panel: Any) -> Any:
-        return _load(builder, FLOATS, panel)
+        return _load(builder, FLOATS, panel, WORD(0))
 
     @staticmethod
     def weights(builder: Any, panel: Any, term: Any) -> Any:
-        return _load(builder, FLOATS, panel, builder.mul(builder.add(term, WORD(1)), WORD(_VECTOR_BYTES)))
+        return _load(builder, FLOATS, panel, term, skipped=1)
 
     @staticmethod
     def inputs(builder: Any, row: Any, term: Any) -> Any:
-        return repeat(builder, _load(builder, ir.FloatType(), row, builder.mul(term, WORD(FLOAT_BYTES))))
+        return repeat(builder, _load(builder, ir.FloatType(), row, term))
 
     @staticmethod
     def add(builder: Any, inputs: Any, weights: Any, sums: Any) -> Any:
@@ -78,78 +86,58 @@ class _IntegerTerms:
 
     @staticmethod
     def start(builder: Any, panel: Any) -> Any:
-        weight_sums = _load(builder, INTEGERS, panel, 2 * _VECTOR_BYTES)
-        return builder.mul(weight_sums, ir.Constant(INTEGERS, [-INPUT_OFFSET] * LANES))
+        """What takes the inputs' offset away again."""
+        return builder.mul(_load(builder, INTEGERS, panel, WORD(2)), INTEGERS([-INPUT_OFFSET] * LANES))
 
     @staticmethod
     def weights(builder: Any, panel: Any, term: Any) -> Any:
-        return _load(builder, INTEGERS, panel, builder.mul(builder.add(term, WORD(3)), WORD(_VECTOR_BYTES)))
+        return _load(builder, INTEGERS, panel, term, skipped=3)
 
     @staticmethod
     def inputs(builder: Any, row: Any, term: Any) -> Any:
-        return repeat(
-            builder, _load(builder, ir.IntType(32), row, builder.mul(builder.add(term, WORD(LANES)), WORD(4)))
-        )
+        return repeat(builder, _load(builder, ir.IntType(32), row, term, skipped=1))
 
     add = staticmethod(add_byte_products)
 
     @staticmethod
     def finish(builder: Any, sums: Any, row: Any, panel: Any) -> Any:
-        scaled = builder.fmul(
-            builder.sitofp(sums, FLOATS), repeat(builder, _load(builder, ir.FloatType(), row))
-        )
-        biases, scales = (_load(builder, FLOATS, panel, offset) for offset in (0, _VECTOR_BYTES))
+        row_scale = repeat(builder, _load(builder, ir.FloatType(), row, WORD(0)))
+        biases, scales = (_load(builder, FLOATS, panel, WORD(index)) for index in range(2))
+        scaled = builder.fmul(builder.sitofp(sums, FLOATS), row_scale)
         return call(builder, "fmuladd", FLOATS, scaled, scales, biases)
 
 
-def _sums(
-    builder: Any, terms: Any, rows: Sequence[Any], panels: Sequence[Any], count: Any
-) -> list[list[Any]]:
-    """Emit the inner loop of one tile, and return its results by row and panel."""
-    sums = [[cgutils.alloca_once_value(builder, terms.start(builder, one)) for one in panels] for _ in rows]
+def _emit_sums(builder: Any, terms: Any, rows: list[Any], panels: list[Any], count: Any) -> list[Any]:
+    """Emit the inner loop of one tile. Returns its results, row by row and panel by panel."""
+    pairs = list(product(rows, panels))
+    sums = [cgutils.alloca_once_value(builder, terms.start(builder, panel)) for _, panel in pairs]
     with cgutils.for_range(builder, count) as loop:
         weights = [terms.weights(builder, panel, loop.index) for panel in panels]
-        for row, own in zip(rows, sums, strict=True):
+        totals = iter(sums)
+        for row in rows:
             inputs = terms.inputs(builder, row, loop.index)
-            for weight, total in zip(weights, own, strict=True):
+            for weight, total in zip(weights, totals, strict=False):
                 builder.store(terms.add(builder, inputs, weight, builder.load(total)), total)
-    return [
-        [
-            terms.finish(builder, builder.load(total), row, panel)
-            for total, panel in zip(own, panels, strict=True)
-        ]
-        for row, own in zip(rows, sums, strict=True)
-    ]
+    return [terms.finish(builder, builder.load(one), *pair) for one, pair in zip(sums, pairs, strict=True)]
 
 
 def _emit_tiles(builder: Any, terms: Any, height: int, arguments: Sequence[Any]) -> None:
     """Emit the tiles of `height` rows for a range of panels. A tile that overhangs repeats the last panel."""
-    *matrices, floor, top, _, start, end = arguments
-    out, inputs, weights, addend = matrices
-
-    def address(matrix: Any, row: Any) -> Any:
-        return builder.add(
-            builder.extract_value(matrix, 0), builder.mul(builder.extract_value(matrix, 1), row)
-        )
-
+    out, inputs, weights, addend, floor, top, _, start, end = arguments
     rows, span = [builder.add(top, WORD(row)) for row in range(height)], _PANELS[height - 1]
-    last, floors = builder.sub(end, WORD(1)), repeat(builder, floor)
-    with cgutils.for_range_slice(builder, start, end, WORD(span)) as (panel, _):
-        wanted = [builder.add(panel, WORD(index)) for index in range(span)]
+    last, floors, address = builder.sub(end, WORD(1)), repeat(builder, floor), partial(row_address, builder)
+    with cgutils.for_range_slice(builder, start, end, WORD(span)) as (first_panel, _):
+        wanted = [builder.add(first_panel, WORD(index)) for index in range(span)]
         panels = [builder.select(builder.icmp_signed("<", one, last), one, last) for one in wanted]
-        places = [address(inputs, row) for row in rows], [address(weights, one) for one in panels]
-        for row, own in zip(
-            rows, _sums(builder, terms, *places, builder.extract_value(weights, 2)), strict=True
-        ):
-            for one, result in zip(panels, own, strict=True):
-                offset = builder.mul(one, WORD(_VECTOR_BYTES))
-                result = builder.fadd(result, _load(builder, FLOATS, address(addend, row), offset))
-                result = builder.select(builder.fcmp_ordered(">", floors, result), floors, result)
-                place = builder.inttoptr(builder.add(address(out, row), offset), FLOATS.as_pointer())
-                builder.store(result, place, align=FLOAT_BYTES)
+        factors = [address(inputs, row) for row in rows], [address(weights, panel) for panel in panels]
+        results = _emit_sums(builder, terms, *factors, builder.extract_value(weights, 2))
+        for (row, panel), result in zip(product(rows, panels), results, strict=True):
+            result = builder.fadd(result, _load(builder, FLOATS, address(addend, row), panel))
+            result = builder.select(builder.fcmp_ordered(">", floors, result), floors, result)
+            builder.store(result, _place(builder, FLOATS, address(out, row), panel), align=FLOAT_BYTES)
 
 
-def _product(terms: Any) -> Any:
+def _kernel(terms: Any) -> Any:
     @intrinsic
     def tiles(_, out, inputs, weights, addend, floor, top, height, start, end):  # type: ignore[no-untyped-def]
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -159,9 +147,7 @@ def _product(terms: Any) -> Any:
 
         return types.void(out, inputs, weights, addend, types.float32, *[types.int64] * 4), generate
 
-    def product(
-        rows: int, out: Matrix, inputs: Matrix, weights: Matrix, addend: Matrix, floor: float
-    ) -> None:
+    def kernel(rows: int, out: Matrix, inputs: Matrix, weights: Matrix, addend: Matrix, floor: float) -> None:
         """`max(inputs @ weights + biases + addend, floor)`. `weights` holds panels of `width` terms."""
         panels = (out.width + LANES - 1) // LANES
         for block in range(0, rows, _BLOCK_ROWS):
@@ -170,10 +156,10 @@ def _product(terms: Any) -> Any:
                 for top in range(block, min(rows, block + _BLOCK_ROWS), _TILE_ROWS):
                     tiles(out, inputs, weights, addend, floor, top, min(_TILE_ROWS, rows - top), start, end)
 
-    return product
+    return kernel
 
 
-multiply, multiply_integers = _product(_FloatTerms), _product(_IntegerTerms)
+multiply, multiply_integers = _kernel(_FloatTerms), _kernel(_IntegerTerms)
 
 
 def quantise(rows: int, out: Matrix, inputs: Matrix) -> None:

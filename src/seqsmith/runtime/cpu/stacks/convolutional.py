@@ -36,11 +36,9 @@ def encode_cnn(inputs: Value, options: Options, weights: Weights) -> Memory:
     """Without padding it shortens its sequences, which the engine cannot."""
     causal, width = options.choice("padding", "centred", "causal") == "causal", inputs.width
     norm, activation = normalisation(options, causal), options.choice("activation", *_ACTIVATIONS)
-    kernel_widths, dilations, residual = (
-        options.counts("kernel_widths"),
-        options.counts("dilations"),
-        options.flag("residual"),
-    )
+    kernel_widths = options.counts("kernel_widths")
+    dilations = options.counts("dilations")
+    residual = options.flag("residual")
     if len(kernel_widths) > width:
         raise Unsupported("it has more kernel widths than channels")
     size = options.count("learned_positions", least=0)
@@ -111,11 +109,9 @@ def decode_tcn(inputs: Value, memory: Memory | None, options: Options, weights: 
 
 
 def decode_feedforward(inputs: Value, memory: Memory | None, options: Options, weights: Weights) -> Value:
-    norm, outputs, context = (
-        normalisation(options, True),
-        options.count("hidden", inputs.width),
-        options.count("context"),
-    )
+    norm = normalisation(options, True)
+    outputs = options.count("hidden", inputs.width)
+    context = options.count("context")
 
     def block(depth: int, below: Value, own: Weights) -> Value:
         convolved = convolve(below, own["window"], outputs, 1 if depth else context, 1, True, norm)
@@ -148,11 +144,9 @@ def _bytenet_readout(hidden: Value, weights: Weights, norm: str) -> Value:
 
 def encode_bytenet(inputs: Value, options: Options, weights: Weights) -> Memory:
     """Its caller unfolds the sources with PAD, which reads as the filler."""
-    width, norm, block = (
-        inputs.width,
-        normalisation(options, False),
-        _bytenet_block(options, inputs.width, False),
-    )
+    width = inputs.width
+    norm = normalisation(options, False)
+    block = _bytenet_block(options, inputs.width, False)
     ratio, extra = options.number("unfold_ratio", 1, 64), options.number("unfold_extra", 0, 4096)
     filler, by_token = op.constant(weights.tensor("filler", width)), np.ones((2, width), np.float32)
     by_token[PAD] = 0

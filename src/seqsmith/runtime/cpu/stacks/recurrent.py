@@ -125,10 +125,8 @@ def _attention(
     """A function from queries of this width to their contexts."""
     if kind == "additive":
         keys = op.linear(memory, weights["key"].linear(memory.width, inner))
-        query, direction = (
-            weights["query"].linear(width, inner, bias=False),
-            weights.tensor("direction", inner),
-        )
+        query = weights["query"].linear(width, inner, bias=False)
+        direction = weights.tensor("direction", inner)
         return lambda queries: op.attend(op.linear(queries, query), keys, memory, direction=direction)
     keys = memory
     if kind == "multiplicative" or memory.width != width:
@@ -140,10 +138,8 @@ def decode(inputs: Value, memory: Memory | None, options: Options, weights: Weig
     program, width = inputs.program, inputs.width
     cells, skip, layers = _Cells(options, width), options.flag("skip"), options.count("layers")
     score = options.choice("attention", "none", *("additive", "multiplicative", "dot") if memory else ())
-    wiring, inner = (
-        options.choice("wiring", "bahdanau", "luong", "input-feeding"),
-        options.count("attention_width", cells.width),
-    )
+    wiring = options.choice("wiring", "bahdanau", "luong", "input-feeding")
+    inner = options.count("attention_width", cells.width)
     kind = options.choice("initial_state", "final", "first", "mean", *() if score == "none" else ("zero",))
     for depth in range(layers):  # before anything of that size is made
         weights["cells", depth, "recurrent"].tensor("weight", _GATES[cells.kind] * cells.width, cells.width)
@@ -174,7 +170,8 @@ def decode(inputs: Value, memory: Memory | None, options: Options, weights: Weig
     attend = _attention(score, memory.values, weights["attention"], cells.width, inner)
     if wiring == "bahdanau":
         context = attend(state[-1][0])
-        return op.maximum(*read_out(2 * width, run_layers(context), context, inputs).split(2))
+        left, right = read_out(2 * width, run_layers(context), context, inputs).split(2)
+        return op.maximum(left, right)
     fed_back = op.new_state(program, width) if wiring == "input-feeding" else None
     top = run_layers(fed_back and op.recall(fed_back, 1))
     outputs = op.tanh(read_out(width, top, attend(top)))

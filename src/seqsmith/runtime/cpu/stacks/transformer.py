@@ -17,15 +17,11 @@ def encode(inputs: Value, options: Options, weights: Weights) -> Memory:
 
 def decode(inputs: Value, memory: Memory | None, options: Options, weights: Weights) -> Value:
     """The two stacks differ only in the memory, and in whether their program goes a step at a time."""
-    heads, bias, norm_first = (
-        options.count("heads"),
-        options.flag("bias"),
-        options.choice("norm", "pre", "post") == "pre",
-    )
-    inner, activation = (
-        options.count("feed_forward", 4 * inputs.width),
-        options.choice("activation", "relu", "gelu", "swiglu"),
-    )
+    heads = options.count("heads")
+    bias = options.flag("bias")
+    norm_first = options.choice("norm", "pre", "post") == "pre"
+    inner = options.count("feed_forward", 4 * inputs.width)
+    activation = options.choice("activation", "relu", "gelu", "swiglu")
     if inputs.width % heads:
         raise Unsupported("the heads do not divide the width")
     hidden, angles = _with_positions(inputs, options, weights["input"], heads)
@@ -67,10 +63,8 @@ def _with_positions(
     inputs: Value, options: Options, weights: Weights, heads: int
 ) -> tuple[Value, Value | None]:
     """The first layer's inputs, and the table of rotations if positions are rotary."""
-    kind, size = (
-        options.choice("positions", "sinusoidal", "learned", "rotary", "none"),
-        options.count("learned_positions"),
-    )
+    kind = options.choice("positions", "sinusoidal", "learned", "rotary", "none")
+    size = options.count("learned_positions")
     program, width = inputs.program, inputs.width
     if kind == "rotary":
         return inputs, op.position_table(program, width // heads, partial(_rotations, width=width // heads))
