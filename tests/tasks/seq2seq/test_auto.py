@@ -110,7 +110,7 @@ def test_a_setting_of_a_network_or_a_short_budget_means_a_network(tmp_path, opti
 def test_only_translation_is_for_phrase_systems():
     def plan(pairs, seconds=600):
         data = Dataset.of(source=[source for source, _ in pairs], targets=[[target] for _, target in pairs])
-        return Plan.of(data, seconds, SimpleNamespace(threads=2, device=torch.device("cpu")))
+        return Plan.of(data, seconds, SimpleNamespace(threads=2, resuming=False, device=torch.device("cpu")))
 
     assert not plan(TRAIN).network_may_win
     assert plan(TRAIN * 200).network_may_win
@@ -141,7 +141,7 @@ def test_members_are_kept_only_if_they_gain(monkeypatch, errors, kept):
         parts[name] = Combination(settings, {}, Vote(weights={name: 1}), Profile())
         parts[name].best_outputs = lambda *_, outputs=outputs: outputs
     monkeypatch.setattr(Combination, "carries_stand_ins", False)
-    monkeypatch.setattr(selection, "draw", lambda member, *_: [[text] for text in member.best_outputs()])
+    monkeypatch.setattr(selection, "draw", lambda member, *_: [{text: 1.0} for text in member.best_outputs()])
     everyone = Combination(settings, parts, Vote(weights=dict.fromkeys(parts, 1)), Profile())
     vote = selection.Selection(
         everyone, Dataset.of(source=texts, targets=[[t] for t in texts]), None

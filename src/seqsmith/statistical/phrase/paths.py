@@ -57,7 +57,7 @@ def sampled_paths(lattice: NDArray, best: int, count: int) -> tuple[Indices, Ind
     paths: list[int] = []
     lengths, random = np.empty(count, np.int64), np.int64(0)
     for sample in range(count):
-        taken, before = best, len(paths)
+        taken, before = np.int64(best), len(paths)
         while taken > 0:
             rival, top, total = np.int64(lattice[taken].recombined), lattice[taken].score, 1.0
             while sample and rival != NONE:
@@ -66,7 +66,7 @@ def sampled_paths(lattice: NDArray, best: int, count: int) -> tuple[Indices, Ind
                 if (random >> 32 & 0xFFFFFFFF) * total < weight * 2**32:
                     taken = rival
                 rival = np.int64(lattice[rival].recombined)
-            paths.append(taken)
+            paths.append(int(taken))
             taken = np.int64(lattice[taken].origin)
         lengths[sample] = len(paths) - before
         for step in range(lengths[sample] // 2):

@@ -46,8 +46,8 @@ def score_phrases(
     typical, scores[:, 1], scores[:, 3] = _best_linked(corpus, found, offsets)
     kept = best_of_each(sources, scores[:, 2] + scores.sum(axis=1), keep)
     if alignments > 1:  # most pairs are then long and hardly attested, and no translation misses them
-        words, seen = found["source_length"][typical[kept]], together[kept]
-        kept = kept[(words <= 2) | (seen > 1) | ((seen >= 0.5) & (words <= words.max() - 3))]
+        sizes, seen = found["source_length"][typical[kept]], together[kept]
+        kept = kept[(sizes <= 2) | (seen > 1) | ((seen >= 0.5) & (sizes <= sizes.max() - 3))]
 
     counts = np.empty((len(kept), 3), np.float32)
     counts[:, 0] = np.bincount(targets, together)[targets[kept]]

@@ -19,7 +19,7 @@ from seqsmith.data.batching import Indices
 from seqsmith.statistical.phrase.features import FEATURES, Vector
 from seqsmith.statistical.phrase.lists import NBestLists
 from seqsmith.statistical.phrase.mert import minimise_error
-from seqsmith.statistical.phrase.overlap import OUTPUT, STATISTICS, Floats, quality
+from seqsmith.statistical.phrase.overlap import OUTPUT, REFERENCE, STATISTICS, Floats, quality
 from seqsmith.statistical.phrase.table import offsets_of
 
 ROUNDS = {"expected": 4, "mert": 8}
@@ -103,10 +103,12 @@ def _with_promised_length(
     """Return the weights with a reward for words that gives the length which the lists promise; and a probe.
 
     A new search finds far longer and shorter translations than any list holds, so steps overshoot in length.
+    Less than the references' length is never aimed at, since both scores lose by it.
     """
-    scores, bounds = lists.scores(weights), offsets_of(lists.sizes[:PROBED])
-    chosen = [start + scores[start:stop].argmax() for start, stop in pairwise(bounds)]
-    promised, weights = lists.statistics[chosen, OUTPUT].sum(), weights.copy()
+    scores, weights = lists.scores(weights), weights.copy()
+    best = [start + scores[start:stop].argmax() for start, stop in pairwise(offsets_of(lists.sizes))]
+    lengths, references = lists.statistics[best][:, [OUTPUT, REFERENCE]].T
+    promised = lengths[:PROBED].sum() * max(1, references.sum() / max(1, lengths.sum()))
     step, before = 0.0, 0.0
     for _ in range(probes):
         weights[_WORDS] += step

@@ -29,7 +29,8 @@ def combination_views(task: Task, predictor: Combination, given: Any) -> tuple[F
     """What each member writes; the network's views, and the phrases of the first phrase system."""
     text = given_text(given[0] if isinstance(given, tuple | list) and given else given)
     system = next(member for member in predictor.voters if not member.has_network)
-    views, calls = phrase_views(task, system, text)[0].views, {}
+    findings, calls = phrase_views(task, system, text)
+    views = findings.views
     if (network := predictor.neural_part()).has_module:
         findings, calls = network_views(task, network, given)
         views = findings.views | views

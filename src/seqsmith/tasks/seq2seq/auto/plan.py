@@ -51,7 +51,7 @@ class Plan:
         words_a_pair = sum(len(word_offsets(text)) for text in some["source"]) / len(some)
         words = words_a_pair * len(train)
         work = budget * run.threads if run.device.type == "cpu" else math.inf
-        if words > _MOST_WORDS and work >= _OUT_OF_REACH_SECONDS:
+        if words > _MOST_WORDS and work >= _OUT_OF_REACH_SECONDS and not run.resuming:
             return None
         # A phrase of a few letters says little, so a script without spaces favours the network.
         unspaced = any(map(written_without_spaces, (some["source"], first_targets(some))))

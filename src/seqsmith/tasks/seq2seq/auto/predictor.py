@@ -128,7 +128,10 @@ class Combination(SentencePredictor):
         banned = [phrase.text for phrase in phrases.banned]
         drawn = [draw(member, sentences, phrases.required, options) for member in self.voters]
         if banned:  # so that the blend is made of allowed translations
-            drawn = [[list(_allowed(texts, banned, ())) for texts in own] for own in drawn]
+            drawn = [
+                [{text: texts[text] for text in _allowed(texts, banned, ())} for texts in own]
+                for own in drawn
+            ]
         pools = pool(drawn, list(self.vote.weights.values()))
         ranked = rank(pools, self.vote.beta)
         if count > 1:  # samples may all be the same, so a system's next best follow them

@@ -95,7 +95,7 @@ class Selection:
     def _alone(self, name: str) -> Trial:
         vote = Vote(weights={name: 1.0}, consensus=False)
         if name != NETWORK:
-            return self._trial(vote, [texts[0] for texts in self._draw(name)])
+            return self._trial(vote, [next(iter(texts)) for texts in self._draw(name)])
         with held_notices():
             job = TextJob(self._parts[name], self._valid, {"truncate": True})
             outputs = job.texts(self._parts[name].best_outputs(job.sentences, job.options))

@@ -1,7 +1,7 @@
 """Drawing translations from members of any kind, and ranking them by their consensus."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +11,17 @@ from seqsmith.data.dataset import Dataset
 from seqsmith.generation.phrases import Phrase
 from seqsmith.statistical.phrase.consensus import Utility, consensus
 from seqsmith.tasks.predictor import Options
+from seqsmith.tasks.seq2seq.text.profile import LETTERS
 
-Drawn = list[list[str]]  # for each sentence
+Drawn = list[dict[str, float]]  # for each sentence, texts with their share of the member's vote
 Ranked = list[tuple[str, float]]  # texts with their utility, best first
 
-_PHRASE_SAMPLES, _NETWORK_SAMPLES = 15, 10
+_PHRASE_SAMPLES, _NETWORK_SAMPLES = 20, 10
 # Both kinds of model spread their probability too widely for a few samples to show what they prefer.
 _PHRASE_TEMPERATURE, _NETWORK_TEMPERATURE = 0.5, 0.6
 _WORD_SHARE = 0.1
+_INVENTED = 0.6  # a sample counts this much less for each new word that it has made of subwords
+_MOST_INVENTED = 20
 
 
 def draw(member: Any, sentences: Dataset, required: Sequence[Sequence[Phrase]], options: Options) -> Drawn:
@@ -29,9 +32,14 @@ def draw(member: Any, sentences: Dataset, required: Sequence[Sequence[Phrase]], 
     if not member.has_network:
         search = member.search(options, _PHRASE_SAMPLES, samples=True)
         weights = {name: weight / _PHRASE_TEMPERATURE for name, weight in search.weights.items()}
-        return list(
-            member.translator.outputs(sentences["source"], replace(search, weights=weights), required)
-        )
+        samples = member.translator.outputs(sentences["source"], replace(search, weights=weights), required)
+        shares = map(_shares, samples)
+        if not (known := member.system.target.word_counts):
+            return list(shares)
+        return [
+            {text: share * _INVENTED ** _invented(text, source, known) for text, share in own.items()}
+            for source, own in zip(sentences["source"], shares, strict=True)
+        ]
     rows = [row for row, text in enumerate(sentences["source"]) if not required[row] and member.fits(text)]
     sampling = {"nbest": _NETWORK_SAMPLES, "temperature": _NETWORK_TEMPERATURE, "seed": 0}
     sampling |= {name: options[name] for name in ("batch_size",) if name in options}
@@ -40,22 +48,32 @@ def draw(member: Any, sentences: Dataset, required: Sequence[Sequence[Phrase]], 
     drawn = {
         row: [one["output"] for one in record["nbest"]] for row, record in zip(rows, records, strict=True)
     }
-    return [drawn.get(row, []) for row in range(len(sentences))]
+    return [_shares(drawn.get(row, [])) for row in range(len(sentences))]
 
 
-def pool(drawn: Sequence[Drawn], weights: Sequence[float]) -> list[Counter[str]]:
+def _shares(samples: list[str]) -> dict[str, float]:
+    return {text: count / len(samples) for text, count in Counter(samples).items()}
+
+
+def _invented(text: str, source: str, known: Mapping[str, int]) -> int:
+    """A few are rightly inflected words, but most are no words at all."""
+    new = (word for word in LETTERS.findall(text) if word not in known and word.lower() not in known)
+    return min(sum(word not in source for word in new), _MOST_INVENTED)
+
+
+def pool(drawn: Sequence[Drawn], weights: Sequence[float]) -> Drawn:
     """For each sentence, the share of the members' weights that goes to each text."""
     pools = []
     for lists in zip(*drawn, strict=True):
-        shares: Any = Counter()
+        shares: dict[str, float] = defaultdict(float)
         for texts, weight in zip(lists, weights, strict=True):
-            for text in texts:
-                shares[text] += weight / len(texts)
+            for text, share in texts.items():
+                shares[text] += weight * share
         pools.append(shares)
     return pools
 
 
-def rank(pools: Sequence[Counter[str]], beta: float, editing: bool = True) -> list[Ranked]:
+def rank(pools: Drawn, beta: float, editing: bool = True) -> list[Ranked]:
     """Each pool's texts by their expected F-score against all; with `editing`, led by any better blend."""
     utility = Utility(beta, _WORD_SHARE)
     return map_in_threads(

@@ -99,7 +99,7 @@ class InputReader:
 
     def prepare(self, texts: Sequence[str], required: Sequence[Sequence[Phrase]] = ()) -> Inputs:
         source, offered = self._source, _Offered(replace(self._target, ids={**self._target.ids}))
-        sentences, forced = [], []
+        sentences, forced = [], list[bool]()
         for row, text in enumerate(texts):
             written = source.spacing.split(text)
             words = list(map(self._read, source.truecaser.lower(written), written))
