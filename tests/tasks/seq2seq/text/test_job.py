@@ -59,6 +59,7 @@ SPANS = [
     *("4721", "12,50 €", "1.234.567", "10:30", "-5 °C", "10–20", "3x4", "5km", "#12", "A380", "AT&T"),
     *("+49 (0)30 1234-567", "030/123456", "https://example.org/a_(b)?c=1&d=2.html", "anna@example.org"),
     *("example.org", "/usr/local/bin", "~/notes", "src/main.c", "C:\\Users\\anna\\a.txt", "--out"),
+    *("print()", "C++", "Ctrl+S", ".gitignore"),
     *("%d", "%1$s", "%(name)s", "%.2f", "%@", "{name}", "{{user}}", "${HOME}", "{ $n }", "{0}"),
     *("{n, number, ::currency/EUR}", "<x1/>", "`a. b`", "snake_case", "@anna", "#über", "&nbsp;"),
     *("Привет мир", "😀", "👩‍👩‍👧", "🇩🇪", "1️⃣", "™", ":-)", STAND_INS[0]),
@@ -128,6 +129,10 @@ def test_a_record_lists_its_sentences(model):
     assert record["confidence"] == second["confidence"] < first["confidence"]
 
 
+def test_a_new_word_that_is_only_copied_is_not_certain(model):
+    assert [one["confidence"] for one in model.predict(["Wirklich", "4721"], details=True)] == [0.5, 1]
+
+
 def test_evaluate_scores_what_predict_writes(model):
     assert (
         model.evaluate([("EIN HUND RENNT. EIN BÄR SINGT.", "A DOG RUNS. A BEAR SINGS.")])["exact_match"]
@@ -192,6 +197,11 @@ def test_abbreviations_and_ordinals_end_no_sentence():
     model = learned([*toy_translation.pairs(), *more])
     model.predict("Ein Bär bzw. Vogel singt am 3. Mai. Ein Hund rennt mit 12. Im Wald singt ein Bär.")
     assert len(model._predictor.read) == 3
+
+
+def test_a_word_without_vowels_is_an_abbreviation_unless_a_sentence_opens_after_it(model):
+    model.predict("Ein Hund rennt ggf. Bär singt 5 km. Fuchs wartet usw. Ein Mann singt.")
+    assert [text.split()[0] for text in model._predictor.read[-3:]] == ["Ein", "Fuchs", "Ein"]
 
 
 def test_scripts_without_spaces_or_capitals():

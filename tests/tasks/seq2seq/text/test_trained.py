@@ -45,6 +45,14 @@ def test_wording_and_alternatives_hold_for_the_whole_line(folder):
     assert model.predict(text, require="cellar") == first
 
 
+def test_wording_leaves_the_rest_of_the_line_protected(folder):
+    model = seqsmith.load(folder)
+    if model.settings["arch"] == "phrase":
+        pytest.skip("it takes no prefix")
+    assert model.predict(TEXT, prefix="A ").endswith(EXPECTED.partition(". ")[2])
+    assert model.predict(TEXT, require="Kowalczyk").count("Kowalczyk") == 1
+
+
 def test_an_export_does_the_same(folder, tmp_path):
     model = seqsmith.load(folder)
     if model.settings["arch"] == "phrase":

@@ -38,11 +38,12 @@ def case_style(words: Sequence[str], profile: Profile) -> Style | None:
 
 
 def _is_title(words: Sequence[str], profile: Profile) -> bool:
-    """Every long word has a capital, and some usually have none: one, or two if a short word lacks it."""
+    """Every long word has a capital, and enough usually have none to outweigh the short ones that lack it."""
     if not all(word[0].isupper() for word in words if len(word) > LONGEST_MINOR_WORD):
         return False
-    raised = sum(word.istitle() and (profile.usual_form(word) or "").islower() for word in words[1:])
-    return raised >= (2 if any(word.islower() for word in words) else 1)
+    raised = sum(len(word) > 1 and profile.has_unusual_capital(word) for word in words[1:])
+    small = sum(word.islower() for word in words)
+    return raised >= (max(2, small - 1) if small else 1)
 
 
 def respellings(text: str, offset: int, style: Style | None, profile: Profile) -> Iterator[Span]:
@@ -53,6 +54,12 @@ def respellings(text: str, offset: int, style: Style | None, profile: Profile) -
     for match in LETTERS.finditer(text):
         if style is None and match[0] in profile.words:
             continue
+        if (
+            style == "title"
+            and match[0].isupper()
+            and (len(match[0]) > 1 or text.startswith(".", match.end()))
+        ):
+            continue  # an acronym
         word, start, end = clean(match[0]), offset + match.start(), offset + match.end()
         usual = profile.usual_form(word)
         is_stressed = (

@@ -15,7 +15,7 @@ from seqsmith.tasks.seq2seq.text.casing import case_style, in_style
 from seqsmith.tasks.seq2seq.text.profile import LETTERS, STAND_INS, Profile
 from seqsmith.tasks.seq2seq.text.sentences import TERMINAL, count_sentences
 from seqsmith.tasks.seq2seq.text.spans import NUMBER, digits_of, find_spans, separators_of
-from seqsmith.text.scripts import Casing, fold_case, script_of, written_without_spaces
+from seqsmith.text.scripts import Casing, fold_case, is_unspaced, script_of, written_without_spaces
 
 Fields = dict[str, Any]
 
@@ -158,13 +158,13 @@ def _guest_scripts(characters: Counter[str], words: _Words, targets: Sequence[st
     letters = Counter[str]()
     for character, count in characters.items():
         if script := script_of(character):
-            letters[script] += count
+            letters[script] += count * (3 if is_unspaced(character) else 1)  # one holds more
     minor = {script for script, count in letters.items() if count < 0.3 * letters.total()}
     guests = {word for word in words.all if script_of(word[0]) in minor}
     copied = _copied(guests, words, targets) if guests else set()
     for script in minor:
         own = {word for word in guests if script_of(word[0]) == script}
-        if own and 2 * len(own & copied) >= len(own):
+        if 2 * len(own & copied) >= len(own) and (own or letters[script] < 0.01 * letters.total()):
             yield script
 
 

@@ -17,14 +17,16 @@ from seqsmith.tasks.seq2seq.text.confidence import (
     features_of,
     fit_weights,
 )
-from seqsmith.tasks.seq2seq.text.lines import Line, LineReader, by_sentence
+from seqsmith.tasks.seq2seq.text.lines import Line, LineReader
 from seqsmith.tasks.seq2seq.text.masking import Sentence
 from seqsmith.tasks.seq2seq.text.predictor import SentencePredictor
 from seqsmith.tasks.seq2seq.text.profile import Profile
 from seqsmith.tasks.seq2seq.text.restoring import restore
 from seqsmith.tasks.seq2seq.text.settings import TEXT_OPTIONS, TextHandling
+from seqsmith.tasks.seq2seq.text.wording import Wording, by_sentence
 
 _CALIBRATED_CHARACTERS = 25_000
+_COPIED_WORD = 0.5  # the confidence in a new word on its own, which is copied but may be no name
 TOO_LONG = "it has more tokens than model.max_length allows. Shorten it, or add --truncate to read its start."
 
 
@@ -39,6 +41,8 @@ class TextJob:
         stored = predictor.settings.text.completed(predictor.profile.translates)
         handling = stored.model_copy(update=given.model_dump(exclude_none=True))
         self._profile, self._data = predictor.profile, data
+        if "ban" in options:  # a word's usual translation may be the banned one
+            self._profile = self._profile.model_copy(update={"glosses": {}})
         self.options = {name: value for name, value in options.items() if name not in TEXT_OPTIONS}
         if "glossary" in options:
             self.options["glossary"] = Glossary.of(options["glossary"], data)
@@ -59,15 +63,18 @@ class TextJob:
 
     def _read(self, reader: LineReader) -> list[Line]:
         texts = self._data.original("source")
-        wording = {name: self.options[name] for name in ("prefix", "require") if name in self.options}
-        phrases = Phrases.read(self._data, wording) if wording else None
-        demands = [phrases.demands(row) if phrases else () for row in range(len(texts))]
-        lines = list(map(reader.read, texts, demands))
+        asked = {name: self.options[name] for name in ("prefix", "require") if name in self.options}
+        phrases = Phrases.read(self._data, asked) if asked else None
+        wordings = [Wording()] * len(texts)
+        if phrases:
+            demands = map(phrases.demands, range(len(texts)))
+            wordings = [Wording(prefix, required) for prefix, *required in demands]
+        lines = list(map(reader.read, texts, wordings))
         if self._profile.taught and self._has_stand_ins and "glossary" in self.options:
             for row, unused in reader.unused_terms(lines).items():
-                lines[row] = reader.read(texts[row], demands[row], unused)
+                lines[row] = reader.read(texts[row], wordings[row]._replace(forced=unused))
         if phrases:
-            self.options["phrases"] = by_sentence(phrases, lines, self._profile)
+            self.options["phrases"] = by_sentence(phrases, [line.sentences for line in lines], self._profile)
         return lines
 
     def require_all(self) -> None:
@@ -138,9 +145,7 @@ class TextJob:
         part = {name: value for name, value in found.items() if name not in ("input", "nbest")}
         part["output"] = self._restore(sentence, found["output"])
         if details:
-            features = features_of(sentence.text, found, self._profile)
-            is_translated = sentence.text and not sentence.is_verbatim
-            part["confidence"] = confidence(features, self._profile.confidence) if is_translated else 1.0
+            part["confidence"] = self._confidence(sentence, found)
         if "phrases" in part and sentence.slots:
             shown = {
                 ord(marker): mark.span.text for marker, mark in reversed(sentence.slots) if len(marker) == 1
@@ -150,6 +155,12 @@ class TextJob:
                 for phrase in part["phrases"]
             ]
         return part
+
+    def _confidence(self, sentence: Sentence, found: Record) -> float:
+        if sentence.text and not sentence.is_verbatim:
+            return confidence(features_of(sentence.text, found, self._profile), self._profile.confidence)
+        is_one_word = any(slot.mark.span.text.isalpha() for slot in sentence.slots)
+        return _COPIED_WORD if is_one_word else 1.0
 
 
 def calibrated(predictor: SentencePredictor, valid: Dataset) -> Profile:

@@ -5,25 +5,27 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from seqsmith.core.notices import held_notices
 from seqsmith.data.dataset import Dataset
-from seqsmith.generation.phrases import Glossary, Phrase, Phrases
-from seqsmith.generation.spelling import PhraseMatcher, is_boundary
+from seqsmith.generation.phrases import Glossary, Phrase
+from seqsmith.generation.spelling import PhraseMatcher
 from seqsmith.tasks.seq2seq.text.casing import LONGEST_MINOR_WORD
 from seqsmith.tasks.seq2seq.text.masking import Masker, Sentence
 from seqsmith.tasks.seq2seq.text.messages import AccessKey, as_branch, branches, without_access_key
 from seqsmith.tasks.seq2seq.text.names import is_ordinary
-from seqsmith.tasks.seq2seq.text.placing import affinities
 from seqsmith.tasks.seq2seq.text.predictor import SentencePredictor
-from seqsmith.tasks.seq2seq.text.profile import Profile, folded_words
+from seqsmith.tasks.seq2seq.text.profile import Profile
 from seqsmith.tasks.seq2seq.text.sentences import find_sentences, whole_text
 from seqsmith.tasks.seq2seq.text.settings import TextHandling
 from seqsmith.tasks.seq2seq.text.spans import Span, find_spans, with_lone_mark
+from seqsmith.tasks.seq2seq.text.wording import Wording, with_terms
 from seqsmith.text.scripts import Offsets, is_unspaced
 
+_NO_WORDING = Wording()
 _SOFT_HYPHEN = re.compile(r"(?<=\w)\xad(?=\w)")
 
 
@@ -66,7 +68,7 @@ def _gap_between(before: str, gap: str, after: str) -> str:
     """The source's gap, unless only one of the two scripts puts a space between sentences."""
     if gap not in ("", " ") or not before or not after:
         return gap
-    is_wide = unicodedata.east_asian_width(before[-1]) in ("F", "W") and " " not in before
+    is_wide = unicodedata.east_asian_width(before[-1]) in ("F", "W") and any(map(is_unspaced, before))
     return "" if is_wide or (not gap and is_unspaced(before[-1]) and is_unspaced(after[0])) else " "
 
 
@@ -81,25 +83,25 @@ class LineReader:
             self._profile, recase, protect, predictor.carries_stand_ins, predictor.copies_words
         )
 
-    def read(self, text: str, demands: Sequence[str] = (), forced: Sequence[Phrase] = ()) -> Line:
-        """`demands` are the line's prefix and required phrases. Terms of `forced` phrases get stand-ins."""
-        if not forced and _is_tidy(text, self._profile) and self._predictor.fits(text):
+    def read(self, text: str, wording: Wording = _NO_WORDING) -> Line:
+        if not wording.forced and _is_tidy(text, self._profile) and self._predictor.fits(text):
             return Line([Sentence(text, text)], ["", ""])
         key, spans = None, []
         if self._handling.protect:
             text, key = without_access_key(_SOFT_HYPHEN.sub("", text), self._profile)
             spans = find_spans(text, self._profile)
-        spans = _with_terms(text, spans, forced) if forced else spans
-        line = self._split(text, spans, demands, forced)
+        line = self._split(text, with_terms(text, spans, wording.forced), wording)
         line.key = key
         for span in spans:
             if span.text.startswith("{") and (places := branches(span.text)):
-                lines = [self.read(span.text[start:end], (), forced) for start, end in places]
+                lines = [
+                    self.read(span.text[start:end], wording._replace(prefix="")) for start, end in places
+                ]
                 line.messages = [*line.messages, Message(span.text, places, lines)]
                 line.sentences += [sentence for branch in lines for sentence in branch.sentences]
         return line
 
-    def _split(self, text: str, spans: list[Span], demands: Sequence[str], forced: Sequence[Phrase]) -> Line:
+    def _split(self, text: str, spans: list[Span], wording: Wording) -> Line:
         if self._handling.split:
             places = find_sentences(text, spans, self._profile, self._predictor.fits)
         else:
@@ -111,16 +113,20 @@ class LineReader:
             own = spans[bisect_left(starts, start) : bisect_left(starts, end)]
             if len(places) > 1 and self._handling.protect:
                 own = with_lone_mark(text, start, end, own, self._profile)
-            sentences.append(self._masker_for(text[start:end], demands, forced).mask(text, start, end, own))
+            sentence = self._masker_for(text[start:end], wording).mask(text, start, end, own)
+            if wording.prefix and not sentence.is_verbatim:
+                wording = wording._replace(prefix="")
+            sentences.append(sentence)
             gaps.append(text[at:start])
             at = end
         return Line(sentences, [*gaps, text[at:]])
 
-    def _masker_for(self, sentence: str, demands: Sequence[str], forced: Sequence[Phrase]) -> Masker:
-        """Wording that was asked for is exact, so the model must read and write it as it is."""
+    def _masker_for(self, sentence: str, wording: Wording) -> Masker:
         phrases = self._glossary.targets_for(sentence) if self._glossary else []
-        exact = [*filter(None, demands), *(one.term for one in phrases if one.term and one not in forced)]
-        return replace(self._masker, recase=False, unmasked=exact) if exact else self._masker
+        terms = [one.term for one in phrases if one.term and one not in wording.forced]
+        if not (terms or wording.prefix or wording.required):
+            return self._masker
+        return replace(self._masker, must_be_read=partial(wording.must_be_read, terms=terms))
 
     def unused_terms(self, lines: Sequence[Line]) -> dict[int, list[Phrase]]:
         """By line, the glossary's phrases that the model does not write of its own accord.
@@ -156,32 +162,3 @@ def _is_tidy(text: str, profile: Profile) -> bool:
         and profile.opener_set.isdisjoint(words[1:])
         and any(len(word) > LONGEST_MINOR_WORD and word.islower() for word in words)  # so it is no title
     )
-
-
-def _with_terms(text: str, spans: list[Span], phrases: Sequence[Phrase]) -> list[Span]:
-    """The spans, with one that gives its phrase for each place of a term. Longer terms come first."""
-    padded = f" {text} "
-    for phrase in sorted(phrases, key=lambda one: -len(one.term or "")):
-        pattern = r"\s+".join(map(re.escape, (phrase.term or "").split()))
-        for start, end in (found.span() for found in re.finditer(pattern, text, re.IGNORECASE)):
-            is_whole = all(is_boundary(padded[at], padded[at + 1]) for at in (start, end))
-            if is_whole and all(span.end <= start or end <= span.start for span in spans):
-                spans = [*spans, Span(start, end, "word", phrase.text)]
-    return sorted(spans, key=lambda span: span.start)
-
-
-def by_sentence(phrases: Phrases, lines: Sequence[Line], profile: Profile) -> Phrases:
-    """A line's prefix goes to its first sentence, and a required phrase to the one that it suits."""
-    prefixes, required = [], []
-    for line, prefix, wanted in zip(lines, phrases.prefixes, phrases.required, strict=True):
-        prefixes += [prefix, *[Phrase("")] * (len(line.sentences) - 1)]
-        own: list[list[Phrase]] = [[] for _ in line.sentences]
-        for phrase in wanted:
-            words = folded_words(phrase.text)
-            links = [
-                (not one.is_verbatim, affinities(folded_words(one.text), words, profile).sum())
-                for one in line.sentences
-            ]
-            own[links.index(max(links))].append(phrase)
-        required += own
-    return Phrases(prefixes, required, [])

@@ -1,6 +1,6 @@
 """One sentence as a model should read it: in its usual case, with stand-ins, and without tags or emoji."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import cycle
 from typing import NamedTuple
@@ -43,7 +43,7 @@ class Sentence:
     written: str  # what the user wrote
     style: Style | None = None
     is_verbatim: bool = False  # it has only spans and punctuation, and needs no model
-    recased: bool = False
+    recased: bool = False  # whether the output takes its case and ending; wording that was asked for is exact
     added_stop: bool = False
     ending: str = ""  # an ellipsis or a colon, with which the output must end too
     slots: list[Slot] = field(default_factory=list)
@@ -57,28 +57,28 @@ class Masker:
     protect: bool
     has_stand_ins: bool  # whether the model carries them through
     copies_words: bool = False  # whether it needs none for plain digits and most names
-    unmasked: Sequence[str] = ()  # texts whose spans the model reads as they are
+    must_be_read: Callable[[str], bool] | None = None  # given if some wording is asked of the output
 
     def mask(
         self, line: str, start: int, end: int, spans: list[Span], stand_ins: Mapping[str, str] | None = None
     ) -> Sentence:
         """The sentence `line[start:end]`, with these spans. `stand_ins` has those of each kind."""
-        sentence = Sentence("", line[start:end], recased=self.recase)
+        sentence = Sentence("", line[start:end], recased=self.recase and not self.must_be_read)
         bare = clean(blanked(line, spans, start, end))
         words = LETTERS.findall(bare)
         if self.recase:
             sentence.style = case_style(words, self.profile)
         if sentence.style == "uncapitalised" and _OPENS_WITH_SPAN.match(bare):
             sentence.style = None  # as in "%d files"
-        has_only_spans = bool(spans) and not (self.unmasked or _LETTER.search(bare))
+        has_only_spans = bool(spans) and not (self.must_be_read or _LETTER.search(bare))
         if sentence.style or not all(map(self.profile.words.__contains__, words)):
             spans = self._with_words(line, start, end, spans, sentence.style)
-        if self.unmasked:
-            spans = [span for span in spans if not self._is_unmasked(line[span.start : span.end])]
+        if self.must_be_read:
+            spans = [span for span in spans if not self._is_needed(span, line)]
         self._write(sentence, line, start, end, spans, stand_ins or STAND_INS_BY_KIND)
         has_bare_digits = not sentence.slots and NUMBER.search(sentence.text)  # which the model spells out
         sentence.is_verbatim = not has_bare_digits and (has_only_spans or not _LETTER.search(sentence.text))
-        if self.recase and not sentence.is_verbatim:
+        if sentence.recased and not sentence.is_verbatim:
             self._finish(sentence)
         return sentence
 
@@ -98,8 +98,10 @@ class Masker:
             spans = sorted([*spans, *respelled], key=lambda span: span.start)
         return spans
 
-    def _is_unmasked(self, text: str) -> bool:
-        return any(text in other or other in text for other in self.unmasked)
+    def _is_needed(self, span: Span, line: str) -> bool:
+        """Whether the span gives way to the wording. So do the empty tags that would change a word's case."""
+        written = line[span.start : span.end]
+        return span.kind != "respelled" and self.must_be_read is not None and self.must_be_read(written)
 
     def _write(
         self,

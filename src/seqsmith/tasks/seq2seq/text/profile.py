@@ -115,6 +115,10 @@ class Profile(BaseModel):
         """A known word in the case that it has inside a sentence."""
         return self._usual_forms.get(self._lower(word)) or self._usual_forms.get(fold_case(word))
 
+    def has_unusual_capital(self, word: str) -> bool:
+        """Whether the word starts with a capital that it does not have inside a sentence."""
+        return word.istitle() and (self.usual_form(word) or "").islower()
+
 
 @lru_cache(maxsize=2**16)
 def _folded(chunk: str) -> list[str]:

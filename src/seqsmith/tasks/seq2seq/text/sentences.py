@@ -12,16 +12,19 @@ from seqsmith.text.scripts import Offsets, fold_case
 
 TERMINAL = r"[\p{Sentence_Terminal}…។៕།]"
 _LINE = re.compile(f"[^{LINE_BREAKS}]+")
-_BULLET = re.compile(r"\s*(?:[-*•‣◦]|\d{1,2}[.)])\s+(?=\w)")
+_BULLET = re.compile(r"\s*(?:[-*•‣◦]|\d{1,2}[.)]|[a-z]\))\s+(?=\w)")
 # The Greek question mark is a semicolon, and the Amharic stop is often typed as two wordspaces.
 _LOOK_ALIKE = r"[;\u037e](?<=\p{Greek}.)|፡(?<=፡፡)"
 _OTHER_TERMINAL = regex.compile(rf"[{TERMINAL}--[.!?…]]|{_LOOK_ALIKE}", regex.V1)
 _PUNCTUATION = regex.compile(r"\p{P}")
-_BEFORE_CAPITAL = regex.compile(r"(?<=[\w:)]) +(?=(?P<word>\p{Lu}\w*),? (?P<next>\w))")
+_BEFORE_CAPITAL = regex.compile(r"(?<=[\w:).]) +(?=(?P<word>\p{Lu}\w*),? (?P<next>\w))")
 _PAUSE = re.compile(r"([:;])(?<=\w.)( +)(?=\S)")
 _ENCLOSING = regex.compile(r"[\p{Ps}\p{Pe}\p{Pi}\p{Pf}\"']")
 _CLOSERS = regex.compile(r"(?:[\p{Pe}\p{Pi}\p{Pf}\"']|\s»(?!\w))*")
 _INNER_TERMINAL = regex.compile(rf"(?:{TERMINAL}|{_LOOK_ALIKE})[^\p{{L}}\p{{N}}]*+[\p{{L}}\p{{N}}]")
+_CONSONANTS = re.compile(
+    r"(?<![\d'’])(?<!\d )[B-DF-HJ-NP-TV-XZb-df-hj-np-tv-xz][b-df-hj-np-tv-xz]{1,3}\."
+)  # Nr., but not 5 km.
 _LAST_WORD = regex.compile(r"(?r)([\p{L}\p{M}.]+|(?<![\d.,:])\d{1,2})\.\Z")
 # Where to cut a sentence that is too long, the best place first.
 _CLAUSE_ENDS = [
@@ -116,23 +119,17 @@ def _marked_sentences(view: str, start: int, end: int, profile: Profile) -> Iter
 
 def _ends_sentence(view: str, start: int, stop: int, end: int, profile: Profile) -> bool:
     """The library is not told the language, so abbreviations and ordinals are known from training."""
-    following = LETTERS.search(view, stop, min(end, stop + 80))
-    following_word = following[0] if following else ""
-    if following_word[:1].islower() and not view[start:stop].islower():
+    last, following = _LAST_WORD.search(view, start, stop), LETTERS.search(view, stop, min(end, stop + 80))
+    word, next_word = last[1] if last else "", following[0] if following else ""
+    if fold_case(word) in profile.abbreviations:
+        return False
+    if next_word[:1].islower() and not view[start:stop].islower():
         # In text with capitals, a small letter goes on with the sentence, unless a stop follows a whole word.
-        last = _LAST_WORD.search(view, start, stop)
-        return bool(
-            last and len(last[1]) > 3 and last[1] in profile.words and not _is_abbreviation(last[1], profile)
-        )
-    if not (last := _LAST_WORD.search(view, start, stop)):
-        return True
-    if last[1].isdecimal() and profile.has_ordinals:
-        return following_word.istitle() and (profile.usual_form(following_word) or "").islower()
-    return not _is_abbreviation(last[1], profile)
-
-
-def _is_abbreviation(word: str, profile: Profile) -> bool:
-    return fold_case(word) in profile.abbreviations
+        return len(word) > 3 and word in profile.words
+    may_be_short_form = last and _CONSONANTS.match(view, last.start())
+    if may_be_short_form or (word.isdecimal() and profile.has_ordinals):
+        return profile.has_unusual_capital(next_word)
+    return True
 
 
 def _clauses(view: str, start: int, end: int, most: int, fits: Callable[[str], bool]) -> Offsets:

@@ -50,7 +50,9 @@ _PATTERNS = {
         r"`[^`]++`",
         r"&(?:[a-z]{2,8}|#\d{1,7});",
         rf"(?<!{_IN_NAME})[@#$](?=\p{{L}}){_IN_NAME}+",  # @anna, #topic, $HOME
-        r"(?<!\S)--[a-z][a-z-]*[a-z]",  # --flag
+        r"(?<!\S)(?:--[a-z][a-z-]*[a-z]|\.[a-z]{3,}\b)",  # --flag, .gitignore
+        r"(?<!\w)(?:[a-zA-Z_][a-zA-Z0-9_.]{0,64}+\(\)|[A-Z](?:\+\+|#)(?!\w))",  # print(), C++
+        r"(?<![\w+])(?:[A-Z][a-z]{1,7}\+)++[A-Z0-9][a-z0-9]?\b",  # Ctrl+S
         r"(?<![a-zA-Z0-9_](?<!\\[nrt]))[a-zA-Z0-9]*+_[a-zA-Z0-9_]*[a-zA-Z0-9]_*",  # snake_case
     ],
     "escape": [r"(?:\\[nrt])+"],
@@ -72,7 +74,7 @@ _SPAN = regex.compile(
     rf"(?! |(?<=(?<!\\)[a-zA-Z])[a-z])(?:{_ANY_PATTERN})", regex.V1
 )  # none starts in a word
 _MAY_HOLD_SPAN = re.compile(
-    r"[\d_@#%${<&`/\\©®\u203c-\u3299\U00010600-\U00010606\U0001f000-\U0001faff]|[.:]\w|[:;]-?[()]|;[DP]|--"
+    r"[\d_@#%${<&+`/\\©®\u203c-\u3299\U00010600-\U00010606\U0001f000-\U0001faff]|[.:]\w|[:;]-?[()]|;[DP]|--|\(\)"
 )
 NUMBER = regex.compile(_NUMBER)
 _AFTER_LABEL = regex.compile(
