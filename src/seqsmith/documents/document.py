@@ -20,9 +20,7 @@ class Source:
     name: str
     content: bytes
     encoding: str | None = None
-    language: str | None = (
-        None  # the translation's code, such as pt-BR, for formats that state their language
-    )
+    language: str | None = None  # the translation's code, such as pt-BR, for formats that state one
 
     def text(self, declaration: str = "") -> EditableText:
         return EditableText(self.content, self.name, self.encoding, declaration)

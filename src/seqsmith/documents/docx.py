@@ -121,7 +121,8 @@ def _add_paragraph(template: Template, paragraph: Element) -> None:
     stretches: list[list[Item]] = [[]]
     for item in _with_fields(_items(template, children), paragraph.prefix):
         stretches[-1].append(item)
-        stretches += [[]] * (isinstance(item, Tag) and item.name == _TAB)
+        if isinstance(item, Tag) and item.name == _TAB:
+            stretches.append([])
     styled = [_styled(_with_whole_words(stretch)) for stretch in stretches]
     segments = [(template.segment(pieces), usual) for pieces, usual in styled]
 
@@ -189,7 +190,8 @@ def _with_fields(items: Iterable[Item], prefix: str) -> list[Item]:
         if isinstance(item, Tag) and item.name == "begin":
             begins.append(len(result) - 1)
         elif isinstance(item, Tag) and item.name == "end" and begins:
-            own = result[(start := begins.pop()) :]
+            start = begins.pop()
+            own = result[start:]
             names = [one.name if isinstance(one, Tag) else "" for one in own]
             instruction = "".join(name.partition(" ")[2] for name in names if name.startswith("instruction"))
             sides = Counter(one.side for one in own if isinstance(one, Tag))
@@ -223,8 +225,10 @@ def _with_whole_words(items: list[Item]) -> list[Item]:
             continue
         if waiting and isinstance(item, _Text):
             ending = "".join(takewhile(str.isalnum, item.text))
-            result += [replace(item, text=ending)] * bool(ending)
-            if not (item := replace(item, text=item.text[len(ending) :])).text:
+            if ending:
+                result.append(replace(item, text=ending))
+            item = replace(item, text=item.text[len(ending) :])
+            if not item.text:
                 continue
         result += [*waiting, item]
         waiting = []
@@ -240,7 +244,7 @@ def _styled(items: list[Item]) -> tuple[list[Piece], Tag]:
             depth += {"open": 1, "close": -1, None: 0}[item.side]
         else:
             texts.append(item)
-            lengths[item.look] += len(item.text) * (depth <= 0)
+            lengths[item.look] += len(item.text) if depth <= 0 else 0
     # Plain text counts for more, so that a sentence that is mostly bold still has its bold part marked.
     usual = max(texts, key=lambda one: lengths[one.look] / (1 + len(one.look)) ** 2, default=_NO_TEXT)
     pieces: list[Piece] = []
@@ -259,7 +263,8 @@ def _with_plain_spaces(items: list[Item]) -> Iterator[Item]:
     for item in items:
         if isinstance(item, _Text) and item.text == " " and isinstance(last, _Text):
             item = replace(last, text=" ")
-        yield (last := item)
+        yield item
+        last = item
 
 
 def _runs(pieces: list[Piece], usual: Tag, prefix: str) -> str:

@@ -118,7 +118,7 @@ def read(source: Source) -> Document:
     Reader().read(template, tokens)
     for token in tokens if source.language else ():
         if token.kind == "start" and token.name == "html":
-            for name in ("lang", *(["xml:lang"] * ("xml:lang" in token.attributes))):
+            for name in ("lang", "xml:lang") if "xml:lang" in token.attributes else ("lang",):
                 template.set_attribute(token.start, token.end, name, str(source.language))
     return template.document(file, has_references=True)
 
@@ -193,10 +193,12 @@ def _add_run(template: Template, run: list[tuple[Token, Tag | None]]) -> None:
     groups: list[list[tuple[Token, Tag | None]]] = [[]]
     in_link = has_words = False
     for token, tag in run:
-        if token.name == "a" and token.kind == "start":
+        is_link = token.name == "a"
+        in_link = token.kind == "start" if is_link else in_link
+        if is_link and in_link:
             groups.append([])
         groups[-1].append((token, tag))
-        if token.name == "a" and not (in_link := token.kind == "start"):
+        if is_link and not in_link:
             groups.append([])
         has_words |= not (tag or in_link) and has_letters(unescape(template.text[token.start : token.end]))
     for group in filter(None, [run] if has_words else groups):

@@ -9,6 +9,7 @@ from rich.cells import cell_len
 from seqsmith.text.scripts import graphemes, is_unspaced
 
 _SENTENCE_END = regex.compile(r"""[\p{Sentence_Terminal}…:;][\p{Pe}\p{Pf}\p{Pi}"'*_\s]*$""", regex.REVERSE)
+_LEADING = "(（「『“เแโใไ"  # opening marks and Thai vowels, which go with the next letter
 _WIDE_MARKS = "。、，．！？：；）」』"
 
 
@@ -29,9 +30,7 @@ def unbreakable(text: str) -> Iterator[str]:
     for word in re.findall(r"[^ ]+ *| +", text):
         part = ""
         for letter in [word] if word.isascii() else graphemes(word):
-            if (
-                part and is_unspaced(letter[0]) and part[-1] not in "(（「『“เแโใไ"
-            ):  # these lead the next letter
+            if part and is_unspaced(letter[0]) and part[-1] not in _LEADING:
                 yield part
                 part = ""
             part += letter

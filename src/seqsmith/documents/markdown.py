@@ -120,11 +120,12 @@ class _Reader:
             elif token.type == "inline" and token.content and self._html.translates:
                 if before.type in ("th_open", "td_open"):
                     self._add_cell(token)
-                elif (
-                    before.type != "admonition_title_open"
-                    or f'"{token.content}"' in self._lines[_line(token)]
-                ):
+                elif before.type != "admonition_title_open" or self._is_quoted(token):
                     self._add_paragraph(token, is_one_line=before.type != "paragraph_open")
+
+    def _is_quoted(self, title: Token) -> bool:
+        """Whether an admonition's title is written out. Otherwise the parser made it of the keyword."""
+        return f'"{title.content}"' in self._lines[_line(title)]
 
     def _locate(self, token: Token, content: str) -> tuple[int, int, str]:
         """Where a block's content starts and ends, and what leads its further lines, as in a quotation."""
@@ -246,11 +247,8 @@ def _link_ending(part: Template, token: Token, offset: int) -> Callable[[], str]
 
 
 def _image(part: Template, token: Token, offset: int) -> Tag:
-    start, end, ending = (
-        offset + token.meta["start"],
-        offset + token.meta["end"],
-        _link_ending(part, token, offset),
-    )
+    start, end = offset + token.meta["start"], offset + token.meta["end"]
+    ending = _link_ending(part, token, offset)
     description = _pieces(part, token.children or [], start + 2)
     part.translate(start, end, description, lambda result: f"![{written(result, _escape)}{ending()}")
     return Tag(part.later(start, end), is_word=True)
@@ -266,8 +264,9 @@ def _html_tag(part: Template, start: int, end: int, rest: Iterator[Token], offse
     elif tag.kind == "start" and not tag.is_void and f"</{tag.name}" in part.text[end:].lower():
         depth = 1
         for token in rest:
-            same = token.type == "html_inline" and re.match(rf"(?i)<(/?){tag.name}\b", token.content)
-            if same and not (depth := depth + (-1 if same[1] else 1)):
+            if token.type == "html_inline" and (same := re.match(rf"(?i)<(/?){tag.name}\b", token.content)):
+                depth += -1 if same[1] else 1
+            if depth == 0:
                 return Tag(part.text[start : offset + token.meta["end"]], is_word=True)
         return Tag(part.text[start:])
     return html.inline_tag(part, tag)

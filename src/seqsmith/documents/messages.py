@@ -43,10 +43,10 @@ class MessageSyntax:
         )
 
     def pieces(self, text: str) -> list[Piece]:
-        usual = [] if self._patterns else [_USUAL] if _ICU.search(text) else [_USUAL, _NAMED]
-        return with_tags(
-            text, re.compile(f"({'|'.join([_HTML, _ADDRESS, *self._patterns, *usual])})"), self._piece
-        )
+        """The text, with a tag for each placeholder, address and HTML tag."""
+        usual = [_USUAL] if _ICU.search(text) else [_USUAL, _NAMED]
+        patterns = "|".join([_HTML, _ADDRESS, *(self._patterns or usual)])
+        return with_tags(text, re.compile(f"({patterns})"), self._piece)
 
     def placeholders(self, text: str) -> list[str]:
         """Also those within HTML tags."""

@@ -156,10 +156,7 @@ class Segment:
             groups = (self._tags[part] if at % 2 else [part] for at, part in enumerate(self._parts))
             core = [piece for group in groups for piece in group]
             pieces = [*pieces[: self._core.start], *core, *pieces[self._core.stop :]]
-        is_literal = (isinstance(piece, Tag) and piece.name == _LITERAL_NAME for piece in pieces)
-        return joined(
-            written([piece]) if own else piece for piece, own in zip(pieces, is_literal, strict=True)
-        )
+        return joined(map(_without_literal, pieces))
 
     def accept(self, record: Record) -> bool:
         """Take a translation of `source`, unless it is empty or its tags would damage the document."""
@@ -169,9 +166,8 @@ class Segment:
                 parts += [part, ""]
             else:
                 parts[-1] += part
-        if not "".join(parts[::2]).strip() or self._shape(parts) != self._shape(
-            _SHOWN_TAG.split(self.source)
-        ):
+        is_empty, source = not "".join(parts[::2]).strip(), _SHOWN_TAG.split(self.source)
+        if is_empty or self._shape(parts) != self._shape(source):
             return False
         self._close_gaps(parts)
         self._parts, self.output, self.confidence = parts, "".join(parts), record.get("confidence")
@@ -185,9 +181,8 @@ class Segment:
     def accept_fragments(self, records: Sequence[Record]) -> None:
         """Take the translations of `fragments`, with the tags where they were."""
         parts = _SHOWN_TAG.split(self.source)
-        for at, record in zip(
-            (at for at in range(0, len(parts), 2) if has_letters(parts[at])), records, strict=True
-        ):
+        with_letters = [at for at in range(0, len(parts), 2) if has_letters(parts[at])]
+        for at, record in zip(with_letters, records, strict=True):
             before, text, after = _fragment(parts[at])
             if not (output := _output(record, text)):
                 return
@@ -196,8 +191,9 @@ class Segment:
         self.confidence = min((one["confidence"] for one in records if "confidence" in one), default=None)
 
     def _shown(self, pieces: Sequence[Piece]) -> Iterator[str]:
+        """The texts and the numbered tags of `source`, noting what each tag stands for."""
         closes, marks = partners(pieces), _marks(pieces)
-        lettered = [0, *accumulate(map(has_letters, pieces))]
+        lettered = [0, *accumulate(map(has_letters, pieces))]  # the texts with letters before each index
         endings: dict[int, tuple[str, int]] = {}  # by index, a closing tag and the index after it
         at = number = 0
         while at < len(pieces):
@@ -211,10 +207,12 @@ class Segment:
             elif at in closes and lettered[closes[at]] > lettered[at]:
                 while closes.get(end) == closes[end - 1] - 1:  # pairs around the same words are shown as one
                     end += 1
-                shown = f"<g{(number := number + 1)}>"
+                number += 1
+                shown = f"<g{number}>"
                 endings[closes[end - 1]] = f"</g{number}>", closes[at] + 1
             else:  # a pair with nothing to translate, such as a linked picture, is one word
-                shown, end = f"<x{(number := number + 1)}/>", closes.get(at, at) + 1
+                number += 1
+                shown, end = f"<x{number}/>", closes.get(at, at) + 1
                 if at in marks:
                     while end in marks:  # marks in a row are shown as one
                         end += 1
@@ -254,7 +252,8 @@ class Segment:
                 unclosed.pop()
             elif tag.startswith("<g") or tag in self._ordered:
                 parents[tag] = unclosed[-1]
-                unclosed += [tag] * tag.startswith("<g")
+                if tag.startswith("<g"):
+                    unclosed.append(tag)
         return sorted(tags), parents, [tag for tag in tags if tag in self._ordered]
 
 
@@ -266,6 +265,10 @@ def _with_literals(piece: Piece) -> list[Piece]:
     if isinstance(piece, Tag):
         return [piece]
     return with_tags(piece, _LITERAL, lambda text: Tag(text, name=_LITERAL_NAME, is_word=text[0] == "<"))
+
+
+def _without_literal(piece: Piece) -> Piece:
+    return piece.written() if isinstance(piece, Tag) and piece.name == _LITERAL_NAME else piece
 
 
 def _output(record: Record, source: str) -> str:

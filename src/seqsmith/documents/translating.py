@@ -133,14 +133,10 @@ def _format_of(path: str, chosen: str | None) -> str:
 def _places(paths: list[str], formats: list[str], out: FilePath) -> list[Path]:
     """`out` itself for one file. In a folder, files lie as they do below the folder that holds them all."""
     if len(paths) == 1 and not os.path.isdir(out) and not os.fspath(out).endswith(("/", os.sep)):  # noqa: PTH112
-        if _named_format(format_suffix(out)) not in (
-            None,
-            formats[0],
-            _named_format(format_suffix(paths[0])),
-        ):
-            raise InputError(
-                f"a translation keeps its format, so give --out the extension .{formats[0]}.", out
-            )
+        allowed = (None, formats[0], _named_format(format_suffix(paths[0])))
+        if _named_format(format_suffix(out)) not in allowed:
+            cause = f"a translation keeps its format, so give --out the extension .{formats[0]}."
+            raise InputError(cause, out)
         return [Path(out)]
     whole = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (a link keeps its own name)
     top = os.path.commonpath([path.parent for path in whole])

@@ -55,7 +55,8 @@ def _add_target(template: Template, unit: Unit) -> list[Segment]:
     source = element.child("seg-source") or unit.source
     stretches: list[list[Piece]] = [[]]
     for piece in _pieces(text, unit, source):
-        stretches += [[]] * (isinstance(piece, Tag) and piece.name == _SENTENCE and piece.side == "open")
+        if isinstance(piece, Tag) and piece.name == _SENTENCE and piece.side == "open":
+            stretches.append([])
         stretches[-1].append(piece)
     segments = [template.segment(stretch) for stretch in stretches]
 
@@ -68,16 +69,16 @@ def _add_target(template: Template, unit: Unit) -> list[Segment]:
             attributes["xml:space"] = unit.source.attributes["space"]
         content = "".join(written(segment.result(), _escape_text) for segment in segments)
         opening = with_attributes(re.sub(r"\s*/>$", ">", tag), attributes)
-        return (
-            f"{'' if target else _indent(text, source)}{opening}{content}</{(target or source).prefix}target>"
-        )
+        indent = "" if target else _indent(text, source)
+        return f"{indent}{opening}{content}</{(target or source).prefix}target>"
 
     def mark() -> str | None:
         is_done = all(segment.is_done for segment in segments)
         state = _SEGMENT_STATE if _is_version_2(unit) else {"approved": "no"}
         return with_attributes(text[element.start : element.opened], state) if is_done else None
 
-    template.rewrite(*((target.start, target.end) if target else (source.end, source.end)), write)
+    start, end = (target.start, target.end) if target else (source.end, source.end)
+    template.rewrite(start, end, write)
     if _is_version_2(unit) or "approved" in element.attributes:
         template.rewrite(element.start, element.opened, mark)
     return segments

@@ -29,6 +29,9 @@ class Options(_Request):
     prefix: str | None = Field(None, max_length=1000)
     require: _Phrases | None = None
     ban: _Phrases | None = None
+    split: bool | None = None
+    protect: bool | None = None
+    recase: bool | None = None
 
 
 class Question(_Request):

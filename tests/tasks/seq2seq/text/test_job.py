@@ -59,7 +59,7 @@ SPANS = [
     *("4721", "12,50 €", "1.234.567", "10:30", "-5 °C", "10–20", "3x4", "5km", "#12", "A380", "AT&T"),
     *("+49 (0)30 1234-567", "030/123456", "https://example.org/a_(b)?c=1&d=2.html", "anna@example.org"),
     *("example.org", "/usr/local/bin", "~/notes", "src/main.c", "C:\\Users\\anna\\a.txt", "--out"),
-    *("print()", "C++", "Ctrl+S", ".gitignore"),
+    *("print()", "C++", "H<x1/>O", "Ctrl+S", ".gitignore"),
     *("%d", "%1$s", "%(name)s", "%.2f", "%@", "{name}", "{{user}}", "${HOME}", "{ $n }", "{0}"),
     *("{n, number, ::currency/EUR}", "<x1/>", "`a. b`", "snake_case", "@anna", "#über", "&nbsp;"),
     *("Привет мир", "😀", "👩‍👩‍👧", "🇩🇪", "1️⃣", "™", ":-)", STAND_INS[0]),

@@ -88,7 +88,8 @@ class TextJob:
     def _by_line(self, results: Sequence[Any]) -> Iterator[tuple[Line, Sequence[Any]]]:
         first = 0
         for line in self._lines:
-            yield line, results[first : (first := first + len(line.sentences))]
+            yield line, results[first : first + len(line.sentences)]
+            first += len(line.sentences)
 
     def texts(self, outputs: Sequence[str]) -> list[str]:
         """The output for each line, from those for the sentences."""

@@ -27,6 +27,7 @@ from seqsmith.text.scripts import fold_case, is_unspaced, written_without_spaces
 _COUNTED_PAIRS, _MEASURED_PAIRS = 60_000, 2000
 _ALIGNED_CHARACTERS, _ALIGNED_A_SECOND = (300_000, 2_500_000), 5000  # of the sources; a second of budget
 _MOST_WORDS, _MOST_GRAPHEMES = 60, 160  # in a text that is aligned, with spaces and without
+_FEWEST_TO_TEACH = 5000  # pairs, from which a trained network that knows no stand-ins can learn them
 _TRANSLATIONS = 4  # of each word in the lexicon
 _KEPT_BY_REWRITING = 0.6  # the share of a target's words that its source has too
 # Keyboards without the Amharic or the Devanagari stop give colons, wordspaces or a bar for it.
@@ -49,7 +50,7 @@ class AlignedPair(NamedTuple):
 class Study(NamedTuple):
     profile: Profile
     handling: TextHandling  # complete
-    pairs: list[AlignedPair]  # some of the training pairs, if they are translations
+    pairs: list[AlignedPair]  # some of the training pairs, to make lessons of
 
 
 def study(
@@ -73,7 +74,10 @@ def study(
     if "targets" in some.originals:
         as_written = (targets[0] for targets in spaced(some, 10_000).original("targets"))
         profile = profile.updated(normal_form=NormalForm.learn(as_written))
-    return Study(profile if initial is None else _merged(profile, initial), handling, pairs)
+    if initial is None:
+        return Study(profile, handling, pairs)
+    can_be_taught = initial.taught or len(train) >= _FEWEST_TO_TEACH
+    return Study(_merged(profile, initial), handling, pairs if can_be_taught else [])
 
 
 def spaced(data: Dataset, most: int) -> Dataset:
@@ -152,11 +156,14 @@ def _learn_profile(pairs: Dataset, aligned: int) -> tuple[Profile, list[AlignedP
 
 def _merged(new: Profile, old: Profile) -> Profile:
     """For a fine-tuned model, which still knows what its first training taught it."""
-    lists = ("abbreviations", "openers", "seldom_before_nouns", "target_capitals")
+    lists = ("abbreviations", "openers", "target_capitals")
     # A few new pairs say less about the language than the first training did.
-    first = ("casing", "target_casing", "capitalises_nouns") if len(old.words) > len(new.words) else ()
+    language = ("casing", "target_casing", "capitalises_nouns", "seldom_before_nouns")
+    better = old if len(old.words) > len(new.words) else new
     return new.updated(
         taught=old.taught,
+        # A model of release 0.1 lists few of the words that it knows, and the others are no names.
+        copies_names=old.copies_names and better.copies_names,
         alphabet="".join(sorted({*new.alphabet, *old.alphabet})),
         words=dict(Counter(old.words) | Counter(new.words)),
         lexicon=old.lexicon | new.lexicon,
@@ -164,7 +171,7 @@ def _merged(new: Profile, old: Profile) -> Profile:
         separators=old.separators | new.separators,
         longest=max(old.longest, new.longest),
         **{name: sorted({*getattr(old, name), *getattr(new, name)}) for name in lists},
-        **{name: getattr(old, name) for name in first},
+        **{name: getattr(better, name) for name in language},
     )
 
 

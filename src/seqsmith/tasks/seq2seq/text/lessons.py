@@ -8,11 +8,10 @@ import regex
 
 from seqsmith.tasks.seq2seq.text.habits import usual_stop
 from seqsmith.tasks.seq2seq.text.learning import AlignedPair
-from seqsmith.tasks.seq2seq.text.masking import Masker
+from seqsmith.tasks.seq2seq.text.masking import STAND_INS_BY_KIND, Masker
 from seqsmith.tasks.seq2seq.text.profile import (
     NUMBER_STAND_INS,
     STAND_INS,
-    WORD_STAND_INS,
     Profile,
     folded_words,
 )
@@ -25,6 +24,7 @@ Range = tuple[int, int]  # of characters
 # Each as a share of the training pairs, and as a count that is enough however many there are.
 _REAL_SPANS, _MADE_UP_SPANS, _WORDS, _PHRASES = (0.25, 8000), (0.08, 3000), (0.08, 2500), (0.03, 1000)
 _LONGEST_PHRASE = 3  # words
+_JOINED = regex.compile(rf"[\p{{L}}--{UNSPACED}]{{2}}|\d\d", regex.V1)  # two characters of one word or number
 _WORD_FORMS, _NUMBER_FORMS = (
     ("*", "*", "{} *"),
     ("* {}", "*"),
@@ -35,6 +35,8 @@ def make_lessons(
     pairs: Sequence[AlignedPair], profile: Profile, training_pairs: int, seed: int
 ) -> list[Pair]:
     """Sentences with spans masked on both sides, as in OpusTrainer; and words and phrases on their own."""
+    if not pairs:
+        return []
     draw = random.Random(seed)
     pairs = draw.sample(pairs, len(pairs))
 
@@ -54,7 +56,9 @@ def make_lessons(
     target_form = _as_sentence(
         profile.target_casing, capitalise, profile.full_stop and usual_stop(targets, 0.5)
     )
-    return [*real, *made_up, *((source_form(source), target_form(target)) for source, target in short)]
+    lessons = [*real, *made_up, *((source_form(source), target_form(target)) for source, target in short)]
+    unseen = set(STAND_INS).difference(*(source for source, _ in lessons))  # as with very few pairs
+    return [*lessons, *((one, one) for one in sorted(unseen))] if lessons else []
 
 
 def _as_sentence(rules: CasingRules, capitalise: bool, stop: str) -> Callable[[str], str]:
@@ -65,10 +69,7 @@ def _real_spans(pairs: Sequence[AlignedPair], profile: Profile, draw: random.Ran
     """The pairs whose spans all stand in their target. Stand-ins are drawn, so that all are learned."""
     masker = Masker(profile, recase=False, protect=True, has_stand_ins=True)
     for source, target, _ in pairs:
-        kinds = {"word": WORD_STAND_INS, "number": NUMBER_STAND_INS}
-        stand_ins = {
-            kind: own[(first := draw.randrange(len(own))) :] + own[:first] for kind, own in kinds.items()
-        }
+        stand_ins = {kind: _rotated(own, draw.randrange(len(own))) for kind, own in STAND_INS_BY_KIND.items()}
         sentence = masker.mask(source, 0, len(source), find_spans(source, profile), stand_ins)
         for marker, mark in sentence.slots:
             if (start := _find_word(mark.span.text, target)) < 0:
@@ -79,10 +80,12 @@ def _real_spans(pairs: Sequence[AlignedPair], profile: Profile, draw: random.Ran
                 yield sentence.text, target
 
 
-_JOINED = regex.compile(rf"[\p{{L}}--{UNSPACED}]{{2}}|\d\d", regex.V1)
+def _rotated(text: str, by: int) -> str:
+    return text[by:] + text[:by]
 
 
 def _find_word(word: str, text: str) -> int:
+    """Where it first stands whole, or -1."""
     start = text.find(word)
     while start >= 0 and any(at and _JOINED.match(text, at - 1) for at in (start, start + len(word))):
         start = text.find(word, start + 1)
@@ -93,12 +96,9 @@ def _phrase_pair(
     pair: AlignedPair, profile: Profile, draw: random.Random, least: int
 ) -> tuple[Range, Range] | None:
     """Where a random phrase and its translation are, if the links show that. It ends in a content word."""
-    words = [word_offsets(text) for text in pair[:2]]
+    sources, targets = word_offsets(pair.source), word_offsets(pair.target)
     ends = [
-        index
-        for index, _ in pair.links
-        if len(word := pair.source[slice(*words[0][index])]) > 3 or not word.isascii()
-        if word.isalpha() and (word[0].isupper() or not profile.capitalises_nouns)
+        index for index, _ in pair.links if _is_content_word(pair.source[slice(*sources[index])], profile)
     ]
     if not ends:
         return None
@@ -107,11 +107,17 @@ def _phrase_pair(
     linked = [target for source, target in pair.links if first <= source <= last]
     low, high = min(linked), max(linked)
     if any(low <= target <= high and not first <= source <= last for source, target in pair.links):
-        return None
-    ranges = (words[0][first][0], words[0][last][1]), (words[1][low][0], words[1][high][1])
-    texts = (text[slice(*own)] for text, own in zip(pair[:2], ranges, strict=True))
-    is_plain = all(is_word(word) for text in texts for word in folded_words(text))
-    return ranges if is_plain and any(source == first for source, _ in pair.links) else None
+        return None  # a word of its translation belongs to another
+    in_source, in_target = (sources[first][0], sources[last][1]), (targets[low][0], targets[high][1])
+    words = folded_words(f"{pair.source[slice(*in_source)]} {pair.target[slice(*in_target)]}")
+    is_clean = all(map(is_word, words)) and any(source == first for source, _ in pair.links)
+    return (in_source, in_target) if is_clean else None
+
+
+def _is_content_word(word: str, profile: Profile) -> bool:
+    """A noun if capitals show them, or else a word that is not short."""
+    is_long = len(word) > 3 or not word.isascii()
+    return is_long and word.isalpha() and (word[0].isupper() or not profile.capitalises_nouns)
 
 
 def _made_up_spans(pairs: Sequence[AlignedPair], profile: Profile, draw: random.Random) -> Iterator[Pair]:

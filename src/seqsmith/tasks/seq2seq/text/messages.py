@@ -11,9 +11,9 @@ from seqsmith.text.scripts import Offsets
 
 _BRACED = r"(?P<braced>\{(?:[^{}]++|(?&braced))*+\})"
 # {count, plural, offset:1 =0 {branch} other {branch}}
+_ICU_START = regex.compile(r"\{\s*[\w.]+\s*,\s*(?:plural|select|selectordinal)\s*,(?:\s*offset:\s*\d+)?")
 _ICU = regex.compile(
-    r"\{\s*[\w.]+\s*,\s*(?:plural|select|selectordinal)\s*,(?:\s*offset:\s*\d+)?"
-    rf"(?:\s*[=\w.-]++\s*\{{(?P<branch>(?:[^{{}}]++|{_BRACED})*+)\}})+\s*\}}"
+    rf"{_ICU_START.pattern}(?:\s*[=\w.-]++\s*\{{(?P<branch>(?:[^{{}}]++|{_BRACED})*+)\}})+\s*\}}"
 )
 # { $count -> [one] branch *[other] branch }
 _FLUENT_KEY = r"\*?\[\s*[\w.-]+\s*\]"
@@ -26,7 +26,6 @@ _LONGEST_LABEL = 80
 _MARKED_WORD = regex.compile(r"(?<![^\s(\"-])(\p{L}*+)([&_])(\p{L}++)(?![\w;=/@]|\.\w)")
 _OTHER_MARKUP = re.compile(r"`|[^\W_]_+(?!\w)")  # code, or the end of _emphasis_
 _APPENDED_KEY = regex.compile(r" ?\(([&_])([A-Za-z0-9])\)(?=[.…:： ]*\Z)")
-_LABEL_ENDING = regex.compile(r"(?r)[.…:： ]*\Z")
 
 
 def branches(placeholder: str) -> Offsets:
@@ -37,7 +36,9 @@ def branches(placeholder: str) -> Offsets:
 
 def as_branch(output: str, source: str, message: str) -> str:
     """In ICU an apostrophe before a brace would quote it, as in the French l'{name}."""
-    return _QUOTING_APOSTROPHE.sub("''", output) if "'" not in source and _ICU.fullmatch(message) else output
+    return (
+        _QUOTING_APOSTROPHE.sub("''", output) if "'" not in source and _ICU_START.match(message) else output
+    )
 
 
 class AccessKey(NamedTuple):
@@ -53,7 +54,7 @@ class AccessKey(NamedTuple):
             at for word in words for at in range(*word.span()) if label[at].lower() != label[at].upper()
         ]
         if not letters:  # the keys of a keyboard are not in this script
-            end = _LABEL_ENDING.search(label).start()  # type: ignore[union-attr]
+            end = len(label.rstrip(".…:： "))
             return f"{label[:end]}({self.marker}{self.letter.upper()}){label[end:]}"
         candidates = [*(word.start() for word in words), *letters]
         at = next((at for at in candidates if label[at].lower() == self.letter.lower()), letters[0])

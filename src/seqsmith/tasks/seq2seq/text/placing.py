@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +38,14 @@ class _Pair:
     closing: Mark | None = None
     pairs: list["_Pair"] = field(default_factory=list)
     points: list[tuple[Mark, int]] = field(default_factory=list)  # each with the number of words before it
+
+
+class _Placed(NamedTuple):
+    """Marks with their offsets, around the target words from `first` to before `last`."""
+
+    first: int
+    last: int
+    marks: list[tuple[int, Mark]]
 
 
 def affinities(source: Sequence[str], target: Sequence[str], profile: Profile) -> NDArray[np.float64]:
@@ -87,37 +96,47 @@ def _nested(marks: Sequence[Mark], words: Offsets) -> _Pair:
 class _Placer:
     links: NDArray[np.float64]  # [source words, target words]
     words: Offsets  # of the output
-    last_point: int
+    last_point: int  # the number of target words before the final punctuation
 
     def place(self, pair: _Pair, low: int, high: int) -> Iterator[tuple[int, Mark]]:
         """The marks inside a pair that is put around the target words from `low` to before `high`."""
-        free, placed = np.ones(high - low, bool), list[tuple[int, int, list[tuple[int, Mark]]]]()
-        for inner in pair.pairs:
-            assert inner.opening and inner.closing
-            first, last = _best_run(self._gains(inner.first, inner.last)[low:high], free)
-            if inner.first >= inner.last or first == last:
-                first = last = len(free)
-            free[first:last], first, last = False, low + first, low + last
-            end = self._end(last, low)
-            start = self.words[first][0] if first < last else end
-            inside = self.place(inner, first, last) if first < last else ((end, mark) for mark in _all(inner))
-            placed.append((first, last, [(start, inner.opening), *inside, (end, inner.closing)]))
+        free = np.ones(high - low, bool)  # the words that no inner pair has taken
+        placed = [self._around_words(inner, free, low) for inner in pair.pairs]
         at = low
         for mark, before in pair.points:
-            sums = np.append(0, np.cumsum(self._gains(0, before)[low:high]))
-            is_last = before == len(self.links) and mark.span.kind not in ("word", "number")
-            best = high if is_last else min(low + int(sums.argmax()), self.last_point)
-            at = max(at, best)  # in their own order, since some may be tags that close in another sentence
-            at = next((last for first, last, _ in placed if first < at < last), at)
-            placed.append((at, at, [(self._end(at, low), mark)]))
-        for _, _, marks in sorted(placed, key=lambda entry: entry[:2]):
-            yield from marks
+            # Marks keep their order, since some may be tags that close in another sentence.
+            at = max(at, self._best_point(mark, before, low, high))
+            at = next((one.last for one in placed if one.first < at < one.last), at)
+            placed.append(_Placed(at, at, [(self._end(at, low), mark)]))
+        for one in sorted(placed, key=lambda one: (one.first, one.last)):
+            yield from one.marks
+
+    def _around_words(self, pair: _Pair, free: NDArray[np.bool_], low: int) -> _Placed:
+        """Give a pair the free words that suit it best. If it had none, or none is left, it goes last."""
+        assert pair.opening and pair.closing
+        first, last = _best_run(self._gains(pair.first, pair.last)[low : low + len(free)], free)
+        if pair.first >= pair.last or first == last:
+            high = low + len(free)
+            marks = (pair.opening, *_all(pair), pair.closing)
+            return _Placed(high, high, [(self._end(high, low), mark) for mark in marks])
+        free[first:last] = False
+        first, last = low + first, low + last
+        opening, closing = (self.words[first][0], pair.opening), (self._end(last, low), pair.closing)
+        return _Placed(first, last, [opening, *self.place(pair, first, last), closing])
+
+    def _best_point(self, mark: Mark, before: int, low: int, high: int) -> int:
+        """The number of target words that go before a mark, which had `before` source words before it."""
+        if before == len(self.links) and mark.span.kind not in ("word", "number"):
+            return high
+        sums = np.append(0, np.cumsum(self._gains(0, before)[low:high]))
+        return min(low + int(sums.argmax()), self.last_point)
 
     def _end(self, count: int, low: int) -> int:
         """The offset after the first `count` words, but not before the word `low`."""
         return self.words[count - 1][1] if count > low else self.words[low][0]
 
     def _gains(self, first: int, last: int) -> NDArray[np.float64]:
+        """`[target words]`: how much better each is linked to these source words than to the others."""
         others = np.delete(self.links, slice(first, last), 0)
         return self.links[first:last].max(0, initial=0) - others.max(0, initial=0)
 

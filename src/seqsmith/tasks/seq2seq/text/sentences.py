@@ -1,6 +1,7 @@
 """Cutting a line into the pieces that a model translates one at a time."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 
 import regex
@@ -40,7 +41,8 @@ def find_sentences(text: str, spans: list[Span], profile: Profile, fits: Callabl
         bullet = _BULLET.match(view, *line.span())
         found = list(_sentences(view, bullet.end() if bullet else line.start(), line.end(), profile))
         for first in range(0, len(found), profile.sentences):
-            start, end = found[first][0], found[first : first + profile.sentences][-1][1]
+            together = found[first : first + profile.sentences]
+            start, end = together[0][0], together[-1][1]
             if end - start <= profile.longest and fits(view[start:end]):
                 pieces.append((start, end))
             else:
@@ -69,9 +71,10 @@ def _view(text: str, spans: list[Span]) -> str:
 
 
 def _stripped(view: str, start: int, end: int) -> Offsets:
+    """The piece without its outer white space, or none if it is blank."""
     piece = view[start:end]
-    bare = piece.strip()
-    return [(start := start + len(piece) - len(piece.lstrip()), start + len(bare))] if bare else []
+    start, end = end - len(piece.lstrip()), start + len(piece.rstrip())
+    return [(start, end)] if start < end else []
 
 
 def _sentences(view: str, start: int, end: int, profile: Profile) -> Iterator[tuple[int, int]]:
@@ -146,41 +149,28 @@ def _clauses(view: str, start: int, end: int, most: int, fits: Callable[[str], b
 
 
 def _whole_spans(pieces: Offsets, spans: list[Span]) -> Offsets:
-    """Join pieces that share a span, and take in an outer tag whose partner is inside a piece."""
+    """Widen the pieces so that none ends within a span, and join those that then overlap."""
     if not spans:
         return pieces
+    starts, ends = [span.start for span in spans], [span.end for span in spans]
     whole: Offsets = []
-    first = 0
     for start, end in pieces:
         if whole and start < whole[-1][1]:
             start, end = whole[-1][0], max(end, whole.pop()[1])
-        while first < len(spans) and spans[first].end <= start:
-            first += 1
-        last = first
-        while last < len(spans) and spans[last].start < end:
-            last += 1
-        for span in spans[first:last]:
-            start, end = min(start, span.start), max(end, span.end)
+        if touched := spans[bisect_right(ends, start) : bisect_left(starts, end)]:
+            start, end = min(start, touched[0].start), max(end, touched[-1].end)
         whole.append((start, end))
-        first = last
     return _with_partners(whole, spans)
 
 
 def _with_partners(pieces: Offsets, spans: list[Span]) -> Offsets:
-    tags = iter([span for span in spans if span.partner])
-    tag, widened = next(tags, None), Offsets()
+    """Widen each piece to the partners of its tags, where those lie between it and its neighbours."""
+    starts, widened = [span.start for span in spans], Offsets()
     for index, (start, end) in enumerate(pieces):
         lowest = widened[-1][1] if widened else 0
         highest = pieces[index + 1][0] if index + 1 < len(pieces) else spans[-1].end
-        left, right = start, end
-        while tag is not None and tag.start < end:
-            if (
-                tag.start >= start
-                and tag.partner
-                and lowest <= tag.partner.start
-                and tag.partner.end <= max(end, highest)
-            ):
-                left, right = min(left, tag.partner.start), max(right, tag.partner.end)
-            tag = next(tags, None)
-        widened.append((left, right))
+        for span in spans[bisect_left(starts, start) : bisect_left(starts, end)]:
+            if (partner := span.partner) and lowest <= partner.start and partner.end <= highest:
+                start, end = min(start, partner.start), max(end, partner.end)
+        widened.append((start, end))
     return widened

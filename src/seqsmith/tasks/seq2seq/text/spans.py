@@ -60,7 +60,10 @@ _PATTERNS = {
         r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[0-9#*]\ufe0f?\u20e3)\X)+",
         r"(?<!\S)[:;]-?[()DP](?![^\s.,!?])",
     ],
-    "code": [r"(?<![a-zA-Z0-9])[A-Z]++(?:-?\d[a-zA-Z0-9]*|&[A-Z]+\b)"],  # A380, AT&T
+    "code": [
+        r"(?<![a-zA-Z0-9])[A-Z]++(?:-?\d[a-zA-Z0-9]*|&[A-Z]+\b)",  # A380, AT&T
+        r"(?<!\w)[A-Z]{1,2}(?:<x\d+/>[A-Z]{0,2})++(?!\w)",  # H₂O, as a document's reader shows it
+    ],
     "phone": [r"(?<![\w.,])(?:\+\d|0\d|\(\d{2,5}\))(?:[ /-]?(?:\(\d+\)|\d)){6,15}+(?![.,:]?\d)"],
     "number": [
         r"(?P<sign>(?<![^\s(\[=])[-−–+±#])?"
