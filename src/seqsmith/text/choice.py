@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree
+from seqsmith.text.columns import column_kinds, without_tags
 from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings, TokenKind, sample
 
 _SAMPLE = 20_000
@@ -69,6 +70,11 @@ def choose_token_kind(texts: Sequence[str]) -> TokenKind:
     return "character" if short and words.total() < 2.5 * len(texts) else "subword"
 
 
+def choose_columns(sources: Sequence[str]) -> tuple[str, ...]:
+    """The kind of each of the sources' columns, if some hold tags."""
+    return column_kinds(sample(sources, _SAMPLE // 4))
+
+
 def choose_subword_count(texts: Sequence[str], readable: float) -> int:
     """More text supports more subwords, up to half of what the budget lets the model read."""
     characters = min(sum(map(len, texts)), max(readable / 2, _LEAST_READ))
@@ -94,10 +100,11 @@ def learn_tokenizer(
 
     `readable` is about how many characters the budget lets the model read.
     """
-    kind = given.get("tokens") or choose_token_kind(texts)
+    words = without_tags(sample(texts, _SAMPLE), given["columns"]) if given.get("columns") else texts
+    kind = given.get("tokens") or choose_token_kind(words)
     chosen: SettingsTree = {"tokens": kind}
     if kind == "character":
-        chosen["decompose"] = should_decompose(texts)
+        chosen["decompose"] = should_decompose(words)
     elif kind == "subword":
         chosen |= {"detach": detach, "vocabulary": choose_subword_count(texts, readable)}
     tokenizer = Tokenizer.learn(texts, TokenizerSettings.parse(chosen | given, side))

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -17,6 +17,7 @@ from seqsmith.core.settings import Settings
 from seqsmith.core.symbols import CONTROL_SYMBOLS, END, UNKNOWN
 from seqsmith.data.batching import Sequences
 from seqsmith.data.dataset import select_cells
+from seqsmith.text.columns import TEXT, is_tag, split_columns, tag_pieces, with_kinds, without_tags
 from seqsmith.text.splitters import (
     JOINER,
     SPACE_MARK,
@@ -48,6 +49,10 @@ class TokenizerSettings(Settings):
         False,
         description="Subwords: cut a word after punctuation as after a space, so that it can be copied.",
     )
+    columns: tuple[Annotated[str, Field(pattern="^(text|tag|.)$")], ...] | None = Field(
+        default=None,
+        description="Of a source in several columns, what each holds: text, one tag, or tags between a mark.",
+    )
 
     @property
     def whole_pieces(self) -> bool:
@@ -65,7 +70,12 @@ class TokenizerSettings(Settings):
 
     def prepared(self, texts: Sequence[str]) -> Sequence[str]:
         """The texts as the splitter gets them."""
-        return [detach(text) for text in texts] if self.detaches else texts
+        if not self.detaches:
+            return texts
+        if self.columns:
+            cells = (with_kinds(text, self.columns) for text in texts)
+            return ["\t".join(detach(cell) if kind == TEXT else cell for cell, kind in own) for own in cells]
+        return [detach(text) for text in texts]
 
 
 def sample(texts: Sequence[str], count: int) -> Sequence[str]:
@@ -75,10 +85,13 @@ def sample(texts: Sequence[str], count: int) -> Sequence[str]:
     return list(select_cells(texts, random.Random(0).sample(range(len(texts)), count)))
 
 
-def _split(splitter: Splitter, texts: Sequence[str], outer_spaces: bool = False) -> Iterator[list[str]]:
+def _split(splitter: Splitter, texts: Sequence[str], settings: TokenizerSettings) -> Iterator[list[str]]:
     for start in range(0, len(texts), _CHUNK):
         chunk = texts[start : start + _CHUNK]
-        yield from splitter.split(chunk if outer_spaces else [text.strip(" ") for text in chunk])
+        if settings.columns:
+            yield from split_columns(splitter, chunk, settings.columns)
+        else:
+            yield from splitter.split(chunk if settings.outer_spaces else [text.strip(" ") for text in chunk])
 
 
 def _characters(texts: Sequence[str]) -> set[str]:
@@ -113,9 +126,10 @@ class Tokenizer:
         if settings.tokens != "subword":
             return cls(settings, _plain_splitter(settings), []).grown(texts)
         examples = settings.prepared(sample(texts, _SUBWORD_SAMPLE))
+        examples = without_tags(examples, settings.columns) if settings.columns else examples
         splitter = SubwordSplitter.learn(examples, settings.vocabulary or 8000)
         words = list(set(" ".join(examples).split(" ")))  # no piece spans a space
-        used = {piece for pieces in _split(splitter, words) for piece in pieces}
+        used = {piece for pieces in _split(splitter, words, TokenizerSettings()) for piece in pieces}
         return cls(settings, splitter, sorted(used)).grown(texts)
 
     @classmethod
@@ -126,12 +140,14 @@ class Tokenizer:
     def grown(self, texts: Sequence[str], every_word: bool = False) -> Self:
         """A tokenizer that also has the new characters or words of `texts`. Old ids stay as they are."""
         if self.settings.whole_pieces:
-            counts = Counter(word for words in _split(self._splitter, texts) for word in words)
+            counts = Counter(word for words in _split(self._splitter, texts, self.settings) for word in words)
             limited = self.settings.tokens == "word" and not every_word
             needed = [word for word, _ in counts.most_common(self.settings.vocabulary if limited else None)]
         else:
             joiner = {JOINER} if self.settings.detaches else set()
             needed = sorted(self._splitter.alphabet(_characters(texts) | joiner))
+        if columns := self.settings.columns:
+            needed += sorted({tag for text in texts for tag in tag_pieces(text, columns)}.difference(needed))
         new = [piece for piece in needed if piece not in self._ids]
         return type(self)(self.settings, self._splitter, self.pieces + new)
 
@@ -156,7 +172,7 @@ class Tokenizer:
 
     def encode_by_word(self, texts: Sequence[str]) -> Sequences:
         """The ids of `encode`, several times sooner: no subword spans a space, so each word is cut once."""
-        if self.settings.tokens != "subword":
+        if self.settings.tokens != "subword" or self.settings.columns:
             return self.encode(texts)[0]
         split = [
             bare.split(" ") if (bare := text.strip(" ")) else []
@@ -175,7 +191,7 @@ class Tokenizer:
         unseen: dict[int, str] = {}
 
         def all_ids() -> Iterator[list[int]]:
-            split = _split(self._splitter, texts, self.settings.outer_spaces)
+            split = _split(self._splitter, texts, self.settings)
             for index, pieces in enumerate(split):
                 try:
                     yield [*map(self._ids.__getitem__, pieces), END]
@@ -191,7 +207,7 @@ class Tokenizer:
         """Spell a piece with the longest ones in the vocabulary. A word stays whole."""
         start = 0
         while start < len(piece):
-            if self.settings.whole_pieces:
+            if self.settings.whole_pieces or (self.settings.columns and is_tag(piece)):
                 end = len(piece)
             else:
                 ends = range(min(len(piece), start + self._longest_piece), start, -1)

@@ -33,6 +33,7 @@ from seqsmith.tasks.method import Run
 from seqsmith.tasks.neural import NeuralMethod, runner_for_validation
 from seqsmith.tasks.predictor import Predictor
 from seqsmith.tasks.seq2seq import sizing
+from seqsmith.tasks.seq2seq.inflection import with_made_up_stems
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers, stored_profile
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.supplements import Supplements
@@ -132,6 +133,7 @@ class NeuralSeq2Seq(NeuralMethod):
                 profile = studied.profile.model_copy(
                     update={"taught": studied.profile.taught or bool(lessons)}
                 )
+                lessons += with_made_up_stems(train, given.seed)
                 if "supplementary" in train.info:
                     lessons += train.info["supplementary"]
                 elif given.dictionary or given.monolingual:

@@ -14,9 +14,10 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.pairs import first_targets, kind_of
+from seqsmith.tasks.seq2seq.inflection import is_inflection
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.task import overlap_metric
-from seqsmith.text.choice import choose_token_kind, learn_tokenizer, share_words
+from seqsmith.text.choice import choose_columns, choose_token_kind, learn_tokenizer, share_words
 from seqsmith.text.tokenizer import Tokenizer
 from seqsmith.training.fine_tuning import keep_structure
 from seqsmith.training.plan import Corpus, Plan, apply_plan, plan_for_request
@@ -57,16 +58,20 @@ def for_format(request: SettingsTree, train: Dataset) -> SettingsTree:
 
 
 def choose_sharing(request: SettingsTree, train: Dataset) -> SettingsTree:
-    """The request, with a shared vocabulary and copying if targets mostly reuse their sources' words."""
+    """The request, with a shared vocabulary and copying if targets reuse their sources' words or stems."""
     if "shared_vocabulary" in request.get("model", {}):
         return request
     given = {side: request.get(side, {}) for side in ("source", "target")}
     texts = {"source": train["source"], "target": first_targets(train)}
+
+    def reuses_words() -> bool:
+        kinds = (given[side].get("tokens") or choose_token_kind(texts[side]) for side in texts)
+        return share_words(texts["source"], texts["target"]) and all(kind == "subword" for kind in kinds)
+
     shared = (
         given["source"] == given["target"]
         and request["encoder"].get("width") == request["decoder"].get("width")
-        and share_words(texts["source"], texts["target"])
-        and all((given[side].get("tokens") or choose_token_kind(texts[side])) == "subword" for side in texts)
+        and (is_inflection(train) or reuses_words())
     )
     return merge({"model": {"shared_vocabulary": shared, "copy_source": shared}}, request)
 
@@ -82,6 +87,9 @@ def learn_tokenizers(
         if given["source"] not in ({}, given["target"]):
             raise InputError("a shared vocabulary is set under [target]: leave the [source] settings out.")
         texts = {"target": _both_sides(train)}
+    if columns := choose_columns(train["source"]):
+        reading = next(iter(texts))  # the side whose tokenizer reads the sources
+        given[reading] = {"columns": columns} | given[reading]
 
     def learn(side: str) -> Tokenizer:
         # Only the target's vocabulary costs time, in the output layer.
