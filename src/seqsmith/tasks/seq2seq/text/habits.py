@@ -59,7 +59,11 @@ def source_habits(sources: Sequence[str], targets: Sequence[str]) -> Fields:
 
     # Of the rarest words that always have a capital, many must be copied, or else the targets transliterate.
     # Where nouns have capitals too, few of those words are names.
-    new = {word for word in rare if words.all[word] <= 2 and word.lower() not in words.all}
+    new = {
+        word
+        for word in rare
+        if words.all[word] <= 2 and word in words.inner and word.lower() not in words.all
+    }
     enough = (0.02 if capitalises_nouns else 0.25) * len(new)
     copies = _share_script(sources, targets) and (len(new) < _LEAST_EVIDENCE or len(names & new) >= enough)
     known = [word for word, count in words.all.items() if count > 1 and not (copies and word in names)]

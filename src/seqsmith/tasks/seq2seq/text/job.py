@@ -63,7 +63,7 @@ class TextJob:
 
     def _read(self, reader: LineReader) -> list[Line]:
         texts = self._data.original("source")
-        asked = {name: self.options[name] for name in ("prefix", "require") if name in self.options}
+        asked = {name: value for name, value in self.options.items() if name in ("prefix", "require")}
         phrases = Phrases.read(self._data, asked) if asked else None
         wordings = [Wording()] * len(texts)
         if phrases:

@@ -26,6 +26,7 @@ from seqsmith.text.scripts import is_unspaced
 STAND_INS_BY_KIND = {"word": WORD_STAND_INS, "number": NUMBER_STAND_INS}
 _LETTER = regex.compile(rf"[\p{{L}}--[{STAND_INS}]]", regex.V1)
 _OPENS_WITH_SPAN = regex.compile(r"\W*0")  # once it is blanked
+_STARTS_WORD = regex.compile(r"[\w<%{$#@&`\\[]")
 _FINISHED = regex.compile(rf"(?r)(?:{TERMINAL}|[:;,፡])[^\w]*\Z")
 _OPEN_ENDING = regex.compile(r"(?r)(?<=\w) ?(\.\.\.|…|:)\Z")
 
@@ -122,16 +123,17 @@ class Masker:
             elif marker := self._marker(span, line, following):
                 sentence.slots.append(Slot(marker, Mark(span, len(text))))
                 text += marker
-            else:  # it is taken out, and must leave neither two spaces nor two joined words
+            else:
                 before, after = line[span.start - 1 : span.start], line[span.end : span.end + 1]
-                offset, is_single, parts_words = len(text), span.partner is None, False
+                offset, joins_words = len(text), _would_join_words(span, text[-1:], after)
+                # It is taken out, and must leave no two spaces, no space before a comma and no joined words.
                 if at < end and after == " " and text[-1:] in ("", " "):
                     at += 1
-                elif is_single and text.endswith(" ") and not after.isalnum() and after != "<":
+                elif span.partner is None and text.endswith(" ") and not _STARTS_WORD.match(after):
                     text, offset = text[:-1], offset - 1
-                elif is_single and text[-1:].isalnum() and after.isalnum() and not is_unspaced(after):
-                    text, parts_words = text + " ", True
-                sentence.marks.append(Mark(span, offset, not before.strip(), after.isspace(), parts_words))
+                elif joins_words:
+                    text += " "
+                sentence.marks.append(Mark(span, offset, not before.strip(), after.isspace(), joins_words))
         sentence.text = (text + clean(line[at:end])).rstrip()
 
     def _marker(self, span: Span, line: str, stand_ins: Mapping[str, Iterator[str]]) -> str | None:
@@ -154,3 +156,10 @@ class Masker:
             sentence.text = sentence.text[: ending.start()] if stop else sentence.text
         if stop and not _FINISHED.search(sentence.text):
             sentence.text, sentence.added_stop = sentence.text + stop, True
+
+
+def _would_join_words(span: Span, before: str, after: str) -> bool:
+    """A pair of tags may also stand within a word, as in <b>W</b>ord."""
+    if span.partner is not None:
+        return bool(span.text) and after.isupper() and before.isalnum() and not before.isupper()
+    return before.isalnum() and bool(_STARTS_WORD.match(after)) and after != "<" and not is_unspaced(after)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.tasks.seq2seq.text.profile import Profile, folded_words
-from seqsmith.tasks.seq2seq.text.spans import Span
+from seqsmith.tasks.seq2seq.text.spans import SLOT_KINDS, Span
 from seqsmith.text.scripts import Offsets, is_word, word_offsets
 
 _STEM = 4  # letters that make two words cognates, or forms of one word
@@ -126,7 +126,7 @@ class _Placer:
 
     def _best_point(self, mark: Mark, before: int, low: int, high: int) -> int:
         """The number of target words that go before a mark, which had `before` source words before it."""
-        if before == len(self.links) and mark.span.kind not in ("word", "number"):
+        if before == len(self.links) and mark.span.kind not in SLOT_KINDS:
             return high
         sums = np.append(0, np.cumsum(self._gains(0, before)[low:high]))
         return min(low + int(sums.argmax()), self.last_point)

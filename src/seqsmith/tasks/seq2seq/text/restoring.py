@@ -12,7 +12,7 @@ from seqsmith.tasks.seq2seq.text.masking import Sentence, Slot
 from seqsmith.tasks.seq2seq.text.placing import Mark, affinities, place_marks
 from seqsmith.tasks.seq2seq.text.profile import STAND_INS, Profile, folded_words
 from seqsmith.tasks.seq2seq.text.sentences import TERMINAL
-from seqsmith.tasks.seq2seq.text.spans import NUMBER, digits_of
+from seqsmith.tasks.seq2seq.text.spans import NUMBER, SLOT_KINDS, digits_of
 from seqsmith.text.scripts import Casing, is_unspaced
 
 _STAND_IN = re.compile(f"[{STAND_INS}]")
@@ -121,7 +121,7 @@ def _mend_copies(output: str, slots: list[Slot]) -> _Filled:
                 lost.append(mark)
         elif digits_of(marker) not in written:
             if number := next(garbled, None):
-                edits.append(_Edit(*number.span(), marker))
+                edits.append(_Edit(number.start(), number.end(), marker))
             elif len(marker) > _LONGEST_SPELLED_OUT:
                 lost.append(mark)
     return _Filled(output, edits, lost)
@@ -154,7 +154,7 @@ def _spaced(mark: Mark, before: str, after: str) -> tuple[str, bool]:
         return f" {text}", True  # it goes with the next word
     if span.partner is not None:
         return text, False
-    is_word = span.kind in ("word", "number")
+    is_word = span.kind in SLOT_KINDS
     if (mark.space_before or is_word) and _needs_space(before):
         text = f" {text}"
     if (mark.space_after or is_word) and after.isalnum() and _needs_space(after):

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,6 +15,7 @@ from seqsmith.text.scripts import UNSPACED, is_unspaced
 # A word or a number has a part in its sentence. A mark, such as an emoji, has only a place, and so has each
 # tag of a pair. Respelled text is what the model reads instead of what is written.
 Kind = Literal["word", "number", "mark", "opening", "closing", "respelled"]
+SLOT_KINDS = ("word", "number")  # the model reads a stand-in for these
 
 LINE_BREAKS = "\n\r\v\f\x85\u2028\u2029"
 _DEEPEST_TAGS = 32  # deeper ones are placed as marks
@@ -48,20 +49,24 @@ _PATTERNS = {
         rf"{_PRINTF}[sSxXeEgGcpr@]",
         r"(?<!\d)%\d+",
         r"`[^`]++`",
+        r"\\u[0-9a-fA-F]{4}",
         r"&(?:[a-z]{2,8}|#\d{1,7});",
         rf"(?<!{_IN_NAME})[@#$](?=\p{{L}}){_IN_NAME}+",  # @anna, #topic, $HOME
         r"(?<!\S)(?:--[a-z][a-z-]*[a-z]|\.[a-z]{3,}\b)",  # --flag, .gitignore
         r"(?<!\w)(?:[a-zA-Z_][a-zA-Z0-9_.]{0,64}+\(\)|[A-Z](?:\+\+|#)(?!\w))",  # print(), C++
         r"(?<![\w+])(?:[A-Z][a-z]{1,7}\+)++[A-Z0-9][a-z0-9]?\b",  # Ctrl+S
-        r"(?<![a-zA-Z0-9_](?<!\\[nrt]))[a-zA-Z0-9]*+_[a-zA-Z0-9_]*[a-zA-Z0-9]_*",  # snake_case
+        r"(?<![a-zA-Z0-9_](?<!\\[nrt]))(?:[a-z]++\.){0,4}"
+        r"[a-zA-Z0-9]*+_[a-zA-Z0-9_]*[a-zA-Z0-9]_*",  # snake_case
     ],
     "escape": [r"(?:\\[nrt])+"],
     "emoji": [
         r"(?:(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[0-9#*]\ufe0f?\u20e3)\X)+",
         r"(?<!\S)[:;]-?[()DP](?![^\s.,!?])",
+        r"\[[.…]{0,3}\]",  # an omission, which has only a place too
     ],
     "code": [
         r"(?<![a-zA-Z0-9])[A-Z]++(?:-?\d[a-zA-Z0-9]*|&[A-Z]+\b)",  # A380, AT&T
+        r"(?<![a-zA-Z0-9])[A-Z][a-zA-Z]*+\d[a-zA-Z0-9]*",  # Win32
         r"(?<!\w)[A-Z]{1,2}(?:<x\d+/>[A-Z]{0,2})++(?!\w)",  # H₂O, as a document's reader shows it
     ],
     "phone": [r"(?<![\w.,])(?:\+\d|0\d|\(\d{2,5}\))(?:[ /-]?(?:\(\d+\)|\d)){6,15}+(?![.,:]?\d)"],
@@ -77,7 +82,7 @@ _SPAN = regex.compile(
     rf"(?! |(?<=(?<!\\)[a-zA-Z])[a-z])(?:{_ANY_PATTERN})", regex.V1
 )  # none starts in a word
 _MAY_HOLD_SPAN = re.compile(
-    r"[\d_@#%${<&+`/\\©®\u203c-\u3299\U00010600-\U00010606\U0001f000-\U0001faff]|[.:]\w|[:;]-?[()]|;[DP]|--|\(\)"
+    r"[\d_@#%${<&+`[/\\©®\u203c-\u3299\U00010600-\U00010606\U0001f000-\U0001faff]|[.:]\w|[:;]-?[()]|;[DP]|--|\(\)"
 )
 NUMBER = regex.compile(_NUMBER)
 _AFTER_LABEL = regex.compile(
@@ -107,7 +112,7 @@ class Span:
 
 def find_spans(line: str, profile: Profile) -> list[Span]:
     """The spans of a line, in order. Names are found later, once the case of their sentence is known."""
-    spans = list(_patterned(line, profile)) if _MAY_HOLD_SPAN.search(line) else []
+    spans = _compounded(line, _patterned(line, profile)) if _MAY_HOLD_SPAN.search(line) else []
     if profile.alphabet and not profile.characters.issuperset(line):
         unknown = _unknown(blanked(line, spans), profile)
         if not any(span.partner for span in spans):
@@ -121,7 +126,7 @@ def blanked(line: str, spans: list[Span], start: int = 0, end: int | None = None
     """`line[start:end]` without these spans: words and numbers become zeros, and the rest spaces."""
     pieces = []
     for span in spans:
-        filler = "0" if span.kind in ("word", "number") else " "
+        filler = "0" if span.kind in SLOT_KINDS else " "
         pieces += [line[start : span.start], filler * (span.end - span.start)]
         start = span.end
     return "".join([*pieces, line[start:end]])
@@ -136,7 +141,7 @@ def with_span(spans: list[Span], new: Span) -> list[Span]:
 def _patterned(line: str, profile: Profile) -> Iterator[Span]:
     open_tags: list[tuple[str, Span]] = []
     for match in _SPAN.finditer(line):
-        span = Span(*match.span(), "word", match[0], is_address=bool(match["address"]))
+        span = Span(match.start(), match.end(), "word", match[0], is_address=bool(match["address"]))
         if match["number"]:
             span = _number(match, profile)
             if not profile.copies_numbers or match["digits"] in profile.rewritten:
@@ -150,6 +155,26 @@ def _patterned(line: str, profile: Profile) -> Iterator[Span]:
         elif match["tag"]:
             _pair_tag(match, span, open_tags)
         yield span
+
+
+def _compounded(line: str, spans: Iterable[Span]) -> list[Span]:
+    """The spans, with one for each run such as `%s.%s` or `names[%d]`, whose parts must stay together."""
+    result: list[Span] = []
+    for span in spans:
+        if span.kind == "closing" and result[-1] is span.partner and result[-1].end == span.start:
+            start = result.pop().start  # an empty element, which a program fills with words
+            span = Span(start, span.end, "word", line[start : span.end])
+        if span.kind in SLOT_KINDS:
+            before, after = line[span.start - 1 : span.start], line[span.end : span.end + 1]
+            if before + after in ("<>", "[]"):
+                span.start, span.end, span.text = span.start - 1, span.end + 1, before + span.text + after
+            last = result[-1] if result and result[-1].kind in SLOT_KINDS else None
+            if last and (gap := line[last.end : span.start]) in ("", ".", "=", "/", ":"):
+                last.end, last.text = span.end, last.text + gap + span.text
+                last.is_address |= span.is_address
+                continue
+        result.append(span)
+    return result
 
 
 def _number(match: regex.Match[str], profile: Profile) -> Span:
