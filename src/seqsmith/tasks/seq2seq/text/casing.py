@@ -52,7 +52,8 @@ def respellings(text: str, offset: int, style: Style | None, profile: Profile) -
     `text` is blank where there are other spans already, and starts at `offset` in its line.
     """
     for match in LETTERS.finditer(text):
-        if style is None and match[0] in profile.words:
+        may_differ = match[0].isupper() or not profile.capitalises_sentences
+        if style is None and (not may_differ or match[0] in profile.words):
             continue
         if (
             style == "title"

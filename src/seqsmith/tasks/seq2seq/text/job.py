@@ -127,12 +127,14 @@ class TextJob:
         return results
 
     def _candidate(self, line: Line, found: Sequence[Record], details: bool) -> Record:
+        if len(found) == 1:
+            part = self._part(line.sentences[0], found[0], details)
+            part["output"] = line.joined([part["output"]])
+            return part
         parts = [
             self._part(sentence, one, details) for sentence, one in zip(line.sentences, found, strict=True)
         ]
         output = line.joined([part["output"] for part in parts])
-        if len(parts) == 1:
-            return parts[0] | {"output": output}
         merged: Record = {"output": output, "score": fmean(part["score"] for part in parts)}
         for name, combine in (("log_probability", sum), ("capped", any), ("confidence", min)):
             if name in parts[0]:

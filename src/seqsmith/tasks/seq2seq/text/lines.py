@@ -38,6 +38,8 @@ class Line:
 
     def joined(self, outputs: Sequence[str]) -> str:
         """The line's translation, from one for each of its `sentences`."""
+        if len(outputs) == 1 and not self.key:
+            return self.gaps[0] + outputs[0] + self.gaps[1]
         own = len(self.gaps) - 1  # sentences
         pieces = [self.gaps[0], outputs[0]]
         for index in range(1, own):

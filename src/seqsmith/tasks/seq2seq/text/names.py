@@ -11,6 +11,7 @@ from seqsmith.text.scripts import Offsets
 
 _LONGEST_TITLE = 4  # letters, as in Herr, Frau and Prof
 _LONGEST_SURNAME = 11  # a longer word that is made of known ones is a compound
+_LONGEST_GAP = 9  # characters between two parts of a name, with particles
 _WORD_BEFORE = regex.compile(r"(?<=(?<!\w)(\w+)(\.? |-))")
 # What belongs to the name that it precedes: initials, the O' of O'Brien, and the al- of al-Masri.
 _PREFIX = regex.compile(r"(?<=(?<![\w.])((?:\p{Lu}\. ?){1,3}|O['’]|(?<=\w )\p{Lu}['’]|[AaEe]l-))")
@@ -34,7 +35,9 @@ def find_names(text: str, style: Style | None, profile: Profile) -> Offsets:
     finder, names = _Finder(text, style, profile), Offsets()
     for word in LETTERS.finditer(text):
         start, end = word.span()
-        if names and finder.continues(names[-1], word):
+        if style != "lower" and word[0].islower():
+            continue
+        if names and start - names[-1][1] <= _LONGEST_GAP and finder.continues(names[-1], word):
             names[-1] = names[-1][0], end
         elif word[0] not in profile.words and finder.is_name(word):
             prefix = _PREFIX.match(text, start)
@@ -65,8 +68,6 @@ class _Finder:
 
     def is_name(self, match: regex.Match[str], follows_name: bool = False) -> bool:
         word, start, profile = clean(match[0]), match.start(), self.profile
-        if word.islower() and self.style != "lower":
-            return False
         if len(word) < 2 or word in profile.words or word.lower() == word.upper():
             return False
         shows_case, opens = self.style in (None, "uncapitalised"), opens_sentence(self.text, start)
