@@ -5,17 +5,18 @@ From a few hundred pairs, a network learns the stems by heart. Made-up stems tea
 
 import random
 import unicodedata
-from collections.abc import Iterator, Sequence
-from itertools import cycle, groupby, islice
+from collections.abc import Sequence
+from itertools import cycle, islice
 
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.pairs import first_targets
-from seqsmith.statistical.transducer.edits import KEEP, NOTHING, Edit, find_edits, find_vowels, mostly_copies
+from seqsmith.statistical.stems import DELETED, Copies, find_copies, find_vowels
 from seqsmith.text.choice import choose_columns, choose_token_kind, should_decompose
 from seqsmith.text.columns import TEXT, without_tags
 from seqsmith.text.tokenizer import sample
 
-_ENOUGH_PAIRS, _MOST_FOR_EACH = 5000, 5
+_ENOUGH_PAIRS, _MOST_FOR_EACH = 10_000, 5
+_LONGEST = 200  # letters; a longer text is no word
 _KEPT_EDGE = 2  # letters at the end of a stem, on which an affix may depend
 
 
@@ -25,7 +26,9 @@ def is_inflection(train: Dataset) -> bool:
     if columns.count(TEXT) != 1:
         return False
     words, forms = without_tags(sample(train["source"], 2000), columns), sample(first_targets(train), 2000)
-    return choose_token_kind(words) == "character" and mostly_copies(_decomposed(words), _decomposed(forms))
+    pairs = list(zip(_decomposed(words), _decomposed(forms), strict=True))
+    kept = sum(letter in form for word, form in pairs for letter in word)
+    return choose_token_kind(words) == "character" and kept > 0.7 * sum(len(word) for word, _ in pairs)
 
 
 def _decomposed(texts: Sequence[str]) -> list[str]:
@@ -38,6 +41,11 @@ def with_made_up_stems(train: Dataset, seed: int) -> list[tuple[str, str]]:
     if count <= 0 or not is_inflection(train):
         return []
     columns, draw = choose_columns(train["source"]), random.Random(seed)
+    train = train.select(
+        row
+        for row, (source, form) in enumerate(zip(train["source"], first_targets(train), strict=True))
+        if source.count("\t") + 1 == len(columns) and max(len(source), len(form)) <= _LONGEST
+    )
     sides = [without_tags(train["source"], columns), list(first_targets(train))]
     sides = list(map(_decomposed, sides)) if should_decompose(sides[1]) else sides
     letters = ["", *sorted(set("".join(sides[0] + sides[1])))]
@@ -50,37 +58,29 @@ def with_made_up_stems(train: Dataset, seed: int) -> list[tuple[str, str]]:
         for before, letter in zip([0, *word], word, strict=False):
             followers.setdefault((before, is_vowel[letter]), []).append(letter)
 
-    made, pairs = [], zip(train["source"], words, find_edits(words, forms, len(letters), True), strict=True)
-    for source, word, edits in islice(cycle(pairs), count):
-        new = list(word)
-        for at in _inside_stems(edits):
+    made, pairs = [], zip(train["source"], words, forms, find_copies(words, forms), strict=True)
+    for source, word, form, copies in islice(cycle(pairs), count):
+        new_word, new_form = list(word), list(form)
+        for at in _inside_stems(copies):
+            # The last two vowels stay, for vowel harmony.
             if letters[word[at]] != " " and not (is_vowel[word[at]] and sum(is_vowel[word[at + 1 :]]) < 2):
-                new[at] = draw.choice(
-                    followers.get((new[at - 1] if at else 0, is_vowel[word[at]]), [word[at]])
-                )
-        if new != word:
+                choices = followers.get((new_word[at - 1] if at else 0, is_vowel[word[at]]), [word[at]])
+                new_word[at] = new_form[copies[at]] = draw.choice(choices)
+        if new_word != word:
             cells = source.split("\t")
-            cells[columns.index(TEXT)], form = (
+            cells[columns.index(TEXT)], written = (
                 unicodedata.normalize("NFC", "".join(map(letters.__getitem__, own)))
-                for own in (new, _edited(new, edits))
+                for own in (new_word, new_form)
             )
-            made.append(("\t".join(cells), form))
+            made.append(("\t".join(cells), written))
     return made
 
 
-def _inside_stems(edits: Sequence[Edit]) -> Iterator[int]:
-    """The positions in the word that are copied, but for the last ones before each change."""
-    position = 0
-    for edit, group in groupby(edits):
-        length = len(list(group)) * edit[0]
-        if edit == KEEP:
-            yield from range(position, position + length - _KEPT_EDGE)
-        position += length
-
-
-def _edited(word: Sequence[int], edits: Sequence[Edit]) -> Iterator[int]:
-    letters = iter(word)
-    for edit in edits:
-        read = next(letters) if edit[0] else NOTHING
-        if edit[1] != NOTHING:
-            yield read if edit == KEEP else edit[1]
+def _inside_stems(copies: Copies) -> list[int]:
+    """The positions in a word that are copied, but for the last ones before each change."""
+    places = copies.tolist()
+    return [
+        at
+        for at, place in enumerate(places)
+        if place != DELETED and places[at : at + _KEPT_EDGE + 1] == [*range(place, place + _KEPT_EDGE + 1)]
+    ]

@@ -1,1 +1,0 @@
-"""An edit transducer: it rewrites a word from left to right, choosing each edit from its context."""
