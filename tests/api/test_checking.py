@@ -88,6 +88,11 @@ def test_what_is_no_translation_has_no_false_findings():
         assert seqsmith.check("seq2seq", pairs)["findings"] == []
 
 
+def test_words_of_running_text_are_no_overlap():
+    words = [(word, word) for text in translations(100)[0] for word in text.split()]
+    assert seqsmith.check("seq2seq", words[400:], test=words[:400])["findings"] == []
+
+
 def test_several_tables_are_data_sets_of_their_own():
     train, test = save("a.train", ["ab\tA B", "ba\tB A", "aa\tA A"]), save("a.dev", ["bb\tB B", "BA\tB A"])
     result = seqsmith.check("seq2seq", [train, test], out="clean")

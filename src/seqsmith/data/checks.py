@@ -6,12 +6,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from seqsmith.core.notices import logger
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.schema import Column
 from seqsmith.data.seen import InputKey
 from seqsmith.text.scripts import match_key, script_of
 
 STOCK_PHRASE = 50  # characters, under which lines of running text or of conversations recur by nature
+_LONGEST_WORD = 25
 _USUAL_SCRIPT = 0.2  # the share of a column's texts in which a script must lead
 _LEAST_USUAL, _FEWEST_LETTERS = 0.15, 4  # of a text: names and symbols may be in any script
 _ADDRESS = re.compile(r"\S*(?:://|www\.|@)\S*")
@@ -64,6 +66,15 @@ def rows_by_input(keys: Iterable[InputKey]) -> dict[InputKey, list[int]]:
     return rows
 
 
+def _shortest_unusual(rows: dict[InputKey, list[int]]) -> int:
+    """The length under which these inputs recur by nature, as the words of running text do; or 0.
+
+    In a list that was pasted twice, no entry is much more frequent than the rest.
+    """
+    again = [len(own) - 1 for key, own in rows.items() if len(own) > 1 and len(key) < _LONGEST_WORD]
+    return _LONGEST_WORD * (sum(again) > max(20, sum(map(len, rows.values())) / 10, 1.5 * len(again)))
+
+
 def repeats(
     data: Dataset,
     inputs: Keys,
@@ -77,13 +88,15 @@ def repeats(
     With `conflicts`, also inputs with several answers, of which only a majority's is clean. Inputs under the
     `shortest` length recur by nature.
     """
-    for key, rows in rows_by_input(inputs(data)).items():
-        if len(rows) == 1 or len(key) < shortest:
+    by_input = rows_by_input(inputs(data))
+    shortest = max(shortest, _shortest_unusual(by_input))
+    for key, rows in by_input.items():
+        if len(rows) == 1:
             continue
         by_answer: dict[Hashable, list[int]] = {}
         for row in rows:
             by_answer.setdefault(role and answer(data[role][row]), []).append(row)
-        for first, *others in by_answer.values():
+        for first, *others in by_answer.values() if len(key) >= shortest else ():
             for row in others:
                 if (place := place_of(data, first, data.file_of(row))) != f"{data.unit} {data.lines[row]}":
                     yield Finding(row, "duplicate", f"it repeats {place}.")
@@ -106,7 +119,9 @@ def overlap(earlier: Dataset, later: Dataset, inputs: Keys) -> tuple[list[Findin
     """The findings in each of two data sets that share inputs. The `later`, as a test set, stays whole."""
     found: tuple[list[Finding], list[Finding]] = ([], [])
     own, others = rows_by_input(inputs(earlier)), rows_by_input(inputs(later))
-    for key in own.keys() & others.keys():
+    if shortest := _shortest_unusual(own):
+        logger.info("%s: short inputs recur as in running text, so they count as no overlap.", earlier.origin)
+    for key in (key for key in own.keys() & others.keys() if len(key) >= shortest):
         in_later, in_earlier = place_of(later, others[key][0]), place_of(earlier, own[key][0])
         found[0].extend(Finding(row, "overlap", f"its input is also in {in_later}.") for row in own[key])
         message = f"its input is also in {in_earlier}."

@@ -33,14 +33,8 @@ def _renders_sources(pairs: Dataset) -> bool:
 
 
 def duplicates(pairs: Dataset) -> Iterator[Finding]:
-    """Words of running text, as for spelling normalisation, repeat as often as they are used."""
     shortest = STOCK_PHRASE * (kind_of(pairs) == "conversations")
-    found = list(repeats(pairs, lambda data: data["source"], "targets", _target_key, shortest=shortest))
-    repeated = {pairs["source"][finding.row] for finding in found}
-    are_words = sum(" " in text.strip() for text in repeated) < len(repeated) / 5
-    # In a list that was pasted twice, no entry is much more frequent than the rest.
-    is_running_text = are_words and len(found) > max(_FEWEST_PAIRS, len(pairs) / 10, 1.5 * len(repeated))
-    return iter(() if is_running_text else found)
+    return repeats(pairs, lambda data: data["source"], "targets", _target_key, shortest=shortest)
 
 
 def _target_key(targets: list[str]) -> str:
