@@ -64,7 +64,8 @@ def tune(
     """
     assert settings.rounds is not None
     lists: NBestLists | None = None
-    for done in range(settings.rounds):
+    earlier, done = weights, 0
+    while done < settings.rounds:
         began = time.monotonic()
         fresh = translate(weights, False)
         firsts = fresh.statistics[offsets_of(fresh.sizes)[:-1]]
@@ -74,11 +75,13 @@ def tune(
             moved = minimise_error(lists, weights, free, settings.restarts, (seed, done), threads)
         else:
             moved = maximise_expected(lists, weights, free)
+        earlier, done = weights, done + 1
         weights = _checked(translate, lists, weights, moved, _WORDS in free, _summed(firsts[:PROBED]))
         # Time is kept for the caller to translate once more.
         if deadline and time.monotonic() + 1.6 * (time.monotonic() - began) > deadline:
-            return weights, done + 1
-    return weights, settings.rounds
+            break
+    # By the third round the steps mostly go to and fro, and no whole search has checked the last one.
+    return (earlier + weights) / 2 if done >= 3 else weights, done
 
 
 def _summed(statistics: NDArray[np.float32]) -> Floats:

@@ -36,7 +36,7 @@ from seqsmith.training.progress import Progress
 
 _BEAM = 20  # of the phrase systems; a consensus gains nothing from a wider one
 _FURTHER_ROUNDS = 3  # of tuning, from the first system's weights
-_NETWORK_VALIDATED = 500  # pairs, so that it is validated early and often
+_FEWEST_VALIDATED = 500  # pairs; a network has no more in a short budget, so that it is validated early
 _JUDGED_FROM = 0.15  # of the network's training
 _LEAST_NETWORK_SHARE, _LEAST_NETWORK_SECONDS = 0.08, 6
 _NOTE_SECONDS = 15  # between two notes of the time that is spent
@@ -77,6 +77,7 @@ class Contest:
         self._settings = settings.model_copy(update={"text": studied.handling})
         pairs, self._choosing_seconds = plan.choosing(len(self._valid))
         self._chosen_on = _some(self._valid, pairs)
+        self._network_valid = _some(self._valid, max(pairs, _FEWEST_VALIDATED))
 
     def hold(self) -> Predictor:
         """Train what is not finished yet, choose, and store the result."""
@@ -174,7 +175,7 @@ class Contest:
 
     def _early_standing(self) -> float:
         """Start the network, and return its score over the first phrase system's."""
-        valid = _some(self._valid, _NETWORK_VALIDATED)
+        valid = self._network_valid
         marks = overlap_scores(self._task.outputs(self._parts[FIRST_SYSTEM], valid, {}), valid)
         with suppress(_PauseError):
             self._train_network(marks)
@@ -214,8 +215,7 @@ class Contest:
                 raise _PauseError
 
         run = replace(self._member_run(NETWORK, started), resuming=resuming, on_progress=watch)
-        valid = _some(self._valid, _NETWORK_VALIDATED)
-        self._parts[NETWORK] = self._neural.fit(self._train, valid, request, run)
+        self._parts[NETWORK] = self._neural.fit(self._train, self._network_valid, request, run)
         member.remove(RESUME)
 
     # Storing
