@@ -175,12 +175,12 @@ def test_it_runs_where_torch_is_not_installed(pairs, tmp_path):
     inputs = {name: recorded(name)[0] for name in NAMES} | {"lm": LINES[:1], "frames": [FRAMES[0].tolist()]}
     data = toy.write_lines(tmp_path / "data.tsv", map("\t".join, recorded("transformer")[1]))
     jobs = {str(pairs[name][1].folder): own for name, own in inputs.items()}
-    given = json.dumps([jobs, str(STORED / "1-lstm"), data])
+    given = json.dumps([jobs, str(STORED / "1-trees"), data])
     done = subprocess.run([sys.executable, "-c", _WITHOUT_TORCH], input=given, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     lines = done.stdout.splitlines()
     assert lines[0] == json.dumps([pairs[name][0].predict(own) for name, own in inputs.items()])
-    assert lines[-1] == "[0, 0, 0] 0 2"
+    assert lines[-1] == "[0, 0, 0] 2 2"
     assert "needs PyTorch" in done.stderr
 
 

@@ -83,7 +83,7 @@ def train(
     Under `torchrun`, the processes train one model. Each gets it back, and rank 0 alone writes `out`.
     """
     started = clock.monotonic() if started is None else started
-    named = {"arch": arch, "encoder.name": encoder, "decoder.name": decoder, "seed": seed}
+    named: dict[str, Any] = {"arch": arch, "encoder.name": encoder, "decoder.name": decoder, "seed": seed}
     named |= {"dictionary": dictionary, "monolingual": monolingual}
     budget = {"training": {"time": time, "epochs": epochs, "steps": steps}}
     keep_freed_memory()

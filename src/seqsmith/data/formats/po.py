@@ -100,7 +100,7 @@ class Catalogue:
 class _Lines(str):
     """For polib, which would also split lines at U+2028, and knows no escapes by number."""
 
-    def splitlines(self, keepends: object = False) -> list[str]:  # type: ignore[override]
+    def splitlines(self, keepends: object = False) -> list[str]:
         return [_ESCAPE.sub(_by_number, line) for line in self.split("\n")]
 
 

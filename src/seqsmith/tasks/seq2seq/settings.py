@@ -36,7 +36,11 @@ class ModelSettings(Settings):
 
 
 class Seq2SeqSettings(SupplementSettings, NeuralSettings):
-    arch: str = Field("transformer", description="The architecture that fills in [encoder] and [decoder].")
+    arch: str = Field(
+        "transformer",
+        description="The architecture that fills in [encoder] and [decoder]. Without one, and without --steps, "
+        "--epochs or a setting of a network, the command chooses auto.",
+    )
     metric: Literal[
         "loss",
         "bleu",
