@@ -23,7 +23,7 @@ EXCUSED = {
 }
 _TOOLS = ("cat", "cut", "echo", "head", "mkdir", "paste", "printf", "sort", "tail", "tr", "wc")
 _WRITING_FLAGS = ("--out", "--save", "--lexicon")
-_PRINT_NO_RESULT = ("cache", "translate", "train", "export", "inspect", "serve")
+_PRINT_NO_RESULT = ("cache", "check", "translate", "train", "export", "inspect", "serve")
 _SHOWN_ONLY = ("text", "json", "toml")
 _SAVED_AS = re.compile(r"# (\S+\.(?:toml|py))\n")  # a block that opens so is a file for later commands
 

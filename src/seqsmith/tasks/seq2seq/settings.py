@@ -38,8 +38,8 @@ class ModelSettings(Settings):
 class Seq2SeqSettings(SupplementSettings, NeuralSettings):
     arch: str = Field(
         "transformer",
-        description="The architecture that fills in [encoder] and [decoder]. Without one, and without --steps, "
-        "--epochs or a setting of a network, the command chooses auto.",
+        description="The architecture that fills in [encoder] and [decoder]. Without one, and "
+        "without --steps, --epochs or a setting of a network, the command chooses auto.",
     )
     metric: Literal[
         "loss",
