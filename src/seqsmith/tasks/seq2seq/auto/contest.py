@@ -31,7 +31,7 @@ from seqsmith.tasks.seq2seq.phrase.method import PhraseBased, overlap_scores, to
 from seqsmith.tasks.seq2seq.phrase.settings import PhraseSettings
 from seqsmith.tasks.seq2seq.supplements import Supplements
 from seqsmith.tasks.seq2seq.task import validation_sample
-from seqsmith.tasks.seq2seq.text.learning import spaced, study
+from seqsmith.tasks.seq2seq.text.learning import study
 from seqsmith.training.progress import Progress
 
 _BEAM = 20  # of the phrase systems; a consensus gains nothing from a wider one
@@ -119,7 +119,7 @@ class Contest:
 
     @cached_property
     def _corpus(self) -> Corpus:
-        pairs = spaced(self._train, self._plan.phrase_pairs)
+        pairs = _some(self._train, self._plan.phrase_pairs)
         if len(pairs) < len(self._train):
             logger.info("The phrase systems learn from %s of the pairs.", f"{len(pairs):,}")
         pairs = pairs.select(np.delete(np.arange(len(pairs)), too_long(pairs)))  # the network reports them
@@ -269,8 +269,8 @@ class Contest:
         return network
 
 
-def _some(valid: Dataset, most: int) -> Dataset:
-    return valid.select(at * len(valid) // most for at in range(most)) if len(valid) > most else valid
+def _some(data: Dataset, most: int) -> Dataset:
+    return data.select(at * len(data) // most for at in range(most)) if len(data) > most else data
 
 
 def _standing(network: ModelFolder, marks: dict[str, float]) -> float | None:
