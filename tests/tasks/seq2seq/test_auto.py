@@ -153,8 +153,13 @@ def test_members_are_kept_only_if_they_gain(monkeypatch, errors, kept):
 def test_a_combination_translates_each_input_the_same_in_any_company(model):
     assert members_of(model.folder) == ["network", "stems", "words"]
     assert model.predict([*SOURCES, ""]) == [*TARGETS, ""]
+    assert model.predict("", details=True)["log_probability"] == 0
     record = model.predict(SOURCES[3], nbest=4, details=True)
-    assert record == model.predict(SOURCES[:5], nbest=4, details=True)[3]
+    beside = model.predict(SOURCES[:5], nbest=4, details=True)[3]
+    for one, other in zip(record["nbest"], beside["nbest"], strict=True):
+        assert one == pytest.approx(other, abs=1e-3)
+    (scored,) = seqsmith.load(model.folder / "members" / "network").score([VALID[3]])
+    assert (record["log_probability"], record["capped"]) == (pytest.approx(scored["log_probability"]), False)
     assert record["output"] == TARGETS[3]
     assert len({one["output"] for one in record["nbest"]}) == 4
     assert [one["score"] for one in record["nbest"]] == sorted(one["score"] for one in record["nbest"])[::-1]

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger
+from seqsmith.core.notices import held_notices, logger
 from seqsmith.core.threads import Runner
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.pairs import kind_of, one_target_each
+from seqsmith.data.pairs import is_blank, kind_of, one_target_each
 from seqsmith.generation.encoding import Encoding
 from seqsmith.generation.options import DECODING_OPTIONS, Decoding
 from seqsmith.generation.outputs import as_records, score_targets, share_vocabulary, write_outputs
@@ -100,6 +100,21 @@ class Seq2SeqPredictor(SentencePredictor):
         for member, _ in self.members:
             member.encoding.require_fit(data, sources=not self.settings.text.truncate)
         return score_targets(self._search_members(), one_target_each(data), options.get("batch_size"))
+
+    def log_probabilities(
+        self, data: Dataset, outputs: Sequence[Sequence[str]], batch_size: int | None
+    ) -> list[dict[str, float]]:
+        """For each source, by text, of outputs that another model wrote. Those of a blank source have 0."""
+        totals = [dict.fromkeys(own, 0.0) for own in outputs]
+        asked = [
+            (row, text) for row, own in enumerate(totals) for text in own if not is_blank(data["source"][row])
+        ]
+        pairs = data.select(row for row, _ in asked).with_columns(targets=[[text] for _, text in asked])
+        with held_notices():  # of symbols that the other model copied
+            records = score_targets(self._search_members(), pairs, batch_size) if asked else []
+        for (row, text), record in zip(asked, records, strict=True):
+            totals[row][text] = record["log_probability"]
+        return totals
 
     def files(self) -> dict[str, bytes]:
         source, target = self.encoding.source, self.encoding.target

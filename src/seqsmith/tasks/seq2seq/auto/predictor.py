@@ -68,6 +68,9 @@ class Combination(SentencePredictor):
     def carries_stand_ins(self) -> bool:
         return all(member.carries_stand_ins for member in self.voters)
 
+    def fits(self, text: str) -> bool:
+        return NETWORK not in self.parts or self.parts[NETWORK].fits(text)
+
     # What the network serves
 
     def neural_part(self, use: str | None = None) -> Any:
@@ -103,7 +106,21 @@ class Combination(SentencePredictor):
     # The consensus
 
     def predict(self, data: Dataset, options: Options) -> list[Record]:
-        """A record's "score" and "utility" are its expected F-score against the members' samples."""
+        """Each output has the network's "log_probability", whichever members wrote it."""
+        records = self._translate(data, options)
+        if NETWORK in self.parts:
+            found = [[record, *record.get("nbest", ())] for record in records]
+            outputs = [[one["output"] for one in own] for own in found]
+            totals = self.parts[NETWORK].log_probabilities(data, outputs, options.get("batch_size"))
+            for own, by_text in zip(found, totals, strict=True):
+                for one in own:
+                    one.update(
+                        {"log_probability": by_text[one["output"]], "capped": one.get("capped", False)}
+                    )
+        return records
+
+    def _translate(self, data: Dataset, options: Options) -> list[Record]:
+        """The "score" and "utility" of a consensus are its expected F-score against the members' samples."""
         if not self.vote.consensus and "ban" not in options:
             return self.voters[0].predict(data, options)
         phrases, count = Phrases.read(data, options), options.get("nbest", 1)
@@ -155,7 +172,7 @@ class Combination(SentencePredictor):
         ]
 
     def best_outputs(self, data: Dataset, options: Options) -> list[str]:
-        return [record["output"] for record in self.predict(data, options)]
+        return [record["output"] for record in self._translate(data, options)]
 
     def files(self) -> dict[str, bytes]:
         return self.profile.files()

@@ -23,10 +23,11 @@ def features_of(source: str, candidate: Record, profile: Profile) -> Features:
     features = {"bias": 1.0, "length": math.log(1 + len(source))}
     features["length_ratio"] = math.log((1 + len(output)) / (1 + len(source)))
     if "log_probability" in candidate:
-        features["probability"] = math.exp(min(0.0, candidate["score"]))
         features["log_probability"] = max(-1.0, candidate["log_probability"] / (1 + len(output)))
-    elif "utility" in candidate:
+    if candidate.get("utility") == candidate["score"]:  # a consensus
         features["utility"] = candidate["utility"] / 100
+    elif "log_probability" in candidate and "features" not in candidate:
+        features["probability"] = math.exp(min(0.0, candidate["score"]))
     else:
         features["score"] = candidate["score"] / (1 + len(sources))
     if profile.words and (words := LETTERS.findall(source)):
