@@ -87,6 +87,11 @@ def test_a_span_stands_where_it_did(model, span):
     assert model.predict(f"Ein Hund rennt mit {span} im Wald.") == f"A dog runs with {span} in forest."
 
 
+@pytest.mark.parametrize("span", ["%(count)s", "%d", "%.2f", "%1$s", "${HOME}", "$HOME", "%"])
+def test_a_number_does_not_take_the_sign_of_a_placeholder(model, span):
+    assert model.predict(f"Ein Hund rennt mit 47 {span} im Wald.") == f"A dog runs with 47 {span} in forest."
+
+
 def unreliable(seed):
     """A model that drops, repeats, confuses and shuffles its words."""
 

@@ -73,7 +73,7 @@ _PATTERNS = {
     "number": [
         r"(?P<sign>(?<![^\s(\[=])[-−–+±#])?"
         rf"(?P<before>\p{{Sc}}\s?)?(?P<digits>{_NUMBER})(?P<unit>{_UNIT})?"
-        r"(?P<after>\s?(?:[\p{Sc}%‰]|°[CF]?\b|°))?"
+        r"(?P<after>(?:\s(?![%$](?:[\w({@]|[-+#.]\d)))?(?:[\p{Sc}%‰]|°[CF]?\b|°))?"
     ],
     "stand_in": [f"[{STAND_INS}]+"],
 }
