@@ -1,5 +1,7 @@
 """The engine's taggers and classifiers, with PyTorch as their oracle."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -28,7 +30,7 @@ def shape_of(encoder, characters=True):
 
 
 def word_encoder(shape):
-    return WordEncoder(LEXICON, build_encoder(shape.encoder), shape.characters)
+    return WordEncoder(shape.lexicon, build_encoder(shape.encoder), shape.characters)
 
 
 def arrays_of(network):
@@ -47,6 +49,18 @@ def test_tags_score_as_in_pytorch(encoder, learned):
     engine = CompiledTagger(shape, allowed.tolist(), learned, arrays_of(network))
     np.testing.assert_allclose(engine.tag_scores(WORDS), network.tag_scores(WORDS), atol=1e-4)
     np.testing.assert_array_equal(engine.transition_scores(), network.transition_scores())
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("features", [("word",), ("word", "pair_before")])
+def test_many_words_score_as_in_pytorch_whether_or_not_their_features_read_neighbours(features):
+    sentences = [["ask", f"{chr(97 + at % 26)}{at}", "ask", "."] for at in range(400)]
+    lexicon = Lexicon(features).grown(sentences)
+    shape, words = replace(shape_of("lstm"), lexicon=lexicon), lexicon.encode(sentences)
+    allowed = torch.ones(LABELS + 1, LABELS + 1, dtype=torch.bool)
+    network = Tagger(word_encoder(shape), CRF(LABELS, allowed, False))
+    engine = CompiledTagger(shape, allowed.tolist(), False, arrays_of(network))
+    np.testing.assert_allclose(engine.tag_scores(words), network.tag_scores(words), atol=1e-4)
 
 
 @torch.no_grad()

@@ -14,7 +14,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.batching import distinct
 from seqsmith.data.io import error_at
-from seqsmith.data.normalising import clean, encodable, map_texts
+from seqsmith.data.normalising import clean_texts, encodable, map_texts
 from seqsmith.text.scripts import match_key
 
 _MOST_HELD_OUT = 1000
@@ -91,7 +91,7 @@ class Dataset:
         """With the texts of these columns, or of all, in the form of `clean`. The originals are kept."""
         columns, originals = dict(self.columns), dict(self.originals)
         for role in self.columns.keys() & (self.columns if roles is None else roles):
-            cells = [map_texts(clean, cell) for cell in self[role]]
+            cells = list(map(clean_texts, self[role]))
             if any(new is not old and new != old for new, old in zip(cells, self[role], strict=True)):
                 columns[role] = cells
                 originals[role] = [map_texts(encodable, cell) for cell in self.original(role)]

@@ -38,6 +38,15 @@ def map_texts(function: Any, cell: Any) -> Any:
     return [map_texts(function, item) for item in cell] if type(cell) is list else cell
 
 
+def clean_texts(cell: Any) -> Any:
+    """As `map_texts` with `clean`. A list of plain words is checked all at once."""
+    if type(cell) is list and set(map(type, cell)) == {str}:
+        joined = "".join(cell)
+        if joined.isascii() and "\n" not in joined and "\r" not in joined:
+            return cell
+    return map_texts(clean, cell)
+
+
 def original_spans(original: str, spans: Iterable[Iterable[int]]) -> list[Span]:
     """Where these `(start, end)` spans of `clean(original)` lie in `original`.
 

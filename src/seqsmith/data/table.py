@@ -267,6 +267,8 @@ def as_text(value: Any) -> str | None:
 
 def as_texts(values: Any) -> list[str] | None:
     """A list of single values as texts, or None for anything else."""
+    if type(values) is list and set(map(type, values)) <= {str}:  # the usual case, several times sooner
+        return list(values)
     if not is_collection(values) or isinstance(values, Mapping):
         return None
     texts = [as_text(value) for value in values]

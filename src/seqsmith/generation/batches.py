@@ -11,6 +11,7 @@ from seqsmith.data.batching import Indices, sorted_batches
 Result = TypeVar("Result")
 
 _EXAMPLES_AT_ONCE, _PADDED_TOKENS_AT_ONCE = 256, 8192
+_MOST_ENLARGED = 4
 
 
 def in_batches(
@@ -37,6 +38,12 @@ def in_batches(
     return [by_index[index] for index in range(len(by_index))]
 
 
-def one_pass_batches(lengths: Indices, batch_size: int | None) -> list[Indices]:
-    """For a network that reads each example once."""
-    return sorted_batches(lengths, batch_size or _EXAMPLES_AT_ONCE, _PADDED_TOKENS_AT_ONCE)
+def one_pass_batches(lengths: Indices, batch_size: int | None, network: Any = None) -> list[Indices]:
+    """For a network that reads each example once.
+
+    One that `shares_words` within a batch gets larger ones, as long as each of its threads still has several.
+    """
+    times = 1
+    if getattr(network, "shares_words", False):
+        times = max(1, min(_MOST_ENLARGED, len(lengths) // (2 * network.threads * _EXAMPLES_AT_ONCE)))
+    return sorted_batches(lengths, batch_size or times * _EXAMPLES_AT_ONCE, times * _PADDED_TOKENS_AT_ONCE)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
 from typing import Literal, Self
 
 import numpy as np
@@ -120,6 +120,11 @@ class Lexicon:
     def __len__(self) -> int:
         return len(self.features) + len(self.entries)
 
+    @property
+    def reads_context(self) -> bool:
+        """Whether a word's features depend on its neighbours."""
+        return any(feature in _IN_CONTEXT for feature in self.features)
+
     @cached_property
     def _ids(self) -> dict[str, dict[str, int]]:
         ids: dict[str, dict[str, int]] = {
@@ -167,9 +172,11 @@ class Lexicon:
         return replace(self, entries=entries, characters=self.characters + new)
 
     def encode(self, sentences: Sequence[Sentence]) -> EncodedWords:
-        distinct: dict[str, int] = {}
-        words = Sequences.pack(
-            [distinct.setdefault(word, len(distinct)) for word in one] for one in sentences
+        written = list(chain.from_iterable(sentences))
+        distinct = dict(zip(dict.fromkeys(written), range(len(written)), strict=False))
+        words = Sequences(
+            np.fromiter(map(distinct.__getitem__, written), np.int32),
+            np.fromiter(map(len, sentences), np.int64),
         )
         features = np.empty((len(words.ids), len(self.features)), np.int32)
         for unknown, feature in enumerate(self.features):
@@ -187,7 +194,7 @@ class Lexicon:
     def _spell(self, word: str) -> list[int]:
         if len(word) > 2 * _SPELLED_ENDS:
             word = word[:_SPELLED_ENDS] + word[-_SPELLED_ENDS:]
-        return [_WORD_START, *(self._character_ids.get(one, _UNKNOWN_CHARACTER) for one in word), _WORD_END]
+        return [_WORD_START, *map(self._character_ids.get, word, repeat(_UNKNOWN_CHARACTER)), _WORD_END]
 
     def to_json(self) -> bytes:
         content = {name: getattr(self, name) for name in self.__dataclass_fields__}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.runtime.cpu import operations as op
 from seqsmith.runtime.cpu.arguments import Matrix, Pooling, padded
-from seqsmith.runtime.cpu.program import BATCH, Program, Value, outlast
+from seqsmith.runtime.cpu.program import BATCH, Program, Space, Value, outlast
 from seqsmith.runtime.cpu.stacks import encode
 from seqsmith.runtime.cpu.stacks.layers import Memory, convolve, layer_norm
 from seqsmith.runtime.cpu.stored import Dense, Options, Weights, holds_int8
@@ -54,18 +54,24 @@ class _Table:
 
 
 class _Pass:
-    """A finished program over whole sequences, which may come in any order."""
+    """A finished program over whole sequences, which may come in any order.
 
-    def __init__(self, outputs: Value, inputs: Value | None = None) -> None:
-        self._inputs, self._outputs = inputs, outlast(outputs)
-        self._layout = Layout(outputs.program)
+    With `words`, its ids are the rows of the `vectors` that this value is given.
+    """
+
+    def __init__(self, outputs: Value, words: Value | None = None) -> None:
+        self._words, self._outputs = words, outlast(outputs)
+        self._layout = Layout(*(value.program for value in (words, outputs) if value))
 
     def __call__(self, ids: NDArray, lengths: Indices, vectors: NDArray | None = None) -> NDArray[np.float32]:
         order, is_sorted = np.argsort(-lengths, kind="stable"), (lengths[1:] <= lengths[:-1]).all()
         rows: Any = slice(None) if is_sorted else Sequences(ids, lengths).rows(order)
-        given = {} if self._inputs is None or vectors is None else {self._inputs: vectors[rows]}
         workspace = Workspace(self._layout)
-        workspace.read_sequences(self._outputs.program, ids[rows], lengths[order], given)
+        if self._words is not None:
+            if vectors is None or ids.max(initial=0) >= len(vectors):
+                raise ValueError("a token has no vector")
+            workspace.read_words(self._words, vectors)
+        workspace.read_sequences(self._outputs.program, ids[rows], lengths[order])
         count, places = (len(lengths), order) if self._outputs.block.per_sequence else (len(ids), rows)
         outputs = np.empty((count, self._outputs.width), np.float32)
         outputs[places] = workspace.view(self._outputs, count)
@@ -96,15 +102,27 @@ class _Labeller:
             )
             found = convolve(letters, spelling["convolution"], width, _CHARACTER_KERNEL, 1, False, "none")
             self._spelled = _Pass(op.relu(op.pool(Pooling.MAX, found)))
-        inputs = outlast(Program(integers=integers).new(width))
-        summary = summarise(
-            encode(layer_norm(inputs, own["norm"]), shape.encoder, own["encoder"], by_token=True)
+        self._reads_context, vector = (
+            lexicon.reads_context,
+            Program(integers=integers).new(width, space=Space.WORDS),
         )
+        inputs = op.spread(Program(integers=integers), layer_norm(vector, own["norm"]))
+        if self._reads_context:  # tokens share no work, so it is best done in the cache, a few at a time
+            inputs.program.spread_from.clear()
+        summary = summarise(encode(inputs, shape.encoder, own["encoder"], by_token=True))
         output = weights["output"].tensor("weight", shape.labels, summary.width)
-        self._scores = _Pass(op.linear(summary, Dense(output, weights.tensor("bias", shape.labels))), inputs)
+        self._scores = _Pass(op.linear(summary, Dense(output, weights.tensor("bias", shape.labels))), vector)
 
     def scores(self, words: EncodedWords) -> NDArray[np.float32]:
-        features, distinct = words.features, words.words.ids
+        """Tokens of the same word share one vector, unless their features depend on their neighbours."""
+        tokens = np.arange(len(words.features), dtype=np.int32)
+        if self._reads_context:
+            features, rows, distinct = words.features, tokens, words.words.ids
+        else:
+            rows, distinct = words.words.ids, np.arange(len(words.spellings), dtype=np.int32)
+            examples = np.zeros(len(distinct), np.int64)  # a token of each word
+            examples[rows] = tokens
+            features = words.features[examples]
         offsets = np.arange(len(features) + 1) * features.shape[1]
         scales = np.full(features.size, self._scale)
         summed = self._features.sums(offsets, features.ravel(), scales)
@@ -112,7 +130,7 @@ class _Labeller:
             summed += (self._spelled(words.spellings.ids, words.spellings.lengths) - 1)[distinct]
         if self._projected is not None:
             summed += self._projected(words.vector_rows, np.ones_like(words.vector_rows))[distinct]
-        return self._scores(distinct, words.lengths, summed)
+        return self._scores(rows, words.lengths, summed)
 
 
 class CompiledTagger(CompiledNetwork):
@@ -127,7 +145,7 @@ class CompiledTagger(CompiledNetwork):
         threads: int | None = None,
     ) -> None:
         super().__init__(threads, shape, allowed, learned, arrays)
-        weights = Weights(arrays)
+        weights, self.shares_words = Weights(arrays), not shape.lexicon.reads_context
         self._labeller = _Labeller(shape, weights, holds_int8(arrays), lambda memory: memory.values)
         table = weights["crf", "table"].tensor("weight", *np.shape(allowed)) if learned else 0
         self._transitions = np.where(allowed, table, -np.inf).astype(np.float32)
@@ -166,6 +184,7 @@ class CompiledClassifier(CompiledNetwork):
     ) -> None:
         super().__init__(threads, shape, networks, pooling, ngrams, arrays)
         weights, integers = Weights(arrays), holds_int8(arrays)
+        self.shares_words = not shape.lexicon.reads_context
         self._networks = [
             _Labeller(shape, own, integers, partial(_pool, kind=pooling, weights=own["pooling"]))
             for own in (weights["networks", index] for index in range(networks))

@@ -138,6 +138,13 @@ def normalise(inputs: Value, gains: NDArray[np.float32], biases: NDArray[np.floa
     return _write("elementwise.normalise", _like(inputs), inputs, constant(gains), constant(biases))
 
 
+def lstm(gates: Value, cell: Value) -> list[Value]:
+    """An LSTM's next output and cell."""
+    _agree(gates.width, 4 * cell.width)
+    updated = _like(cell)
+    return [_write("elementwise.lstm", _like(cell), updated, gates, cell), updated]
+
+
 # Tokens and positions
 
 
@@ -154,6 +161,20 @@ def look_up(
 def embed(program: Program, table: NDArray[np.float32]) -> Value:
     """The rows' tokens, as in `TokenEmbedding`."""
     return look_up(program, table, BATCH.tokens, UNKNOWN, table.shape[1] ** 0.5)
+
+
+def spread(program: Program, words: Value) -> Value:
+    """Each token's row of a value that another program has computed for each word. Tokens are row numbers."""
+    words.block.space = Space.WORDS
+    out = _write("lookups.look_up", program.new(words.width), words, BATCH.tokens, 2**62, 0, 1.0)
+    program.spread_from[out] = words
+    return out
+
+
+def by_word(function: Callable[[Value], Value], inputs: Value) -> Value:
+    """A function that takes each row by itself. On `spread` inputs, it runs once for each word."""
+    words = inputs.program.spread_from.get(inputs)
+    return function(inputs) if words is None else spread(inputs.program, function(words))
 
 
 def position_table(program: Program, width: int, fill: Callable[[NDArray[np.float32]], NDArray]) -> Value:

@@ -29,6 +29,7 @@ class Space(IntEnum):
     STATE = 3  # each cell of the decoder
     SCORES = 4  # each row, with a column for each symbol
     POSITIONS = 5  # each position, with its sines and cosines
+    WORDS = 6  # each distinct word, for what does not depend on its neighbours
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ class Program:
     calls: list[Call] = field(default_factory=list)
     # How to fill each of its blocks in POSITIONS, from `[positions, 1]`.
     by_position: dict[Block, Callable[[NDArray[np.float32]], NDArray]] = field(default_factory=dict)
+    spread_from: dict[Value, Value] = field(default_factory=dict)  # from its values to their rows in WORDS
     reach: float = 0  # the most steps that it looks back
     loops: bool = False  # whether it runs over positions one by one
     _part: str = MAIN
@@ -187,7 +189,7 @@ def lay_out(*programs: Program) -> list[int]:
     """Give every block its columns, and return the width of each space."""
     for program in programs:
         for block in (block for call in program.calls for block in call.blocks):
-            if block.program is not program:
+            if block.program is not program and block.space != Space.WORDS:
                 outlast(Value(block, 0, block.width))
     widths = [0] * len(Space)
     for block in dict.fromkeys(block for one in programs for call in one.calls for block in call.blocks):

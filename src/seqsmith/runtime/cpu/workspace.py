@@ -141,6 +141,14 @@ class Workspace:
         self[ROWS] = rows
         self.call("control.run", program.code(*parts), REGISTERS, ARGUMENTS)
 
+    def read_words(self, inputs: Value, vectors: NDArray[np.float32]) -> None:
+        """Run the program of `inputs`, a value in WORDS, on a vector for each word."""
+        self.reserve(Space.WORDS, len(vectors))
+        self.view(inputs, len(vectors))[:] = vectors
+        for start in reversed(range(0, len(vectors), TOKENS_AT_ONCE)):  # which ends at the first row
+            self._use(Space.WORDS, self.spaces[Space.WORDS][start:])
+            self.run(inputs.program, min(TOKENS_AT_ONCE, len(vectors) - start))
+
     def read_sequences(
         self,
         program: Program,

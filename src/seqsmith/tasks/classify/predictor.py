@@ -92,22 +92,26 @@ class ClassifyPredictor(WordPredictor):
     def _typed(self, label: str) -> str | int | bool:
         return typed_label(self._written(label), self.settings.data)
 
-    def predict(self, data: Dataset, options: Options) -> list[Record]:
-        names, records = self.label_set.names, []
+    def predict(self, data: Dataset, options: Options, details: bool = True) -> list[Record]:
+        """Without `details`, the records lack "probabilities"."""
+        names, records, nbest = self.label_set.names, [], options.get("nbest")
         is_typed, written = self.settings.data.label_type is not None, list(map(self._written, names))
         for text, chosen, row in zip(data["text"], *self.classify(data["text"], options), strict=True):
-            ranked, shares = np.argsort(-row, kind="stable").tolist(), row.tolist()
+            ranked, shares = [], []
             if not text.strip():
-                chosen, ranked = [], []
+                chosen = []
+            elif details or nbest:
+                ranked, shares = np.argsort(-row, kind="stable").tolist(), row.tolist()
             output, formatted = list(map(self._typed, chosen)), "\t".join(map(self._written, chosen))
             record: Record = {
                 "input": text,
                 "output": output if self.label_set.multiple else next(iter(output), None if is_typed else ""),
-                "probabilities": {written[id_]: shares[id_] for id_ in ranked},
             }
+            if details:
+                record["probabilities"] = {written[id_]: shares[id_] for id_ in ranked}
             if self.label_set.multiple or is_typed:
                 record["formatted"] = formatted
-            if nbest := options.get("nbest"):
+            if nbest:
                 record["nbest"] = [
                     {"output": self._typed(names[id_]), "score": shares[id_]} for id_ in ranked[:nbest]
                 ]

@@ -88,7 +88,7 @@ def both_scores(
     def run(batch: Indices) -> list[NDArray[np.float32]]:
         return list(network.label_scores(words.runs(spans.take(batch))))
 
-    scores = np.stack(in_batches([network], run, one_pass_batches(spans.lengths, batch_size)))
+    scores = np.stack(in_batches([network], run, one_pass_batches(spans.lengths, batch_size, network)))
     _, firsts, counts = np.unique(owners, return_index=True, return_counts=True)
     if labels.multiple:
         scores = np.maximum.reduceat(scores, firsts)

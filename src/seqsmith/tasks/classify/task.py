@@ -22,7 +22,7 @@ from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
 from seqsmith.tasks.classify.schema import LABELLED, UNLABELLED, respelling
 from seqsmith.tasks.classify.settings import ClassifySettings
-from seqsmith.tasks.predictor import Options, Predictor
+from seqsmith.tasks.predictor import Options, Predictor, Record
 
 if TYPE_CHECKING:
     from seqsmith.networks.tracing import Calls
@@ -65,6 +65,9 @@ class Classify(Task):
         predictor = self.load_without_network(folder)
         predictor.network = ExportedClassifier(folder, threads, bool(predictor.ngrams))
         return predictor
+
+    def predict(self, predictor: Any, data: Dataset, options: Options, details: bool) -> list[Record]:
+        return predictor.predict(data, options, details)
 
     def outputs(self, predictor: ClassifyPredictor, data: Dataset, options: Options) -> list[str]:
         """A line for each text, with tabs between several labels."""

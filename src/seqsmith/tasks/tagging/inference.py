@@ -1,6 +1,7 @@
 """Finding and scoring tag sequences, for one tagger or several with the same tags."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise, starmap
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -85,7 +86,10 @@ def over_chains(
 
     transitions = np.sum([member.network.transition_scores() * member.weight for member in members], 0)
     lengths = members[0].words.lengths
-    return in_batches([member.network for member in members], run, one_pass_batches(lengths, batch_size))
+    networks = [member.network for member in members]
+    return in_batches(
+        networks, run, one_pass_batches(lengths, batch_size, networks[0] if len(networks) == 1 else None)
+    )
 
 
 def _tag_scores(network: TagScorer, words: EncodedWords) -> NDArray[np.floating]:
@@ -103,5 +107,5 @@ def _tag_scores(network: TagScorer, words: EncodedWords) -> NDArray[np.floating]
 
 
 def by_sentence(lengths: Indices, *packed: NDArray) -> list[tuple[NDArray, ...]]:
-    ends = np.cumsum(lengths)[:-1]
-    return list(zip(*(np.split(part, ends) for part in packed), strict=True))
+    places = list(starmap(slice, pairwise([0, *np.cumsum(lengths).tolist()])))
+    return list(zip(*(map(part.__getitem__, places) for part in packed), strict=True))

@@ -110,21 +110,25 @@ class TagPredictor(ChainPredictor):
         """Where the words of a raw text are."""
         return (self.splitter.split if self.splitter else split_words)(text, self.lexicon.knows)
 
-    def predict(self, data: Dataset, options: Options) -> list[Record]:
+    def predict(self, data: Dataset, options: Options, details: bool = True) -> list[Record]:
+        """Without `details`, the records have no offsets, confidences or spans."""
         sentences = sentences_to_tag(data, self.split)
-        return list(map(self._record, sentences, self.paths([one.words for one in sentences], options)))
+        paths = self.paths([one.words for one in sentences], options)
+        return [
+            self._record(sentence, path, details) for sentence, path in zip(sentences, paths, strict=True)
+        ]
 
-    def _record(self, sentence: InputSentence, path: Path) -> Record:
+    def _record(self, sentence: InputSentence, path: Path, details: bool) -> Record:
         tags = self.tags.written(self.tags.decode(path.ids))
         keeps_numbers = self.labels.get("tag_names") == [NUMBERS]
         record: Record = {
             "input": sentence.text,
-            "output": list(zip(sentence.written(), map(int, tags) if keeps_numbers else tags, strict=True)),
-            "offsets": sentence.offsets,
-            "confidences": path.confidences(),
-            "formatted": sentence.filled(tags),
+            "output": list(zip(sentence.written, map(int, tags) if keeps_numbers else tags, strict=True)),
         }
-        if self.tags.scheme:
+        if details:
+            record |= {"offsets": sentence.offsets, "confidences": path.confidences()}
+        record["formatted"] = sentence.filled(tags)
+        if details and self.tags.scheme:
             record["spans"] = []
             for label, first, after in self.tags.spans(path.ids):
                 start, end = sentence.offsets[first][0], sentence.offsets[after - 1][1]

@@ -3,6 +3,8 @@
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, ClassVar
 
 from seqsmith.core.errors import InputError
@@ -97,41 +99,47 @@ def text_or_words(item: Any, origin: str, unit: str, line: int) -> str | list[st
     return words
 
 
-@dataclass(frozen=True)
+@dataclass
 class InputSentence:
     """One sentence, which may have no words."""
 
     words: list[str]  # normalised
-    text: str  # the raw text, or the words joined by spaces, as the user wrote them
-    offsets: Offsets  # of each word in `text`
+    written: list[str]  # the words as the user wrote them
+    text: str  # the raw text, or the words joined by spaces, likewise
     frame: list[str] | None = None  # in a file of columns: the text before each tag, and after the last
 
-    def written(self) -> list[str]:
-        """The words as the user wrote them."""
-        return [self.text[start:end] for start, end in self.offsets]
+    @cached_property
+    def offsets(self) -> Offsets:
+        """Of each word in `text`. Those of a raw text are set when it is split."""
+        starts = accumulate((len(word) + 1 for word in self.written), initial=0)
+        return [(start, start + len(word)) for start, word in zip(starts, self.written, strict=False)]
 
     def filled(self, tags: Sequence[str]) -> str:
         """The output for this sentence, without the final line end."""
         if self.frame is None:
-            return " ".join(f"{word}/{tag}" for word, tag in zip(self.written(), tags, strict=True))
+            return " ".join(map("/".join, zip(self.written, tags, strict=True)))
         return "".join(text + tag for text, tag in zip(self.frame, [*tags, ""], strict=True))
 
 
 def sentences_to_tag(data: Dataset, split: Callable[[str], Offsets]) -> list[InputSentence]:
     """The words of each input. `split` finds those of a raw text."""
-    sentences = []
-    for given, original, frame in zip(data["input"], data.original("input"), data["frame"], strict=True):
-        if isinstance(given, str):
-            offsets = split(given)
-            words = [given[start:end] for start, end in offsets]
-            sentences.append(InputSentence(words, original, original_spans(original, offsets)))
-            continue
-        offsets, start = [], 0
-        for word in original:
-            offsets.append((start, start + len(word)))
-            start += len(word) + 1
-        sentences.append(InputSentence(given, " ".join(original), offsets, frame))
-    return sentences
+    return [
+        _from_text(given, original, split(given))
+        if isinstance(given, str)
+        else InputSentence(given, original, " ".join(original), frame)
+        for given, original, frame in zip(data["input"], data.original("input"), data["frame"], strict=True)
+    ]
+
+
+def _from_text(text: str, original: str, offsets: Offsets) -> InputSentence:
+    places = original_spans(original, offsets)
+    words, written = (
+        [text[start:end] for start, end in offsets],
+        [original[start:end] for start, end in places],
+    )
+    sentence = InputSentence(words, written, original)
+    sentence.offsets = places
+    return sentence
 
 
 def _framed(

@@ -105,6 +105,6 @@ class TagSet:
     def written(self, tags: Sequence[str]) -> list[str]:
         """Decoded tags as the training data had them."""
         if not self.scheme:
-            return list(map(self.label, tags))
+            return list(map(self._forms.get, tags, tags))
         own = {tag: self.spelling.written(tag[:2] + self.label(tag[2:])) for tag in set(tags)}
         return [own[tag] for tag in tags]

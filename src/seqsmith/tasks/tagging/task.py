@@ -19,7 +19,7 @@ from seqsmith.metrics.tagging import SPAN_METRICS, mark_spans, span_classes, tag
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
-from seqsmith.tasks.predictor import Options, Predictor
+from seqsmith.tasks.predictor import Options, Predictor, Record
 from seqsmith.tasks.tagging.inference import LONGEST_SENTENCE
 from seqsmith.tasks.tagging.pieces import in_pieces
 from seqsmith.tasks.tagging.predictor import ChainPredictor, TagPredictor
@@ -115,6 +115,9 @@ class Tag(_Tagging):
 
     def reads_by_line(self, options: ReadOptions, predictor: Predictor) -> bool:
         return options.format == "lines"
+
+    def predict(self, predictor: Any, data: Dataset, options: Options, details: bool) -> list[Record]:
+        return predictor.predict(data, options, details)
 
     def outputs(self, predictor: TagPredictor, data: Dataset, options: Options) -> list[list[str]]:
         """Spans are written in the scheme of the references, and in the standard spelling."""

@@ -22,7 +22,7 @@ def tag_views(predictor: TagPredictor, given: Any) -> tuple[Findings, Calls]:
         given = given_text(given, "a text or a list of words")
     data = read([given], UNTAGGED)
     (sentence,) = sentences_to_tag(data, predictor.split)
-    if not (words := sentence.written()):
+    if not (words := sentence.written):
         raise InputError("the text has no words.")
     refuse_long(len(words), unit="words")
     (record,) = predictor.predict(data, {})

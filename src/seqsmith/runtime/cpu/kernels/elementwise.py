@@ -10,7 +10,7 @@ from seqsmith.kernels.cpu.lanes import exp, fill, first, inlined, larger, load, 
 from seqsmith.runtime.cpu.arguments import Function, Integers, Matrix, Operator
 from seqsmith.runtime.cpu.kernels.primitives import magnitude, row_of, sigmoid, tanh
 
-__all__ = ["activate", "combine", "normalise", "rotate"]
+__all__ = ["activate", "combine", "lstm", "normalise", "rotate"]
 
 _RELU, _GELU, _TANH, _SIGMOID = map(int, (Function.RELU, Function.GELU, Function.TANH, Function.SIGMOID))
 _ADD, _SUBTRACT, _MULTIPLY = map(int, (Operator.ADD, Operator.SUBTRACT, Operator.MULTIPLY))
@@ -60,6 +60,18 @@ def combine(rows: int, out: Matrix, left: Matrix, right: Matrix, operator: int, 
             else:
                 a = larger(a, b)
             store(to, at, a * factors)
+
+
+def lstm(rows: int, out: Matrix, updated: Matrix, gates: Matrix, cells: Matrix) -> None:
+    """The next outputs and cells. A row of `gates` admits, forgets, holds the candidate, and emits."""
+    width = out.width
+    for row in range(rows):
+        own, old, new, to = row_of(gates, row), row_of(cells, row), row_of(updated, row), row_of(out, row)
+        for at in range(0, width, LANES):
+            admitted = sigmoid(load(own, at)) * tanh(load(own, 2 * width + at))
+            store(new, at, sigmoid(load(own, width + at)) * load(old, at) + admitted)
+        for at in range(0, width, LANES):  # apart, so that no step waits for the one before
+            store(to, at, sigmoid(load(own, 3 * width + at)) * tanh(load(new, at)))
 
 
 def normalise(rows: int, out: Matrix, inputs: Matrix, gains: Matrix, biases: Matrix) -> None:

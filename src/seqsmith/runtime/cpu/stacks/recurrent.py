@@ -26,10 +26,10 @@ class _Cells:
     def _norm(self, inputs: Value, weights: Weights) -> Value:
         return layer_norm(inputs, weights) if self._has_norms else inputs
 
-    def input_share(self, weights: Weights, **inputs: Value | None) -> Value:
+    def input_share(self, weights: Weights, input: Value | None = None, fed: Value | None = None) -> Value:
         """What the cell's `input` and `fed` maps add to its gates."""
         total = None
-        for name, given in inputs.items():
+        for name, given in (("input", input), ("fed", fed)):
             if given is not None:
                 dense = weights[name].linear(given.width, self._outputs, bias=False)
                 if total is None:
@@ -48,11 +48,13 @@ class _Cells:
 
         if self.kind == "rnn":
             return [op.tanh(plus_state(from_input, state[0], slice(None)))]
+        if self.kind == "lstm" and not self._has_norms:
+            return op.lstm(plus_state(from_input, state[0], slice(None)), state[1])
         if self.kind == "lstm":
             admit, forget, candidate, emit = plus_state(from_input, state[0], slice(None)).split(4)
             admitted = op.multiply(op.sigmoid(admit), op.tanh(candidate))
             cell = op.add(op.multiply(op.sigmoid(forget), state[1]), admitted)
-            return [op.multiply(op.sigmoid(emit), op.tanh(self._norm(cell, weights["cell_norm"]))), cell]
+            return [op.multiply(op.sigmoid(emit), op.tanh(layer_norm(cell, weights["cell_norm"]))), cell]
         gates, candidate = from_input.part(0, 2 * width), from_input.part(2 * width, width)
         if self.kind == "gru":
             from_state = self._norm(op.linear(state[0], recurrent), weights["state_norm"])
@@ -77,7 +79,7 @@ def encode(inputs: Value, options: Options, weights: Weights) -> Memory:
         outputs, states = [], []
         for name, backward in directions.items():
             own = weights["layers", depth, name]
-            from_input = cells.input_share(own, input=hidden)
+            from_input = op.by_word(partial(cells.input_share, own), hidden)
             state = [op.assign(part, op.zeros(cells.width)) for part in cells.new_state(inputs.program)]
             outputs.append(op.scan(from_input, state, partial(cells.update, own, state), backward))
             states.append(state)
