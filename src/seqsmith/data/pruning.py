@@ -113,8 +113,9 @@ def _json_documents(file: DataFile, dropped: Collection[int], encoding: str | No
     """An array of examples, which may be a member of an object."""
 
     def pruned(value: object) -> object:
-        is_array = isinstance(value, list)
-        return [item for at, item in enumerate(value, 1) if at not in dropped] if is_array else value  # type: ignore[arg-type]
+        if not isinstance(value, list):
+            return value
+        return [item for at, item in enumerate(value, 1) if at not in dropped]
 
     with suppress(ValueError):
         document = json.loads(file.text, strict=False)

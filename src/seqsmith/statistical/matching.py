@@ -109,16 +109,9 @@ class _Side(NamedTuple):
         """`rows` and `places` say where each link's word is."""
         starts, order = np.concatenate([[0], np.cumsum(text.lengths)]), np.argsort(rows, kind="stable")
         words = text.ids[starts[rows] + places]
-        counts = (np.bincount(ids, minlength=size) for ids in (text.ids, words))
-        return cls(
-            text.ids,
-            starts,
-            *counts,
-            words,
-            rows,
-            order,
-            np.searchsorted(rows[order], np.arange(len(starts))),
-        )
+        frequencies, linked = (np.bincount(ids, minlength=size) for ids in (text.ids, words))
+        row_starts = np.searchsorted(rows[order], np.arange(len(starts)))
+        return cls(text.ids, starts, frequencies, linked, words, rows, order, row_starts)
 
 
 class _Lexicon:
@@ -179,7 +172,7 @@ def _lexicons(
     rows = rows[np.maximum(*lengths)[rows] <= _LONGEST_ALIGNED]
     cells = max(1, int(lengths[0][rows] @ lengths[1][rows]))
     rows = rows[np.random.default_rng(0).random(len(rows)) < _ALIGNED_CELLS / cells]
-    links = [(rows, rows)] * 2
+    links: list[tuple[Indices, NDArray]] = [(rows, rows)] * 2
     if len(rows):
         text = Bitext((sides[0].take(rows), sides[1].take(partners[rows])), (words, words))
         found = train_aligner(text, AlignmentSettings(iterations=2, ibm1_iterations=2), threads)[1]
@@ -275,7 +268,7 @@ def _viterbi(odds: NDArray, switch: float, previous: NDArray, path: NDArray) -> 
         for state in range(len(scores)):
             previous[row, state] = state if scores[state] >= switched else best
             scores[state] = max(scores[state], switched) + odds[row, state]
-    state = scores.argmax()
+    state = int(scores.argmax())
     for row in range(len(odds) - 1, -1, -1):
         path[row] = state
         state = previous[row, state]

@@ -48,7 +48,7 @@ def _surprisals(words: Sequence[Word]) -> list[NDArray[np.float64]]:
     contexts = Counter[tuple[int, ...]]()
     for gram, count in grams.items():
         contexts[gram[:-1]] += count
-    nats = {}
+    nats: dict[tuple[int, ...], float] = {}
     for gram in (gram for gram in grams if len(gram) == 3):
         chance = 0.01
         for start in (2, 1, 0):
