@@ -19,7 +19,7 @@ import numpy as np
 import sacrebleu
 import sentencepiece
 from fairseq_peer import environment
-from running import THREADS, WORK, multi30k, parse_arguments, python, train
+from running import CLOCK, THREADS, WORK, multi30k, parse_arguments, python, train
 
 import seqsmith
 from seqsmith.core.allocator import keep_freed_memory
@@ -27,7 +27,6 @@ from seqsmith.data.io import read_lines
 
 Translate = Callable[[list[str]], list[str]]
 
-CLOCK = time.process_time if THREADS == 1 else time.perf_counter
 EXPORTS = WORK / "exports"
 _NARROW = "model.width=64 source.vocabulary=4000 target.vocabulary=4000 metric=loss"
 _WIDE = "model.width=256 model.shared_vocabulary=true target.vocabulary=8000 training.batch_tokens=1000"

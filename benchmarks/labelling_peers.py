@@ -1,18 +1,18 @@
 """The default tagger beside CRFsuite, and the default classifier beside a linear SVM: score, speed, memory.
 
 It uses the models that `labelling.py upos banking77` leaves, and needs python-crfsuite and scikit-learn.
+With OMP_NUM_THREADS=1 it measures CPU time, and otherwise wall time.
 """
 
 import json
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from labelling import BENCHMARKS
-from running import WORK, parse_arguments, python
+from running import CLOCK, WORK, parse_arguments, python
 
 from seqsmith.data.options import ReadOptions
 from seqsmith.tasks import TASKS
@@ -112,9 +112,9 @@ def measure(name: str, system: str, data: Path) -> dict[str, float]:
     )
     times = []
     for _ in range(3):
-        began = time.perf_counter()
+        began = CLOCK()
         outputs = predict(inputs)
-        times.append(time.perf_counter() - began)
+        times.append(CLOCK() - began)
     right = np.concatenate(outputs) == np.concatenate(wanted)
     return {"accuracy": 100 * right.mean(), "speed": len(right) / min(times)}
 

@@ -14,6 +14,7 @@ from typing import Any
 
 WORK = Path(os.environ.get("SEQSMITH_WORK") or Path(__file__).parent / "work").resolve()
 THREADS = int(os.environ.get("OMP_NUM_THREADS", 2))
+CLOCK = time.process_time if THREADS == 1 else time.perf_counter
 
 
 @dataclass(frozen=True)

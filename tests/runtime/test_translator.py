@@ -92,6 +92,16 @@ def test_copying_scores_and_writes_unseen_symbols_as_in_pytorch():
     assert max(map(max, ours)) >= SYMBOLS
 
 
+def test_one_sentence_after_another_finds_what_a_batch_does():
+    """They share a workspace, which must grow with their lengths and with their unseen symbols."""
+    _, *arguments = build(copying=True)
+    engine, sources = CompiledTranslator(*arguments), texts(5, 0, SYMBOLS + 900, 150)
+    together = found_by(engine, sources, beam=2)
+    for index in (4, 2, 0, 3, 1):
+        ((ours,),), (expected,) = found_by(engine, sources, np.array([index]), beam=2), together[index]
+        assert (ours.tokens, ours.score) == (expected.tokens, pytest.approx(expected.score, abs=1e-5))
+
+
 @pytest.mark.parametrize("decoder", ["transformer", "lstm", "convs2s"])
 @pytest.mark.parametrize(
     ("beam", "nbest", "penalty", "least"),

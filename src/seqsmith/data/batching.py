@@ -17,7 +17,7 @@ _MOST_PADDING = 8  # times a batch's size: some attention pads, so one long exam
 class Sequences:
     def __init__(self, ids: NDArray[np.int32], lengths: Indices) -> None:
         self.ids, self.lengths = ids, lengths
-        self._starts = np.cumsum(lengths) - lengths
+        self._starts = lengths.cumsum() - lengths
 
     @classmethod
     def pack(cls, sequences: Iterable[Sequence[int]]) -> Self:
@@ -36,8 +36,8 @@ class Sequences:
     def rows(self, indices: Indices, lengths: Indices | None = None) -> Indices:
         """Where in `ids` these sequences lie, or their first `lengths` tokens."""
         lengths = self.lengths[indices] if lengths is None else lengths
-        return np.arange(lengths.sum()) + np.repeat(
-            self._starts[indices] - (np.cumsum(lengths) - lengths), lengths
+        return np.arange(lengths.sum()) + (self._starts[indices] - (lengths.cumsum() - lengths)).repeat(
+            lengths
         )
 
     def view(self, indices: Indices) -> Self:

@@ -34,14 +34,14 @@ class Decoding:
         `target` is the tokenizer of the search, if a language model could be fused into it.
         """
         given = {name: options[name] for name in options if name in SearchSettings.model_fields}
-        values = stored.model_dump()
+        values = stored.model_dump() if given else {}
         if "beam" in given:
             values["sample"] = False
         if given.keys() & SAMPLING_SETTINGS:
             values["sample"] = True
         if given.keys() & RELATIVE_LIMIT:
             values["max_length"] = None
-        search = SearchSettings.parse(values | given)
+        search = SearchSettings.parse(values | given) if given else stored
         fusion, reranker = parse_other_models(options, target, search.beam if "beam" in given else None)
         nbest, seed = options.get("nbest", 1), _seed(options.get("seed"))
         decoding = cls(search, nbest, options.get("batch_size"), seed, fusion, reranker)

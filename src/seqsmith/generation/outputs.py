@@ -57,7 +57,7 @@ def _find_candidates(
             raise _no_output(pairs, index, constraints.in_force(index, settings), settings.max_length)
     results = _as_texts(found, members[0].encoding, pairs)
     if not settings.samples:
-        return [_distinct(candidates)[:wanted] for candidates in results]
+        return [_distinct(own)[:wanted] if len(own) > 1 else own for own in results]
     short = [index for index, candidates in enumerate(results) if len(candidates) < wanted]
     pairs.warn(short, "some samples are left out: the constraints allowed them no next token.")
     return results
@@ -200,7 +200,8 @@ def write_outputs(
     unmet = [i for i, text in enumerate(pairs["source"]) if is_blank(text) and any(phrases.demands(i))]
     pairs.warn(unmet, "the input is blank, so its output is too, with no prefix or required phrase.")
     find = _find_candidates if share_vocabulary(members) else _pooled_candidates
-    found = find(members, pairs.select(filled), phrases.select(filled), decoding)
+    some = (pairs, phrases) if len(filled) == len(pairs) else (pairs.select(filled), phrases.select(filled))
+    found = find(members, *some, decoding)
     if search.mbr:
         mbr = MBR(search.mbr_metric)
         found = [_by_utility(candidates, mbr)[: decoding.nbest] for candidates in found]

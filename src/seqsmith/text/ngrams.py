@@ -31,7 +31,12 @@ _LONGEST_SPELLED = 40
 # The n-grams of several words: each kind, with the places of its words, counted from the first. They include
 # an empty word at each end of a text. `g` and `x` are patterns, which hold across wordings: pairs with a gap,
 # and short runs in which any name reads as X.
-_RUNS = [("w", [(0, 1)]), ("g", [(0, 2), (0, 3), (0, 4)]), ("x", [(0, 1)]), ("x", [(0, 1, 2)])]
+_RUNS: list[tuple[str, list[tuple[int, ...]]]] = [
+    ("w", [(0, 1)]),
+    ("g", [(0, 2), (0, 3), (0, 4)]),
+    ("x", [(0, 1)]),
+    ("x", [(0, 1, 2)]),
+]
 _MAY_BE_RARE = "cw"  # the kinds that are kept, as a hash, even if only one text has them
 _MISSING = -1
 _MANY, _LOOKED_UP_AT_ONCE, _COUNTED_AT_ONCE = 16, 4096, 128  # texts

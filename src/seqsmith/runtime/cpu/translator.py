@@ -77,6 +77,7 @@ class CompiledTranslator(CompiledNetwork):
                 self._shortlist = CompiledShortlist(hidden, output_layer, weights[SHORTLIST], len(source))
         weights.check_all_used()
         self._layout = Layout(self._encoder, self._decoder)
+        self._idle: dict[int, Workspace] = {}  # at most one, from the last search for a single sentence
         self._weight_bytes = sum(array.nbytes for name, array in arrays.items() if SHORTLIST not in name)
 
     def _taken(self, sources: Sequences, batch: Indices) -> Sequences:
@@ -89,11 +90,11 @@ class CompiledTranslator(CompiledNetwork):
         unfolded.ids[unfolded.rows(np.arange(len(batch)), taken.lengths)] = taken.ids
         return unfolded
 
-    def _encoded(self, sources: Sequences, symbols: int) -> Workspace:
+    def _encoded(self, sources: Sequences, symbols: int, idle: Workspace | None = None) -> Workspace:
         """A workspace with these sources, which are sorted longest first, and scores for so many symbols."""
         if sources.ids.min(initial=0) < 0 or (self._copying and sources.ids.max(initial=0) >= symbols):
             raise ValueError("a source has an id that is no symbol's")
-        workspace = Workspace(self._layout)
+        workspace = idle or Workspace(self._layout)
         workspace[SYMBOLS] = symbols
         workspace.read_sequences(self._encoder, sources.ids, sources.lengths)
         return workspace
@@ -141,13 +142,15 @@ class CompiledTranslator(CompiledNetwork):
             is_unseen = taken.ids >= self._symbols
             unseen, places = np.unique(taken.ids[is_unseen], return_inverse=True)
             taken.ids[is_unseen] = self._symbols + places
-        workspace = self._encoded(taken, self._symbols + len(unseen))
+        workspace = self._encoded(taken, self._symbols + len(unseen), self._idle.pop(0, None))
         if self._shortlist is not None:
             self._shortlist.choose(workspace, taken)
         code = self._decoder.code(MAIN, _WHOLE if self._shortlist is None else _LISTED)
         usual = self._sequences_at_once(settings.beam)
         slots = min(len(batch), usual, max(1, self._slots(int(limits.max()), settings.beam)))
         found = decoding.search(workspace, code, limits, settings, nbest, slots)
+        if len(batch) == 1 and all(space.nbytes <= _CACHED_BYTES for space in workspace.spaces.values()):
+            self._idle[0] = workspace
         if not len(unseen):
             return found
         ids = np.concatenate([np.arange(self._symbols), unseen])

@@ -1,6 +1,7 @@
 """A network that is ready to run, and the memory in which one thread runs it."""
 
 import sys
+from array import array
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -100,8 +101,9 @@ class Workspace:
     def __setitem__(self, register: Register, number: int) -> None:
         self.registers[register.number] = number
 
-    def point(self, register: Register, array: NDArray) -> None:
-        self._arrays[register.number], self.registers[register.number] = array, array.ctypes.data
+    def point(self, register: Register, to: NDArray) -> None:
+        if self._arrays.get(register.number) is not to:
+            self._arrays[register.number], self.registers[register.number] = to, to.ctypes.data
 
     def describe(self, **fields: NDArray[np.integer]) -> None:
         """Set these fields of the `Batch`."""
@@ -112,11 +114,17 @@ class Workspace:
         self.point(ADDRESSES[space], matrix)
         self[STRIDES[space]] = matrix.shape[1] * matrix.itemsize
 
+    def _start_at(self, space: Space, row: int) -> None:
+        self.point(ADDRESSES[space], self.spaces[space][row:] if row else self.spaces[space])
+
     def reserve(self, space: Space, rows: int) -> None:
         """Make a space hold at least so many rows. If it has to grow, what it held is lost."""
-        if space not in self.spaces or len(self.spaces[space]) < rows:
-            width = self[SYMBOLS] + SCORES_AT_ONCE if space == Space.SCORES else self._layout.widths[space]
-            self.spaces[space] = aligned(rows, _stride(width))
+        stride = _stride(
+            self[SYMBOLS] + SCORES_AT_ONCE if space == Space.SCORES else self._layout.widths[space]
+        )
+        held = self.spaces.get(space)
+        if held is None or len(held) < rows or held.shape[1] < stride:
+            self.spaces[space] = aligned(rows, stride)
             self._use(space, self.spaces[space])
 
     def view(self, value: Value, rows: int) -> NDArray[np.float32]:
@@ -132,9 +140,11 @@ class Workspace:
             self.point(BATCH.weights, np.empty(self._longest + LANES, np.float32))
 
     def call(self, kernel: str, *arguments: Any) -> None:
-        words = np.array(as_words(arguments), np.int64)
-        resolved = self.registers[words[::2]] + words[1::2]
-        machine_code.entry(kernel)(resolved.ctypes.data)
+        words, registers = iter(as_words(arguments)), self.registers.tolist()
+        resolved = array(
+            "q", [registers[number] + offset for number, offset in zip(words, words, strict=True)]
+        )
+        machine_code.entry(kernel)(resolved.buffer_info()[0])
 
     def run(self, program: Program, rows: int, parts: Sequence[str] = (MAIN,)) -> None:
         self.reserve(Space.SCRATCH, rows)
@@ -146,7 +156,7 @@ class Workspace:
         self.reserve(Space.WORDS, len(vectors))
         self.view(inputs, len(vectors))[:] = vectors
         for start in reversed(range(0, len(vectors), TOKENS_AT_ONCE)):  # which ends at the first row
-            self._use(Space.WORDS, self.spaces[Space.WORDS][start:])
+            self._start_at(Space.WORDS, start)
             self.run(inputs.program, min(TOKENS_AT_ONCE, len(vectors) - start))
 
     def read_sequences(
@@ -182,8 +192,8 @@ class Workspace:
             rows = slice(starts[first], starts[end - 1] + lengths[end - 1])
             self.describe(tokens=ids[rows], positions=positions[rows], owners=owners[rows] - first)
             self.describe(starts=starts[first:end] - rows.start, lengths=lengths[first:end])
-            self._use(Space.SOURCE, self.spaces[Space.SOURCE][rows.start :])
-            self._use(Space.SUMMARY, self.spaces[Space.SUMMARY][first:])
+            self._start_at(Space.SOURCE, rows.start)
+            self._start_at(Space.SUMMARY, first)
             self[SEQUENCES] = end - first
             self.run(program, rows.stop - rows.start)
         self.describe(starts=starts, lengths=lengths, source=ids)

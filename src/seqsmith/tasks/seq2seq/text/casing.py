@@ -12,6 +12,7 @@ from seqsmith.text.scripts import Casing
 SHORTEST_EMPHASIS = 4  # letters; a shorter word in capitals is taken for an acronym
 LONGEST_MINOR_WORD = 3  # a title may leave it without a capital
 _SMALL_WORD = regex.compile(r"(?<![\w'’])\p{Ll}[\p{L}\p{M}]*")
+_MAY_BE_CAPITALS = regex.compile(r"\p{Uppercase}(?!\p{Ll})")
 _OPENS_SENTENCE = regex.compile(r"(?<=\A[^\w]*|[\p{Sentence_Terminal}:][^\w]+|[\p{Pi}\p{Ps}\"„])")
 
 
@@ -51,6 +52,8 @@ def respellings(text: str, offset: int, style: Style | None, profile: Profile) -
 
     `text` is blank where there are other spans already, and starts at `offset` in its line.
     """
+    if style is None and profile.capitalises_sentences and not _MAY_BE_CAPITALS.search(text):
+        return
     for match in LETTERS.finditer(text):
         may_differ = match[0].isupper() or not profile.capitalises_sentences
         if style is None and (not may_differ or match[0] in profile.words):

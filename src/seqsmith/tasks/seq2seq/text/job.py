@@ -1,6 +1,7 @@
 """From users' lines to the sentences that a predictor gets, and from its outputs back to lines."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from statistics import fmean
 from typing import Any
 
@@ -29,6 +30,8 @@ _CALIBRATED_CHARACTERS = 25_000
 _COPIED_WORD = 0.5  # the confidence in a new word on its own, which is copied but may be no name
 TOO_LONG = "it has more tokens than model.max_length allows. Shorten it, or add --truncate to read its start."
 
+_usual_handling = cache(TextHandling.completed)
+
 
 class TextJob:
     """Give `sentences` and `options` to the predictor, and its results to `texts` or `records`.
@@ -37,9 +40,9 @@ class TextJob:
     """
 
     def __init__(self, predictor: SentencePredictor, data: Dataset, options: Options) -> None:
-        given = TextHandling.parse({name: options[name] for name in TEXT_OPTIONS if name in options})
-        stored = predictor.settings.text.completed(predictor.profile.translates)
-        handling = stored.model_copy(update=given.model_dump(exclude_none=True))
+        handling = _usual_handling(predictor.settings.text, predictor.profile.translates)
+        if given := {name: options[name] for name in TEXT_OPTIONS if name in options}:
+            handling = handling.model_copy(update=TextHandling.parse(given).model_dump(exclude_none=True))
         self._profile, self._data = predictor.profile, data
         if "ban" in options:  # a word's usual translation may be the banned one
             self._profile = self._profile.model_copy(update={"glosses": {}})
@@ -145,8 +148,9 @@ class TextJob:
         return merged
 
     def _part(self, sentence: Sentence, found: Record, details: bool) -> Record:
-        part = {name: value for name, value in found.items() if name not in ("input", "nbest")}
-        part["output"] = self._restore(sentence, found["output"])
+        part: Record = found | {"output": self._restore(sentence, found["output"])}
+        for name in ("input", "nbest"):
+            part.pop(name, None)
         if details:
             part["confidence"] = self._confidence(sentence, found)
         if "phrases" in part and sentence.slots:

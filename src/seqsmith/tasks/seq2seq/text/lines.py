@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from seqsmith.core.notices import held_notices
@@ -159,7 +159,7 @@ def _is_tidy(text: str, profile: Profile) -> bool:
     words = text[:-1].replace(", ", " ").split(" ")
     return (
         len(text) <= profile.longest
-        and all(is_ordinary(word, profile) for word in words if word not in profile.words)
+        and all(is_ordinary(word, profile) for word in filterfalse(profile.words.__contains__, words))
         and profile.characters.issuperset(text)
         and profile.opener_set.isdisjoint(words[1:])
         and any(len(word) > LONGEST_MINOR_WORD and word.islower() for word in words)  # so it is no title
