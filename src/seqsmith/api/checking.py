@@ -30,7 +30,7 @@ from seqsmith.data.remembered import as_trained
 from seqsmith.tasks import TASKS
 from seqsmith.tasks.base import Task
 
-_CHECKED_IN_TRAINING = 30_000  # examples
+_CHECKED_IN_TRAINING = 10_000  # examples, which take a fraction of a second
 
 
 class _Part(NamedTuple):

@@ -16,6 +16,7 @@ STOCK_PHRASE = 50  # characters, under which lines of running text or of convers
 _LONGEST_WORD = 25
 _USUAL_SCRIPT = 0.2  # the share of a column's texts in which a script must lead
 _LEAST_USUAL, _FEWEST_LETTERS = 0.15, 4  # of a text: names and symbols may be in any script
+_BEYOND_LATIN = re.compile(r"[^\x00-\u024f\u2000-\u206f]")
 _ADDRESS = re.compile(r"\S*(?:://|www\.|@)\S*")
 
 
@@ -132,7 +133,8 @@ def overlap(earlier: Dataset, later: Dataset, inputs: Keys) -> tuple[list[Findin
 def _letters_by_script(text: str) -> dict[str, int]:
     if "@" in text or "://" in text or "www." in text:
         text = _ADDRESS.sub("", text)
-    counts = {"Latin": sum(map(str.isalpha, text))} if text.isascii() else Counter(map(script_of, text))
+    is_latin = text.isascii() or _BEYOND_LATIN.search(text) is None
+    counts = {"Latin": sum(map(str.isalpha, text))} if is_latin else Counter(map(script_of, text))
     return {script: count for script, count in counts.items() if script and count}
 
 

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice, pairwise
 from typing import Literal, Self
 
@@ -38,6 +38,7 @@ _GREEK = re.compile("[\u0370-\u03ff\u1f00-\u1fff]")  # a quick test, since milli
 _GREEK_ACCENTS = regex.compile(r"(?<=\p{Greek})\p{Mn}+")
 _GREEK_HIATUS = re.compile("(?<=[αεοΑΕΟ])\u0301([ιυ])(?!\u0308)")
 _EAST_ASIAN = ("CJK", "HIRAGANA", "KATAKANA", "BOPOMOFO")  # written together
+_LONGEST_CACHED = 40  # characters
 _SAMPLE = 20_000  # texts that are enough to learn a habit from
 
 
@@ -104,12 +105,21 @@ def word_offsets(text: str) -> Offsets:
         chunk = text[start:end]
         if chunk.isascii() and chunk.isalnum():
             offsets.append((start, end))
-            continue
-        cuts = {boundary.start() for boundary in _WORD_BOUNDARY.finditer(chunk)}
-        cuts.update(edge for letter in _UNSPACED_LETTER.finditer(chunk) for edge in letter.span())
-        cuts &= {grapheme.start() for grapheme in _GRAPHEME.finditer(chunk)}
-        offsets += pairwise(start + cut for cut in sorted({0, *cuts, len(chunk)}))
+        else:
+            cuts = (_cached_cuts if len(chunk) <= _LONGEST_CACHED else _cuts)(chunk)
+            offsets += pairwise(start + cut for cut in cuts)
     return offsets
+
+
+def _cuts(chunk: str) -> list[int]:
+    """The word boundaries in a run without separators, its ends included."""
+    cuts = {boundary.start() for boundary in _WORD_BOUNDARY.finditer(chunk)}
+    cuts.update(edge for letter in _UNSPACED_LETTER.finditer(chunk) for edge in letter.span())
+    cuts &= {grapheme.start() for grapheme in _GRAPHEME.finditer(chunk)}
+    return sorted({0, *cuts, len(chunk)})
+
+
+_cached_cuts = lru_cache(maxsize=2**15)(_cuts)
 
 
 def words(text: str) -> list[str]:

@@ -75,5 +75,10 @@ class TrainingSettings(Settings):
     tensorboard: bool = Field(False, description="Also log to the model's tensorboard folder.")
 
     @property
+    def seconds_to_prepare_for(self) -> float | None:
+        """The budget that preparing the data should be small beside. Few steps take a minute at most."""
+        return self.time or (self.steps / 20 if self.steps and self.steps < 1000 else None)
+
+    @property
     def has_budget(self) -> bool:
         return any((self.time, self.epochs, self.steps))

@@ -126,7 +126,10 @@ class NeuralSeq2Seq(NeuralMethod):
             lessons: list[Pair] = []
             if not run.resuming or run.folder.has(FILE):  # a run that release 0.1 began has no lessons
                 studied = train.info.get("study") or study(
-                    train, handling, given.training.time, initial.profile if initial else None
+                    train,
+                    handling,
+                    given.training.seconds_to_prepare_for,
+                    initial.profile if initial else None,
                 )
                 if studied.handling.protect:
                     lessons = make_lessons(studied.pairs, studied.profile, len(train), given.seed)

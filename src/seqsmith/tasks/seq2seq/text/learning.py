@@ -25,7 +25,7 @@ from seqsmith.text.normal_form import NormalForm
 from seqsmith.text.scripts import fold_case, is_unspaced, written_without_spaces
 
 _COUNTED_PAIRS, _MEASURED_PAIRS = 60_000, 2000
-_ALIGNED_CHARACTERS, _ALIGNED_A_SECOND = (300_000, 2_500_000), 5000  # of the sources; a second of budget
+_ALIGNED_CHARACTERS, _ALIGNED_A_SECOND = (150_000, 2_500_000), 5000  # of the sources; a second of budget
 _MOST_WORDS, _MOST_GRAPHEMES = 60, 160  # in a text that is aligned, with spaces and without
 _FEWEST_TO_TEACH = 5000  # pairs, from which a trained network that knows no stand-ins can learn them
 _TRANSLATIONS = 4  # of each word in the lexicon
