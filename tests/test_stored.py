@@ -72,6 +72,13 @@ def test_a_model_gives_its_recorded_results(folder):
     check_texts(seqsmith.load(folder), read_json(folder / "expected.json"), 1e-3)
 
 
+@each("release_0.2")
+def test_a_folder_of_the_second_release_gives_its_recorded_outputs(folder):
+    recorded = read_json(folder / "expected.json")
+    outputs = seqsmith.load(folder).predict([record["input"] for record in recorded])
+    assert json.loads(json.dumps(outputs)) == [record["output"] for record in recorded]
+
+
 @each("array_models")
 def test_a_model_of_frames_pictures_or_videos_gives_its_recorded_results(folder):
     check_arrays(seqsmith.load(folder), read_json(folder / "expected.json"))
