@@ -143,9 +143,11 @@ def test_a_sentence_in_the_place_of_a_file_is_refused(command, toy_model):
 
 
 @pytest.mark.parametrize("names", [("lstm", "phrase"), ("phrase", "lstm")])
-def test_a_phrase_based_model_is_refused_at_any_place_in_an_ensemble(names):
-    with pytest.raises(seqsmith.InputError, match="cannot be part of an ensemble"):
-        seqsmith.ensemble([stored.FOLDERS[name] for name in names])
+def test_a_stored_phrase_based_model_joins_an_ensemble_at_any_place(names):
+    record = stored.records(stored.FOLDERS["phrase"])[0]
+    weights = [99 if name == "phrase" else 1 for name in names]
+    both = seqsmith.ensemble([stored.FOLDERS[name] for name in names], weights)
+    assert record["output"] in both.predict(record["input"], nbest=5)
 
 
 def test_notices_above_the_progress_bar_are_never_markup(capsys, monkeypatch):
