@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -235,6 +236,11 @@ def hold_out(
         "No validation data given: holding out %s of %s %s.", f"{held.sum():,}", f"{len(keys):,}", plural
     )
     return data.select(np.flatnonzero(~held)), data.select(np.flatnonzero(held))
+
+
+def spaced(data: Dataset, most: int) -> Dataset:
+    """At most this many rows, at a fixed stride."""
+    return data.select(range(0, len(data), math.ceil(len(data) / most)))
 
 
 def spaced_sample(valid: Dataset, most: int, plural: str) -> Dataset:

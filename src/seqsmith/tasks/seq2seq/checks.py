@@ -8,10 +8,10 @@ import numpy as np
 from seqsmith.core.notices import logger
 from seqsmith.core.threads import usable_cores
 from seqsmith.data.checks import STOCK_PHRASE, Finding, repeats, text_of
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, spaced
 from seqsmith.data.pairs import first_targets, is_blank, kind_of
 from seqsmith.statistical.matching import match_pairs
-from seqsmith.tasks.seq2seq.text.learning import is_translation, spaced
+from seqsmith.tasks.seq2seq.text.learning import is_translation
 from seqsmith.tasks.seq2seq.text.profile import folded_words
 from seqsmith.text.scripts import is_word, match_key, words
 

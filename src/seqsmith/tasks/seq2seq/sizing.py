@@ -12,7 +12,7 @@ from seqsmith.architectures.assembly import SIDES, expand_names
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, spaced
 from seqsmith.data.pairs import first_targets, kind_of
 from seqsmith.tasks.seq2seq.inflection import is_inflection
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
@@ -158,7 +158,7 @@ def complete(
     fine_tuning: bool,
 ) -> Seq2SeqSettings:
     """The complete settings for an expanded request."""
-    measured = train.select(range(0, len(train), math.ceil(len(train) / _MEASURED_PAIRS)))
+    measured = spaced(train, _MEASURED_PAIRS)
     source_lengths = source.encode(measured["source"])[0].lengths
     target_lengths = target.encode(first_targets(measured))[0].lengths
     tokens = len(train) * float(source_lengths.mean() + target_lengths.mean()) / 2

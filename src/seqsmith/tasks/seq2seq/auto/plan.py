@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from seqsmith.core.settings import SettingsTree
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, spaced
 from seqsmith.data.pairs import first_targets
 from seqsmith.tasks.method import Run
-from seqsmith.tasks.seq2seq.text.learning import is_translation, spaced
+from seqsmith.tasks.seq2seq.text.learning import is_translation
 from seqsmith.text.scripts import word_offsets, written_without_spaces
 
 FIRST_SYSTEM = "words"

@@ -6,7 +6,7 @@ import numpy as np
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import held_notices, logger
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, spaced
 from seqsmith.data.pairs import first_targets, is_blank
 from seqsmith.tasks.method import Resources
 from seqsmith.tasks.seq2seq.phrase.building import Progress, build
@@ -16,7 +16,7 @@ from seqsmith.tasks.seq2seq.phrase.settings import PhraseSettings
 from seqsmith.tasks.seq2seq.phrase.translator import Search, Translator
 from seqsmith.tasks.seq2seq.phrase.weights import initial_weights
 from seqsmith.tasks.seq2seq.supplements import Supplements
-from seqsmith.tasks.seq2seq.text.learning import is_translation, spaced
+from seqsmith.tasks.seq2seq.text.learning import is_translation
 
 _PER_REAL_PAIR = 2  # more would drown the real pairs
 _A_SECOND = 30  # of the budget; translating them takes under a tenth of it

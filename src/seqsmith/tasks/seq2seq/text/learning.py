@@ -12,7 +12,7 @@ import regex
 
 from seqsmith.core.notices import logger
 from seqsmith.data.batching import Sequences
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, spaced
 from seqsmith.data.pairs import first_targets, kind_of
 from seqsmith.statistical.alignment.bitext import Bitext
 from seqsmith.statistical.alignment.model import list_translations, train_aligner
@@ -78,11 +78,6 @@ def study(
         return Study(profile, handling, pairs)
     can_be_taught = initial.taught or len(train) >= _FEWEST_TO_TEACH
     return Study(_merged(profile, initial), handling, pairs if can_be_taught else [])
-
-
-def spaced(data: Dataset, most: int) -> Dataset:
-    """At most this many rows, evenly spread."""
-    return data.select(range(0, len(data), math.ceil(len(data) / most)))
 
 
 def is_translation(train: Dataset) -> bool:
