@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import chain, pairwise, repeat
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,9 @@ from numpy.typing import NDArray
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.windows import Spans
 from seqsmith.text.scripts import fold_case, match_key
+
+if TYPE_CHECKING:
+    from seqsmith.networks.pretrained_reader import PretrainedReader, Reading
 
 Sentence = Sequence[str]
 Fold = Callable[[str], str]
@@ -83,6 +86,7 @@ class EncodedWords:
     words: Sequences  # for each token, which distinct word it is
     spellings: Sequences  # of each distinct word
     vector_rows: Indices  # of each distinct word; 0 if it has no vector
+    reading: "Reading | None" = None  # of the tokens by a pretrained model
 
     @property
     def lengths(self) -> Indices:
@@ -98,8 +102,9 @@ class EncodedWords:
     def _gather(self, rows: Indices, lengths: Indices) -> Self:
         distinct, words = np.unique(self.words.ids[rows].astype(np.int64), return_inverse=True)
         taken = Sequences(words.astype(np.int32), lengths)
+        reading = self.reading and self.reading.at(rows)
         return type(self)(
-            self.features[rows], taken, self.spellings.take(distinct), self.vector_rows[distinct]
+            self.features[rows], taken, self.spellings.take(distinct), self.vector_rows[distinct], reading
         )
 
 
@@ -116,6 +121,7 @@ class Lexicon:
     vector_words: list[str] = field(default_factory=list)  # word i has row i + 1 of the pretrained vectors
     vector_width: int = 0
     version: int = 2
+    pretrained: "PretrainedReader | None" = None  # which has files of its own
 
     def __len__(self) -> int:
         return len(self.features) + len(self.entries)
@@ -187,8 +193,9 @@ class Lexicon:
             found = [ids.get(value) or self._id(feature, value) or unknown for value in values]
             features[:, unknown] = np.array(found, np.int32)[tokens]
         rows = [self._vector_rows.get(word) or self._vector_rows.get(word.lower(), 0) for word in distinct]
+        reading = self.pretrained and self.pretrained.read(sentences)
         return EncodedWords(
-            features, words, Sequences.pack(map(self._spell, distinct)), np.array(rows, np.int64)
+            features, words, Sequences.pack(map(self._spell, distinct)), np.array(rows, np.int64), reading
         )
 
     def _spell(self, word: str) -> list[int]:
@@ -197,12 +204,12 @@ class Lexicon:
         return [_WORD_START, *map(self._character_ids.get, word, repeat(_UNKNOWN_CHARACTER)), _WORD_END]
 
     def to_json(self) -> bytes:
-        content = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        content = {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "pretrained"}
         return json.dumps(content, ensure_ascii=False, indent=0).encode()
 
     @classmethod
     def from_json(cls, content: bytes) -> Self:
-        lexicon = cls(**{"version": 1} | json.loads(content))
+        lexicon = cls(**{"version": 1} | json.loads(content), pretrained=None)
         if lexicon.version not in _FOLDS:
             raise ValueError(f"it has version {lexicon.version}, which needs a later seqsmith")
         return lexicon
