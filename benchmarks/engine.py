@@ -204,8 +204,9 @@ def products(_: Path) -> None:
     """The engine's products beside a loop of nothing but multiply-adds in float32."""
     from numba import njit
 
+    from seqsmith.kernels.cpu import processor
     from seqsmith.kernels.cpu.lanes import fill, multiply_add, total
-    from seqsmith.runtime.cpu import operations, processor, program, stored, workspace
+    from seqsmith.runtime.cpu import operations, program, stored, workspace
 
     has_room = processor.has("avx512f")
 

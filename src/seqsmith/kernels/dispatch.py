@@ -5,7 +5,8 @@ import os
 import sys
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -31,6 +32,22 @@ def use_compiled(*tensors: Tensor) -> bool:
     )
 
 
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Inside the block, this thread's compiled dropout follows `seed` instead of `torch.manual_seed`."""
+    outer = getattr(_this_thread, "generator", None)
+    _this_thread.generator = torch.Generator().manual_seed(seed)
+    try:
+        yield
+    finally:
+        _this_thread.generator = outer
+
+
+def draw_seeds(count: int) -> list[int]:
+    """Return a seed for each of `count` dropout masks."""
+    return torch.randint(2**32, (count,), generator=getattr(_this_thread, "generator", None)).tolist()
+
+
 def worth_compiling_for_decoding(rows: int) -> bool:
     """Return whether the decoding kernels are loaded, or this many rows repay the second that takes."""
     return not torch.is_grad_enabled() and (rows >= 128 or "seqsmith.kernels.cpu.decoding" in sys.modules)
@@ -53,7 +70,7 @@ def _most_threads() -> int:
 
 def workers() -> int:
     """Return the number of threads that the next kernel runs on."""
-    if is_forked():
+    if is_forked() or torch.get_num_threads() == 1:
         return 1
     count = min(_most_threads(), torch.get_num_threads())
     if getattr(_this_thread, "count", None) != count:
@@ -74,7 +91,7 @@ def parallel(function: Callable[..., Any]) -> Callable[..., Any]:
         return compiled(twin)
 
     def launch(*arguments: Any) -> Any:
-        if is_forked():
+        if is_forked() or torch.get_num_threads() == 1:
             return serial()(1, *arguments)
         with _one_at_a_time:
             return kernel(workers(), *arguments)

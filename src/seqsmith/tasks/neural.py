@@ -15,7 +15,7 @@ from seqsmith.core.threads import Runner
 from seqsmith.data.dataset import Dataset
 from seqsmith.networks.allowance import Allowance
 from seqsmith.runtime import cpu
-from seqsmith.runtime.cpu.machine_code import is_compiled
+from seqsmith.runtime.cpu.kernels import LIBRARY
 from seqsmith.runtime.cpu.stored import Unsupported
 from seqsmith.storage.folder import Arrays, ModelFolder
 from seqsmith.tasks.method import Method, NeuralSettings, Run
@@ -145,7 +145,7 @@ def _compiled(predictor: Predictor, in_training: bool = False) -> Runner | None:
     """
     if not (predictor.can_compile and cpu.is_enabled() and next(predictor.network.parameters()).is_cpu):
         return None
-    if not (in_training and predictor.settings.training.time) or is_compiled():
+    if not (in_training and predictor.settings.training.time) or LIBRARY.is_compiled():
         with suppress(Unsupported):
             return predictor.compile(weight_arrays(predictor.network))
     return None

@@ -8,7 +8,7 @@ from numba import prange
 from torch import Tensor
 
 from seqsmith.kernels.cpu.lanes import fill, keep_at_random, load, store
-from seqsmith.kernels.dispatch import LANES, parallel
+from seqsmith.kernels.dispatch import LANES, draw_seeds, parallel
 
 
 @parallel
@@ -43,7 +43,7 @@ class HashedDropout(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, residual: Tensor | None, rate: float) -> Tensor:
-        ctx.mask = (int(torch.randint(2**32, ())), float(rate))  # `torch.manual_seed` stays in charge
+        ctx.mask = (*draw_seeds(1), float(rate))
         return _dropped(values, residual, *ctx.mask)
 
     @staticmethod

@@ -3,7 +3,7 @@
 A network is described as data. The builders in `stacks/` restate each family's forward pass on symbolic
 values (`program.py`), which gives a list of kernel calls. One compiled interpreter runs such lists, and one
 compiled search steps any decoder. The kernels know nothing of architectures or sizes, so they are compiled
-once (`machine_code.py`). They check nothing either: every shape and id is checked in Python first.
+once (`kernels/cpu/machine_code.py`). They check nothing either: Python checks every shape and id first.
 """
 
 import importlib.util

@@ -1,24 +1,17 @@
-"""The arguments of kernels. Each is passed as 64-bit words: a number, an address, or a tuple of them."""
+"""The arguments of the engine's kernels, beside those that all kernels have."""
 
 from enum import IntEnum
-from typing import Annotated, Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from seqsmith.kernels.cpu import LANES
+from seqsmith.kernels.cpu.arguments import FLOAT_BYTES as FLOAT_BYTES
+from seqsmith.kernels.cpu.arguments import Doubles as Doubles
+from seqsmith.kernels.cpu.arguments import Floats as Floats
+from seqsmith.kernels.cpu.arguments import Integers as Integers
+from seqsmith.kernels.cpu.arguments import Matrix as Matrix
+from seqsmith.kernels.cpu.arguments import padded as padded
 
-# An array to its caller, and a pointer to the kernel.
-Integers = Annotated[Any, np.int64]
-Floats = Annotated[Any, np.float32]
-Doubles = Annotated[Any, np.float64]
-
-FLOAT_BYTES = 4
 SCORES_AT_ONCE = 4 * LANES  # that the search reads, so their rows have that much to spare
-
-
-def padded(width: int) -> int:
-    """The least multiple of `LANES` that holds `width` floats."""
-    return -(-width // LANES) * LANES
 
 
 class Function(IntEnum):
@@ -35,14 +28,6 @@ class Operator(IntEnum):
 
 class Pooling(IntEnum):
     SUM, MEAN, MAX, FIRST, LAST = range(5)
-
-
-class Matrix(NamedTuple):
-    """Rows of floats."""
-
-    address: int
-    stride: int  # bytes from one row to the next; 0 repeats one row
-    width: int
 
 
 class Batch(NamedTuple):

@@ -16,8 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.kernels.cpu import LANES
-from seqsmith.runtime.cpu import arguments, machine_code
+from seqsmith.runtime.cpu import arguments
 from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, ZERO, Batch, padded
+from seqsmith.runtime.cpu.kernels import LIBRARY
 
 
 class Space(IntEnum):
@@ -152,7 +153,7 @@ class Program:
             words: list[int] = []
             for call in (call for call in self.calls if call.part in parts):
                 own = as_words(call.arguments)
-                words += [machine_code.address_of(call.kernel), len(own) // 2, *own]
+                words += [LIBRARY.address_of(call.kernel), len(own) // 2, *own]
             self._code.setdefault(parts, np.array([*words, 0], np.int64))  # another thread's may be in use
         return self._code[parts]
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from seqsmith.core.threads import Runner, choose_threads
 from seqsmith.data.batching import Indices
 from seqsmith.kernels.cpu import LANES
-from seqsmith.runtime.cpu import machine_code
 from seqsmith.runtime.cpu.arguments import MOST_ARGUMENTS, SCORES_AT_ONCE, padded
+from seqsmith.runtime.cpu.kernels import LIBRARY
 from seqsmith.runtime.cpu.program import (
     ADDRESSES,
     ARGUMENTS,
@@ -144,7 +144,7 @@ class Workspace:
         resolved = array(
             "q", [registers[number] + offset for number, offset in zip(words, words, strict=True)]
         )
-        machine_code.entry(kernel)(resolved.buffer_info()[0])
+        LIBRARY.entry(kernel)(resolved.buffer_info()[0])
 
     def run(self, program: Program, rows: int, parts: Sequence[str] = (MAIN,)) -> None:
         self.reserve(Space.SCRATCH, rows)

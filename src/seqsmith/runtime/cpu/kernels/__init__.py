@@ -5,4 +5,12 @@ and raises nothing. It may read and write up to 15 floats past the end of a row,
 but nothing from there may reach a result. No row's result may depend on the other rows.
 """
 
+from pathlib import Path
+
+from seqsmith.kernels.cpu.machine_code import Library
+
+_HERE = Path(__file__).parent
 MODULES = ("products", "elementwise", "lookups", "attention", "output", "control")
+LIBRARY = Library(
+    "the engine", __name__, _HERE, MODULES, [_HERE / "integers.py", _HERE.with_name("arguments.py")]
+)

@@ -15,8 +15,8 @@ from seqsmith.kernels.cpu.lanes import (
     store,
     total,
 )
+from seqsmith.kernels.cpu.primitives import address_of, row_of, store_totals, tanh
 from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, Batch, Floats, Integers, Matrix
-from seqsmith.runtime.cpu.kernels.primitives import address_of, row_of, store_totals, tanh
 
 __all__ = ["attend"]
 

@@ -9,6 +9,14 @@ from math import inf
 from seqsmith.core.symbols import END, START, UNKNOWN
 from seqsmith.kernels.cpu import LANES
 from seqsmith.kernels.cpu.lanes import fill, inlined, larger, load, read, write
+from seqsmith.kernels.cpu.primitives import (
+    address_of,
+    copy_row,
+    enter,
+    lanes_above,
+    lowest_bit,
+    row_of,
+)
 from seqsmith.runtime.cpu.arguments import (
     ROWS,
     SCORES_AT_ONCE,
@@ -20,14 +28,6 @@ from seqsmith.runtime.cpu.arguments import (
     Matrix,
     Rules,
     Slots,
-)
-from seqsmith.runtime.cpu.kernels.primitives import (
-    address_of,
-    copy_row,
-    enter,
-    lanes_above,
-    lowest_bit,
-    row_of,
 )
 
 __all__ = ["run", "scan", "search"]

@@ -7,8 +7,8 @@ from numba import float32
 
 from seqsmith.kernels.cpu import LANES
 from seqsmith.kernels.cpu.lanes import exp, fill, first, inlined, larger, load, multiply_add, store, total
+from seqsmith.kernels.cpu.primitives import magnitude, row_of, sigmoid, tanh
 from seqsmith.runtime.cpu.arguments import Function, Integers, Matrix, Operator
-from seqsmith.runtime.cpu.kernels.primitives import magnitude, row_of, sigmoid, tanh
 
 __all__ = ["activate", "combine", "lstm", "normalise", "rotate"]
 

@@ -13,8 +13,8 @@ from numba.core import cgutils
 
 from seqsmith.kernels.cpu import LANES
 from seqsmith.kernels.cpu.lanes import FLOATS, INTEGERS, Lanes, primitive
-from seqsmith.runtime.cpu.kernels.primitives import lane_numbers
-from seqsmith.runtime.cpu.processor import has
+from seqsmith.kernels.cpu.primitives import lane_numbers
+from seqsmith.kernels.cpu.processor import has
 
 
 def _vector(bits: int, like: Any) -> ir.VectorType:

@@ -2,8 +2,8 @@
 
 from seqsmith.kernels.cpu import LANES
 from seqsmith.kernels.cpu.lanes import fill, larger, load, multiply_add, store
+from seqsmith.kernels.cpu.primitives import copy_row, row_of
 from seqsmith.runtime.cpu.arguments import Batch, Floats, Integers, Matrix, Pooling
-from seqsmith.runtime.cpu.kernels.primitives import copy_row, row_of
 
 __all__ = ["add_rows", "keep", "look_up", "neighbour", "pool", "recall"]
 

@@ -20,8 +20,8 @@ from seqsmith.kernels.cpu.lanes import (
     total,
     write,
 )
+from seqsmith.kernels.cpu.primitives import row_of
 from seqsmith.runtime.cpu.arguments import Batch, Floats, Integers, Matrix
-from seqsmith.runtime.cpu.kernels.primitives import row_of
 
 __all__ = ["choose_lists", "log_softmax", "mix_copies", "score_listed"]
 

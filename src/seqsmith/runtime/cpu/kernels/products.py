@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from seqsmith.kernels.cpu import LANES
+from seqsmith.kernels.cpu import LANES, processor
 from seqsmith.kernels.cpu.lanes import (
     FLOATS,
     INTEGERS,
@@ -26,10 +26,7 @@ from seqsmith.kernels.cpu.lanes import (
     repeat,
     write,
 )
-from seqsmith.runtime.cpu import processor
-from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, Matrix
-from seqsmith.runtime.cpu.kernels.integers import INPUT_OFFSET, add_byte_products, store_bytes
-from seqsmith.runtime.cpu.kernels.primitives import (
+from seqsmith.kernels.cpu.primitives import (
     WORD,
     first_lane,
     intrinsic,
@@ -37,6 +34,8 @@ from seqsmith.runtime.cpu.kernels.primitives import (
     row_address,
     row_of,
 )
+from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, Matrix
+from seqsmith.runtime.cpu.kernels.integers import INPUT_OFFSET, add_byte_products, store_bytes
 
 __all__ = ["multiply", "multiply_integers", "quantise"]
 

@@ -7,12 +7,12 @@ from typing import Any
 import numba
 from llvmlite import binding, ir
 
-from seqsmith.runtime.cpu import processor
+from seqsmith.kernels.cpu import processor
 
 
 def object_file(module: str) -> bytes:
-    """An object file with the function `enter_NAME` for each kernel of the module."""
-    source = importlib.import_module(f"{__package__}.{module}")
+    """An object file with the function `enter_NAME` for each kernel of the module of this full name."""
+    source = importlib.import_module(module)
     options: Any = {
         "error_model": "numpy",
         "no_cpython_wrapper": True,

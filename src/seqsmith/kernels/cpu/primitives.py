@@ -1,4 +1,4 @@
-"""What the engine's kernels need beside the vector operations of `lanes.py`."""
+"""What kernels need beside the vector operations of `lanes.py`."""
 
 from typing import Any
 
