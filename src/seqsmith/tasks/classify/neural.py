@@ -197,7 +197,7 @@ def label_losses(labels: LabelSet, scores: Tensor, belongs: Tensor, smoothing: f
 
 
 def fit_blend(labels: LabelSet, scores: Tensor, belongs: Tensor, weights: Tensor, linear: bool) -> Tensor:
-    """The weights of the two scores that make the texts likeliest, which also calibrates the probabilities.
+    """The weights of the two scores that make the texts likeliest.
 
     A penalty keeps them near the usual ones when there are few texts.
     """

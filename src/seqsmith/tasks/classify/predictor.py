@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
 from seqsmith.core.threads import Runner
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, spaced
 from seqsmith.data.remembered import typed_label
 from seqsmith.storage.folder import Arrays
+from seqsmith.tasks.classify.calibration import calibrated, fit_platt, fit_temperature
 from seqsmith.tasks.classify.scoring import LabelSet, both_scores, split_texts
 from seqsmith.tasks.classify.settings import ClassifySettings
 from seqsmith.tasks.predictor import Options, Record
@@ -22,6 +23,7 @@ from seqsmith.text.tokenizer import ReadFile
 
 _NGRAMS = "ngrams.json"
 _TEXTS_AT_ONCE = 4096  # whose n-grams are in memory
+_MOST_CALIBRATED_SCORES = 200_000
 
 
 class ClassifyPredictor(WordPredictor):
@@ -62,17 +64,32 @@ class ClassifyPredictor(WordPredictor):
             raise InputError("the models of an ensemble must have been trained on the same labels.")
         return super().with_members(predictors, weights)
 
+    def scores(self, texts: Sequence[str], batch_size: int | None) -> NDArray[np.float32]:
+        """`[texts, labels]`: those of this one model, before calibration."""
+        sentences = split_texts(texts, self.labels)
+        ngrams = None if self.ngrams is None else self.ngrams.encode(sentences)
+        both = both_scores(self.runner, self.label_set, self.lexicon.encode(sentences), ngrams, batch_size)
+        return both @ self.runner.blend_weights()
+
+    def calibrate(self, valid: Dataset) -> dict[str, bytes]:
+        """Returns the file that changed. With several labels, balanced weights are meant to overrate some."""
+        labels = self.label_set
+        if valid and not (labels.multiple and self.settings.model.class_weights == "balanced"):
+            valid = spaced(valid, min(_TEXTS_AT_ONCE, 1 + _MOST_CALIBRATED_SCORES // len(labels.names)))
+            fit = fit_platt if labels.multiple else fit_temperature
+            scores = self.scores(valid["text"], None).astype(np.float64)
+            self.labels["calibration"] = fit(scores, labels.encode(valid["labels"]))
+        return {"labels.json": super().files()["labels.json"]}
+
     def probabilities(self, texts: Sequence[str], options: Options) -> NDArray[np.float64]:
         """`[texts, labels]`: the mean over the models."""
-        mean, batch_size = np.zeros((len(texts), len(self.label_set.names))), options.get("batch_size")
+        mean = np.zeros((len(texts), len(self.label_set.names)))
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            part = slice(start, start + _TEXTS_AT_ONCE)
             for member, weight in self.members:
-                sentences = split_texts(texts[start : start + _TEXTS_AT_ONCE], member.labels)
-                ngrams = None if member.ngrams is None else member.ngrams.encode(sentences)
-                words = member.lexicon.encode(sentences)
-                both = both_scores(member.runner, self.label_set, words, ngrams, batch_size)
-                scores = both @ member.runner.blend_weights()
-                mean[start : start + _TEXTS_AT_ONCE] += weight * self.label_set.probabilities(scores)
+                scores = member.scores(texts[part], options.get("batch_size"))
+                scores = calibrated(scores, member.labels.get("calibration"))
+                mean[part] += weight * self.label_set.probabilities(scores)
         return mean
 
     def classify(self, texts: Sequence[str], options: Options) -> tuple[list[list[str]], NDArray[np.float64]]:
@@ -93,7 +110,7 @@ class ClassifyPredictor(WordPredictor):
         return typed_label(self._written(label), self.settings.data)
 
     def predict(self, data: Dataset, options: Options, details: bool = True) -> list[Record]:
-        """Without `details`, the records lack "probabilities"."""
+        """Without `details`, the records lack "confidence" and "probabilities"."""
         names, records, nbest = self.label_set.names, [], options.get("nbest")
         is_typed, written = self.settings.data.label_type is not None, list(map(self._written, names))
         for text, chosen, row in zip(data["text"], *self.classify(data["text"], options), strict=True):
@@ -108,6 +125,7 @@ class ClassifyPredictor(WordPredictor):
                 "output": output if self.label_set.multiple else next(iter(output), None if is_typed else ""),
             }
             if details:
+                record["confidence"] = self.label_set.confidence(chosen, row) if text.strip() else 0.0
                 record["probabilities"] = {written[id_]: shares[id_] for id_ in ranked}
             if self.label_set.multiple or is_typed:
                 record["formatted"] = formatted

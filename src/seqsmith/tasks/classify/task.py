@@ -69,6 +69,9 @@ class Classify(Task):
     def predict(self, predictor: Any, data: Dataset, options: Options, details: bool) -> list[Record]:
         return predictor.predict(data, options, details)
 
+    def calibrate(self, predictor: ClassifyPredictor, valid: Dataset) -> dict[str, bytes]:
+        return predictor.calibrate(valid)
+
     def outputs(self, predictor: ClassifyPredictor, data: Dataset, options: Options) -> list[str]:
         """A line for each text, with tabs between several labels."""
         return list(map("\t".join, predictor.classify(data["text"], options)[0]))

@@ -1,0 +1,60 @@
+"""Making a classifier's probabilities as sure as it is right on the validation data.
+
+One label a text takes temperature scaling, which changes no choice. Several take Platt scaling for each
+label. A prior keeps either near the scores as they are when there are few texts.
+"""
+
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+_SCALES = 2 ** np.linspace(-2, 2, 65)
+_PRIOR = 4.0  # the precision of a logarithmic scale, a scale or a shift
+_NEWTON_STEPS, _LONGEST_STEP, _SMALLEST_SCALE = 30, 0.5, 0.1
+
+
+class Calibration(TypedDict):
+    """Scores become `scale * score + shift`. Each list has one value, or one for each label."""
+
+    scale: list[float]
+    shift: list[float]
+
+
+def calibrated(scores: NDArray, calibration: Calibration | None) -> NDArray:
+    return scores if calibration is None else scores * np.array(calibration["scale"]) + calibration["shift"]
+
+
+def fit_temperature(scores: Floats, belongs: NDArray[np.bool_]) -> Calibration:
+    """From `[texts, labels]`. A text whose label the model lacks says nothing about its scores."""
+    known = belongs.any(1)
+    scores = (scores - scores.max(1, keepdims=True))[known]
+    true = scores[belongs[known]]
+    losses = [(np.log(np.exp(scale * scores).sum(1)) - scale * true).sum() for scale in _SCALES]
+    best = np.argmin(losses + _PRIOR / 2 * np.log(_SCALES) ** 2)
+    # Without a mistake, the surest scale would be the likeliest.
+    scale = _SCALES[best] if true.any() else min(1.0, _SCALES[best])
+    return {"scale": [round(float(scale), 4)], "shift": [0.0]}
+
+
+def fit_platt(scores: Floats, belongs: NDArray[np.bool_]) -> Calibration:
+    """From `[texts, labels]`. A rare label stays near what suits all labels together."""
+    shared = _logistic_fits(scores.reshape(-1, 1), belongs.reshape(-1, 1), np.array([[1.0, 0.0]]))
+    scale, shift = _logistic_fits(scores, belongs, shared.repeat(scores.shape[1], 0)).round(4).T
+    return {"scale": scale.tolist(), "shift": shift.tolist()}
+
+
+def _logistic_fits(scores: Floats, belongs: NDArray[np.bool_], usual: Floats) -> Floats:
+    """`[columns, 2]`: the scale and the shift of each column, by Newton's method from the `usual` ones."""
+    features, fitted = np.stack([scores, np.ones_like(scores)]), usual.copy()  # [2, rows, columns]
+    for _ in range(_NEWTON_STEPS):
+        chances = np.exp(-np.logaddexp(0, -(fitted[:, 0] * scores + fitted[:, 1])))
+        gradient = np.einsum("irc,rc->ci", features, chances - belongs) + _PRIOR * (fitted - usual)
+        curvature = np.einsum("irc,jrc->cij", features * chances * (1 - chances), features)
+        step = np.linalg.solve(curvature + _PRIOR * np.eye(2), gradient[..., None])[..., 0]
+        fitted -= step / np.maximum(1, np.abs(step).max(1, keepdims=True) / _LONGEST_STEP)
+        fitted[:, 0] = np.maximum(fitted[:, 0], _SMALLEST_SCALE)
+        if np.abs(step).max() < 1e-4:
+            break
+    return fitted

@@ -1,0 +1,51 @@
+import json
+
+import numpy as np
+import pytest
+from toy_words import reviews, train
+
+import seqsmith
+from seqsmith.tasks.classify.calibration import fit_platt, fit_temperature
+
+
+def test_the_temperature_undoes_overconfidence():
+    random = np.random.default_rng(0)
+    scores = 2 * random.normal(size=(4000, 5))
+    belongs = np.eye(5, dtype=bool)[(scores + random.gumbel(size=scores.shape)).argmax(1)]
+    assert fit_temperature(2.5 * scores, belongs)["scale"] == [pytest.approx(0.4, abs=0.03)]
+
+
+def test_a_few_right_answers_make_no_model_surer():
+    assert fit_temperature(np.eye(3), np.eye(3, dtype=bool))["scale"] == [1]
+    assert fit_temperature(np.eye(3), np.zeros((3, 3), bool))["scale"] == [1]
+
+
+def test_each_of_several_labels_gets_its_own_scale_and_shift():
+    random = np.random.default_rng(0)
+    scores = 3 * random.normal(size=(6000, 2))
+    found = fit_platt(scores, scores * [0.5, 1.5] + [-2, 1] + random.logistic(size=scores.shape) > 0)
+    assert found["scale"] == pytest.approx([0.5, 1.5], abs=0.1)
+    assert found["shift"] == pytest.approx([-2, 1], abs=0.15)
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_the_calibration_is_stored_and_exported(several, tmp_path):
+    """Half of the validation labels are wrong, so a calibrated model is about half sure."""
+    valid = [(text, label if at % 2 else "odd") for at, (text, label) in enumerate(reviews(200, seed=1))]
+    settings = {"multiple_labels": several}
+    model = train("classify", reviews(60), valid, 5, settings, out=tmp_path / "model")
+    model.export("engine", tmp_path / "export")
+    assert "calibration" in json.loads((tmp_path / "model" / "labels.json").read_text())
+    texts = [text for text, _ in valid]
+    records = model.predict(texts, details=True)
+    right = [
+        one["output"] == ([label] if several else label)
+        for one, (_, label) in zip(records, valid, strict=True)
+    ]
+    sure = [record["confidence"] for record in records]
+    assert np.mean(sure) == pytest.approx(np.mean(right), abs=0.15)
+    for name in ("model", "export"):
+        again = seqsmith.load(tmp_path / name).predict(texts, details=True)
+        assert [record["confidence"] for record in again] == pytest.approx(sure, abs=1e-3)
+    model._predictor.labels.pop("calibration")
+    assert [one["confidence"] for one in model.predict(texts, details=True)] != pytest.approx(sure, abs=1e-3)
