@@ -13,12 +13,14 @@ from multiprocessing.connection import wait
 import torch
 
 import seqsmith
-from seqsmith.training import budget, gradients
+from seqsmith.training import budget
+from seqsmith.training import step as steps
+from seqsmith.training.distributed_step import DistributedStep
 from seqsmith.training.optimizer import Optimizer
 from seqsmith.training.trainer import Trainer
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["seqsmith.api.training", "seqsmith.tasks.seq2seq.neural"])
+_FORKS.set_forkserver_preload(["seqsmith.api.training", "seqsmith.tasks.seq2seq.neural", "torch._dynamo"])
 
 
 @dataclass
@@ -39,7 +41,7 @@ def observed(options, patch):
     """`train`, which here also takes `fault`, `kill_after`, `largest_file`, `clock_rate` and `same_noise`."""
     options, outcome, batches = {"device": "cpu", **options}, Outcome(), itertools.count(1)
     (fault, at), same_noise = options.pop("fault", (None, 0)), options.pop("same_noise", False)
-    precision, step, advance = gradients.mixed_precision, Optimizer.step, Trainer._advance
+    precision, step, advance = steps.mixed_precision, Optimizer.step, Trainer._advance
 
     def before_each_batch(*arguments):
         if same_noise:
@@ -60,17 +62,29 @@ def observed(options, patch):
         outcome.last_state = _arrays(trainer._network)
         advance(trainer, *arguments)
 
-    patch.setattr(gradients, "mixed_precision", before_each_batch)
+    patch.setattr(steps, "mixed_precision", before_each_batch)
     patch.setattr(Optimizer, "step", recording_step)
     patch.setattr(Trainer, "_advance", recording_advance)
     if fault == "nan":
-        compute = gradients.Gradients.compute
+        plain_loss = steps.Step._loss
 
         def spoiled(*arguments):
-            loss, count = compute(*arguments)
-            return loss * (torch.nan if len(outcome.rates) + 1 in at else 1), count
+            loss, count = plain_loss(*arguments)
+            return loss + (torch.nan if len(outcome.rates) + 1 in at else 0), count
 
-        patch.setattr(gradients.Gradients, "compute", spoiled)
+        patch.setattr(steps.Step, "_loss", spoiled)
+    if fault in ("memory", "late error"):  # in the middle of a backward pass, once
+        plain_backward = DistributedStep._backward
+
+        def fail(grad):
+            raise torch.OutOfMemoryError if fault == "memory" else ValueError("a bug")
+
+        def failing(own, loss, last):
+            with own._weights[0].register_hook(fail if next(passes) == at else torch.clone):
+                plain_backward(own, loss, last)
+
+        passes = itertools.count(1)
+        patch.setattr(DistributedStep, "_backward", failing)
     if rate := options.pop("clock_rate", None):
         patch.setattr(budget.Budget, "elapsed", lambda budget: rate * len(outcome.rates))
     if (delay := options.pop("kill_after", None)) is not None:

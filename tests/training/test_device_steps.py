@@ -20,7 +20,7 @@ from seqsmith.networks.encoder_decoder import EncoderDecoder
 from seqsmith.tasks.lm.neural import LanguageObjective
 from seqsmith.tasks.seq2seq.neural import Seq2SeqObjective
 from seqsmith.training import distributed as joining
-from seqsmith.training import reporting, trainer
+from seqsmith.training import reporting, step
 
 CALM = {"model.dropout": 0.0, "training.learning_rate": 1e-3}
 
@@ -149,7 +149,7 @@ def test_the_device_skips_a_failed_step_as_the_host_does(tmp_path, monkeypatch, 
     monkeypatch.setattr(Seq2SeqObjective, "loss", loss)
     options = seq2seq(CALM | {"training.optimizer": optimizer, "training.average": 0}, steps=6)
     waiting = trained(options)
-    monkeypatch.setattr(trainer, "_ASYNCHRONOUS_DEVICES", ("cpu",))
+    monkeypatch.setattr(step, "_ASYNCHRONOUS_DEVICES", ("cpu",))
     torch.testing.assert_close(trained(options | {"out": tmp_path}), waiting, atol=1e-4, rtol=0)
     assert [record["step"] for record in toy.log(tmp_path, "skipped")] == [2, 3]
 
@@ -173,7 +173,7 @@ def test_a_step_reads_nothing_from_the_device(monkeypatch, task):
     monkeypatch.setattr(joining, "choose_device", lambda name: torch.device("meta"))
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda device=None: False)  # autocast refuses `meta`
     monkeypatch.setattr(torch, "autocast", lambda *given, **named: nullcontext())
-    monkeypatch.setattr(trainer, "_ASYNCHRONOUS_DEVICES", ("meta",))
+    monkeypatch.setattr(step, "_ASYNCHRONOUS_DEVICES", ("meta",))
     monkeypatch.setattr(reporting, "_REPORT_SECONDS", math.inf)
     monkeypatch.setattr(reporting.Reporter, "catch_up", catch_up)
     with pytest.raises(ResultsWanted):

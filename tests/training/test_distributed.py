@@ -66,6 +66,13 @@ def test_unequal_shares_give_the_gradient_of_the_joined_batch(launcher, batch_to
         assert_close(rank.gradients, joined.gradients)
 
 
+def test_memory_that_runs_out_in_one_backward_pass_costs_no_gradient(launcher):
+    options = stream({"model.dropout": 0.0, "training.learning_rate": 1e-4}, steps=3)
+    whole, retried = (launcher.train(options, {}, fault)[0] for fault in ({}, {"fault": ("memory", 2)}))
+    assert retried.error is None
+    assert_close(retried.gradients, whole.gradients)
+
+
 def test_each_process_carries_on_its_own_rows_of_a_stream(launcher):
     options = stream({"model.dropout": 0.0, "training.learning_rate": 1e-4}, steps=4)
     joined = processes.alone(with_settings(options, {"training.batch_tokens": 200}))
@@ -124,6 +131,7 @@ def test_a_loss_that_is_not_finite_in_one_process_counts_for_all(launcher, tmp_p
     ("changes", "message"),
     [
         ([{}, {"fault": ("error", 2)}], "TrainingError: rank 1 stopped: ValueError: a bug"),
+        ([{}, {"fault": ("late error", 2)}], "TrainingError: rank 1 stopped: ValueError: a bug"),
         ([{}, {"train": "absent.tsv"}], "InputError: rank 1 stopped: absent.tsv: no such file"),
         (
             [{}, {"train": toy.TRAIN[1:]}],

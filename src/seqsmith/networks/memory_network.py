@@ -107,6 +107,4 @@ class MemoryNetwork(Network):
             state = (state if self.mixing is None else self.mixing(state)) + (
                 read[-1][:, :, None] * outputs
             ).sum(1)
-        if self.training:
-            self.linear_left.sub_(layout.batch).clamp_(min=0)
         return state @ self._tables(self.words.weight)[self.answers, -1].T, torch.stack(read, 1)

@@ -40,17 +40,22 @@ class ProcessGroup:
 
     def __init__(self, group: Any = None) -> None:
         self._group = group  # gloo: what goes through it never waits for an accelerator
-        self._accelerator_group: Any = None
+        self._step_groups: dict[str, Any] = {}  # by kind of device
         self.rank: int = 0 if group is None else group.rank()
         self.size: int = 1 if group is None else group.size()
         self.is_main = self.rank == 0
         self._failed = False
 
-    def use_nccl(self) -> Any:
-        """Make the group for tensors on CUDA devices."""
+    def connect_devices(self, device: torch.device) -> Any:
+        """Make the group that carries a step's tensors on this kind of device."""
         self.exchange()
-        self._accelerator_group = distributed.new_group(backend="nccl", timeout=STEP_WAIT)
-        return self._accelerator_group
+        with self.reporting_lost_contact():
+            backend = "nccl" if device.type == "cuda" else "gloo"
+            self._step_groups[device.type] = distributed.new_group(backend=backend, timeout=STEP_WAIT)
+        return self.for_steps(device)
+
+    def for_steps(self, device: torch.device) -> Any:
+        return self._step_groups[device.type]
 
     def exchange(self, *numbers: float, wait: timedelta = LONGEST_WAIT) -> NDArray[np.float64]:
         """Gather a few numbers from every process, and return them as `[size, numbers]`."""
@@ -71,7 +76,7 @@ class ProcessGroup:
         self.exchange()
         for tensor in tensors:
             dense = tensor.detach().contiguous()
-            with self._reporting_lost_contact():
+            with self.reporting_lost_contact():
                 distributed.broadcast(dense, sender, self._group_for(dense))
             if not tensor.is_contiguous():
                 tensor.detach().copy_(dense)
@@ -106,21 +111,22 @@ class ProcessGroup:
         buffer = np.zeros(length + 1, np.uint8)
         if self.rank == sender:
             buffer[:length] = np.frombuffer(content, np.uint8)
-        with self._reporting_lost_contact():
+        with self.reporting_lost_contact():
             distributed.broadcast(torch.from_numpy(buffer), sender, self._group)
         return buffer[:length].tobytes()
 
     def _all_reduce(self, tensor: Tensor, wait: timedelta) -> None:
         options = distributed.AllreduceOptions()
         options.timeout = wait
-        with self._reporting_lost_contact():
+        with self.reporting_lost_contact():
             self._group_for(tensor).allreduce([tensor], options).wait()
 
     def _group_for(self, tensor: Tensor) -> Any:
-        return self._group if tensor.is_cpu else self._accelerator_group
+        return self._group if tensor.is_cpu else self.for_steps(tensor.device)
 
     @contextmanager
-    def _reporting_lost_contact(self) -> Iterator[None]:
+    def reporting_lost_contact(self) -> Iterator[None]:
+        """Inside the block, a `RuntimeError` means that another process is gone."""
         try:
             yield
         except RuntimeError as error:
@@ -154,7 +160,7 @@ def join_process_group(device_name: str | None) -> Iterator[tuple[ProcessGroup, 
                 raise InputError("only some of the machines have a GPU. Leave the others out.")
             if on_gpus.all():
                 torch.cuda.set_device(device)
-                scope.callback(distributed.destroy_process_group, group.use_nccl())
+            scope.callback(distributed.destroy_process_group, group.connect_devices(device))
             yield group, device
         except Exception as error:
             group.broadcast_failure(error)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from torch import Tensor, nn
+
+from seqsmith.data.batching import Indices
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,12 @@ class Validation:
 class Objective(Protocol):
     """A network with its batches, loss and validation.
 
-    It may also have `carried`: named tensors that one batch leaves for the next, changed in place.
+    A batch is an array of integers with a row for each example. The trainer may take any of its rows as a
+    part, and compute several parts at once, so `loss` must change nothing that other examples read.
 
-    Of several processes, batch `i` goes to rank `i % size`. Each carries its own tensors, except that a
-    single integer, there or among the network's buffers, is a count to which all contribute.
-
-    If its batches are not arrays of examples, it needs `split(batch, parts)` for when memory runs out.
+    It may also have `carried`: named tensors that one batch leaves for the next, changed in place. Of several
+    processes, batch `i` goes to rank `i % size`, and each carries its own. And it may have a method
+    `advance(examples)`, which is told after each step how many examples all processes have read in it.
     """
 
     @property
@@ -39,10 +41,10 @@ class Objective(Protocol):
     def validation_cost(self) -> float:
         """About how many units could be trained on in the time of one validation."""
 
-    def batches(self, random: np.random.Generator) -> Sequence[Any]:
-        """Return one epoch's batches as light descriptions, which depend on nothing but `random`."""
+    def batches(self, random: np.random.Generator) -> Sequence[Indices]:
+        """Return one epoch's batches, which depend on nothing but `random`."""
 
-    def loss(self, batch: Any) -> tuple[Tensor, int]:
+    def loss(self, batch: Indices) -> tuple[Tensor, int]:
         """Return the loss summed over a batch, and the number of units in that sum."""
 
     def validate(self) -> Validation: ...

@@ -1,27 +1,34 @@
 """The training loop."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 
 import numpy as np
 
 from seqsmith.core.errors import InputError, is_out_of_memory
 from seqsmith.core.notices import clock, logger
+from seqsmith.data.batching import Indices
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.training.budget import Budget, cooldown_if_stalled, record_validation, validation_due
 from seqsmith.training.checkpoint import RunState, load_weights, save_weights
 from seqsmith.training.distributed import ProcessGroup, Replica
-from seqsmith.training.gradients import Gradients
+from seqsmith.training.distributed_step import DistributedStep
 from seqsmith.training.interrupts import Interrupted, deferred_interrupts
 from seqsmith.training.objective import Objective
-from seqsmith.training.optimizer import Optimizer, WeightAverage, rate_factor
+from seqsmith.training.optimizer import rate_factor
 from seqsmith.training.progress import Progress
 from seqsmith.training.reporting import Reporter, StepResult
 from seqsmith.training.settings import TrainingSettings
+from seqsmith.training.step import Step
 
 _TOO_FEW_STEPS = 50
-_ASYNCHRONOUS_DEVICES = ("cuda",)  # the host queues their steps, and does not wait for the results
+
+
+def choose_step(objective: Objective, settings: TrainingSettings, group: ProcessGroup) -> Step:
+    if group.size > 1:
+        return DistributedStep(objective, settings, group)
+    return Step(objective, settings)
 
 
 class Trainer:
@@ -44,16 +51,13 @@ class Trainer:
     ) -> None:
         self._objective, self._settings, self._folder = objective, settings, folder
         self._seed, self._group, self._network = seed, group or ProcessGroup(), objective.network
-        self._device = next(self._network.parameters()).device
-        self._gradients = Gradients(objective, settings.precision, self._group)
-        self._optimizer = Optimizer(self._network, settings)
-        self._average = WeightAverage(self._network, settings.average)
+        self._step = step = choose_step(objective, settings, self._group)
         common = {
             "network": self._network.state_dict(),
-            "optimizer": self._optimizer.state,
-            "average": self._average.state,
+            "optimizer": step.optimizer.state,
+            "average": step.average.state,
         }
-        self._replica = Replica(common, getattr(objective, "carried", {}), folder, self._group)
+        self._replica = Replica(common, step.carried, folder, self._group)
         self._state = state = self._replica.start()
         self._budget = Budget(settings, started, state.seconds, state.progress)
         self._reporter = Reporter(objective, settings, folder, state, self._budget, self._epochs, on_progress)
@@ -75,10 +79,11 @@ class Trainer:
         self._network.train()
         with closing(self._reporter), deferred_interrupts() as signals:
             self._reporter.write(
-                "start", device=str(self._device), parameters=parameters, processes=self._group.size
+                "start", device=str(self._step.device), parameters=parameters, processes=self._group.size
             )
             try:
-                self._loop(signals)
+                with self._step.running():
+                    self._loop(signals)
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
@@ -106,15 +111,16 @@ class Trainer:
 
     def _loop(self, signals: list[int]) -> None:
         while not self._finished():
-            pause = self._step(signals)
+            pause = self._take_step(signals)
             steps_per_epoch = len(self._batches) / self._settings.accumulate
             validating = self._finished() or validation_due(self._state, self._settings, steps_per_epoch)
             if not (pause or validating):
                 continue
             self._reporter.catch_up()
-            if validating:
-                self._validate()
-            self._save()
+            with self._step.paused():
+                if validating:
+                    self._validate()
+                self._save()
             if number := int(self._group.exchange(signals[0] if signals else 0).max()):
                 raise Interrupted(number)
 
@@ -140,35 +146,33 @@ class Trainer:
             rate *= (last - state.step - 0.5) / (last - first)
         return rate
 
-    def _step(self, signals: list[int]) -> bool:
+    def _take_step(self, signals: list[int]) -> bool:
         """Make one update. Return whether a process has had a signal, or it is time to save."""
         state, group, began = self._state, self._group, time.monotonic()
         batches = self._batches[state.batch : state.batch + self._settings.accumulate]
         entropy = [self._seed, state.step, group.rank] if group.rank else [self._seed, state.step]
-        loss, count = self._gradients.compute(
+        loss, count = self._step.compute(
             batches[(group.rank - state.batch) % group.size :: group.size],
             int(np.random.SeedSequence(entropy).generate_state(1)[0]),
         )
         save_due = group.is_main and time.monotonic() - self._saved_at > self._settings.checkpoint_every
         validation = state.validation_seconds if state.validated_at[0] else self._reporter.validation_guess
-        loss, exchanged = self._gradients.all_reduce(
-            loss, count, bool(signals) or save_due, self._budget.elapsed(), validation
-        )
-        count, pause = map(int, exchanged[:, :2].sum(0))
-        self._budget.shared_elapsed, state.validation_seconds = exchanged[0, 2:].tolist()
+        exchanged = group.exchange(bool(signals) or save_due, self._budget.elapsed(), validation)
+        self._budget.shared_elapsed, state.validation_seconds = exchanged[0, 1:].tolist()
 
-        rate, wait = self._learning_rate(len(batches)), self._device.type not in _ASYNCHRONOUS_DEVICES
-        norm = self._optimizer.step(rate, count, loss, wait)
-        self._advance(len(batches), count)
+        rate = self._learning_rate(len(batches))
+        norm = self._step.update(state.step + 1, rate, loss, count)
+        self._advance(batches, count)
         result = StepResult(state.step, loss, norm, count, rate, time.monotonic() - began)
-        self._reporter.note(result, at_once=wait, last=self._finished())
-        if not (wait and self._reporter.failures):
-            self._average.update(state.step)
-        return bool(pause)
+        self._reporter.note(result, at_once=self._step.waits, last=self._finished())
+        return bool(exchanged[:, 0].any())
 
-    def _advance(self, batches: int, tokens: int) -> None:
+    def _advance(self, batches: Sequence[Indices], tokens: int) -> None:
         state = self._state
-        state.step, state.batch, state.tokens = state.step + 1, state.batch + batches, state.tokens + tokens
+        state.step, state.batch = state.step + 1, state.batch + len(batches)
+        state.tokens += tokens
+        if advance := getattr(self._objective, "advance", None):
+            advance(sum(map(len, batches)))
         self._start_next_epoch_if_due()
         self._budget.note_step()
         progress = self._budget.progress(state.step, self._epochs(), state.validation_seconds)
@@ -187,7 +191,7 @@ class Trainer:
     def _validate_and_keep_best(self, folder: ModelFolder) -> None:
         state, began = self._state, time.monotonic()
         self._network.eval()
-        with self._average.applied():
+        with self._step.average.applied():
             validation = self._objective.validate()
             if best := record_validation(state, validation):
                 save_weights(folder, self._network)
@@ -209,7 +213,7 @@ class Trainer:
     def _save(self) -> None:
         """Save the resume state, and also the current weights until a validation has chosen the best."""
         if self._folder is not None and not self._state.best_step and not self._reporter.failures:
-            with self._average.applied():
+            with self._step.average.applied():
                 save_weights(self._folder, self._network)
         self._state.seconds = self._budget.elapsed()
         self._replica.save(self._state)

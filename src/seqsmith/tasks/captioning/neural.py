@@ -71,11 +71,13 @@ class CaptionObjective:
 
     def loss(self, batch: Indices) -> tuple[Tensor, int]:
         self._choose_features_or_pixels()
-        self.carried["captions_read"] += len(batch)
         encoded = self._train.encoded
         source, target = (self.network.batch_of(side, batch) for side in (encoded.sources, encoded.targets))
         loss = self.network.loss(source, target, self._settings.training.label_smoothing)
         return loss, target.layout.tokens
+
+    def advance(self, examples: int) -> None:
+        self.carried["captions_read"] += examples
 
     def validate(self) -> Validation:
         self._choose_features_or_pixels()

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,11 +15,11 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.core.symbols import UNKNOWN
-from seqsmith.data.batching import training_batches
+from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.windows import Corpus, Spans, cut, stream_batches
 from seqsmith.decoders import Decoder
-from seqsmith.kernels.packed import Layout
+from seqsmith.kernels.packed import Layout, to_device
 from seqsmith.metrics.base import perplexity
 from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
 from seqsmith.networks.language_model import BinaryFrames, LanguageModel
@@ -41,13 +40,6 @@ from seqsmith.training.sizing import CHARACTERS_PER_SUBWORD, describe_decoder, d
 
 _MOST_VALIDATED = 200_000  # tokens
 _VALIDATED_IN_A_ROW = 512  # a longer stream is validated in parts side by side, which is much faster
-
-
-class _Part(NamedTuple):
-    """Some rows of a batch."""
-
-    spans: Spans
-    first_row: int
 
 
 class LanguageObjective:
@@ -73,13 +65,15 @@ class LanguageObjective:
     def validation_cost(self) -> float:
         return len(self._valid) * (0.4 if self.network.recurrent else 0.7)
 
-    def batches(self, random: np.random.Generator) -> Sequence[Spans]:
+    def batches(self, random: np.random.Generator) -> Sequence[Indices]:
+        """An example is a span's start and length, and on a stream the row of the state that it continues."""
         window, total = self.network.window, len(self._train)
         if self.carried:
             # Each process goes on with its own rows of a batch that is as many times as high.
             shares = np.arange(self._rows * process_count()).reshape(-1, self._rows)
             joined = stream_batches(total, shares.size, window, random)
-            return [batch.take(share) for batch in joined for share in shares]
+            rows = np.arange(self._rows)
+            return [np.stack([*batch.take(share), rows], 1) for batch in joined for share in shares]
         whole = self._train.spans
         if self._stream:
             whole = whole._replace(starts=whole.starts + random.integers(total))
@@ -87,21 +81,17 @@ class LanguageObjective:
         chosen = training_batches(
             pieces.lengths, self._training.batch_tokens, self._training.sort_pool, random
         )
-        return [pieces.take(indices) for indices in chosen]
+        return [np.stack(pieces.take(indices), 1) for indices in chosen]
 
-    def split(self, batch: Spans | _Part, parts: int) -> list[_Part]:
-        spans, first = batch if isinstance(batch, _Part) else (batch, 0)
-        shares = np.array_split(np.arange(len(spans.lengths)), min(parts, len(spans.lengths)))
-        return [_Part(spans.take(share), first + share[0]) for share in shares]
-
-    def loss(self, batch: Spans | _Part) -> tuple[Tensor, int]:
-        spans, first = batch if isinstance(batch, _Part) else (batch, 0)
-        network, rows = self.network, spans.rows() % len(self._train)
-        state = self.carried["state"][first : first + len(spans.lengths)] if self.carried else None
+    def loss(self, batch: Indices) -> tuple[Tensor, int]:
+        network, spans = self.network, Spans(batch[:, 0].copy(), batch[:, 1].copy())
+        rows = spans.rows() % len(self._train)
+        continued = to_device(batch[:, 2].copy(), network.device) if self.carried else None
         inputs, layout = network.tensor(self._train.inputs[rows]), Layout(spans.lengths, network.device)
-        hidden, after = network(inputs, layout, None if state is None else state.clone())
+        state = None if continued is None else self.carried["state"][continued]
+        hidden, after = network(inputs, layout, state)
         if state is not None and after is not None:
-            state.copy_(after.detach().nan_to_num(0.0, 0.0, 0.0))
+            self.carried["state"][continued] = after.detach().to(state).nan_to_num(0.0, 0.0, 0.0)
         targets = network.tensor(self._train.targets[rows])
         return network.symbols.loss(hidden, targets, self._training.label_smoothing), len(rows)
 

@@ -83,6 +83,9 @@ class AnsweringObjective:
         loss = functional.cross_entropy(scores, wanted, reduction="sum", label_smoothing=smoothing)
         return loss, len(batch)
 
+    def advance(self, examples: int) -> None:
+        self.network.linear_left.sub_(examples).clamp_(min=0)
+
     def validate(self) -> Validation:
         (log_probs, _), wanted = answer_all(self.network, self._valid, None), self._valid_wanted
         loss = -float(log_probs[wanted >= 0, wanted[wanted >= 0]].sum()) / len(wanted)
