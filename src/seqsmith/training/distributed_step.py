@@ -33,7 +33,7 @@ class DistributedStep(Step):
         self._group = group
         tables = {id(one.weight) for one in objective.network.modules() if isinstance(one, nn.Embedding)}
         # About the order in which gradients are complete, in which DDP then sends them.
-        self._in_order = sorted(self._weights[::-1], key=lambda weight: id(weight) in tables)
+        self._in_order = sorted(self._weights, key=lambda weight: id(weight) not in tables)[::-1]
         self._missing: dict[int, Tensor] | None = None  # by id, once DDP expects gradients
 
     @contextmanager
