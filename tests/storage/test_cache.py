@@ -9,7 +9,7 @@ import pytest
 
 import seqsmith
 from seqsmith.data.cache import built_once, entry_path
-from seqsmith.data.media.feature_cache import PictureCache, VideoCache
+from seqsmith.data.media.feature_cache import RowCache, VideoCache
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs modes and locks")
 
@@ -30,7 +30,7 @@ def open_to_others(root):
 
 def test_new_entries_are_private(root):
     entry("a")
-    PictureCache("0" * 32, (1, 2)).add([b"k" * 32], np.zeros((1, 1, 2), np.float16))
+    RowCache("0" * 32, (1, 2)).add([b"k" * 32], np.zeros((1, 1, 2), np.float16))
     VideoCache("0" * 32, "video", 1).store(np.zeros((2, 2), np.float16), 1)
     assert len(list(root.rglob("*.npz"))) == 1 and not open_to_others(root)
 

@@ -2,10 +2,12 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 logger = logging.getLogger("seqsmith")
+_SECONDS_BETWEEN_NOTICES = 20
 
 
 def name_lines(numbers: Sequence[int | str], unit: str = "line", most: int = 5) -> str:
@@ -18,6 +20,24 @@ def name_lines(numbers: Sequence[int | str], unit: str = "line", most: int = 5) 
 def clock(seconds: float) -> str:
     """Minutes and seconds, for the start of a progress line."""
     return f"{int(seconds // 60):3d}:{int(seconds % 60):02d}"
+
+
+class TimeLeft:
+    """Tells how far work is, as in `Features of 10 of 80 pictures`. It is silent about what is soon done."""
+
+    def __init__(self, work: str, unit: str, total: int) -> None:
+        self._work, self._unit, self._total, self._done = work, unit, total, 0
+        self._start = self._last_notice = time.monotonic()
+
+    def advance(self, count: int) -> None:
+        self._done += count
+        now = time.monotonic()
+        if now - self._last_notice >= _SECONDS_BETWEEN_NOTICES and self._done < self._total:
+            left = clock((now - self._start) * (self._total / self._done - 1)).strip()
+            logger.info(
+                "%s of %s %s; %s left.", self._work, f"{self._done:,} of {self._total:,}", self._unit, left
+            )
+            self._last_notice = now
 
 
 Notice = tuple[int, str]  # a level and a message

@@ -1,10 +1,10 @@
-"""A published vision model's files, and the network that `transformers` builds from them."""
+"""A published model's files, and the network that `transformers` builds from them."""
 
 import json
 import logging
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from seqsmith.core.notices import logger
 
 _CONFIG, _PREPROCESSING = "config.json", "preprocessor_config.json"
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
-_HUB_FILES = [_CONFIG, _PREPROCESSING, *_WEIGHTS, "model-*.safetensors"]
+_TOKENIZER, SENTENCE_ENCODER = "tokenizer.json", "modules.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _IMAGENET_MEAN, _IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 # These describe a head or a file, or choose code to run, and say nothing about the features.
@@ -32,14 +32,32 @@ _TOOL_KEYS = re.compile(r"_.*|transformers_.*|.*_implementation|(fusion|distribu
 _LARGEST_SUM = 2**21  # of a configuration's whole numbers, for some of which transformers makes lists
 
 
-def find_folder(name: str) -> Path:
+class Modality(NamedTuple):
+    """What a model reads, and the files that say how. A download is complete with the first of them."""
+
+    reads: str
+    input_name: str
+    example: str
+    files: tuple[str, ...]
+
+
+PICTURES = Modality("pictures", "pixel_values", "facebook/dinov2-small", (_PREPROCESSING,))
+TEXT = Modality(
+    "text",
+    "input_ids",
+    "sentence-transformers/all-MiniLM-L6-v2",
+    (_TOKENIZER, "tokenizer_config.json", "vocab.*", "merges.txt", "*.model", SENTENCE_ENCODER),
+)
+
+
+def find_folder(name: str, modality: Modality = PICTURES) -> Path:
     """Return a model's own folder, or its copy in the hub's cache, downloading that if needed."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
         if folder.exists() or not _HUB_NAME.fullmatch(name):
-            cause = "no such folder. Give a model's folder, or a hub name such as facebook/dinov2-small."
+            cause = f"no such folder. Give a model's folder, or a hub name such as {modality.example}."
             raise InputError(cause, name)
-        folder = _from_hub(name)
+        folder = _from_hub(name, modality)
     if not (folder / _CONFIG).is_file():
         raise InputError(f"it has no {_CONFIG}. Give a model in the format of transformers.", name)
     if not _has_safetensors(folder):
@@ -54,6 +72,27 @@ def read_config(folder: Path) -> dict[str, Any]:
     if "text_config" in config and isinstance(config.get("vision_config"), dict):
         config = {"model_type": f"{config.get('model_type')}_vision_model", **config["vision_config"]}
     return {key: value for key, value in config.items() if not _IGNORED_KEYS.fullmatch(key)}
+
+
+def read_tokenizer(folder: Path, name: str) -> bytes:
+    """Return the definition of a text model's tokenizer, for the `tokenizers` library."""
+    transformers = require("transformers")
+    try:
+        if (folder / _TOKENIZER).is_file():
+            return (folder / _TOKENIZER).read_bytes()
+        if not any(any(folder.glob(pattern)) for pattern in ("vocab.*", "*.model")):
+            raise ValueError(f"it has no {_TOKENIZER}")
+        with _quietly(transformers):
+            settings = _plain_settings(transformers, read_config(folder))
+            options = {"config": settings, "local_files_only": True, "trust_remote_code": False}
+            return (
+                transformers.AutoTokenizer.from_pretrained(folder, **options)
+                .backend_tokenizer.to_str()
+                .encode()
+            )
+    except Exception as error:  # as in `build_network`
+        cause = f"its tokenizer cannot be read: {first_line(error)}."
+        raise InputError(f"{cause} Save the tokenizer beside the model, or choose another.", name) from None
 
 
 class Preprocessing(NamedTuple):
@@ -93,8 +132,18 @@ def read_preprocessing(folder: Path, config: dict[str, Any]) -> Preprocessing:
         ) from None
 
 
-def build_network(config: dict[str, Any], name: str, weights: Path | dict[str, Tensor] | None) -> Any:
-    """Build the network without its head, with weights from a folder, a state dict, or at random."""
+def build_network(
+    config: dict[str, Any],
+    name: str,
+    weights: Path | dict[str, Tensor] | None,
+    modality: Modality = PICTURES,
+    layers: int | None = None,
+    may_lack: Callable[[str], bool] = lambda _: False,
+) -> Any:
+    """Build the network without its head, with weights from a folder, a state dict, or at random.
+
+    It has only the lowest `layers`, if those are given. Weights that it `may_lack` are zero if it does.
+    """
     transformers = require("transformers")
     kind = config.get("model_type")
     if not isinstance(kind, str) or kind not in transformers.CONFIG_MAPPING or kind.startswith("timm"):
@@ -107,8 +156,12 @@ def build_network(config: dict[str, Any], name: str, weights: Path | dict[str, T
             if hasattr(settings, "mask_ratio"):
                 raise ValueError("a masked autoencoder shuffles its patches")
             network_class = transformers.MODEL_MAPPING[type(settings)]
-            if network_class.main_input_name != "pixel_values":
-                raise ValueError(f"a model of type '{kind}' does not read pictures")
+            if network_class.main_input_name != modality.input_name:
+                raise ValueError(f"a model of type '{kind}' does not read {modality.reads}")
+            if settings.is_encoder_decoder:
+                raise ValueError(f"a model of type '{kind}' is no plain encoder")
+            if layers is not None:
+                settings.num_hidden_layers = min(layers, settings.num_hidden_layers)
             if weights is None:
                 return network_class(settings).eval()
             network, report = network_class.from_pretrained(
@@ -124,7 +177,9 @@ def build_network(config: dict[str, Any], name: str, weights: Path | dict[str, T
         cause = f"cannot be loaded as a backbone: {first_line(error)}."
         raise InputError(f"{cause} Check its files, or choose another.", name) from None
     # A classifier's checkpoint lacks the pooler, whose output is not used.
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+    if missing := sorted(
+        key for key in report["missing_keys"] if not (key.startswith("pooler.") or may_lack(key))
+    ):
         raise InputError(f"{len(missing)} weights are missing, such as {missing[0]}. Copy it again.", name)
     with torch.no_grad():
         for key in report["missing_keys"]:
@@ -140,7 +195,7 @@ def _plain_settings(transformers: Any, config: dict[str, Any]) -> Any:
     if config.get("quantization_config"):
         raise ValueError("it is quantised")
     if _sum_of_counts(config) > _LARGEST_SUM:
-        raise ValueError("its sizes are far larger than any vision model's")
+        raise ValueError("its sizes are far larger than any real model's")
     # Any key becomes an attribute, so one of the base class, such as attribute_map, could change its code.
     return settings_class.from_dict(
         {
@@ -178,15 +233,18 @@ def _has_safetensors(folder: Path) -> bool:
     return isinstance(shards, dict) and all(str(shard).endswith(".safetensors") for shard in shards.values())
 
 
-def _from_hub(name: str) -> Path:
+def _from_hub(name: str, modality: Modality) -> Path:
     hub, transformers = require("huggingface_hub"), require("transformers")
     try:
-        cached = [hub.try_to_load_from_cache(name, file) for file in (_CONFIG, _PREPROCESSING, _WEIGHTS[0])]
+        cached = [
+            hub.try_to_load_from_cache(name, file) for file in (_CONFIG, modality.files[0], _WEIGHTS[0])
+        ]
         if all(isinstance(path, str) for path in cached):
             return Path(cached[0]).parent
         logger.info("Fetching the backbone %s.", name)
         with _quietly(transformers):
-            return Path(hub.snapshot_download(name, allow_patterns=_HUB_FILES))
+            wanted = [_CONFIG, *modality.files, *_WEIGHTS, "model-*.safetensors"]
+            return Path(hub.snapshot_download(name, allow_patterns=wanted))
     except Exception as error:  # from the hub's client, its HTTP library or the disk
         cause = f"this is no folder, and it cannot be fetched from the hub ({first_line(error)})."
         raise InputError(

@@ -1,18 +1,23 @@
-"""Encodes whole words in context, from their features, characters and pretrained vectors."""
+"""Encodes whole words in context, from their features and characters, and any pretrained vectors."""
+
+import copy
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from seqsmith.blocks.convolution import Convolution
+from seqsmith.blocks.layers import Dropout
 from seqsmith.blocks.stack import Memory
 from seqsmith.encoders import Encoder
 from seqsmith.kernels.packed import Layout, to_device
+from seqsmith.networks.pretrained_reader import PretrainedReader, Reading
 from seqsmith.networks.tokens import TokenEmbedding, Tokens
 from seqsmith.text.lexicon import RESERVED_CHARACTERS, EncodedWords, Lexicon
 
 _CHARACTER_WIDTH, _CHARACTER_KERNEL = 24, 4
 _FEATURE_DEVIATION = 0.1  # small, so that a rare word's vector is what it learned and not noise
+_PRETRAINED_GAIN = 3.0  # so that a pretrained encoder's vectors start out as most of the sum
 
 
 class CharCNN(nn.Module):
@@ -29,13 +34,48 @@ class CharCNN(nn.Module):
         return words.layout.pad(found).max(1).values - 1  # about centred
 
 
+class PretrainedFeatures(nn.Module):
+    """A pretrained encoder's vector for each word, standardised and projected. It owns the tuned layers."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, reader: PretrainedReader, width: int, dropout: float, rate_share: float) -> None:
+        super().__init__()
+        self.tuned = nn.ModuleList(copy.deepcopy(reader.encoder.layers[reader.frozen :][: reader.tuned]))
+        self.tuned.requires_grad_().train()
+        self.tuned.rate_share = rate_share  # type: ignore[assignment]
+        self.register_buffer("mean", torch.zeros(reader.width))
+        self.register_buffer("deviation", torch.ones(reader.width))
+        self.dropout, self.projection = Dropout(dropout), nn.Linear(reader.width, width, bias=False)
+
+    @torch.no_grad()
+    def standardise(self, sample: Reading) -> None:
+        """A few channels of such encoders are many times larger than the rest."""
+        self.to(sample.reader.encoder.device).eval()
+        deviation, mean = torch.std_mean(sample.word_vectors(list(self.tuned)), 0, correction=0)
+        self.mean.copy_(mean)
+        self.deviation.copy_(deviation.clamp(min=float(deviation.median()) / 2 + 1e-6))
+        self.train()
+
+    def forward(self, reading: Reading) -> Tensor:
+        vectors = (reading.word_vectors(list(self.tuned)) - self.mean).div_(self.deviation)
+        return _PRETRAINED_GAIN * self.projection(self.dropout(vectors))
+
+
 class WordEncoder(nn.Module):
-    """Sums each word's feature embeddings, character CNN and pretrained vector, and runs any encoder."""
+    """Sums each word's feature embeddings, character CNN and pretrained vectors, and runs any encoder."""
 
     hiding: Tensor  # [features]: each feature's word-dropout rate
     vectors: Tensor  # [1 + words, width]: pretrained and fixed, after a row of zeros
 
-    def __init__(self, lexicon: Lexicon, encoder: Encoder, characters: bool) -> None:
+    def __init__(
+        self,
+        lexicon: Lexicon,
+        encoder: Encoder,
+        characters: bool,
+        pretrained: PretrainedFeatures | None = None,
+    ) -> None:
         super().__init__()
         width = encoder.input_width
         self.encoder = encoder
@@ -47,7 +87,7 @@ class WordEncoder(nn.Module):
             "vectors", torch.zeros(1 + len(lexicon.vector_words), max(1, lexicon.vector_width))
         )
         self.projection = nn.Linear(lexicon.vector_width, width, bias=False) if lexicon.vector_words else None
-        self.norm = nn.LayerNorm(width)
+        self.norm, self.pretrained = nn.LayerNorm(width), pretrained
 
     def set_word_dropout(self, words: EncodedWords, strength: float) -> None:
         """Drop a feature seen n times at `strength / (strength + n)` (Kiperwasser and Goldberg 2016)."""
@@ -72,4 +112,6 @@ class WordEncoder(nn.Module):
         if self.projection is not None:
             projected = self.projection(self.vectors[to_device(words.vector_rows, device)])
             summed = summed + projected.index_select(0, distinct.ids)
+        if self.pretrained is not None:
+            summed = summed + self.pretrained(words.reading)
         return self.encoder(self.norm(summed), distinct.layout), distinct.layout

@@ -1,6 +1,7 @@
 """Building, sizing and fine-tuning a word encoder with a head, as taggers and classifiers do."""
 
 import math
+import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,25 +12,36 @@ import torch
 from torch import nn
 
 from seqsmith.architectures.assembly import build_encoder, expand_one_side, fitting_heads
+from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.vectors import read_vectors
-from seqsmith.networks.word_encoder import WordEncoder
+from seqsmith.data.windows import Spans
+from seqsmith.networks import backbone_files
+from seqsmith.networks.pretrained_reader import PretrainedReader, caching_features
+from seqsmith.networks.pretrained_text import TextEncoder
+from seqsmith.networks.word_encoder import PretrainedFeatures, WordEncoder
+from seqsmith.tasks.method import Run
 from seqsmith.tasks.neural import NeuralMethod
+from seqsmith.tasks.predictor import Predictor as AnyPredictor
+from seqsmith.tasks.word_pretrained import OPEN_ENDED_SECONDS, describe_reader, reader_settings, start_reader
 from seqsmith.tasks.words import Labels, WordPredictor, WordTaskSettings
-from seqsmith.text.lexicon import Lexicon, Sentence
+from seqsmith.text.lexicon import EncodedWords, Lexicon, Sentence
 from seqsmith.text.tokenizer import ReadFile
 from seqsmith.training.budget import nominal_flops
 from seqsmith.training.fine_tuning import inherit_rows, keep_structure
 from seqsmith.training.sizing import describe_stack, describe_training, size_stack, stack_width
 
-_RETRAINABLE = ("dropout", "word_dropout", "class_weights", "ngram_cost")
+_RETRAINABLE = ("dropout", "word_dropout", "class_weights", "ngram_cost", "tuning_rate")
+_PRETRAINED_ONLY = ("frozen_layers", "tuned_layers", "tuning_rate", "int8_features")
 _WIDTHS = (64, 96, 128, 192, 256, 384)
 _FLOPS_PER_SQUARED_WIDTH = 270  # for a token
-_FEWEST_EPOCHS, _OPEN_ENDED_SECONDS = 8, 1800
+_FEWEST_EPOCHS = 8
 _FEWEST_STEPS = 300
 _MOST_NETWORKS = 5
+_MOST_TUNING_EPOCHS = 8
+_STANDARDISED_WORDS, _CENTRED_WORDS = 2048, 50_000  # samples for a pretrained encoder's word and text vectors
 
 
 class WordMethod(NeuralMethod):
@@ -38,6 +50,8 @@ class WordMethod(NeuralMethod):
     Settings: ClassVar[type[WordTaskSettings]]
     Predictor: ClassVar[type[WordPredictor]]
     useful_epochs: ClassVar[int]  # more only overfit
+    _reader: PretrainedReader | None = None  # that `fit` has chosen for a new model
+    _spent = 0.0  # the seconds of the budget that go to such a model's frozen layers, and to starting
 
     @abstractmethod
     def sentences(self, data: Dataset, labels: Labels) -> Sequence[Sentence]:
@@ -59,6 +73,40 @@ class WordMethod(NeuralMethod):
 
     def check(self, request: SettingsTree, initial: WordPredictor | None) -> None:
         self._complete(request, {}, 10_000, torch.device("cpu"), initial)
+        if "pretrained" not in request and not (initial and initial.lexicon.pretrained):
+            for key in request.get("model", {}).keys() & set(_PRETRAINED_ONLY):
+                raise InputError(f"model.{key} applies only to a pretrained encoder. Give --pretrained too.")
+
+    def fit(self, train: Dataset, valid: Dataset, request: SettingsTree, run: Run) -> AnyPredictor:
+        with caching_features(run.device):
+            if "pretrained" in request and run.group.is_main and not (run.resuming or run.initial):
+                request, run = self._start_pretrained(train, valid, request, run)
+            return super().fit(train, valid, request, run)
+
+    def _start_pretrained(
+        self, train: Dataset, valid: Dataset, request: SettingsTree, run: Run
+    ) -> tuple[SettingsTree, Run]:
+        """Choose how to use the encoder. Returns the request with that choice, and the run to go on with."""
+        settings, began = self.Settings.parse(request), time.monotonic()
+        labels, _ = self.learn_labels(train, None)
+        folder = backbone_files.find_folder(request["pretrained"], backbone_files.TEXT)
+        run = replace(
+            run, started=run.started + time.monotonic() - began
+        )  # a download takes none of the time
+        sentences = (self.sentences(data, labels) for data in (train, valid))
+        deadline = settings.training.time and run.started + settings.training.time
+        self._reader, reading = start_reader(settings, folder, *sentences, run.device, deadline)
+        if self._reader is None:
+            model = {key: one for key, one in request.get("model", {}).items() if key not in _PRETRAINED_ONLY}
+            return merge(request | {"pretrained": None, "model": model}), run
+        self._spent = time.monotonic() - run.started + reading
+        rate = {"model.tuning_rate": settings.model.tuning_rate}
+        return merge(request, {"model": reader_settings(self._reader)}, rate), run
+
+    def prepare(self, predictor: WordPredictor) -> None:
+        super().prepare(predictor)
+        if predictor.lexicon.pretrained:
+            predictor.lexicon.pretrained.encoder.network.to(next(predictor.network.parameters()).device)
 
     def create(
         self, request: SettingsTree, train: Dataset, device: torch.device, initial: WordPredictor | None
@@ -66,7 +114,10 @@ class WordMethod(NeuralMethod):
         labels, defaults = self.learn_labels(train, initial.labels if initial else None)
         sentences = self.sentences(train, labels)
         settings = self._complete(request, defaults, sum(map(len, sentences)), device, initial)
-        lexicon, vectors = initial.lexicon if initial else Lexicon(settings.model.features), None
+        lexicon, vectors = (
+            initial.lexicon if initial else Lexicon(settings.model.features, pretrained=self._reader),
+            None,
+        )
         if settings.model.vectors and initial is None:
             wanted = {form for sentence in sentences for word in sentence for form in (word, word.lower())}
             words, vectors = read_vectors(
@@ -74,13 +125,19 @@ class WordMethod(NeuralMethod):
             )
             lexicon = replace(lexicon, vector_words=words, vector_width=vectors.shape[1])
         predictor = self.Predictor(settings, lexicon.grown(sentences), labels)
-        self.initialise(predictor, train, sentences, initial)
         encoded = predictor.lexicon.encode(sentences)
+        sample = _sample(encoded, _STANDARDISED_WORDS).reading if self._reader else None
+        if self._reader and "ngrams" in type(settings.model).model_fields:
+            texts = _sample(encoded, _CENTRED_WORDS)
+            self._reader.encoder.centre_texts_on(texts.reading.text_vectors(texts.lengths).mean(0))
+        self.initialise(predictor, train, sentences, initial)
         for part in predictor.network.modules():
             if isinstance(part, WordEncoder):
                 part.set_word_dropout(encoded, settings.model.word_dropout)
                 if vectors is not None:
                     part.set_vectors(vectors)
+                if part.pretrained is not None and sample is not None:
+                    part.pretrained.standardise(sample)
         if vectors is not None:
             found = encoded.vector_rows > 0
             shares = (100 * np.mean(found[encoded.words.ids]), 100 * np.mean(found))
@@ -89,6 +146,13 @@ class WordMethod(NeuralMethod):
 
     def restore(self, settings: SettingsTree, read: ReadFile) -> WordPredictor:
         predictor = self.Predictor.from_files(settings, read)
+        if predictor.settings.pretrained is not None:
+            model = predictor.settings.model
+            depths = (model.frozen_layers or 0, model.tuned_layers or 0)
+            reader = PretrainedReader(
+                TextEncoder.from_files(read, *depths), *depths, bool(model.int8_features)
+            )
+            predictor.lexicon = replace(predictor.lexicon, pretrained=reader)
         predictor.network = self.build(predictor)
         return predictor
 
@@ -102,18 +166,34 @@ class WordMethod(NeuralMethod):
     ) -> WordTaskSettings:
         expanded = expand_one_side(request, self.Settings.parse(request).arch, "encoder")
         if initial is not None:
-            structure = initial.settings.model_dump(mode="json", include={"arch", "model", "encoder"})
+            structure = initial.settings.model_dump(
+                mode="json", include={"arch", "pretrained", "model", "encoder"}
+            )
             expanded = keep_structure(structure, request, expanded, _RETRAINABLE)
+            defaults = merge(defaults, {"model.tuning_rate": initial.settings.model.tuning_rate})
         expanded = merge(defaults, expanded)
         given = self.Settings.parse(expanded)
         return self.Settings.parse(
-            chosen_settings(expanded, given, tokens, self.useful_epochs, device, initial is not None)
+            chosen_settings(
+                expanded, given, tokens, self.useful_epochs, device, initial is not None, self._spent
+            )
         )
 
 
+def _sample(words: EncodedWords, size: int) -> EncodedWords:
+    """Evenly spaced sentences with about `size` words in all, or the start of a longer one."""
+    some = np.arange(0, len(words.lengths), math.ceil(words.lengths.sum() / size))
+    starts = np.cumsum(words.lengths) - words.lengths
+    return words.runs(Spans(starts[some], np.minimum(words.lengths[some], size)))
+
+
 def word_encoder(predictor: WordPredictor) -> WordEncoder:
-    settings = predictor.settings
-    return WordEncoder(predictor.lexicon, build_encoder(settings.encoder), settings.model.characters)
+    settings, reader, pretrained = predictor.settings, predictor.lexicon.pretrained, None
+    encoder = build_encoder(settings.encoder)
+    if reader is not None:
+        share = (settings.model.tuning_rate or 0.0) / settings.training.learning_rate
+        pretrained = PretrainedFeatures(reader, encoder.input_width, settings.model.dropout, share)
+    return WordEncoder(predictor.lexicon, encoder, settings.model.characters, pretrained)
 
 
 def describe(predictor: WordPredictor, data: str, head: str) -> None:
@@ -122,6 +202,8 @@ def describe(predictor: WordPredictor, data: str, head: str) -> None:
     parameters = sum(weight.numel() for weight in predictor.network.parameters())
     size = f"width {encoder['width']}, {parameters:,} parameters"
     logger.info("Data:     %s", data)
+    if predictor.lexicon.pretrained:
+        logger.info("%s", describe_reader(predictor.lexicon.pretrained))
     logger.info("Model:    %s encoder, %s, %s", describe_stack(encoder), head, size)
     logger.info("%s", describe_training(settings.training, predictor.network, encoder["dropout"]))
 
@@ -133,10 +215,16 @@ def chosen_settings(
     useful_epochs: int,
     device: torch.device,
     tuning: bool,
+    spent: float = 0.0,
 ) -> SettingsTree:
-    """The request, with sizes and a training recipe for that many tokens wherever it leaves them open."""
-    training = given.training
-    flops = nominal_flops(device) * (training.time or _OPEN_ENDED_SECONDS)
+    """The request, with sizes and a training recipe for that many tokens wherever it leaves them open.
+
+    Of a time budget, `spent` seconds are not left for training.
+    """
+    training, tunes_layers = given.training, bool(given.model.tuned_layers)
+    flops = nominal_flops(device) * (max(1, training.time - spent) if training.time else OPEN_ENDED_SECONDS)
+    if tunes_layers:
+        useful_epochs = min(useful_epochs, _MOST_TUNING_EPOCHS)
 
     def affordable_epochs(width: int) -> float:
         return flops / (_FLOPS_PER_SQUARED_WIDTH * width**2 * tokens)
@@ -162,13 +250,13 @@ def chosen_settings(
         "weight_decay": 0.0 if tuning else 0.1,
         "label_smoothing": 0.0,
         "sort_pool": 4,
-        "patience": None if training.has_budget else 5,
-        "epochs": useful_epochs if training.time and not training.steps else None,
+        "patience": None if training.has_budget or tunes_layers else 5,
+        "epochs": useful_epochs if (training.time or tunes_layers) and not training.steps else None,
     }
     model: SettingsTree = {"width": width, "dropout": dropout}
-    # Time that one network cannot use goes to more of them. Each would store the pretrained vectors again.
+    # Time that one network cannot use goes to more of them. Each would store the pretrained weights again.
     if "networks" in type(given.model).model_fields and not (
-        training.epochs or training.steps or given.model.vectors
+        training.epochs or training.steps or given.model.vectors or tunes_layers
     ):
         model["networks"] = max(1, min(_MOST_NETWORKS, int(affordable_epochs(width) / useful_epochs)))
     tree = merge({"model": model, "training": recipe}, request)

@@ -31,6 +31,19 @@ class WordModelSettings(Settings):
     most_vectors: int = Field(
         50_000, ge=0, description="Vectors kept from the top of that file, besides the training words'."
     )
+    frozen_layers: int | None = Field(
+        None, ge=0, description="The `pretrained` encoder's lowest layers, which stay fixed; fitted if unset."
+    )
+    tuned_layers: int | None = Field(
+        None,
+        ge=0,
+        description="Its layers above those, which are trained; fitted if unset. Others are dropped.",
+    )
+    tuning_rate: float | None = Field(None, gt=0, description="Their peak learning rate; chosen if unset.")
+    int8_features: bool | None = Field(
+        None,
+        description="Whether frozen layers read the training data with 8-bit products; if time is short.",
+    )
 
     @field_validator("features")
     @classmethod
@@ -40,6 +53,9 @@ class WordModelSettings(Settings):
 
 class WordTaskSettings(NeuralSettings):
     arch: str = Field("lstm", description="The architecture whose encoder fills in [encoder].")
+    pretrained: PathText | None = Field(
+        None, description="A text encoder to start from: a hub name or a folder."
+    )
     model: WordModelSettings = WordModelSettings()
     encoder: dict[str, Any] = Field(default_factory=dict, description="An encoder's name and settings.")
 
@@ -48,10 +64,10 @@ class WordPredictor(Predictor):
     """A lexicon, a set of labels, and a network from one to the other."""
 
     Settings: ClassVar[type[WordTaskSettings]]
-    can_compile = True
 
     def __init__(self, settings: WordTaskSettings, lexicon: Lexicon, labels: Labels) -> None:
         self.settings, self.lexicon, self.labels = settings, lexicon, labels
+        self.can_compile = settings.pretrained is None
 
     @classmethod
     def from_files(cls, settings: SettingsTree, read: ReadFile) -> Self:
@@ -60,4 +76,5 @@ class WordPredictor(Predictor):
 
     def files(self) -> dict[str, bytes]:
         labels = json.dumps(self.labels, ensure_ascii=False, indent=0).encode()
-        return {_LEXICON: self.lexicon.to_json(), _LABELS: labels}
+        pretrained = self.lexicon.pretrained.files() if self.lexicon.pretrained else {}
+        return {_LEXICON: self.lexicon.to_json(), _LABELS: labels, **pretrained}

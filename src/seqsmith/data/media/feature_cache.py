@@ -1,9 +1,10 @@
-"""Features on disk, so that no picture or video goes through the same backbone twice."""
+"""Features on disk, so that no picture, video or text goes through the same backbone twice."""
 
 import os
 import shutil
 import tempfile
 import zipfile
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -33,19 +34,22 @@ _LOCK_SECONDS = 60
 _MOST_BYTES_IN_MEMORY = 2**28
 
 
-class PictureCache:
+class RowCache:
     """Rows of one shape under SHA-256 keys, in two files that only grow.
 
     A row is on disk before its key is, so a reader needs no lock, and a killed writer leaves only a tail
     that the next one overwrites.
     """
 
-    def __init__(self, backbone_digest: str, shape: tuple[int, int], writable: bool = True) -> None:
+    def __init__(
+        self, backbone_digest: str, shape: tuple[int, int], writable: bool = True, name: str = "pictures"
+    ) -> None:
         self._folder, self._shape = _folder_of(backbone_digest), shape
-        self._keys_file, self._rows_file = self._folder / "pictures.keys", self._folder / "pictures.float16"
+        self._keys_file, self._rows_file = self._folder / f"{name}.keys", self._folder / f"{name}.float16"
         self._row_bytes = 2 * shape[0] * shape[1]
         self._count, self._writable = 0, writable
-        self.positions: dict[bytes, int] = {}
+        self.positions: dict[bytes, int] = {}  # of each key's first row
+        self.counts: Counter[bytes] = Counter()  # of its rows, which are added together
         self._entry = Entry(self._folder)
         self.refresh()
 
@@ -54,14 +58,15 @@ class PictureCache:
         try:
             count = min(self._keys_file.stat().st_size // _KEY_BYTES, self._stored_rows())
             if count < self._count:  # the cache has been emptied
-                self.positions, self._count = {}, 0
+                self.positions, self.counts, self._count = {}, Counter(), 0
             with self._keys_file.open("rb") as keys:
                 keys.seek(self._count * _KEY_BYTES)
                 for position in range(self._count, count):
-                    self.positions.setdefault(keys.read(_KEY_BYTES), position)
+                    self.positions.setdefault(key := keys.read(_KEY_BYTES), position)
+                    self.counts[key] += 1
             self._count = count
         except OSError:
-            self.positions, self._count = {}, 0
+            self.positions, self.counts, self._count = {}, Counter(), 0
 
     def add(self, keys: Sequence[bytes], rows: Features) -> bool:
         """Whether the rows could be stored."""
@@ -69,7 +74,9 @@ class PictureCache:
             return False
         try:
             self._entry = open_entry(self._folder)
-            with filelock.FileLock(self._folder / "pictures.lock", timeout=_LOCK_SECONDS, mode=PRIVATE_FILE):
+            with filelock.FileLock(
+                self._keys_file.with_suffix(".lock"), timeout=_LOCK_SECONDS, mode=PRIVATE_FILE
+            ):
                 self.refresh()
                 new = [index for index, key in enumerate(keys) if key not in self.positions]
                 _replace_tail(self._keys_file, self._count * _KEY_BYTES, b"")  # keys whose rows were lost
@@ -89,6 +96,38 @@ class PictureCache:
 
     def _stored_rows(self) -> int:
         return self._rows_file.stat().st_size // self._row_bytes
+
+
+class RunCache:
+    """A run of rows under each key. What the cache cannot take is kept for as long as this object lives."""
+
+    def __init__(self, backbone_digest: str, shape: tuple[int, int]) -> None:
+        self._cache = RowCache(backbone_digest, shape, name="runs")
+        self._rows = self._cache.rows()
+        self._uncached: dict[bytes, Features] = {}
+
+    def has(self, key: bytes, length: int) -> bool:
+        return key in self._uncached or self._cache.counts[key] == length
+
+    def add_runs(self, keys: Sequence[bytes], lengths: Sequence[int], rows: Features) -> None:
+        self._cache.add([key for key, length in zip(keys, lengths, strict=True) for _ in range(length)], rows)
+        self._rows = self._cache.rows()
+        if not all(map(self.has, keys, lengths)):  # also if a killed writer left a part of a run
+            kept = scratch_features((len(rows), *rows.shape[1:]), most_in_memory=0)
+            kept[:] = rows
+            self._uncached.update(zip(keys, np.split(kept, np.cumsum(lengths)[:-1]), strict=True))
+
+    def runs(self, keys: Sequence[bytes], lengths: Sequence[int]) -> Features:
+        """The rows of these keys, one run after the other."""
+        starts = self._cache.positions
+        return np.concatenate(
+            [
+                self._uncached[key]
+                if key in self._uncached
+                else self._rows[starts[key] : starts[key] + length]
+                for key, length in zip(keys, lengths, strict=True)
+            ]
+        )
 
 
 class VideoCache:
@@ -115,10 +154,10 @@ class VideoCache:
             _warn_uncached(self._entry.path.parent, error.strerror)
 
 
-def scratch_features(shape: tuple[int, int, int]) -> Features:
+def scratch_features(shape: tuple[int, ...], most_in_memory: int = _MOST_BYTES_IN_MEMORY) -> Features:
     """Zeros. Many are kept in a temporary file with no name, if a disk has room for it."""
     size = 2 * shape[0] * shape[1] * shape[2]
-    for folder in (cache_root(), None) if size > _MOST_BYTES_IN_MEMORY else ():
+    for folder in (cache_root(), None) if size > most_in_memory else ():
         with suppress(OSError), tempfile.TemporaryFile(dir=folder) as file:
             if shutil.disk_usage(folder or tempfile.gettempdir()).free > size:
                 if hasattr(os, "posix_fallocate"):  # a full disk under a mapped file kills the process

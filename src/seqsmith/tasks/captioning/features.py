@@ -1,7 +1,6 @@
 """Pictures and videos through a backbone, or out of the cache."""
 
 import hashlib
-import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,9 +14,9 @@ import torch
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
-from seqsmith.core.notices import clock, logger
+from seqsmith.core.notices import TimeLeft
 from seqsmith.data.io import FilePath, unreadable
-from seqsmith.data.media.feature_cache import Features, PictureCache, VideoCache, scratch_features
+from seqsmith.data.media.feature_cache import Features, RowCache, VideoCache, scratch_features
 from seqsmith.data.media.pictures import Picture
 from seqsmith.data.media.pixels import Pixels
 from seqsmith.data.media.videos import video_duration, video_frames
@@ -25,7 +24,6 @@ from seqsmith.networks.backbone import Backbone
 
 Item = TypeVar("Item")
 
-_SECONDS_BETWEEN_NOTICES = 20
 _CPU_BATCH_PIXELS, _GPU_BATCH_PIXELS = 8 * 224**2, 64 * 224**2
 
 
@@ -42,7 +40,7 @@ def picture_features(
         except InputError as error:
             failures[index] = error
     shape = (len(pictures), 1 + backbone.cells, backbone.width)
-    cache = PictureCache(backbone.digest(), shape[1:], store)
+    cache = RowCache(backbone.digest(), shape[1:], store)
     wanted = {key: pictures[indices[0]] for key, indices in indices_of.items() if key not in cache.positions}
     features = None
     for keys, rows, errors in _computed(backbone, wanted, cache):
@@ -73,7 +71,7 @@ def video_features(
     if stored := cache.load():
         return stored
     duration, batches = video_duration(path), []
-    progress = _Progress(f"frames of {path}", round(duration / seconds_apart))
+    progress = TimeLeft("Features", f"frames of {path}", round(duration / seconds_apart))
     for frames in _batches(video_frames(path, seconds_apart, backbone.size), _batch_size(backbone)):
         batches.append(_extract(backbone, frames)[:, 0].copy())
         progress.advance(len(frames))
@@ -84,12 +82,12 @@ def video_features(
 
 
 def _computed(
-    backbone: Backbone, wanted: dict[bytes, Picture], cache: PictureCache
+    backbone: Backbone, wanted: dict[bytes, Picture], cache: RowCache
 ) -> Iterator[tuple[list[bytes], Features, dict[bytes, InputError]]]:
     """For each batch: the keys of the pictures that could be decoded, their features, the others' errors."""
     if not wanted:
         return
-    progress, decode = _Progress("pictures", len(wanted)), partial(_decoded, size=backbone.size)
+    progress, decode = TimeLeft("Features", "pictures", len(wanted)), partial(_decoded, size=backbone.size)
     # The filters are restored here, since decoding threads that overlap would leave them changed.
     with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as pool:
         for batch in _batches(wanted, _batch_size(backbone)):
@@ -141,21 +139,3 @@ def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
-
-
-class _Progress:
-    """Silent about work that is soon done."""
-
-    def __init__(self, what: str, total: int) -> None:
-        self._what, self._total, self._done = what, total, 0
-        self._start = self._last_notice = time.monotonic()
-
-    def advance(self, count: int) -> None:
-        self._done += count
-        now = time.monotonic()
-        if now - self._last_notice >= _SECONDS_BETWEEN_NOTICES and self._done < self._total:
-            left = clock((now - self._start) * (self._total / self._done - 1)).strip()
-            logger.info(
-                "Features of %s of %s %s; %s left.", f"{self._done:,}", f"{self._total:,}", self._what, left
-            )
-            self._last_notice = now

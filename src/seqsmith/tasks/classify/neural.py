@@ -19,7 +19,7 @@ from seqsmith.kernels.packed import to_device
 from seqsmith.metrics.classes import class_measures
 from seqsmith.networks.labellers import Classifier, PooledLabeller
 from seqsmith.tasks.classify.predictor import ClassifyPredictor
-from seqsmith.tasks.classify.scoring import LabelSet, both_scores, split_texts, text_windows
+from seqsmith.tasks.classify.scoring import LabelSet, both_scores, linear_inputs, split_texts, text_windows
 from seqsmith.tasks.classify.settings import ClassifySettings
 from seqsmith.tasks.word_method import WordMethod, describe, word_encoder
 from seqsmith.tasks.words import Labels
@@ -67,7 +67,9 @@ class ClassifyMethod(WordMethod):
             PooledLabeller(word_encoder(predictor), labels, model.pooling, model.dropout)
             for _ in range(model.networks)
         ]
-        return Classifier(networks, len(predictor.ngrams or ()))
+        reader = predictor.lexicon.pretrained
+        text_width = reader.encoder.width if reader and predictor.ngrams is not None else 0
+        return Classifier(networks, text_width + len(predictor.ngrams or ()))
 
     def initialise(
         self,
@@ -93,7 +95,8 @@ class ClassifyMethod(WordMethod):
         if predictor.network.linear is not None:
             belongs = labels.encode(train["labels"])
             costs = model.ngram_cost * ClassWeights(predictor, belongs)(belongs[rows])
-            predictor.network.linear.fit(predictor.ngrams.encode(sample), belongs[rows], costs)
+            inputs = linear_inputs(predictor.ngrams.encode(sample), predictor.lexicon.encode(sample))
+            predictor.network.linear.fit(inputs, belongs[rows], costs)
 
     def objective(self, predictor: ClassifyPredictor, train: Dataset, valid: Dataset) -> "ClassifyObjective":
         model, label_set = predictor.settings.model, predictor.label_set

@@ -78,6 +78,11 @@ def text_windows(words: EncodedWords) -> Windows:
     return Windows.over(words.lengths, _LONGEST_TEXT, _WINDOW, _MARGIN)
 
 
+def linear_inputs(ngrams: SparseRows, words: EncodedWords) -> SparseRows:
+    """What the linear model reads of some texts: any pretrained encoder's vector, and the n-grams."""
+    return ngrams if words.reading is None else words.reading.beside(ngrams, words.lengths)
+
+
 def both_scores(
     network: LabelScorer,
     labels: LabelSet,
@@ -100,4 +105,5 @@ def both_scores(
         scores = np.maximum.reduceat(scores, firsts)
     else:
         scores = (np.add.reduceat(scores, firsts) / counts[:, None]).astype(np.float32)
+    ngrams = ngrams and linear_inputs(ngrams, words)
     return np.stack([scores, np.zeros_like(scores) if ngrams is None else network.margins(ngrams)], 2)
