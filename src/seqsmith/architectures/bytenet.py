@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -73,8 +72,7 @@ class ByteNetEncoder(Encoder):
         self.receptive_field = receptive_field(self.blocks)
 
     def forward(self, inputs: Tensor, layout: Layout) -> Memory:
-        lengths = np.ceil(np.round(self.ratio * layout.lengths, 6)).astype(np.int64) + self.extra
-        unfolded = Layout(lengths, layout.device)
+        unfolded = layout.stretched(self.ratio, self.extra)
         hidden = self.input(layout.resize(self.dropout(inputs) - self.filler, unfolded) + self.filler)
         for block in self.blocks:
             hidden = block(hidden, unfolded)

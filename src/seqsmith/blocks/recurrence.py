@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from seqsmith.kernels.elementwise import dropout, lstm_step
 from seqsmith.kernels.packed import Layout
 from seqsmith.kernels.stepwise import StepwiseLinear
+from seqsmith.kernels.traced import is_tracing, traced_scan
 
 CellKind = Literal["rnn", "lstm", "gru", "gru-reset-first"]
 CellState = tuple[Tensor, ...]  # each [batch, width]; the first is the output
@@ -62,6 +63,10 @@ class Cell(nn.Module, ABC):
 
     def _known_share(self, inputs: Tensor, bias: Tensor) -> Tensor:
         return bias if self.input is None else torch.addmm(bias, inputs, self.input.weight.T)
+
+    def forward(self, inputs: Tensor, state: CellState) -> CellState:
+        """Return the state after one step, for a cell with no fed input."""
+        return self.unroll(inputs, [len(inputs)])(state, None)
 
     def unroll(self, inputs: Tensor, sizes: list[int]) -> Advance:
         """Begin a loop over time-major `inputs`, `[sum(sizes), input_width]`.
@@ -211,6 +216,8 @@ class RecurrentLayer(nn.Module):
 
         Both are twice as wide in a bidirectional layer.
         """
+        if is_tracing():
+            return self._traced(inputs, layout)
         order = layout.time_major
         passes = [(self.forward_cell, order.tokens, order.restore)]
         if self.backward_cell is not None:
@@ -223,3 +230,14 @@ class RecurrentLayer(nn.Module):
             finals.append(torch.stack(final, 1))
         ranks = order.restore[layout.first]
         return torch.cat(outputs, -1), torch.cat(finals, -1).index_select(0, ranks)
+
+    def _traced(self, inputs: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+        """As `forward`, with a loop that a graph can hold."""
+        outputs, finals = [], []
+        for cell, order in ((self.forward_cell, slice(None)), (self.backward_cell, layout.reversal)):
+            if cell is not None:
+                zeros = [inputs.new_zeros(layout.batch, cell.width) for _ in range(cell.parts)]
+                states = traced_scan(cell, inputs[order], layout, zeros)
+                outputs.append(states[:, 0][order])
+                finals.append(states[layout.last])
+        return torch.cat(outputs, -1), torch.cat(finals, -1)

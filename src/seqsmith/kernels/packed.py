@@ -12,7 +12,7 @@ from torch import Tensor
 
 def to_device(array: NDArray, device: torch.device | str, dtype: torch.dtype | None = None) -> Tensor:
     """Return an array as a tensor on the device. CUDA gets it from pinned memory, which does not wait."""
-    tensor = torch.from_numpy(array)
+    tensor = torch.as_tensor(array)
     if torch.device(device).type != "cuda":
         return tensor.to(device, dtype)
     return tensor.to(dtype=dtype).pin_memory().to(device, non_blocking=True)
@@ -130,6 +130,10 @@ class Layout:
         shorter = Layout(np.maximum(1, self.lengths - before - after), self.device)
         starts = np.where(self.lengths > before + after, before, (self.lengths - 1) // 2)
         return self._tensor((self.offsets[:-1] + starts)[shorter._owners] + shorter._positions), shorter
+
+    def stretched(self, ratio: float, extra: int) -> "Layout":
+        """Return the layout in which each sequence of n tokens has `ratio * n + extra`, rounded up."""
+        return Layout(np.ceil(np.round(ratio * self.lengths, 6)).astype(np.int64) + extra, self.device)
 
     def resize(self, packed: Tensor, other: "Layout") -> Tensor:
         """Return `[tokens, width]` in another layout: each sequence is cut, or lengthened with zeros."""

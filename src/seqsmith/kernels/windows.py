@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from seqsmith.kernels.packed import Layout
+from seqsmith.kernels.traced import is_tracing
 
 
 class _Windows(torch.autograd.Function):
@@ -38,4 +39,7 @@ def packed_windows(inputs: Tensor, layout: Layout, shifts: tuple[int, ...]) -> T
     """Return each token's window, `[tokens, shifts * width]`, with zeros outside the sequence."""
     if len(inputs) != layout.tokens:
         raise ValueError("the inputs do not match their layout")
+    if is_tracing():
+        rows, inside, _ = layout.neighbours(shifts)
+        return (inputs[rows] * inside[:, :, None]).flatten(1)
     return _Windows.apply(inputs, layout, shifts)

@@ -196,13 +196,24 @@ class EncoderDecoder(Network):
 
         `symbols` exceeds the vocabulary only when unseen symbols can be copied.
         """
-        (context, copyable, words), (state, taken) = context, state
+        hidden, state = self.advance(ids, position, context, state)
+        return self.predict(hidden, ids, context, symbols), state
+
+    def advance(
+        self, ids: Tensor, position: Tensor, context: TensorTree, state: TensorTree
+    ) -> tuple[Tensor, TensorTree]:
+        """The first half of `step`: return the decoder's vectors, `[batch, beam, width]`, and the state."""
+        (context, _, words), (state, taken) = context, state
         inputs = self.target_embedding(ids)
         if self.cursor is not None:
             word, taken = self.cursor.step(words, ids, taken)
             inputs = inputs + word
         hidden, state = self.decoder.step(inputs, position, context, state)
-        log_probs = self.log_probs(hidden)
-        if self.pointer is not None:
-            log_probs = self.pointer.step(hidden, log_probs, ids, copyable, symbols)
-        return log_probs, (state, taken)
+        return hidden, (state, taken)
+
+    def predict(self, hidden: Tensor, ids: Tensor, context: TensorTree, symbols: int) -> Tensor:
+        """The second half of `step`: return the log-probabilities."""
+        log_probs, (_, copyable, _) = self.log_probs(hidden), context
+        if self.pointer is None:
+            return log_probs
+        return self.pointer.step(hidden, log_probs, ids, copyable, symbols)

@@ -21,9 +21,10 @@ class Tokens:
 
     @classmethod
     def from_arrays(
-        cls, ids: NDArray[np.integer], lengths: NDArray[np.integer], device: torch.device
+        cls, ids: NDArray[np.integer], lengths: NDArray[np.integer] | Layout, device: torch.device
     ) -> Self:
-        return cls(to_device(ids, device, torch.int64), Layout(lengths, device))
+        layout = lengths if isinstance(lengths, Layout) else Layout(lengths, device)
+        return cls(to_device(ids, device, torch.int64), layout)
 
     def previous(self) -> Tensor:
         """Return the id before each token, `[tokens]`, which is START before the first."""
