@@ -125,10 +125,10 @@ def test_a_stack_that_replaces_a_built_in_one_runs_in_pytorch(toy_model, model, 
 
 @pytest.mark.parametrize(("budget", "is_used"), [({"steps": 2}, True), ({"steps": 2, "time": 60}, False)])
 def test_validation_uses_it_unless_compiling_would_eat_a_time_limit(monkeypatch, budget, is_used):
-    calls, search = [], decoding.search
+    calls, search = [], decoding.Search.run
     monkeypatch.setattr(neural.LIBRARY, "is_compiled", lambda: False)
     monkeypatch.setattr(
-        "seqsmith.runtime.cpu.decoding.search", lambda *given: calls.append(1) or search(*given)
+        "seqsmith.runtime.cpu.decoding.Search.run", lambda *given: calls.append(1) or search(*given)
     )
     trained = toy.train(None, device="cpu", **budget)
     assert bool(calls) == is_used

@@ -4,6 +4,7 @@
 """
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from seqsmith.core.symbols import CONTROL_SYMBOLS, END
 from seqsmith.data.batching import Sequences
 from seqsmith.generation import SearchSettings, beam_search
 from seqsmith.generation.masks import MinLength
+from seqsmith.networks.copying import WordCursor
 from seqsmith.networks.encoder_decoder import EncoderDecoder
 from seqsmith.runtime.cpu.operations import linear
 from seqsmith.runtime.cpu.program import Program, outlast
@@ -92,6 +94,28 @@ def test_copying_scores_and_writes_unseen_symbols_as_in_pytorch():
     assert max(map(max, ours)) >= SYMBOLS
 
 
+def test_a_cursor_over_the_source_scores_and_searches_as_in_pytorch():
+    _, shape, _ = build(symbols=8)
+    cursor = WordCursor(24, 24, [True] * 8, [id_ in (4, 5) for id_ in range(8)])
+    network = EncoderDecoder(*build_stacks(shape.encoder, shape.decoder), 8, 8, False, cursor=cursor)
+    arrays = {name: tensor.numpy() for name, tensor in disturbed(network).state_dict().items()}
+    engine = CompiledTranslator(replace(shape, edits=True), arrays)
+    sources, targets = texts(12, 0, 8, longest=6), texts(12, 1, 8, longest=40)  # which run past their ends
+    np.testing.assert_allclose(scores(engine, sources, targets), scores(network, sources, targets), atol=1e-4)
+    with torch.inference_mode():
+        expected = beam_search(network.stepper(sources, np.arange(12), None), sources.lengths + 2, 3, 1.0)
+    assert [one.tokens for (one,) in found_by(engine, sources, beam=3)] == [one.tokens for (one,) in expected]
+
+
+def test_a_greedy_search_finds_the_same_tokens_without_scores():
+    engine, sources = CompiledTranslator(*build(symbols=300)[1:]), texts(40, 0, 300)
+    asked = sources, np.arange(40), sources.lengths + 2, SearchSettings(beam=1), 1
+    with_scores, without = (engine.search(*asked, scored=scored) for scored in (True, False))
+    assert [(one.tokens, one.capped) for (one,) in without] == [
+        (one.tokens, one.capped) for (one,) in with_scores
+    ]
+
+
 def test_one_sentence_after_another_finds_what_a_batch_does():
     """They share a workspace, which must grow with their lengths and with their unseen symbols."""
     _, *arguments = build(copying=True)
@@ -108,7 +132,7 @@ def test_one_sentence_after_another_finds_what_a_batch_does():
     [(1, 1, 1.0, 1), (1, 2, 0.0, 1), (2, 1, 0.0, 1), (5, 1, 1.0, 1), (5, 10, 0.6, 3), (70, 4, 2.0, 1)],
 )
 def test_the_compiled_search_finds_just_what_pythons_does(decoder, beam, nbest, penalty, least):
-    _, shape, arrays = build(decoder=DECODER_CASES[decoder])
+    _, shape, arrays = build(decoder=DECODER_CASES[decoder], symbols=150 if decoder == "lstm" else SYMBOLS)
     arrays["prior"][END] += 1.5  # so that some outputs end early, and others reach their limit
     engine, sources = CompiledTranslator(shape, arrays), texts(8 if beam > 5 else 70, 0, longest=9)
     stepper = MinLength(engine.stepper(sources, np.arange(len(sources)), None), len(sources), least)

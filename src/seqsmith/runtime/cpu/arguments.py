@@ -12,6 +12,7 @@ from seqsmith.kernels.cpu.arguments import Matrix as Matrix
 from seqsmith.kernels.cpu.arguments import padded as padded
 
 SCORES_AT_ONCE = 4 * LANES  # that the search reads, so their rows have that much to spare
+HEADS_AT_ONCE = 4
 
 
 class Function(IntEnum):
@@ -30,6 +31,21 @@ class Pooling(IntEnum):
     SUM, MEAN, MAX, FIRST, LAST = range(5)
 
 
+class Scores(IntEnum):
+    """What a decoder gives the search."""
+
+    LOG_PROBABILITIES = 0
+    LOGITS = 1
+    RANKING = 2  # logits that need no softmax, since a greedy search is asked only for its tokens
+
+
+class Advancing(NamedTuple):
+    """The register with a matrix's address, which moves on by `stride` for each row that is done."""
+
+    register: int
+    stride: int
+
+
 class Batch(NamedTuple):
     """What the rows of a running program are: the tokens of some sources, or the hypotheses of one step.
 
@@ -46,7 +62,7 @@ class Batch(NamedTuple):
     lengths: Integers  # [sequences]: of the sources
     source: Integers  # [source tokens]: their ids
     visible: Integers  # room for the rows that one query attends to
-    weights: Floats  # room for its attention weights
+    weights: Floats  # room for the attention weights of HEADS_AT_ONCE heads
 
 
 class Rules(NamedTuple):
@@ -60,6 +76,7 @@ class Rules(NamedTuple):
     steps: int  # one more than the largest limit
     lists: Integers  # [sequences, symbols]: with a shortlist, the symbol that each score stands for
     has_lists: int
+    scores: int  # their kind, in `Scores`
 
 
 class Slots(NamedTuple):

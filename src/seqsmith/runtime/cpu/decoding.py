@@ -1,7 +1,7 @@
 """The two ways to run a decoder: a step at a time for Python's searches, or under the compiled search."""
 
 from collections.abc import Sequence
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from seqsmith.core.threads import stoppable
 from seqsmith.data.batching import Indices
 from seqsmith.generation import Hypothesis, SearchSettings
-from seqsmith.runtime.cpu.arguments import Candidates, Found, Rules, Slots
+from seqsmith.runtime.cpu.arguments import Candidates, Found, Rules, Scores, Slots
 from seqsmith.runtime.cpu.program import (
     ARGUMENTS,
     BATCH,
     LISTS,
+    MAIN,
     REGISTERS,
     ROWS,
     SEQUENCES,
@@ -60,7 +61,7 @@ class Steps:
         state = workspace.spaces[Space.STATE][needed] if self._used else None
         self._used = len(needed)
         self._earlier = np.pad(self._earlier[needed], (0, max(self._used, _FIRST_STEPS * rows)))
-        workspace.describe(earlier=self._earlier)
+        workspace.point(BATCH.earlier, self._earlier)
         workspace.reserve(Space.STATE, len(self._earlier))
         if state is not None:
             workspace.spaces[Space.STATE][: self._used] = state
@@ -74,48 +75,85 @@ class Steps:
         self._owners, self._cells = self._owners[sequences], self._cells[sequences[:, None], beams]
 
 
-def search(
-    workspace: Workspace,
-    code: NDArray[np.int64],
-    limits: Indices,
-    settings: SearchSettings,
-    nbest: int,
-    slots: int,
-) -> list[list[Hypothesis]]:
-    """What `beam_search` finds for the workspace's sequences, of which `slots` are searched at a time."""
-    sequences, beam, steps = workspace[SEQUENCES], settings.beam, int(limits.max()) + 1
-    if len(limits) != sequences or limits.min() < 0 or min(nbest, slots, beam) < 1:
-        raise ValueError("the limits do not match the sequences, or there is nothing to search with")
-    rows, cells = slots * beam, slots * beam * steps
-    workspace.allow_length(steps)
-    for space, count in ((Space.SCRATCH, rows), (Space.SCORES, rows), (Space.STATE, cells)):
-        workspace.reserve(space, count)
-    tokens, positions, owners, own_cells = _integers(4, rows)
-    workspace.describe(tokens=tokens, positions=positions, owners=owners, cells=own_cells)
-    workspace.describe(earlier=_integers(cells))
+class Plan(NamedTuple):
+    """All that the memory and the arguments of a search depend on."""
 
-    limits = np.ascontiguousarray(limits, np.int64)
-    penalty, has_lists = float(settings.length_penalty), workspace[LISTS] != 0
-    rules = Rules(beam, nbest, penalty, settings.min_length, limits, steps, LISTS, has_lists)
-    free = np.full(slots, -1, np.int64)
-    running = Slots(
-        slots, _integers(1), free, _integers(slots), _integers(slots), np.zeros(rows), _integers(cells)
-    )
-    best = Candidates(np.zeros(2 * beam), _integers(2 * beam), _integers(2 * beam))
-    shape = (sequences, nbest)
-    found = Found(
-        _integers(sequences),
-        np.full(shape, -np.inf),
-        np.zeros(shape),
-        _integers(*shape),
-        _integers(*shape, steps),
-    )
-    arguments = sequences, ALL_SCORES, BATCH, rules, running, best, found, code, REGISTERS, ARGUMENTS
-    go_on = stoppable(partial(workspace.call, "control.search"))
-    workspace[ROWS] = rows
-    while workspace[ROWS]:
-        go_on(arguments)
-    return _hypotheses(found, limits.tolist())
+    code: int  # the decoder's
+    scores: Scores
+    has_lists: bool
+    settings: SearchSettings
+    nbest: int
+    sequences: int
+    slots: int  # the sequences that are searched at a time
+    steps: int  # more than any limit
+
+
+class Search:
+    """The compiled search. Setting one up takes as long as several steps, so it can be run again."""
+
+    def __init__(self, plan: Plan) -> None:
+        code, scores, has_lists, settings, nbest, sequences, slots, steps = self.plan = plan
+        beam, penalty, shape = settings.beam, float(settings.length_penalty), (sequences, nbest)
+        if min(nbest, slots, beam) < 1:
+            raise ValueError("there is nothing to search with")
+        self._limits, self._waiting, rows = _integers(sequences), _integers(1), slots * beam
+        rules = Rules(
+            beam, nbest, penalty, settings.min_length, self._limits, steps, LISTS, has_lists, scores
+        )
+        free = np.full(slots, -1, np.int64)  # as they are again at the end
+        running = Slots(
+            slots,
+            self._waiting,
+            free,
+            _integers(slots),
+            _integers(slots),
+            np.zeros(rows),
+            _integers(rows * steps),
+        )
+        best = Candidates(np.zeros(2 * beam), _integers(2 * beam), _integers(2 * beam))
+        self._found = found = Found(
+            _integers(sequences),
+            np.zeros(shape),
+            np.zeros(shape),
+            _integers(*shape),
+            _integers(*shape, steps),
+        )
+        self._program = Program()
+        self._program.call(
+            "search.search",
+            sequences,
+            ALL_SCORES,
+            BATCH,
+            rules,
+            running,
+            best,
+            found,
+            code,
+            REGISTERS,
+            ARGUMENTS,
+        )
+
+    def run(self, workspace: Workspace, limits: list[int]) -> list[list[Hypothesis]]:
+        """What `beam_search` finds for the workspace's sequences."""
+        plan, rows = self.plan, self.plan.slots * self.plan.settings.beam
+        if not (
+            len(limits) == workspace[SEQUENCES] == plan.sequences
+            and 0 <= min(limits) <= max(limits) < plan.steps
+        ):
+            raise ValueError("the limits do not match the sequences")
+        workspace.allow_length(plan.steps)
+        for space, count in ((Space.SCRATCH, rows), (Space.SCORES, rows), (Space.STATE, rows * plan.steps)):
+            workspace.reserve(space, count)
+        workspace.allot(rows, BATCH.tokens, BATCH.positions, BATCH.owners, BATCH.cells)
+        workspace.allot(rows * plan.steps, BATCH.earlier)
+        self._limits[:], self._waiting[0] = limits, 0
+        self._found.ended.fill(0)
+        self._found.scores.fill(-np.inf)
+        go_on = stoppable(workspace.enter)
+        workspace[ROWS] = rows
+        while workspace[ROWS]:
+            go_on(self._program.code(MAIN))
+        return _hypotheses(self._found, limits)
 
 
 def _integers(*shape: int) -> NDArray[np.int64]:

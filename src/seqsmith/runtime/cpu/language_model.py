@@ -12,7 +12,7 @@ from seqsmith.core.threads import is_worker
 from seqsmith.data.batching import Indices
 from seqsmith.generation.prompted import PromptedStepper
 from seqsmith.runtime.cpu.decoding import Steps
-from seqsmith.runtime.cpu.operations import embed, log_probabilities
+from seqsmith.runtime.cpu.operations import embed, log_softmax, logits
 from seqsmith.runtime.cpu.program import MAIN, SYMBOLS, Program, Space, outlast
 from seqsmith.runtime.cpu.stacks import decode, recurrent
 from seqsmith.runtime.cpu.stored import Dense, Options, Unsupported, Weights, holds_int8
@@ -37,7 +37,7 @@ class _Softmax:
     def __init__(self, dense: Dense, integers: bool) -> None:
         self._program = Program(integers=integers)
         self._hidden = outlast(self._program.new(dense.weight.shape[1]))
-        self._scores = log_probabilities(self._hidden, dense)
+        self._scores = log_softmax(logits(self._hidden, dense))
         self._layout = Layout(self._program)
 
     def workspace(self) -> Workspace:

@@ -222,6 +222,15 @@ def neighbour(out: Value, source: Value, shift: int = 0) -> Value:
     return _write("lookups.neighbour", out, source, shift, zeros(out.width), BATCH)
 
 
+def follow(program: Program, source: Value, moves: range) -> Value:
+    """A source's value at a cursor, which these tokens move on as they are fed; or zeros beyond its end."""
+    program.reach = max(program.reach, 1)
+    places, outside = new_state(program, 1), zeros(source.width)
+    return _write(
+        "lookups.follow", program.new(source.width), source, places, moves[0], moves[-1], outside, BATCH
+    )
+
+
 def window(inputs: Value, shifts: Sequence[int]) -> Value:
     """The values at these distances, side by side. A decoder's distances are 0 or negative."""
     if list(shifts) == [0]:
@@ -278,15 +287,32 @@ def scan(
     with program.part(f"loop {len(program.calls)}") as body:
         for old, new in zip(state, step(step_inputs), strict=True):
             assign(old, new)
-    out, loop = program.new(state[0].width), (BATCH.starts, BATCH.lengths, body, REGISTERS, ARGUMENTS)
-    program.call("control.scan", SEQUENCES, out, inputs, step_inputs, state[0], backward, *loop)
+    out, words = program.new(state[0].width), program.spread_from.get(inputs)
+    given = words or inputs, words is not None
+    program.call(
+        "control.scan",
+        SEQUENCES,
+        out,
+        *given,
+        step_inputs,
+        state[0],
+        backward,
+        BATCH,
+        body,
+        REGISTERS,
+        ARGUMENTS,
+    )
     return out
 
 
 # The output layer
 
 
-def log_probabilities(hidden: Value, dense: Dense) -> Value:
+def logits(hidden: Value, dense: Dense) -> Value:
     """The output layer, whose result is left in the first columns of SCORES."""
-    scores = linear(hidden, dense, out=hidden.program.new(len(dense.bias), space=Space.SCORES))
+    return linear(hidden, dense, out=hidden.program.new(len(dense.bias), space=Space.SCORES))
+
+
+def log_softmax(scores: Value) -> Value:
+    """In place."""
     return _write("output.log_softmax", scores)

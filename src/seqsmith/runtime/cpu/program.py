@@ -5,6 +5,8 @@ and `Program.code` writes the calls as the interpreter reads them.
 """
 
 import struct
+from array import array
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -43,6 +45,7 @@ class Register:
 _numbers = count(arguments.SEQUENCES + 1)
 ROWS, SEQUENCES = Register(arguments.ROWS), Register(arguments.SEQUENCES)
 REGISTERS, ARGUMENTS, SYMBOLS, LISTS = (Register(next(_numbers)) for _ in range(4))
+CODE, ALL_LENGTHS, MOST_ROWS = (Register(next(_numbers)) for _ in range(3))  # for `control.read`
 EVERY_SEQUENCE = Register(next(_numbers))  # 0, 1, 2 and so on
 BATCH: Any = Batch._make(Register(next(_numbers)) for _ in Batch._fields)
 ADDRESSES, STRIDES = ([Register(next(_numbers)) for _ in Space] for _ in range(2))
@@ -129,7 +132,7 @@ class Program:
     reach: float = 0  # the most steps that it looks back
     loops: bool = False  # whether it runs over positions one by one
     _part: str = MAIN
-    _code: dict[tuple[str, ...], NDArray[np.int64]] = field(default_factory=dict)
+    _code: dict[tuple[str, ...], array] = field(default_factory=dict)
 
     def new(self, width: int, per_sequence: bool = False, space: Space = Space.SCRATCH) -> Value:
         return Value(Block(self, width, per_sequence, space), 0, width)
@@ -147,15 +150,15 @@ class Program:
         yield Part(self, name)
         self._part = outer
 
-    def code(self, *parts: str) -> NDArray[np.int64]:
-        """The calls of these parts, for the interpreter. The first use of any code loads the kernels."""
+    def code(self, *parts: str) -> int:
+        """Where the interpreter finds these parts' calls. The first use of any code loads the kernels."""
         if parts not in self._code:
             words: list[int] = []
             for call in (call for call in self.calls if call.part in parts):
                 own = as_words(call.arguments)
                 words += [LIBRARY.address_of(call.kernel), len(own) // 2, *own]
-            self._code.setdefault(parts, np.array([*words, 0], np.int64))  # another thread's may be in use
-        return self._code[parts]
+            self._code.setdefault(parts, array("q", [*words, 0]))  # another thread's may be in use
+        return self._code[parts].buffer_info()[0]
 
 
 def outlast(value: Value) -> Value:
@@ -180,7 +183,7 @@ def as_words(given: tuple[Any, ...]) -> list[int]:
             space, offset = one.block.space, FLOAT_BYTES * one.columns.start
             words += ADDRESSES[space].number, offset, STRIDES[space].number, 0, ZERO, one.width
         elif isinstance(one, Part):
-            words += ZERO, one.program.code(one.name).ctypes.data
+            words += ZERO, one.program.code(one.name)
         else:
             words += as_words(tuple(one))
     return words
@@ -189,6 +192,7 @@ def as_words(given: tuple[Any, ...]) -> list[int]:
 def lay_out(*programs: Program) -> list[int]:
     """Give every block its columns, and return the width of each space."""
     for program in programs:
+        _drop_unread_spreads(program)
         for block in (block for call in program.calls for block in call.blocks):
             if block.program is not program and block.space != Space.WORDS:
                 outlast(Value(block, 0, block.width))
@@ -199,6 +203,15 @@ def lay_out(*programs: Program) -> list[int]:
             widths[block.space] += block.room
     widths[Space.SCRATCH] = max(map(_share_scratch, programs), default=0)
     return widths
+
+
+def _drop_unread_spreads(program: Program) -> None:
+    """Those whose readers went to the rows of words instead. Only the call that writes one has its block."""
+    uses = Counter(block for call in program.calls for block in call.blocks)
+    unread = {
+        one.block for one in program.spread_from if uses[one.block] == 1 and one.block.space == Space.SCRATCH
+    }
+    program.calls = [call for call in program.calls if unread.isdisjoint(call.blocks)]
 
 
 def _share_scratch(program: Program) -> int:

@@ -4,8 +4,8 @@ import numpy as np
 
 from seqsmith.core.symbols import CONTROL_SYMBOLS
 from seqsmith.data.batching import Sequences
-from seqsmith.runtime.cpu.operations import constant, linear
-from seqsmith.runtime.cpu.program import BATCH, LISTS, ROWS, SYMBOLS, Space, Value
+from seqsmith.runtime.cpu.operations import constant, logits
+from seqsmith.runtime.cpu.program import BATCH, LISTS, ROWS, SYMBOLS, Value
 from seqsmith.runtime.cpu.stored import Dense, Unsupported, Weights
 from seqsmith.runtime.cpu.workspace import ALL_SCORES, Workspace
 
@@ -27,9 +27,8 @@ class CompiledShortlist:
         ):
             raise Unsupported("its shortlist names symbols that the vocabulary lacks")
         program, table = hidden.program, constant(np.column_stack(output))
-        linear(hidden, output.rows(common), out=program.new(len(common), space=Space.SCORES))
+        logits(hidden, output.rows(common))
         program.call("output.score_listed", ROWS, ALL_SCORES, len(common), hidden, table, LISTS, BATCH.owners)
-        program.call("output.log_softmax", ROWS, ALL_SCORES)
 
     def choose(self, workspace: Workspace, sources: Sequences) -> None:
         """Give each of the workspace's sources its list, so that scores stand for places in it."""

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqsmith.core.symbols import PAD
+from seqsmith.core.symbols import CONTROL_SYMBOLS, PAD
 from seqsmith.data.batching import Indices, Sequences, sorted_batches
 from seqsmith.generation import Hypothesis, SearchSettings
 from seqsmith.generation.forcing import forced_log_probs
 from seqsmith.kernels.cpu import LANES
 from seqsmith.runtime.cpu import decoding
-from seqsmith.runtime.cpu.arguments import FLOAT_BYTES
-from seqsmith.runtime.cpu.operations import embed, linear, log_probabilities
+from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, Scores
+from seqsmith.runtime.cpu.operations import add, embed, follow, linear, log_softmax, logits
 from seqsmith.runtime.cpu.program import BATCH, MAIN, ROWS, SYMBOLS, Program, Space, Value
 from seqsmith.runtime.cpu.shortlist import SHORTLIST, CompiledShortlist
 from seqsmith.runtime.cpu.stacks import decode, encode
@@ -24,11 +24,15 @@ from seqsmith.runtime.cpu.workspace import ALL_SCORES, CompiledNetwork, Layout, 
 from seqsmith.storage.folder import Arrays
 
 _WHOLE, _LISTED = "whole vocabulary", "shortlist"  # the two output layers
+_SOFTMAX = "softmax"  # what turns the first one's logits into log-probabilities
+_CURSOR_MOVES = range(CONTROL_SYMBOLS, CONTROL_SYMBOLS + 2)  # the edits that keep and delete a source token
 
 _ROWS_AT_ONCE = 30  # in the compiled search
 _CACHED_BYTES = 2**22
 _STATE_BYTES = 2**28  # that a thread may reserve for its hypotheses
 _BATCHES_PER_THREAD, _REFILLS = 4, 12
+_NO_SYMBOLS = np.zeros(0, np.int64)
+_USUAL_STEPS = 64  # a single sentence's search has room for a multiple, so that it serves the next ones
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class TranslatorShape:
     target_symbols: int
     tie_output: bool = True
     copying: bool = False
+    edits: bool = False  # whether it has a `WordCursor` over single tokens
 
 
 class CompiledTranslator(CompiledNetwork):
@@ -62,13 +67,22 @@ class CompiledTranslator(CompiledNetwork):
         if not shape.tie_output:
             output = table("output_embedding", self._symbols, shape.decoder)
         memory = encode(
-            embed(self._encoder, source), shape.encoder, weights["encoder"], by_token=shape.copying
+            embed(self._encoder, source),
+            shape.encoder,
+            weights["encoder"],
+            by_token=shape.copying or shape.edits,
         )
         self._unfold = memory.unfold
-        hidden = decode(embed(self._decoder, target), memory, shape.decoder, weights["decoder"])
+        inputs = embed(self._decoder, target)
+        if shape.edits:
+            projection = weights["cursor", "projection"].linear(memory.values.width, inputs.width)
+            inputs = add(inputs, follow(self._decoder, linear(memory.values, projection), _CURSOR_MOVES))
+        hidden = decode(inputs, memory, shape.decoder, weights["decoder"])
         output_layer = Dense(output, weights.tensor("prior", self._symbols))
         with self._decoder.part(_WHOLE):
-            log_probabilities(hidden, output_layer)
+            scores = logits(hidden, output_layer)
+        with self._decoder.part(_SOFTMAX):
+            log_softmax(scores)
             if shape.copying:
                 _mix_copies(hidden, memory.values, weights["pointer"], self._symbols)
         self._shortlist = None
@@ -77,7 +91,7 @@ class CompiledTranslator(CompiledNetwork):
                 self._shortlist = CompiledShortlist(hidden, output_layer, weights[SHORTLIST], len(source))
         weights.check_all_used()
         self._layout = Layout(self._encoder, self._decoder)
-        self._idle: dict[int, Workspace] = {}  # at most one, from the last search for a single sentence
+        self._idle: dict[int, tuple[Workspace, decoding.Search]] = {}  # at most one, from a single sentence
         self._weight_bytes = sum(array.nbytes for name, array in arrays.items() if SHORTLIST not in name)
 
     def _taken(self, sources: Sequences, batch: Indices) -> Sequences:
@@ -103,7 +117,7 @@ class CompiledTranslator(CompiledNetwork):
         order = np.argsort(-sources.lengths[batch], kind="stable")
         width = max(self._symbols, symbols or 0) if self._copying else self._symbols
         workspace = self._encoded(self._taken(sources, batch[order]), width)
-        return decoding.Steps(workspace, self._decoder, (MAIN, _WHOLE), np.argsort(order))
+        return decoding.Steps(workspace, self._decoder, (MAIN, _WHOLE, _SOFTMAX), np.argsort(order))
 
     def target_log_probs(self, sources: Sequences, targets: Sequences, batch: Indices) -> NDArray[np.float32]:
         return forced_log_probs(self.stepper, sources.take(batch), targets.take(batch), self._symbols)
@@ -133,24 +147,46 @@ class CompiledTranslator(CompiledNetwork):
         tokens = max(_CACHED_BYTES, self._weight_bytes) // token_bytes
         return sorted_batches(lengths, batch_size or min(share, _REFILLS * at_once), tokens)
 
+    def _plan(self, limits: list[int], settings: SearchSettings, nbest: int, scored: bool) -> decoding.Plan:
+        has_lists, count, longest = self._shortlist is not None, len(limits), max(limits)
+        if self._copying:
+            code, scores = self._decoder.code(MAIN, _WHOLE, _SOFTMAX), Scores.LOG_PROBABILITIES
+        else:  # the search takes each row's softmax while that row is in the cache
+            code = self._decoder.code(MAIN, _LISTED if has_lists else _WHOLE)
+            scores = Scores.LOGITS if scored or settings.beam > 1 else Scores.RANKING
+        slots = min(
+            count, self._sequences_at_once(settings.beam), max(1, self._slots(longest, settings.beam))
+        )
+        steps = longest + 1 if count > 1 else (longest // _USUAL_STEPS + 1) * _USUAL_STEPS
+        return decoding.Plan(code, scores, has_lists, settings, nbest, count, slots, steps)
+
     def search(
-        self, sources: Sequences, batch: Indices, limits: Indices, settings: SearchSettings, nbest: int
+        self,
+        sources: Sequences,
+        batch: Indices,
+        limits: Indices,
+        settings: SearchSettings,
+        nbest: int,
+        scored: bool = True,
     ) -> list[list[Hypothesis]]:
-        """As `beam_search`, for one of the `search_batches`. Its only constraint is `min_length`."""
-        taken, unseen = self._taken(sources, batch), np.zeros(0, np.int64)
+        """As `beam_search`, for one of the `search_batches`. Its only constraint is `min_length`.
+
+        Unless the hypotheses are to be `scored`, only their tokens count.
+        """
+        taken, unseen = self._taken(sources, batch), _NO_SYMBOLS
         if self._copying:  # only this batch's unseen symbols get a column
             is_unseen = taken.ids >= self._symbols
             unseen, places = np.unique(taken.ids[is_unseen], return_inverse=True)
             taken.ids[is_unseen] = self._symbols + places
-        workspace = self._encoded(taken, self._symbols + len(unseen), self._idle.pop(0, None))
+        workspace, search = self._idle.pop(0, (None, None))
+        workspace = self._encoded(taken, self._symbols + len(unseen), workspace)
         if self._shortlist is not None:
             self._shortlist.choose(workspace, taken)
-        code = self._decoder.code(MAIN, _WHOLE if self._shortlist is None else _LISTED)
-        usual = self._sequences_at_once(settings.beam)
-        slots = min(len(batch), usual, max(1, self._slots(int(limits.max()), settings.beam)))
-        found = decoding.search(workspace, code, limits, settings, nbest, slots)
+        plan = self._plan(own_limits := limits.tolist(), settings, nbest, scored)
+        search = search if search and search.plan == plan else decoding.Search(plan)
+        found = search.run(workspace, own_limits)
         if len(batch) == 1 and all(space.nbytes <= _CACHED_BYTES for space in workspace.spaces.values()):
-            self._idle[0] = workspace
+            self._idle[0] = workspace, search
         if not len(unseen):
             return found
         ids = np.concatenate([np.arange(self._symbols), unseen])

@@ -3,7 +3,6 @@
 import sys
 from array import array
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,17 @@ from numpy.typing import NDArray
 from seqsmith.core.threads import Runner, choose_threads
 from seqsmith.data.batching import Indices
 from seqsmith.kernels.cpu import LANES
-from seqsmith.runtime.cpu.arguments import MOST_ARGUMENTS, SCORES_AT_ONCE, padded
+from seqsmith.runtime.cpu.arguments import HEADS_AT_ONCE, MOST_ARGUMENTS, SCORES_AT_ONCE, padded
 from seqsmith.runtime.cpu.kernels import LIBRARY
 from seqsmith.runtime.cpu.program import (
     ADDRESSES,
+    ALL_LENGTHS,
     ARGUMENTS,
     BATCH,
+    CODE,
     EVERY_SEQUENCE,
     MAIN,
+    MOST_ROWS,
     REGISTER_COUNT,
     REGISTERS,
     ROWS,
@@ -40,6 +42,20 @@ ALL_SCORES = (ADDRESSES[Space.SCORES], STRIDES[Space.SCORES], SYMBOLS)  # as a `
 TOKENS_AT_ONCE = 288  # in a pass over whole sequences: about what stays in the cache
 _SEQUENCES_IN_A_LOOP = 6  # at least, so that each step fills a tile
 
+_READING = Program()
+_READING.call(
+    "control.read",
+    SEQUENCES,
+    ALL_LENGTHS,
+    MOST_ROWS,
+    *((ADDRESSES[space].number, STRIDES[space]) for space in (Space.SOURCE, Space.SUMMARY)),
+    EVERY_SEQUENCE,
+    BATCH,
+    CODE,
+    REGISTERS,
+    ARGUMENTS,
+)
+
 
 def _stride(width: int) -> int:
     """An odd number of cache lines, so that rows spread over the whole cache."""
@@ -51,8 +67,9 @@ class Layout:
 
     def __init__(self, *programs: Program) -> None:
         self.widths = lay_out(*programs)
+        self.strides = list(map(_stride, self.widths))
         self._fills = {block: fill for program in programs for block, fill in program.by_position.items()}
-        self._positions = aligned(0, _stride(self.widths[Space.POSITIONS]))
+        self._positions = aligned(0, self.strides[Space.POSITIONS])
 
     def position_table(self, length: int) -> NDArray[np.float32]:
         """The space POSITIONS, with at least this many rows."""
@@ -105,10 +122,21 @@ class Workspace:
         if self._arrays.get(register.number) is not to:
             self._arrays[register.number], self.registers[register.number] = to, to.ctypes.data
 
+    def allot(self, size: int, *registers: Register) -> None:
+        """Point each register to at least so many integers. If it has to move, what it held is lost."""
+        for register in registers:
+            if len(self._arrays.get(register.number, ())) < size:
+                self.point(register, np.zeros(size, np.int64))
+
+    def fill(self, register: Register, values: NDArray[np.integer]) -> None:
+        """Point the register to a copy of these integers."""
+        self.allot(values.size, register)
+        self._arrays[register.number][: values.size] = values.ravel()
+
     def describe(self, **fields: NDArray[np.integer]) -> None:
         """Set these fields of the `Batch`."""
         for name, values in fields.items():
-            self.point(getattr(BATCH, name), np.ascontiguousarray(values, np.int64))
+            self.fill(getattr(BATCH, name), values)
 
     def _use(self, space: Space, matrix: NDArray[np.float32]) -> None:
         self.point(ADDRESSES[space], matrix)
@@ -119,8 +147,8 @@ class Workspace:
 
     def reserve(self, space: Space, rows: int) -> None:
         """Make a space hold at least so many rows. If it has to grow, what it held is lost."""
-        stride = _stride(
-            self[SYMBOLS] + SCORES_AT_ONCE if space == Space.SCORES else self._layout.widths[space]
+        stride = (
+            _stride(self[SYMBOLS] + SCORES_AT_ONCE) if space is Space.SCORES else self._layout.strides[space]
         )
         held = self.spaces.get(space)
         if held is None or len(held) < rows or held.shape[1] < stride:
@@ -137,7 +165,7 @@ class Workspace:
             self._longest = max(length, 2 * self._longest, 64)
             self._use(Space.POSITIONS, self._layout.position_table(self._longest))
             self.point(BATCH.visible, np.empty(self._longest + LANES, np.int64))
-            self.point(BATCH.weights, np.empty(self._longest + LANES, np.float32))
+            self.point(BATCH.weights, np.empty(HEADS_AT_ONCE * (self._longest + 2 * LANES), np.float32))
 
     def call(self, kernel: str, *arguments: Any) -> None:
         words, registers = iter(as_words(arguments)), self.registers.tolist()
@@ -149,7 +177,12 @@ class Workspace:
     def run(self, program: Program, rows: int, parts: Sequence[str] = (MAIN,)) -> None:
         self.reserve(Space.SCRATCH, rows)
         self[ROWS] = rows
-        self.call("control.run", program.code(*parts), REGISTERS, ARGUMENTS)
+        self.enter(program.code(*parts))
+
+    def enter(self, code: int) -> None:
+        """Run code on the registers as they are."""
+        words = array("q", (code, self[REGISTERS], self[ARGUMENTS]))
+        LIBRARY.entry("control.run")(words.buffer_info()[0])
 
     def read_words(self, inputs: Value, vectors: NDArray[np.float32]) -> None:
         """Run the program of `inputs`, a value in WORDS, on a vector for each word."""
@@ -170,31 +203,18 @@ class Workspace:
 
         `given` fills values that `outlast` the program, with a row for each token or sequence.
         """
-        if (
-            not len(lengths)
-            or lengths[-1] < 1
-            or (lengths[1:] > lengths[:-1]).any()
-            or lengths.sum() != len(ids)
-        ):
+        sizes, count = lengths.tolist(), len(lengths)
+        if not count or sizes[-1] < 1 or sizes != sorted(sizes, reverse=True) or sum(sizes) != len(ids):
             raise ValueError("the sequences are empty, out of order, or not as long as they are said to be")
-        self.allow_length(int(lengths[0]))
-        self.reserve(Space.SOURCE, len(ids))
-        self.reserve(Space.SUMMARY, len(lengths))
+        rows = min(len(ids), max(TOKENS_AT_ONCE, sizes[0] * (_SEQUENCES_IN_A_LOOP if program.loops else 1)))
+        self.allow_length(sizes[0])
+        for space, size in ((Space.SCRATCH, rows), (Space.SOURCE, len(ids)), (Space.SUMMARY, count)):
+            self.reserve(space, size)
         for value, numbers in (given or {}).items():
-            self.view(value, len(lengths) if value.block.per_sequence else len(ids))[:] = numbers
-        everyone = np.arange(len(lengths), dtype=np.int64)
-        self.point(EVERY_SEQUENCE, everyone)
-        starts, owners = lengths.cumsum() - lengths, everyone.repeat(lengths)
-        positions = np.arange(len(ids)) - starts[owners]
-        at_once = max(TOKENS_AT_ONCE, _SEQUENCES_IN_A_LOOP * int(lengths[0]) * program.loops)
-        cuts = dict.fromkeys([*owners[::at_once].tolist(), len(lengths)])
-        for first, end in reversed(list(pairwise(cuts))):  # which leaves the spaces at their first rows
-            rows = slice(starts[first], starts[end - 1] + lengths[end - 1])
-            self.describe(tokens=ids[rows], positions=positions[rows], owners=owners[rows] - first)
-            self.describe(starts=starts[first:end] - rows.start, lengths=lengths[first:end])
-            self._start_at(Space.SOURCE, rows.start)
-            self._start_at(Space.SUMMARY, first)
-            self[SEQUENCES] = end - first
-            self.run(program, rows.stop - rows.start)
-        self.describe(starts=starts, lengths=lengths, source=ids)
-        self[SEQUENCES] = len(lengths)
+            self.view(value, count if value.block.per_sequence else len(ids))[:] = numbers
+        self.allot(rows, BATCH.tokens, BATCH.positions, BATCH.owners)
+        self.allot(count, BATCH.starts, BATCH.lengths, EVERY_SEQUENCE)
+        self.fill(BATCH.source, ids)
+        self.fill(ALL_LENGTHS, lengths)
+        self[SEQUENCES], self[MOST_ROWS], self[CODE] = count, rows, program.code(MAIN)
+        self.enter(_READING.code(MAIN))

@@ -10,7 +10,11 @@ from pathlib import Path
 from seqsmith.kernels.cpu.machine_code import Library
 
 _HERE = Path(__file__).parent
-MODULES = ("products", "elementwise", "lookups", "attention", "output", "control")
-LIBRARY = Library(
-    "the engine", __name__, _HERE, MODULES, [_HERE / "integers.py", _HERE.with_name("arguments.py")]
-)
+MODULES = ("products", "elementwise", "lookups", "attention", "output", "control", "search")
+_HELPERS = [
+    _HERE / "integers.py",
+    _HERE / "softmax.py",
+    _HERE / "control.py",
+    _HERE.with_name("arguments.py"),
+]
+LIBRARY = Library("the engine", __name__, _HERE, MODULES, _HELPERS)

@@ -12,11 +12,13 @@ from seqsmith.kernels.cpu.lanes import (
     largest,
     load,
     multiply_add,
+    read,
     store,
     total,
+    write,
 )
 from seqsmith.kernels.cpu.primitives import address_of, row_of, store_totals, tanh
-from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, Batch, Floats, Integers, Matrix
+from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, HEADS_AT_ONCE, Batch, Integers, Matrix
 
 __all__ = ["attend"]
 
@@ -67,15 +69,15 @@ def _exponentiate(scores: int, count: int, scale: float) -> float:
 
 
 @inlined
-def _mix(to: int, values: Matrix, visible: Integers, weights: Floats, count: int, factor: float) -> None:
+def _mix(to: int, values: Matrix, visible: Integers, weights: int, count: int, factor: float) -> None:
     """Two vectors of columns and two keys at a time, so that no sum waits for another."""
     for left in range(0, values.width, 2 * LANES):
         right = left + LANES if left + LANES < values.width else left
         a, b, c, d = fill(0.0), fill(0.0), fill(0.0), fill(0.0)
         for key in range(0, count, 2):
-            weight, value = fill(weights[key]), row_of(values, visible[key])
+            weight, value = fill(read(weights, key)), row_of(values, visible[key])
             a, b = multiply_add(weight, load(value, left), a), multiply_add(weight, load(value, right), b)
-            weight, value = fill(weights[key + 1]), row_of(values, visible[key + 1])
+            weight, value = fill(read(weights, key + 1)), row_of(values, visible[key + 1])
             c, d = multiply_add(weight, load(value, left), c), multiply_add(weight, load(value, right), d)
         store(to, left, (a + c) * fill(factor))
         store(to, right, (b + d) * fill(factor))
@@ -119,15 +121,32 @@ def attend(
         for key in range(_KEYS_AT_ONCE - 1):  # these get no weight
             visible[count + key] = visible[0]
         factor = sqrt(count) if by_root_length else 1.0
-        for head in range(heads):
-            query = row_of(_head(queries, head, key_width), row)
-            if direction.width:
-                for key in range(count):
-                    batch.weights[key] = _additive_score(query, row_of(keys, visible[key]), direction)
-            elif key_width == _USUAL_HEAD:
-                _dot_scores(scores, query, _head(keys, head, _USUAL_HEAD), visible, count)
-            else:
-                _dot_scores(scores, query, _head(keys, head, key_width), visible, count)
-            share = factor / _exponentiate(scores, count, scale)
-            to = row_of(_head(out, head, value_width), row)
-            _mix(to, _head(values, head, value_width), visible, batch.weights, count, share)
+        # A stage is done for several heads, since one head's stages would wait for each other.
+        span = (count + 2 * LANES - 1) // LANES * LANES  # its weights, and last their sum
+        for top in range(0, heads, HEADS_AT_ONCE):
+            together = min(HEADS_AT_ONCE, heads - top)
+            for head in range(together):
+                query, own = (
+                    row_of(_head(queries, top + head, key_width), row),
+                    scores + FLOAT_BYTES * head * span,
+                )
+                if direction.width:
+                    for key in range(count):
+                        write(own, key, _additive_score(query, row_of(keys, visible[key]), direction))
+                elif key_width == _USUAL_HEAD:
+                    _dot_scores(own, query, _head(keys, top + head, _USUAL_HEAD), visible, count)
+                else:
+                    _dot_scores(own, query, _head(keys, top + head, key_width), visible, count)
+            for head in range(together):
+                own = scores + FLOAT_BYTES * head * span
+                write(own, span - 1, _exponentiate(own, count, scale))
+            for head in range(together):
+                own, to = scores + FLOAT_BYTES * head * span, row_of(_head(out, top + head, value_width), row)
+                _mix(
+                    to,
+                    _head(values, top + head, value_width),
+                    visible,
+                    own,
+                    count,
+                    factor / read(own, span - 1),
+                )

@@ -76,15 +76,20 @@ def lstm(rows: int, out: Matrix, updated: Matrix, gates: Matrix, cells: Matrix) 
 
 def normalise(rows: int, out: Matrix, inputs: Matrix, gains: Matrix, biases: Matrix) -> None:
     """Layer norm."""
-    width, zeros = out.width, fill(0.0)
-    share = float32(1 / width)
+    width, zeros, rest = out.width, fill(0.0), out.width % LANES
+    share, whole = float32(1 / width), width - rest
     for row in range(rows):
         origin, to, sums, squares = row_of(inputs, row), row_of(out, row), zeros, zeros
-        for at in range(0, width, LANES):
-            sums = sums + first(width - at, load(origin, at), zeros)
+        for at in range(0, whole, LANES):
+            sums = sums + load(origin, at)
+        if rest:
+            sums = sums + first(rest, load(origin, whole), zeros)
         mean = fill(total(sums) * share)
-        for at in range(0, width, LANES):
-            centred = first(width - at, load(origin, at) - mean, zeros)
+        for at in range(0, whole, LANES):
+            centred = load(origin, at) - mean
+            squares = multiply_add(centred, centred, squares)
+        if rest:
+            centred = first(rest, load(origin, whole) - mean, zeros)
             squares = multiply_add(centred, centred, squares)
         scale = fill(float32(1) / sqrt(total(squares) * share + float32(1e-5)))
         for at in range(0, width, LANES):

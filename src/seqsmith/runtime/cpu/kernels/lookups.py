@@ -1,11 +1,11 @@
 """Kernels that fetch other rows: embeddings, neighbours, a decoder's past, and summaries of sequences."""
 
 from seqsmith.kernels.cpu import LANES
-from seqsmith.kernels.cpu.lanes import fill, larger, load, multiply_add, store
+from seqsmith.kernels.cpu.lanes import fill, larger, load, multiply_add, read, store, write
 from seqsmith.kernels.cpu.primitives import copy_row, row_of
 from seqsmith.runtime.cpu.arguments import Batch, Floats, Integers, Matrix, Pooling
 
-__all__ = ["add_rows", "keep", "look_up", "neighbour", "pool", "recall"]
+__all__ = ["add_rows", "follow", "keep", "look_up", "neighbour", "pool", "recall"]
 
 _MEAN, _MAX, _FIRST, _LAST = map(int, (Pooling.MEAN, Pooling.MAX, Pooling.FIRST, Pooling.LAST))
 
@@ -59,6 +59,31 @@ def recall(rows: int, out: Matrix, state: Matrix, steps: int, initial: Matrix, b
             for _ in range(steps):
                 cell = batch.earlier[cell]
             origin = row_of(state, cell)
+        copy_row(row_of(out, row), origin, out.width)
+
+
+def follow(
+    rows: int,
+    out: Matrix,
+    source: Matrix,
+    places: Matrix,
+    lowest: int,
+    highest: int,
+    outside: Matrix,
+    batch: Batch,
+) -> None:
+    """The source's row at a cursor, which each token from `lowest` to `highest` moves on; then `outside`.
+
+    `places` keeps the cursor of each cell.
+    """
+    for row in range(rows):
+        cell, owner = batch.cells[row], batch.owners[row]
+        place = int(read(row_of(places, batch.earlier[cell]), 0)) if batch.positions[row] else 0
+        place += lowest <= batch.tokens[row] <= highest
+        write(row_of(places, cell), 0, place)
+        origin = (
+            row_of(source, batch.starts[owner] + place) if place < batch.lengths[owner] else outside.address
+        )
         copy_row(row_of(out, row), origin, out.width)
 
 

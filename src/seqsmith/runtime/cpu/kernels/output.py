@@ -6,8 +6,6 @@ from math import inf
 from seqsmith.core.symbols import START
 from seqsmith.kernels.cpu import LANES
 from seqsmith.kernels.cpu.lanes import (
-    ROUNDER,
-    exponent_from_low_bits,
     fill,
     first,
     inlined,
@@ -22,10 +20,9 @@ from seqsmith.kernels.cpu.lanes import (
 )
 from seqsmith.kernels.cpu.primitives import row_of
 from seqsmith.runtime.cpu.arguments import Batch, Floats, Integers, Matrix
+from seqsmith.runtime.cpu.kernels.softmax import later_peaks, log_mass
 
 __all__ = ["choose_lists", "log_softmax", "mix_copies", "score_listed"]
-
-_LOG2_E = 1 / math.log(2)
 
 
 @inlined
@@ -39,27 +36,13 @@ def _dot(left: int, right: int, width: int) -> float:
 
 
 def log_softmax(rows: int, scores: Matrix) -> None:
-    """In place. This is the second largest cost of decoding, so its exponential has a shorter series."""
-    width = scores.width
+    """In place."""
     for row in range(rows):
-        logits, sums = row_of(scores, row), fill(0.0)
-        store(logits, width, fill(-inf))
-        even = odd = load(logits, 0)
-        for at in range(LANES, width - LANES, 2 * LANES):
-            even, odd = larger(even, load(logits, at)), larger(odd, load(logits, at + LANES))
-        peak = largest(larger(larger(even, odd), load(logits, max(0, width - LANES))))
-        for at in range(0, width, LANES):
-            exponent = larger(fill(-80.0), (load(logits, at) - peak) * fill(_LOG2_E))
-            rounded = exponent + fill(ROUNDER)
-            rest = exponent - (rounded - fill(ROUNDER))
-            # 2^rest, to within 3e-6
-            series = multiply_add(
-                multiply_add(rest, fill(0.009582853), fill(0.055906428)), rest, fill(0.240240986)
-            )
-            series = multiply_add(multiply_add(series, rest, fill(0.693124193)), rest, fill(1.0))
-            sums = multiply_add(series, exponent_from_low_bits(rounded), sums)
-        shift = fill(math.log(total(sums)))
-        for at in range(0, width, LANES):
+        logits = row_of(scores, row)
+        peaks = later_peaks(logits, scores.width)
+        peak = largest(larger(peaks, load(logits, 0)))
+        shift = fill(log_mass(logits, scores.width, peak))
+        for at in range(0, scores.width, LANES):
             store(logits, at, load(logits, at) - peak - shift)
 
 

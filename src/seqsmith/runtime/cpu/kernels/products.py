@@ -10,7 +10,7 @@ from itertools import product
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import float32, types
 from numba.core import cgutils
 
 from seqsmith.kernels.cpu import LANES, processor
@@ -23,6 +23,7 @@ from seqsmith.kernels.cpu.lanes import (
     larger,
     largest,
     load,
+    read,
     repeat,
     write,
 )
@@ -163,12 +164,17 @@ multiply, multiply_integers = _kernel(_FloatTerms), _kernel(_IntegerTerms)
 
 def quantise(rows: int, out: Matrix, inputs: Matrix) -> None:
     """Write each row's scale and, 16 floats further on, the row as integers from -127 to 127."""
+    rest = inputs.width % LANES
+    whole = inputs.width - rest
     for row in range(rows):
-        origin, to, peaks = row_of(inputs, row), row_of(out, row), fill(1e-30)
-        for at in range(0, inputs.width, LANES):
-            peaks = larger(peaks, first(inputs.width - at, magnitude(load(origin, at)), peaks))
-        scale = largest(peaks) / fill(127.0)
-        write(to, 0, first_lane(scale))
-        inverse = fill(1.0) / scale
+        origin, peaks = row_of(inputs, row), fill(1e-30)
+        for at in range(0, whole, LANES):
+            peaks = larger(peaks, magnitude(load(origin, at)))
+        if rest:
+            peaks = larger(peaks, first(rest, magnitude(load(origin, whole)), peaks))
+        write(row_of(out, row), 0, first_lane(largest(peaks)) / float32(127))
+    for row in range(rows):  # apart, so that no row waits for its own scale
+        origin, to = row_of(inputs, row), row_of(out, row)
+        inverse = fill(float32(1) / read(to, 0))
         for at in range(0, inputs.width, LANES):
             store_bytes(to + _VECTOR_BYTES, at, load(origin, at) * inverse)
