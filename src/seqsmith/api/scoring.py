@@ -23,6 +23,7 @@ from seqsmith.data.output_files import (
 from seqsmith.data.reader import read_file
 from seqsmith.data.schema import Schema
 from seqsmith.data.sentences import TAGGED
+from seqsmith.data.tag_columns import asks_for_several
 from seqsmith.metrics import report
 from seqsmith.metrics.alignment import parse_links
 from seqsmith.metrics.registry import LABEL_METRICS, REFERENCE_FREE_METRICS, TAG_METRICS, TREE_METRICS
@@ -115,6 +116,8 @@ def _score_columns(
     if len(files) < len(sources):
         raise InputError("references in columns need outputs in a file. Give all as files, or all as lists.")
     settings = ReadOptions.parse({"column": options.pop("column", None), "header": header})
+    if asks_for_several(settings.column):
+        raise InputError("a metric scores one column at a time. Give --column one of them.")
     formats = [_column_format(file) for file in files]
     words = [_sentences(file, chosen, settings) for file, chosen in zip(files, formats, strict=True)]
     for file, sentences in zip(files[1:], words[1:], strict=True):

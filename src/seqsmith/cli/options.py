@@ -39,7 +39,10 @@ Assignments = Annotated[
 
 Encoding = Annotated[str | None, Option(help="Text encoding, such as cp1252 or shift_jis. Default: UTF-8.")]
 TargetColumn = Annotated[str | None, Option(help="A table's target column: name, or number from 1.")]
-TagColumn = Annotated[str | None, Option(help="The column of tags: a number from 1, or upos, xpos, feats.")]
+TagColumn = Annotated[
+    list[str] | None,
+    Option(help="The column of tags: a number from 1, or a name. Several: upos,xpos,feats,lemma, or all."),
+]
 BatchSize = Annotated[
     int | None, Option(min=1, metavar="N", help="Inputs handled at once. It does not change results.")
 ]

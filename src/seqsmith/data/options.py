@@ -29,6 +29,10 @@ def _listed_names(names: Any) -> Any:
     return parts if all(name and " " not in name for name in parts) else names.split()
 
 
+def _between_commas(choices: Any) -> Any:
+    return ",".join(map(str, choices)) if isinstance(choices, list | tuple) and choices else choices
+
+
 class ReadOptions(Settings):
     """How to read data. A task's schema says which of these it takes."""
 
@@ -52,10 +56,11 @@ class ReadOptions(Settings):
     sheet: str | None = Field(
         default=None, coerce_numbers_to_str=True, description="The sheet to read, if a workbook has several."
     )
-    column: str | None = Field(
+    column: Annotated[str | None, BeforeValidator(_between_commas)] = Field(
         default=None,
         coerce_numbers_to_str=True,
         description="tag: the tag column, as a number from 1 or a name such as upos, xpos, feats or deprel. "
+        "Several have commas between them, and 'all' is every one that a tagger can learn. "
         "If left out, the last column, the outer one of nested entities, or UPOS in CoNLL-U.",
     )
     tag_names: Annotated[list[str], BeforeValidator(_listed_names), Field(min_length=1)] | None = Field(

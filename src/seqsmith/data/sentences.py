@@ -11,9 +11,11 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.conll import (
+    BLANK,
     TAG_NAMES,
     UPOS,
     WORD_NAMES,
+    ColumnFile,
     cell_pattern,
     has_name,
     is_conllu,
@@ -27,7 +29,15 @@ from seqsmith.data.options import ReadOptions
 from seqsmith.data.schema import Column, Format, Found, Schema, always
 from seqsmith.data.spans import detect_scheme
 from seqsmith.data.table import Records, Table, as_text, as_texts, is_collection, written_lists
-from seqsmith.data.tag_columns import usual_tag_column
+from seqsmith.data.tag_columns import (
+    ALL,
+    asks_for_several,
+    chosen_tag_columns,
+    each_column,
+    listed_choices,
+    side_by_side,
+    usual_tag_column,
+)
 
 _SENTENCE_NUMBER = re.compile(r"sent(ence)?[ _-]?(id|idx|no|number|#)?", re.IGNORECASE)
 NUMBERS = "numbers"  # as the only one of the tags' names: they have none
@@ -41,9 +51,10 @@ def _is_word_table(file: DataFile, schema: Schema, options: ReadOptions) -> bool
 
     def is_header(line: str) -> bool:
         cells = re.split("[\t,;]", line)
+        is_named = is_tag_header(cells, options.column)
         if "\t" in line:
-            return is_tag_header(cells) and any(map(_SENTENCE_NUMBER.fullmatch, cells))
-        return is_tag_header(cells) or (file.suffix == ".csv" and has_name(cells, WORD_NAMES))
+            return is_named and any(map(_SENTENCE_NUMBER.fullmatch, cells))
+        return is_named or (file.suffix == ".csv" and has_name(cells, WORD_NAMES))
 
     is_asked = options.delimiter not in (None, "tab", "\t", "\\t", "space", " ")
     return is_asked or any(map(is_header, first_lines(file.text, _MOST_TITLE_LINES)))
@@ -75,16 +86,16 @@ class Sentences(Schema):
         return found
 
     def sentences_in(self, table: Table, options: ReadOptions) -> Dataset:
-        """A list for each sentence, in each role. `info["class_names"]` are those of the last role."""
+        """A list for each sentence, in each role. `info` has the last role's "name" and "class_names"."""
         roles = [column.role for column in self.columns]
         if not table.rows:
             return Dataset.from_rows(roles, [], table.origin, table.unit)
         found = self.find_columns(table, options)
         columns = [found[role][0] for role in roles]
         names = table.class_names.get(table.names[columns[-1]]) if table.names else None
-        return Dataset.from_rows(
-            roles, sentence_rows(table, columns), table.origin, table.unit, class_names=names
-        )
+        name = table.names[columns[-1]].lower() if table.names else str(columns[-1] + 1)
+        rows = sentence_rows(table, columns)
+        return Dataset.from_rows(roles, rows, table.origin, table.unit, class_names=names, name=name)
 
 
 def sentence_rows(table: Table, columns: Sequence[int]) -> list[list[Any]]:
@@ -173,7 +184,14 @@ def with_tag_names(data: Dataset, names: Sequence[str] | None) -> Dataset:
     return data.normalised(["tags"]).with_info(tag_names=list(names))
 
 
+def _refuse_several(options: ReadOptions, origin: str) -> None:
+    if "," in (options.column or ""):
+        remedy = "Give columns in a CoNLL file, a table or mappings, or choose one with --column."
+        raise InputError(f"it has one tag for each word, not {options.column}. {remedy}", origin)
+
+
 def _read_slashed(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
+    _refuse_several(options, file.name)
     rows = []
     for number, line in enumerate(split_lines(file.text), 1):
         pieces = [piece.rpartition("/") for piece in split_at_spaces(line)]
@@ -192,35 +210,43 @@ def _read_columns(file: DataFile, schema: Schema, options: ReadOptions, conllu: 
     if not parsed.sentences:
         return Dataset.from_rows(("words", "tags"), [], file.name)
     if options.column is not None:
-        index = parsed.tag_column(options.column)
+        indices = chosen_tag_columns(parsed, options.column)
     elif parsed.width == schema.trained_width:
-        index = parsed.tag_column(str(schema.trained_column) if schema.trained_column else None)
+        indices = [parsed.tag_column(str(schema.trained_column) if schema.trained_column else None)]
     else:
-        index = usual_tag_column(parsed)
-    blank = [row.line for rows in parsed.sentences for row in rows if row.cells[index] == "_"]
-    if len(blank) == sum(map(len, parsed.sentences)):
-        name = parsed.names[index] if parsed.names else index + 1
-        cause = f"column {name} holds only '_', so there are no tags. Choose another with data.column."
-        raise InputError(cause, file.name, blank[0])
-    if blank and parsed.is_conllu and index == UPOS:
-        raise InputError("the word has '_' in place of its UPOS tag. Fill it in.", file.name, blank[0])
+        indices = [usual_tag_column(parsed)]
+    # Among several, a column may well be empty, as that of features is in a few short sentences.
+    if all(row.cells[index] == BLANK for index in indices for row in chain(*parsed.sentences)):
+        cause = f"column {parsed.name_of(indices[0])} holds only '_', so there are no tags."
+        raise InputError(f"{cause} Choose another with data.column.", file.name, parsed.starts()[0])
+    columns = [_read_column(parsed, index, options) for index in indices]
+    return side_by_side([one.normalised() for one in columns] if indices[1:] else columns)
+
+
+def _read_column(parsed: ColumnFile, index: int, options: ReadOptions) -> Dataset:
+    origin = parsed.name
+    if parsed.is_conllu and index == UPOS:
+        for row in (row for row in chain(*parsed.sentences) if row.cells[index] == BLANK):
+            raise InputError("the word has '_' in place of its UPOS tag. Fill it in.", origin, row.line)
     words, tags = parsed.column(parsed.word_column), parsed.column(index)
     sample = list(islice(zip(chain(*words), chain(*tags), strict=True), _SAMPLE_ROWS))
     rows_are_sentences = sum(0 < tag.count(" ") == word.count(" ") for word, tag in sample) > len(sample) / 2
     if rows_are_sentences:
         pairs = [list(pair) for pair in zip(chain(*words), chain(*tags), strict=True)]
         lines = [row.line for rows in parsed.sentences for row in rows]
-        sentences = sentence_rows(Table(file.name, ["words", "tags"], pairs, lines), (0, 1))
-        return _checked(Dataset.from_rows(("words", "tags"), sentences, file.name))
+        sentences = sentence_rows(Table(origin, ["words", "tags"], pairs, lines), (0, 1))
+        return _checked(Dataset.from_rows(("words", "tags"), sentences, origin))
     if any(word.startswith(("B-", "I-")) for word in chain(*words)) and detect_scheme(words):
-        raise InputError("the first column holds tags. Put the words first.", file.name, parsed.starts()[0])
+        raise InputError("the first column holds tags. Put the words first.", origin, parsed.starts()[0])
     if parsed.width > 2 and not parsed.names and all(map(str.isdecimal, chain(*words))):
         remedy = "Name the columns in a first line such as 'sentence_id word tag'."
-        raise InputError(f"column {parsed.word_column + 1} holds only numbers. {remedy}", file.name)
-    extra = {"contracted": list(map(parsed.contracted, parsed.sentences))} if parsed.is_conllu else {}
+        raise InputError(f"column {parsed.word_column + 1} holds only numbers. {remedy}", origin)
+    extra = {"ranges": list(map(parsed.ranges, parsed.sentences))} if parsed.is_conllu else {}
     is_outer = options.column is None and index != parsed.tag_column(None)
-    info = {"columns": parsed.width, "column": index + 1 if is_outer else None}
-    return Dataset({"words": words, "tags": tags}, parsed.starts(), file.name, extra=extra, info=info)
+    info: dict[str, Any] = {"columns": parsed.width, "column": index + 1 if is_outer else None}
+    if parsed.names or options.column:
+        info["name"] = parsed.name_of(index)
+    return Dataset({"words": words, "tags": tags}, parsed.starts(), origin, extra=extra, info=info)
 
 
 def _refuse_csv(file: DataFile) -> None:
@@ -245,8 +271,8 @@ class Tagged(Sentences):
     """Sentences with a tag for each word.
 
     `info` has the width of a CoNLL file as "columns", the "column" of its tags if they are the outer ones of
-    nested entities, and the "tag_names" of tags that were numbers. From CoNLL-U, `extra["contracted"]` lists
-    each sentence's runs of words that were written as one.
+    nested entities, its "name", and the "tag_names" of tags that were numbers. `tag_columns` describes data
+    with several columns. From CoNLL-U, `extra["ranges"]` lists each sentence's multiword tokens.
     """
 
     options = (*Sentences.options, "tag_names")
@@ -259,16 +285,31 @@ class Tagged(Sentences):
     }
 
     def from_table(self, table: Table, options: ReadOptions) -> Dataset:
+        if not asks_for_several(options.column) or not table.rows or table.has_column(options.column or ""):
+            return self._column_in(table, options)
+        assert options.column is not None
+        choices = listed_choices(options.column)
+        if options.column.lower() == ALL:
+            raise InputError("'all' is for CoNLL files. List a table's columns in --column.", table.origin)
+        return side_by_side(
+            [
+                self._column_in(table, options.model_copy(update={"column": one})).normalised()
+                for one in choices
+            ]
+        )
+
+    def _column_in(self, table: Table, options: ReadOptions) -> Dataset:
         data = _checked(self.sentences_in(table, options))
         return with_tag_names(data, options.tag_names or data.info.get("class_names"))
 
     def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
-        return with_tag_names(data, options.tag_names)
+        return side_by_side([with_tag_names(one, options.tag_names) for one in each_column(data)])
 
     def from_records(self, records: Records, options: ReadOptions) -> Table | Dataset:
         """Records are mappings, pairs of words and tags, or lists of pairs of a word and its tag."""
         if records.are_mappings:
             return records.table()
+        _refuse_several(options, records.origin)
         items = [list(item) if is_collection(item) else item for item in records.items]
         # Two words fit both shapes. Other sentences settle it; failing that, a tuple is a word and its tag.
         shapes = {_is_by_word(item) for item in items if item} - {None}

@@ -74,12 +74,15 @@ class Labeller(nn.Module):
 
 
 class Tagger(Labeller, Network):
-    """Scores each word's tags, and gives a CRF's distribution over whole sequences of them."""
+    """Scores each word's tags, and gives a CRF's distribution over whole sequences of them.
+
+    With several columns, each takes its part of the result. The CRF then has only the first of the `tags`.
+    """
 
     graphs = "tagger"
 
-    def __init__(self, words: WordEncoder, crf: CRF) -> None:
-        super().__init__(words, len(crf.allowed) - 1)
+    def __init__(self, words: WordEncoder, crf: CRF, tags: int | None = None) -> None:
+        super().__init__(words, tags or len(crf.allowed) - 1)
         self.crf = crf
 
     def forward(self, words: EncodedWords) -> Chain:

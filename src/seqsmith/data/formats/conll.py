@@ -16,6 +16,7 @@ from seqsmith.data.options import ReadOptions
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 UPOS = CONLLU_COLUMNS.index("upos")
 DOCUMENT_START = "-DOCSTART-"
+BLANK = "_"  # a cell without a value
 # The usual names of columns, the likeliest first.
 TEXT_NAMES = ("text", "sentence")
 WORD_NAMES = ("tokens", "words", "token", "word", "form", "forms", *TEXT_NAMES)
@@ -65,16 +66,18 @@ class ColumnFile:
         """The line of each sentence's first word."""
         return [rows[0].line for rows in self.sentences]
 
-    def contracted(self, rows: list[Row]) -> list[list[str]]:
-        """The words of each range in a sentence of CoNLL-U, if together they spell its form."""
+    def ranges(self, rows: list[Row]) -> list[tuple[str, list[str]]]:
+        """The form and the words of each multiword token in a sentence of CoNLL-U."""
         found = []
         for at, row in enumerate(rows):
             if (above := _RANGE.match(self.lines[row.line - 2])) and row.line > 1:
-                parts = [
-                    one.cells[self.word_column] for one in rows[at : at + 1 + int(above[2]) - int(above[1])]
-                ]
-                found += [parts] * ("".join(parts) == above[3])
+                parts = rows[at : at + 1 + int(above[2]) - int(above[1])]
+                found += [(above[3], [one.cells[self.word_column] for one in parts])] * (len(parts) > 1)
         return found
+
+    def name_of(self, index: int) -> str:
+        """A column's name, or else its number from 1."""
+        return self.names[index] if self.names else str(index + 1)
 
     def tag_column(self, choice: str | None) -> int:
         """The index of the column chosen by number or name, or else of the usual one."""
@@ -141,8 +144,10 @@ def _look_like_tags(cells: Sequence[str]) -> bool:
     return len(tags) >= _MOST * len(cells) and any(re.search("[A-Z_]", tag) for tag in tags)
 
 
-def is_tag_header(cells: Sequence[str]) -> bool:
-    return has_name(cells, WORD_NAMES) and has_name(cells, TAG_NAMES)
+def is_tag_header(cells: Sequence[str], chosen: str | None = None) -> bool:
+    """Whether a row names the words, and either the usual tags or one of the `chosen` columns."""
+    named = [name.strip() for name in (chosen or "").lower().split(",") if name.strip("0123456789 ")]
+    return has_name(cells, WORD_NAMES) and has_name(cells, [*TAG_NAMES, *named])
 
 
 def has_name(cells: Sequence[str], names: Sequence[str]) -> bool:
@@ -181,7 +186,7 @@ def parse_columns(file: DataFile, conllu: bool, options: ReadOptions = _NO_OPTIO
     if names[:1] == ["id"]:
         width, sentences = len(names), [_conllu_words(rows, len(names), file.name) for rows in blocks]
     else:
-        names = names or _take_header(blocks, file.name, options.header)
+        names = names or _take_header(blocks, file.name, options)
         width, sentences = _conll_words(blocks, lines, file.name, has_remarks)
         names = names[:width] if len(names) == width or (has_remarks and len(names) > width) else []
     sentences = [rows for rows in sentences if rows]
@@ -220,15 +225,15 @@ def _conllu_words(rows: list[Row], width: int, name: str) -> list[Row]:
     return words
 
 
-def _take_header(blocks: list[list[Row]], name: str, header: bool | None) -> list[str]:
+def _take_header(blocks: list[list[Row]], name: str, options: ReadOptions) -> list[str]:
     """Remove the first row that is no comment, if it names the columns, and give its names."""
     for rows in blocks:
         for at, row in enumerate(rows):
             if row.cells[0].startswith("#"):
                 continue
-            if not (is_tag_header(row.cells) if header is None else header):
+            if not (is_tag_header(row.cells, options.column) if options.header is None else options.header):
                 return []
-            if header is None:
+            if options.header is None:
                 logger.info("%s: line %d names the columns; --no-header reads it as a word.", name, row.line)
             return [cell.lower() for cell in rows.pop(at).cells]
     return []

@@ -1,7 +1,7 @@
 """Finding and scoring tag sequences, for one tagger or several with the same tags."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise, starmap
+from itertools import chain, pairwise, starmap
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,19 +9,21 @@ from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.windows import Spans, Windows
-from seqsmith.generation.batches import Result, in_batches, one_pass_batches
+from seqsmith.generation.batches import in_batches, one_pass_batches
 from seqsmith.generation.viterbi import TagChain
-from seqsmith.text.lexicon import EncodedWords
+from seqsmith.tasks.tagging.columns import TagColumns
+from seqsmith.text.lexicon import EncodedWords, Sentence
 
 # In tokens: a sentence longer than the first is read in windows, each with a margin of context at both ends.
 LONGEST_SENTENCE, WINDOW, _MARGIN = 512, 128, 16
+_INDEPENDENT = np.zeros((1, 1), np.float32)  # in place of the transitions of a column that has none
 
 
 class TagScorer(Protocol):
     """A tagger's network, in PyTorch or exported."""
 
     def tag_scores(self, words: EncodedWords) -> NDArray[np.float32]:
-        """`[tokens, tags]`."""
+        """`[tokens, tags]`, for the tags of all columns."""
 
     def transition_scores(self) -> NDArray[np.float32]:
         """As `TagChain` takes them."""
@@ -56,35 +58,36 @@ class Path(NamedTuple):
 
 def find_paths(
     members: Sequence[EnsembleMember],
+    columns: TagColumns,
+    sentences: Sequence[Sentence],
     batch_size: int | None = None,
-    given: Sequences | None = None,
+    given: Sequence[Sequences] | None = None,
     forbidden: Callable[[Indices], NDArray[np.bool_]] | None = None,
-) -> list[Path]:
-    """Each sentence's best path, or the `given` one. `forbidden` masks a batch's `[tokens, tags]`."""
+) -> list[tuple[Path, ...]]:
+    """Each sentence's best path in each column. `forbidden` masks a batch's `[tokens, tags]`.
 
-    def find(chain: TagChain, batch: Indices) -> list[Path]:
-        tags = chain.best() if given is None else given.take(batch).ids.astype(np.int64)
-        parts = by_sentence(members[0].words.lengths[batch], tags, *chain.log_probs(tags))
-        return [Path(ids.tolist(), marginal, conditional) for ids, marginal, conditional in parts]
+    The probabilities are those of the `given` tags of each column, wherever these are not -1.
+    """
 
-    return over_chains(members, find, batch_size, forbidden)
-
-
-def over_chains(
-    members: Sequence[EnsembleMember],
-    work: Callable[[TagChain, Indices], list[Result]],
-    batch_size: int | None = None,
-    forbidden: Callable[[Indices], NDArray[np.bool_]] | None = None,
-) -> list[Result]:
-    """Each sentence's result, from `work` on each batch's chain."""
-
-    def run(batch: Indices) -> list[Result]:
-        scores = sum(_tag_scores(one.network, one.words.take(batch)) * one.weight for one in members)
+    def run(batch: Indices) -> list[tuple[Path, ...]]:
+        scores = np.asarray(
+            sum(_tag_scores(one.network, one.words.take(batch), columns.size) * one.weight for one in members)
+        )
         if forbidden is not None:
             scores = np.where(forbidden(batch), -np.inf, scores)
-        return work(TagChain(np.asarray(scores), transitions, lengths[batch]), batch)
+        words, paths = list(chain.from_iterable(map(sentences.__getitem__, batch.tolist()))), []
+        for index, tags in enumerate(columns):
+            tag_chain = TagChain(scores[:, tags.rows], transitions[index], lengths[batch])
+            best = tags.fitting(tag_chain.best(), scores[:, tags.rows], words)
+            wanted = best if given is None else given[index].take(batch).ids
+            parts = _by_sentence(
+                lengths[batch], best, *tag_chain.log_probs(np.where(wanted < 0, best, wanted))
+            )
+            paths.append([Path(ids.tolist(), marginal, conditional) for ids, marginal, conditional in parts])
+        return list(zip(*paths, strict=True))
 
-    transitions = np.sum([member.network.transition_scores() * member.weight for member in members], 0)
+    table = np.sum([member.network.transition_scores() * member.weight for member in members], 0)
+    transitions = [table[tags.links] if tags in columns.chained else _INDEPENDENT for tags in columns]
     lengths = members[0].words.lengths
     networks = [member.network for member in members]
     return in_batches(
@@ -92,13 +95,13 @@ def over_chains(
     )
 
 
-def _tag_scores(network: TagScorer, words: EncodedWords) -> NDArray[np.floating]:
+def _tag_scores(network: TagScorer, words: EncodedWords, tags: int) -> NDArray[np.floating]:
     """`[tokens, tags]`. Each token of a long sentence is scored in the window whose core holds it."""
     if words.lengths.max() <= LONGEST_SENTENCE:
         return network.tag_scores(words)
     windows = Windows.over(words.lengths, LONGEST_SENTENCE, WINDOW, _MARGIN)
     # In double precision, since a path adds up all the scores of its sentence.
-    scores = np.empty((words.lengths.sum(), len(network.transition_scores()) - 1), np.float64)
+    scores = np.empty((words.lengths.sum(), tags), np.float64)
     for batch in one_pass_batches(windows.spans.lengths, None):
         spans, cores = windows.spans.take(batch), windows.cores.take(batch)
         within = Spans(np.cumsum(spans.lengths) - spans.lengths + cores.starts - spans.starts, cores.lengths)
@@ -106,6 +109,6 @@ def _tag_scores(network: TagScorer, words: EncodedWords) -> NDArray[np.floating]
     return scores
 
 
-def by_sentence(lengths: Indices, *packed: NDArray) -> list[tuple[NDArray, ...]]:
+def _by_sentence(lengths: Indices, *packed: NDArray) -> list[tuple[NDArray, ...]]:
     places = list(starmap(slice, pairwise([0, *np.cumsum(lengths).tolist()])))
     return list(zip(*(map(part.__getitem__, places) for part in packed), strict=True))

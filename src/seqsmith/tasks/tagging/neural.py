@@ -1,31 +1,31 @@
 """Building and training a tagger or a segmenter."""
 
-import itertools
 from collections.abc import Sequence
+from itertools import chain
+from statistics import fmean
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from seqsmith.blocks.crf import CRF
+from seqsmith.blocks.crf import CRF, Chain
 from seqsmith.core.settings import SettingsTree
-from seqsmith.data.batching import Indices, Sequences, training_batches
+from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.normalising import clean
-from seqsmith.data.spans import detect_scheme
-from seqsmith.generation.viterbi import TagChain
+from seqsmith.data.tag_columns import each_column
 from seqsmith.kernels.packed import to_device
-from seqsmith.metrics.tagging import tag_measures
 from seqsmith.networks.labellers import Tagger
-from seqsmith.tasks.tagging.inference import EnsembleMember, by_sentence, over_chains
+from seqsmith.tasks.tagging.columns import learn_columns, stored_columns
+from seqsmith.tasks.tagging.inference import EnsembleMember, find_paths
 from seqsmith.tasks.tagging.pieces import in_pieces
 from seqsmith.tasks.tagging.predictor import ChainPredictor, TagPredictor
+from seqsmith.tasks.tagging.scoring import column_measures, score_name
 from seqsmith.tasks.tagging.segmented import refuse_unsegmented
 from seqsmith.tasks.tagging.segmenter import SegmentPredictor, Units, learn_segmenting
 from seqsmith.tasks.tagging.settings import TagSettings
-from seqsmith.tasks.tagging.tagset import learn_tags, refuse_unnamed_tags
+from seqsmith.tasks.tagging.tagset import TagSet, learn_tags
 from seqsmith.tasks.word_method import WordMethod, describe, word_encoder
 from seqsmith.tasks.words import Labels
 from seqsmith.text.lexicon import Sentence
@@ -38,16 +38,27 @@ class _ChainMethod(WordMethod):
     useful_epochs = 40
 
     def build(self, predictor: ChainPredictor) -> Tagger:
-        tags, learned = predictor.tags, predictor.settings.model.head == "crf"
-        allowed = torch.tensor(tags.allowed())
-        return Tagger(word_encoder(predictor), CRF(len(tags.names), allowed, learned=learned))
+        columns, learned = predictor.columns, predictor.settings.model.head == "crf"
+        crf = CRF(columns.chained_size, torch.from_numpy(columns.allowed()), learned=learned)
+        return Tagger(word_encoder(predictor), crf, columns.size)
 
     def objective(self, predictor: ChainPredictor, train: Dataset, valid: Dataset) -> "TaggingObjective":
-        tags = predictor.tags
-        scheme = f"spans in {tags.scheme.upper()}" if tags.scheme else "plain tags"
-        data = f"{len(train):,} sentences to train on, {len(valid):,} to validate; {scheme}"
-        describe(predictor, data, f"{predictor.settings.model.head} over {len(tags.names):,} tags")
+        columns = predictor.columns
+        kinds = ", ".join(f"{tags.name}: " * (len(columns) > 1) + _kind(tags) for tags in columns)
+        data = f"{len(train):,} {self.task.unit} to train on, {len(valid):,} to validate; {kinds}"
+        sizes = " + ".join(f"{len(tags.names):,}" for tags in columns)
+        describe(predictor, data, f"{predictor.settings.model.head} over {sizes} tags")
         return TaggingObjective(predictor, *(in_pieces(predictor.tagged(part)) for part in (train, valid)))
+
+
+def _kind(tags: TagSet) -> str:
+    return (
+        f"spans in {tags.scheme.upper()}"
+        if tags.scheme
+        else "edit scripts"
+        if tags.is_lemma
+        else "plain tags"
+    )
 
 
 class TagMethod(_ChainMethod):
@@ -57,9 +68,8 @@ class TagMethod(_ChainMethod):
         return data["words"]
 
     def learn_labels(self, train: Dataset, known: Labels | None) -> tuple[Labels, SettingsTree]:
-        refuse_unnamed_tags(train)
-        labels = learn_tags(train, known, detect_scheme(train["tags"]))
-        if not labels["scheme"]:
+        labels = learn_columns(train, known)
+        if not any(column["scheme"] for column in stored_columns(labels)):
             return labels, {"model.head": "softmax"}
         # Spans are mostly made of rare words, which are easier to memorise than to recognise.
         return labels, {
@@ -77,14 +87,28 @@ class TagMethod(_ChainMethod):
     ) -> None:
         """Also learn how raw text is split. An `--init` model keeps its way."""
         super().initialise(predictor, train, sentences, initial)
+        if initial is not None and len(initial.columns) > 1:
+            _inherit_columns(predictor, initial)
         if initial is None or initial.splitter is not None:
             contracted = (
-                list(map(clean, parts)) for parts in itertools.chain(*train.extra.get("contracted", ()))
+                list(map(clean, parts))
+                for form, parts in chain(*train.extra.get("ranges", ()))
+                if "".join(parts) == form
             )
             learned = WordSplitter.learn(sentences, contracted)
             predictor.splitter = (
                 learned.continuing(initial.splitter) if initial and initial.splitter else learned
             )
+
+
+@torch.no_grad()
+def _inherit_columns(predictor: TagPredictor, initial: TagPredictor) -> None:
+    """New tags in one column move the rows of the next, so each column's rows are taken on their own."""
+    for name in ("output.weight", "bias"):
+        new, old = (one.network.get_parameter(name) for one in (predictor, initial))
+        new.zero_()
+        for tags, earlier in zip(predictor.columns, initial.columns, strict=True):
+            new[tags.rows][: len(earlier.names)] = old[earlier.rows]
 
 
 class SegmentMethod(_ChainMethod):
@@ -101,18 +125,21 @@ class SegmentMethod(_ChainMethod):
 
 
 class TaggingObjective:
-    """The loss of a CRF or of a softmax at each token. Validation is by F1 for spans, else by accuracy."""
+    """The loss of a CRF or of a softmax at each token. Validation is by F1 for spans, else by accuracy.
+
+    Both are the mean over the columns.
+    """
 
     unit = "tokens"
 
     def __init__(self, predictor: ChainPredictor, train: Dataset, valid: Dataset) -> None:
-        lexicon, tags = predictor.lexicon, predictor.tags
+        lexicon, columns = predictor.lexicon, predictor.columns
         self.network, self._training = predictor.network, predictor.settings.training
-        self._tags, self._references = tags, valid["tags"]
+        self._columns, self._references = columns, valid
         self._words, self._valid = lexicon.encode(train["words"]), lexicon.encode(valid["words"])
-        self._targets = Sequences.pack(tags.encode(own) or [] for own in train["tags"])
+        self._targets = dict(zip(columns, predictor.encoded_tags(train), strict=True))
         # A sentence with a tag that training lacks counts in the scores, but has no loss.
-        self._wanted = Sequences.pack(tags.encode(own) or [-1] * len(own) for own in valid["tags"])
+        self._wanted = predictor.encoded_tags(valid)
         self.validation_cost = 0.7 * float(self._valid.lengths.sum())
 
     def batches(self, random: np.random.Generator) -> Sequence[Indices]:
@@ -121,26 +148,32 @@ class TaggingObjective:
         )
 
     def loss(self, batch: Indices) -> tuple[Tensor, int]:
-        chain, smoothing = self.network(self._words.take(batch)), self._training.label_smoothing
-        targets = to_device(self._targets.take(batch).ids, chain.scores.device, torch.int64)
-        if self.network.crf.table is None:
-            loss = functional.cross_entropy(chain.scores, targets, reduction="sum", label_smoothing=smoothing)
-        else:
-            loss = (1 - smoothing) * chain.loss(targets)
-            loss = loss - smoothing * chain.scores.log_softmax(1).mean(1).sum()
-        return loss, len(targets)
+        whole, columns = self.network(self._words.take(batch)), self._columns.in_layer
+        parts = whole.scores.split([len(tags.names) for tags in columns], 1)
+        losses = [self._loss(tags, scores, whole, batch) for tags, scores in zip(columns, parts, strict=True)]
+        return torch.stack(losses).mean(), len(whole.scores)
 
-    def _decode(self, chain: TagChain, batch: Indices) -> list[tuple[NDArray, ...]]:
-        """For each sentence: the best tags, the wanted ones, and the log-probabilities of those."""
-        best, wanted = chain.best(), self._wanted.take(batch)
-        _, conditional = chain.log_probs(np.where(wanted.ids < 0, best, wanted.ids))
-        return by_sentence(wanted.lengths, best, wanted.ids, conditional)
+    def _loss(self, tags: TagSet, scores: Tensor, whole: Chain, batch: Indices) -> Tensor:
+        smoothing = self._training.label_smoothing
+        targets = to_device(self._targets[tags].take(batch).ids, scores.device, torch.int64)
+        if self.network.crf.table is None or tags not in self._columns.chained or tags.is_lemma:
+            return functional.cross_entropy(
+                scores, targets, ignore_index=-1, reduction="sum", label_smoothing=smoothing
+            )
+        loss = Chain(scores, whole.transitions[tags.links], whole.layout).loss(targets)
+        return (1 - smoothing) * loss - smoothing * scores.log_softmax(1).mean(1).sum()
 
     def validate(self) -> Validation:
-        decoded = over_chains([EnsembleMember(self.network, self._valid)], self._decode)
-        scored = [conditional for _, wanted, conditional in decoded if wanted[0] >= 0]
-        loss = -sum(float(own.sum()) for own in scored) / max(1, sum(map(len, scored)))
-        outputs = [self._tags.decode(best.tolist()) for best, _, _ in decoded]
-        name = "f1" if self._tags.scheme else "accuracy"
-        quality = tag_measures(outputs, self._references, spans=bool(self._tags.scheme))[name].value
-        return Validation({"loss": loss, name: quality}, quality, loss)
+        members, sentences = [EnsembleMember(self.network, self._valid)], self._references["words"]
+        found = zip(*find_paths(members, self._columns, sentences, given=self._wanted), strict=True)
+        losses, scores = [], {}
+        for tags, paths, wanted, data in zip(
+            self._columns, found, self._wanted, each_column(self._references), strict=True
+        ):
+            scored = np.concatenate([path.conditional for path in paths])[wanted.ids >= 0]
+            losses.append(-float(scored.sum(dtype=np.float64)) / max(1, len(scored)))
+            outputs = [tags.decode(path.ids, words) for path, words in zip(paths, sentences, strict=True)]
+            name = "f1" if tags.scheme else "accuracy"
+            measures = column_measures(data.with_info(spans=bool(tags.scheme), lemmas=tags.is_lemma), outputs)
+            scores[score_name(tags.name, name) if len(self._columns) > 1 else name] = measures[name].value
+        return Validation({"loss": fmean(losses), **scores}, fmean(scores.values()), fmean(losses))

@@ -16,7 +16,8 @@ def in_pieces(data: Dataset) -> Dataset:
     for row, words in enumerate(data["words"]):
         cuts = [0]
         if len(words) > LONGEST_SENTENCE:
-            spans = spans_of(*standard_tags([data["tags"][row]])) if "tags" in data.columns else []
+            tags = [cells[row] for role, cells in data.columns.items() if role != "words"]
+            spans = [span for own in tags for span in spans_of(*standard_tags([own]))]
             starts = {
                 at: start for _, start, end in spans if end - start < WINDOW for at in range(start, end)
             }

@@ -12,13 +12,15 @@ from seqsmith.core.settings import SettingsTree
 from seqsmith.core.threads import Runner
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.sentences import NUMBERS
+from seqsmith.data.tag_columns import each_column, side_by_side
 from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.predictor import Options, Record
+from seqsmith.tasks.tagging.columns import TagColumns
 from seqsmith.tasks.tagging.inference import EnsembleMember, Path, find_paths
-from seqsmith.tasks.tagging.schema import InputSentence, sentences_to_tag
+from seqsmith.tasks.tagging.records import tag_record
+from seqsmith.tasks.tagging.schema import sentences_to_tag
 from seqsmith.tasks.tagging.settings import TagSettings
-from seqsmith.tasks.tagging.tagset import TagSet, in_standard_spelling
+from seqsmith.tasks.tagging.tagset import in_standard_spelling
 from seqsmith.tasks.words import Labels, WordPredictor
 from seqsmith.text.lexicon import Lexicon, Sentence
 from seqsmith.text.scripts import Offsets
@@ -37,7 +39,8 @@ class ChainPredictor(WordPredictor):
 
     def __init__(self, settings: TagSettings, lexicon: Lexicon, labels: Labels) -> None:
         super().__init__(settings, lexicon, labels)
-        self.tags = TagSet(labels)
+        self.columns = TagColumns(labels)
+        self.tags = self.columns[0]
 
     @abstractmethod
     def tagged(self, data: Dataset) -> Dataset:
@@ -47,11 +50,12 @@ class ChainPredictor(WordPredictor):
         from seqsmith.runtime.cpu.labellers import CompiledTagger, LabellerShape
 
         model = self.settings.model
-        shape = LabellerShape(self.settings.encoder, self.lexicon, model.characters, len(self.tags.names))
-        return CompiledTagger(shape, self.tags.allowed(), model.head == "crf", arrays, threads)
+        shape = LabellerShape(self.settings.encoder, self.lexicon, model.characters, self.columns.size)
+        return CompiledTagger(shape, self.columns.allowed().tolist(), model.head == "crf", arrays, threads)
 
     def with_members(self, predictors: Sequence[Self], weights: Sequence[float]) -> Self:
-        if any(other.tags.names != self.tags.names for other in predictors):
+        names = [tags.names for tags in self.columns]
+        if any([tags.names for tags in other.columns] != names for other in predictors):
             raise InputError("the models of an ensemble must have been trained on the same tags.")
         return super().with_members(predictors, weights)
 
@@ -59,9 +63,9 @@ class ChainPredictor(WordPredictor):
         self,
         sentences: Sequence[Sentence],
         options: Options,
-        given: Sequences | None = None,
+        given: Sequence[Sequences] | None = None,
         forbidden: Callable[[Indices], NDArray[np.bool_]] | None = None,
-    ) -> list[Path]:
+    ) -> list[tuple[Path, ...]]:
         """As `find_paths`. An empty sentence gets an empty path; `given` and `forbidden` skip it."""
         if "nbest" in options:
             raise InputError("unknown option 'nbest'. This model gives only the best tags for a sentence.")
@@ -70,24 +74,38 @@ class ChainPredictor(WordPredictor):
             EnsembleMember(member.runner, member.lexicon.encode(filled), weight)
             for member, weight in self.members
         ]
-        found = iter(find_paths(members, options.get("batch_size"), given, forbidden))
-        return [next(found) if words else Path.empty() for words in sentences]
+        found = iter(find_paths(members, self.columns, filled, options.get("batch_size"), given, forbidden))
+        return [next(found) if words else (Path.empty(),) * len(self.columns) for words in sentences]
+
+    def encoded_tags(self, data: Dataset) -> list[Sequences]:
+        """The ids in each column of `tagged` data. They are -1 where `TagSet.encode` or the data has none."""
+        given = dict(zip(self.columns.matching(data), each_column(data), strict=True))
+        return [
+            Sequences.pack(map(tags.encode, given[index]["tags"], data["words"]))
+            if index in given
+            else Sequences.pack([-1] * len(words) for words in data["words"])
+            for index, tags in enumerate(self.columns)
+        ]
 
     def score(self, data: Dataset, options: Options) -> list[Record]:
+        """A word's log-probability is the sum over the data's columns."""
         data = self.tagged(data)
-        given = [self.tags.encode(tags) or [] for tags in data["tags"]]
-        if [] in given:
-            raise data.error(given.index([]), "a tag never seen in training has no probability.")
-        paths = self.paths(data["words"], options, Sequences.pack(given))
-        return [
-            {
-                "source": words,
-                "target": tags,
-                "log_probability": float(path.conditional.sum()),
-                "token_log_probabilities": path.conditional.tolist(),
-            }
-            for words, tags, path in zip(data["words"], data["tags"], paths, strict=True)
-        ]
+        given, indices, columns = self.encoded_tags(data), self.columns.matching(data), each_column(data)
+        for row in (row for index in indices for row in range(len(data)) if -1 in given[index][row]):
+            raise data.error(row, "a tag never seen in training has no probability.")
+        records = []
+        for row, paths in enumerate(self.paths(data["words"], options, given)):
+            by_word = np.sum([paths[index].conditional for index in indices], 0)
+            tags = [column["tags"][row] for column in columns]
+            records.append(
+                {
+                    "source": data["words"][row],
+                    "target": list(map("/".join, zip(*tags, strict=True))),
+                    "log_probability": float(by_word.sum()),
+                    "token_log_probabilities": by_word.tolist(),
+                }
+            )
+        return records
 
 
 class TagPredictor(ChainPredictor):
@@ -104,7 +122,13 @@ class TagPredictor(ChainPredictor):
         return super().files() | ({} if self.splitter is None else {_SPLITTER: self.splitter.to_json()})
 
     def tagged(self, data: Dataset) -> Dataset:
-        return in_standard_spelling(data, self.tags.spelling) if self.tags.scheme else data
+        own = [self.columns[index] for index in self.columns.matching(data)]
+        return side_by_side(
+            [
+                in_standard_spelling(column, tags.spelling) if tags.scheme else column
+                for tags, column in zip(own, each_column(data), strict=True)
+            ]
+        )
 
     def split(self, text: str) -> Offsets:
         """Where the words of a raw text are."""
@@ -115,25 +139,6 @@ class TagPredictor(ChainPredictor):
         sentences = sentences_to_tag(data, self.split)
         paths = self.paths([one.words for one in sentences], options)
         return [
-            self._record(sentence, path, details) for sentence, path in zip(sentences, paths, strict=True)
+            tag_record(sentence, self.columns, own, details)
+            for sentence, own in zip(sentences, paths, strict=True)
         ]
-
-    def _record(self, sentence: InputSentence, path: Path, details: bool) -> Record:
-        tags = self.tags.written(self.tags.decode(path.ids))
-        keeps_numbers = self.labels.get("tag_names") == [NUMBERS]
-        record: Record = {
-            "input": sentence.text,
-            "output": list(zip(sentence.written, map(int, tags) if keeps_numbers else tags, strict=True)),
-        }
-        if details:
-            record |= {"offsets": sentence.offsets, "confidences": path.confidences()}
-        record["formatted"] = sentence.filled(tags)
-        if details and self.tags.scheme:
-            record["spans"] = []
-            for label, first, after in self.tags.spans(path.ids):
-                start, end = sentence.offsets[first][0], sentence.offsets[after - 1][1]
-                place = {"text": sentence.text[start:end], "start": start, "end": end}
-                record["spans"].append(
-                    {"label": self.tags.label(label), **place, "confidence": path.probability(first, after)}
-                )
-        return record

@@ -25,6 +25,7 @@ from seqsmith.data.options import ReadOptions
 from seqsmith.data.schema import Format, Rows, Schema, always
 from seqsmith.data.sentences import WORD_TABLE, Sentences, sentence_rows
 from seqsmith.data.table import Table, as_texts, has_columns, is_collection, table_from_memory
+from seqsmith.data.tag_columns import listed_choices
 from seqsmith.text.scripts import Offsets
 
 ASSUMED = {
@@ -33,6 +34,8 @@ ASSUMED = {
 }
 FORMAT_NAMES = ("conll", "conllu", "lines")
 _INPUT_ROLES = ("input", "frame")
+# A sentence in a file of columns: its text, with the index of a word and of a model's column at each tag.
+Frame = list[str | tuple[int, int]]
 
 
 def _read_untagged(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
@@ -45,7 +48,12 @@ def _read_untagged(file: DataFile, schema: Schema, options: ReadOptions) -> Data
         return Dataset.from_rows(_INPUT_ROLES, rows, file.name)
     parsed = parse_columns(file, chosen == "conllu", options)
     choice = options.column or (str(schema.trained_column) if schema.trained_column else None)
-    return Dataset.from_rows(_INPUT_ROLES, _framed(parsed, choice, schema.trained_width), file.name)
+    choices: Sequence[str | None] = listed_choices(choice) if choice else [None]
+    if len(choices) != schema.count:
+        raise InputError(
+            f"--column must give each of the model's columns a place, and it has {schema.count}."
+        )
+    return Dataset.from_rows(_INPUT_ROLES, _framed(parsed, choices, schema.trained_width), file.name)
 
 
 _UNTAGGED = Format(always, _read_untagged)
@@ -57,6 +65,12 @@ class Untagged(Sentences):
     formats = (JSON, WORD_TABLE, _UNTAGGED)
     named_formats: ClassVar[Mapping[str, Format | None]] = dict.fromkeys(FORMAT_NAMES, _UNTAGGED)
     is_input = True
+
+    def __init__(
+        self, trained_width: int | None = None, trained_column: int | None = None, count: int = 1
+    ) -> None:
+        super().__init__(trained_width, trained_column)
+        self.count = count  # of the model's columns
 
     @property
     def text_roles(self) -> tuple[str, ...]:
@@ -106,7 +120,7 @@ class InputSentence:
     words: list[str]  # normalised
     written: list[str]  # the words as the user wrote them
     text: str  # the raw text, or the words joined by spaces, likewise
-    frame: list[str] | None = None  # in a file of columns: the text before each tag, and after the last
+    frame: Frame | None = None
 
     @cached_property
     def offsets(self) -> Offsets:
@@ -114,11 +128,11 @@ class InputSentence:
         starts = accumulate((len(word) + 1 for word in self.written), initial=0)
         return [(start, start + len(word)) for start, word in zip(starts, self.written, strict=False)]
 
-    def filled(self, tags: Sequence[str]) -> str:
-        """The output for this sentence, without the final line end."""
+    def filled(self, *columns: Sequence[str]) -> str:
+        """The output for this sentence with each column's tags, without the final line end."""
         if self.frame is None:
-            return " ".join(map("/".join, zip(self.written, tags, strict=True)))
-        return "".join(text + tag for text, tag in zip(self.frame, [*tags, ""], strict=True))
+            return " ".join(map("/".join, zip(self.written, *columns, strict=True)))
+        return "".join(part if isinstance(part, str) else columns[part[1]][part[0]] for part in self.frame)
 
 
 def sentences_to_tag(data: Dataset, split: Callable[[str], Offsets]) -> list[InputSentence]:
@@ -143,52 +157,65 @@ def _from_text(text: str, original: str, offsets: Offsets) -> InputSentence:
 
 
 def _framed(
-    file: ColumnFile, choice: str | None, trained_width: int | None
-) -> list[tuple[int, list[str], list[str]]]:
+    file: ColumnFile, choices: Sequence[str | None], trained_width: int | None
+) -> list[tuple[int, list[str], Frame]]:
     """Each sentence's line and words, and the text of the file around the places of its tags."""
     if not file.sentences:
         return [(1, [], ["\n".join(file.lines)])] if file.lines else []
-    index, replaces = _place_of_tags(file, choice, trained_width)
+    indices, replaces = _places_of_tags(file, choices, trained_width)
+    if replaces and len(set(indices)) < len(indices):
+        raise InputError("two of the model's columns have the same place. Choose with --column.", file.name)
+    places = sorted((index, column) for column, index in enumerate(indices))
     sentences, done = [], 0
     for rows, words in zip(file.sentences, file.column(file.word_column), strict=True):
-        frame = [""]
+        frame: Frame = []
         end = len(file.lines) if rows is file.sentences[-1] else rows[-1].line
         while end < len(file.lines) and not file.lines[end].strip():
             end += 1
-        word_lines = {row.line for row in rows}
+        word_at = {row.line: word for word, row in enumerate(rows)}
         for number, line in enumerate(file.lines[done:end], done + 1):
-            before, *after = _around_tag(file, line, index, replaces) if number in word_lines else (line,)
-            frame[-1] += before
-            frame += after
-            frame[-1] += "\n" if number < end else ""
+            frame += (
+                _around_tags(file, line, word_at[number], places, replaces) if number in word_at else [line]
+            )
+            frame += ["\n"] * (number < end)
         sentences.append((rows[0].line, words, frame))
         done = end
     return sentences
 
 
-def _place_of_tags(file: ColumnFile, choice: str | None, trained_width: int | None) -> tuple[int, bool]:
-    """The index of the tag column in the output, and whether the input has that column already."""
-    number = int(choice) if choice and choice.isdecimal() else None
+def _places_of_tags(
+    file: ColumnFile, choices: Sequence[str | None], trained_width: int | None
+) -> tuple[list[int], bool]:
+    """The input's index of each column of tags, and whether the tags replace that column or go before it."""
+    numbers = [int(choice) if choice and choice.isdecimal() else 0 for choice in choices]
+    last = [file.width] * len(choices)
     if file.is_conllu:
-        counts_other_columns = number is not None and trained_width not in (None, len(CONLLU_COLUMNS))
-        return file.tag_column(None if counts_other_columns else choice), True
+        counts_other_columns = any(numbers) and trained_width not in (None, len(CONLLU_COLUMNS))
+        return [file.tag_column(None if counts_other_columns else choice) for choice in choices], True
     if file.width == file.word_column + 1:
-        return file.width, False
+        return last, False
     if file.width == trained_width:
-        return file.tag_column(choice), True
-    if file.width + 1 == trained_width:
-        return (number - 1 if number and file.word_column + 1 < number <= file.width else file.width), False
+        return list(map(file.tag_column, choices)), True
+    if file.width + len(choices) == trained_width:
+        if min(numbers) <= file.word_column + 1:
+            return last, False
+        return [min(file.width, number - 1 - sorted(numbers).index(number)) for number in numbers], False
     logger.info("%s: its columns are not those of the training data, so the tags are added last.", file.name)
-    return file.width, False
+    return last, False
 
 
-def _around_tag(file: ColumnFile, line: str, index: int, replaces: bool) -> tuple[str, str]:
+def _around_tags(
+    file: ColumnFile, line: str, word: int, places: list[tuple[int, int]], replaces: bool
+) -> Frame:
     cells = list(file.cell.finditer(line))
-    if replaces:
-        return line[: cells[index].start()], line[cells[index].end() :]
-    separator = "\t" if len(cells) == 1 or "\t" in line.strip() else " "
-    end = cells[index - 1].end()
-    return line[:end] + separator, line[end:]
+    separator = "" if replaces else "\t" if len(cells) == 1 or "\t" in line.strip() else " "
+    frame: Frame = []
+    done = 0
+    for index, column in places:
+        start, end = cells[index].span() if replaces else (cells[index - 1].end(),) * 2
+        frame += [line[done:start] + separator, (word, column)]
+        done = end
+    return [*frame, line[done:]]
 
 
 UNTAGGED = Untagged()

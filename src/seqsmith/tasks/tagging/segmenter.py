@@ -112,7 +112,7 @@ class SegmentPredictor(ChainPredictor):
         units = [[text[start:end] for start, end in own] for text, own in located]
         paths = self.paths(units, options, forbidden=lambda batch: forbidden[constraints.take(batch).ids])
         records = []
-        for text, (_, own), path in zip(data.original("text"), located, paths, strict=True):
+        for text, (_, own), (path,) in zip(data.original("text"), located, paths, strict=True):
             spans = self.tags.spans(path.ids)
             bounds = original_spans(text, [(own[span.start][0], own[span.end - 1][1]) for span in spans])
             records.append(

@@ -4,11 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
+import numpy as np
+from numpy.typing import NDArray
+
 from seqsmith.core.errors import InputError
+from seqsmith.data.batching import Indices
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.sentences import are_numbers
+from seqsmith.data.sentences import NUMBERS, are_numbers
 from seqsmith.data.spans import OUTSIDE, Span, TagSpelling, bioes_follows, spans_of, split_tag, tags_of
 from seqsmith.tasks.words import Labels
+from seqsmith.text.lexicon import Sentence
 
 
 def learn_tags(train: Dataset, known: Labels | None, scheme: str | None) -> Labels:
@@ -16,7 +21,7 @@ def learn_tags(train: Dataset, known: Labels | None, scheme: str | None) -> Labe
     if known is not None and (known["scheme"] is None) != (scheme is None):
         kinds = ("plain tags", "spans") if scheme else ("spans", "plain tags")
         raise InputError("the --init model predicts {}, but this holds {}.".format(*kinds), train.origin)
-    labels = {key: train.info[key] for key in ("column", "tag_names") if train.info.get(key)}
+    labels = column_facts(train)
     if scheme is None:
         names = sorted(set(chain(*train["tags"])))
         written = dict(zip(chain(*train["tags"]), chain(*train.original("tags")), strict=True))
@@ -33,7 +38,13 @@ def learn_tags(train: Dataset, known: Labels | None, scheme: str | None) -> Labe
     if forms := {name: own for name, own in written.items() if own != name}:
         labels["forms"] = forms
     names = list(dict.fromkeys((known["names"] if known else []) + names))
-    return {"names": names, "scheme": scheme, "columns": train.info.get("columns"), **labels}
+    return {"names": names, "scheme": scheme, **labels}
+
+
+def column_facts(train: Dataset) -> Labels:
+    """Where a column's tags were found, to find them again in other files."""
+    facts = {key: train.info[key] for key in ("column", "tag_names", "name") if train.info.get(key)}
+    return {"columns": train.info.get("columns"), **facts}
 
 
 def in_standard_spelling(data: Dataset, usual: TagSpelling | None = None) -> Dataset:
@@ -67,32 +78,47 @@ def refuse_unnamed_tags(data: Dataset) -> None:
 
 
 class TagSet:
-    """A model's tags by id. `scheme` is that of the training data, or None if the tags mark no spans.
+    """One column's tags by id. `scheme` is that of the training data, or None if the tags mark no spans.
 
     The tags of spans are in the standard spelling, until they are `written`.
     """
 
+    is_lemma = False
+
     def __init__(self, stored: Labels) -> None:
+        self.name: str = stored.get("name", "")  # of the column
         self.names: list[str] = stored["names"]
         self.scheme: str | None = stored["scheme"]
+        self.keeps_numbers = stored.get("tag_names") == [NUMBERS]
         self.spelling = TagSpelling(**stored.get("spelling", {}))
         self._forms: dict[str, str] = stored.get("forms", {})  # of the labels that were not in NFC
         self._ids = {name: id_ for id_, name in enumerate(self.names)}
+        self.rows = slice(0, len(self.names))  # of the output layer
 
-    def allowed(self) -> list[list[bool]]:
+    @property
+    def links(self) -> tuple[Indices, Indices]:
+        """The index of its part in a table of transitions."""
+        places = np.r_[self.rows, -1]
+        return places[:, None], places
+
+    def allowed(self) -> list[list[bool]] | bool:
         """Which tag may follow which, with the sentence's start and end as one more."""
         places = [*self.names, None]
-        return [[not self.scheme or bioes_follows(one, other) for other in places] for one in places]
+        return not self.scheme or [[bioes_follows(one, other) for other in places] for one in places]
 
-    def encode(self, tags: Sequence[str]) -> list[int] | None:
-        """None if the model lacks one of the tags."""
+    def encode(self, tags: Sequence[str], words: Sentence) -> list[int]:
+        """With -1 where there is nothing to learn from: everywhere, if the model lacks one of the tags."""
         own = tags_of(spans_of(tags), len(tags), "bioes") if self.scheme else tags
-        return [self._ids[tag] for tag in own] if self._ids.keys() >= set(own) else None
+        return [self._ids[tag] for tag in own] if self._ids.keys() >= set(own) else [-1] * len(own)
+
+    def fitting(self, ids: Indices, scores: NDArray[np.floating], words: Sentence) -> Indices:
+        """The tags, with the next best in place of any that its word cannot have."""
+        return ids
 
     def spans(self, ids: Sequence[int]) -> list[Span]:
         return spans_of([self.names[id_] for id_ in ids])
 
-    def decode(self, ids: Sequence[int], scheme: str | None = None) -> list[str]:
+    def decode(self, ids: Sequence[int], words: Sentence, scheme: str | None = None) -> list[str]:
         """Spans are written in `scheme`, or else in that of the training data."""
         if self.scheme:
             return tags_of(self.spans(ids), len(ids), scheme or self.scheme)

@@ -1,12 +1,8 @@
 """The tasks `tag` and `segment`."""
 
-from collections import Counter
 from collections.abc import Mapping
-from itertools import chain
-from statistics import mode
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.checks import Check, labelled_checks
 from seqsmith.data.dataset import Dataset, hold_out
@@ -14,29 +10,30 @@ from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import one_for_each
 from seqsmith.data.reader import read
 from seqsmith.data.sentences import TAGGED, Tagged, are_numbers, with_tag_names
-from seqsmith.data.spans import OUTSIDE, TagSpelling, detect_scheme, standard_tags
-from seqsmith.metrics.tagging import SPAN_METRICS, mark_spans, span_classes, tag_measures, word_measures
+from seqsmith.data.tag_columns import ALL, asks_for_several, column_names, each_column, side_by_side
+from seqsmith.metrics.tagging import SPAN_METRICS, mark_spans, word_measures
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.predictor import Options, Predictor, Record
+from seqsmith.tasks.tagging.columns import stored_columns
 from seqsmith.tasks.tagging.inference import LONGEST_SENTENCE
+from seqsmith.tasks.tagging.lemmas import holds_lemmas
 from seqsmith.tasks.tagging.pieces import in_pieces
 from seqsmith.tasks.tagging.predictor import ChainPredictor, TagPredictor
 from seqsmith.tasks.tagging.schema import UNTAGGED, Untagged
+from seqsmith.tasks.tagging.scoring import RANKED, ColumnScoring, SeveralScoring, to_score
 from seqsmith.tasks.tagging.segmented import SEGMENTED, UNSEGMENTED
 from seqsmith.tasks.tagging.segmenter import SegmentPredictor, Units, by_syllables
 from seqsmith.tasks.tagging.settings import TagSettings
-from seqsmith.tasks.tagging.tagset import in_standard_spelling, refuse_stray_tags, refuse_unnamed_tags
+from seqsmith.tasks.tagging.tagset import refuse_unnamed_tags
 from seqsmith.text.scripts import graphemes
 from seqsmith.text.segmentation import closed_up
 
 if TYPE_CHECKING:
     from seqsmith.networks.tracing import Calls
 
-_RANKED = ("f1", "precision", "recall")
 _REMEMBERED = {"column", "tag_names", "word_separator"}
-_FEWEST_SENTENCES_TO_JUDGE = 11
 
 
 class _Tagging(Task):
@@ -48,6 +45,8 @@ class _Tagging(Task):
     def remembered_options(self, predictor: Predictor | None, given: Mapping[str, Any]) -> ReadOptions:
         """The format is detected anew for each file."""
         stored = predictor.settings.data.model_dump(include=_REMEMBERED) if predictor else {}
+        if predictor and stored["column"]:
+            stored["column"] = _trained_choice(predictor)
         return self.schema.parse_options(merge(stored, given))
 
     def split(self, train: Any, valid: Any, request: SettingsTree) -> tuple[Dataset, Dataset]:
@@ -81,16 +80,17 @@ class _Tagging(Task):
         from seqsmith.runtime.onnx.labellers import ExportedTagger
 
         predictor = self.load_without_network(folder)
-        predictor.network = ExportedTagger(folder, threads, len(predictor.tags.names))
+        predictor.network = ExportedTagger(folder, threads, predictor.columns.chained_size)
         return predictor
 
     def report(self, predictor: Any, data: Dataset, outputs: list[Any], measures: Measures) -> dict[str, Any]:
-        ordered = {name: measures[name] for name in ("accuracy", *SPAN_METRICS) if name in measures}
-        return super().report(predictor, data, outputs, ordered)
+        last = {name: measures[name] for name in ("accuracy", *SPAN_METRICS) if name in measures}
+        by_column = {name: measure for name, measure in measures.items() if name not in last}
+        return super().report(predictor, data, outputs, by_column | last)
 
 
 class Tag(_Tagging):
-    """A tag for each word. In data to be scored, `info["spans"]` says whether spans are scored too."""
+    """A tag for each word, in one column or several."""
 
     name, input_kind = "tag", "words"
     schema, input_schema = TAGGED, UNTAGGED
@@ -98,20 +98,46 @@ class Tag(_Tagging):
     _Predictor = TagPredictor
 
     def _read_like(self, trained: Mapping[str, Any], data: Any, options: ReadOptions) -> Dataset:
+        columns = trained.get("tag_columns") or stored_columns(trained)
+        if (options.column or "").lower() == ALL and columns[0].get("name"):  # this file may lack others
+            options = options.model_copy(update={"column": ",".join(one["name"] for one in columns)})
         found = read(data, Tagged(trained.get("columns"), trained.get("column")), options)
-        return with_tag_names(found, trained.get("tag_names"))
+        names = {one.get("name"): one.get("tag_names") for one in columns}
+        return side_by_side(
+            [
+                with_tag_names(one, names.get(one.info.get("name"), trained.get("tag_names")))
+                for one in each_column(found)
+            ]
+        )
 
     def read(self, data: Any, options: ReadOptions, predictor: Any = None) -> Dataset:
-        data = self._read_like(predictor.labels if predictor else {}, data, options)
         if predictor is None:
-            return _to_score(data, mark_spans(data["tags"]))
-        if not are_numbers([predictor.tags.names]):
-            refuse_unnamed_tags(data)
-        return _to_score(data, bool(predictor.tags.scheme), predictor.tags.spelling)
+            return self.read_test(data, options, None, None)
+        data, columns = self._read_like(predictor.labels, data, options), []
+        for index, column in zip(predictor.columns.matching(data), each_column(data), strict=True):
+            tags = predictor.columns[index]
+            if not (tags.is_lemma or are_numbers([tags.names])):
+                refuse_unnamed_tags(column)
+            columns.append(to_score(column, bool(tags.scheme), tags.is_lemma, tags.spelling))
+        return side_by_side(columns)
+
+    def read_test(
+        self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
+    ) -> Dataset:
+        """The references alone decide whether spans are scored, since the systems may differ."""
+        trained = getattr(predictor, "labels", None) or (train.info if train else {})
+        columns = each_column(self._read_like(trained, data, options))
+        return side_by_side([to_score(one, mark_spans(one["tags"]), holds_lemmas(one)) for one in columns])
 
     def read_inputs(self, inputs: Any, options: ReadOptions, predictor: Any) -> Dataset:
-        schema = Untagged(predictor.labels.get("columns"), predictor.labels.get("column"))
-        return read(inputs, schema, options, predictor.settings.data)
+        labels, trained = predictor.labels, predictor.settings.data
+        trained = trained.model_copy(update={"column": _trained_choice(predictor)})
+        return read(
+            inputs,
+            Untagged(labels.get("columns"), labels.get("column"), len(predictor.columns)),
+            options,
+            trained,
+        )
 
     def reads_by_line(self, options: ReadOptions, predictor: Predictor) -> bool:
         return options.format == "lines"
@@ -119,64 +145,37 @@ class Tag(_Tagging):
     def predict(self, predictor: Any, data: Dataset, options: Options, details: bool) -> list[Record]:
         return predictor.predict(data, options, details)
 
-    def outputs(self, predictor: TagPredictor, data: Dataset, options: Options) -> list[list[str]]:
-        """Spans are written in the scheme of the references, and in the standard spelling."""
-        scheme = predictor.tags.scheme and detect_scheme(data["tags"])
-        tags = [predictor.tags.decode(path.ids, scheme) for path in predictor.paths(data["words"], options)]
-        return standard_tags(tags) if data.info["spans"] and not predictor.tags.scheme else tags
+    def outputs(self, predictor: TagPredictor, data: Dataset, options: Options) -> list[Any]:
+        return _scoring(data).outputs(predictor, data, options)
 
     def measure(self, data: Dataset, outputs: list[Any], options: Options) -> Measures:
-        measures = tag_measures(outputs, data["tags"], data.info["spans"])
+        measures = _scoring(data).measure(data, outputs)
         return {name: measures[name] for name in self.rankable(data)}
 
     def report(self, predictor: Any, data: Dataset, outputs: list[Any], measures: Measures) -> dict[str, Any]:
-        unseen = [row for row, tags in enumerate(data["tags"]) if predictor.tags.encode(tags) is None]
-        if len(unseen) == len(data) >= _FEWEST_SENTENCES_TO_JUDGE:
-            cause = "every sentence has a tag that the model never saw. Choose the right --column."
-            raise InputError(cause, data.origin)
-        data.warn(unseen, "a tag never seen in training counts as an error.")
+        details = _scoring(data).details(predictor, data, outputs)
         report = super().report(predictor, data, outputs, measures)
-        details = {"classes": span_classes(outputs, data["tags"])} if data.info["spans"] else {}
         return {name: report[name] for name in report["signatures"]} | details | report
 
-    def read_test(
-        self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
-    ) -> Dataset:
-        """The references alone decide whether spans are scored, since the systems may differ."""
-        trained = getattr(predictor, "labels", None) or (train.info if train else {})
-        data = self._read_like(trained, data, options)
-        return _to_score(data, mark_spans(data["tags"]))
-
     def baseline(self, train: Dataset, data: Dataset) -> Baseline:
-        tags = list(
-            chain.from_iterable(standard_tags(train["tags"]) if data.info["spans"] else train["tags"])
+        return "gives each word its commonest tag", self.measure(
+            data, _scoring(data).baseline(train, data), {}
         )
-        counts = Counter(zip(chain.from_iterable(train["words"]), tags, strict=True))
-        usual, commonest = dict(sorted(counts, key=counts.__getitem__)), mode(tags)
-        outputs = [[usual.get(word, commonest) for word in words] for words in data["words"]]
-        return "gives each word its commonest tag", self.measure(data, outputs, {})
 
     def listing(self, data: Dataset) -> Listing:
-        references = [[self.show(data, row, tags)] for row, tags in enumerate(data["tags"])]
+        references = [[self.show(data, *one)] for one in enumerate(_scoring(data).references(data))]
         return Listing(list(map(" ".join, data.original("words"))), references, list(map(len, data["words"])))
 
     def rankable(self, data: Dataset) -> list[str]:
-        return [*(_RANKED if data.info["spans"] else ()), "accuracy"]
+        return _scoring(data).rankable(data)
 
     def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[Any]:
         found = self._read_like(data.info, given, options)
-        for row, words in enumerate(one_for_each(list(found["words"]), given, data, self.unit)):
-            if words != data["words"][row]:
-                cause = f"these are not the words of sentence {row + 1} of {data.origin}."
-                raise found.error(row, f"{cause} Tags can be compared only on the same words.")
-        return list(
-            (in_standard_spelling(found, data.info["spelling"]) if data.info["spans"] else found)["tags"]
-        )
+        one_for_each(list(found["words"]), given, data, self.unit)
+        return _scoring(data).given_outputs(found, data)
 
     def show(self, data: Dataset, row: int, output: Any) -> str:
-        written = data.info["spelling"].written if data.info["spans"] else str
-        pairs = zip(data.original("words")[row], output, strict=True)
-        return " ".join(word if tag == OUTSIDE else f"{word}/{written(tag)}" for word, tag in pairs)
+        return _scoring(data).show(data, row, output)
 
     def views(self, predictor: Any, example: Any) -> tuple[Findings, "Calls"]:
         from seqsmith.tasks.tagging.views import tag_views
@@ -184,12 +183,14 @@ class Tag(_Tagging):
         return tag_views(predictor, example)
 
 
-def _to_score(data: Dataset, spans: bool, usual: TagSpelling | None = None) -> Dataset:
-    if spans:
-        data = in_standard_spelling(data, usual)
-        if detect_scheme(data["tags"]):
-            refuse_stray_tags(data)
-    return data.with_info(spans=spans)
+def _scoring(data: Dataset) -> ColumnScoring:
+    return SeveralScoring() if len(column_names(data)) > 1 else ColumnScoring()
+
+
+def _trained_choice(predictor: Any) -> str | None:
+    """The option `column` of its training, in which `all` is spelled out."""
+    choice, names = predictor.settings.data.column, [tags.name for tags in predictor.columns]
+    return ",".join(names) if asks_for_several(choice) and all(names) else choice
 
 
 class Segment(_Tagging):
@@ -209,7 +210,7 @@ class Segment(_Tagging):
 
     def measure(self, data: Dataset, outputs: list[Any], options: Options) -> Measures:
         measures = word_measures(*(list(map(closed_up, side)) for side in (outputs, data["words"])))
-        return {name: measures[name] for name in _RANKED}
+        return {name: measures[name] for name in RANKED}
 
     def baseline(self, train: Dataset, data: Dataset) -> Baseline:
         syllables = by_syllables(train["words"])
@@ -227,7 +228,7 @@ class Segment(_Tagging):
         return (" | " if any(" " in word for word in (*output, *data["words"][row])) else " ").join(output)
 
     def rankable(self, data: Dataset) -> list[str]:
-        return list(_RANKED)
+        return list(RANKED)
 
     def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[Any]:
         found = read(

@@ -1,0 +1,192 @@
+"""A tagger's outputs for data with references, and their scores: of one column of tags, or of several."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from statistics import mode
+from typing import Any
+
+from seqsmith.core.errors import InputError
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.spans import OUTSIDE, TagSpelling, detect_scheme, standard_tags
+from seqsmith.data.tag_columns import column_names, each_column
+from seqsmith.metrics.measures import Measure
+from seqsmith.metrics.tagging import SPAN_METRICS, span_classes, tag_measures
+from seqsmith.tasks.predictor import Options
+from seqsmith.tasks.tagging.inference import Path
+from seqsmith.tasks.tagging.lemmas import is_missing
+from seqsmith.tasks.tagging.predictor import TagPredictor
+from seqsmith.tasks.tagging.tagset import TagSet, in_standard_spelling, refuse_stray_tags
+
+RANKED = ("f1", "precision", "recall")
+_FEWEST_SENTENCES_TO_JUDGE = 11
+
+
+def to_score(data: Dataset, spans: bool, lemmas: bool, usual: TagSpelling | None = None) -> Dataset:
+    """One column of references, whose `info` says whether they are "spans" or "lemmas"."""
+    if spans:
+        data = in_standard_spelling(data, usual)
+        if detect_scheme(data["tags"]):
+            refuse_stray_tags(data)
+    return data.with_info(spans=spans, lemmas=lemmas)
+
+
+def score_name(column: str, score: str) -> str:
+    """Such as `upos_accuracy` or `column4_f1`."""
+    return f"{'column' * column.isdecimal()}{column}_{score}"
+
+
+def _references(data: Dataset) -> list[list[Any]]:
+    """A column's tags, with None for a lemma that is not given."""
+    if not data.info["lemmas"]:
+        return list(data["tags"])
+    return [
+        [None if is_missing(word, lemma) else lemma for word, lemma in zip(words, lemmas, strict=True)]
+        for words, lemmas in zip(data["words"], data["tags"], strict=True)
+    ]
+
+
+def column_measures(data: Dataset, outputs: list[Any]) -> dict[str, Measure]:
+    """The scores of one column. Words whose lemma is not given do not count."""
+    references = _references(data)
+    if data.info["lemmas"]:
+        outputs, references = (
+            [
+                [tag for tag, wanted in zip(tags, own, strict=True) if wanted is not None]
+                for tags, own in zip(side, references, strict=True)
+            ]
+            for side in (outputs, references)
+        )
+    return tag_measures(outputs, references, data.info["spans"])
+
+
+class ColumnScoring:
+    """For one column of references. An output is a sentence's tags."""
+
+    def outputs(self, predictor: TagPredictor, data: Dataset, options: Options) -> list[Any]:
+        (index,), paths = predictor.columns.matching(data), predictor.paths(data["words"], options)
+        return _decoded(predictor.columns[index], [own[index] for own in paths], data)
+
+    def measure(self, data: Dataset, outputs: list[Any]) -> dict[str, Measure]:
+        return column_measures(data, outputs)
+
+    def rankable(self, data: Dataset) -> list[str]:
+        return [*(RANKED if data.info["spans"] else ()), "accuracy"]
+
+    def details(self, predictor: TagPredictor, data: Dataset, outputs: list[Any]) -> dict[str, Any]:
+        """What a report has beside the scores."""
+        _note_unseen_tags(predictor, data)
+        return {"classes": span_classes(outputs, data["tags"])} if data.info["spans"] else {}
+
+    def baseline(self, train: Dataset, data: Dataset) -> list[Any]:
+        """Each word's commonest tag. A new word gets the commonest of all, or is its own lemma."""
+        tags = list(
+            chain.from_iterable(standard_tags(train["tags"]) if data.info["spans"] else train["tags"])
+        )
+        counts = Counter(zip(chain.from_iterable(train["words"]), tags, strict=True))
+        usual, commonest = dict(sorted(counts, key=counts.__getitem__)), mode(tags)
+        return [
+            [usual.get(word, word if data.info["lemmas"] else commonest) for word in words]
+            for words in data["words"]
+        ]
+
+    def references(self, data: Dataset) -> list[Any]:
+        """In the form of outputs."""
+        return list(data["tags"])
+
+    def given_outputs(self, found: Dataset, data: Dataset) -> list[Any]:
+        """Another system's outputs, which were read as data."""
+        for row, words in enumerate(found["words"]):
+            if words != data["words"][row]:
+                cause = f"these are not the words of sentence {row + 1} of {data.origin}."
+                raise found.error(row, f"{cause} Tags can be compared only on the same words.")
+        return list(
+            (in_standard_spelling(found, data.info["spelling"]) if data.info["spans"] else found)["tags"]
+        )
+
+    def show(self, data: Dataset, row: int, output: Any) -> str:
+        written = data.info["spelling"].written if data.info["spans"] else str
+        pairs = zip(data.original("words")[row], output, strict=True)
+        return " ".join(word if tag == OUTSIDE else f"{word}/{written(tag)}" for word, tag in pairs)
+
+
+class SeveralScoring(ColumnScoring):
+    """An output lists a sentence's tags for each column. `accuracy` counts the words right in all."""
+
+    def outputs(self, predictor: TagPredictor, data: Dataset, options: Options) -> list[Any]:
+        paths = predictor.paths(data["words"], options)
+        return _transposed(
+            _decoded(predictor.columns[index], [own[index] for own in paths], column)
+            for index, column in zip(predictor.columns.matching(data), each_column(data), strict=True)
+        )
+
+    def measure(self, data: Dataset, outputs: list[Any]) -> dict[str, Measure]:
+        measures, columns = {}, each_column(data)
+        for name, column, own in zip(column_names(data), columns, _transposed(outputs), strict=True):
+            found = column_measures(column, own)
+            measures |= {score_name(name, score): found[score] for score in _scores_of(column)}
+        are_right = [
+            [
+                all(wanted in (None, tag) for tag, wanted in zip(*word, strict=True))
+                for word in zip(_transposed(output), _transposed(references), strict=True)
+            ]
+            for output, references in zip(outputs, _transposed(map(_references, columns)), strict=True)
+        ]
+        words: list[Any] = [[True] * len(own) for own in are_right]
+        return measures | tag_measures(are_right, words, spans=False)  # type: ignore[arg-type]
+
+    def rankable(self, data: Dataset) -> list[str]:
+        columns = zip(column_names(data), each_column(data), strict=True)
+        return ["accuracy", *(score_name(name, score) for name, one in columns for score in _scores_of(one))]
+
+    def details(self, predictor: TagPredictor, data: Dataset, outputs: list[Any]) -> dict[str, Any]:
+        _note_unseen_tags(predictor, data)
+        classes = {
+            f"{name} {label}": scores
+            for name, column, own in zip(
+                column_names(data), each_column(data), _transposed(outputs), strict=True
+            )
+            if column.info["spans"]
+            for label, scores in span_classes(own, column["tags"]).items()
+        }
+        return {"classes": classes} if classes else {}
+
+    def baseline(self, train: Dataset, data: Dataset) -> list[Any]:
+        return _transposed(map(super().baseline, each_column(train), each_column(data)))
+
+    def references(self, data: Dataset) -> list[Any]:
+        return _transposed(column["tags"] for column in each_column(data))
+
+    def given_outputs(self, found: Dataset, data: Dataset) -> list[Any]:
+        return _transposed(map(super().given_outputs, each_column(found), each_column(data)))
+
+    def show(self, data: Dataset, row: int, output: Any) -> str:
+        return " ".join(map("/".join, zip(data.original("words")[row], *output, strict=True)))
+
+
+def _transposed(rows: Iterable[Sequence[Any]]) -> list[list[Any]]:
+    return list(map(list, zip(*rows, strict=True)))
+
+
+def _scores_of(column: Dataset) -> tuple[str, ...]:
+    return SPAN_METRICS if column.info["spans"] else ("accuracy",)
+
+
+def _decoded(tags: TagSet, paths: list[Path], data: Dataset) -> list[list[str]]:
+    """Spans are written in the scheme of the references, and in the standard spelling."""
+    scheme = tags.scheme and detect_scheme(data["tags"])
+    found = [tags.decode(path.ids, words, scheme) for path, words in zip(paths, data["words"], strict=True)]
+    return standard_tags(found) if data.info["spans"] and not tags.scheme else found
+
+
+def _note_unseen_tags(predictor: TagPredictor, data: Dataset) -> None:
+    for index, column in zip(predictor.columns.matching(data), each_column(data), strict=True):
+        if (tags := predictor.columns[index]).is_lemma:
+            continue
+        encoded = map(tags.encode, column["tags"], column["words"])
+        unseen = [row for row, ids in enumerate(encoded) if -1 in ids]
+        if len(unseen) == len(data) >= _FEWEST_SENTENCES_TO_JUDGE:
+            cause = "every sentence has a tag that the model never saw. Choose the right --column."
+            raise InputError(cause, data.origin)
+        place = f" in column {tags.name}" * (len(predictor.columns) > 1)
+        data.warn(unseen, f"a tag never seen in training counts as an error{place}.")
