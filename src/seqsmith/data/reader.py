@@ -22,11 +22,12 @@ def read(
     """
     if isinstance(data, Dataset):
         return data
-    options = schema.inherit(options, trained)
-    if trained.table and not options.source_column:
-        options = options.model_copy(update={"table": trained.table})
-    paths = schema.paths(data, options)
-    if paths is None:
+    options = for_inputs(schema, options, trained)
+    if isinstance(data, DataFile):
+        parts = [read_file(data, schema, options, trained)]
+    elif isinstance(data, Table):
+        parts = [to_dataset(data, schema, options, trained)]
+    elif (paths := schema.paths(data, options)) is None:
         parts = [to_dataset(schema.from_memory(data, options), schema, options, trained)]
     elif len(paths) > 1 and (parallel := schema.from_parallel(paths, options)) is not None:
         parts = [to_dataset(parallel, schema, options)]
@@ -38,11 +39,18 @@ def read(
     return schema.finish(Dataset.join(parts), options)
 
 
+def for_inputs(schema: Schema, options: ReadOptions, trained: ReadOptions) -> ReadOptions:
+    """The options, with what a model remembers of its training data."""
+    options = schema.inherit(options, trained)
+    remembers = trained.table and not options.source_column
+    return options.model_copy(update={"table": trained.table}) if remembers else options
+
+
 def read_file(
     file: DataFile, schema: Schema, options: ReadOptions, trained: ReadOptions = _NO_OPTIONS
 ) -> Dataset:
     """The examples of one file, before `Schema.finish`."""
-    rows = choose_format(file, schema, options).read(file, schema, _with_column(options, trained))
+    rows = choose_format(file, schema, options).read(file, schema, with_trained_column(options, trained))
     return to_dataset(rows, schema, options, trained)
 
 
@@ -62,11 +70,11 @@ def to_dataset(
     if isinstance(table, Dataset):
         return table.normalised(schema.text_roles)
     if trained.source_column and not _does_without(table, trained.choices("source_column"), schema):
-        options = _with_column(options, trained)
+        options = with_trained_column(options, trained)
     return schema.from_table(table, options).normalised(schema.text_roles)
 
 
-def _with_column(options: ReadOptions, trained: ReadOptions) -> ReadOptions:
+def with_trained_column(options: ReadOptions, trained: ReadOptions) -> ReadOptions:
     """The column that was chosen for training holds a table's inputs, unless the caller names another."""
     return options.model_copy(update={"source_column": options.source_column or trained.source_column})
 

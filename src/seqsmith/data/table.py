@@ -25,8 +25,12 @@ _ITEM = re.compile(rf"""'(?:[^\\']|{_ESCAPE})*+'|"(?:[^\\"]|{_ESCAPE})*+"|-?\d[\
 _LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[,\s]*+)*+\]")
 
 
-class WrittenInteger(str):
-    """A whole number of a JSON file, in its own spelling."""
+class WrittenNumber(str):
+    """A number of a JSON file, in its own spelling."""
+
+
+class WrittenInteger(WrittenNumber):
+    """A whole one."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class Table:
     skipped: Skipped = field(default_factory=dict)
     layout: str | None = None  # of a grid, whose header had to be found: "spreadsheet" or "text"
     class_names: ClassNames = field(default_factory=dict)
+    header_line: int | None = None  # of a grid
+    sheet: str | None = None  # of a workbook
 
     @property
     def width(self) -> int:
@@ -88,13 +94,13 @@ class Table:
         for row, line in zip(self.rows, self.lines, strict=True):
             if self.names and row[column] is _ABSENT:
                 raise error_at(f"{self.names[column]!r} is missing. Add it.", self.origin, self.unit, line)
-        return [_plain(row[column]) for row in self.rows]
+        return [plain(row[column]) for row in self.rows]
 
     def value_type(self, column: int) -> str | None:
         """`integer` or `boolean`, if the format gives that type to all values in a column."""
         types = set()
-        for value in (_plain(row[column]) for row in self.rows):
-            items = map(_plain, value) if isinstance(value, list | tuple) else [value]
+        for value in (plain(row[column]) for row in self.rows):
+            items = map(plain, value) if isinstance(value, list | tuple) else [value]
             types |= {_type_of(item) for item in items if as_text(item) != ""}
             if None in types:
                 return None
@@ -112,7 +118,7 @@ class Table:
             if type(value) is str:
                 lists.append([value])
                 continue
-            value = _plain(value)
+            value = plain(value)
             parts = value if isinstance(value, list | tuple) else [value]
             texts = [text for text in map(as_text, parts) if text is not None]
             if len(texts) < len(parts):
@@ -159,11 +165,18 @@ def has_columns(data: Any) -> bool:
     return isinstance(data, Mapping) or hasattr(data, "columns")
 
 
+def is_frame(data: Any) -> bool:
+    """Whether data in memory is a data frame, or a data set of Hugging Face's."""
+    return hasattr(data, "columns") or (hasattr(data, "column_names") and not isinstance(data, Mapping))
+
+
 def table_from_memory(data: Any) -> Table:
     """Read a data frame, a mapping of columns, or an iterable of mappings or of tuples."""
     if hasattr(data, "columns") and (frame := _table_from_frame(data)):
         return frame
     if isinstance(data, Mapping):
+        if data and all(map(is_frame, data.values())):
+            raise InputError(f"the data has several parts. Choose one, as in data[{next(iter(data))!r}].")
         data = records_of_columns(data)
         if data is None:
             raise InputError("a mapping given as data must hold columns: lists of one length.")
@@ -292,7 +305,7 @@ def _unquoted(item: str) -> str:
     return json.loads(item) if is_json else ast.literal_eval(item)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """NumPy's arrays and scalars as Python's, and a set as a list in an order that no run changes."""
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)

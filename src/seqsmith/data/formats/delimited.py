@@ -29,7 +29,11 @@ _QUOTED_FIELD = re.compile(r'(?<![^\t\n])"(?:[^"]++|"")*+"(?![^\t\n])')  # betwe
 
 
 def read_delimited(file: DataFile, schema: Schema, options: ReadOptions) -> Table:
-    rows = _split_rows(file.text, file.name, file.suffix, options.delimiter, header_test(schema, options))
+    return table_in_rows(split_file(file, schema, options)[0], file, schema, options)
+
+
+def table_in_rows(rows: list[NumberedRow], file: DataFile, schema: Schema, options: ReadOptions) -> Table:
+    """It may change the rows."""
     if file.suffix == ".csv" and "#" in file.text:
         _blank_errors(rows, file.name)
     return table_in_grid(
@@ -46,24 +50,25 @@ def has_delimiter(file: DataFile, schema: Schema, options: ReadOptions) -> bool:
     return _detect_delimiter(sample, file.name, file.suffix, header_test(schema, options)) is not None
 
 
-def _split_rows(
-    text: str, origin: str, suffix: str, delimiter: str | None, is_header: HeaderTest
-) -> list[NumberedRow]:
-    """Every row with the number of its first line. A header helps to detect the delimiter."""
+def split_file(file: DataFile, schema: Schema, options: ReadOptions) -> tuple[list[NumberedRow], str | None]:
+    """Every row with the number of its first line; and the delimiter, which a header helps to detect."""
+    text, origin, suffix, delimiter = file.text, file.name, file.suffix, options.delimiter
     lines, first_line = split_lines(_end_rows_at_cr(text) if suffix == ".csv" and "\r" in text else text), 1
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0], re.IGNORECASE)):
         lines, first_line, suffix, delimiter = lines[1:], 2, ".csv", delimiter or declared[1]
     if delimiter:
         delimiter = _NAMED_DELIMITERS.get(delimiter, delimiter)
     else:
-        delimiter = _detect_delimiter(lines[:_SAMPLE_LINES], origin, suffix, is_header)
+        delimiter = _detect_delimiter(lines[:_SAMPLE_LINES], origin, suffix, header_test(schema, options))
     if delimiter is None:
-        return [(number, [line]) for number, line in enumerate(lines, first_line)]
-    if delimiter != "\t" or suffix == ".csv" or '"' not in text:
-        return list(_split(lines, delimiter, suffix, origin, first_line))
-    if _is_quoted_tsv(text, lines):
-        return _split_quoted(lines, delimiter, origin, first_line, strict=True)
-    return [(number, list(map(_unquoted, line.split("\t")))) for number, line in enumerate(lines, first_line)]
+        rows = [(number, [line]) for number, line in enumerate(lines, first_line)]
+    elif delimiter != "\t" or suffix == ".csv" or '"' not in text:
+        rows = list(_split(lines, delimiter, suffix, origin, first_line))
+    elif _is_quoted_tsv(text, lines):
+        rows = _split_quoted(lines, delimiter, origin, first_line, strict=True)
+    else:
+        rows = [(at, list(map(_unquoted, line.split("\t")))) for at, line in enumerate(lines, first_line)]
+    return rows, delimiter
 
 
 def _blank_errors(rows: list[NumberedRow], origin: str) -> None:

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 import zipfile
+from dataclasses import replace
 from typing import Any
 
 from seqsmith.core.errors import InputError
@@ -36,7 +37,9 @@ def read_workbook(file: DataFile, schema: Schema, options: ReadOptions) -> Table
     if valueless[title]:
         cause = "errors such as #N/A, and formulas that were never computed, count as empty"
         logger.warning("%s: %s (%s).", file.name, cause, name_lines(valueless[title], "cell"))
-    return table_in_grid(sheets[title], file.name, "row", "spreadsheet", schema, options)
+    return replace(
+        table_in_grid(sheets[title], file.name, "row", "spreadsheet", schema, options), sheet=title
+    )
 
 
 EXCEL = Format(lambda file, *_: file.content.startswith(ZIP_MAGIC), read_workbook, (".xlsx", ".xlsm"))
@@ -101,8 +104,12 @@ def _value_of(cell: Any) -> Any:
     if cell.value is None or cell.data_type == "e":
         return ""
     if isinstance(cell.value, str):
-        return _CONTROL_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), cell.value)
+        return unescaped(cell.value)
     return shown(cell.value, cell.number_format)
+
+
+def unescaped(text: str) -> str:
+    return _CONTROL_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
 
 
 def _fill_down(rows: list[list[Any]], column: int, top: int, end: int) -> None:

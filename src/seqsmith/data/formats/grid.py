@@ -30,10 +30,12 @@ def table_in_grid(
 
     def table_with(header: bool | None) -> Table:
         names, below = _header_and_rest(rows, origin, unit, layout, schema, options, header)
+        header_line = None if names is None else rows[-len(below) - 1][0]
         body, width, skipped = _body(below, names, origin, unit, schema)
         report_skipped(skipped, origin, unit)
         lines = [number for number, _ in body]
-        return Table(origin, names and names[:width], [row for _, row in body], lines, unit, skipped, layout)
+        names, cells = names and names[:width], [row for _, row in body]
+        return Table(origin, names, cells, lines, unit, skipped, layout, header_line=header_line)
 
     with held_notices() as notices:
         table = table_with(options.header)

@@ -11,11 +11,11 @@ from seqsmith.core.nesting import DEEPEST, check_depth, too_deep
 from seqsmith.data.io import DataFile
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.schema import Format, Schema
-from seqsmith.data.table import Records, WrittenInteger, records_of_columns
+from seqsmith.data.table import Records, WrittenInteger, WrittenNumber, records_of_columns
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 # Numbers keep their spelling: 1.50 stays "1.50".
-_DECODER = json.JSONDecoder(parse_int=WrittenInteger, parse_float=str, strict=False)
+_DECODER = json.JSONDecoder(parse_int=WrittenInteger, parse_float=WrittenNumber, strict=False)
 _WHITESPACE = re.compile(r"\s*")
 
 

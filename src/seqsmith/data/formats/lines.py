@@ -25,7 +25,7 @@ from seqsmith.data.io import (
 from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
 from seqsmith.data.remembered import recall
 from seqsmith.data.schema import INDEX_NAMES, Column, Format, Found, Rows, Schema, always
-from seqsmith.data.table import Table, has_columns, is_collection, table_from_memory
+from seqsmith.data.table import Table, as_text, has_columns, is_collection, is_frame, table_from_memory
 
 _TSV_SUFFIXES = (".tsv", ".tab")
 _TEXT_NAMES = ("text", "content", "body", "sentence", "sentences", "document", "article", "paragraph", "line")
@@ -47,8 +47,9 @@ def texts_in_memory(data: Any, role: str, origin: str = "the data", split: bool 
         return Dataset({role: list(data)}, data.numbers, data.origin).normalised()
     if not is_collection(data) or has_columns(data):
         raise InputError(f"cannot read {reprlib.repr(data)}. Give paths, or a list or column of texts.")
-    rows = []
+    rows, is_column = [], hasattr(data, "to_frame")
     for number, item in enumerate(data, 1):
+        item = as_text(item) if is_column and not is_collection(item) else item  # it may be missing
         if not isinstance(item, str):
             raise error_at(f"it must be a text, not {type(item).__name__}.", origin, "item", number)
         rows += [(number, text) for text in (_LINE_END.split(item.rstrip("\r\n")) if split else [item])]
@@ -116,7 +117,7 @@ class Text(Schema):
         return options.model_copy(update={"format": options.format or trained.format})
 
     def from_memory(self, data: Any, options: ReadOptions) -> Rows:
-        if has_columns(data):
+        if has_columns(data) or is_frame(data):
             return table_from_memory(data)
         return texts_in_memory(data, "text", split=not self.is_input)
 
@@ -161,7 +162,7 @@ class TextInputs(Schema):
         if isinstance(data, NumberedLines) and data.first == 1 and holds_table(data.as_file(), self, options):
             return _read_input_table(data.as_file(), self, options)
         are_rows = isinstance(data, list | tuple) and bool(data) and all(map(is_collection, data))
-        if has_columns(data) or (are_rows and (options.table or options.source_column)):
+        if has_columns(data) or is_frame(data) or (are_rows and (options.table or options.source_column)):
             return table_from_memory(data)
         return texts_in_memory(data, self.columns[0].role, "inputs")
 

@@ -95,6 +95,7 @@ class AnswerPredictor(Predictor):
             remembered = story[-(self._remembered or 0) :]
             hops = attention[:, : len(remembered)][:, ::-1].tolist()
             record = {"input": question, **ranked[0], "story": remembered, "hops": hops}
+            record["confidence"] = record["score"]
             if self.settings.data.label_type:
                 record["formatted"] = answers[0]
             records.append(record | {"nbest": ranked} if nbest else record)
