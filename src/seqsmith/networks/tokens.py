@@ -42,4 +42,5 @@ class TokenEmbedding(nn.Embedding):
 
     def forward(self, input: Tensor) -> Tensor:
         known = input.flatten().masked_fill(input.flatten() >= self.num_embeddings, UNKNOWN)
-        return self.weight.index_select(0, known).unflatten(0, input.shape) * self.embedding_dim**0.5
+        rows = super().forward(known) if self.sparse else self.weight.index_select(0, known)
+        return rows.unflatten(0, input.shape) * self.embedding_dim**0.5

@@ -1,10 +1,11 @@
 """Updating the weights: Muon and AdamW, the learning-rate schedule, and the running average."""
 
+import copy
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,10 @@ from seqsmith.training.settings import TrainingSettings
 _POLYNOMIALS = ((8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357))
 
 _SECOND_BETA = 0.98
+
+# The cost of updating a weight, where AdamW's is 1.
+_MUON_COST, _MUON_COST_PER_ROW = 3, 0.1
+_SMALLEST_SHARE = 2**17  # in that unit
 
 OPEN_ENDED_WARMUP_STEPS = 100
 
@@ -126,14 +131,65 @@ class Optimizer:
         for name, weight in self._weights.items():
             grads[name], weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad, None
         total, clip = nn.utils.get_total_norm(grads.values()), self._settings.clip
-        shrink = 1 - rate * self._settings.weight_decay
         if not wait:
+            shrink = 1 - rate * self._settings.weight_decay
             failed = ~(total + loss).isfinite()
             scale = (clip * count / total).clamp(max=1.0) if clip else 1.0
             self._update(grads, scale / count, torch.where(failed, 1.0, shrink), rate, failed)
         elif math.isfinite((norm := float(total) / count) + float(loss)):
-            self._update(grads, (clip / norm if 0 < clip < norm else 1.0) / count, shrink, rate, None)
+            self.apply(grads, norm, count, rate)
         return total / count
+
+    @torch.no_grad()
+    def apply(self, grads: dict[str, Tensor], norm: float, count: int, rate: float) -> None:
+        """Update from gradients summed over `count` things, given the `norm` of the network's mean one."""
+        clip, shrink = self._settings.clip, 1 - rate * self._settings.weight_decay
+        self._update(grads, (clip / norm if 0 < clip < norm else 1.0) / count, shrink, rate, None)
+
+    def shares(self, workers: int) -> list[tuple[Self, dict[str, slice]]]:
+        """Optimisers that do this one's work between them, costliest first, each with its weights' rows.
+
+        They update the same tensors, except that the later rows of a weight count their own steps.
+        """
+        weights = self._weights
+        costs = {name: float(weight.numel()) for name, weight in weights.items()}
+        for key, names in self._muon_groups.items():
+            for name in names:
+                costs[name] *= _MUON_COST + _MUON_COST_PER_ROW * min(self.state[key].shape[1:])
+        most = max(_SMALLEST_SHARE, sum(costs.values()) / workers / 2)
+        found: list[dict[str, slice]] = []
+        for names in (*self._muon_groups.values(), *self._adam_groups.values()):
+            whole = [name for name in names if costs[name] <= most or f"mean.{name}" not in self.state]
+            count = min(len(whole), math.ceil(sum(map(costs.__getitem__, whole)) / most))
+            found += [dict.fromkeys(whole[run], slice(None)) for run in _even_runs(len(whole), count)]
+            for name in (name for name in names if name not in whole):
+                found += [
+                    {name: run} for run in _even_runs(len(weights[name]), math.ceil(costs[name] / most))
+                ]
+
+        def cost(rows: dict[str, slice]) -> float:
+            return sum(
+                costs[name] * view.numel() / weights[name].numel()
+                for name, view in cut(weights, rows).items()
+            )
+
+        return [(self._share(rows), rows) for rows in sorted(found, key=cost, reverse=True)]
+
+    def _share(self, rows: dict[str, slice]) -> Self:
+        """The optimiser of some rows of weights that are neighbours in one group."""
+        share, first = copy.copy(self), next(iter(rows))
+        share._weights, share.state = cut(self._weights, rows), {}
+        share._muon_groups = {key: list(rows) for key, names in self._muon_groups.items() if first in names}
+        share._adam_groups = {key: list(rows) for key, names in self._adam_groups.items() if first in names}
+        for key in share._muon_groups:
+            share.state[key] = self.state[key].narrow(0, self._muon_groups[key].index(first), len(rows))
+        if share._adam_groups:
+            for kind in ("mean", "square"):
+                share.state |= cut(self.state, {f"{kind}.{name}": run for name, run in rows.items()})
+            for name, run in rows.items():
+                steps = self.state[f"steps.{name}"]
+                share.state[f"steps.{name}"] = steps.clone() if run.start else steps
+        return share
 
     def _update(
         self, grads: dict[str, Tensor], scale: Any, shrink: Any, rate: float, failed: Tensor | None
@@ -167,6 +223,16 @@ class Optimizer:
             )
 
 
+def _even_runs(length: int, count: int) -> list[slice]:
+    count = min(length, count)
+    return [slice(length * run // count, length * (run + 1) // count) for run in range(count)]
+
+
+def cut(tensors: Mapping[str, Tensor], rows: Mapping[str, slice]) -> dict[str, Tensor]:
+    """Views of some rows of the tensors that `rows` names."""
+    return {name: torch.atleast_1d(tensors[name].detach())[run] for name, run in rows.items()}
+
+
 def rate_factor(settings: TrainingSettings, step: int, progress: float | None) -> float:
     """Return the share of the peak rate for update `step` (from 1). With no budget, `progress` is None."""
     if progress is None:
@@ -196,6 +262,13 @@ class WeightAverage:
             blend = 1 / (1 + self._share * (step - 1))
             torch._foreach_lerp_(list(self.state.values()), list(self._weights.values()), blend)
 
+    def share(self, rows: Mapping[str, slice]) -> Self:
+        """The average of some rows of the weights, which updates the same tensors."""
+        share = copy.copy(self)
+        if self.state:
+            share._weights, share.state = cut(self._weights, rows), cut(self.state, rows)
+        return share
+
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Give the network the averaged weights inside the block."""
@@ -209,4 +282,4 @@ class WeightAverage:
         for name, weight in self._weights.items():
             held = weight.clone()
             weight.copy_(self.state[name])
-            self.state[name] = held
+            self.state[name].copy_(held)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 
 import numpy as np
+import torch
 
 from seqsmith.core.errors import InputError, is_out_of_memory
 from seqsmith.core.notices import clock, logger
@@ -12,8 +13,10 @@ from seqsmith.data.batching import Indices
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.training.budget import Budget, cooldown_if_stalled, record_validation, validation_due
 from seqsmith.training.checkpoint import RunState, load_weights, save_weights
+from seqsmith.training.core_step import CoreStep
 from seqsmith.training.distributed import ProcessGroup, Replica
 from seqsmith.training.distributed_step import DistributedStep
+from seqsmith.training.division import divide
 from seqsmith.training.interrupts import Interrupted, deferred_interrupts
 from seqsmith.training.objective import Objective
 from seqsmith.training.optimizer import rate_factor
@@ -28,6 +31,9 @@ _TOO_FEW_STEPS = 50
 def choose_step(objective: Objective, settings: TrainingSettings, group: ProcessGroup) -> Step:
     if group.size > 1:
         return DistributedStep(objective, settings, group)
+    on_cpu = next(objective.network.parameters()).is_cpu
+    if on_cpu and (division := divide(objective, settings, torch.get_num_threads())):
+        return CoreStep(objective, settings, division)
     return Step(objective, settings)
 
 

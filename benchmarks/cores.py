@@ -1,0 +1,130 @@
+"""Training speed on Multi30k by the number of threads, and where a step's time goes.
+
+For example: python benchmarks/cores.py narrow medium --threads 1 2 4 8 --workers processes none --busy 1
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from running import multi30k, parse_with
+
+from seqsmith.core.allocator import keep_freed_memory
+from seqsmith.tasks import TASKS
+from seqsmith.tasks.seq2seq.text.learning import study
+from seqsmith.training.distributed import ProcessGroup
+from seqsmith.training.objective import Objective
+from seqsmith.training.settings import TrainingSettings
+from seqsmith.training.trainer import choose_step
+
+# The architecture, width and tokens in a batch: about what budgets from seconds to half an hour buy.
+MODELS = {
+    "narrow": ("transformer", 64, 800),
+    "small": ("transformer", 64, 1500),
+    "medium": ("transformer", 128, 2500),
+    "wide": ("transformer", 256, 5000),
+    "lstm": ("lstm", 128, 2500),
+    "convs2s": ("convs2s", 128, 2500),
+}
+_PAIRS = 6000
+_JOBS = {"_compute_part": "parts", "_add_up": "sum", "_update_share": "update"}
+
+
+def build(folder: Any, names: list[str]) -> Iterator[tuple[str, Objective, TrainingSettings]]:
+    for name in names:
+        arch, width, tokens = MODELS[name]
+        request = {"arch": arch, "model": {"width": width, "dropout": 0.1}}
+        request["training"] = {"steps": 2000, "batch_tokens": tokens}
+        request |= {side: {"tokens": "subword", "vocabulary": 4000} for side in ("source", "target")}
+        method = TASKS["seq2seq"].method(request)
+        if name == names[0]:
+            train, valid = method.split(multi30k(folder, "train"), multi30k(folder, "val"), request)
+            train = train.select(np.arange(_PAIRS))
+            train = train.with_info(
+                study=study(train, method.Settings.parse(request).text, 1.0, None), lessons=0
+            )
+        model = method.create(request, train, torch.device("cpu"), None)
+        yield name, method.objective(model, train, valid), model.settings.training
+
+
+@contextmanager
+def busy_programs(count: int, cores: int) -> Iterator[None]:
+    """If there are any, they and this program keep to that many cores."""
+    usable = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(usable)[: cores if count else None])
+    programs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, usable)
+        for program in programs:
+            program.kill()
+            program.wait()
+
+
+def measure(objective: Objective, settings: TrainingSettings, seconds: float) -> tuple[float, str]:
+    """Tokens a second, and the milliseconds of each job of a step."""
+    step, spent = choose_step(objective, settings, ProcessGroup()), Counter[str]()
+    batches = objective.batches(np.random.default_rng(0))
+    objective.network.train()
+    with step.running():
+        if workers := getattr(step, "_workers", None):
+            run = workers.run
+
+            def timed(job: Any, pieces: int) -> None:
+                began = time.perf_counter()
+                run(job, pieces)
+                spent[_JOBS[job.__name__]] += time.perf_counter() - began
+
+            workers.run = timed
+        steps, tokens, began = -2, 0, time.perf_counter()  # two steps warm up
+        while steps < 2 or time.perf_counter() - began < seconds:
+            if not steps:
+                spent.clear()
+                tokens, began = 0, time.perf_counter()
+            loss, count = step.compute([batches[steps % len(batches)]], steps + 2)
+            step.update(steps + 3, 1e-4, loss, count)
+            steps, tokens = steps + 1, tokens + count
+        elapsed = time.perf_counter() - began
+    spent["serial" if spent else "step"] = elapsed - spent.total()
+    shown = ", ".join(f"{name} {1000 * value / steps:.1f}" for name, value in spent.items())
+    if division := getattr(step, "_division", None):
+        shown += (
+            f"; {division.parts} parts on {division.workers} {'processes' if division.forks else 'threads'}"
+        )
+    return tokens / elapsed, shown
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--workers", nargs="+", default=["processes"], help="values of SEQSMITH_WORKERS")
+    parser.add_argument("--busy", type=int, default=0, help="also let this many programs take half the cores")
+    parser.add_argument("--seconds", type=float, default=3.0, help="for each measurement")
+    arguments = parse_with(parser, MODELS)
+    keep_freed_memory()
+    for name, objective, settings in build(arguments.data, arguments.names):
+        cases = [(1, "none", 0)] + [
+            (threads, kind, busy)
+            for busy in sorted({0, arguments.busy})
+            for kind in arguments.workers
+            for threads in arguments.threads
+            if threads > 1 and (not busy or threads == 2 * busy)
+        ]
+        alone = 0.0
+        for threads, kind, busy in cases:
+            torch.set_num_threads(threads)
+            os.environ["SEQSMITH_WORKERS"] = kind
+            with busy_programs(busy, threads):
+                speed, shown = measure(objective, settings, arguments.seconds)
+            alone = alone or speed
+            case = f"{name}, {threads} threads, {kind}" + f", {busy} busy" * bool(busy)
+            print(f"{case}: {speed:,.0f} tokens/s, {speed / alone:.2f} times (ms: {shown})", flush=True)
