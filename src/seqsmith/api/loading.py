@@ -17,7 +17,7 @@ from seqsmith.data.seen import SeenInputs
 from seqsmith.runtime import cpu
 from seqsmith.runtime.cpu.stored import Unsupported
 from seqsmith.runtime.onnx.format import VERSION
-from seqsmith.storage.folder import MANIFEST, WEIGHTS, Arrays, ModelFolder
+from seqsmith.storage.folder import MANIFEST, MEMBERS, WEIGHTS, Arrays, ModelFolder
 from seqsmith.tasks import TASKS
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.method import Method
@@ -29,19 +29,49 @@ _ACCELERATOR_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg", "/dev/nvmap") 
 
 def open_predictor(folder: ModelFolder, device: str | None, threads: int | None) -> tuple[Task, Predictor]:
     """A model that is ready for use on `device`. PyTorch is imported only if it has to run the network."""
+    manifest = folder.manifest()
+    opened = _open_members(folder, device, threads) or _open_single(folder, device, threads)
+    if not (manifest.get("finished") or "export" in manifest):
+        logger.warning("%s has not finished training: these are its best weights so far.", folder.path)
+    return opened
+
+
+def _open_single(folder: ModelFolder, device: str | None, threads: int | None) -> tuple[Task, Predictor]:
     if "export" in folder.manifest():
         return _open_exported(folder, device, threads)
     name = _checked_task_name(folder)
-    opened = _open_compiled(folder, name, threads) if cpu.is_enabled() and _means_cpu(device) else None
-    if opened is None:
-        require("torch")
-        from seqsmith.kernels.device import choose_device
+    if cpu.is_enabled() and _means_cpu(device) and (opened := _open_compiled(folder, name, threads)):
+        return opened
+    require("torch")
+    from seqsmith.kernels.device import choose_device
 
-        chosen, (method, predictor) = choose_device(device), _load(folder, name)
-        opened = method.task, method.ready(predictor, chosen)
-    if not folder.manifest().get("finished"):
-        logger.warning("%s has not finished training: these are its best weights so far.", folder.path)
-    return opened
+    chosen, (method, predictor) = choose_device(device), _load(folder, name)
+    return method.task, method.ready(predictor, chosen)
+
+
+def _open_members(
+    folder: ModelFolder, device: str | None, threads: int | None
+) -> tuple[Task, Predictor] | None:
+    """A combination, with each network opened as it would be alone. None for any other model."""
+    name = folder.manifest().get("task")
+    if not (folder.has(MEMBERS) and folder.has(WEIGHTS) and name in TASKS.names()):
+        return None
+    task, own_threads = TASKS[name], None if threads is None else choose_threads(threads)
+
+    def open_member(member: ModelFolder) -> Predictor:
+        member.manifest()
+        if str(member.settings().get("arch")) not in task.methods:
+            return _open_single(member, device, threads)[1]
+        counted = restore(member)[1]
+        counted.threads = own_threads
+        return counted
+
+    folder.verify()
+    with folder.reading():
+        if (combination := task.load_members(folder, open_member)) is None:
+            return None
+        combination.threads = own_threads
+        return task, _with_seen(combination, folder)
 
 
 def restore(folder: ModelFolder) -> tuple[Method, Predictor]:

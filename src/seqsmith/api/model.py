@@ -193,6 +193,7 @@ class Model:
         *,
         int8: bool = False,
         shortlist: Any = None,
+        member: str | None = None,
         overwrite: bool = False,
         **reading: Any,
     ) -> None:
@@ -202,36 +203,57 @@ class Model:
         one for that library. All take `int8` weights, and a `shortlist`, learned from these pairs, which
         are read as for `evaluate`, with its options. `arpa` is for an n-gram model, and `moses` for a
         phrase-based one. A file or an earlier export is replaced only with `overwrite`.
+
+        A combination is exported whole, or refused if the format cannot hold it. `member` names one to
+        export alone.
         """
         predictor = self._predictor
         (given,) = self._split_options(reading, self._task.schema.options)
         if len(predictor.members) > 1:
             raise InputError("an ensemble cannot be exported. Export its members.")
-        predictor = predictor.neural_part("The export")
-        if predictor.is_exported:
+        if predictor.neural_part().is_exported:
             raise InputError("this model is exported already. Export the one that was trained.", self.folder)
-        if predictor.has_module:
+        predictor, inputs = predictor if member is None else self._member(member), [self.folder, shortlist]
+
+        def export_one(network: Predictor, path: Path) -> None:
             from seqsmith.export.writing import export_network
 
             export_network(
                 self._task,
-                predictor,
+                network,
                 format,
-                Path(out),
+                path,
                 int8=int8,
                 pairs=shortlist,
                 reading=self._task.remembered_options(predictor, given),
-                inputs=[self.folder, shortlist],
+                inputs=inputs,
                 overwrite=overwrite,
                 threads=choose_threads(self._threads),
             )
-        elif int8 or shortlist is not None:
+
+        are_networks = all(part.has_module for part in predictor.parts.values())
+        if predictor.has_module:
+            export_one(predictor, Path(out))
+        elif predictor.parts and (format == "engine" or (format == "onnx" and are_networks)):
+            from seqsmith.export.members import export_members
+
+            export_members(self._task, predictor, Path(out), export_one, inputs, overwrite)
+        elif (int8 or shortlist is not None) and not predictor.parts:
             raise InputError("int8 and shortlist apply only to a neural model. Leave them out.")
         else:
             files = predictor.exported_files(format, Path(out))
             outputs = [OutputFile(path, self.folder, overwrite) for path in files]
             for output, content in zip(outputs, files.values(), strict=True):
                 output.write(content)
+
+    def _member(self, name: str) -> Predictor:
+        if name not in (parts := self._predictor.parts):
+            known = (
+                f"Choose among {', '.join(parts)}." if parts else "It is no combination, so leave member out."
+            )
+            raise InputError(f"this model has no member {name!r}. {known}", self.folder)
+        parts[name].seen = self._predictor.seen
+        return parts[name]
 
     def __repr__(self) -> str:
         if (count := len(self._predictor.members)) > 1:
@@ -247,8 +269,9 @@ class Model:
     def _using_threads(self) -> AbstractContextManager[None]:
         """A model that was loaded without PyTorch got its threads then."""
         compiled = "torch" not in sys.modules
+        parts = (part for member, _ in self._predictor.members for part in member.parts.values() or [member])
         if self._threads is None or all(
-            member.is_exported or (compiled and member.engine) for member, _ in self._predictor.members
+            part.is_exported or part.threads or (compiled and part.engine) for part in parts
         ):
             return nullcontext()
         from seqsmith.kernels.device import using_threads

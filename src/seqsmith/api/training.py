@@ -156,7 +156,8 @@ def train(
                 seen,
             )
             predictor = method.fit(train, valid, merge(request, {"data": noted(train)}), run)
-        predictor.seen = seen
+        if not predictor.seen.is_known:  # else the method learned from more, and says so
+            predictor.seen = seen
         if folder is not None:
             folder.remove(RESUME)
         scope.close()
@@ -189,8 +190,7 @@ def _seen_inputs(
 def _initial_model(method: Method, init: FilePath) -> Predictor:
     """The model to fine-tune."""
     its_method, initial = restore(ModelFolder(init))
-    initial = initial.neural_part("--init")
-    if not (method.trains_network and initial.has_network):
+    if not (method.trains_network and initial.neural_part().has_network):
         raise InputError("statistical models are counted anew, not fine-tuned. Leave --init out.", init)
     if its_method.task is not method.task:
         raise InputError(f"the --init model was not trained for {method.task.name}.", init)

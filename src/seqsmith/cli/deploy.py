@@ -27,6 +27,10 @@ def export(
         list[Path] | None,
         Option(metavar="DATA...", help="seq2seq: learn from these pairs which words each source may need."),
     ] = None,
+    member: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Of a combination, export this member alone, such as network."),
+    ] = None,
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace the file or the earlier export in --out.")
     ] = False,
@@ -36,7 +40,9 @@ def export(
 ) -> None:
     """Write a model for deployment, or in another tool's format."""
     loaded = seqsmith.load(model, device="cpu", threads=threads)
-    loaded.export(format, out, int8=int8, shortlist=shortlist or None, overwrite=overwrite, **reading)
+    loaded.export(
+        format, out, int8=int8, shortlist=shortlist or None, member=member, overwrite=overwrite, **reading
+    )
 
 
 def serve(

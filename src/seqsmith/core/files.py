@@ -8,6 +8,7 @@ import errno
 import gzip
 import os
 import re
+import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -117,8 +118,10 @@ class OutputFolder:
         for name in names:
             keep_permissions(self.path / name, draft / name)
         for name in self._earlier:
-            if name == MANIFEST or name not in names:
-                (self.path / name).unlink(missing_ok=True)
+            if (path := self.path / name).is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            elif name == MANIFEST or name not in names:
+                path.unlink(missing_ok=True)
         for name in names:
             rename(draft / name, self.path / name)
 

@@ -12,6 +12,7 @@ from seqsmith.data.dataset import Dataset
 from seqsmith.data.pairs import is_blank
 from seqsmith.generation import Hypothesis, SearchSettings
 from seqsmith.generation.constraints import Constraints
+from seqsmith.generation.drafts import DRAFTS, with_drafts
 from seqsmith.generation.encoding import Encoding, Vectors
 from seqsmith.generation.options import Decoding
 from seqsmith.generation.phrases import Phrases
@@ -49,8 +50,9 @@ def _find_candidates(
     sources = [member.encoding.sources(pairs) for member in members]
     streams = random_streams(pairs["source"], decoding.seed) if settings.samples else None
     spare = wanted if wanted > 1 and not settings.samples else 0  # different subwords can spell one text
+    guides = decoding.fusion, pairs.columns.get(DRAFTS)
     found = search_batches(
-        members, sources, settings, constraints, wanted + spare, decoding.batch_size, streams, decoding.fusion
+        members, sources, settings, constraints, wanted + spare, decoding.batch_size, streams, *guides
     )
     for index, hypotheses in enumerate(found):
         if not hypotheses:
@@ -161,22 +163,31 @@ def score_targets(
 def _token_scores(
     members: Sequence[EnsembleMember], pairs: Dataset, batch_size: int | None
 ) -> list[dict[str, Any]]:
-    """For members with one vocabulary, the probabilities are averaged token by token."""
+    """For members with one vocabulary, the probabilities are averaged token by token.
+
+    If the pairs have DRAFTS, "network_log_probability" is the total without them.
+    """
     members = [member.able_to_copy(pairs) for member in members]
     encoding = min((member.encoding for member in members), key=lambda encoding: encoding.max_length)
     targets, weights = encoding.targets(pairs), [member.weight for member in members]
     scored = [
         score_all(member.network, member.encoding.sources(pairs), targets, batch_size) for member in members
     ]
-    averaged = (average(by_member, weights) for by_member in zip(*scored, strict=True))
-    return [
-        {
-            "log_probability": float(values.sum(dtype=np.float64)),
-            "tokens": encoding.target.spell(targets[index]),
-            "token_log_probabilities": values.tolist(),
-        }
-        for index, values in enumerate(averaged)
-    ]
+    records = []
+    for index, by_member in enumerate(zip(*scored, strict=True)):
+        values, alone = average(by_member, weights), {}
+        if DRAFTS in pairs.columns:
+            alone = {"network_log_probability": float(values.sum(dtype=np.float64))}
+            values = with_drafts(values, targets[index], pairs[DRAFTS][index], encoding.target)
+        records.append(
+            {
+                "log_probability": float(values.sum(dtype=np.float64)),
+                **alone,
+                "tokens": encoding.target.spell(targets[index]),
+                "token_log_probabilities": values.tolist(),
+            }
+        )
+    return records
 
 
 def _pooled_scores(

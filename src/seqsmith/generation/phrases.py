@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 from seqsmith.core.errors import InputError
@@ -19,6 +20,7 @@ from seqsmith.data.table import Table
 from seqsmith.generation.spelling import PhraseMatcher, is_boundary, single_spaced
 
 PHRASE_OPTIONS = ("prefix", "require", "glossary", "ban")
+_REMEMBERED_SOURCES = 2**16
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Phrases:
     def read(cls, pairs: Dataset, options: Mapping[str, Any]) -> Self:
         """Take PHRASE_OPTIONS from a predictor's options. Files are decoded as `pairs.info["encoding"]`.
 
-        The option "phrases" holds prefixes and required phrases that were read already.
+        The option "phrases" holds those that were read already.
         """
         prefix, require, glossary, ban = map(options.get, PHRASE_OPTIONS)
         encoding = pairs.info.get("encoding")
@@ -54,7 +56,7 @@ class Phrases:
             terms = Glossary.of(glossary, pairs)
             matches = [terms.targets_for(source) for source in pairs["source"]]
             required = [given + matched for given, matched in zip(required, matches, strict=True)]
-        phrases = cls(own.prefixes, required, _banned(ban, encoding))
+        phrases = cls(own.prefixes, required, own.banned + _banned(ban, encoding))
         phrases._refuse_contradictions()
         return phrases
 
@@ -93,6 +95,9 @@ class Glossary:
             if phrase.text not in (first.text, *first.alternatives):
                 self._targets[source] = replace(first, alternatives=(*first.alternatives, phrase.text))
         self._lengths = sorted(set(map(len, self._targets)), reverse=True)
+        self.targets_for = lru_cache(_REMEMBERED_SOURCES)(
+            self._targets_for
+        )  # each is asked for several times
 
     @classmethod
     def of(cls, entries: Any, pairs: Dataset) -> "Glossary":
@@ -104,7 +109,7 @@ class Glossary:
         logger.info("The glossary applies to %d of %d inputs.", count, len(pairs))
         return glossary
 
-    def targets_for(self, source: str) -> list[Phrase]:
+    def _targets_for(self, source: str) -> list[Phrase]:
         """Of terms that overlap in `source`, the longest counts; of equally long ones, the first."""
         text = f" {single_spaced(source)} "
         edges = {index for index in range(1, len(text)) if is_boundary(text[index - 1], text[index])}

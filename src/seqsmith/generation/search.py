@@ -1,6 +1,6 @@
 """Searching and scoring over token ids, in batches of similar lengths."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
@@ -12,6 +12,7 @@ from seqsmith.data.dataset import Dataset
 from seqsmith.generation import Hypothesis, SearchSettings, Stepper, beam_search
 from seqsmith.generation.batches import in_batches
 from seqsmith.generation.constraints import Constraints
+from seqsmith.generation.drafts import Drafts, Following
 from seqsmith.generation.encoding import Encoding, Vectors
 from seqsmith.generation.masks import length_limits, smallest_trees
 from seqsmith.generation.reranking import ShallowFusion
@@ -65,6 +66,7 @@ def search_batches(
     batch_size: int | None = None,
     streams: Sequence[np.random.Generator] | None = None,
     fusion: ShallowFusion | None = None,
+    drafts: Sequence[Mapping[str, float]] | None = None,
 ) -> list[list[Hypothesis]]:
     """Up to `count` hypotheses for each source: the best, or samples if each source has a random stream.
 
@@ -77,10 +79,10 @@ def search_batches(
 
     # Phrases, other models and sampling all need the whole vocabulary.
     first: Any = members[0].network
-    is_plain = len(members) == 1 and not (constraints.spelling or fusion or streams)
+    is_plain = len(members) == 1 and not (constraints.spelling or fusion or streams or drafts)
     uses_shortlist = is_plain and getattr(first, "has_shortlist", False)
     is_taken_over = np.zeros(len(lengths), bool)
-    if len(members) == 1 and not (fusion or streams) and getattr(first, "has_search", False):
+    if len(members) == 1 and not (fusion or streams or drafts) and getattr(first, "has_search", False):
         is_taken_over = constraints.leave_free(settings) & first.can_search(limits, settings.beam)
 
     def search(batch: Indices, beam: int = settings.beam) -> list[list[Hypothesis]]:
@@ -88,6 +90,9 @@ def search_batches(
             return first.search(sources[0], batch, limits[batch], settings, count)
         listed = ShortlistStepper(*first.short_stepper(sources[0], batch)) if uses_shortlist else None
         stepper = listed or _stepper(members, sources, batch)
+        if drafts:
+            own = Drafts.encode([drafts[index] for index in batch], members[0].encoding.target)
+            stepper = Following(stepper, own)
         if fusion is not None:
             stepper = fusion.wrap(stepper, len(batch))
         stepper, allocate = constraints.wrap(stepper, batch, limits[batch], settings)

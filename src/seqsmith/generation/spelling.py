@@ -2,7 +2,6 @@
 
 import codecs
 import math
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
@@ -11,17 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han: any two characters may belong to different words.
-_UNSPACED_SCRIPT = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff\u3005-\u30ff\u31f0-\u31ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f"
-    "\U00020000-\U0003ffff]"
-)
+from seqsmith.text.scripts import is_unspaced
 
 
 @cache
 def joins(character: str) -> bool:
     """Whether this is a letter, mark or digit of a script that separates its words."""
-    return unicodedata.category(character)[0] in "LMN" and not _UNSPACED_SCRIPT.match(character)
+    return unicodedata.category(character)[0] in "LMN" and not is_unspaced(character)
 
 
 def is_mark(character: str) -> bool:

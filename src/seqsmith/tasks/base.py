@@ -2,7 +2,7 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -135,6 +135,12 @@ class Task(ABC):
 
     def load_without_network(self, folder: ModelFolder) -> Predictor | None:
         """A neural model's predictor, for the engine to give it a network. None if it runs no such model."""
+        return None
+
+    def load_members(
+        self, folder: ModelFolder, load_member: Callable[[ModelFolder], Predictor]
+    ) -> Predictor | None:
+        """The combination in `folder`, trained or exported. None if it holds a single model."""
         return None
 
     def load_exported(self, folder: ModelFolder, threads: int) -> Predictor:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 from seqsmith.core.errors import InputError
@@ -50,6 +51,8 @@ class Predictor(ABC):
     engine: Any = None  # the compiled network that predicts in place of a PyTorch module
     _network: Any = None
     seen: SeenInputs = NOT_RECORDED  # the inputs that it was trained on
+    parts: Mapping[str, Any] = MappingProxyType({})  # the members of a combination, by name
+    threads: int | None = None  # if it was given its own, and does not follow PyTorch's
     _ensemble: Sequence[tuple[Any, float]] = ()
 
     @abstractmethod
@@ -106,8 +109,8 @@ class Predictor(ABC):
         """Whether `network` is a PyTorch module."""
         return self.has_network and not self.is_exported
 
-    def neural_part(self, use: str | None = None) -> "Predictor":
-        """The model itself; of a combination, its network. The user is told what a named `use` leaves out."""
+    def neural_part(self) -> "Predictor":
+        """The model itself; of a combination, its network."""
         return self
 
     @property

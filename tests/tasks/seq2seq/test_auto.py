@@ -10,6 +10,7 @@ import pytest
 import torch
 import toy
 import toy_translation
+from safetensors.numpy import load_file
 
 import seqsmith
 from seqsmith import InputError
@@ -46,7 +47,7 @@ def train(out, weights=None, **options):
     scores = {name: {"chrf": 50.0, "bleu": 20.0} for name in ("network", "auto")}
     with pytest.MonkeyPatch.context() as patch:
         if weights:
-            patch.setattr(selection.Selection, "choose", lambda _: Vote(weights=weights, scores=scores))
+            patch.setattr(selection.Selection, "choose", lambda *_: Vote(weights=weights, scores=scores))
         return seqsmith.train("seq2seq", TRAIN, VALID, out=out, **{"time": "1h"} | options)
 
 
@@ -91,7 +92,7 @@ def test_an_interrupted_run_resumes_and_keeps_only_what_helps(tmp_path, caplog):
 
 def test_a_network_that_wins_alone_ends_as_an_ordinary_folder(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("seqsmith.tasks.seq2seq.auto.plan._NETWORK_WORDS", 0)
-    monkeypatch.setattr("seqsmith.tasks.seq2seq.auto.contest._standing", lambda *_: 1.2)
+    monkeypatch.setattr("seqsmith.tasks.seq2seq.auto.translation._standing", lambda *_: 1.2)
     with caplog.at_level(logging.INFO, "seqsmith"):
         trained = train(tmp_path, {"network": 1.0})
     assert caplog.text.count("building the") == 1
@@ -110,7 +111,11 @@ def test_a_setting_of_a_network_or_a_short_budget_means_a_network(tmp_path, opti
 def test_only_translation_is_for_phrase_systems():
     def plan(pairs, seconds=600):
         data = Dataset.of(source=[source for source, _ in pairs], targets=[[target] for _, target in pairs])
-        return Plan.of(data, seconds, SimpleNamespace(threads=2, resuming=False, device=torch.device("cpu")))
+        return Plan.of(
+            data,
+            seconds,
+            SimpleNamespace(threads=2, resuming=False, initial=None, device=torch.device("cpu")),
+        )
 
     assert not plan(TRAIN).network_may_win
     assert plan(TRAIN * 200).network_may_win
@@ -158,7 +163,7 @@ def test_a_combination_translates_each_input_the_same_in_any_company(model):
     beside = model.predict(SOURCES[:5], nbest=4, details=True)[3]
     for one, other in zip(record["nbest"], beside["nbest"], strict=True):
         assert one == pytest.approx(other, abs=1e-3)
-    (scored,) = seqsmith.load(model.folder / "members" / "network").score([VALID[3]])
+    (scored,) = model.score([VALID[3]])
     assert (record["log_probability"], record["capped"]) == (pytest.approx(scored["log_probability"]), False)
     assert record["output"] == TARGETS[3]
     assert len({one["output"] for one in record["nbest"]}) == 4
@@ -173,18 +178,65 @@ def test_a_combination_obeys_constraints(model):
     assert all("dog" not in one.split() for one in model.predict(text, ban="dog", nbest=2))
 
 
-def test_the_network_serves_the_rest_and_says_so(model, tmp_path, caplog):
-    network = seqsmith.load(model.folder / "members" / "network")
-    assert model.score(VALID[:2]) == network.score(VALID[:2])
-    assert model.predict(SOURCES[:2], top_k=3, seed=1) == network.predict(SOURCES[:2], top_k=3, seed=1)
-    assert isinstance(model.network, torch.nn.Module)
-    model.export("engine", tmp_path / "export")
-    tuned = seqsmith.train("seq2seq", TRAIN, VALID, init=model.folder, steps=1)
-    assert tuned.settings["decoder"]["width"] == 16
-    for use in ("Scoring given text", "The option seed", "The export", "--init"):
-        assert f"{use} uses only this model's network, and leaves out its other members (words" in caplog.text
+def test_every_control_keeps_the_quality_of_the_whole(model):
+    """The network has had six steps, and translates nothing by itself."""
+    some, wanted = SOURCES[:4], TARGETS[:4]
+    assert not set(seqsmith.load(model.folder / "members" / "network").predict(some)) & set(wanted)
+    assert model.predict(some, prefix=[text.split()[0] for text in wanted]) == wanted
+    assert model.predict(some, top_p=0.3, seed=1) == wanted
+    assert len(set(model.predict(some[0], temperature=1.5, nbest=6, seed=1))) > 1
+    assert model.predict("Ein Hund rennt im Wald.", prefix="The fox").endswith(" in forest.")
     lm = seqsmith.train("lm", TARGETS, TARGETS[:3], arch="ngram", settings={"text.like": model.folder})
-    assert lm.settings["text"]["tokens"] == network.settings["target"]["tokens"]
+    assert model.predict(some, lm=lm) == model.predict(some, lm=lm, rerank=3) == wanted
+    assert model.predict(some[0], min_length=1, details=True)["utility"] > 80
+    assert isinstance(model.network, torch.nn.Module)
+
+
+def test_a_score_is_that_of_the_whole(model):
+    right, wrong = model.score([VALID[0], (SOURCES[0], TARGETS[1])])
+    assert right["log_probability"] == pytest.approx(sum(right["token_log_probabilities"]))
+    assert right["log_probability"] > max(wrong["log_probability"], right["network_log_probability"]) + 5
+    found = model.predict(SOURCES[0], min_length=1, details=True)
+    assert found["log_probability"] == pytest.approx(right["log_probability"], abs=1e-3)
+
+
+def test_an_export_keeps_every_member_or_is_refused(model, tmp_path):
+    for _ in range(2):
+        model.export("engine", tmp_path / "whole", int8=True, overwrite=True)
+    assert members_of(tmp_path / "whole") == members_of(model.folder)
+    assert seqsmith.load(tmp_path / "whole", threads=1).predict(SOURCES) == TARGETS
+    with pytest.raises(InputError, match="exported already"):
+        seqsmith.load(tmp_path / "whole").export("engine", tmp_path / "again")
+    for format in ("onnx", "ctranslate2"):
+        with pytest.raises(InputError, match=r"cannot hold all.*--member network \(validation.*--teacher"):
+            model.export(format, tmp_path / "refused", int8=True)
+    with pytest.raises(InputError, match="Choose among words, stems, network"):
+        model.export("engine", tmp_path / "refused", member="net")
+    assert not (tmp_path / "refused").exists()
+    model.export("engine", tmp_path / "alone", member="network")
+    assert seqsmith.load(tmp_path / "alone").settings["arch"] == "transformer"
+
+
+def test_init_continues_every_member(model, tmp_path):
+    new = [(source.replace("Hund", "Igel"), target.replace("dog", "hedgehog")) for source, target in TRAIN]
+    new = [pair for pair in new if "Igel" in pair[0] and "Wald" not in pair[0]]
+    seqsmith.train("seq2seq", new[1:], VALID[:5], init=model.folder, steps=1, out=tmp_path)
+    tuned = seqsmith.load(tmp_path)
+    assert manifest_of(tmp_path)["kept"] == manifest_of(model.folder)["kept"]
+    assert tuned.predict([*SOURCES, "Ein Igel rennt im Wald."]) == [*TARGETS, "A hedgehog runs in forest."]
+    with pytest.raises(InputError, match=r"is a combination\. Leave --arch out"):
+        seqsmith.train("seq2seq", new, init=model.folder, arch="transformer")
+
+
+def test_pairs_that_were_held_out_return_to_the_phrase_systems(tmp_path, monkeypatch):
+    monkeypatch.setattr("seqsmith.tasks.seq2seq.auto.translation.further_systems", lambda _: {})
+    trained = seqsmith.train("seq2seq", TRAIN, out=tmp_path, time="1h")
+    for model in (trained, seqsmith.load(tmp_path)):
+        assert model.evaluate(TRAIN[::2])["seen_share"] == 100
+    counts = load_file(tmp_path / "members" / "words" / "weights.safetensors")
+    assert next(one for name, one in counts.items() if name.startswith("source.counts")).sum() == sum(
+        len(source.split()) + 1 for source, _ in TRAIN
+    )
 
 
 def test_a_combination_is_inspected_joins_ensembles_and_teaches(model):

@@ -4,7 +4,7 @@ This is minimum Bayes risk decoding against expected n-gram counts (DeNero et al
 a long sentence are all poor somewhere, so the best one is then improved with stretches of the others.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -37,19 +37,30 @@ class Utility(NamedTuple):
     word_share: float
 
 
-def consensus(
-    weights: Mapping[str, float], utility: Utility, editing: bool = True
-) -> list[tuple[str, float]]:
-    """Return the texts with their expected utility, best first. With `editing`, a new text may lead them."""
-    texts, shares = list(weights), np.array(list(weights.values()), np.float64)
+def _expected(weights: Mapping[str, float]) -> tuple[Expected, Codes, Indices]:
+    """Return the expected n-gram counts of weighted texts, and the texts as `_spelled` gives them."""
+    (codes, offsets), shares = _spelled(weights), np.array(list(weights.values()), np.float64)
+    return expect(codes, offsets, shares / shares.sum()), codes, offsets
+
+
+def _spelled(texts: Iterable[str]) -> tuple[Codes, Indices]:
     spelled = spell([f" {text}" for text in texts])  # so that each word brings its space along
-    offsets = offsets_of(spelled.lengths)
-    table = expect(spelled.ids, offsets, shares / shares.sum())
-    values = _utilities(table, spelled.ids, offsets, utility)
+    return spelled.ids, offsets_of(spelled.lengths)
+
+
+def expected_utilities(weights: Mapping[str, float], texts: Iterable[str], utility: Utility) -> list[float]:
+    """Return the expected utility of any texts against the weighted ones."""
+    return _utilities(_expected(weights)[0], *_spelled(texts), utility).tolist()
+
+
+def consensus(weights: Mapping[str, float], utility: Utility) -> list[tuple[str, float]]:
+    """Return the texts with their expected utility, best first. A blend of them may lead them."""
+    texts, (table, spelled, offsets) = list(weights), _expected(weights)
+    values = _utilities(table, spelled, offsets, utility)
     order = np.argsort(-values, kind="stable")
     ranked = [(texts[index], float(values[index])) for index in order]
-    if editing and spelled.lengths.max() <= _LONGEST_EDITED:
-        codes, value = _edit(table, spelled.ids, offsets, order, utility)
+    if np.diff(offsets).max() <= _LONGEST_EDITED:
+        codes, value = _edit(table, spelled, offsets, order, utility)
         if (edited := unspell(codes).strip(" ")) not in weights:
             return [(edited, value), *ranked]
     return ranked

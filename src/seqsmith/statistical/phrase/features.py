@@ -50,6 +50,7 @@ LANGUAGE_MODELS = {
     "class_model": 0.1,
     "monolingual_model": 0.2,
     "arpa_model": 0.2,
+    "recent_model": 0.1,  # of the text on which a model was continued
 }
 INITIAL_WEIGHTS = _PHRASE_PAIR | {"distortion": 0.15} | _REORDERING | LANGUAGE_MODELS
 # P(F|E) is the product of the phrases' p(f|e), halved for each word that the translation jumps over.

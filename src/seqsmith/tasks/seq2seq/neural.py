@@ -29,19 +29,19 @@ from seqsmith.metrics import compute
 from seqsmith.networks.copying import WordCursor
 from seqsmith.networks.encoder_decoder import EncoderDecoder
 from seqsmith.storage.folder import ModelFolder
+from seqsmith.tasks.base import Task
 from seqsmith.tasks.method import Run
 from seqsmith.tasks.neural import NeuralMethod, runner_for_validation
 from seqsmith.tasks.predictor import Predictor
 from seqsmith.tasks.seq2seq import sizing
-from seqsmith.tasks.seq2seq.inflection import with_made_up_stems
+from seqsmith.tasks.seq2seq.derived import Groundwork, derive_pairs, lay_groundwork
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers, stored_profile
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
-from seqsmith.tasks.seq2seq.supplements import Supplements
 from seqsmith.tasks.seq2seq.task import validation_sample
 from seqsmith.tasks.seq2seq.teacher import SequenceTeacher
 from seqsmith.tasks.seq2seq.text.job import TextJob
-from seqsmith.tasks.seq2seq.text.learning import study
-from seqsmith.tasks.seq2seq.text.lessons import Pair, make_lessons
+from seqsmith.tasks.seq2seq.text.learning import Study
+from seqsmith.tasks.seq2seq.text.lessons import Pair
 from seqsmith.tasks.seq2seq.text.profile import FILE
 from seqsmith.tasks.seq2seq.text.settings import TextHandling
 from seqsmith.text.token_cache import encode_corpus
@@ -51,6 +51,7 @@ from seqsmith.training.fine_tuning import inherit_rows, start_from_vectors
 from seqsmith.training.objective import Validation
 from seqsmith.training.sizing import describe_stack, describe_training
 
+ALONE = "give --init the folder members/network in it, for its network alone."
 _COUNTED_TEXTS = 10_000
 
 
@@ -103,8 +104,17 @@ class Seq2SeqObjective:
 class NeuralSeq2Seq(NeuralMethod):
     Settings = Seq2SeqSettings
     takes_teacher = True
+    _study: Study
+
+    def __init__(self, task: Task, groundwork: Groundwork | None = None) -> None:
+        super().__init__(task)
+        self._groundwork, self._derived = groundwork, 0  # the number of derived pairs, which come last
 
     def check(self, request: SettingsTree, initial: Seq2SeqPredictor | None) -> None:
+        if initial and initial.parts:
+            raise InputError(
+                f"the --init model is a combination. Leave --arch out to continue all of it, or {ALONE}"
+            )
         sizing.check(sizing.expand(request, initial.settings if initial else None))
         if "mbr_metric" in request.get("search", {}):
             utility_metric(request["search"]["mbr_metric"])
@@ -115,50 +125,26 @@ class NeuralSeq2Seq(NeuralMethod):
         return SequenceTeacher(self.task, models, combined)
 
     def extend(self, train: Dataset, request: SettingsTree, run: Run) -> Dataset:
-        """The pairs with their lessons and supplements.
-
-        The main process leaves its study in `info`, for `create`. What a caller left there is reused.
-        """
-        content, studied = b"", None
-        if run.folder is not None:
+        """The main process derives the pairs, and keeps its study of the text for `create`."""
+        pairs: list[Pair] = []
+        # A run that release 0.1 began has no profile, and no derived pairs.
+        if run.folder is not None and (not run.resuming or run.folder.has(FILE)):
             given, initial = Seq2SeqSettings.parse(request), cast(Seq2SeqPredictor | None, run.initial)
-            handling = initial.settings.text.model_copy(update=request.get("text")) if initial else given.text
-            lessons: list[Pair] = []
-            if not run.resuming or run.folder.has(FILE):  # a run that release 0.1 began has no lessons
-                studied = train.info.get("study") or study(
-                    train,
-                    handling,
-                    given.training.seconds_to_prepare_for,
-                    initial.profile if initial else None,
-                )
-                if studied.handling.protect:
-                    lessons = make_lessons(studied.pairs, studied.profile, len(train), given.seed)
-                profile = studied.profile.model_copy(
-                    update={"taught": studied.profile.taught or bool(lessons)}
-                )
-                lessons += with_made_up_stems(train, given.seed)
-                if "supplementary" in train.info:
-                    lessons += train.info["supplementary"]
-                elif given.dictionary or given.monolingual:
-                    from seqsmith.tasks.seq2seq.phrase.back_translation import supplementary_pairs
-
-                    supplements = Supplements.read(given, train, given.data.encoding)
-                    lessons += supplementary_pairs(train, supplements, given.training.time, run.threads)
-                    profile = supplements.known_to(profile)
-                studied = studied._replace(profile=profile)
-            content = json.dumps(lessons).encode()
-        content = run.group.share(content)
+            groundwork = self._groundwork or lay_groundwork(train, given, initial, run.threads)
+            pairs, self._study = derive_pairs(train, groundwork, given.seed)
+        content = run.group.share(json.dumps(pairs).encode())
         rows = [(train.lines[0], source, [target]) for source, target in json.loads(content)]
-        if rows:
-            more = Dataset.from_rows(("source", "targets"), rows, train.origin, train.unit)
-            train = extended(train, iter([more]), hashlib.sha256(content).hexdigest())
-        return train.with_info(study=studied, lessons=len(rows))
+        self._derived = len(rows)
+        if not rows:
+            return train
+        more = Dataset.from_rows(("source", "targets"), rows, train.origin, train.unit)
+        return extended(train, iter([more]), hashlib.sha256(content).hexdigest())
 
     def create(
         self, request: SettingsTree, train: Dataset, device: torch.device, initial: Seq2SeqPredictor | None
     ) -> Seq2SeqPredictor:
         request = sizing.for_format(sizing.expand(request, initial.settings if initial else None), train)
-        profile, handling, _ = train.info["study"]
+        profile, handling, _ = self._study
         request = merge(request, {"text": handling.model_dump()})
         if initial is None:
             request = sizing.choose_sharing(request, train)
@@ -192,14 +178,13 @@ class NeuralSeq2Seq(NeuralMethod):
     def objective(self, predictor: Seq2SeqPredictor, train: Dataset, valid: Dataset) -> Seq2SeqObjective:
         valid = validation_sample(valid)
         training = _encode_for_training(
-            predictor.encoding.able_to_copy(train), train, predictor.settings.text
+            predictor.encoding.able_to_copy(train), train, self._derived, predictor.settings.text
         )
         encoding = predictor.encoding.able_to_copy(valid)
         validation = EncodedPairs(
             encoding.sources(valid, warn_unseen=False), encoding.targets(valid, warn_unseen=False)
         )
-        lessons = train.info["lessons"]
-        for line in _describe(predictor, len(training.targets) - lessons, lessons, len(valid)):
+        for line in _describe(predictor, len(training.targets) - self._derived, self._derived, len(valid)):
             logger.info("%s", line)
         job = TextJob(predictor, valid, {"truncate": True})
         runner = partial(runner_for_validation, predictor)
@@ -235,7 +220,9 @@ def _counts(tokenizer: Tokenizer, texts: Sequence[str]) -> NDArray[np.int64]:
     return tokenizer.encode(sample(texts, _COUNTED_TEXTS))[0].counts(len(tokenizer))
 
 
-def _encode_for_training(encoding: Encoding, pairs: Dataset, text: TextHandling) -> EncodedPairs:
+def _encode_for_training(
+    encoding: Encoding, pairs: Dataset, derived: int, text: TextHandling
+) -> EncodedPairs:
     """Pairs that are too long are left out: a cut one would teach the model to omit or invent."""
     sources = encode_corpus(encoding.source, pairs["source"], cores_on_machine())
     targets = encode_corpus(encoding.target, first_targets(pairs), cores_on_machine())
@@ -248,7 +235,7 @@ def _encode_for_training(encoding: Encoding, pairs: Dataset, text: TextHandling)
     remedy = "Raise that setting, or split the texts."
     if not fits.any():
         raise InputError(f"every pair has {cause}. {remedy}", pairs.origin)
-    own = len(pairs) - pairs.info["lessons"]
+    own = len(pairs) - derived
     pairs.select(np.arange(own)).check_loss(np.flatnonzero(~fits[:own]).tolist(), f"it has {cause}", remedy)
     return EncodedPairs(sources.view(np.flatnonzero(fits)), targets.view(np.flatnonzero(fits)))
 

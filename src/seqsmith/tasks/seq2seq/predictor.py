@@ -103,9 +103,11 @@ class Seq2SeqPredictor(SentencePredictor):
 
     def log_probabilities(
         self, data: Dataset, outputs: Sequence[Sequence[str]], batch_size: int | None
-    ) -> list[dict[str, float]]:
-        """For each source, by text, of outputs that another model wrote. Those of a blank source have 0."""
-        totals = [dict.fromkeys(own, 0.0) for own in outputs]
+    ) -> list[dict[str, Record]]:
+        """For each source, by text, the totals of outputs that another model wrote. A blank source has 0."""
+        totals: list[dict[str, Record]] = [
+            {text: {"log_probability": 0.0} for text in own} for own in outputs
+        ]
         asked = [
             (row, text) for row, own in enumerate(totals) for text in own if not is_blank(data["source"][row])
         ]
@@ -113,8 +115,11 @@ class Seq2SeqPredictor(SentencePredictor):
         with held_notices():  # of symbols that the other model copied
             records = score_targets(self._search_members(), pairs, batch_size) if asked else []
         for (row, text), record in zip(asked, records, strict=True):
-            totals[row][text] = record["log_probability"]
+            totals[row][text] = {name: record[name] for name in record if name.endswith("log_probability")}
         return totals
+
+    def shares_vocabulary(self, other: Self) -> bool:
+        return share_vocabulary(self._search_members() + other._search_members())
 
     def files(self) -> dict[str, bytes]:
         source, target = self.encoding.source, self.encoding.target

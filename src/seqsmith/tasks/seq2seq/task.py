@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -98,9 +98,11 @@ class Seq2Seq(Task):
     # Predicting
 
     def predict(self, predictor: Any, data: Dataset, options: Options, details: bool) -> list[Record]:
-        predictor = predictor.serving(options)
-        job = TextJob(predictor, data, options)
-        return job.records(predictor.predict(job.sentences, job.options), details)
+        job, predict = (
+            TextJob(predictor, data, options),
+            predictor.predict if details else predictor.ranked_outputs,
+        )
+        return job.records(predict(job.sentences, job.options), details)
 
     def calibrate(self, predictor: Any, valid: Dataset) -> dict[str, bytes]:
         if predictor.settings.text.split is None:
@@ -120,6 +122,15 @@ class Seq2Seq(Task):
         source, target = read_tokenizers(settings, folder.read)
         return Seq2SeqPredictor(settings, source, target, None, stored_profile(settings, source, folder.read))
 
+    def load_members(
+        self, folder: ModelFolder, load_member: Callable[[ModelFolder], Predictor]
+    ) -> Predictor | None:
+        if folder.settings().get("arch") != AUTO:
+            return None
+        from seqsmith.tasks.seq2seq.auto.predictor import Combination
+
+        return Combination.load(folder, load_member)
+
     def load_exported(self, folder: ModelFolder, threads: int) -> Predictor:
         from seqsmith.runtime.onnx.generators import ExportedTranslator
 
@@ -131,7 +142,6 @@ class Seq2Seq(Task):
     # Measuring
 
     def outputs(self, predictor: Any, data: Dataset, options: Options) -> list[Any]:
-        predictor = predictor.serving(options)
         job = TextJob(predictor, data, options)
         job.require_all()
         texts = job.texts(predictor.best_outputs(job.sentences, job.options))
@@ -239,7 +249,9 @@ SEQ2SEQ = Seq2Seq()
 def hold_out_pairs(pairs: Dataset, seed: int) -> tuple[Dataset, Dataset]:
     """Split at random, keeping all pairs with the same source, or of the same conversation, together."""
     whole_conversations = kind_of(pairs) == "conversations" and len(set(pairs.lines)) > 1
-    return hold_out(pairs, pairs.lines if whole_conversations else pairs["source"], seed, "source", "pairs")
+    keys = pairs.lines if whole_conversations else pairs["source"]
+    train, valid = hold_out(pairs, keys, seed, "source", "pairs")
+    return train, valid.with_info(held_out=True)
 
 
 def validation_sample(valid: Dataset) -> Dataset:

@@ -43,12 +43,16 @@ class Plan:
 
     @classmethod
     def of(cls, train: Dataset, seconds: float | None, run: Run) -> Self | None:
-        """None if a network should have all the time."""
+        """None if a network should have all the time. The run's initial model, if any, is a combination."""
         budget = seconds or math.inf
-        if len(train) < _FEWEST_PAIRS or budget < _FEWEST_SECONDS or not is_translation(train):
+        if not run.initial and (
+            len(train) < _FEWEST_PAIRS or budget < _FEWEST_SECONDS or not is_translation(train)
+        ):
             return None
         some = spaced(train, _MEASURED_PAIRS)
-        words_a_pair = sum(len(word_offsets(text)) for text in some["source"]) / len(some)
+        words_a_pair = max(1, sum(len(word_offsets(text)) for text in some["source"]) / len(some))
+        if run.initial:
+            return cls(budget, run.threads, words_a_pair, network_may_win=False)
         words = words_a_pair * len(train)
         work = budget * run.threads if run.device.type == "cpu" else math.inf
         if words > _MOST_WORDS and work >= _OUT_OF_REACH_SECONDS and not run.resuming:

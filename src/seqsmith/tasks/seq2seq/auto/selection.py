@@ -50,8 +50,8 @@ class Selection:
         self._filled = [row for row, text in enumerate(self._job.sentences["source"]) if not is_blank(text)]
         self._drawn: dict[str, Drawn] = {}
 
-    def choose(self) -> Vote:
-        """The best vote that beats every simpler one, with the validation scores."""
+    def choose(self, earlier: Vote | None = None) -> Vote:
+        """The best vote that beats every simpler one and any `earlier` one, with the validation scores."""
         alone = {name: self._alone(name) for name in self._parts}
         systems = sorted(alone.keys() - {NETWORK}, key=lambda name: (-alone[name].quality, name))
         single = max(alone.values(), key=lambda trial: trial.quality)
@@ -66,6 +66,10 @@ class Selection:
                 rest = {other: weight * (1 if other == NETWORK else scale) for other, weight in rest.items()}
                 best = max(self._together(rest, best.vote.beta), best, key=lambda trial: trial.quality)
         best = best if best.beats(single) else single
+        if earlier is not None:
+            (first, *_), is_single = earlier.weights, not earlier.consensus
+            kept = alone[first] if is_single else self._together(earlier.weights, earlier.beta)
+            best = best if best.beats(kept) else kept
         scores = {
             name: overlap_scores(one.outputs, self._valid) for name, one in (alone | {AUTO: best}).items()
         }
@@ -102,8 +106,9 @@ class Selection:
         return Trial(vote, outputs, self._references)
 
     def _together(self, weights: Mapping[str, float], beta: float = 1.0) -> Trial:
-        ranked = rank(pool(list(map(self._draw, weights)), list(weights.values())), beta)
-        return self._trial(Vote(weights=dict(weights), beta=beta), [own[0][0] for own in ranked])
+        vote = Vote(weights=dict(weights), beta=beta)
+        ranked = rank(pool(list(map(self._draw, weights)), list(weights.values())), vote)
+        return self._trial(vote, [own[0][0] for own in ranked])
 
     def _draw(self, name: str) -> Drawn:
         if name not in self._drawn:

@@ -3,14 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from seqsmith.core.notices import held_notices
 from seqsmith.core.threads import map_in_threads, threads_in_use
 from seqsmith.data.dataset import Dataset
 from seqsmith.generation.phrases import Phrase
-from seqsmith.statistical.phrase.consensus import Utility, consensus
+from seqsmith.statistical.phrase.consensus import Utility, consensus, expected_utilities
 from seqsmith.tasks.predictor import Options
+from seqsmith.tasks.seq2seq.auto.settings import Vote
 from seqsmith.tasks.seq2seq.text.profile import LETTERS
 
 Drawn = list[dict[str, float]]  # for each sentence, texts with their share of the member's vote
@@ -22,6 +23,14 @@ _PHRASE_TEMPERATURE, _NETWORK_TEMPERATURE = 0.5, 0.6
 _WORD_SHARE = 0.1
 _INVENTED = 0.6  # a sample counts this much less for each new word that it has made of subwords
 _MOST_INVENTED = 20
+_MOST_DRAFTS, _DRAFT_SHARPNESS = 24, 4
+
+
+class Ballot(NamedTuple):
+    """The vote on one source."""
+
+    shares: dict[str, float]  # of what the members wrote
+    ranked: Ranked
 
 
 def draw(member: Any, sentences: Dataset, required: Sequence[Sequence[Phrase]], options: Options) -> Drawn:
@@ -73,9 +82,26 @@ def pool(drawn: Sequence[Drawn], weights: Sequence[float]) -> Drawn:
     return pools
 
 
-def rank(pools: Drawn, beta: float, editing: bool = True) -> list[Ranked]:
-    """Each pool's texts by their expected F-score against all; with `editing`, led by any better blend."""
-    utility = Utility(beta, _WORD_SHARE)
-    return map_in_threads(
-        lambda own: consensus(own, utility, editing) if own else [], pools, threads_in_use()
-    )
+def rank(pools: Drawn, vote: Vote, threads: int | None = None) -> list[Ranked]:
+    """Each pool's texts by their expected F-score against all, led by any better blend."""
+    if not vote.consensus:  # one system, whose own best came first
+        return [list(utilities(own, list(own), vote).items()) for own in pools]
+    utility = Utility(vote.beta, _WORD_SHARE)
+    return map_in_threads(lambda own: consensus(own, utility), pools, threads or threads_in_use())
+
+
+def utilities(shares: Mapping[str, float], texts: Sequence[str], vote: Vote) -> dict[str, float]:
+    """What `rank` would give these texts, which need not be in the pool."""
+    values = expected_utilities(shares, texts, Utility(vote.beta, _WORD_SHARE)) if texts else []
+    return dict(zip(texts, values, strict=True))
+
+
+def as_drafts(ballot: Ballot) -> dict[str, float]:
+    """The winner has half of the weight. The best of the pool share the rest, by their votes and utility."""
+    most = 1 + ballot.ranked[0][1]
+    best = {
+        text: ballot.shares.get(text, 0.0) * ((1 + value) / most) ** _DRAFT_SHARPNESS
+        for text, value in ballot.ranked[:_MOST_DRAFTS]
+    }
+    best[ballot.ranked[0][0]] += sum(best.values())
+    return best

@@ -16,7 +16,8 @@ from seqsmith.statistical.phrase.extraction import AlignedCorpus
 from seqsmith.statistical.phrase.table import joined, offsets_of, respelled, runs, select
 from seqsmith.tasks.seq2seq.phrase.inputs import RARE
 from seqsmith.tasks.seq2seq.phrase.language import Language, Stems, Subwords, learn_splitter
-from seqsmith.tasks.seq2seq.phrase.settings import PhraseSettings, TextSettings
+from seqsmith.tasks.seq2seq.phrase.predictor import PhrasePredictor
+from seqsmith.tasks.seq2seq.phrase.settings import PhraseSettings
 from seqsmith.tasks.seq2seq.supplements import Supplements
 from seqsmith.text.choice import choose_subword_count
 from seqsmith.text.splitters import JOINER
@@ -48,16 +49,34 @@ class Side:
 
 
 class Corpus:
-    """It keeps each cut and each alignment that was asked for."""
+    """It keeps each cut and each alignment that was asked for.
+
+    If it is to continue `earlier` models, it makes the same tokens as they do.
+    """
 
     def __init__(
-        self, pairs: Dataset, supplements: Supplements, settings: PhraseSettings, threads: int
+        self,
+        pairs: Dataset,
+        supplements: Supplements,
+        settings: PhraseSettings,
+        threads: int,
+        earlier: Sequence[PhrasePredictor] = (),
     ) -> None:
         self.origin, self.sentences, self._threads = pairs.origin, len(pairs), threads
         dictionary, monolingual = supplements
         targets, entries = first_targets(pairs), dictionary or pairs.select(())
-        source, source_text = _read(pairs["source"], entries["source"], settings.source)
-        target, target_text = _read(targets, first_targets(entries), settings.target)
+        if earlier:
+            source, target = (
+                Language(one.spacing, one.truecaser, {})
+                for one in (earlier[0].system.source, earlier[0].system.target)
+            )
+        else:
+            source, target = (
+                Language.learn(pairs["source"], settings.source),
+                Language.learn(targets, settings.target),
+            )
+        source_text = _read(source, pairs["source"], entries["source"])
+        target_text = _read(target, targets, first_targets(entries))
         if settings.source.split_compounds and settings.table.moses is None:
             source, source_text = source.with_compounds_split(source_text, target)
         more_text = monolingual and target.absorb(monolingual["text"])
@@ -66,7 +85,11 @@ class Corpus:
             (TARGET, WORDS): Side(target, target_text, more_text or None, _widths(target, target_text)),
         }
         self.usual_subwords = choose_subword_count(targets, math.inf)
-        self._subwords: dict[int, Subwords] = {}
+        self._subwords = {
+            one.settings.target.subwords: cutter
+            for one in earlier
+            if isinstance(cutter := one.system.target.cutter, Subwords)
+        }
         self._links: dict[tuple[Cut, Cut, AlignmentSettings], tuple[Indices, Indices]] = {}
 
     def side(self, side: int, cut: Cut = WORDS) -> Side:
@@ -133,13 +156,10 @@ def _widths(language: Language, text: Sequences) -> Indices:
     return np.array([len(token.removesuffix(JOINER)) or 1 for token in language.ids])[text.ids]
 
 
-def _read(
-    sentences: Sequence[str], entries: Sequence[str], settings: TextSettings
-) -> tuple[Language, Sequences]:
+def _read(language: Language, sentences: Sequence[str], entries: Sequence[str]) -> Sequences:
     """An entry of a dictionary is no sentence, so its first word keeps its case."""
-    language = Language.learn(sentences, settings)
     words = chain(map(language.words, sentences), map(language.spacing.split, entries))
-    return language, Sequences.pack(map(language.number, words))
+    return Sequences.pack(map(language.number, words))
 
 
 def _through_corpus(

@@ -23,6 +23,7 @@ from seqsmith.statistical.phrase.table import PhraseTable
 from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.method import Resources, StatisticalMethod
 from seqsmith.tasks.seq2seq.phrase.building import Progress, build
+from seqsmith.tasks.seq2seq.phrase.continuing import continued_weights, merge_systems
 from seqsmith.tasks.seq2seq.phrase.corpus import Corpus
 from seqsmith.tasks.seq2seq.phrase.language import Language
 from seqsmith.tasks.seq2seq.phrase.predictor import FEATURE_WEIGHTS, PhrasePredictor
@@ -120,12 +121,22 @@ class PhraseBased(StatisticalMethod):
         return predictor, scores
 
     def make(
-        self, corpus: Corpus, valid: Dataset, settings: PhraseSettings, profile: Profile, resources: Resources
+        self,
+        corpus: Corpus,
+        valid: Dataset,
+        settings: PhraseSettings,
+        profile: Profile,
+        resources: Resources,
+        earlier: PhrasePredictor | None = None,
     ) -> PhrasePredictor:
-        """A model that is counted from the corpus and tuned on `valid`."""
+        """A model that is counted from the corpus, on top of any `earlier` one, and tuned on `valid`."""
         say, valid = Progress(), valid.select(np.delete(np.arange(len(valid)), too_long(valid)))
         system, settings = build(corpus, settings, resources, say)
-        predictor = PhrasePredictor(with_tuning(settings, len(valid)), system, {}, profile)
+        weights: dict[str, float] = {}
+        if earlier is not None:
+            system = merge_systems(earlier.system, system)
+            weights = continued_weights(settings.weights or earlier.weights, system)
+        predictor = PhrasePredictor(with_tuning(settings, len(valid)), system, weights, profile)
         predictor.weights = tuned_weights(predictor, valid, resources, say)
         return predictor
 

@@ -53,7 +53,7 @@ class PhrasePredictor(SentencePredictor):
         """The stored search under those of the options that concern it."""
         given = {name: options[name] for name in SearchSettings.model_fields if name in options}
         settings = SearchSettings.parse(self.settings.search.model_dump() | given)
-        return Search(self.weights, settings, count, threads_in_use(), samples)
+        return Search(self.weights, settings, count, self.threads or threads_in_use(), samples)
 
     def predict(self, data: Dataset, options: Options) -> list[Record]:
         """A blank text gets a blank output."""

@@ -37,6 +37,7 @@ def initial_weights(settings: PhraseSettings, capitalises_nouns: bool = False) -
         "class_model": lm.classes != 0,
         "monolingual_model": settings.monolingual or lm.monolingual,
         "arpa_model": lm.arpa,
+        "recent_model": False,
         "doubt": table.alignments != 1 and table.moses is None,
         "unfinished_words": settings.target.subwords,
     }
@@ -74,12 +75,13 @@ def with_tuning(settings: PhraseSettings, sentences: int) -> PhraseSettings:
 def tuned_weights(
     predictor: PhrasePredictor, valid: Dataset, resources: Resources, say: Progress
 ) -> dict[str, float]:
-    """The weights after tuning on `valid`: on as much of it, and for as many rounds, as time allows."""
+    """The weights after tuning on `valid`: on as much of it, and for as many rounds, as time allows.
+
+    It starts from the predictor's own weights, if it has any.
+    """
     settings, translator, threads = predictor.settings, predictor.translator, resources.threads
-    weights, tuning = (
-        initial_weights(settings, translator.reader.capitalises_nouns),
-        settings.tuning,
-    )
+    weights = predictor.weights or initial_weights(settings, translator.reader.capitalises_nouns)
+    tuning = settings.tuning
     if not tuning.rounds:
         return weights
     rows = np.random.default_rng(settings.seed).permutation(len(valid))

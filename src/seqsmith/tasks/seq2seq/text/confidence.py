@@ -23,8 +23,10 @@ def features_of(source: str, candidate: Record, profile: Profile) -> Features:
     features = {"bias": 1.0, "length": math.log(1 + len(source))}
     features["length_ratio"] = math.log((1 + len(output)) / (1 + len(source)))
     if "log_probability" in candidate:
-        features["log_probability"] = max(-1.0, candidate["log_probability"] / (1 + len(output)))
-    if candidate.get("utility") == candidate["score"]:  # a consensus
+        total = candidate.get("network_log_probability", candidate["log_probability"])
+        features["log_probability"] = max(-1.0, total / (1 + len(output)))
+    is_followed = "utility" in candidate and "network_log_probability" in candidate
+    if is_followed or candidate.get("utility") == candidate["score"]:  # a consensus
         features["utility"] = candidate["utility"] / 100
     elif "log_probability" in candidate and "features" not in candidate:
         features["probability"] = math.exp(min(0.0, candidate["score"]))

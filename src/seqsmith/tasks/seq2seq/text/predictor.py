@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 
 from seqsmith.data.dataset import Dataset
-from seqsmith.tasks.predictor import Options, Predictor
+from seqsmith.tasks.predictor import Options, Predictor, Record
 from seqsmith.tasks.seq2seq.text.profile import FILE, Profile
 from seqsmith.tasks.seq2seq.text.settings import TextHandling
 from seqsmith.text.tokenizer import ReadFile
@@ -25,9 +25,9 @@ class SentencePredictor(Predictor):
         """Whether it writes a stand-in where it reads one, because it was taught to or copies new words."""
         return all(member.profile.taught for member, _ in self.members)
 
-    def serving(self, options: Options) -> "SentencePredictor":
-        """The model itself; of a combination, the member that must write the outputs under these options."""
-        return self
+    def ranked_outputs(self, data: Dataset, options: Options) -> list[Record]:
+        """As `predict`, but a record needs only its "output" and "score", and any "nbest"."""
+        return self.predict(data, options)
 
     def fits(self, text: str) -> bool:
         """Whether it can read the whole of this input."""
