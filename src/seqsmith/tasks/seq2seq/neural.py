@@ -17,7 +17,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.batching import Indices, training_batches
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, spaced
 from seqsmith.data.disk import extended
 from seqsmith.data.pairs import first_targets
 from seqsmith.generation.encoding import EncodedPairs, Encoding
@@ -35,6 +35,7 @@ from seqsmith.tasks.neural import NeuralMethod, runner_for_validation
 from seqsmith.tasks.predictor import Predictor
 from seqsmith.tasks.seq2seq import sizing
 from seqsmith.tasks.seq2seq.derived import Groundwork, derive_pairs, lay_groundwork
+from seqsmith.tasks.seq2seq.edits import DELETE, KEEP, EditEncoding
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor, read_tokenizers, stored_profile
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.task import validation_sample
@@ -52,7 +53,7 @@ from seqsmith.training.objective import Validation
 from seqsmith.training.sizing import describe_stack, describe_training
 
 ALONE = "give --init the folder members/network in it, for its network alone."
-_COUNTED_TEXTS = 10_000
+_COUNTED_TEXTS, _COUNTED_EDITS = 10_000, 1000
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,11 @@ class NeuralSeq2Seq(NeuralMethod):
             source, target = sizing.grow_tokenizers(initial.encoding.source, initial.encoding.target, train)
         settings = sizing.complete(request, train, source, target, device, fine_tuning=initial is not None)
         network, model = _build_network(settings, source, target), settings.model
-        network.set_prior(_counts(target, first_targets(train)))
+        predictor = Seq2SeqPredictor(settings, source, target, network, profile)
+        if model.edits:
+            network.set_prior(predictor.encoding.targets(spaced(train, _COUNTED_EDITS)).counts(len(target)))
+        else:
+            network.set_prior(_counts(target, first_targets(train)))
         if network.pointer is not None:
             network.pointer.set_word_dropout(_counts(source, train["source"]))
         if initial is not None:
@@ -167,7 +172,7 @@ class NeuralSeq2Seq(NeuralMethod):
                     start_from_vectors(
                         embedding.weight, tokenizer.possible_words(), path, settings.data.encoding
                     )
-        return Seq2SeqPredictor(settings, source, target, network, profile)
+        return predictor
 
     def restore(self, settings: SettingsTree, read: ReadFile) -> Seq2SeqPredictor:
         parsed = Seq2SeqSettings.parse(settings)
@@ -203,6 +208,9 @@ def _build_network(settings: Seq2SeqSettings, source: Tokenizer, target: Tokeniz
     if target.settings.tokens == "tree":
         takes_word = TreeActions(target.pieces).takes.tolist()
         cursor = WordCursor(decoder.width, encoder.memory_shape.width, source.word_starts(), takes_word)
+    elif model.edits:
+        moves_on = [symbol in (KEEP, DELETE) for symbol in range(len(target))]
+        cursor = WordCursor(decoder.width, encoder.memory_shape.width, [True] * len(source), moves_on)
     source_symbols = None if model.shared_vocabulary else len(source)
     return EncoderDecoder(
         encoder,
@@ -225,7 +233,10 @@ def _encode_for_training(
 ) -> EncodedPairs:
     """Pairs that are too long are left out: a cut one would teach the model to omit or invent."""
     sources = encode_corpus(encoding.source, pairs["source"], cores_on_machine())
-    targets = encode_corpus(encoding.target, first_targets(pairs), cores_on_machine())
+    if isinstance(encoding, EditEncoding):
+        targets = encoding.edits(pairs)
+    else:
+        targets = encode_corpus(encoding.target, first_targets(pairs), cores_on_machine())
     if text.truncate and sources.lengths.max() > encoding.max_length:
         sources = sources.take(np.arange(len(sources)), encoding.max_length)
     fits = np.maximum(sources.lengths, targets.lengths) <= encoding.max_length
@@ -245,6 +256,7 @@ def _describe(predictor: Seq2SeqPredictor, train: int, lessons: int, valid: int)
     settings, network, encoding = predictor.settings, predictor.network, predictor.encoding
     model = settings.model
     target = f"{len(encoding.target):,} {'tree action' if encoding.writes_trees else settings.target.tokens}s"
+    target = f"edits with {target}" if model.edits else target
     shared = f"{target} for both sides{', with copying' * model.copy_source}"
     source = f"{len(encoding.source):,} {settings.source.tokens}s"
     derived = f" and {lessons:,} derived ones" if lessons else ""

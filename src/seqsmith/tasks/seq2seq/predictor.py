@@ -16,12 +16,18 @@ from seqsmith.generation.reranking import RERANKING_OPTIONS
 from seqsmith.generation.search import EnsembleMember, Translator
 from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.predictor import Options, Record
+from seqsmith.tasks.seq2seq.edits import EditEncoding
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.text.predictor import SentencePredictor, read_profile
 from seqsmith.tasks.seq2seq.text.profile import Profile
 from seqsmith.tasks.seq2seq.text.settings import TEXT_OPTIONS
 from seqsmith.text.splitters import SPACE_MARK
 from seqsmith.text.tokenizer import ReadFile, Tokenizer
+
+_ABOUT_LETTERS = (*PHRASE_OPTIONS, "lm", "min_length", "max_length", "no_repeat_ngram")
+_NO_EDITS = (
+    "{} needs a network that writes letters, and this one writes edits. Train one without model.edits."
+)
 
 
 def read_tokenizers(settings: Seq2SeqSettings, read: ReadFile) -> tuple[Tokenizer, Tokenizer]:
@@ -59,8 +65,9 @@ class Seq2SeqPredictor(SentencePredictor):
         profile: Profile,
     ) -> None:
         self.settings, self.network, self.profile = settings, network, profile
-        self.encoding = Encoding(source, target, settings.model.max_length, settings.model.copy_source)
-        self.writes_trees = self.encoding.writes_trees
+        kind = EditEncoding if settings.model.edits else Encoding
+        self.encoding = kind(source, target, settings.model.max_length, settings.model.copy_source)
+        self.writes_trees, self.writes_edits = self.encoding.writes_trees, settings.model.edits
 
     def fits(self, text: str) -> bool:
         return all(member.encoding.fits(text) for member, _ in self.members)
@@ -97,6 +104,8 @@ class Seq2SeqPredictor(SentencePredictor):
 
     def score(self, data: Dataset, options: Options) -> list[Record]:
         self._check_references(data)
+        if self.writes_edits:
+            raise InputError(_NO_EDITS.format("scoring given text"))
         for member, _ in self.members:
             member.encoding.require_fit(data, sources=not self.settings.text.truncate)
         return score_targets(self._search_members(), one_target_each(data), options.get("batch_size"))
@@ -132,7 +141,7 @@ class Seq2SeqPredictor(SentencePredictor):
         settings, model, encoding = self.settings, self.settings.model, self.encoding
         symbols = None if model.shared_vocabulary else len(encoding.source), len(encoding.target)
         shape = TranslatorShape(
-            settings.encoder, settings.decoder, *symbols, model.tie_output, model.copy_source
+            settings.encoder, settings.decoder, *symbols, model.tie_output, model.copy_source, model.edits
         )
         return CompiledTranslator(shape, arrays, threads)
 
@@ -140,6 +149,8 @@ class Seq2SeqPredictor(SentencePredictor):
         return [EnsembleMember(member.runner, member.encoding, weight) for member, weight in self.members]
 
     def _decoding(self, options: Options) -> Decoding:
+        if self.writes_edits and (refused := sorted(options.keys() & _ABOUT_LETTERS)):
+            raise InputError(_NO_EDITS.format(refused[0]))
         target = self.encoding.target if share_vocabulary(self._search_members()) else None
         return Decoding.parse(self.settings.search, options, target)
 

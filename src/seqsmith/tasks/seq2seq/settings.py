@@ -23,6 +23,9 @@ class ModelSettings(Settings):
     copy_source: bool = Field(
         False, description="Tokens can be copied from the source, unseen ones too. It shares the vocabulary."
     )
+    edits: bool = Field(
+        False, description="The decoder keeps or deletes each letter of the source in turn, and adds others."
+    )
     vectors: PathText | None = Field(
         None, description="Pretrained word vectors that the embeddings start from."
     )
@@ -69,6 +72,10 @@ class Seq2SeqSettings(SupplementSettings, NeuralSettings):
             raise InputError(
                 "model.copy_source needs a shared vocabulary. Leave model.shared_vocabulary out."
             )
+        if model.edits and (
+            model.shared_vocabulary or {self.source.tokens, self.target.tokens} != {"character"}
+        ):
+            raise InputError("model.edits needs characters as tokens, with no shared vocabulary or copying.")
         if model.shared_vocabulary and self.encoder["width"] != self.decoder["width"]:
             raise InputError("a shared vocabulary needs the same encoder.width and decoder.width.")
         if model.shared_vocabulary and model.vectors and model.target_vectors:

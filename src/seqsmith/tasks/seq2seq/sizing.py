@@ -14,6 +14,7 @@ from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.dataset import Dataset, spaced
 from seqsmith.data.pairs import first_targets, kind_of
+from seqsmith.tasks.seq2seq.edits import edit_tokenizer
 from seqsmith.tasks.seq2seq.inflection import is_inflection
 from seqsmith.tasks.seq2seq.settings import Seq2SeqSettings
 from seqsmith.tasks.seq2seq.task import overlap_metric
@@ -24,6 +25,7 @@ from seqsmith.training.plan import Corpus, Plan, apply_plan, plan_for_request
 from seqsmith.training.sizing import CHARACTERS_PER_SUBWORD, hints
 
 _MEASURED_PAIRS = 3000
+_FOR_EDITS = {"model.shared_vocabulary": False, "source.tokens": "character", "target.tokens": "character"}
 _STRUCTURE = ("arch", "source", "target", "model", "encoder", "decoder")
 
 
@@ -32,7 +34,7 @@ def expand(request: SettingsTree, initial: Seq2SeqSettings | None) -> SettingsTr
     expanded = expand_names(request, Seq2SeqSettings.parse(request).arch)
     if initial is None:
         needed = {"model.shared_vocabulary": True} if expanded.get("model", {}).get("copy_source") else {}
-        return merge(needed, expanded)
+        return merge(_FOR_EDITS if expanded.get("model", {}).get("edits") else {}, needed, expanded)
     structure = initial.model_dump(include=set(_STRUCTURE), exclude_none=True)
     return keep_structure(structure, request, expanded, retrainable=("dropout",), adjustable=("max_length",))
 
@@ -98,6 +100,8 @@ def learn_tokenizers(
             side, given[side], texts[side], most, request["model"].get("copy_source", False)
         )
 
+    if request["model"].get("edits"):
+        return (source := learn("source")), edit_tokenizer(source, texts["target"])
     with ThreadPoolExecutor() as pool:  # SentencePiece learns without Python's lock
         tokenizers = list(pool.map(learn, texts))
     return tokenizers[0], tokenizers[-1]
@@ -163,6 +167,7 @@ def complete(
     target_lengths = target.encode(first_targets(measured))[0].lengths
     tokens = len(train) * float(source_lengths.mean() + target_lengths.mean()) / 2
     usual_ratio = float(np.quantile(target_lengths / np.maximum(1, source_lengths - 1), 0.995))
+    usual_ratio += bool(request["model"].get("edits"))  # every letter may be deleted
     from_text = {
         "metric": _metric(target, first_targets(measured)),
         "search.max_length_ratio": math.ceil(12.5 * usual_ratio) / 10,

@@ -28,9 +28,10 @@ def views_of(task: Task, predictor: Any, given: Any) -> tuple[Findings, Calls]:
 def combination_views(task: Task, predictor: Combination, given: Any) -> tuple[Findings, Calls]:
     """What each member writes; the network's views, and the phrases of the first phrase system."""
     text = given_text(given[0] if isinstance(given, tuple | list) and given else given)
-    system = next(member for member in predictor.voters if not member.has_network)
-    findings, calls = phrase_views(task, system, text)
-    views = findings.views
+    views: Views = {}
+    calls: Calls = {}
+    for system in [member for member in predictor.voters if not member.has_network][:1]:
+        views = phrase_views(task, system, text)[0].views
     if (network := predictor.neural_part()).has_module:
         findings, calls = network_views(task, network, given)
         views = findings.views | views

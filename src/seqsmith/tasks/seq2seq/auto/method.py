@@ -11,6 +11,7 @@ from seqsmith.data.dataset import Dataset
 from seqsmith.storage.folder import MEMBERS, ModelFolder
 from seqsmith.tasks.method import Run
 from seqsmith.tasks.predictor import Predictor
+from seqsmith.tasks.seq2seq.auto.inflection import InflectionContest, suits_a_contest
 from seqsmith.tasks.seq2seq.auto.plan import Plan
 from seqsmith.tasks.seq2seq.auto.predictor import Combination
 from seqsmith.tasks.seq2seq.auto.settings import AUTO, AutoSettings
@@ -41,6 +42,9 @@ class Auto(NeuralSeq2Seq):
         began_as_network = run.resuming and not (run.folder and run.folder.has(MEMBERS))
         if (is_open or continues) and run.group.size == 1 and not began_as_network:
             settings = AutoSettings.parse(merge(shared))
+            initial: Any = run.initial
+            if initial.vote.exact if continues else suits_a_contest(train, settings.training.time):
+                return InflectionContest(self.task, train, valid, request, settings, run).hold()
             if plan := Plan.of(train, settings.training.time, run):
                 from seqsmith.tasks.seq2seq.auto.translation import TranslationContest  # which compiles
 

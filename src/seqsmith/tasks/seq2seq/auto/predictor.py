@@ -14,7 +14,16 @@ from seqsmith.generation.spelling import PhraseMatcher
 from seqsmith.storage.folder import MANIFEST, NETWORK, WEIGHTS, ModelFolder
 from seqsmith.tasks.predictor import Options, Predictor, Record
 from seqsmith.tasks.seq2seq.auto.settings import AUTO, AutoSettings, Vote
-from seqsmith.tasks.seq2seq.auto.voting import Ballot, Ranked, as_drafts, draw, pool, rank, utilities
+from seqsmith.tasks.seq2seq.auto.voting import (
+    Ballot,
+    Ranked,
+    as_drafts,
+    draw,
+    likeliest,
+    pool,
+    rank,
+    utilities,
+)
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor
 from seqsmith.tasks.seq2seq.text.predictor import SentencePredictor
 from seqsmith.tasks.seq2seq.text.profile import FILE, Profile
@@ -55,13 +64,18 @@ class Combination(SentencePredictor):
 
     @classmethod
     def of(cls, predictors: Sequence[Any], weights: Sequence[float]) -> Predictor:
-        """An ensemble in which some model is no network. Each shares its weight among its own members."""
+        """An ensemble whose models cannot all score each other's outputs.
+
+        Each shares its weight among its own members.
+        """
         if any(predictor.writes_trees for predictor in predictors):
             raise InputError("models that write trees cannot be combined with models that write text.")
         parts, votes, networks = {}, {}, []
         for number, (one, weight) in enumerate(zip(predictors, weights, strict=True), 1):
             own = one if isinstance(one, cls) else None
-            members = own.parts if own else {NETWORK if one.has_network else "phrase": one}
+            members = (
+                own.parts if own else {NETWORK if one.has_network and not one.writes_edits else "member": one}
+            )
             shares = own.vote.weights if own else dict.fromkeys(members, 1.0)
             for name, share in shares.items():
                 parts[f"{name} {number}"] = members[name]
@@ -71,10 +85,11 @@ class Combination(SentencePredictor):
             alike = [one for one in networks if one[0].shares_vocabulary(networks[0][0])]
             models, shares = zip(*alike, strict=True)
             parts[NETWORK] = models[0].with_members(models, [share / sum(shares) for share in shares])
-        first = predictors[0]
-        return cls(first.settings, parts, Vote(weights=votes), first.profile).with_members(
-            predictors, weights
+        first, vote = (
+            predictors[0],
+            Vote(weights=votes, exact=any(one.writes_edits for one in parts.values())),
         )
+        return cls(first.settings, parts, vote, first.profile).with_members(predictors, weights)
 
     @property
     def voters(self) -> list[Any]:
@@ -104,7 +119,7 @@ class Combination(SentencePredictor):
         for rows in _chunks(pairs):
             some = pairs.select(rows)
             ballots = self._ballots(some, Phrases.read(some, {}), options)
-            records += network.score(_with_drafts(some, ballots), options)
+            records += network.score(self._with_drafts(some, ballots), options)
         return records
 
     def _network_for(self, use: str) -> Any:
@@ -158,7 +173,12 @@ class Combination(SentencePredictor):
         """The members' outputs for each source, and their ranking. A blank source has only a blank."""
         filled = [row for row, text in enumerate(data["source"]) if not is_blank(text)]
         sentences, required = data.select(filled), phrases.select(filled).required
-        drawn = [draw(member, sentences, required, options) for member in self.voters]
+        drawn = [
+            likeliest(member, sentences, options)
+            if self.vote.exact
+            else draw(member, sentences, required, options)
+            for member in self.voters
+        ]
         pools = pool(drawn, list(self.vote.weights.values()))
         if phrases.banned:  # so that the blend is made of allowed outputs, if there are any
             pools = [dict(_allowed(list(own.items()), phrases.banned, ())) or own for own in pools]
@@ -186,11 +206,14 @@ class Combination(SentencePredictor):
                 ranked[row] += [(text, min(value, least)) for text, value in more.items()]
         return ranked
 
+    def _with_drafts(self, data: Dataset, ballots: Sequence[Ballot]) -> Dataset:
+        return data.with_columns(**{DRAFTS: [as_drafts(ballot, self.vote) for ballot in ballots]})
+
     def _followed(
         self, network: Any, data: Dataset, phrases: Phrases, options: Options, ballots: list[Ballot]
     ) -> Found:
         """What the network's search finds as it follows the members' outputs."""
-        records = network.predict(_with_drafts(data, ballots), _with_phrases(options, phrases))
+        records = network.predict(self._with_drafts(data, ballots), _with_phrases(options, phrases))
         found = [record.get("nbest", [record]) for record in records]
         for own, ballot in zip(found, ballots, strict=True):
             values = utilities(ballot.shares, [one["output"] for one in own], self.vote)
@@ -203,7 +226,7 @@ class Combination(SentencePredictor):
     ) -> None:
         outputs = [[one["output"] for one in own] for own in found]
         totals = self.parts[NETWORK].log_probabilities(
-            _with_drafts(data, ballots), outputs, options.get("batch_size")
+            self._with_drafts(data, ballots), outputs, options.get("batch_size")
         )
         for own, by_text in zip(found, totals, strict=True):
             for one in own:
@@ -238,10 +261,6 @@ def membership(vote: Vote, names: Iterable[str], folder: ModelFolder) -> dict[st
 def _chunks(data: Dataset) -> Iterator[range]:
     for first in range(0, len(data), _SENTENCES_AT_ONCE):
         yield range(first, min(first + _SENTENCES_AT_ONCE, len(data)))
-
-
-def _with_drafts(data: Dataset, ballots: Sequence[Ballot]) -> Dataset:
-    return data.with_columns(**{DRAFTS: list(map(as_drafts, ballots))})
 
 
 def _with_phrases(options: Options, phrases: Phrases) -> Options:

@@ -10,16 +10,14 @@ from seqsmith.core.notices import held_notices
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.pairs import is_blank
 from seqsmith.metrics.measures import Measure
-from seqsmith.metrics.significance import estimate, paired_test
 from seqsmith.statistical.phrase.overlap import OUTPUT, REFERENCE, References, quality, spell
 from seqsmith.storage.folder import NETWORK
 from seqsmith.tasks.seq2seq.auto.predictor import Combination
 from seqsmith.tasks.seq2seq.auto.settings import AUTO, Vote
-from seqsmith.tasks.seq2seq.auto.voting import Drawn, draw, pool, rank
+from seqsmith.tasks.seq2seq.auto.voting import Drawn, beats, draw, pool, rank
 from seqsmith.tasks.seq2seq.phrase.method import overlap_scores
 from seqsmith.tasks.seq2seq.text.job import TextJob
 
-_CHANCE = 0.2  # the p-value below which a gain counts; a wrong choice costs only speed
 _HOPELESS = 0.6  # of the best phrase system's quality; a network below it is not asked to vote
 # The network's shares of the vote that are tried, if it is behind the best phrase system and if it is ahead.
 _SHARES_BEHIND, _SHARES_AHEAD = (0.25, 0.45), (0.5, 0.75)
@@ -35,9 +33,7 @@ class Trial:
         self.quality = self.measure.value
 
     def beats(self, other: "Trial") -> bool:
-        """Whether it is better beyond chance, by the paired bootstrap."""
-        difference = paired_test(*estimate([[self.measure], [other.measure]]))
-        return difference.difference > 0 and difference.p_value < _CHANCE
+        return beats(self.measure, other.measure)
 
 
 class Selection:

@@ -24,6 +24,7 @@ class Vote(Settings):
 
     weights: dict[str, Annotated[float, Field(gt=0)]] = Field(min_length=1)  # by member
     consensus: bool = True
+    exact: bool = False  # whether only whole outputs count, so that the likeliest wins and none is blended
     beta: float = Field(default=1.0, gt=0)  # of the consensus's F-scores: a higher one gives longer outputs
     # On validation data: of each member alone, and under AUTO of the result.
     scores: dict[str, dict[str, float]] = Field(default_factory=dict)

@@ -5,10 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from seqsmith.core.notices import held_notices
 from seqsmith.core.threads import map_in_threads, threads_in_use
 from seqsmith.data.dataset import Dataset
 from seqsmith.generation.phrases import Phrase
+from seqsmith.metrics.measures import Measure
+from seqsmith.metrics.significance import estimate, paired_test
 from seqsmith.statistical.phrase.consensus import Utility, consensus, expected_utilities
 from seqsmith.tasks.predictor import Options
 from seqsmith.tasks.seq2seq.auto.settings import Vote
@@ -20,6 +24,8 @@ Ranked = list[tuple[str, float]]  # texts with their utility, best first
 _PHRASE_SAMPLES, _NETWORK_SAMPLES = 20, 10
 # Both kinds of model spread their probability too widely for a few samples to show what they prefer.
 _PHRASE_TEMPERATURE, _NETWORK_TEMPERATURE = 0.5, 0.6
+_LIKELIEST, _LIKELIEST_TEMPERATURE = 5, 1.5  # a network that learned from few words is too sure
+_CHANCE = 0.2  # the p-value below which a gain counts; a wrong choice costs only speed
 _WORD_SHARE = 0.1
 _INVENTED = 0.6  # a sample counts this much less for each new word that it has made of subwords
 _MOST_INVENTED = 20
@@ -60,6 +66,27 @@ def draw(member: Any, sentences: Dataset, required: Sequence[Sequence[Phrase]], 
     return [_shares(drawn.get(row, [])) for row in range(len(sentences))]
 
 
+def likeliest(member: Any, sources: Dataset, options: Options) -> Drawn:
+    """A member's best outputs, with shares that follow their probabilities."""
+    if not member.has_network:
+        return draw(member, sources, [()] * len(sources), options)
+    searching = {name: options[name] for name in ("batch_size",) if name in options}
+    with held_notices():  # of symbols that are copied
+        records = member.predict(
+            sources, searching | {"nbest": max(_LIKELIEST, options.get("beam", 1), options.get("nbest", 1))}
+        )
+    drawn = []
+    for record in records:
+        totals = np.array([one["log_probability"] for one in record["nbest"]])
+        shares = np.exp((totals - totals.max()) / _LIKELIEST_TEMPERATURE)
+        drawn.append(
+            dict(
+                zip((one["output"] for one in record["nbest"]), (shares / shares.sum()).tolist(), strict=True)
+            )
+        )
+    return drawn
+
+
 def _shares(samples: list[str]) -> dict[str, float]:
     return {text: count / len(samples) for text, count in Counter(samples).items()}
 
@@ -83,7 +110,9 @@ def pool(drawn: Sequence[Drawn], weights: Sequence[float]) -> Drawn:
 
 
 def rank(pools: Drawn, vote: Vote, threads: int | None = None) -> list[Ranked]:
-    """Each pool's texts by their expected F-score against all, led by any better blend."""
+    """Each pool's texts by their share; or by their expected F-score against all, led by any better blend."""
+    if vote.exact:
+        return [sorted(utilities(own, list(own), vote).items(), key=lambda one: -one[1]) for own in pools]
     if not vote.consensus:  # one system, whose own best came first
         return [list(utilities(own, list(own), vote).items()) for own in pools]
     utility = Utility(vote.beta, _WORD_SHARE)
@@ -92,15 +121,23 @@ def rank(pools: Drawn, vote: Vote, threads: int | None = None) -> list[Ranked]:
 
 def utilities(shares: Mapping[str, float], texts: Sequence[str], vote: Vote) -> dict[str, float]:
     """What `rank` would give these texts, which need not be in the pool."""
+    if vote.exact:
+        return {text: 100 * shares.get(text, 0.0) / sum(shares.values()) for text in texts}
     values = expected_utilities(shares, texts, Utility(vote.beta, _WORD_SHARE)) if texts else []
     return dict(zip(texts, values, strict=True))
 
 
-def as_drafts(ballot: Ballot) -> dict[str, float]:
+def beats(one: Measure, other: Measure) -> bool:
+    """Whether it is better beyond chance, by the paired bootstrap."""
+    difference = paired_test(*estimate([[one], [other]]))
+    return difference.difference > 0 and difference.p_value < _CHANCE
+
+
+def as_drafts(ballot: Ballot, vote: Vote) -> dict[str, float]:
     """The winner has half of the weight. The best of the pool share the rest, by their votes and utility."""
-    most = 1 + ballot.ranked[0][1]
+    most, sharpness = 1 + ballot.ranked[0][1], 0 if vote.exact else _DRAFT_SHARPNESS
     best = {
-        text: ballot.shares.get(text, 0.0) * ((1 + value) / most) ** _DRAFT_SHARPNESS
+        text: ballot.shares.get(text, 0.0) * ((1 + value) / most) ** sharpness
         for text, value in ballot.ranked[:_MOST_DRAFTS]
     }
     best[ballot.ranked[0][0]] += sum(best.values())

@@ -17,7 +17,7 @@ class SentencePredictor(Predictor):
     """
 
     profile: Profile
-    writes_trees = False
+    writes_trees = writes_edits = False
     copies_words = False  # whether it copies names and digits itself, and does better for seeing them
 
     @property
