@@ -39,6 +39,8 @@ def exhaust(kind):
         np.empty(2**60, np.uint8)
     if kind == "mps":
         raise RuntimeError("MPS backend out of memory (MPS allocated: 5.56 GB, max allowed: 6.80 GB).")
+    if kind == "driver":
+        raise torch.AcceleratorError("CUDA error: out of memory")
     raise torch.OutOfMemoryError
 
 
@@ -71,7 +73,7 @@ def test_a_batch_that_does_not_fit_is_taken_in_parts(monkeypatch, caplog, option
     assert caplog.text.count("out of memory: taking batches in 4 parts") == 1
 
 
-@pytest.mark.parametrize("kind", ["cuda", "mps", "cpu", "numpy"])
+@pytest.mark.parametrize("kind", ["cuda", "driver", "mps", "cpu", "numpy"])
 def test_a_single_example_that_does_not_fit_is_a_clear_stop(monkeypatch, caplog, kind):
     run_out_above(monkeypatch, Seq2SeqObjective, 2, kind)
     with pytest.raises(seqsmith.TrainingError, match="ran out of memory"):

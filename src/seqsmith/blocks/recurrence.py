@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
+from seqsmith.kernels.cuda.recurrence import cudnn_scan, suits_cudnn
 from seqsmith.kernels.elementwise import dropout, lstm_step
 from seqsmith.kernels.packed import Layout
 from seqsmith.kernels.stepwise import StepwiseLinear
@@ -30,6 +31,7 @@ class Cell(nn.Module, ABC):
 
     gates: ClassVar[int]
     parts: ClassVar[int] = 1  # tensors in the state
+    operator: ClassVar[str | None] = None  # PyTorch's name for a layer of such cells, if cuDNN has one
     weight_dropout = 0.0  # of the recurrent weights, with one mask for a whole loop (Merity et al. 2018)
 
     def __init__(self, input_width: int, width: int, fed_width: int = 0, layer_norm: bool = False) -> None:
@@ -68,6 +70,17 @@ class Cell(nn.Module, ABC):
         """Return the state after one step, for a cell with no fed input."""
         return self.unroll(inputs, [len(inputs)])(state, None)
 
+    def cudnn_weights(self) -> list[Tensor] | None:
+        """Return the weights as `cudnn_scan` takes them, or None if cuDNN has no such cell."""
+        if (
+            not vars(type(self)).get("operator")
+            or self.layer_norm
+            or self.input is None
+            or self.fed is not None
+        ):
+            return None
+        return [self.input.weight, self._recurrent_weight(), self.input_bias, self.recurrent.bias]
+
     def unroll(self, inputs: Tensor, sizes: list[int]) -> Advance:
         """Begin a loop over time-major `inputs`, `[sum(sizes), input_width]`.
 
@@ -86,6 +99,7 @@ class ElmanCell(Cell):
     """`h = tanh(W x + U h)`."""
 
     gates = 1
+    operator = "rnn_tanh"
 
     def _updater(self, sizes: list[int]) -> Update:
         from_state = self._from_state(sizes)
@@ -97,6 +111,7 @@ class LSTMCell(Cell):
 
     gates = 4
     parts = 2
+    operator = "lstm"
 
     def _add_parts(self) -> None:
         super()._add_parts()
@@ -129,6 +144,7 @@ class GRUCell(Cell):
     """`h = z h + (1 - z) tanh(W x + r (U h))`, as in `nn.GRU`."""
 
     gates = 3
+    operator = "gru"
 
     def _updater(self, sizes: list[int]) -> Update:
         from_state = self._from_state(sizes)
@@ -184,6 +200,8 @@ def keep_running(state: CellState, size: int) -> CellState:
 
 def scan(cell: Cell, inputs: Tensor, sizes: list[int], state: CellState) -> tuple[Tensor, CellState]:
     """Run a cell over time-major inputs; return its outputs and each sequence's final state."""
+    if suits_cudnn(inputs, sizes) and (weights := cell.cudnn_weights()):
+        return cudnn_scan(str(cell.operator), weights, inputs, sizes, state)
     advance = cell.unroll(inputs, sizes)
     outputs, ended = [], []
     for size in sizes:

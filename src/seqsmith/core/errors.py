@@ -2,7 +2,7 @@
 
 from os import PathLike
 
-_OUT_OF_MEMORY = ("out of memory", "DefaultCPUAllocator", "Invalid buffer size")
+_OUT_OF_MEMORY = ("out of memory", "DefaultCPUAllocator", "Invalid buffer size", "_STATUS_ALLOC_FAILED")
 
 
 class SeqsmithError(Exception):
@@ -25,7 +25,8 @@ class TrainingError(SeqsmithError, RuntimeError):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """PyTorch has a class for this only on CUDA. On MPS and the CPU it raises a plain RuntimeError."""
+    """PyTorch has a class for this only in its CUDA allocator. Elsewhere, only the message tells."""
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return True
-    return type(error) is RuntimeError and any(words in str(error) for words in _OUT_OF_MEMORY)
+    is_from_pytorch = type(error).__name__ in ("RuntimeError", "AcceleratorError")
+    return is_from_pytorch and any(words in str(error) for words in _OUT_OF_MEMORY)

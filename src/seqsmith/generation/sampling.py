@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from seqsmith.core.symbols import END, START
 from seqsmith.generation.beam import Hypothesis, forbid_invalid
 from seqsmith.generation.settings import SearchSettings
-from seqsmith.generation.stepper import Stepper, on_host
+from seqsmith.generation.stepper import Scores, Stepper, on_host
 
 
 def random_streams(texts: Iterable[str], seed: int | None) -> list[np.random.Generator]:
@@ -41,15 +41,15 @@ def sample(
 
     for position in range(int(limits.max()) + 1):
         beams = np.arange(count) if position else np.zeros(count, np.int64)  # all start from the one beam
-        log_probs = on_host(stepper.step(history[:, : beams[-1] + 1, -1].copy(), position))
+        log_probs = stepper.step(history[:, : beams[-1] + 1, -1].copy(), position)
         capped = limits[running] == position
         forbid_invalid(log_probs, position, capped)
         uniform = np.stack([streams[sequence].random(count) for sequence in running.tolist()])
-        alive &= (log_probs.max(2) > -np.inf)[:, beams]
+        alive &= on_host((log_probs > -np.inf).any(2))[:, beams] > 0
         rows, draws = np.nonzero(alive)
         tokens = np.full(alive.shape, END)
         tokens[alive] = draw_symbols(log_probs[rows, beams[draws]], uniform[alive], settings)
-        totals[alive] += log_probs[rows, beams[draws], tokens[alive]]
+        totals[alive] += on_host(log_probs[rows, beams[draws], tokens[alive]])
 
         for row, draw in zip(*np.nonzero(alive & (tokens == END)), strict=True):
             total, output = float(totals[row, draw]), history[row, draw, 1:].tolist()
@@ -66,10 +66,13 @@ def sample(
 
 
 def draw_symbols(
-    log_probs: NDArray, uniform: NDArray[np.float64], settings: SearchSettings
+    log_probs: Scores, uniform: NDArray[np.float64], settings: SearchSettings
 ) -> NDArray[np.int64]:
     """A symbol for each row: after the temperature, then top-k, then top-p. Ties at a cut all stay in."""
     temperature = min(max(settings.temperature or 1.0, 1e-20), 1e20)  # within float32's range
+    if not isinstance(log_probs, np.ndarray) and not log_probs.is_mps:  # which has no float64
+        return _draw_on_device(log_probs, uniform, temperature, settings)
+    log_probs = on_host(log_probs)
     weights = np.exp((log_probs - log_probs.max(1, keepdims=True)) / temperature)
     if settings.top_k is not None and settings.top_k < weights.shape[1]:
         weights *= log_probs >= np.partition(log_probs, -settings.top_k, axis=1)[:, -settings.top_k, None]
@@ -80,3 +83,22 @@ def draw_symbols(
         weights *= weights >= np.take_along_axis(descending, last[:, None], 1)
     mass = weights.cumsum(1, dtype=np.float64)
     return (mass > uniform[:, None] * mass[:, -1:]).argmax(1)
+
+
+def _draw_on_device(
+    log_probs: Scores, uniform: NDArray[np.float64], temperature: float, settings: SearchSettings
+) -> NDArray[np.int64]:
+    """The same draw from a tensor, of which only the chosen symbols travel to the host."""
+    weights = ((log_probs - log_probs.amax(1, keepdim=True)) / temperature).exp().double()
+    if settings.top_k is not None and settings.top_k < weights.shape[1]:
+        weights *= log_probs >= log_probs.topk(settings.top_k).values[:, -1:]
+    if settings.top_p is not None and settings.top_p < 1:
+        descending = weights.sort(1, descending=True).values
+        mass = descending.cumsum(1)
+        weights *= weights >= descending.gather(
+            1, (mass < settings.top_p * mass[:, -1:]).sum(1, keepdim=True)
+        )
+    mass = weights.cumsum(1)
+    # A parallel sum can rise by a rounding error where the weight is 0.
+    passed = (mass > mass.new_tensor(uniform)[:, None] * mass[:, -1:]) & (weights > 0)
+    return passed.byte().argmax(1).cpu().numpy()

@@ -22,6 +22,13 @@ def on_host(scores: Scores) -> NDArray:
     return scores if isinstance(scores, np.ndarray) else scores.float().cpu().numpy()
 
 
+def beside(scores: Scores, others: Scores) -> Scores:
+    """`others`, on the device that holds `scores`."""
+    if isinstance(scores, np.ndarray):
+        return on_host(others)
+    return scores.new_tensor(others) if isinstance(others, np.ndarray) else others.to(scores)
+
+
 def pick(values: NDArray, columns: NDArray[np.int64]) -> NDArray:
     """`values[row, columns[row]]` for every row."""
     return values.reshape(-1).take(columns + np.arange(0, values.size, values.shape[1])[:, None])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from seqsmith.core.symbols import UNKNOWN
 from seqsmith.generation.beam import Hypothesis
-from seqsmith.generation.stepper import Scores, Stepper, on_host
+from seqsmith.generation.stepper import Scores, Stepper, beside
 
 
 def average(log_probs: Sequence[Scores], weights: Sequence[float]) -> Scores:
@@ -17,9 +17,9 @@ def average(log_probs: Sequence[Scores], weights: Sequence[float]) -> Scores:
     if len(log_probs) == 1:
         return log_probs[0]
     terms = [scores + math.log(weight) for scores, weight in zip(log_probs, weights, strict=True)]
-    if all(not isinstance(term, np.ndarray) and term.device == terms[0].device for term in terms):
-        return reduce(lambda total, term: total.logaddexp(term), terms)
-    stacked = np.stack([on_host(term) for term in terms])
+    if tensors := [term for term in terms if not isinstance(term, np.ndarray)]:
+        return reduce(lambda total, term: total.logaddexp(term), (beside(tensors[0], one) for one in terms))
+    stacked = np.stack(terms)
     peak = np.maximum(stacked.max(0), np.finfo(stacked.dtype).min)
     with np.errstate(divide="ignore"):  # several times faster than NumPy's logaddexp
         return np.log(np.exp(stacked - peak).sum(0)) + peak
@@ -44,9 +44,9 @@ class Fused:
         self._main, self._language_model, self._symbols, self._weight = main, language_model, symbols, weight
 
     def step(self, tokens: NDArray[np.int64], position: int) -> Scores:
-        scores = on_host(self._main.step(tokens, position))
+        scores = self._main.step(tokens, position)
         known = np.where(tokens < self._symbols, tokens, UNKNOWN)
-        added = self._weight * on_host(self._language_model.step(known, position))
+        added = self._weight * beside(scores, self._language_model.step(known, position))
         scores[:, :, : self._symbols] += added
         scores[:, :, self._symbols :] += added[:, :, UNKNOWN, None]
         return scores

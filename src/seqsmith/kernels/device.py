@@ -1,41 +1,76 @@
 """Choosing the device and sharing work among its cores."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
 from seqsmith.core.threads import guard_forks, is_forked, stoppable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# All but cuDNN's, which plans anew for every shape.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
-    """Return the named device, or the best one present: CUDA, then MPS, then the CPU."""
+    """Return the named device. The default is a CUDA device that this PyTorch supports, or else the CPU.
+
+    MPS must be named: it compiles and keeps a graph for every shape, and each of our batches has a new one.
+    """
     guard_forks()
     cuda = torch.cuda.device_count() if torch.cuda.is_available() else 0  # the count ignores a bad driver
-    present = {"cuda": cuda, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
-    usable = [kind for kind, count in present.items() if count]
     if name is None or name == "auto":
-        return torch.device(usable[0])
+        if cuda and (cause := _why_unsupported(0)):
+            logger.warning("Using the CPU: %s", cause)
+            cuda = 0
+        return torch.device("cuda" if cuda else "cpu")
+    present = {"cuda": cuda, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     try:
         device = torch.device(name)
     except RuntimeError:
         device = None
     if device is None or (device.index or 0) >= present.get(device.type, 0):
-        raise InputError(f"device '{name}' is not available here. Choose from: auto, {', '.join(usable)}.")
+        usable = ", ".join(kind for kind, count in present.items() if count)
+        raise InputError(f"device '{name}' is not available here. Choose from: auto, {usable}.")
+    if device.type == "cuda" and (cause := _why_unsupported(device.index or 0)):
+        raise InputError(cause)
     return device
 
 
-def mixed_precision(device: torch.device, precision: str = "auto") -> torch.autocast:
+def _why_unsupported(index: int) -> str | None:
+    """Machine code (`sm`) runs on later cards of its generation, and PTX (`compute`) on all later ones."""
+    major, minor = torch.cuda.get_device_capability(index)
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))  # none for AMD
+    if not built or any(
+        (int(generation), int(revision)) <= (major, minor) and (kind == "compute" or int(generation) == major)
+        for kind, generation, revision in built
+    ):
+        return None
+    return (
+        f"PyTorch {torch.__version__} has no code for the {torch.cuda.get_device_name(index)} (compute "
+        f"capability {major}.{minor}). Install a build that has, from https://pytorch.org/get-started."
+    )
+
+
+@contextmanager
+def mixed_precision(device: torch.device, precision: str = "auto") -> Iterator[None]:
     """Compute in bfloat16 if asked to, or under "auto" on a CUDA device that has it in hardware."""
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    on_cuda = device.type == "cuda"
+    native = on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
     enabled = precision == "bfloat16" or (precision == "auto" and native)
-    return torch.autocast(device.type if enabled else "cpu", torch.bfloat16, enabled=enabled)
+    with (
+        torch.autocast(device.type if enabled else "cpu", torch.bfloat16, enabled=enabled),
+        sdpa_kernel(_ATTENTION_KERNELS) if on_cuda else nullcontext(),
+    ):
+        yield
 
 
 @contextmanager
