@@ -101,4 +101,4 @@ def test_records_repeat_the_original_input():
 def test_outputs_of_other_systems_stay_as_given(tmp_path):
     texts = random_texts(5, 50)
     (tmp_path / "out").write_text("".join(f"{text}\n" for text in texts), "utf-8")
-    assert given_lines(tmp_path / "out", None) == given_lines(texts, None) == texts
+    assert given_lines(tmp_path / "out", ReadOptions()) == given_lines(texts, ReadOptions()) == texts

@@ -96,8 +96,14 @@ def metric(
 @options.with_groups
 def compare(
     task: options.Task,
-    test: Annotated[list[Path], Option(metavar="DATA...", help="The data on which all systems are scored.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the report, the scores and the models.")],
+    test: Annotated[
+        list[Path] | None, Option(metavar="DATA...", help="The data on which all systems are scored.")
+    ] = None,
+    folds: Annotated[
+        int | None,
+        Option(min=2, metavar="K", help="Cross-validate on --train in K folds, in place of --test."),
+    ] = None,
     train: Annotated[list[Path] | None, Option(metavar="DATA...", help="Training data for --arch.")] = None,
     valid: options.Valid = None,
     arch: Annotated[
@@ -144,7 +150,7 @@ def compare(
     *,
     reading: options.PairFlags,
 ) -> None:
-    """Compare several systems on one test set.
+    """Compare several systems on one test set, or by cross-validation.
 
     They are architectures to train, trained models, or other systems' outputs. Each architecture gets the
     same split and the whole budget. The same command resumes. If a system fails, the others are still
@@ -157,7 +163,8 @@ def compare(
             task,
             train,
             valid,
-            test=test,
+            test=test or None,
+            folds=folds,
             arch=architectures,
             models=_paths_by_name(model),
             predictions=_paths_by_name(predictions),

@@ -13,6 +13,7 @@ from seqsmith.cli import options
 from seqsmith.cli.console import say
 from seqsmith.cli.output import write_json, write_lines, write_pieces, write_rows
 from seqsmith.core.errors import InputError
+from seqsmith.core.files import refuse_inputs
 from seqsmith.data.formats.lines import holds_table, reads_a_column
 from seqsmith.data.io import (
     COMPRESSED_SUFFIXES,
@@ -41,6 +42,14 @@ def predict(
         int | None, Option(min=1, metavar="N", help="Write up to N outputs each: input number, score, text.")
     ] = None,
     as_json: options.Json = False,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Write the table with prediction and confidence added: .csv, .tsv, .xlsx, .jsonl, .parquet.",
+        ),
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file in --out.")] = False,
     search: options.SearchFlags,
     phrases: options.PhraseFlags,
     reranking: options.RerankingFlags,
@@ -51,8 +60,10 @@ def predict(
     """Write an output for each input.
 
     That is a line for each line, picture or question, a CoNLL file with its tags filled in, or a video's
-    timed sentences.
+    timed sentences. With --out it is a table, which keeps every row and cell of INPUT.
     """
+    if out is not None and (as_json or nbest):
+        raise InputError("--out writes one prediction in each row. Leave --json and --nbest out.")
     rerankers = {  # loaded once, however many calls follow
         name: seqsmith.load(folder, device=loading["device"], threads=loading["threads"])
         for name, folder in reranking.items()
@@ -60,6 +71,13 @@ def predict(
     }
     given = {**search, **options.phrase_options(phrases), **reranking, **rerankers, **reading}
     loaded = options.load_model(model, loading)
+    if out is not None:
+        refuse_inputs(out, [loading["ensemble"]])
+        loaded.predict(
+            _one_table(loaded, inputs), out=out, overwrite=overwrite, batch_size=batch_size, **given
+        )
+        say(f"Wrote {out}.")
+        return
     done = failed = 0
     for batch in batches_of(loaded, inputs or [], given):
         records = loaded._records(batch, {"nbest": nbest, "batch_size": batch_size, **given}, details=as_json)
@@ -78,6 +96,16 @@ def predict(
         raise InputError(
             f"{failed:,} of {done:,} inputs could not be read; see above. The others are written."
         )
+
+
+def _one_table(model: "seqsmith.Model", inputs: list[Path] | None) -> Any:
+    from seqsmith.tasks.base import FILE_KINDS
+
+    if inputs and model._task.input_kind in FILE_KINDS:
+        return inputs
+    if inputs and inputs[1:]:
+        raise InputError("--out takes one INPUT. Run the command for each.")
+    return inputs[0] if inputs else Path(STANDARD_INPUT)
 
 
 def batches_of(model: "seqsmith.Model", inputs: list[Path], given: Mapping[str, Any]) -> Iterator[Any]:

@@ -3,7 +3,8 @@
 import math
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,21 @@ import numpy as np
 import torch
 
 from seqsmith import __version__
+from seqsmith.api.console import watching
 from seqsmith.api.model import Model, load, positive_count
 from seqsmith.api.request import choose_method, gather_settings
 from seqsmith.comparison import entries
 from seqsmith.comparison.entries import Entry
 from seqsmith.comparison.folder import input_paths, prepare_folder, request_digest, without_folders
+from seqsmith.comparison.folds import FoldRunner, make_folds
 from seqsmith.comparison.result import Comparison
 from seqsmith.comparison.running import MODELS, Runner, ScoredRun
 from seqsmith.comparison.scoring import TestSet
 from seqsmith.comparison.summary import summarise
 from seqsmith.core.errors import InputError, SeqsmithError
-from seqsmith.core.notices import logger
+from seqsmith.core.notices import held_notices, logger
 from seqsmith.core.settings import SettingsTree, flatten, merge, suggest
+from seqsmith.data.batching import Indices
 from seqsmith.data.dataset import Dataset, splitting_exactly
 from seqsmith.data.io import FilePath
 from seqsmith.data.options import ReadOptions
@@ -44,7 +48,8 @@ def compare(
     train: Any = None,
     valid: Any = None,
     *,
-    test: Any,
+    test: Any = None,
+    folds: int | None = None,
     arch: Iterable[str] | Mapping[str, Any] | None = None,
     models: Iterable[Model | FilePath] | Mapping[str, Any] | None = None,
     predictions: Iterable[FilePath] | Mapping[str, Any] | None = None,
@@ -72,33 +77,44 @@ def compare(
     run. `seeds` is a number of runs or a list of seeds; `seed` chooses the one split, and the first run.
     The same call with the same `out` resumes; another needs `overwrite`.
     Without `out`, nothing is kept on disk.
+
+    With `folds` in place of `test`, the systems are cross-validated on `train`. One is then enough, and
+    without any it is the task's default.
     """
     if out is not None:
         require_plots()
-    tested = TASKS[task].variant({}, test)
+    _check_folds(folds, train, test)
+    tested = TASKS[task].variant({}, train if folds else test)
+    arch = {"default": {}} if folds and not (arch or models or predictions) else arch
     options = _options(tested, beam=beam, tokenizer=tokenizer, lowercase=lowercase or None)
     budget = {"time": time, "epochs": epochs, "steps": steps}
     shared = gather_settings(config, merge(settings or {}, {"seed": seed, "training": budget}))
     first_seed = NeuralSettings.parse({"seed": shared.get("seed", 1)}).seed
     trained = entries.architectures(task, arch, shared, entries.seed_list(seeds, first_seed), train)
     given, written = entries.trained_models(task, models), entries.given_outputs(predictions)
-    entries.check_names([*trained, *given, *written])
+    entries.check_names([*trained, *given, *written], fewest=1 if folds else 2)
+    if folds and not trained:
+        raise InputError("--folds applies only to training. Add an --arch, or give the data as --test.")
     _check_training(bool(trained), shared, train=train, valid=valid, seeds=None if seeds == 1 else seeds)
     place = str(choose_device(device))
 
     with ExitStack() as scope:
         scope.enter_context(using_threads(threads))
+        on_progress = scope.enter_context(watching(on_progress))
         stored = [] if out is None or overwrite else Path(out, MODELS).glob("*")
         with splitting_exactly(any(map(was_split_exactly, stored))):
-            split = _split(task, train, valid, shared) if trained else None
-        first = _first_predictor(given, tested)
+            split = _split(task, train, valid, shared) if trained and not folds else None
+        first = None if folds else _first_predictor(given, tested)
         tested.schema.parse_options(shared.get("data", {}), "data")
         reading = tested.remembered_options(first, shared.get("data", {}))
         reading = as_trained(reading, split[0]) if split else reading
-        data = tested.read_test(test, reading, first, split[0] if split else None)
+        data = tested.read_test(train if folds else test, reading, first, split[0] if split else None)
         if not shared.get("data", {}).keys() & {"source_column", "target_column"}:
             _check_columns(given, tested, data)
-        test_set = TestSet(tested, data, options)
+        test_set = TestSet(
+            tested, data, options, make_folds(tested, data, folds, shared, first_seed) if folds else None
+        )
+        parts = _fold_splits(test_set, valid, shared)
         tested.check_measure_options(test_set.measure_options)
         if metric is not None and metric not in (rankable := tested.rankable(data)):
             raise InputError(f"cannot rank by '{metric}'. {suggest(str(metric), rankable)}")
@@ -107,9 +123,13 @@ def compare(
         listed = [*written, *given, *trained]
         inputs = input_paths(listed, train, valid, test, config)
         if out is not None:
-            digest = request_digest(test_set, split or (), listed, outputs, metric)
+            digest = request_digest(
+                test_set, split or [one for _, own in parts for one in own], listed, outputs, metric
+            )
             prepare_folder(folder, digest, test_set, listed, inputs, overwrite)
         runner = Runner(test_set, split, folder, place, overwrite, on_progress)
+        if folds:
+            runner = FoldRunner(test_set, None, folder, place, overwrite, on_progress, folds=parts)
         systems, failures = _run_all(runner, listed, outputs)
         record: dict[str, Any] = {"format_version": 1, "seqsmith_version": __version__, "task": task}
         machine = {"device": place, "threads": torch.get_num_threads()}
@@ -118,6 +138,7 @@ def compare(
         marks = [test_set.seen_by(SeenInputs.of(tested.input_keys(part))) for part in used]
         marks += [run.seen for runs in systems.values() for run in runs if run.seen is not None]
         record |= summarise(test_set, systems, metric, np.any([np.zeros(len(data), bool), *marks], 0))
+        split = parts[0][1] if parts else split
         record |= {"training": split and _training(split, shared), "machine": machine}
         paths = [*inputs, str(folder)]
         record["failures"] = {label: without_folders(cause, paths) for label, cause in failures.items()}
@@ -140,6 +161,17 @@ def _options(task: Task, **options: Any) -> Options:
     return given
 
 
+def _check_folds(folds: Any, train: Any, test: Any) -> None:
+    if folds is None and test is None:
+        raise InputError(
+            "give the data to score on with --test, or cross-validate on --train with --folds 5."
+        )
+    if folds is not None and (test is not None or train is None):
+        raise InputError("--folds scores on the parts of --train. Give --train, and leave --test out.")
+    if folds is not None and not (isinstance(folds, Integral) and int(folds) > 1):
+        raise InputError(f"folds must be a whole number of at least 2 (given {folds!r})")
+
+
 def _check_training(trains: bool, shared: SettingsTree, **given: Any) -> None:
     if trains and given["train"] is None:
         raise InputError("--arch needs data to train on. Add --train, or give trained models with --model.")
@@ -155,6 +187,20 @@ def _split(task: str, train: Any, valid: Any, shared: SettingsTree) -> tuple[Dat
     request = {key: value for key, value in flatten(shared) if entries.has_setting(method.Settings, key)}
     request = {key: value for key, value in request.items() if key.startswith("data.") or "." not in key}
     return method.split(train, valid, merge(request))
+
+
+def _fold_splits(
+    test: TestSet, valid: Any, shared: SettingsTree
+) -> list[tuple[Indices, tuple[Dataset, Dataset]]]:
+    """For each fold, its rows; and the other folds, to train and to validate on."""
+    parts: list[tuple[Indices, tuple[Dataset, Dataset]]] = []
+    numbers = test.folds.numbers if test.folds else np.zeros(0, np.int64)
+    for number in np.unique(numbers):
+        with held_notices() if parts else nullcontext():  # which would repeat themselves
+            split = _split(test.task.name, test.data.select(np.flatnonzero(numbers != number)), valid, shared)
+        valid = None if valid is None else split[1]
+        parts.append((np.flatnonzero(numbers == number), split))
+    return parts
 
 
 def _training(split: tuple[Dataset, Dataset], shared: SettingsTree) -> dict[str, Any]:

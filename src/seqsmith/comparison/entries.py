@@ -124,8 +124,8 @@ def given_outputs(given: Any) -> list[Entry]:
     return [Entry(name, "predictions", runs(one)) for name, one in _by_name(given, "predictions").items()]
 
 
-def check_names(entries: list[Entry]) -> None:
-    if len(entries) < 2:
+def check_names(entries: list[Entry], fewest: int) -> None:
+    if len(entries) < fewest:
         raise InputError(
             "a comparison needs two or more systems. Name them with --arch, --model or --predictions."
         )

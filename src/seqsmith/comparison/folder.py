@@ -72,7 +72,9 @@ def prepare_folder(
         refuse_inputs(path, inputs)
     for entry in (entry for entry in listed if overwrite and entry.kind == "architecture"):
         for index in range(len(entry.runs)):
-            refuse_inputs(folder / MODELS / entry.run_name(index), inputs)
+            name = entry.run_name(index)
+            for path in (folder / MODELS / name, *(folder / MODELS).glob(f"{name}.fold*")):
+                refuse_inputs(path, inputs)
     if not overwrite and (present := [path.name for path in results if path.exists()]):
         if not is_ours:
             cause = f"it holds {present[0]}, which no comparison wrote. Change --out, or add --overwrite."

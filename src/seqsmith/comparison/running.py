@@ -45,6 +45,7 @@ class ScoredRun:
     settings: SettingsTree = field(default_factory=dict)
     manifest: dict[str, Any] = field(default_factory=dict)
     seen: NDArray[np.bool_] | None = None  # the test examples that a model was trained on
+    confidences: list[float] | None = None  # in each output, if the task tells
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,17 @@ class Runner:
     device: str
     overwrite: bool
     on_progress: Callable[[Progress], None] | None
+    fold: int | None = None
 
     def score_outputs(self, given: Any, outputs: list[Any]) -> ScoredRun:
         return ScoredRun(outputs, self.test.measure(outputs), {"source": portable_name(origin_of(given))})
 
     def score_model(self, entry: Entry, index: int) -> ScoredRun:
         given, name = entry.runs[index], entry.run_name(index)
+        name += f".fold{self.fold}" if self.fold else ""
         if entry.kind == "architecture":
-            model, source = self._train(given, self.out / MODELS / name, not index), f"{MODELS}/{name}"
+            is_first = not index and self.fold in (None, 1)
+            model, source = self._train(given, self.out / MODELS / name, is_first), f"{MODELS}/{name}"
         else:
             model = given if isinstance(given, Model) else load(given, device=self.device)
             source = portable_name(model.folder or "in memory")
@@ -81,6 +85,9 @@ class Runner:
             **seen_facts(model._predictor.seen, seen),
         }
         run = ScoredRun(outputs, self.test.measure(outputs), facts, model.settings, seen=seen)
+        if not index:
+            with held_notices(), model._using_threads():
+                run.confidences = self.test.task.confidences(model._predictor, self.test.data)
         if model.folder is not None:
             self._read_history(run, ModelFolder(model.folder))
         return run
@@ -111,7 +118,7 @@ class Runner:
             unlimited = {key: value for key, value in flatten(request) if key != "training.time"}
             request = merge(unlimited, {"training.steps": 1})
         with nullcontext() if whole else held_notices(), suppress(Exception):  # the real run reports a fault
-            train(task, *parts, settings=request, device=self.device)
+            train(task, *parts, settings=request, device=self.device, on_progress=lambda progress: None)
 
     def _outputs(self, model: Model, path: Path) -> tuple[list[Any], float]:
         """The outputs and the seconds that they took; read from `path` if nothing has changed."""

@@ -12,6 +12,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import Notice, held_notices, release
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.seen import SeenInputs
+from seqsmith.metrics.significance import Folds
 from seqsmith.tasks.base import Listing, Measures, Task
 from seqsmith.tasks.predictor import Options
 
@@ -23,6 +24,7 @@ class TestSet:
     task: Task
     data: Dataset
     options: Options
+    folds: Folds | None = None
     _notices: set[Notice] = field(default_factory=set)
 
     @cached_property

@@ -11,16 +11,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.api.evaluation import measure_unseen
+from seqsmith.comparison.mistakes import confident_mistakes, confusions
 from seqsmith.comparison.running import ScoredRun
 from seqsmith.comparison.scoring import TestSet
-from seqsmith.comparison.wording import against_best, is_all_seen, listed, metric_name, number
+from seqsmith.comparison.wording import against_best, cut, is_all_seen, listed, metric_name, number, score
 from seqsmith.core.notices import logger
 from seqsmith.data.options import LEARNED, PER_FILE
 from seqsmith.metrics.measures import Measure
-from seqsmith.metrics.significance import FEWEST_DIFFERING, RESAMPLES, SEED, Estimate, estimate, paired_test
+from seqsmith.metrics.significance import (
+    FEWEST_DIFFERING,
+    RESAMPLES,
+    SEED,
+    Estimate,
+    Folds,
+    estimate,
+    paired_test,
+)
 
 _MOST_GROUPS, _SMALLEST_GROUP = 6, 20
-_EXAMPLES, _REFERENCES, _CHARACTERS = 20, 3, 1000
+_EXAMPLES, _REFERENCES = 20, 3
 
 
 def by_length(test: TestSet, systems: dict[str, list[Measure]]) -> dict[str, Any]:
@@ -61,7 +70,7 @@ def most_different(test: TestSet, systems: dict[str, list[ScoredRun]], metric: s
     for index in itertools.islice(by_input.values(), _EXAMPLES):
         outputs = {
             name: {
-                "text": _cut(test.task.show(test.data, index, runs[0].outputs[index])),
+                "text": cut(test.task.show(test.data, index, runs[0].outputs[index])),
                 "score": _finite(float(one.totals(one.statistics[[index]])[0])),
             }
             for (name, runs), one in zip(systems.items(), measures, strict=True)
@@ -70,9 +79,9 @@ def most_different(test: TestSet, systems: dict[str, list[ScoredRun]], metric: s
         shown.append(
             {
                 "number": index + 1,
-                "input": _cut(test.listing.inputs[index]),
+                "input": cut(test.listing.inputs[index]),
                 "picture": test.task.picture(test.data, index),
-                "references": list(map(_cut, references[:_REFERENCES])),
+                "references": list(map(cut, references[:_REFERENCES])),
                 "more_references": len(references[_REFERENCES:]),
                 "outputs": outputs,
             }
@@ -84,14 +93,14 @@ def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= _CHARACTERS else f"{text[:_CHARACTERS]}… ({len(text):,} characters in all)"
-
-
 def verdict(record: dict[str, Any]) -> dict[str, Any]:
     """A winner must be clearly ahead of every other system, on examples that none was trained on."""
     best, metric = record["systems"][0]["name"], metric_name(record["metric"])
     pairs = list(against_best(record).values())
+    if not pairs and "folds" in record["test"]:
+        own = record["systems"][0]["scores"][record["metric"]]
+        value, low, high = (score(own[key], record["metric"]) for key in ("value", "low", "high"))
+        return {"winner": None, "verdict": f"{best} scores {value} {metric} (95% interval {low} to {high})."}
     if not pairs:
         return {"winner": None, "verdict": f"Only {best} was scored, so there is nothing to compare it with."}
     if is_all_seen(record):
@@ -121,12 +130,17 @@ def _is_statistical(run: ScoredRun) -> bool:
     return not run.facts["parameters"] and "export" not in run.manifest
 
 
-def caveats(systems: dict[str, list[ScoredRun]]) -> list[str]:
+def caveats(systems: dict[str, list[ScoredRun]], has_folds: bool) -> list[str]:
     notes = []
     single = [name for name, runs in systems.items() if len(runs) == 1]
     if len(single) < len(systems):
         notes.append("With several runs, a score is their mean, and its interval and p include their spread.")
-    if single:
+    if has_folds:
+        notes.append(
+            "Each example was scored by a model that was trained on the other folds, so one that is trained "
+            "on all the data may do a little better. The intervals allow for the folds' shared training data."
+        )
+    elif single:
         whose = "Each system" if len(single) == len(systems) else f"Each of {listed(single)}"
         whose = single[0] if len(single) == 1 else whose
         notes.append(
@@ -205,9 +219,9 @@ def summarise(
     scores: dict[str, dict[str, Any]] = {system: {} for system in systems}
     pairs = []
     for name in names:
-        described, estimates = _estimated(measures(name))
+        described, estimates = _estimated(measures(name), test.folds)
         if has_unseen:
-            without, estimates = _estimated(fair(name))
+            without, estimates = _estimated(fair(name), test.folds and test.folds.select(~seen))
             described = {system: own | {"unseen": without[system]} for system, own in described.items()}
         for system, own in described.items():
             scores[system][name] = own
@@ -232,27 +246,36 @@ def summarise(
             "unit": test.task.unit,
             "resamples": RESAMPLES,
             "seed": SEED,
+            **({"folds": int(test.folds.numbers.max()) + 1} if test.folds else {}),
         },
         "seen_examples": len(seen) if all_seen else int(seen.sum()),
         "systems": [_describe(system, own, scores[system]) for system, own in systems.items()],
         "pairs": pairs,
         "by_length": by_length(test, measures(metric)),
         "examples": most_different(test, systems, detail),
-        "notes": notes + caveats(systems),
+        "confusions": confusions(test, systems),
+        "mistakes": confident_mistakes(test, systems),
+        "notes": notes + caveats(systems, test.folds is not None),
     }
     return verdict(record) | record
 
 
-def _estimated(systems: dict[str, list[Any]]) -> tuple[dict[str, dict[str, Any]], dict[str, Estimate]]:
+def _estimated(
+    systems: dict[str, list[Any]], folds: Folds | None
+) -> tuple[dict[str, dict[str, Any]], dict[str, Estimate]]:
     """One score of each system with its interval; and its resamples, unless it is a plain `Score`."""
     runs = list(systems.values())
-    estimates = dict(zip(systems, estimate(runs), strict=True)) if isinstance(runs[0][0], Measure) else {}
+    estimates = (
+        dict(zip(systems, estimate(runs, folds), strict=True)) if isinstance(runs[0][0], Measure) else {}
+    )
     described = {}
     for system, own in systems.items():
         values = [run.value for run in own]
         low, high = estimates[system].interval() if estimates else (None, None)
         mean = estimates[system].value if estimates else fmean(values)
         described[system] = {"value": mean, "low": low, "high": high, "runs": values}
+        if folds and estimates:
+            described[system]["folds"] = list(map(_finite, estimates[system].by_fold.tolist()))
     return described, estimates
 
 

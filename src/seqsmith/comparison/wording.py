@@ -6,12 +6,14 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from seqsmith.metrics.significance import FEWEST_DIFFERING, LEVEL
 from seqsmith.pages.plain_table import aligned, printable
 
 Record = dict[str, Any]
 
 _NAMES = {"chrf": "chrF", "cider": "CIDEr", "nll": "NLL", "soda_c": "SODA_c"}
 _COLUMNS = 3  # scores in the main table; the files have all
+_CHARACTERS = 1000
 
 
 def metric_name(key: str) -> str:
@@ -55,6 +57,10 @@ def listed(names: Sequence[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
+def cut(text: str) -> str:
+    return text if len(text) <= _CHARACTERS else f"{text[:_CHARACTERS]}… ({len(text):,} characters in all)"
+
+
 def length_ranges(record: Record) -> list[str]:
     """The name of each group of examples by length, such as `3–7`."""
     groups = record["by_length"]["groups"]
@@ -93,6 +99,34 @@ def seen_notes(record: Record) -> list[str]:
     if unsure:
         notes.append(f"There is no full record of the training inputs of {listed(unsure)}.")
     return notes
+
+
+def is_falling(record: Record, metric: str) -> bool:
+    return not record["metrics"][metric]["higher_is_better"]
+
+
+def why_too_close(record: Record, pair: Record) -> str | None:
+    """The reason, if a lead is not clear although its p is small."""
+    if pair["clear"] or pair["p_value"] >= LEVEL or is_all_seen(record):
+        return None
+    said = f"{pair['second']} is too close to {pair['first']} although p = {p_value(pair)}"
+    if (count := pair["differing_examples"]) < FEWEST_DIFFERING:
+        return (
+            f"{said}: they differ on only {count} of the {record['test']['unit']}, and fewer than "
+            f"{FEWEST_DIFFERING} can all favour one system by chance."
+        )
+    low, high = (pair["low"], pair["high"]) if pair["difference"] > 0 else (-pair["high"], -pair["low"])
+    return (
+        f"{said}: the 95% interval of the lead, {number(low)} to {number(high)}, includes zero. "
+        "This p looks in only one direction, as sacreBLEU's does, so it is the easier of the two tests."
+    )
+
+
+def table_notes(record: Record) -> list[str]:
+    """What it takes to read the main table."""
+    falling = [metric_name(name) for name in list(record["metrics"])[:_COLUMNS] if is_falling(record, name)]
+    reasons = (why_too_close(record, pair) for pair in against_best(record).values())
+    return [*([f"Lower is better for {listed(falling)}."] if falling else []), *filter(None, reasons)]
 
 
 def standing(record: Record, name: str) -> str:
@@ -140,7 +174,7 @@ def report_text(record: Record) -> str:
     headings, rows = main_table(record)
     lines = aligned([headings, *rows], {0, headings.index("standing")})
     failures = [f"{name} failed: {cause}" for name, cause in record["failures"].items()]
-    said = [record["verdict"], *seen_notes(record), *record["notes"], *failures]
+    said = [record["verdict"], *table_notes(record), *seen_notes(record), *record["notes"], *failures]
     wrapped = [
         textwrap.fill(printable(text), 100, break_long_words=False, break_on_hyphens=False) for text in said
     ]

@@ -11,7 +11,7 @@ from seqsmith.core.notices import logger
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats import DELIMITED, EXCEL, PARQUET
 from seqsmith.data.formats.lines import Prompts, texts_in_memory
-from seqsmith.data.io import DataFile, split_lines
+from seqsmith.data.io import DataFile, first_lines, split_lines
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.reader import read_file
 from seqsmith.data.schema import Column, Schema
@@ -39,7 +39,11 @@ OUTPUTS, REFERENCES = _Scored("output", "prediction", "hypothesis"), _Scored("re
 
 
 def is_table(file: DataFile) -> bool:
-    return file.suffix in _TABLES
+    """A TSV file is one if it has the column that `predict --out` adds."""
+    is_tsv = file.suffix in DELIMITED.suffixes
+    return file.suffix in _TABLES or (
+        is_tsv and "prediction" in "".join(first_lines(file.text, 1)).split("\t")[1:]
+    )
 
 
 def file_lines(file: DataFile, schema: Schema, options: ReadOptions) -> list[str]:
@@ -75,10 +79,11 @@ def origin_of(given: Any) -> str:
     return os.fspath(given) if isinstance(given, str | os.PathLike) else "the predictions"
 
 
-def given_lines(given: Any, encoding: str | None) -> list[str]:
+def given_lines(given: Any, options: ReadOptions) -> list[str]:
     """The lines of a file, or the texts of a list, as they were written."""
     if isinstance(given, str | os.PathLike):
-        return file_lines(DataFile(given, encoding), OUTPUTS, ReadOptions())
+        layout = ReadOptions(header=options.header, sheet=options.sheet)
+        return file_lines(DataFile(given, options.encoding), OUTPUTS, layout)
     return list(texts_in_memory(given, "text").original("text"))
 
 
@@ -93,9 +98,9 @@ def one_for_each(outputs: list[Any], given: Any, data: Dataset, unit: str) -> li
 
 
 def read_output_lines(
-    given: Any, data: Dataset, unit: str, encoding: str | None, references: Iterable[Iterable[str]]
+    given: Any, data: Dataset, unit: str, options: ReadOptions, references: Iterable[Iterable[str]]
 ) -> list[str]:
     """A text for each example, from a file or a list."""
-    lines = one_for_each(given_lines(given, encoding), given, data, unit)
+    lines = one_for_each(given_lines(given, options), given, data, unit)
     refuse_markup(lines, chain.from_iterable(references), origin_of(given))
     return lines

@@ -1,6 +1,7 @@
 """Paired bootstrap resampling (Koehn 2004), with sacreBLEU's resamples, intervals and p-values.
 
 Where a system has several training runs, the uncertainty of their mean is added to that of the test set.
+Scores from cross-validation get wider intervals: see `Folds`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from statistics import stdev
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqsmith.metrics.measures import Floats, Measure
 
@@ -31,6 +33,34 @@ def _interval(draws: Floats) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
+class Folds:
+    """How the examples were cross-validated. Those of a group, such as duplicates, are resampled as one."""
+
+    numbers: NDArray[np.int64]  # each example's fold
+    groups: NDArray[np.int64]
+
+    def select(self, rows: NDArray) -> "Folds":
+        return Folds(self.numbers[rows], np.unique(self.groups[rows], return_inverse=True)[1])
+
+    def scores(self, runs: Sequence[Measure]) -> Floats:
+        """The mean of the runs on each fold."""
+        masks = (self.numbers == np.unique(self.numbers)[:, None]).astype(np.float64)
+        return np.mean([run.scores(masks) for run in runs], 0)
+
+
+def _widened(draws: Floats, value: float, by_fold: Floats) -> Floats:
+    """Resampling misses that training varies, and that folds share training data.
+
+    So the variance is at least that of the folds' mean, times the correction of Nadeau and Bengio (2003).
+    """
+    by_fold = by_fold[np.isfinite(by_fold)]
+    if (count := len(by_fold)) < 2 or not draws.var():
+        return draws
+    variance = max(draws.var(), by_fold.var(ddof=1) / count) * (1 + count / (count - 1))
+    return value + (draws - value) * np.sqrt(variance / draws.var())
+
+
+@dataclass(frozen=True)
 class Estimate:
     """A system's score: the mean of its runs."""
 
@@ -38,16 +68,22 @@ class Estimate:
     value: float
     resampled: Floats  # the mean on each resample of the test set
     seed_errors: Floats  # draws of how far that mean lies from the mean over all seeds; zeros for one run
+    by_fold: Floats  # empty without cross-validation
+    independent: int  # how many examples, or groups of them, were resampled
 
     def interval(self) -> tuple[float, float]:
-        low, high = _interval(self.resampled + self.seed_errors)
+        low, high = _interval(_widened(self.resampled, self.value, self.by_fold) + self.seed_errors)
+        if len(self.by_fold) and self.runs[0].most == 100:  # few examples cannot show that nothing goes wrong
+            low = min(low, 100 * (LEVEL / 2) ** (1 / self.independent))
         return max(low, 0.0), min(high, self.runs[0].most)
 
 
-def estimate(systems: Sequence[Sequence[Measure]]) -> list[Estimate]:
+def estimate(systems: Sequence[Sequence[Measure]], folds: Folds | None = None) -> list[Estimate]:
     """An estimate for each system from its runs, all on the same resamples of the same examples."""
     parts: list[list[Floats]] = [[] for _ in systems]
-    for weights in _resamples(len(systems[0][0])):
+    count = len(systems[0][0]) if folds is None else int(folds.groups.max()) + 1
+    for drawn in _resamples(count):
+        weights = drawn if folds is None else drawn[:, folds.groups]
         for own, runs in zip(parts, systems, strict=True):
             own.append(np.mean([run.scores(weights) for run in runs], 0))
     estimates = []
@@ -57,7 +93,9 @@ def estimate(systems: Sequence[Sequence[Measure]]) -> list[Estimate]:
             draws = np.random.default_rng([SEED, number]).standard_t(len(runs) - 1, RESAMPLES)
             errors = draws * (stdev(values.tolist()) / np.sqrt(len(runs)))
         value = float(values.mean())
-        estimates.append(Estimate(runs, value, np.nan_to_num(np.concatenate(own), nan=value), errors))
+        resampled = np.nan_to_num(np.concatenate(own), nan=value)
+        by_fold = np.zeros(0) if folds is None else folds.scores(runs)
+        estimates.append(Estimate(runs, value, resampled, errors, by_fold, count))
     return estimates
 
 
@@ -78,9 +116,10 @@ class Difference:
 def paired_test(first: Estimate, second: Estimate) -> Difference:
     """The difference between two systems, with its 95% interval and p-value."""
     gap, resampled = first.value - second.value, first.resampled - second.resampled
+    resampled = _widened(resampled, gap, first.by_fold - second.by_fold)
     errors, sizes = first.seed_errors - second.seed_errors, np.abs(resampled)
     extreme = np.count_nonzero(sizes - sizes.mean() > abs(gap))
-    if errors.any():
+    if errors.any() or len(first.by_fold):
         extreme = max(extreme, np.count_nonzero(np.abs(resampled - gap + errors) >= abs(gap)))
     # With no gap at all sacreBLEU counts no resample as larger, and so reports its smallest p.
     p_value = float(extreme + 1) / (RESAMPLES + 1) if gap else 1.0

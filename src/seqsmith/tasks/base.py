@@ -2,7 +2,7 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -21,6 +21,7 @@ from seqsmith.metrics.measures import Measure
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.predictor import Options, Predictor, Record
+from seqsmith.text.scripts import match_key
 
 if TYPE_CHECKING:
     from seqsmith.networks.tracing import Calls
@@ -196,7 +197,25 @@ class Task(ABC):
 
     def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[Any]:
         """Another system's outputs for `data`, from a file or a list, in the form of `outputs`."""
-        return read_output_lines(given, data, self.unit, options.encoding, self.listing(data).references)
+        return read_output_lines(given, data, self.unit, options, self.listing(data).references)
+
+    def kept_together(self, data: Dataset, request: SettingsTree) -> list[Iterable[Hashable]]:
+        """Kinds of keys. Examples that share one stay in one fold: duplicates, and those of one line."""
+        inputs = (match_key(key) if isinstance(key, str) else key for key in self.input_keys(data))
+        places = [(data.file_of(row), line) for row, line in enumerate(data.lines)]
+        return [inputs, places] if len(set(places)) > 1 else [inputs]
+
+    def classes(self, data: Dataset) -> Sequence[Sequence[str]] | None:
+        """The true classes of each example, by which folds are stratified. None if it has no classes."""
+        return None
+
+    def class_pairs(self, data: Dataset, outputs: list[Any]) -> Iterable[tuple[str, str]]:
+        """The true and the predicted class of each decision, for a confusion matrix."""
+        return ()
+
+    def confidences(self, predictor: Any, data: Dataset) -> list[float] | None:
+        """How sure a model is of each of its `outputs`, if their `accuracy` is measured."""
+        return None
 
     def show(self, data: Dataset, row: int, output: Any) -> str:
         """One of `outputs`, as a person reads it."""

@@ -153,7 +153,7 @@ class Caption(CaptioningTask):
                 raise InputError(cause, given)
             files = (DataFile(path, options.encoding) for path in (given, data.origin))
             found, keys = results_by_annotation(*files), data.lines
-        elif (lines := given_lines(given, options.encoding)) and all("\t" in line for line in lines):
+        elif (lines := given_lines(given, options)) and all("\t" in line for line in lines):
             # A Windows path is split at either slash.
             found = {PureWindowsPath(line.partition("\t")[0]).name: line.partition("\t")[2] for line in lines}
             keys = [PureWindowsPath(picture.place).name for picture in data["picture"]]

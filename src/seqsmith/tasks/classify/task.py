@@ -1,7 +1,8 @@
 """The task `classify`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from statistics import mode
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -109,12 +110,31 @@ class Classify(Task):
         if not isinstance(given, str | os.PathLike):
             listed = (one if isinstance(one, list | tuple | set) else [one] for one in given)
             given = ["\t".join(as_texts(labels) or map(str, labels)) for labels in listed]
-        lines = one_for_each(given_lines(given, options.encoding), given, data, self.unit)
+        lines = one_for_each(given_lines(given, options), given, data, self.unit)
         lines, known = list(map(_without_marks, lines)), _labels_in(data)
+        if data.info["multiple"]:  # as in a table that `predict` wrote
+            separator = options.label_separator or ","
+            lines = [
+                line if known.issuperset(line.split("\t")) else line.replace(separator, "\t")
+                for line in lines
+            ]
         if all(map(known.isdisjoint, _split_labels(data, lines))):
             cause = f"none of its labels, such as {lines[0][:40]!r}, occurs in {data.origin}."
             raise InputError(f"{cause} Write only the predicted label on each line.", origin_of(given))
         return lines
+
+    def classes(self, data: Dataset) -> Sequence[Sequence[str]]:
+        return data["labels"]
+
+    def class_pairs(self, data: Dataset, outputs: list[Any]) -> Iterable[tuple[str, str]]:
+        """Of several labels, each missed one is taken for each wrong one, or else for none."""
+        for true, found in zip(data["labels"], _split_labels(data, outputs), strict=True):
+            yield from ((label, label) for label in true if label in found)
+            missed, wrong = sorted({*true} - {*found}), sorted({*found} - {*true})
+            yield from product(missed or [""], wrong or [""]) if missed or wrong else ()
+
+    def confidences(self, predictor: ClassifyPredictor, data: Dataset) -> list[float]:
+        return list(map(predictor.label_set.confidence, *predictor.classify(data["text"], {})))
 
     def show(self, data: Dataset, row: int, output: Any) -> str:
         return ", ".join(sorted(*_split_labels(data.select([row]), [output])))

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 _NGRAM = {"ngram": "seqsmith.tasks.lm.ngram:NgramMethod"}
 _BY_TEXT: tuple[str, ...] = ("bits_per_character", "word_perplexity")  # whatever the tokens
 _BASELINE_LINES = 100_000
+_STREAM_RUNS = 100
 _SPELLED = "spelled_bits_per_character"
 
 
@@ -165,6 +166,12 @@ class TextModelling(LanguageModelling):
         self, data: Any, options: ReadOptions, predictor: Predictor | None, train: Dataset | None
     ) -> Dataset:
         return require_text(self.read(data, options))
+
+    def kept_together(self, data: Dataset, request: SettingsTree) -> list[Iterable[Hashable]]:
+        """A stream is cut into runs. Lines that it repeats are then left out of the ranking, as seen."""
+        if request.get("mode") == "stream":
+            return [(row * _STREAM_RUNS // len(data) for row in range(len(data)))]
+        return super().kept_together(data, request)
 
     def listing(self, data: Dataset) -> Listing:
         texts = list(data["text"])

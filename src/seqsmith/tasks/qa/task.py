@@ -1,6 +1,6 @@
 """The `qa` task: answering questions about a story."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import partial
 from statistics import mode
 from typing import TYPE_CHECKING, Any
@@ -88,6 +88,19 @@ class QuestionAnswering(Task):
         return Listing(
             inputs, [[answer] for answer in data["answer"]], list(map(len, data["story"])), "sentences"
         )
+
+    def kept_together(self, data: Dataset, request: SettingsTree) -> list[Iterable[Hashable]]:
+        return [*super().kept_together(data, request), data.extra["story"]]
+
+    def classes(self, data: Dataset) -> list[list[str]]:
+        return [[answer] for answer in map(casing_of(data).lower, data["answer"])]
+
+    def class_pairs(self, data: Dataset, outputs: list[str]) -> Iterable[tuple[str, str]]:
+        lower = casing_of(data).lower
+        return zip(map(lower, data["answer"]), map(lower, outputs), strict=True)
+
+    def confidences(self, predictor: AnswerPredictor, data: Dataset) -> list[float]:
+        return np.exp(predictor.answer(data, {})[0].max(1)).tolist()
 
     def rankable(self, data: Dataset) -> list[str]:
         return ["accuracy"]

@@ -217,7 +217,7 @@ class Seq2Seq(Task):
     def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[Any]:
         if kind_of(data) != "trees":
             return super().read_outputs(given, data, options)
-        trees = split_output_trees(given_lines(given, options.encoding), len(data))
+        trees = split_output_trees(given_lines(given, options), len(data))
         return one_for_each(trees, given, data, self.unit)
 
     def show(self, data: Dataset, row: int, output: Any) -> str:
