@@ -41,6 +41,11 @@ def with_originals(records: list[Record], data: Dataset) -> list[Record]:
     return records
 
 
+def output_of(record: Record) -> Any:
+    """What `predict` gives without `details`."""
+    return [candidate["output"] for candidate in record["nbest"]] if "nbest" in record else record["output"]
+
+
 def _spellings(data: Dataset, rows: Sequence[int], last_wins: bool = False) -> Iterator[tuple[str, str]]:
     """Each normalised text of these rows with its original, ending with the first column or the last."""
     for role in data.columns if last_wins else reversed(list(data.columns)):

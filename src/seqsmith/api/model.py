@@ -12,15 +12,21 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from seqsmith.api.console import telling
 from seqsmith.api.echo import in_trained_form, trained_form, with_originals
+from seqsmith.api.echo import output_of as output_of
 from seqsmith.api.evaluation import evaluation_report
 from seqsmith.api.loading import open_predictor
+from seqsmith.api.saving import Files, model_files, write_model
+from seqsmith.api.tables import predict_table
 from seqsmith.core.errors import InputError
 from seqsmith.core.files import OutputFile
 from seqsmith.core.settings import SettingsTree, suggest
 from seqsmith.core.threads import choose_threads
 from seqsmith.data.io import STANDARD_INPUT, FilePath, clean
-from seqsmith.storage.folder import ModelFolder
+from seqsmith.data.table import is_frame
+from seqsmith.data.table_writing import TableFile
+from seqsmith.storage.folder import MANIFEST, ModelFolder
 from seqsmith.tasks.base import FILE_KINDS, Task
 from seqsmith.tasks.predictor import Options, Predictor, Record
 
@@ -39,6 +45,9 @@ class Model:
         self.task = task.name
         self.test_scores: dict[str, Any] | None = None  # if `train` was given `test`
         self._task, self._predictor, self._threads = task, predictor, threads
+        self._manifest = folder and ModelFolder(folder).read(MANIFEST)  # by which `save` knows the folder
+        self._kept: Files | None = None  # the files of a model that was trained without `out`
+        self._may_be_changed = False
 
     @property
     def settings(self) -> SettingsTree:
@@ -54,11 +63,22 @@ class Model:
                 "an exported model has no PyTorch" if predictor.is_exported else "a statistical model has no"
             )
             raise InputError(f"{cause} network.", self.folder)
-        predictor.members[0][0].engine = None
+        predictor.members[0][0].engine, self._may_be_changed = None, True
         return predictor.network
 
-    def predict(self, inputs: Any, *, details: bool = False, **options: Any) -> Any:
+    def predict(
+        self,
+        inputs: Any,
+        *,
+        details: bool = False,
+        out: FilePath | None = None,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> Any:
         """An output for each text in a list, or each line of a `pathlib.Path`; one text gives one output.
+
+        A pandas or Polars frame, or a Hugging Face data set, comes back with the columns `prediction` and
+        `confidence` added. `out` names a file for that table: .csv, .tsv, .xlsx, .jsonl, .json or .parquet.
 
         A captioner takes paths of files or folders, file contents as bytes, PIL images and arrays.
 
@@ -73,15 +93,36 @@ class Model:
         record that `seqsmith predict --json` writes, with scores.
         """
         if self._is_one_input(inputs):
-            results = self.predict([inputs], details=details, **options)
+            results = self.predict([inputs], details=details, out=out, overwrite=overwrite, **options)
             return results[0] if len(results) == 1 else results  # a folder holds several
-        records = self._records(inputs, options, details)
+        if out is not None and (details or options.get("nbest")):
+            raise InputError("out takes one prediction in each row. Leave details and nbest out.")
+        with nullcontext() if isinstance(inputs, list) else telling():
+            if out is not None or (is_frame(inputs) and not details):
+                file = (
+                    None
+                    if out is None
+                    else TableFile(out, [inputs, self.folder, *options.values()], overwrite)
+                )
+                with self._using_threads():
+                    return predict_table(
+                        self._task, self._predictor, inputs, *self._table_options(options), file
+                    )
+            records = self._records(inputs, options, details)
         if details:
             return records
         if self._task.input_kind not in FILE_KINDS:  # an empty output would hide the refusal
             for record in (record for record in records if "error" in record):
                 raise InputError(record["error"])
         return list(map(output_of, records))
+
+    def _table_options(self, options: Mapping[str, Any]) -> tuple[Options, Options]:
+        """Those of reading, and those of predicting. Any task can be told a table's column."""
+        own = ("nbest", "batch_size", *self._predictor.predict_options)
+        reading, predicting = self._split_options(
+            options, ("source_column", *self._task.input_schema.options), own
+        )
+        return reading, predicting
 
     def _records(self, inputs: Any, options: Mapping[str, Any], details: bool) -> list[Record]:
         """A record for each input. Without `details` they may lack what takes time, such as `confidence`."""
@@ -153,7 +194,7 @@ class Model:
             options, task.schema.options, own, task.measure_options
         )
         task.check_measure_options(measuring)
-        with self._using_threads():
+        with self._using_threads(), nullcontext() if isinstance(data, list) else telling():
             examples = task.read(data, task.remembered_options(predictor, reading), predictor)
             outputs = task.outputs(predictor, examples, predicting)
         return evaluation_report(task, predictor, examples, outputs, measuring)
@@ -185,6 +226,29 @@ class Model:
         if streaming:
             return (written(piece) for piece in pieces)
         return written(unicodedata.normalize("NFC", "".join(pieces)))
+
+    def save(self, out: FilePath, *, overwrite: bool = False) -> None:
+        """Write the model into a folder that `seqsmith.load` opens, with any changes to its `network`."""
+        weights = None
+        if self._may_be_changed:
+            from seqsmith.training.checkpoint import weight_arrays
+
+            weights = weight_arrays(self.network)
+        write_model(self._files(), Path(out), overwrite, weights)
+        if self.folder is not None and self.folder.resolve() == Path(out).resolve():
+            self._manifest = ModelFolder(out).read(MANIFEST)
+
+    def _files(self) -> Files:
+        if self._kept is not None:
+            return self._kept
+        if self.folder is None:
+            raise InputError("an ensemble has no files of its own. Save its members.")
+        folder = ModelFolder(self.folder)
+        if not folder.has(MANIFEST) or folder.read(MANIFEST) != self._manifest:
+            raise InputError(
+                "the model's folder has been changed or removed, so it cannot be copied.", self.folder
+            )
+        return model_files(folder)
 
     def export(
         self,
@@ -322,11 +386,6 @@ def positive_count(name: str, value: Any) -> int:
     if not isinstance(value, Integral) or int(value) < 1:
         raise InputError(f"{name} must be a whole number of at least 1 (given {value!r})")
     return int(value)
-
-
-def output_of(record: Record) -> Any:
-    """What `predict` gives without `details`."""
-    return [candidate["output"] for candidate in record["nbest"]] if "nbest" in record else record["output"]
 
 
 def load(folder: str | os.PathLike[str], *, device: str | None = None, threads: int | None = None) -> Model:

@@ -13,6 +13,7 @@ import torch
 
 from seqsmith import __version__
 from seqsmith.api.checking import report_quick_checks
+from seqsmith.api.console import watching
 from seqsmith.api.evaluation import baseline_report, unseen_validation
 from seqsmith.api.loading import restore
 from seqsmith.api.model import Model, ensemble, load
@@ -24,6 +25,7 @@ from seqsmith.api.request import (
     normalise,
     weights_digest,
 )
+from seqsmith.api.saving import model_files
 from seqsmith.core.allocator import keep_freed_memory
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
@@ -75,8 +77,8 @@ def train(
     `train` and `valid` are a file, a tuple of parallel files, a list of pairs or a data frame. `settings`
     holds any others by dotted or nested key, as `--set` does. Whatever is left out is chosen from the data
     and the budget. `time` counts from the call, or from `started`, a reading of `time.monotonic()`.
-    Without `out`, the model is not kept on disk. `test` is checked first and scored last, beside a trivial
-    baseline; the result is the model's `test_scores`.
+    Without `out`, the model stays in memory until its `save`. `test` is checked first and scored last,
+    beside a trivial baseline; the result is the model's `test_scores`.
 
     A `seq2seq` model with a `teacher`, or a list of them as an ensemble, also learns its outputs. It can
     learn from a `dictionary`, a table of words and their translations, and from `monolingual` target text.
@@ -88,6 +90,7 @@ def train(
     budget = {"training": {"time": time, "epochs": epochs, "steps": steps}}
     keep_freed_memory()
     with join_process_group(device) as (group, chosen_device), ExitStack() as scope:
+        on_progress = scope.enter_context(watching(on_progress))
         gathered = gather_settings(config, merge(settings or {}, named, budget))
         method = choose_method(task, gathered, train)
         request = normalise(method, gathered)
@@ -160,9 +163,11 @@ def train(
             predictor.seen = seen
         if folder is not None:
             folder.remove(RESUME)
+        kept = model_files(ModelFolder(folder.path)) if folder is not None and out is None else None
         scope.close()
         group.exchange()  # the other processes wait here until the folder is complete
     model = Model(Path(out) if out is not None and group.is_main else None, method.task, predictor, threads)
+    model._kept = kept
     if test is not None and group.is_main:
         logger.info("Scoring the %s test %s.", f"{len(test):,}", method.task.unit)
         scores = model.evaluate(test)
