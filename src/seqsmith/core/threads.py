@@ -126,7 +126,7 @@ class Runner:
 
     def map_over_cores(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """`work` on each item. Each core takes its own, which beats sharing small operations."""
-        if min(self.threads, len(items)) < 2:
+        if len(items) < 2 or self.threads < 2:
             return map_in_threads(work, items, 1)
 
         def as_worker(item: Item) -> Result:

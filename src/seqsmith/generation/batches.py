@@ -1,5 +1,6 @@
 """Running networks over batches for inference. A network is a PyTorch module or an exported one."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from seqsmith.data.batching import Indices, sorted_batches
 Result = TypeVar("Result")
 
 _EXAMPLES_AT_ONCE, _PADDED_TOKENS_AT_ONCE = 256, 8192
-_MOST_ENLARGED = 4
+_MOST_ENLARGED = 8
 
 
 def in_batches(
@@ -43,7 +44,9 @@ def one_pass_batches(lengths: Indices, batch_size: int | None, network: Any = No
 
     One that `shares_words` within a batch gets larger ones, as long as each of its threads still has several.
     """
-    times = 1
+    most, tokens = _EXAMPLES_AT_ONCE, _PADDED_TOKENS_AT_ONCE
     if getattr(network, "shares_words", False):
-        times = max(1, min(_MOST_ENLARGED, len(lengths) // (2 * network.threads * _EXAMPLES_AT_ONCE)))
-    return sorted_batches(lengths, batch_size or times * _EXAMPLES_AT_ONCE, times * _PADDED_TOKENS_AT_ONCE)
+        shares = 2 * network.threads if network.threads > 1 else 1
+        times = max(1, min(_MOST_ENLARGED, math.ceil(len(lengths) / (shares * most))))
+        most, tokens = times * most, times * tokens
+    return sorted_batches(lengths, batch_size or most, tokens)

@@ -1,10 +1,11 @@
 """Sentences of whole words to the ids of their features, for models that label words or texts."""
 
 import hashlib
+import itertools
 import json
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -76,6 +77,13 @@ _IN_CONTEXT = ("pair_before", "pair_after")  # the others are found once for eac
 def distinct_sentences(sentences: Iterable[Sentence]) -> Iterable[Sentence]:
     """One of each group of sentences that differ only in capitals and spacing."""
     return {hash(match_key("".join(words))): words for words in sentences}.values()
+
+
+def numbered(sentences: Sequence[Sentence]) -> tuple[Sequences, list[str]]:
+    """For each token, which distinct word it is; and those words."""
+    numbers: dict[str, int] = defaultdict(itertools.count().__next__)
+    ids = np.fromiter(map(numbers.__getitem__, chain.from_iterable(sentences)), np.int32)
+    return Sequences(ids, np.fromiter(map(len, sentences), np.int64)), list(numbers)
 
 
 @dataclass(frozen=True)
@@ -178,30 +186,29 @@ class Lexicon:
         return replace(self, entries=entries, characters=self.characters + new)
 
     def encode(self, sentences: Sequence[Sentence]) -> EncodedWords:
-        written = list(chain.from_iterable(sentences))
-        distinct = dict(zip(dict.fromkeys(written), range(len(written)), strict=False))
-        words = Sequences(
-            np.fromiter(map(distinct.__getitem__, written), np.int32),
-            np.fromiter(map(len, sentences), np.int64),
-        )
+        words, distinct = numbered(sentences)
         features = np.empty((len(words.ids), len(self.features)), np.int32)
         for unknown, feature in enumerate(self.features):
-            texts, tokens = (
-                (sentences, slice(None)) if feature in _IN_CONTEXT else ([list(distinct)], words.ids)
-            )
+            texts, tokens = (sentences, slice(None)) if feature in _IN_CONTEXT else ([distinct], words.ids)
             ids, values = self._ids[feature], chain.from_iterable(self._values(feature, texts))
             found = [ids.get(value) or self._id(feature, value) or unknown for value in values]
             features[:, unknown] = np.array(found, np.int32)[tokens]
         rows = [self._vector_rows.get(word) or self._vector_rows.get(word.lower(), 0) for word in distinct]
         reading = self.pretrained and self.pretrained.read(sentences)
-        return EncodedWords(
-            features, words, Sequences.pack(map(self._spell, distinct)), np.array(rows, np.int64), reading
-        )
+        return EncodedWords(features, words, self._spell(distinct), np.array(rows, np.int64), reading)
 
-    def _spell(self, word: str) -> list[int]:
-        if len(word) > 2 * _SPELLED_ENDS:
-            word = word[:_SPELLED_ENDS] + word[-_SPELLED_ENDS:]
-        return [_WORD_START, *map(self._character_ids.get, word, repeat(_UNKNOWN_CHARACTER)), _WORD_END]
+    def _spell(self, words: list[str]) -> Sequences:
+        """The ids of each word's characters, between those of its start and its end."""
+        most = 2 * _SPELLED_ENDS
+        words = [
+            word if len(word) <= most else word[:_SPELLED_ENDS] + word[-_SPELLED_ENDS:] for word in words
+        ]
+        lengths = np.fromiter(map(len, words), np.int64) + 2
+        framed = "".join(map(" {} ".format, words))
+        ids = np.fromiter(map(self._character_ids.get, framed, repeat(_UNKNOWN_CHARACTER)), np.int32)
+        ends = lengths.cumsum()
+        ids[ends - lengths], ids[ends - 1] = _WORD_START, _WORD_END
+        return Sequences(ids, lengths)
 
     def to_json(self) -> bytes:
         content = {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "pretrained"}

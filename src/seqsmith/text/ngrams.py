@@ -3,10 +3,10 @@
 import heapq
 import json
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import chain, islice, pairwise, repeat
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache, reduce
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import NamedTuple, Self
 
@@ -14,8 +14,8 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from seqsmith.data.batching import Indices
-from seqsmith.text.lexicon import Sentence, distinct_sentences, hashed
+from seqsmith.data.batching import Indices, Sequences
+from seqsmith.text.lexicon import Sentence, distinct_sentences, hashed, numbered
 from seqsmith.text.scripts import SEPARATOR, UNSPACED, fold_case
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Chinese characters
@@ -39,7 +39,8 @@ _RUNS: list[tuple[str, list[tuple[int, ...]]]] = [
 ]
 _MAY_BE_RARE = "cw"  # the kinds that are kept, as a hash, even if only one text has them
 _MISSING = -1
-_MANY, _LOOKED_UP_AT_ONCE, _COUNTED_AT_ONCE = 16, 4096, 128  # texts
+_LOOKED_UP_AT_ONCE, _COUNTED_AT_ONCE = 4096, 128  # texts
+_REACH = 4  # the furthest place in a run
 # The length of each kind's part of a row, by its n-grams' first letter. Stored models depend on these.
 _KINDS, _LENGTHS = "cwgx", np.array([1, 1, 0.6, 0.6])
 
@@ -91,26 +92,40 @@ def _word_ngrams(sentence: Sentence, words: Sentence) -> Iterator[list[str]]:
         yield from (_names(kind, [framed[kind][at:] for at in places]) for places in shapes)
 
 
-def _distinct(columns: Indices, size: int) -> tuple[Indices, Indices]:
-    """For rows of numbers below `size`: an example of each distinct row, and which of them every row is."""
-    which = columns[0]
-    for column in columns[1:]:
-        which = np.unique(which * size + column, return_inverse=True)[1]
-    examples = np.zeros(which.max(initial=-1) + 1, np.int64)
-    examples[which] = np.arange(len(which))
-    return examples, which
+def _keys(columns: Sequence[Indices], base: int) -> Indices:
+    """One number for each row of numbers below `base`."""
+    return reduce(lambda keys, column: keys * base + column, columns)
 
 
-def _counted(rows: Indices, ids: NDArray[np.int32]) -> tuple[Indices, Indices, Indices]:
-    """Each distinct pair of a row and an id, in order of appearance, with its count. The rows ascend."""
-    keys = np.sort(ids.astype(np.int64) << 32 | np.arange(len(ids)))  # by id, and then by place
-    places = keys & (2**32 - 1)
-    pairs = keys - places + rows[places]
-    firsts = np.flatnonzero(np.diff(pairs, prepend=-1) != 0)
-    counts = np.zeros(len(ids), np.int64)
-    counts[places[firsts]] = np.diff(firsts, append=len(ids))
-    kept = np.flatnonzero(counts > 0)
-    return rows[kept], ids[kept].astype(np.int64), counts[kept]
+class _Runs:
+    """The n-grams of several words, to be looked up many at once by the `numbers` of their words."""
+
+    def __init__(self, ids: Mapping[str, int]) -> None:
+        by_shape = {(kind, len(shapes[0])): list[str]() for kind, shapes in _RUNS}
+        for name in ids:
+            if name[0] != "c" and (shape := (name[0], name.count(" ") + 1)) in by_shape:
+                by_shape[shape].append(name)
+        words = {
+            shape: [word for name in names for word in name[1:].split(" ")]
+            for shape, names in by_shape.items()
+        }
+        self._numbers = {word: at for at, word in enumerate(dict.fromkeys(chain(*words.values())), 1)}
+        self._base, self._tables = len(self._numbers) + 1, {}
+        for shape, names in by_shape.items():
+            keys = _keys(list(self.numbers(words[shape]).reshape(-1, shape[1]).T), self._base)
+            order, own = keys.argsort(), np.fromiter(map(ids.__getitem__, names), np.int32)
+            self._tables[shape] = np.append(keys[order], 2**63 - 1), np.append(own[order], np.int32(_MISSING))
+
+    def numbers(self, words: Iterable[str]) -> Indices:
+        """0 for a word that is in none of them."""
+        return np.fromiter(map(self._numbers.get, words, repeat(0)), np.int64)
+
+    def find(self, kind: str, columns: Sequence[Indices]) -> NDArray[np.int32]:
+        """The ids of the n-grams whose first, second and further words have these numbers."""
+        (keys, ids), wanted = self._tables[kind, len(columns)], _keys(columns, self._base)
+        order, places = wanted.argsort(), np.empty_like(wanted)
+        places[order] = keys.searchsorted(wanted[order])  # twice as fast in order
+        return np.where(keys[places] == wanted, ids[places], _MISSING)
 
 
 class SparseRows(NamedTuple):
@@ -167,66 +182,79 @@ class NGrams:
             counts[_hash(name) if _hash(name) in counts else as_text.get(name, name)] += count
         return type(self)(earlier._texts + self._texts, counts, earlier._version)
 
-    def _find(self, ngrams: list[str]) -> NDArray[np.int32]:
-        """The ids of n-grams of one kind."""
+    def _find(self, ngrams: list[str]) -> list[int]:
+        """The ids of n-grams that may be stored as hashes."""
         ids = list(map(self._ids.get, ngrams, repeat(_MISSING)))
-        if _MISSING in ids and ngrams[0][0] in _MAY_BE_RARE:
-            pairs = zip(ngrams, ids, strict=True)
-            ids = [self._ids.get(_hash(ngram), _MISSING) if id_ == _MISSING else id_ for ngram, id_ in pairs]
-        return np.array(ids, np.int32)
+        if _MISSING not in ids:
+            return ids
+        pairs = zip(ngrams, ids, strict=True)
+        return [self._ids.get(_hash(ngram), _MISSING) if id_ == _MISSING else id_ for ngram, id_ in pairs]
 
-    def _word_ids(self, sentences: Sequence[Sentence], lowered: Sequence[Sentence]) -> list[bytes]:
-        """The ids of each sentence's `_word_ngrams`. Of many, each distinct one is looked up once."""
-        if len(sentences) < _MANY:
-            return [
-                b"".join(self._find(ngrams).tobytes() for ngrams in own)
-                for own in map(_word_ngrams, sentences, lowered)
-            ]
-        framed = list(map(_framed, sentences, lowered))
-        numbers: dict[str, int] = defaultdict(lambda: len(numbers))
-        plain, masked = (
-            np.fromiter(map(numbers.__getitem__, chain.from_iterable(own[kind] for own in framed)), np.int64)
-            for kind in "wx"
-        )
-        words, lengths = np.array(list(numbers), object), [len(sentence) + 2 for sentence in sentences]
-        rows = np.repeat(np.arange(len(sentences), dtype=np.int16), lengths)
-        inner = 1 + np.flatnonzero(rows[:-2] == rows[2:])
-        ids, owners = [self._find(_names("w", [words]))[plain[inner]]], [rows[inner]]
+    @cached_property
+    def _runs(self) -> _Runs:
+        return _Runs(self._ids)
+
+    def _own_ids(self, word: str) -> list[int]:
+        """Of the known n-grams within one word."""
+        return [id_ for id_ in self._find([f"w{word}", *_character_ngrams(word)]) if id_ != _MISSING]
+
+    def _run_ids(self, tokens: Sequences, written: list[str], lowered: list[str]) -> NDArray[np.int32]:
+        """`[tokens and ends, shapes]`: the run that starts at each place of the framed sentences."""
+        rows = np.arange(len(tokens)).repeat(tokens.lengths + 2)
+        inner = np.arange(len(tokens.ids)) + 2 * np.arange(len(tokens)).repeat(tokens.lengths) + 1
+        words, has_capital = [*lowered, "", "X"], np.array([word[:1].isupper() for word in written], bool)
+        plain = np.full(len(rows) + _REACH, len(lowered))
+        plain[inner] = tokens.ids
+        masked, is_later = plain.copy(), np.diff(inner, prepend=-1) == 1
+        masked[inner[is_later & has_capital[tokens.ids]]] = len(lowered) + 1
+        numbers, owners, found = self._runs.numbers(words), np.append(rows, [-1] * _REACH), []
         for kind, shapes in _RUNS:
-            starts = (np.flatnonzero(rows[: -own[-1]] == rows[own[-1] :]) for own in shapes)
-            places = np.hstack([np.add.outer(*pair) for pair in zip(shapes, starts, strict=True)])
-            columns = (masked if kind == "x" else plain)[places]
-            examples, which = _distinct(columns, len(words))
-            ids.append(self._find(_names(kind, words[columns[:, examples]].tolist()))[which])
-            owners.append(rows[places[0]])
-        rows = np.concatenate(owners)
-        by_row = np.concatenate(ids)[np.argsort(rows, kind="stable")]
-        return [by_row[start:end].tobytes() for start, end in pairwise([0, *np.bincount(rows).cumsum()])]
+            for places in shapes:
+                columns = [(masked if kind == "x" else plain)[at : at + len(rows)] for at in places]
+                is_whole = rows == owners[places[-1] : places[-1] + len(rows)]
+                ids = np.where(is_whole, self._runs.find(kind, [numbers[one] for one in columns]), _MISSING)
+                if kind in _MAY_BE_RARE:
+                    missing = np.flatnonzero(is_whole & (ids == _MISSING))
+                    spelled = [map(words.__getitem__, one[missing].tolist()) for one in columns]
+                    ids[missing] = self._find(_names(kind, spelled))
+                found.append(ids)
+        return np.stack(found, 1)
 
     def encode(self, sentences: Sequence[Sentence]) -> SparseRows:
-        """`(1 + log count) * idf`. Each kind's part of a row has a fixed length."""
-        lower, parts = lru_cache(2**16)(self._lower), []
-        spelled = lru_cache(2**16)(lambda word: self._find(_character_ngrams(word)).tobytes())
-        for start in range(0, len(sentences), _LOOKED_UP_AT_ONCE):
-            some = sentences[start : start + _LOOKED_UP_AT_ONCE]
-            lowered = [list(map(lower, sentence)) for sentence in some]
-            pairs = zip(self._word_ids(some, lowered), lowered, strict=True)
-            found = (b"".join([ids, *map(spelled, words)]) for ids, words in pairs)  # bytes join fastest
-            while few := list(islice(found, _COUNTED_AT_ONCE)):
-                parts.append(self._weighed(few))
-        lengths, columns, values = map(np.concatenate, zip(*parts or [self._weighed([])], strict=True))
+        """`(1 + log count) * idf`. Each kind's part of a row has a fixed length, and its columns ascend."""
+        own_ids, parts = lru_cache(2**16)(self._own_ids), []
+        for start in range(0, max(1, len(sentences)), _LOOKED_UP_AT_ONCE):
+            tokens, written = numbered(sentences[start : start + _LOOKED_UP_AT_ONCE])
+            lowered = list(map(self._lower, written))
+            own, runs = Sequences.pack(map(own_ids, lowered)), self._run_ids(tokens, written, lowered)
+            by_text = Sequences(runs.ravel(), (tokens.lengths + 2) * runs.shape[1])
+            for first in range(0, max(1, len(tokens)), _COUNTED_AT_ONCE):
+                few = np.arange(first, min(first + _COUNTED_AT_ONCE, len(tokens)))
+                parts.append(self._weighed(tokens.take(few), own, by_text.take(few)))
+        lengths, columns, values = map(np.concatenate, zip(*parts, strict=True))
         return SparseRows(np.concatenate([[0], np.cumsum(lengths)]), columns, values)
 
-    def _weighed(self, found: list[bytes]) -> tuple[Indices, Indices, NDArray[np.float32]]:
-        """From the ids in each text: the lengths of the rows, and their columns and values."""
-        ids = np.frombuffer(b"".join(found), np.int32)
-        rows = np.repeat(np.arange(len(found)), np.fromiter(map(len, found), np.int64) // ids.itemsize)
-        is_known = ids != _MISSING
-        rows, columns, counts = _counted(rows[is_known], ids[is_known])
-        values, kinds = (1 + np.log(counts)) * self._idf[columns], self._kinds[columns]
-        parts = len(_KINDS) * rows + kinds
-        values *= _LENGTHS[kinds] / np.sqrt(np.bincount(parts, values**2))[parts]
-        return np.bincount(rows, minlength=len(found)), columns, values.astype(np.float32)
+    def _weighed(
+        self, tokens: Sequences, own: Sequences, runs: Sequences
+    ) -> tuple[Indices, Indices, NDArray[np.float32]]:
+        """The lengths of some texts' rows, and their columns and values. `own` has the ids of each word."""
+        bits, within = len(self).bit_length(), own.take(tokens.ids)
+        firsts = np.arange(len(tokens)) << bits  # a key is a row and an id
+        keys = np.concatenate(
+            [
+                firsts.repeat(tokens.lengths).repeat(within.lengths) + within.ids,
+                (firsts.repeat(runs.lengths) + runs.ids)[runs.ids != _MISSING],
+            ]
+        )
+        keys, counts = np.unique(
+            keys.astype(np.min_scalar_type(_COUNTED_AT_ONCE << bits)), return_counts=True
+        )
+        rows, columns = (keys >> bits).astype(np.int64), (keys & (2**bits - 1)).astype(np.int64)
+        values, parts = (1 + np.log(counts)) * self._idf[columns], len(_KINDS) * rows + self._kinds[columns]
+        squares = np.bincount(parts, values**2, len(_KINDS) * len(tokens)).reshape(-1, len(_KINDS))
+        with np.errstate(divide="ignore"):  # for the parts that have no values
+            values *= (_LENGTHS / np.sqrt(squares)).ravel()[parts]
+        return np.bincount(rows, minlength=len(tokens)), columns, values.astype(np.float32)
 
     def to_json(self) -> bytes:
         return json.dumps(

@@ -133,6 +133,9 @@ class Search:
             ARGUMENTS,
         )
 
+    def serves(self, plan: Plan) -> bool:
+        return self.plan == plan._replace(steps=max(plan.steps, self.plan.steps))
+
     def run(self, workspace: Workspace, limits: list[int]) -> list[list[Hypothesis]]:
         """What `beam_search` finds for the workspace's sequences."""
         plan, rows = self.plan, self.plan.slots * self.plan.settings.beam

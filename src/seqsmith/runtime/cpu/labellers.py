@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.runtime.cpu import operations as op
 from seqsmith.runtime.cpu.arguments import Matrix, Pooling, padded
-from seqsmith.runtime.cpu.program import BATCH, Program, Space, Value, outlast
+from seqsmith.runtime.cpu.program import BATCH, Constant, Program, Space, Value, aligned, outlast
 from seqsmith.runtime.cpu.stacks import encode
-from seqsmith.runtime.cpu.stacks.layers import Memory, convolve, layer_norm
+from seqsmith.runtime.cpu.stacks.layers import Memory, layer_norm
 from seqsmith.runtime.cpu.stored import Dense, Options, Weights, holds_int8
 from seqsmith.runtime.cpu.workspace import CompiledNetwork, Layout, Workspace
 from seqsmith.storage.folder import Arrays
@@ -33,6 +33,14 @@ class LabellerShape:
     labels: int
 
 
+def _rows_from(kernel: str, count: int, table: Constant, *arguments: NDArray) -> NDArray[np.float32]:
+    """The rows that a kernel makes from those of a table."""
+    rows = aligned(count, padded(table.width))
+    out = Matrix(rows.ctypes.data, rows.strides[0], table.width)
+    Workspace(Layout()).call(kernel, count, out, table, *arguments)
+    return rows[:, : out.width]
+
+
 class _Table:
     """Rows to be added up with weights, as in an embedding bag."""
 
@@ -46,11 +54,29 @@ class _Table:
         )
         if not in_order or columns.min(initial=0) < 0 or columns.max(initial=0) >= self._size:
             raise ValueError("the features do not fit the table")
-        sums = np.empty((len(offsets) - 1, padded(self._rows.width)), np.float32)
-        out = Matrix(sums.ctypes.data, sums.strides[0], self._rows.width)
         weights = np.ascontiguousarray(values, np.float32)
-        Workspace(Layout()).call("lookups.add_rows", len(sums), out, self._rows, offsets, columns, weights)
-        return sums[:, : out.width]
+        return _rows_from("lookups.add_rows", len(offsets) - 1, self._rows, offsets, columns, weights)
+
+
+class _Spelling:
+    """The convolution over a word's characters. What each adds at each tap is worked out beforehand."""
+
+    def __init__(self, weights: Weights, symbols: int, width: int) -> None:
+        letters = weights["embedding"].tensor("weight", symbols, _CHARACTER_WIDTH) * np.float64(
+            _CHARACTER_WIDTH**0.5
+        )
+        dense = weights["convolution", "projection"].linear(_CHARACTER_KERNEL * _CHARACTER_WIDTH, width)
+        with np.errstate(all="ignore"):
+            shares = np.stack([letters @ tap.T for tap in np.split(dense.weight, _CHARACTER_KERNEL, 1)], 1)
+            shares[:, 1] += dense.bias  # the one tap that always has a character
+            table = np.pad(shares, ((1, 0), (0, 0), (0, 0))).astype(np.float32)
+        self._symbols, self._table = symbols, op.constant(table.reshape(-1, width))
+
+    def __call__(self, spellings: Sequences) -> NDArray[np.float32]:
+        ids, lengths = spellings.ids.astype(np.int64) + 1, np.ascontiguousarray(spellings.lengths, np.int64)
+        if ids.min() < 1 or ids.max() > self._symbols or lengths.min() < 0 or lengths.sum() != len(ids):
+            raise ValueError("the spellings do not fit the table")
+        return _rows_from("lookups.spell", len(lengths), self._table, ids, lengths)
 
 
 class _Pass:
@@ -91,17 +117,12 @@ class _Labeller:
             width**0.5,
         )
         vectors = own.tensor("vectors", 1 + len(lexicon.vector_words), max(1, lexicon.vector_width))
-        self._projected = self._spelled = None
+        self._projected, self._spelled = None, None
         if lexicon.vector_words:
             dense = own["projection"].linear(lexicon.vector_width, width, bias=False)
             self._projected = _Pass(op.linear(op.look_up(Program(), vectors, BATCH.tokens, 0), dense))
         if shape.characters:
-            symbols, spelling = RESERVED_CHARACTERS + len(lexicon.characters), own["spelling"]
-            letters = op.embed(
-                Program(integers=integers), spelling["embedding"].tensor("weight", symbols, _CHARACTER_WIDTH)
-            )
-            found = convolve(letters, spelling["convolution"], width, _CHARACTER_KERNEL, 1, False, "none")
-            self._spelled = _Pass(op.relu(op.pool(Pooling.MAX, found)))
+            self._spelled = _Spelling(own["spelling"], RESERVED_CHARACTERS + len(lexicon.characters), width)
         self._reads_context, vector = (
             lexicon.reads_context,
             Program(integers=integers).new(width, space=Space.WORDS),
@@ -116,18 +137,19 @@ class _Labeller:
     def scores(self, words: EncodedWords) -> NDArray[np.float32]:
         """Tokens of the same word share one vector, unless their features depend on their neighbours."""
         tokens = np.arange(len(words.features), dtype=np.int32)
+        distinct: Any  # the word of each vector
         if self._reads_context:
             features, rows, distinct = words.features, tokens, words.words.ids
         else:
-            rows, distinct = words.words.ids, np.arange(len(words.spellings), dtype=np.int32)
-            examples = np.zeros(len(distinct), np.int64)  # a token of each word
+            rows, distinct = words.words.ids, slice(None)
+            examples = np.zeros(len(words.spellings), np.int64)  # a token of each word
             examples[rows] = tokens
             features = words.features[examples]
         offsets = np.arange(len(features) + 1) * features.shape[1]
         scales = np.full(features.size, self._scale)
         summed = self._features.sums(offsets, features.ravel(), scales)
         if self._spelled is not None:
-            summed += (self._spelled(words.spellings.ids, words.spellings.lengths) - 1)[distinct]
+            summed += (self._spelled(words.spellings) - 1)[distinct]
         if self._projected is not None:
             summed += self._projected(words.vector_rows, np.ones_like(words.vector_rows))[distinct]
         return self._scores(rows, words.lengths, summed)

@@ -21,6 +21,7 @@ from seqsmith.runtime.cpu.program import (
     ROWS,
     SEQUENCES,
     Constant,
+    Part,
     Program,
     Register,
     Space,
@@ -30,6 +31,7 @@ from seqsmith.runtime.cpu.program import (
 from seqsmith.runtime.cpu.stored import Dense, Unsupported, to_int8
 
 Operand = Value | Constant
+Step = Callable[[Value], Sequence[Value]]
 
 _DEEPEST_IN_INTEGERS = 2**17
 
@@ -138,11 +140,11 @@ def normalise(inputs: Value, gains: NDArray[np.float32], biases: NDArray[np.floa
     return _write("elementwise.normalise", _like(inputs), inputs, constant(gains), constant(biases))
 
 
-def lstm(gates: Value, cell: Value) -> list[Value]:
-    """An LSTM's next output and cell."""
-    _agree(gates.width, 4 * cell.width)
-    updated = _like(cell)
-    return [_write("elementwise.lstm", _like(cell), updated, gates, cell), updated]
+def lstm(gates: Value, cell: Value, out: Sequence[Value] = ()) -> list[Value]:
+    """An LSTM's next output and cell. `out` may be the earlier ones."""
+    output, updated = out or (_like(cell), _like(cell))
+    _agree(gates.width, 4 * cell.width, 4 * output.width, 4 * updated.width)
+    return [_write("elementwise.lstm", output, updated, gates, cell), updated]
 
 
 # Tokens and positions
@@ -274,19 +276,26 @@ def attend(
 
 
 def scan(
-    inputs: Value, state: Sequence[Value], step: Callable[[Value], Sequence[Value]], backward: bool
+    inputs: Value, state: Sequence[Value], step: Step, backward: bool, first_step: Step | None = None
 ) -> Value:
     """Run over each sequence, and return the first part of the state at every token.
 
-    `step` gives the next state from one position's inputs. `state` has a row for each sequence, and is
+    A step gives the next state from one position's inputs. `state` has a row for each sequence, and is
     updated in place, so it ends as the final state.
     """
     program = inputs.program
     program.loops = True
     step_inputs = program.new(inputs.width, per_sequence=True)
-    with program.part(f"loop {len(program.calls)}") as body:
-        for old, new in zip(state, step(step_inputs), strict=True):
-            assign(old, new)
+
+    def code_of(step: Step) -> Part:
+        with program.part(f"loop {len(program.calls)}") as body:
+            for old, new in zip(state, step(step_inputs), strict=True):
+                if new != old:
+                    assign(old, new)
+        return body
+
+    later = code_of(step)
+    bodies = code_of(first_step) if first_step else later, later
     out, words = program.new(state[0].width), program.spread_from.get(inputs)
     given = words or inputs, words is not None
     program.call(
@@ -298,7 +307,7 @@ def scan(
         state[0],
         backward,
         BATCH,
-        body,
+        *bodies,
         REGISTERS,
         ARGUMENTS,
     )

@@ -32,7 +32,6 @@ _CACHED_BYTES = 2**22
 _STATE_BYTES = 2**28  # that a thread may reserve for its hypotheses
 _BATCHES_PER_THREAD, _REFILLS = 4, 12
 _NO_SYMBOLS = np.zeros(0, np.int64)
-_USUAL_STEPS = 64  # a single sentence's search has room for a multiple, so that it serves the next ones
 
 
 @dataclass(frozen=True)
@@ -139,6 +138,8 @@ class CompiledTranslator(CompiledNetwork):
 
     def search_batches(self, lengths: Indices, beam: int, batch_size: int | None) -> list[Indices]:
         """Each is one thread's work for a while. Its sources take about the memory of the weights."""
+        if len(lengths) == 1:
+            return [np.zeros(1, np.int64)]
         threads, at_once = self.threads, self._sequences_at_once(beam)
         share = math.ceil(len(lengths) / threads)
         if threads > 1:  # several for each thread, so that all end together
@@ -157,8 +158,7 @@ class CompiledTranslator(CompiledNetwork):
         slots = min(
             count, self._sequences_at_once(settings.beam), max(1, self._slots(longest, settings.beam))
         )
-        steps = longest + 1 if count > 1 else (longest // _USUAL_STEPS + 1) * _USUAL_STEPS
-        return decoding.Plan(code, scores, has_lists, settings, nbest, count, slots, steps)
+        return decoding.Plan(code, scores, has_lists, settings, nbest, count, slots, longest + 1)
 
     def search(
         self,
@@ -183,7 +183,7 @@ class CompiledTranslator(CompiledNetwork):
         if self._shortlist is not None:
             self._shortlist.choose(workspace, taken)
         plan = self._plan(own_limits := limits.tolist(), settings, nbest, scored)
-        search = search if search and search.plan == plan else decoding.Search(plan)
+        search = search if search and search.serves(plan) else decoding.Search(plan)
         found = search.run(workspace, own_limits)
         if len(batch) == 1 and all(space.nbytes <= _CACHED_BYTES for space in workspace.spaces.values()):
             self._idle[0] = workspace, search

@@ -87,6 +87,7 @@ def scan(
     step_out: Matrix,
     backward: int,
     batch: Batch,
+    first_code: Integers,
     code: Integers,
     registers: Integers,
     arguments: Integers,
@@ -104,7 +105,7 @@ def scan(
             origin = row_of(inputs, batch.tokens[token] if by_word else token)
             copy_row(row_of(step_inputs, row), origin, inputs.width)
         registers[SEQUENCES] = running
-        interpret(code, registers, arguments)
+        interpret(code if step else first_code, registers, arguments)
         for row in range(running):
             token = starts[row] + (lengths[row] - 1 - step if backward else step)
             copy_row(row_of(out, token), row_of(step_out, row), out.width)

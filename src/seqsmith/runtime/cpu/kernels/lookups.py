@@ -5,7 +5,7 @@ from seqsmith.kernels.cpu.lanes import fill, larger, load, multiply_add, read, s
 from seqsmith.kernels.cpu.primitives import copy_row, row_of
 from seqsmith.runtime.cpu.arguments import Batch, Floats, Integers, Matrix, Pooling
 
-__all__ = ["add_rows", "follow", "keep", "look_up", "neighbour", "pool", "recall"]
+__all__ = ["add_rows", "follow", "keep", "look_up", "neighbour", "pool", "recall", "spell"]
 
 _MEAN, _MAX, _FIRST, _LAST = map(int, (Pooling.MEAN, Pooling.MAX, Pooling.FIRST, Pooling.LAST))
 
@@ -33,6 +33,25 @@ def add_rows(
             origin, weight = row_of(table, indices[term]), fill(weights[term])
             for at in range(0, out.width, LANES):
                 store(to, at, multiply_add(weight, load(origin, at), load(to, at)))
+
+
+def spell(words: int, out: Matrix, table: Matrix, ids: Integers, lengths: Integers) -> None:
+    """For each word, a convolution over four characters, from the one before on, and its maximum with 0.
+
+    Row `4 * id + tap` of the table is what a character adds at that tap. Id 0 is none, and adds zeros.
+    """
+    start = 0
+    for word in range(words):
+        to, end = row_of(out, word), start + lengths[word]
+        for at in range(0, out.width, LANES):
+            store(to, at, fill(0.0))
+        for own in range(start, end):
+            a, b = row_of(table, 4 * (ids[own - 1] if own > start else 0)), row_of(table, 4 * ids[own] + 1)
+            c = row_of(table, 4 * (ids[own + 1] if own + 1 < end else 0) + 2)
+            d = row_of(table, 4 * (ids[own + 2] if own + 2 < end else 0) + 3)
+            for at in range(0, out.width, LANES):
+                store(to, at, larger(load(to, at), (load(a, at) + load(b, at)) + (load(c, at) + load(d, at))))
+        start = end
 
 
 def neighbour(rows: int, out: Matrix, source: Matrix, shift: int, outside: Matrix, batch: Batch) -> None:

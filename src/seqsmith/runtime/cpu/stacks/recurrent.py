@@ -19,6 +19,7 @@ class _Cells:
         self.kind, self.width = options.choice("cell", *_GATES), options.count("hidden", input_width)
         self.parts, self._outputs = 2 if self.kind == "lstm" else 1, _GATES[self.kind] * self.width
         self._has_norms = options.flag("layer_norm")
+        self.is_plain_lstm = self.kind == "lstm" and not self._has_norms
 
     def new_state(self, program: Program) -> list[Value]:
         return [program.new(self.width, per_sequence=True) for _ in range(self.parts)]
@@ -39,6 +40,7 @@ class _Cells:
         return self._norm(total, weights["input_norm"])
 
     def update(self, weights: Weights, state: Sequence[Value], from_input: Value) -> list[Value]:
+        """The next state. One that has a row for each sequence is a loop's, and may be overwritten."""
         width, recurrent = self.width, weights["recurrent"].linear(self.width, self._outputs)
 
         def plus_state(share: Value, previous: Value, outputs: slice, norm: str = "state_norm") -> Value:
@@ -48,8 +50,9 @@ class _Cells:
 
         if self.kind == "rnn":
             return [op.tanh(plus_state(from_input, state[0], slice(None)))]
-        if self.kind == "lstm" and not self._has_norms:
-            return op.lstm(plus_state(from_input, state[0], slice(None)), state[1])
+        if self.is_plain_lstm:
+            gates = plus_state(from_input, state[0], slice(None))
+            return op.lstm(gates, state[1], state if state[0].block.per_sequence else ())
         if self.kind == "lstm":
             admit, forget, candidate, emit = plus_state(from_input, state[0], slice(None)).split(4)
             admitted = op.multiply(op.sigmoid(admit), op.tanh(candidate))
@@ -68,6 +71,11 @@ class _Cells:
         candidate = op.tanh(candidate)
         return [op.add(candidate, op.multiply(keep, op.subtract(state[0], candidate)))]
 
+    def start(self, weights: Weights, state: Sequence[Value], from_input: Value) -> list[Value]:
+        """As `update`, for a loop's state of zeros, which needs no product. It is for a plain LSTM."""
+        gates = op.add(from_input, op.constant(weights["recurrent"].tensor("bias", self._outputs)))
+        return op.lstm(gates, state[1], state)
+
 
 def encode(inputs: Value, options: Options, weights: Weights) -> Memory:
     cells, skip, reverse = _Cells(options, inputs.width), options.flag("skip"), options.flag("reverse")
@@ -81,7 +89,8 @@ def encode(inputs: Value, options: Options, weights: Weights) -> Memory:
             own = weights["layers", depth, name]
             from_input = op.by_word(partial(cells.input_share, own), hidden)
             state = [op.assign(part, op.zeros(cells.width)) for part in cells.new_state(inputs.program)]
-            outputs.append(op.scan(from_input, state, partial(cells.update, own, state), backward))
+            first = partial(cells.start, own, state) if cells.is_plain_lstm else None
+            outputs.append(op.scan(from_input, state, partial(cells.update, own, state), backward, first))
             states.append(state)
         hidden = op.add(op.join(*outputs), hidden) if depth and skip else op.join(*outputs)
         final_state.append([op.join(*both) for both in zip(*states, strict=True)])

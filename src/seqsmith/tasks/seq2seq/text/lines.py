@@ -32,7 +32,7 @@ _SOFT_HYPHEN = re.compile(r"(?<=\w)\xad(?=\w)")
 @dataclass(slots=True)
 class Line:
     sentences: list[Sentence]  # its own, and then those of its messages' branches
-    gaps: list[str]  # before, between and after its own, as written
+    gaps: Sequence[str] = ("", "")  # before, between and after its own, as written
     messages: Sequence["Message"] = ()
     key: AccessKey | None = None
 
@@ -86,8 +86,14 @@ class LineReader:
         )
 
     def read(self, text: str, wording: Wording = _NO_WORDING) -> Line:
-        if not wording.forced and _is_tidy(text, self._profile) and self._predictor.fits(text):
-            return Line([Sentence(text, text)], ["", ""])
+        words = [] if wording.forced else _words_of_one_sentence(text, self._profile)
+        if words and self._predictor.fits(text):
+            new = filterfalse(self._profile.words.__contains__, words)
+            unusual = [word for word in new if not is_ordinary(word, self._profile)]
+            if not (unusual or _may_be_title(words)):  # it needs none of the steps
+                return Line([Sentence(text, text)])
+            if all(part.isalpha() for word in unusual for part in word.split("-")):  # it has no spans
+                return Line([self._masker_for(text, wording).mask(text, 0, len(text), [])])
         key, spans = None, []
         if self._handling.protect:
             text, key = without_access_key(_SOFT_HYPHEN.sub("", text), self._profile)
@@ -152,15 +158,14 @@ class LineReader:
         return unused
 
 
-def _is_tidy(text: str, profile: Profile) -> bool:
-    """Whether it is one plain sentence like those of training, which needs none of the steps."""
+def _words_of_one_sentence(text: str, profile: Profile) -> list[str]:
+    """Its parts between spaces and commas, if it starts, ends and is spelled as training sentences are."""
     if not (profile.capitalises_sentences and text.endswith(".") and text[0].isupper()):
-        return False
+        return []
     words = text[:-1].replace(", ", " ").split(" ")
-    return (
-        len(text) <= profile.longest
-        and all(is_ordinary(word, profile) for word in filterfalse(profile.words.__contains__, words))
-        and profile.characters.issuperset(text)
-        and profile.opener_set.isdisjoint(words[1:])
-        and any(len(word) > LONGEST_MINOR_WORD and word.islower() for word in words)  # so it is no title
-    )
+    is_usual = len(text) <= profile.longest and profile.characters.issuperset(text)
+    return words if is_usual and profile.opener_set.isdisjoint(words[1:]) else []
+
+
+def _may_be_title(words: list[str]) -> bool:
+    return max(map(len, filter(str.islower, words)), default=0) <= LONGEST_MINOR_WORD

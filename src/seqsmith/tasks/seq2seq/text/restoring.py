@@ -42,7 +42,8 @@ def restore(sentence: Sentence, output: str, profile: Profile, has_stand_ins: bo
     if sentence.recased:
         output = _in_form(sentence, output, profile)
     output = profile.normal_form.apply(output)
-    if not (sentence.slots or sentence.marks or (profile.taught and _STAND_IN.search(output))):
+    wrote_stand_in = profile.taught and not output.isascii() and _STAND_IN.search(output)
+    if not (sentence.slots or sentence.marks or wrote_stand_in):
         return output
     edits, lost, copies = list[_Edit](), list[Mark](), sentence.slots
     if has_stand_ins:
