@@ -7,7 +7,7 @@ from seqsmith.data.reader import read
 from seqsmith.data.sentences import TAGGED
 from seqsmith.tasks.classify.schema import LABELLED, UNLABELLED
 from seqsmith.tasks.qa.schema import OPEN_QUESTIONS, QUESTIONS
-from seqsmith.tasks.tagging.schema import Untagged, sentences_to_tag
+from seqsmith.tasks.tagging.schema import Untagged, from_offsets, sentences_to_tag
 from seqsmith.tasks.tagging.segmented import SEGMENTED
 from seqsmith.text.words import split_words
 
@@ -25,4 +25,5 @@ read_questions, read_open_questions = map(reader_of, (QUESTIONS, OPEN_QUESTIONS)
 
 
 def read_untagged(inputs, options, known, columns=None):
-    return sentences_to_tag(read(inputs, Untagged(columns), options), lambda text: split_words(text, known))
+    data = read(inputs, Untagged(columns), options)
+    return sentences_to_tag(data, lambda text, written: from_offsets(text, written, split_words(text, known)))

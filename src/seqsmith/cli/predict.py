@@ -42,6 +42,10 @@ def predict(
         int | None, Option(min=1, metavar="N", help="Write up to N outputs each: input number, score, text.")
     ] = None,
     as_json: options.Json = False,
+    output_format: Annotated[
+        str | None,
+        Option(metavar="NAME", help="tag: write tags, conllu, doccano, prodigy, spacy or label-studio."),
+    ] = None,
     out: Annotated[
         Path | None,
         Option(
@@ -70,6 +74,7 @@ def predict(
         if isinstance(folder, Path)
     }
     given = {**search, **options.phrase_options(phrases), **reranking, **rerankers, **reading}
+    given["output_format"] = output_format
     loaded = options.load_model(model, loading)
     if out is not None:
         refuse_inputs(out, [loading["ensemble"]])

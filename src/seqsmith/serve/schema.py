@@ -32,6 +32,7 @@ class Options(_Request):
     split: bool | None = None
     protect: bool | None = None
     recase: bool | None = None
+    output_format: str | None = Field(None, max_length=20)
 
 
 class Question(_Request):

@@ -6,7 +6,7 @@ habits say which marks stay with their neighbours. Last, known words that this b
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain, pairwise
@@ -17,6 +17,7 @@ import regex
 from seqsmith.text.boundaries import WORD_PART, Boundaries
 from seqsmith.text.contractions import Contractions
 from seqsmith.text.lexicon import Sentence, distinct_sentences, fold, hashed
+from seqsmith.text.multiword import MultiwordTokens
 from seqsmith.text.scripts import SEPARATOR, Offsets, graphemes, is_separator, is_unspaced
 
 _IN_ADDRESS = r"[!-~--[()]]"
@@ -62,10 +63,11 @@ class WordSplitter:
     joins_chunks: bool = False  # whether one of them holds a separator
     boundaries: Boundaries | None = None
     contractions: Contractions = field(default_factory=Contractions)
+    multiword: MultiwordTokens = field(default_factory=MultiwordTokens)
 
     @classmethod
-    def learn(cls, sentences: Sequence[Sentence], contracted: Iterable[Sentence] = ()) -> Self:
-        """Each of `contracted` lists some words of the sentences that were written as one."""
+    def learn(cls, sentences: Sequence[Sentence], ranges: Sequence[tuple[str, Sentence]] = ()) -> Self:
+        """`ranges` are the form and the words of each multiword token in the sentences."""
         sample, tokens = [], 0
         for words in distinct_sentences(sentences):
             if tokens < _MOST_TOKENS:
@@ -81,7 +83,10 @@ class WordSplitter:
         return replace(
             rules._with_exceptions(folded),
             boundaries=Boundaries.learn(sample),
-            contractions=Contractions.learn(sentences, contracted),
+            contractions=Contractions.learn(
+                sentences, (parts for form, parts in ranges if "".join(parts) == form)
+            ),
+            multiword=MultiwordTokens.learn(sentences, ranges),
         )
 
     def _with_exceptions(self, sentences: list[list[str]]) -> Self:
@@ -120,6 +125,7 @@ class WordSplitter:
             joins_chunks=earlier.joins_chunks or self.joins_chunks,
             boundaries=earlier.boundaries or self.boundaries,
             contractions=earlier.contractions if earlier.contractions.cuts else self.contractions,
+            multiword=self.multiword.continuing(earlier.multiword),
         )
 
     @cached_property
@@ -212,7 +218,7 @@ class WordSplitter:
     def to_json(self) -> bytes:
         content = {name: getattr(self, name) for name in self.__dataclass_fields__}
         content["boundaries"] = self.boundaries and self.boundaries.to_text()
-        content["contractions"] = asdict(self.contractions)
+        content["contractions"], content["multiword"] = asdict(self.contractions), asdict(self.multiword)
         return json.dumps(content, ensure_ascii=False).encode()
 
     @classmethod
@@ -220,6 +226,7 @@ class WordSplitter:
         stored = json.loads(content)
         stored["boundaries"] = stored["boundaries"] and Boundaries.from_text(stored["boundaries"])
         stored["contractions"] = Contractions(**stored.get("contractions", {}))
+        stored["multiword"] = MultiwordTokens(**stored.get("multiword", {}))
         return cls(**stored)
 
 

@@ -25,7 +25,7 @@ def holds_json(file: DataFile, schema: Schema, options: ReadOptions) -> bool:
 
 def read_records(file: DataFile, *_: object) -> Records:
     """The lines of JSON Lines, or the items of an array."""
-    values, lines = _parse_values(file.text, file.name)
+    values, lines = parse_values(file.text, file.name)
     if len(values) == 1 and (items := _items_of(values[0], file.suffix)) is not None:
         return Records.of(items, file.name)
     return Records(values, lines, file.name, "line")
@@ -65,7 +65,8 @@ def invalid_json(error: json.JSONDecodeError, origin: str, line: int) -> InputEr
     return InputError(cause, origin, line)
 
 
-def _parse_values(text: str, origin: str) -> tuple[list[Any], list[int]]:
+def parse_values(text: str, origin: str, decoder: json.JSONDecoder = _DECODER) -> tuple[list[Any], list[int]]:
+    """The values that follow each other in a text, and the line of each."""
     values: list[Any] = []
     lines: list[int] = []
     line, previous = 1, 0
@@ -73,7 +74,7 @@ def _parse_values(text: str, origin: str) -> tuple[list[Any], list[int]]:
     while start < len(text):
         line += text.count("\n", previous, start)
         try:
-            value, end = _DECODER.raw_decode(text, start)
+            value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             # In JSON Lines the parser notices a cut-off record only in the next one.
             place = line if lines and "\n" not in text[previous:start].strip() else error.lineno

@@ -35,7 +35,7 @@ def _learn_column(train: Dataset, known: Labels | None) -> Labels:
     if "casing" in known if known else holds_lemmas(train):
         return learn_lemmas(train, known)
     refuse_unnamed_tags(train)
-    return learn_tags(train, known, "bio" if "spans" in train.extra else detect_scheme(train["tags"]))
+    return learn_tags(train, known, "bio" if "tool" in train.info else detect_scheme(train["tags"]))
 
 
 class TagColumns:

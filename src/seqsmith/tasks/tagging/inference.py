@@ -48,6 +48,14 @@ class Path(NamedTuple):
     def empty(cls) -> "Path":
         return cls([], np.zeros(0, np.float32), np.zeros(0, np.float32))
 
+    @classmethod
+    def joined(cls, paths: Sequence["Path"]) -> "Path":
+        """Of several sentences, one after the other."""
+        if len(paths) < 2:
+            return paths[0] if paths else cls.empty()
+        ids, marginal, conditional = zip(*paths, strict=True)
+        return cls(list(chain(*ids)), np.concatenate(marginal), np.concatenate(conditional))
+
     def confidences(self) -> list[float]:
         return np.minimum(1, np.exp(self.marginal)).tolist()
 

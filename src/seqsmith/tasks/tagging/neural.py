@@ -1,6 +1,7 @@
 """Building and training a tagger or a segmenter."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from itertools import chain
 from statistics import fmean
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from seqsmith.blocks.crf import CRF, Chain
+from seqsmith.core.errors import InputError
 from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.dataset import Dataset
@@ -17,6 +19,7 @@ from seqsmith.data.normalising import clean
 from seqsmith.data.tag_columns import each_column
 from seqsmith.kernels.packed import to_device
 from seqsmith.networks.labellers import Tagger
+from seqsmith.tasks.tagging.annotations import SpanSplitter, is_annotated
 from seqsmith.tasks.tagging.columns import learn_columns, stored_columns
 from seqsmith.tasks.tagging.inference import EnsembleMember, find_paths
 from seqsmith.tasks.tagging.pieces import in_pieces
@@ -43,12 +46,12 @@ class _ChainMethod(WordMethod):
         return Tagger(word_encoder(predictor), crf, columns.size)
 
     def objective(self, predictor: ChainPredictor, train: Dataset, valid: Dataset) -> "TaggingObjective":
-        columns = predictor.columns
+        columns, train, valid = predictor.columns, predictor.tagged(train), predictor.tagged(valid)
         kinds = ", ".join(f"{tags.name}: " * (len(columns) > 1) + _kind(tags) for tags in columns)
         data = f"{len(train):,} {self.task.unit} to train on, {len(valid):,} to validate; {kinds}"
         sizes = " + ".join(f"{len(tags.names):,}" for tags in columns)
         describe(predictor, data, f"{predictor.settings.model.head} over {sizes} tags")
-        return TaggingObjective(predictor, *(in_pieces(predictor.tagged(part)) for part in (train, valid)))
+        return TaggingObjective(predictor, in_pieces(train), in_pieces(valid))
 
 
 def _kind(tags: TagSet) -> str:
@@ -65,10 +68,20 @@ class TagMethod(_ChainMethod):
     Predictor = TagPredictor
 
     def sentences(self, data: Dataset, labels: Labels) -> Sequence[Sentence]:
+        if is_annotated(data):
+            data = SpanSplitter(**labels.get("span_splitter", {})).in_sentences(data)
         return data["words"]
 
     def learn_labels(self, train: Dataset, known: Labels | None) -> tuple[Labels, SettingsTree]:
-        labels = learn_columns(train, known)
+        labels = {key: known[key] for key in ("tool", "span_splitter") if known and key in known}
+        if is_annotated(train):
+            if not any(train.extra["spans"]):
+                raise InputError("no text has a span, so there is nothing to learn.", train.origin)
+            splitter = SpanSplitter.learn(train, SpanSplitter(**labels.get("span_splitter", {})))
+            labels = {"tool": train.info["tool"], "span_splitter": asdict(splitter)}
+            splitter.note_misfits(train)
+            train = splitter.in_sentences(train)
+        labels = learn_columns(train, known) | labels | {"sentences": True}
         if not any(column["scheme"] for column in stored_columns(labels)):
             return labels, {"model.head": "softmax"}
         # Spans are mostly made of rare words, which are easier to memorise than to recognise.
@@ -90,12 +103,9 @@ class TagMethod(_ChainMethod):
         if initial is not None and len(initial.columns) > 1:
             _inherit_columns(predictor, initial)
         if initial is None or initial.splitter is not None:
-            contracted = (
-                list(map(clean, parts))
-                for form, parts in chain(*train.extra.get("ranges", ()))
-                if "".join(parts) == form
-            )
-            learned = WordSplitter.learn(sentences, contracted)
+            given = chain(*train.extra.get("ranges", ()))
+            ranges = [(clean(form), list(map(clean, parts))) for form, parts in given]
+            learned = WordSplitter.learn(sentences, ranges)
             predictor.splitter = (
                 learned.continuing(initial.splitter) if initial and initial.splitter else learned
             )

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -12,23 +13,26 @@ from seqsmith.core.settings import SettingsTree
 from seqsmith.core.threads import Runner
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.formats.conll import CONLLU_COLUMNS
 from seqsmith.data.tag_columns import each_column, side_by_side
 from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.predictor import Options, Record
+from seqsmith.tasks.tagging.annotations import SpanSplitter, is_annotated
 from seqsmith.tasks.tagging.columns import TagColumns
 from seqsmith.tasks.tagging.inference import EnsembleMember, Path, find_paths
-from seqsmith.tasks.tagging.records import tag_record
-from seqsmith.tasks.tagging.schema import sentences_to_tag
+from seqsmith.tasks.tagging.records import CONLLU, TAGS, RecordMaker
+from seqsmith.tasks.tagging.schema import InputSentence, from_offsets, sentences_to_tag
 from seqsmith.tasks.tagging.settings import TagSettings
 from seqsmith.tasks.tagging.tagset import in_standard_spelling
 from seqsmith.tasks.words import Labels, WordPredictor
 from seqsmith.text.lexicon import Lexicon, Sentence
-from seqsmith.text.scripts import Offsets
+from seqsmith.text.multiword import MultiwordTokens
 from seqsmith.text.tokenizer import ReadFile
 from seqsmith.text.word_splitter import WordSplitter
 from seqsmith.text.words import split_words
 
 _SPLITTER = "splitter.json"
+_PLAIN_RULES = SpanSplitter()  # for sentences and paragraphs
 
 
 class ChainPredictor(WordPredictor):
@@ -41,6 +45,9 @@ class ChainPredictor(WordPredictor):
         super().__init__(settings, lexicon, labels)
         self.columns = TagColumns(labels)
         self.tags = self.columns[0]
+        if not self.tags.name and labels.get("columns") == len(CONLLU_COLUMNS):  # early models store no name
+            choice = (settings.data.column or "upos").lower()
+            self.tags.name = CONLLU_COLUMNS[int(choice) - 1] if choice.isdecimal() else choice
 
     @abstractmethod
     def tagged(self, data: Dataset) -> Dataset:
@@ -109,6 +116,9 @@ class ChainPredictor(WordPredictor):
 
 
 class TagPredictor(ChainPredictor):
+    """Its labels have the "tool" and the "span_splitter" of any span annotations that it learned from."""
+
+    predict_options = ("split", "output_format")
     splitter: WordSplitter | None = None  # a model with a lexicon of version 1 splits by fixed rules
 
     @classmethod
@@ -121,7 +131,18 @@ class TagPredictor(ChainPredictor):
     def files(self) -> dict[str, bytes]:
         return super().files() | ({} if self.splitter is None else {_SPLITTER: self.splitter.to_json()})
 
+    @cached_property
+    def span_splitter(self) -> SpanSplitter | None:
+        """What splits raw text in place of the `splitter`."""
+        return SpanSplitter(**self.labels["span_splitter"]) if "span_splitter" in self.labels else None
+
+    @property
+    def multiword(self) -> MultiwordTokens:
+        return self.splitter.multiword if self.splitter and not self.span_splitter else MultiwordTokens()
+
     def tagged(self, data: Dataset) -> Dataset:
+        if is_annotated(data):
+            data = (self.span_splitter or SpanSplitter()).in_sentences(data)
         own = [self.columns[index] for index in self.columns.matching(data)]
         return side_by_side(
             [
@@ -130,15 +151,46 @@ class TagPredictor(ChainPredictor):
             ]
         )
 
-    def split(self, text: str) -> Offsets:
-        """Where the words of a raw text are."""
-        return (self.splitter.split if self.splitter else split_words)(text, self.lexicon.knows)
+    def inputs(self, data: Dataset, options: Options) -> list[InputSentence]:
+        """With the words of each raw text. A model from before there were sentences splits only if asked."""
+        usual = self.labels.get("sentences", options.get("output_format") == CONLLU)
+        if not isinstance(by_sentence := options.get("split", usual), bool):
+            raise InputError(f"split must be true or false (given {by_sentence!r})")
+        return sentences_to_tag(data, partial(self._split, by_sentence=by_sentence))
+
+    def _split(self, text: str, original: str, by_sentence: bool) -> InputSentence:
+        rules, multiword = self.span_splitter or _PLAIN_RULES, self.multiword
+        if self.span_splitter:
+            offsets = rules.split(text)
+        else:
+            offsets = (self.splitter.split if self.splitter else split_words)(text, self.lexicon.knows)
+        found = from_offsets(text, original, offsets, multiword.expand if multiword.expansions else None)
+        found.paragraphs, starts = rules.starts(original, found.offsets)
+        found.starts = starts if by_sentence else found.paragraphs
+        return found
+
+    def tag(self, inputs: Sequence[InputSentence], options: Options) -> list[list[Path]]:
+        """Each input's path in each column. Its sentences are tagged one by one."""
+        paths = iter(self.paths([one.words[slice(*own)] for one in inputs for own in one.bounds], options))
+        by_input = ([next(paths) for _ in one.starts] for one in inputs)
+        return [
+            [Path.joined([one[at] for one in own]) for at in range(len(self.columns))] for own in by_input
+        ]
 
     def predict(self, data: Dataset, options: Options, details: bool = True) -> list[Record]:
         """Without `details`, the records have no offsets, confidences or spans."""
-        sentences = sentences_to_tag(data, self.split)
-        paths = self.paths([one.words for one in sentences], options)
-        return [
-            tag_record(sentence, self.columns, own, details)
-            for sentence, own in zip(sentences, paths, strict=True)
-        ]
+        asked, names = options.get("output_format"), self.labels.get("tool", {})
+        maker = RecordMaker(
+            self.columns, self.multiword, names, asked or self._usual_format(data), bool(asked), details
+        )
+        inputs = self.inputs(data, options)
+        return list(map(maker.record, inputs, self.tag(inputs, options)))
+
+    def _usual_format(self, data: Dataset) -> str:
+        """A file of columns comes back filled in. Other inputs may take the training data's form."""
+        if any(data["frame"]):
+            return TAGS
+        if "tool" in self.labels:
+            return data.info.get("tool") or self.labels["tool"]["name"]
+        is_treebank = len(self.columns) > 1 and self.labels["columns"] == len(CONLLU_COLUMNS)
+        return CONLLU if is_treebank else TAGS

@@ -2,29 +2,33 @@
 
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from pathlib import PurePath
 from typing import Any, ClassVar
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
+from seqsmith.data.annotated import records_in
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.formats.annotations import as_record, texts_of, tool_of
 from seqsmith.data.formats.conll import (
     CONLLU_COLUMNS,
     TEXT_NAMES,
+    WORD_NAMES,
     ColumnFile,
     guess_format,
     has_name,
     parse_columns,
 )
-from seqsmith.data.formats.json import JSON
-from seqsmith.data.io import DataFile, NumberedLines, error_at, split_lines
+from seqsmith.data.formats.json import JSON, read_records
+from seqsmith.data.io import STANDARD_INPUT, DataFile, NumberedLines, display_name, error_at, split_lines
 from seqsmith.data.normalising import original_spans
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.schema import Format, Rows, Schema, always
 from seqsmith.data.sentences import WORD_TABLE, Sentences, sentence_rows
-from seqsmith.data.table import Table, as_texts, has_columns, is_collection, table_from_memory
+from seqsmith.data.table import Records, Table, as_texts, has_columns, is_collection, table_from_memory
 from seqsmith.data.tag_columns import listed_choices
 from seqsmith.text.scripts import Offsets
 
@@ -53,16 +57,48 @@ def _read_untagged(file: DataFile, schema: Schema, options: ReadOptions) -> Data
         raise InputError(
             f"--column must give each of the model's columns a place, and it has {schema.count}."
         )
-    return Dataset.from_rows(_INPUT_ROLES, _framed(parsed, choices, schema.trained_width), file.name)
+    rows = _framed(parsed, choices, schema.trained_width)
+    return Dataset.from_rows(_INPUT_ROLES, rows, file.name, conllu=parsed.is_conllu)
+
+
+def _has_only_text(item: Any) -> bool:
+    return (
+        isinstance(item, Mapping) and item.keys() & WORD_NAMES == {"text"} and isinstance(item["text"], str)
+    )
+
+
+def _texts_in(records: Records) -> Dataset | None:
+    """The texts of an annotation tool's records, or of plain ones with a "text". None for any others."""
+    items = list(map(as_record, records.items))
+    tool = tool_of(items)
+    if not (tool or all(map(_has_only_text, items))):
+        return None
+    rows, sources = [], []
+    for item, line in zip(items, records.lines, strict=True):
+        try:
+            texts = texts_of(item, tool)
+        except InputError as error:
+            raise error_at(error.cause, records.origin, records.unit, line) from None
+        rows += [(line, text, None) for text in texts]
+        sources += [item] * len(texts)
+    data = Dataset.from_rows(_INPUT_ROLES, rows, records.origin, records.unit, tool=tool)
+    return replace(data, extra={"source": sources})
+
+
+def _read_json(file: DataFile, schema: Schema, options: ReadOptions) -> Rows:
+    return _texts_in(records_in(file)) or read_records(file)
 
 
 _UNTAGGED = Format(always, _read_untagged)
 
 
 class Untagged(Sentences):
-    """Each "input" is a raw text or a list of words. One from a file of columns also has a "frame"."""
+    """Each "input" is a raw text or a list of words. One from a file of columns also has a "frame".
 
-    formats = (JSON, WORD_TABLE, _UNTAGGED)
+    One from a record has that as `extra["source"]`, and `info["tool"]` names the tool that exported it.
+    """
+
+    formats = (replace(JSON, read=_read_json), WORD_TABLE, _UNTAGGED)
     named_formats: ClassVar[Mapping[str, Format | None]] = dict.fromkeys(FORMAT_NAMES, _UNTAGGED)
     is_input = True
 
@@ -86,7 +122,8 @@ class Untagged(Sentences):
             raise InputError(f"cannot tag {reprlib.repr(data)}. Give a list of texts or of lists of words.")
         if isinstance(data, NumberedLines):
             return _inputs(zip(data.numbers, data, strict=True), data.origin, "line")
-        return _inputs(enumerate(data, 1), "inputs", "item")
+        records = Records.of(data, "inputs")
+        return _texts_in(records) or _inputs(enumerate(records.items, 1), "inputs", "item")
 
     def from_table(self, table: Table, options: ReadOptions) -> Dataset:
         if not table.rows:
@@ -115,18 +152,33 @@ def text_or_words(item: Any, origin: str, unit: str, line: int) -> str | list[st
 
 @dataclass
 class InputSentence:
-    """One sentence, which may have no words."""
+    """One input, which may have no words. A raw text may have several sentences."""
 
     words: list[str]  # normalised
     written: list[str]  # the words as the user wrote them
     text: str  # the raw text, or the words joined by spaces, likewise
     frame: Frame | None = None
+    is_conllu: bool = False  # whether the frame is
+    name: str = ""  # from its file and line
+    source: Mapping[str, Any] = field(default_factory=dict)  # the record that it came in
+    paragraphs: Sequence[int] = ()  # of a raw text: the index of each one's first word
+    starts: Sequence[int] = ()  # likewise of the sentences, of which a list of words is one
 
     @cached_property
     def offsets(self) -> Offsets:
         """Of each word in `text`. Those of a raw text are set when it is split."""
         starts = accumulate((len(word) + 1 for word in self.written), initial=0)
         return [(start, start + len(word)) for start, word in zip(starts, self.written, strict=False)]
+
+    @property
+    def bounds(self) -> list[tuple[int, int]]:
+        """The index of each sentence's first word, and that after its last."""
+        return list(pairwise([*self.starts, len(self.words)]))
+
+    @property
+    def sentences(self) -> Offsets:
+        """Of each sentence in `text`."""
+        return [(self.offsets[first][0], self.offsets[after - 1][1]) for first, after in self.bounds]
 
     def filled(self, *columns: Sequence[str]) -> str:
         """The output for this sentence with each column's tags, without the final line end."""
@@ -135,22 +187,39 @@ class InputSentence:
         return "".join(part if isinstance(part, str) else columns[part[1]][part[0]] for part in self.frame)
 
 
-def sentences_to_tag(data: Dataset, split: Callable[[str], Offsets]) -> list[InputSentence]:
-    """The words of each input. `split` finds those of a raw text."""
-    return [
-        _from_text(given, original, split(given))
-        if isinstance(given, str)
-        else InputSentence(given, original, " ".join(original), frame)
-        for given, original, frame in zip(data["input"], data.original("input"), data["frame"], strict=True)
-    ]
+def sentences_to_tag(data: Dataset, split: Callable[[str, str], InputSentence]) -> list[InputSentence]:
+    """The words of each input. `split` takes a raw text, normalised and as it was written."""
+    is_file = data.unit == "line" and data.origin != display_name(STANDARD_INPUT)
+    prefix = "_".join(PurePath(data.origin).stem.split()) + "-" if is_file else ""
+    inputs, sources = [], data.extra.get("source") or [{}] * len(data)
+    for given, original, frame, line, source in zip(
+        data["input"], data.original("input"), data["frame"], data.lines, sources, strict=True
+    ):
+        if isinstance(given, str):
+            one = split(given, original)
+        else:
+            one = InputSentence(given, original, " ".join(original), frame, starts=[0] * bool(given))
+        one.name, one.source, one.is_conllu = f"{prefix}{line}", source, bool(data.info.get("conllu"))
+        inputs.append(one)
+    return inputs
 
 
-def _from_text(text: str, original: str, offsets: Offsets) -> InputSentence:
+def from_offsets(
+    text: str, original: str, offsets: Offsets, expand: Callable[[str], list[str]] | None = None
+) -> InputSentence:
+    """A raw text with its tokens at these offsets. The words into which one `expand`s all have its place."""
     places = original_spans(original, offsets)
     words, written = (
         [text[start:end] for start, end in offsets],
         [original[start:end] for start, end in places],
     )
+    if expand is not None:
+        rows = [
+            (word, own if len(parts) == 1 else word, place)
+            for parts, own, place in zip(map(expand, words), written, places, strict=True)
+            for word in parts
+        ]
+        words, written, places = ([row[at] for row in rows] for at in range(3))
     sentence = InputSentence(words, written, original)
     sentence.offsets = places
     return sentence

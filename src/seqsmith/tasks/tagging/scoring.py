@@ -1,4 +1,4 @@
-"""A tagger's outputs for data with references, and their scores: of one column of tags, or of several."""
+"""A tagger's outputs for data with references, and their scores: of tags, or of spans at offsets."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,14 +8,21 @@ from typing import Any
 
 from seqsmith.core.errors import InputError
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.spans import OUTSIDE, TagSpelling, detect_scheme, standard_tags
+from seqsmith.data.normalising import clean
+from seqsmith.data.offsets import cuts_word
+from seqsmith.data.output_files import one_for_each
+from seqsmith.data.spans import OUTSIDE, TagSpelling, detect_scheme, spans_of, standard_tags
 from seqsmith.data.tag_columns import column_names, each_column
+from seqsmith.metrics.base import format_signature
+from seqsmith.metrics.classes import overlap_measures, scores_by_class
 from seqsmith.metrics.measures import Measure
 from seqsmith.metrics.tagging import SPAN_METRICS, span_classes, tag_measures
 from seqsmith.tasks.predictor import Options
+from seqsmith.tasks.tagging.annotations import SpanSplitter, is_annotated
 from seqsmith.tasks.tagging.inference import Path
 from seqsmith.tasks.tagging.lemmas import is_missing
 from seqsmith.tasks.tagging.predictor import TagPredictor
+from seqsmith.tasks.tagging.records import found_spans
 from seqsmith.tasks.tagging.tagset import TagSet, in_standard_spelling, refuse_stray_tags
 
 RANKED = ("f1", "precision", "recall")
@@ -96,7 +103,7 @@ class ColumnScoring:
 
     def given_outputs(self, found: Dataset, data: Dataset) -> list[Any]:
         """Another system's outputs, which were read as data."""
-        for row, words in enumerate(found["words"]):
+        for row, words in enumerate(one_for_each(list(found["words"]), found.origin, data, "sentences")):
             if words != data["words"][row]:
                 cause = f"these are not the words of sentence {row + 1} of {data.origin}."
                 raise found.error(row, f"{cause} Tags can be compared only on the same words.")
@@ -162,6 +169,84 @@ class SeveralScoring(ColumnScoring):
 
     def show(self, data: Dataset, row: int, output: Any) -> str:
         return " ".join(map("/".join, zip(data.original("words")[row], *output, strict=True)))
+
+
+class OffsetScoring(ColumnScoring):
+    """For span annotations. An output lists `[label, start, end]`, and is right only to the character."""
+
+    def outputs(self, predictor: TagPredictor, data: Dataset, options: Options) -> list[Any]:
+        if not (tags := predictor.columns.chained[0]).scheme:
+            raise InputError(
+                "it holds spans, but the model's tags mark none. Give it tagged words.", data.origin
+            )
+        texts = Dataset.of(input=data.extra["text"], frame=[None] * len(data)).normalised()
+        inputs, index = predictor.inputs(texts, options), list(predictor.columns).index(tags)
+        return [
+            [[span["label"], span["start"], span["end"]] for span in found_spans(one, tags, paths[index])]
+            for one, paths in zip(inputs, predictor.tag(inputs, options), strict=True)
+        ]
+
+    def measure(self, data: Dataset, outputs: list[Any]) -> dict[str, Measure]:
+        pairs = zip(map(_span_set, outputs), map(_span_set, data.extra["spans"]), strict=True)
+        counts = [(len(found & wanted), len(found), len(wanted)) for found, wanted in pairs]
+        signature = format_signature(None, case="mixed", unit="characters")
+        return overlap_measures(counts, signature, suits_one_example=False)
+
+    def rankable(self, data: Dataset) -> list[str]:
+        return list(RANKED)
+
+    def details(self, predictor: TagPredictor, data: Dataset, outputs: list[Any]) -> dict[str, Any]:
+        found, wanted = (
+            {(row, *span) for row, spans in enumerate(side) for span in _span_set(spans)}
+            for side in (outputs, data.extra["spans"])
+        )
+        known, texts = {name[2:] for name in predictor.columns.chained[0].names}, data.extra["text"]
+        data.warn(
+            (row for row, label, _, _ in wanted if label not in known),
+            "a label never seen in training counts as an error.",
+        )
+        cut = [row for row, _, *ends in wanted - found if any(cuts_word(texts[row], end) for end in ends)]
+        data.warn(cut, f"missed spans that cut a word: {len(cut):,}. Only exact offsets count.")
+        return {
+            "classes": scores_by_class(
+                *([span[1] for span in side] for side in (found & wanted, found, wanted))
+            )
+        }
+
+    def baseline(self, train: Dataset, data: Dataset) -> list[Any]:
+        words = map(SpanSplitter().words_in, data.extra["text"])
+        return [
+            [[label, own[first][0], own[after - 1][1]] for label, first, after in spans_of(tags)]
+            for own, tags in zip(words, super().baseline(train, data), strict=True)
+        ]
+
+    def references(self, data: Dataset) -> list[Any]:
+        return list(data.extra["spans"])
+
+    def given_outputs(self, found: Dataset, data: Dataset) -> list[Any]:
+        """They are found by their texts, since the references may leave some out."""
+        if not is_annotated(found):
+            raise InputError("give the outputs as spans at offsets, as the references are.", found.origin)
+        by_text: dict[str, list[Any]] = {}
+        for text, spans in zip(found.extra["text"], found.extra["spans"], strict=True):
+            by_text.setdefault(text, []).append(list(map(list, spans)))
+        for row in (row for row, text in enumerate(data.extra["text"]) if text not in by_text):
+            raise data.error(row, f"{found.origin} lacks this text. Give an output for each.")
+        return [own.pop(0) if own[1:] else own[0] for own in map(by_text.__getitem__, data.extra["text"])]
+
+    def show(self, data: Dataset, row: int, output: Any) -> str:
+        text = data.extra["text"][row]
+        return " ".join(f"[{text[start:end]}]{label}" for label, start, end in output) or "(no span)"
+
+
+def scoring_for(data: Dataset) -> ColumnScoring:
+    if is_annotated(data):
+        return OffsetScoring()
+    return SeveralScoring() if len(column_names(data)) > 1 else ColumnScoring()
+
+
+def _span_set(spans: Iterable[Sequence[Any]]) -> set[tuple[str, int, int]]:
+    return {(clean(label), start, end) for label, start, end in spans}
 
 
 def _transposed(rows: Iterable[Sequence[Any]]) -> list[list[Any]]:

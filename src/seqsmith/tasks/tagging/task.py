@@ -1,6 +1,6 @@
 """The tasks `tag` and `segment`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqsmith.core.settings import SettingsTree, merge
@@ -9,20 +9,27 @@ from seqsmith.data.dataset import Dataset, hold_out
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import one_for_each
 from seqsmith.data.reader import read
-from seqsmith.data.sentences import TAGGED, Tagged, are_numbers, with_tag_names
-from seqsmith.data.tag_columns import ALL, asks_for_several, column_names, each_column, side_by_side
+from seqsmith.data.sentences import are_numbers, with_tag_names
+from seqsmith.data.tag_columns import ALL, asks_for_several, each_column, side_by_side
 from seqsmith.metrics.tagging import SPAN_METRICS, mark_spans, word_measures
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.base import NEURAL, Baseline, Listing, Measures, Task
 from seqsmith.tasks.predictor import Options, Predictor, Record
+from seqsmith.tasks.tagging.annotations import (
+    SpanSplitter,
+    TaggedOrAnnotated,
+    is_annotated,
+    overlapping_spans,
+)
 from seqsmith.tasks.tagging.columns import stored_columns
 from seqsmith.tasks.tagging.inference import LONGEST_SENTENCE
 from seqsmith.tasks.tagging.lemmas import holds_lemmas
 from seqsmith.tasks.tagging.pieces import in_pieces
 from seqsmith.tasks.tagging.predictor import ChainPredictor, TagPredictor
+from seqsmith.tasks.tagging.records import written_lines
 from seqsmith.tasks.tagging.schema import UNTAGGED, Untagged
-from seqsmith.tasks.tagging.scoring import RANKED, ColumnScoring, SeveralScoring, to_score
+from seqsmith.tasks.tagging.scoring import RANKED, scoring_for, to_score
 from seqsmith.tasks.tagging.segmented import SEGMENTED, UNSEGMENTED
 from seqsmith.tasks.tagging.segmenter import SegmentPredictor, Units, by_syllables
 from seqsmith.tasks.tagging.settings import TagSettings
@@ -56,9 +63,10 @@ class _Tagging(Task):
             return data, self._read_like(data.info, valid, settings.data)
         lengths = list(map(len, data["words"]))
         if max(lengths) > max(LONGEST_SENTENCE, sum(lengths) / 10):  # too much to be on one side
-            data = in_pieces(data)
+            data = SpanSplitter().in_sentences(data) if is_annotated(data) else in_pieces(data)
         keys = list(map(tuple, self._tokens(data)["words"]))
-        return hold_out(data, keys, settings.seed, "sentence", "sentences")
+        noun = "text" if is_annotated(data) else "sentence"
+        return hold_out(data, keys, settings.seed, noun, f"{noun}s")
 
     def _read_like(self, trained: Mapping[str, Any], data: Any, options: ReadOptions) -> Dataset:
         """Read more data. `trained` is the training data's `info`, or a model's `labels`."""
@@ -93,7 +101,7 @@ class Tag(_Tagging):
     """A tag for each word, in one column or several."""
 
     name, input_kind = "tag", "words"
-    schema, input_schema = TAGGED, UNTAGGED
+    schema, input_schema = TaggedOrAnnotated(), UNTAGGED
     methods: ClassVar[Mapping[str, str]] = {NEURAL: "seqsmith.tasks.tagging.neural:TagMethod"}
     _Predictor = TagPredictor
 
@@ -101,7 +109,7 @@ class Tag(_Tagging):
         columns = trained.get("tag_columns") or stored_columns(trained)
         if (options.column or "").lower() == ALL and columns[0].get("name"):  # this file may lack others
             options = options.model_copy(update={"column": ",".join(one["name"] for one in columns)})
-        found = read(data, Tagged(trained.get("columns"), trained.get("column")), options)
+        found = read(data, TaggedOrAnnotated(trained.get("columns"), trained.get("column")), options)
         names = {one.get("name"): one.get("tag_names") for one in columns}
         return side_by_side(
             [
@@ -114,6 +122,8 @@ class Tag(_Tagging):
         if predictor is None:
             return self.read_test(data, options, None, None)
         data, columns = self._read_like(predictor.labels, data, options), []
+        if is_annotated(data):
+            return data
         for index, column in zip(predictor.columns.matching(data), each_column(data), strict=True):
             tags = predictor.columns[index]
             if not (tags.is_lemma or are_numbers([tags.names])):
@@ -126,7 +136,9 @@ class Tag(_Tagging):
     ) -> Dataset:
         """The references alone decide whether spans are scored, since the systems may differ."""
         trained = getattr(predictor, "labels", None) or (train.info if train else {})
-        columns = each_column(self._read_like(trained, data, options))
+        if is_annotated(data := self._read_like(trained, data, options)):
+            return data.with_info(spans=True, lemmas=False)
+        columns = each_column(data)
         return side_by_side([to_score(one, mark_spans(one["tags"]), holds_lemmas(one)) for one in columns])
 
     def read_inputs(self, inputs: Any, options: ReadOptions, predictor: Any) -> Dataset:
@@ -145,46 +157,50 @@ class Tag(_Tagging):
     def predict(self, predictor: Any, data: Dataset, options: Options, details: bool) -> list[Record]:
         return predictor.predict(data, options, details)
 
+    def written(self, records: Sequence[Record]) -> Iterable[str]:
+        return written_lines(records)
+
+    def checks(self, thorough: bool) -> list[Check]:
+        return [*super().checks(thorough), *[overlapping_spans] * thorough]
+
+    def output_options(self, predictor: Predictor) -> tuple[str, ...]:
+        return ("split",)
+
     def outputs(self, predictor: TagPredictor, data: Dataset, options: Options) -> list[Any]:
-        return _scoring(data).outputs(predictor, data, options)
+        return scoring_for(data).outputs(predictor, data, options)
 
     def measure(self, data: Dataset, outputs: list[Any], options: Options) -> Measures:
-        measures = _scoring(data).measure(data, outputs)
+        measures = scoring_for(data).measure(data, outputs)
         return {name: measures[name] for name in self.rankable(data)}
 
     def report(self, predictor: Any, data: Dataset, outputs: list[Any], measures: Measures) -> dict[str, Any]:
-        details = _scoring(data).details(predictor, data, outputs)
+        details = scoring_for(data).details(predictor, data, outputs)
         report = super().report(predictor, data, outputs, measures)
         return {name: report[name] for name in report["signatures"]} | details | report
 
     def baseline(self, train: Dataset, data: Dataset) -> Baseline:
         return "gives each word its commonest tag", self.measure(
-            data, _scoring(data).baseline(train, data), {}
+            data, scoring_for(data).baseline(train, data), {}
         )
 
     def listing(self, data: Dataset) -> Listing:
-        references = [[self.show(data, *one)] for one in enumerate(_scoring(data).references(data))]
-        return Listing(list(map(" ".join, data.original("words"))), references, list(map(len, data["words"])))
+        references = [[self.show(data, *one)] for one in enumerate(scoring_for(data).references(data))]
+        inputs = data.extra.get("text") or map(" ".join, data.original("words"))
+        return Listing(list(inputs), references, list(map(len, data["words"])))
 
     def rankable(self, data: Dataset) -> list[str]:
-        return _scoring(data).rankable(data)
+        return scoring_for(data).rankable(data)
 
     def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[Any]:
-        found = self._read_like(data.info, given, options)
-        one_for_each(list(found["words"]), given, data, self.unit)
-        return _scoring(data).given_outputs(found, data)
+        return scoring_for(data).given_outputs(self._read_like(data.info, given, options), data)
 
     def show(self, data: Dataset, row: int, output: Any) -> str:
-        return _scoring(data).show(data, row, output)
+        return scoring_for(data).show(data, row, output)
 
     def views(self, predictor: Any, example: Any) -> tuple[Findings, "Calls"]:
         from seqsmith.tasks.tagging.views import tag_views
 
         return tag_views(predictor, example)
-
-
-def _scoring(data: Dataset) -> ColumnScoring:
-    return SeveralScoring() if len(column_names(data)) > 1 else ColumnScoring()
 
 
 def _trained_choice(predictor: Any) -> str | None:
