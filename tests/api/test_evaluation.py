@@ -73,8 +73,8 @@ def test_weights_are_chosen_on_unseen_examples(trained, tmp_path):
 
 def test_fine_tuned_and_exported_models_keep_the_record(trained, tmp_path):
     tuned = seqsmith.train("seq2seq", NEW[:10], NEW[10:], init=trained.folder, steps=1, threads=1)
-    tuned.export("onnx", tmp_path / "onnx")
-    assert seqsmith.load(tmp_path / "onnx").evaluate(NEW + SEEN_AGAIN)["seen_examples"] == 20
+    tuned.export("engine", tmp_path / "export")
+    assert seqsmith.load(tmp_path / "export").evaluate(NEW + SEEN_AGAIN)["seen_examples"] == 20
 
 
 def test_a_model_without_a_record_says_so(command, tmp_path):

@@ -103,7 +103,7 @@ def test_vectors_are_known_by_name_and_content(tmp_path, caplog):
 
     (vectors := tmp_path / "v.txt").write_text("the 1 0\ncat 0 1\n")
     model = train(vectors)
-    model.export("onnx", tmp_path / "model" / "exported")
+    model.export("engine", tmp_path / "model" / "exported")
     assert model.settings["model"]["vectors"] == "v.txt"
     assert tmp_path.name.encode() not in all_bytes("model")
     train(vectors, None, init="model")

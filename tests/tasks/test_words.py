@@ -91,7 +91,7 @@ def test_what_only_one_example_holds_is_not_stored_as_text(task, tmp_path):
     private = [words, [word.upper() for word in words], words]
     more = [(own, ["O"] * 7) if task == "tag" else (" ".join(own), "odd") for own in private]
     model = train(task, EXAMPLES[task] + more, EXAMPLES[task], steps=1, out=tmp_path / "model")
-    model.export("onnx", tmp_path / "export")
+    model.export("engine", tmp_path / "export")
     stored = b"".join(path.read_bytes() for path in tmp_path.glob("*/*.json")).lower()
     assert b"word ask" in stored or b"wfilm" in stored
     assert not any(part in stored for part in (b"qwy", b"zzx", b"45391", b"36467"))

@@ -13,6 +13,7 @@ _NEEDS = {
     "transformers": _BACKBONE,
     "huggingface_hub": _BACKBONE,
     "onnx": "exporting as onnx needs onnx: pip install 'seqsmith[onnx]'",
+    "onnxscript": "exporting as onnx needs onnxscript: pip install 'seqsmith[onnx]'",
     "onnxruntime": "an exported model needs ONNX Runtime: pip install onnxruntime",
     "ctranslate2": "exporting as ctranslate2 needs ctranslate2: pip install 'seqsmith[ctranslate2]'",
     "openpyxl": "Excel files need openpyxl: pip install 'seqsmith[excel]'",

@@ -1,5 +1,6 @@
 """Exporting a trained network into a folder."""
 
+import copy
 import json
 from collections.abc import Callable
 from functools import partial
@@ -9,11 +10,13 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 import tomli_w
+import torch
 
 from seqsmith import __version__
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
 from seqsmith.core.files import OutputFolder
+from seqsmith.core.notices import logger
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.seen import SEEN
 from seqsmith.export.shortlist import Shortlist, learn_shortlist
@@ -56,7 +59,8 @@ def export_network(
     if format == ENGINE:
         _check_engine_runs(task, predictor)
     else:
-        require(format)
+        for package in ("onnx", "onnxscript", "onnxruntime") if format == "onnx" else (format,):
+            require(package)
     if format == "ctranslate2":
         from seqsmith.export import ctranslate2
 
@@ -66,13 +70,14 @@ def export_network(
         if format == ENGINE:
             ModelFolder(draft).write_arrays(WEIGHTS, _engine_arrays(network, int8, shortlist))
         elif format == "onnx":
-            _write_graphs(network, draft, int8, shortlist)
+            write_graphs(network, draft, int8, shortlist)
         else:
             ctranslate2.write_model(predictor, draft, int8, shortlist)
         settings = tomli_w.dumps(predictor.settings.stored()).encode()
         for file, content in (predictor.files() | {SETTINGS: settings, SEEN: predictor.seen.dump()}).items():
             (draft / file).write_bytes(content)
-        facts = {"format": format, "version": VERSION, "precision": "int8" if int8 else "float32"}
+        facts = {"format": format, "version": VERSION if format == "onnx" else 1}
+        facts |= {"precision": "int8" if int8 else "float32"}
         facts |= {"shortlist": shortlist is not None, "seqsmith": __version__, **network.exported_facts()}
         manifest = {
             "format_version": FORMAT_VERSION,
@@ -99,9 +104,10 @@ def _engine_arrays(network: Network, int8: bool, shortlist: Shortlist | None) ->
     return arrays | {f"{SHORTLIST}.{name}": getattr(shortlist, name) for name in names}
 
 
-def _write_graphs(network: Any, folder: Path, int8: bool, shortlist: Shortlist | None) -> None:
-    from seqsmith.export.graphs import generators, labellers
-    from seqsmith.export.graphs.layers import precision
+def write_graphs(network: Any, folder: Path, int8: bool = False, shortlist: Shortlist | None = None) -> None:
+    """Write a network's ONNX graphs, and the tables that go with them."""
+    from seqsmith.export.onnx import generators, labellers
+    from seqsmith.export.onnx.tracing import trace_graphs
 
     builders: dict[Graphs, Callable[[Any], dict[str, Any]]] = {
         "translator": partial(generators.translator_graphs, shortlist=shortlist),
@@ -110,10 +116,13 @@ def _write_graphs(network: Any, folder: Path, int8: bool, shortlist: Shortlist |
         "classifier": labellers.classifier_graphs,
         "memory_network": labellers.memory_graphs,
     }
-    with precision(int8):
-        graphs = builders[network.graphs](network)
-    for file, graph in graphs.items():
-        (folder / file).write_bytes(graph.serialise())
+    logger.info("Tracing the network, which takes a few seconds for each layer.")
+    network = copy.deepcopy(network).cpu().eval().requires_grad_(False)
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)  # for the examples
+        contents = trace_graphs(network, builders[network.graphs](network), int8)
+    for file, content in contents.items():
+        (folder / file).write_bytes(content)
     if tables := network.exported_tables():
         in_order = {name: np.asarray(table, order="C") for name, table in tables.items()}  # as it is stored
         (folder / TABLES).write_bytes(safetensors.numpy.save(in_order))

@@ -11,7 +11,7 @@ Graphs = Literal["translator", "language_model", "tagger", "classifier", "memory
 class Network(nn.Module):
     """A whole network. Unless a subclass says otherwise, it cannot be exported."""
 
-    graphs: ClassVar[Graphs | None] = None  # the set of ONNX graphs in `export/graphs` that restates it
+    graphs: ClassVar[Graphs | None] = None  # the set of ONNX graphs that `export/onnx` traces
     takes_shortlist: ClassVar[bool] = False
     ctranslate2_stacks: ClassVar[tuple[str, ...]] = ()  # by attribute; none if CTranslate2 lacks its head
 

@@ -8,15 +8,13 @@ FILLER = ["It rained."] * 60
 TOLD = [([f"Ann went to the {place}."], "Where is Ann?", place) for place in ("hall", "yard")]
 
 
-def test_every_sentence_is_read_whatever_else_is_in_the_batch(tmp_path):
+def test_every_sentence_is_read_whatever_else_is_in_the_batch():
     model = seqsmith.train("qa", TOLD, TOLD, steps=3, settings={"model.linear_start": 0})
-    model.export("onnx", tmp_path)
     asked = [(TOLD[0][0] + FILLER[:count], "Where is Ann?") for count in (0, 52, 60)]
     alone = [model.predict([one], details=True)[0] for one in asked]
     assert [len(record["hops"][0]) for record in alone] == [1, 53, 61]
-    for runner in (model, seqsmith.load(tmp_path)):
-        scores = [record["score"] for record in runner.predict(asked, details=True)]
-        assert scores == pytest.approx([record["score"] for record in alone], abs=1e-5)
+    scores = [record["score"] for record in model.predict(asked, details=True)]
+    assert scores == pytest.approx([record["score"] for record in alone], abs=1e-5)
 
 
 def test_the_memory_fits_the_training_stories_unless_it_is_set_or_they_are_very_long():

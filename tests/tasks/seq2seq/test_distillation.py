@@ -42,7 +42,7 @@ def test_the_command_trains_a_quick_student(command, tmp_path, toy_model):
     assert status == 2 and "with another --teacher" in said
 
 
-@pytest.mark.parametrize("kind", ["ensemble", "phrase", "onnx"])
+@pytest.mark.parametrize("kind", ["ensemble", "phrase", "engine"])
 def test_any_model_can_teach(tmp_path, toy_model, kind):
     if kind == "ensemble":
         teacher = given = seqsmith.ensemble([toy_model, toy.train(None, arch="gru", steps=1)], [9, 1])
@@ -50,7 +50,7 @@ def test_any_model_can_teach(tmp_path, toy_model, kind):
         pairs, given = [(" ".join(word), spelled) for word, spelled in toy.TRAIN], tmp_path / "teacher"
         teacher = seqsmith.train("seq2seq", pairs, arch="phrase", out=given, settings={"tuning.rounds": 0})
     else:
-        seqsmith.load(toy_model).export("onnx", given := tmp_path / "teacher")
+        seqsmith.load(toy_model).export("engine", given := tmp_path / "teacher")
         teacher = seqsmith.load(given)
     student = toy.train(tmp_path / "student", pairs=MISLABELLED, teacher=given, steps=3)
     assert weights(student) == weights(train_on_outputs(tmp_path / "by hand", teacher))

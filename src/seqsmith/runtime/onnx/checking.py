@@ -1,21 +1,31 @@
 """Making sure that a graph from a stranger only computes.
 
 ONNX can name other files for its weights, and some operators load code. So a graph may hold only the fields
-and operators that exporting writes. This reads the wire format itself, because running an export must not
-need the `onnx` package, whose import would also delay the first output.
+that exporting writes, and operators that only compute: the standard ones, and four of ONNX Runtime's. This
+reads the wire format itself, because running an export must not need the `onnx` package.
 """
 
-from seqsmith.runtime.onnx.format import OPERATORS
+from seqsmith.runtime.onnx.format import RUNTIME_DOMAIN, RUNTIME_OPERATORS
 
 # The fields of each message in onnx.proto that may occur, with the kind of message in any that needs a look.
 _FIELDS: dict[str, dict[int, str | None]] = {
     "model": {1: None, 2: None, 7: "graph", 8: None},
     "graph": {1: "node", 2: None, 5: "tensor", 11: None, 12: None},
     "node": {1: None, 2: None, 4: "operator", 5: "attribute", 7: "domain"},
-    "attribute": {1: None, 2: None, 3: None, 4: None, 6: "graph", 8: None, 20: None},
+    "attribute": {
+        1: None,
+        2: None,
+        3: None,
+        4: None,
+        5: "tensor",
+        6: "graph",
+        7: None,
+        8: None,
+        9: None,
+        20: None,
+    },
     "tensor": {1: None, 2: None, 8: None, 9: None},
 }
-_NAMES = {"operator": set(OPERATORS), "domain": set(OPERATORS.values())}
 _EXTERNAL_DATA = (13, 14)
 _VARINT, _DELIMITED, _FLOAT = 0, 2, 5
 
@@ -29,6 +39,7 @@ def check_graph(content: bytes) -> None:
 
 
 def _check(content: bytes, at: int, end: int, message: str) -> None:
+    names = {"operator": "", "domain": ""}  # of a node
     while at < end:
         key, at = _varint(content, at)
         number, wire = divmod(key, 8)
@@ -42,8 +53,11 @@ def _check(content: bytes, at: int, end: int, message: str) -> None:
             raise IndexError
         if (inner := _FIELDS[message][number]) in _FIELDS:
             _check(content, start, at, inner)
-        elif inner and (name := content[start:at].decode()) not in _NAMES[inner]:
-            raise ValueError(f"it uses the {inner} {name[:50]!r}, which seqsmith does not write")
+        elif inner:
+            names[inner] = content[start:at].decode()
+    if names["domain"] and (names["domain"] != RUNTIME_DOMAIN or names["operator"] not in RUNTIME_OPERATORS):
+        name = f"{names['domain']}.{names['operator']}"[:80]
+        raise ValueError(f"it uses the operator {name!r}, which seqsmith does not write")
 
 
 def _varint(content: bytes, at: int) -> tuple[int, int]:

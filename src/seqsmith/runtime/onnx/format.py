@@ -1,6 +1,6 @@
 """The names in an exported model folder. Stored folders depend on them: add to them, and never change one."""
 
-VERSION = 1
+VERSION = 2  # in which steps have axes for `[batch, beam]`, and caches are part of the state
 
 # The files beside the manifest, the settings and the task's own.
 START, STEP, OUTPUT = "start.onnx", "step.onnx", "output.onnx"
@@ -10,15 +10,11 @@ NETWORK, NGRAM_MODEL, TABLES = "network.onnx", "ngrams.onnx", "tables.safetensor
 # How the names of the graphs' inputs and outputs begin.
 CONTEXT, STATE, CACHE, NEXT = "context.", "state.", "cache.", "next."
 
-RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's own operators
-
-_STANDARD = """
-    Abs Add Cast Concat ConstantOfShape Cos CumSum Div Equal Exp Expand Gather GatherElements GatherND Gelu
-    Identity LayerNormalization Less Log LogSoftmax MatMul Max Min Mul Pad QuantizeLinear Range ReduceMax
-    ReduceMean ReduceSum Relu Reshape ReverseSequence Round Scan ScatterElements Shape Sigmoid Sin Slice
-    Softmax Split Sqrt Sub Tanh TopK Transpose Unsqueeze Where
-"""
-_RUNTIME = "DecoderMaskedMultiHeadAttention MatMulIntegerToFloat MultiHeadAttention RotaryEmbedding"
-
-# All that a graph may use, each with its domain. They only compute.
-OPERATORS = dict.fromkeys(_STANDARD.split(), "") | dict.fromkeys(_RUNTIME.split(), RUNTIME_DOMAIN)
+# The operators beyond the standard ones that a graph may use: ONNX Runtime's own, in exports of version 1.
+RUNTIME_DOMAIN = "com.microsoft"
+RUNTIME_OPERATORS = (
+    "DecoderMaskedMultiHeadAttention",
+    "MatMulIntegerToFloat",
+    "MultiHeadAttention",
+    "RotaryEmbedding",
+)

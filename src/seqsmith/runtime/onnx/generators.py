@@ -8,7 +8,7 @@ from seqsmith.data.batching import Indices, Sequences
 from seqsmith.generation.forcing import forced_log_probs
 from seqsmith.generation.prompted import PromptedStepper
 from seqsmith.runtime.onnx import format as files
-from seqsmith.runtime.onnx.decoding import Decoding
+from seqsmith.runtime.onnx.decoding import Decoding, start_decoding
 from seqsmith.runtime.onnx.session import Session, padded
 from seqsmith.storage.folder import ModelFolder
 
@@ -29,7 +29,7 @@ class _Stepper:
 
 
 class ExportedTranslator(Runner):
-    hypotheses_at_once = 240  # fewer spend their time in Python, and more wait for memory
+    hypotheses_at_once = 240
 
     def __init__(self, folder: ModelFolder, threads: int, symbols: int, has_shortlist: bool) -> None:
         super().__init__(threads)
@@ -48,13 +48,15 @@ class ExportedTranslator(Runner):
         return {name: array for graph in graphs for name, array in self._graphs[graph].run(given).items()}
 
     def stepper(self, sources: Sequences, batch: Indices, symbols: int | None) -> _Stepper:
-        decoding = Decoding(self._graphs[files.STEP], self._start(sources, batch, files.START), len(batch))
+        decoding = start_decoding(
+            self._graphs[files.STEP], self._start(sources, batch, files.START), len(batch)
+        )
         return _Stepper(decoding, self._graphs[files.OUTPUT], symbols or self._symbols)
 
     def short_stepper(self, sources: Sequences, batch: Indices) -> tuple[_Stepper, NDArray[np.int64]]:
         started = self._start(sources, batch, files.START, files.SHORTLIST)
         listed = started.pop("listed")
-        decoding = Decoding(self._graphs[files.STEP], started, len(batch))
+        decoding = start_decoding(self._graphs[files.STEP], started, len(batch))
         return _Stepper(decoding, self._graphs[files.SHORT_OUTPUT], self._symbols), listed
 
     def target_log_probs(self, sources: Sequences, targets: Sequences, batch: Indices) -> NDArray[np.float32]:
@@ -66,12 +68,12 @@ class ExportedLanguageModel(Runner):
         super().__init__(threads)
         self.window, self.recurrent = window, recurrent
         self._step, self._output = (Session(folder, name, threads) for name in (files.STEP, files.OUTPUT))
-        has_state = any(name.startswith(files.STATE) for name in self._step.inputs)
+        has_state = any(name.startswith((files.CONTEXT, files.STATE)) for name in self._step.inputs)
         self._start = Session(folder, files.START, threads) if has_state else None
 
     def start(self, batch: int) -> Decoding:
         started = self._start.run({"lengths": np.ones(batch, np.int64)}) if self._start else {}
-        return Decoding(self._step, started, batch)
+        return start_decoding(self._step, started, batch)
 
     def scores(self, hidden: NDArray[np.float32]) -> NDArray[np.float32]:
         """`[rows, 1, width]` to log-probabilities or, for frames, log-odds: `[rows, symbols]`."""
@@ -84,7 +86,7 @@ class ExportedLanguageModel(Runner):
         self, inputs: NDArray, targets: NDArray, lengths: Indices, state: Decoding | None
     ) -> tuple[NDArray[np.float32], Decoding]:
         decoding, starts = state or self.start(len(lengths)), np.cumsum(lengths) - lengths
-        hidden = np.empty((len(inputs), *self._step.outputs["hidden"][1:]), np.float32)
+        hidden = np.empty((len(inputs), 1, self._output.inputs["hidden"][2]), np.float32)
         for position in range(lengths[0]):
             rows = starts[lengths > position] + position
             decoding.select(np.arange(len(rows)), np.zeros((len(rows), 1), np.int64))

@@ -21,6 +21,19 @@ class _OutOfMemory(InputError, MemoryError):
     """The batch is tried in halves, and the user sees this only for a single input."""
 
 
+def open_graph(content: bytes, threads: int) -> Any:
+    """Return ONNX Runtime's session for a graph."""
+    runtime = require("onnxruntime")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    # This folds what depends only on weights.
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.enable_mem_pattern = False  # sizes change with every batch
+    options.add_session_config_entry("session.load_model_format", "ONNX")
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return runtime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
+
+
 class Session:
     def __init__(self, folder: ModelFolder, name: str, threads: int) -> None:
         self._path, self._threads, content = folder.locate(name), threads, folder.read(name)
@@ -32,21 +45,14 @@ class Session:
         self.outputs = {one.name: one.shape for one in self._single.get_outputs()}
 
     def _open(self, content: bytes, threads: int) -> Any:
-        runtime = require("onnxruntime")
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 4
-        # The graphs are written as they should run: some of its fusions are slower, and all take time.
-        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.enable_mem_pattern = False  # sizes change with every batch
-        options.add_session_config_entry("session.load_model_format", "ONNX")
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        require("onnxruntime")
         try:
-            return runtime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
+            return open_graph(content, threads)
         except Exception as error:  # its errors have no base of their own
-            raise self.failure(error) from None
+            raise self._failure(error) from None
 
     @property
-    def engine(self) -> Any:
+    def _engine(self) -> Any:
         """ONNX Runtime's session for this thread."""
         if self._content is None or is_worker() or is_forked():
             return self._single
@@ -56,12 +62,12 @@ class Session:
     def run(self, given: Mapping[str, NDArray]) -> dict[str, NDArray]:
         """It takes what it needs from `given`."""
         try:
-            results = self.engine.run(None, {name: given[name] for name in self.inputs})
+            results = self._engine.run(None, {name: given[name] for name in self.inputs})
         except Exception as error:
-            raise self.failure(error) from None
+            raise self._failure(error) from None
         return dict(zip(self.outputs, results, strict=True))
 
-    def failure(self, error: Exception) -> InputError:
+    def _failure(self, error: Exception) -> InputError:
         if isinstance(error, MemoryError) or any(words in str(error) for words in _ALLOCATION_FAILURES):
             return _OutOfMemory("there is not enough memory. Try shorter inputs or fewer beams.", self._path)
         detail = " ".join(str(error).split())[-200:]

@@ -57,7 +57,7 @@ def test_an_export_does_the_same(folder, tmp_path):
     model = seqsmith.load(folder)
     if model.settings["arch"] == "phrase":
         pytest.skip("its tables are exported for Moses")
-    model.export("onnx", tmp_path / "fast")
+    model.export("engine", tmp_path / "fast")
     assert seqsmith.load(tmp_path / "fast").predict(TEXT) == EXPECTED
 
 

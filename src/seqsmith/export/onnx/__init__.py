@@ -1,0 +1,1 @@
+"""ONNX graphs, made by tracing the PyTorch modules."""
