@@ -11,6 +11,7 @@ from seqsmith import cli
 from seqsmith.cli import options
 from seqsmith.cli.console import say_ready, watching_training
 from seqsmith.cli.output import write_json, write_lines, write_scores
+from seqsmith.core.settings import merge
 from seqsmith.data.catalogue.recipes import find_recipe, read_recipe, recipe_names
 from seqsmith.data.catalogue.sets import data_sets
 from seqsmith.data.io import read_lines
@@ -72,8 +73,11 @@ def train(
     With no budget, training stops when validation stops improving. Tokens, sizes and regularisation are
     chosen from the data and the budget.
     """
+    from seqsmith.api.head_start import head_start
+
     settings = options.parse_assignments(assignments) | options.data_settings(reading)
-    with watching_training() as show:
+    given = merge(settings, {"seed": seed, "training": {"time": time, "steps": steps}})
+    with head_start(task, train, valid, config, given, threads), watching_training() as show:
         model = seqsmith.train(
             task,
             train,

@@ -83,7 +83,7 @@ def read_training_pairs(data: Any, options: ReadOptions) -> Dataset:
 
 def belong_in_cache(paths: Sequence[FilePath]) -> bool:
     """Whether these are large, and files that can be read again, which a pipe cannot."""
-    if not all(os.path.isfile(path) for path in paths) or not _are_large(paths):  # noqa: PTH113
+    if not all(os.path.isfile(path) for path in paths) or not are_large(paths):  # noqa: PTH113
         return False
     try:
         corpus_cache().mkdir(parents=True, exist_ok=True)
@@ -96,7 +96,7 @@ def belong_in_cache(paths: Sequence[FilePath]) -> bool:
     return usable
 
 
-def _are_large(paths: Sequence[FilePath]) -> bool:
+def are_large(paths: Sequence[FilePath]) -> bool:
     if not all(os.access(path, os.R_OK) for path in paths):
         return False
     size = sum(Path(path).stat().st_size for path in paths)

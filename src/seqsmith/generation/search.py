@@ -112,7 +112,7 @@ def search_batches(
     batches = [left[batch] for batch in _batches(first, lengths[left], width, batch_size)]
     if len(taken):
         batches += [taken[batch] for batch in first.search_batches(lengths[taken], width, batch_size)]
-    return in_batches([member.network for member in members], search, batches)
+    return in_batches([member.network for member in members], search, batches, bool(is_taken_over.all()))
 
 
 def _stepper(members: Sequence[EnsembleMember], sources: Sequence[Any], batch: Indices) -> Stepper:

@@ -98,6 +98,9 @@ class Task(ABC):
         Given its own results, or any selection of their rows, it returns them unchanged.
         """
 
+    def prepare_ahead(self, train: Any, valid: Any, request: SettingsTree) -> None:  # noqa: B027
+        """In another process and without PyTorch, do the work that training passes through `taken_over`."""
+
     def digest(self, data: Dataset) -> str:
         """The hash by which a rerun recognises its data. Model folders store it, so it never changes."""
         return data.digest()

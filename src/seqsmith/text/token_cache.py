@@ -23,6 +23,7 @@ from seqsmith.text.tokenizer import Tokenizer, TokenizerSettings
 
 _IDS, _LENGTHS = "ids", "lengths.int64"
 _JOB = "job"  # a subfolder with what the processes need, and what each has made
+_TEXTS_AT_ONCE = 50_000
 _FEWEST_TEXTS_EACH = 50_000  # or starting a process costs more than it saves
 
 
@@ -37,7 +38,13 @@ class _JobSettings(TokenizerSettings):
 def encode_corpus(tokenizer: Tokenizer, texts: Sequence[str], processes: int = 1) -> Sequences:
     """Each text's ids, as `Tokenizer.encode` gives them. Those of stored texts stay on disk too."""
     if not isinstance(texts, DiskColumn):
-        return tokenizer.encode(texts)[0]
+        starts = range(0, max(1, len(texts)), _TEXTS_AT_ONCE)
+        parts = [tokenizer.encode_by_word(texts[start : start + _TEXTS_AT_ONCE]) for start in starts]
+        ids, lengths = (
+            np.concatenate([one.ids for one in parts]),
+            np.concatenate([one.lengths for one in parts]),
+        )
+        return Sequences(ids, lengths)
     settings = tokenizer.settings.model_dump(include=set(TokenizerSettings.model_fields))
     settings["keeps_outer_spaces"] = tokenizer.settings.outer_spaces
     files = tokenizer.files(_JOB) | {"settings.json": json.dumps(settings).encode()}

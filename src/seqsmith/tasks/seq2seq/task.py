@@ -82,6 +82,12 @@ class Seq2Seq(Task):
         options = options.model_copy(update={"format": "trees"} if kind_of(pairs) == "trees" else {})
         return pairs, without_blanks(read(valid, PAIRS, as_trained(options, pairs)))
 
+    def prepare_ahead(self, train: Any, valid: Any, request: SettingsTree) -> None:
+        from seqsmith.tasks.seq2seq.text.learning import study
+
+        given = Seq2SeqSettings.parse({key: request[key] for key in ("text", "training") if key in request})
+        study(self.split(train, valid, request)[0], given.text, given.training.seconds_to_prepare_for)
+
     def digest(self, data: Dataset) -> str:
         return data.digest(in_blocks=True)
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import chain, pairwise
 from typing import Any
 
@@ -38,7 +39,8 @@ class _Words:
 
     def __init__(self, texts: Sequence[str]) -> None:
         self.text = "\n".join(texts)
-        self.by_text: list[list[str]] = list(map(LETTERS.findall, texts))
+        words_of = cache(LETTERS.findall)  # most of what stands between two spaces has stood there before
+        self.by_text: list[list[str]] = [[*chain(*map(words_of, text.split(" ")))] for text in texts]
         self.all = Counter(chain.from_iterable(self.by_text))
         self.first = Counter[str](_FIRST_WORD.findall(self.text))
         self.inner = self.all - self.first
@@ -127,7 +129,8 @@ def _openers(words: _Words) -> list[str]:
 
 def _abbreviations(words: _Words) -> list[str]:
     """Short words that nearly always have a full stop inside a line, and not just in one repeated line."""
-    found = [(fold_case(word), following) for word, following in _INNER_STOP.findall(words.text)]
+    with_stops = "\n".join(line for line in words.text.split("\n") if ". " in line)
+    found = [(fold_case(word), following) for word, following in _INNER_STOP.findall(with_stops)]
     stopped = Counter(word for word, _ in found)
     evidence = Counter[str]()
     for word, following in set(found):

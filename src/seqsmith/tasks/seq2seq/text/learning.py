@@ -1,5 +1,7 @@
 """Deciding from training pairs whether a model translates, and learning its profile."""
 
+import hashlib
+import json
 import math
 import re
 from collections import Counter
@@ -10,13 +12,11 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
+from seqsmith.core.ahead import taken_over
 from seqsmith.core.notices import logger
 from seqsmith.data.batching import Sequences
 from seqsmith.data.dataset import Dataset, spaced
 from seqsmith.data.pairs import first_targets, kind_of
-from seqsmith.statistical.alignment.bitext import Bitext
-from seqsmith.statistical.alignment.model import list_translations, train_aligner
-from seqsmith.statistical.alignment.settings import AlignmentSettings
 from seqsmith.tasks.seq2seq.text.habits import line_habits, number_habits, source_habits, target_habits
 from seqsmith.tasks.seq2seq.text.profile import LETTERS, Profile, folded_words
 from seqsmith.tasks.seq2seq.text.sentences import TERMINAL
@@ -136,9 +136,25 @@ def _keeps_most_words(train: Dataset) -> bool:
 def _learn_profile(pairs: Dataset, aligned: int) -> tuple[Profile, list[AlignedPair]]:
     """The profile, and pairs of about `aligned` characters with their word alignment."""
     sources, targets = list(pairs["source"]), list(first_targets(pairs))
-    profile = Profile(translates=True, **source_habits(sources, targets), **target_habits(targets))
-    measured = spaced(pairs, _MEASURED_PAIRS)
     step = 1 + sum(map(len, sources)) // aligned
+
+    def key() -> bytes:
+        return hashlib.sha256(json.dumps([sources, targets, step]).encode()).digest()
+
+    def learn() -> bytes:
+        profile, aligned_pairs = _count_and_align(sources, targets, spaced(pairs, _MEASURED_PAIRS), step)
+        return json.dumps([profile.model_dump(), aligned_pairs]).encode()
+
+    fields, rows = json.loads(taken_over(key, learn))
+    return Profile(**fields), [
+        AlignedPair(source, target, list(map(tuple, links))) for source, target, links in rows
+    ]
+
+
+def _count_and_align(
+    sources: Sequence[str], targets: Sequence[str], measured: Dataset, step: int
+) -> tuple[Profile, list[AlignedPair]]:
+    profile = Profile(translates=True, **source_habits(sources, targets), **target_habits(targets))
     aligned_pairs, lexicon = _align(sources[::step], targets[::step])
     learned = profile.updated(
         lexicon=lexicon,
@@ -174,6 +190,10 @@ def _align(
     sources: Sequence[str], targets: Sequence[str]
 ) -> tuple[list[AlignedPair], dict[str, dict[str, float]]]:
     """The pairs that are short enough, with their links; and the lexicon."""
+    from seqsmith.statistical.alignment.bitext import Bitext  # Numba is slow to import
+    from seqsmith.statistical.alignment.model import list_translations, train_aligner
+    from seqsmith.statistical.alignment.settings import AlignmentSettings
+
     split = zip(sources, targets, map(folded_words, sources), map(folded_words, targets), strict=True)
     most = [_MOST_GRAPHEMES if written_without_spaces(side) else _MOST_WORDS for side in (sources, targets)]
     kept = [row for row in split if 0 < len(row[2]) <= most[0] and 0 < len(row[3]) <= most[1]]
