@@ -133,7 +133,7 @@ class PretrainedReader:
             self._int8_layers, batch = (), self._probe(windows)
             layers, exact = list(map(with_int8, self.encoder.layers[: self.frozen])), self.states(batch)
             try:
-                errors = (self.states(batch, layers) - exact) / exact.std(0).clamp(min=1e-6)
+                errors = (self.states(batch, layers) - exact) / deviations(exact)
             except (RuntimeError, AttributeError):  # another processor, device or build of PyTorch
                 return None
             if errors.square().mean().sqrt() < _LARGEST_INT8_ERROR:
@@ -173,6 +173,12 @@ class PretrainedReader:
     def _halved(self, layers: Sequence[nn.Module] | None, windows: Sequences) -> Features:
         largest = torch.finfo(torch.float16).max
         return self.states(windows, layers).clamp(-largest, largest).half().cpu().numpy()
+
+
+def deviations(vectors: Tensor) -> Tensor:
+    """Of each channel over the rows. One that hardly varies counts as a quiet one, since it holds only noise."""
+    found = vectors.std(0, correction=0)
+    return found.clamp(min=found.median(-1, keepdim=True).values / 2 + 1e-6)
 
 
 def _keys(windows: Sequences) -> list[bytes]:

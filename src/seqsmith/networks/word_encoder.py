@@ -11,7 +11,7 @@ from seqsmith.blocks.layers import Dropout
 from seqsmith.blocks.stack import Memory
 from seqsmith.encoders import Encoder
 from seqsmith.kernels.packed import Layout, to_device
-from seqsmith.networks.pretrained_reader import PretrainedReader, Reading
+from seqsmith.networks.pretrained_reader import PretrainedReader, Reading, deviations
 from seqsmith.networks.tokens import TokenEmbedding, Tokens
 from seqsmith.text.lexicon import RESERVED_CHARACTERS, EncodedWords, Lexicon
 
@@ -53,9 +53,9 @@ class PretrainedFeatures(nn.Module):
     def standardise(self, sample: Reading) -> None:
         """A few channels of such encoders are many times larger than the rest."""
         self.to(sample.reader.encoder.device).eval()
-        deviation, mean = torch.std_mean(sample.word_vectors(list(self.tuned)), 0, correction=0)
-        self.mean.copy_(mean)
-        self.deviation.copy_(deviation.clamp(min=float(deviation.median()) / 2 + 1e-6))
+        vectors = sample.word_vectors(list(self.tuned))
+        self.mean.copy_(vectors.mean(0))
+        self.deviation.copy_(deviations(vectors))
         self.train()
 
     def forward(self, reading: Reading) -> Tensor:

@@ -113,7 +113,7 @@ class RunCache:
         self._cache.add([key for key, length in zip(keys, lengths, strict=True) for _ in range(length)], rows)
         self._rows = self._cache.rows()
         if not all(map(self.has, keys, lengths)):  # also if a killed writer left a part of a run
-            kept = scratch_features((len(rows), *rows.shape[1:]), most_in_memory=0)
+            kept = scratch_features((len(rows), *rows.shape[1:]), is_one_of_many=True)
             kept[:] = rows
             self._uncached.update(zip(keys, np.split(kept, np.cumsum(lengths)[:-1]), strict=True))
 
@@ -154,10 +154,10 @@ class VideoCache:
             _warn_uncached(self._entry.path.parent, error.strerror)
 
 
-def scratch_features(shape: tuple[int, ...], most_in_memory: int = _MOST_BYTES_IN_MEMORY) -> Features:
+def scratch_features(shape: tuple[int, ...], is_one_of_many: bool = False) -> Features:
     """Zeros. Many are kept in a temporary file with no name, if a disk has room for it."""
     size = 2 * shape[0] * shape[1] * shape[2]
-    for folder in (cache_root(), None) if size > most_in_memory else ():
+    for folder in (cache_root(), None) if is_one_of_many or size > _MOST_BYTES_IN_MEMORY else ():
         with suppress(OSError), tempfile.TemporaryFile(dir=folder) as file:
             if shutil.disk_usage(folder or tempfile.gettempdir()).free > size:
                 if hasattr(os, "posix_fallocate"):  # a full disk under a mapped file kills the process
