@@ -176,7 +176,7 @@ class PretrainedReader:
 
 
 def deviations(vectors: Tensor) -> Tensor:
-    """Of each channel over the rows. One that hardly varies counts as a quiet one, since it holds only noise."""
+    """Of each channel over the rows. One that hardly varies holds only noise, so it has a floor."""
     found = vectors.std(0, correction=0)
     return found.clamp(min=found.median(-1, keepdim=True).values / 2 + 1e-6)
 
