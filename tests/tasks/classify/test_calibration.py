@@ -5,7 +5,7 @@ import pytest
 from toy_words import reviews, train
 
 import seqsmith
-from seqsmith.tasks.classify.calibration import fit_platt, fit_temperature
+from seqsmith.tasks.classify.calibration import fit_platt, fit_sets, fit_temperature, set_confidences
 
 
 def test_the_temperature_undoes_overconfidence():
@@ -26,6 +26,16 @@ def test_each_of_several_labels_gets_its_own_scale_and_shift():
     found = fit_platt(scores, scores * [0.5, 1.5] + [-2, 1] + random.logistic(size=scores.shape) > 0)
     assert found["scale"] == pytest.approx([0.5, 1.5], abs=0.1)
     assert found["shift"] == pytest.approx([-2, 1], abs=0.15)
+
+
+def test_no_label_at_all_is_doubted_where_every_text_has_one():
+    probabilities = np.random.default_rng(0).dirichlet(np.ones(4), 2000)
+    chosen, draws = probabilities >= 0.5, np.random.default_rng(1).random((2000, 1))
+    belongs = np.eye(4, dtype=bool)[(probabilities.cumsum(1) < draws).sum(1)]
+    calibration = {"sets": fit_sets(probabilities, chosen, belongs)}
+    sure, some = set_confidences(probabilities, chosen, calibration), chosen.any(1)
+    assert sure[~some].max() < 0.03 < 0.25 < set_confidences(probabilities, chosen, None)[~some].mean()
+    assert sure[some].mean() == pytest.approx((chosen == belongs).all(1)[some].mean(), abs=0.01)
 
 
 @pytest.mark.parametrize("several", [False, True])

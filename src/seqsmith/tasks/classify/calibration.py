@@ -4,7 +4,7 @@ One label a text takes temperature scaling, which changes no choice. Several tak
 label. A prior keeps either near the scores as they are when there are few texts.
 """
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 _SCALES = 2 ** np.linspace(-2, 2, 65)
 _PRIOR = 4.0  # the precision of a logarithmic scale, a scale or a shift
+_UNCHANGED = np.array([[1.0, 0.0]])  # a scale and a shift
 _NEWTON_STEPS, _LONGEST_STEP, _SMALLEST_SCALE = 30, 0.5, 0.1
 
 
@@ -20,6 +21,7 @@ class Calibration(TypedDict):
 
     scale: list[float]
     shift: list[float]
+    sets: NotRequired[list[list[float]]]  # of several labels: see `fit_sets`
 
 
 def calibrated(scores: NDArray, calibration: Calibration | None) -> NDArray:
@@ -40,16 +42,48 @@ def fit_temperature(scores: Floats, belongs: NDArray[np.bool_]) -> Calibration:
 
 def fit_platt(scores: Floats, belongs: NDArray[np.bool_]) -> Calibration:
     """From `[texts, labels]`. A rare label stays near what suits all labels together."""
-    shared = _logistic_fits(scores.reshape(-1, 1), belongs.reshape(-1, 1), np.array([[1.0, 0.0]]))
+    shared = _logistic_fits(scores.reshape(-1, 1), belongs.reshape(-1, 1), _UNCHANGED)
     scale, shift = _logistic_fits(scores, belongs, shared.repeat(scores.shape[1], 0)).round(4).T
     return {"scale": scale.tolist(), "shift": shift.tolist()}
+
+
+def fit_sets(
+    probabilities: Floats, chosen: NDArray[np.bool_], belongs: NDArray[np.bool_]
+) -> list[list[float]]:
+    """A scale and a shift for the confidence in no label at all, and those for that in some.
+
+    Labels are not independent, so the product of their probabilities is no probability of the whole set.
+    """
+    odds, right = _log_odds_of_sets(probabilities, chosen), (chosen == belongs).all(1)
+    parts = (chosen.any(1) == has_some for has_some in (False, True))
+    return [
+        _logistic_fits(odds[rows, None], right[rows, None], _UNCHANGED)[0].round(4).tolist() for rows in parts
+    ]
+
+
+def set_confidences(
+    probabilities: Floats, chosen: NDArray[np.bool_], calibration: Calibration | None
+) -> Floats:
+    """`[texts]`: the probability that each has exactly the chosen labels."""
+    fits = np.array((calibration and calibration.get("sets")) or _UNCHANGED.repeat(2, 0))
+    scale, shift = fits[chosen.any(1).astype(np.int64)].T
+    return _sigmoid(scale * _log_odds_of_sets(probabilities, chosen) + shift)
+
+
+def _log_odds_of_sets(probabilities: Floats, chosen: NDArray[np.bool_]) -> Floats:
+    product = np.where(chosen, probabilities, 1 - probabilities).prod(1).clip(1e-12, 1 - 1e-12)
+    return np.log(product / (1 - product))
+
+
+def _sigmoid(scores: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -scores))
 
 
 def _logistic_fits(scores: Floats, belongs: NDArray[np.bool_], usual: Floats) -> Floats:
     """`[columns, 2]`: the scale and the shift of each column, by Newton's method from the `usual` ones."""
     features, fitted = np.stack([scores, np.ones_like(scores)]), usual.copy()  # [2, rows, columns]
     for _ in range(_NEWTON_STEPS):
-        chances = np.exp(-np.logaddexp(0, -(fitted[:, 0] * scores + fitted[:, 1])))
+        chances = _sigmoid(fitted[:, 0] * scores + fitted[:, 1])
         gradient = np.einsum("irc,rc->ci", features, chances - belongs) + _PRIOR * (fitted - usual)
         curvature = np.einsum("irc,jrc->cij", features * chances * (1 - chances), features)
         step = np.linalg.solve(curvature + _PRIOR * np.eye(2), gradient[..., None])[..., 0]

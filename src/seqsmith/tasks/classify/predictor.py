@@ -12,7 +12,14 @@ from seqsmith.core.threads import Runner
 from seqsmith.data.dataset import Dataset, spaced
 from seqsmith.data.remembered import typed_label
 from seqsmith.storage.folder import Arrays
-from seqsmith.tasks.classify.calibration import calibrated, fit_platt, fit_temperature
+from seqsmith.tasks.classify.calibration import (
+    Calibration,
+    calibrated,
+    fit_platt,
+    fit_sets,
+    fit_temperature,
+    set_confidences,
+)
 from seqsmith.tasks.classify.scoring import LabelSet, both_scores, split_texts
 from seqsmith.tasks.classify.settings import ClassifySettings
 from seqsmith.tasks.predictor import Options, Record
@@ -74,11 +81,19 @@ class ClassifyPredictor(WordPredictor):
     def calibrate(self, valid: Dataset) -> dict[str, bytes]:
         """Returns the file that changed. With several labels, balanced weights are meant to overrate some."""
         labels = self.label_set
-        if valid and not (labels.multiple and self.settings.model.class_weights == "balanced"):
+        if valid:
             valid = spaced(valid, min(_TEXTS_AT_ONCE, 1 + _MOST_CALIBRATED_SCORES // len(labels.names)))
-            fit = fit_platt if labels.multiple else fit_temperature
-            scores = self.scores(valid["text"], None).astype(np.float64)
-            self.labels["calibration"] = fit(scores, labels.encode(valid["labels"]))
+            scores, belongs = (
+                self.scores(valid["text"], None).astype(np.float64),
+                labels.encode(valid["labels"]),
+            )
+            found: Calibration = {"scale": [1.0], "shift": [0.0]}
+            if not (labels.multiple and self.settings.model.class_weights == "balanced"):
+                found = (fit_platt if labels.multiple else fit_temperature)(scores, belongs)
+            if labels.multiple:
+                probabilities = labels.probabilities(calibrated(scores, found))
+                found["sets"] = fit_sets(probabilities, probabilities >= self.settings.threshold, belongs)
+            self.labels["calibration"] = found
         return {"labels.json": super().files()["labels.json"]}
 
     def probabilities(self, texts: Sequence[str], options: Options) -> NDArray[np.float64]:
@@ -102,6 +117,14 @@ class ClassifyPredictor(WordPredictor):
         probabilities = self.probabilities(texts, options)
         return self.label_set.choose(probabilities, threshold), probabilities
 
+    def confidences(self, chosen: list[list[str]], probabilities: NDArray[np.float64]) -> list[float]:
+        """For what `classify` gave: the probability that each text has exactly those labels."""
+        if not self.label_set.multiple:
+            return probabilities.max(1).tolist()
+        return set_confidences(
+            probabilities, self.label_set.encode(chosen), self.labels.get("calibration")
+        ).tolist()
+
     def _written(self, label: str) -> str:
         """A label in the Unicode form that the training data had."""
         return self.labels.get("forms", {}).get(label, label)
@@ -113,7 +136,8 @@ class ClassifyPredictor(WordPredictor):
         """Without `details`, the records lack "confidence" and "probabilities"."""
         names, records, nbest = self.label_set.names, [], options.get("nbest")
         is_typed, written = self.settings.data.label_type is not None, list(map(self._written, names))
-        for text, chosen, row in zip(data["text"], *self.classify(data["text"], options), strict=True):
+        found = self.classify(data["text"], options)
+        for text, chosen, row, confidence in zip(data["text"], *found, self.confidences(*found), strict=True):
             ranked, shares = [], []
             if not text.strip():
                 chosen = []
@@ -125,7 +149,7 @@ class ClassifyPredictor(WordPredictor):
                 "output": output if self.label_set.multiple else next(iter(output), None if is_typed else ""),
             }
             if details:
-                record["confidence"] = self.label_set.confidence(chosen, row) if text.strip() else 0.0
+                record["confidence"] = confidence if text.strip() else 0.0
                 record["probabilities"] = {written[id_]: shares[id_] for id_ in ranked}
             if self.label_set.multiple or is_typed:
                 record["formatted"] = formatted

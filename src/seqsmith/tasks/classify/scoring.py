@@ -60,12 +60,6 @@ class LabelSet:
         counts = (probabilities >= threshold).sum(1)
         return [[self.names[id_] for id_ in ids[:count]] for ids, count in zip(ranked, counts, strict=True)]
 
-    def confidence(self, chosen: Sequence[str], probabilities: NDArray[np.floating]) -> float:
-        """The probability that a text has exactly the chosen labels."""
-        if not self.multiple:
-            return float(probabilities[self.ids[chosen[0]]])
-        return float(np.where(self.encode([chosen])[0], probabilities, 1 - probabilities).prod())
-
 
 def split_texts(texts: Iterable[str], stored: Labels) -> list[list[str]]:
     """The words of each text, as the model with these labels was trained to read them."""

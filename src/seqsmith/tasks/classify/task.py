@@ -134,7 +134,7 @@ class Classify(Task):
             yield from product(missed or [""], wrong or [""]) if missed or wrong else ()
 
     def confidences(self, predictor: ClassifyPredictor, data: Dataset) -> list[float]:
-        return list(map(predictor.label_set.confidence, *predictor.classify(data["text"], {})))
+        return predictor.confidences(*predictor.classify(data["text"], {}))
 
     def show(self, data: Dataset, row: int, output: Any) -> str:
         return ", ".join(sorted(*_split_labels(data.select([row]), [output])))
