@@ -23,7 +23,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.files import OutputFile
 from seqsmith.core.settings import SettingsTree, suggest
 from seqsmith.core.threads import choose_threads
-from seqsmith.data.io import STANDARD_INPUT, FilePath, clean
+from seqsmith.data.io import STANDARD_INPUT, FilePath, clean, format_suffix
 from seqsmith.data.table import is_frame
 from seqsmith.data.table_writing import TableFile
 from seqsmith.storage.folder import MANIFEST, ModelFolder
@@ -87,6 +87,7 @@ class Model:
         Sampling: `sample`, `temperature`, `top_k`, `top_p`, `seed`.
         Wording: `prefix`, `require`, `glossary`, `ban`.
         Real text: `split`, `protect`, `recase`, `truncate`.
+        A tagger's `output_format`, also for `out`: conllu, doccano, prodigy, spacy, label-studio or tags.
         Other models, loaded or as folders: `lm`, `lm_weight`, `reverse`, `reverse_weight`, `rerank`.
 
         With `nbest`, each output is a list: best first, or samples as drawn. With `details`, it is the
@@ -98,7 +99,11 @@ class Model:
         if out is not None and (details or options.get("nbest")):
             raise InputError("out takes one prediction in each row. Leave details and nbest out.")
         with nullcontext() if isinstance(inputs, list) else telling():
-            if out is not None or (is_frame(inputs) and not details):
+            if out is not None and format_suffix(out) == ".conllu" and not options.get("output_format"):
+                options["output_format"] = "conllu"
+            if out is not None and options.get("output_format"):
+                return self._write_outputs(inputs, options, OutputFile(out, [inputs, self.folder], overwrite))
+            if out is not None or (is_frame(inputs) and not (details or options.get("output_format"))):
                 file = (
                     None
                     if out is None
@@ -114,6 +119,12 @@ class Model:
         if self._task.input_kind not in FILE_KINDS:  # an empty output would hide the refusal
             for record in (record for record in records if "error" in record):
                 raise InputError(record["error"])
+        return list(map(output_of, records))
+
+    def _write_outputs(self, inputs: Any, options: Mapping[str, Any], file: OutputFile) -> list[Any]:
+        """Write what `seqsmith predict` would, and return the outputs."""
+        records = self._records(inputs, options, details=False)
+        file.write(f"{line}\n".encode() for line in self._task.written(records))
         return list(map(output_of, records))
 
     def _table_options(self, options: Mapping[str, Any]) -> tuple[Options, Options]:

@@ -68,9 +68,7 @@ def test_predictions_are_written_as_each_tool_imports_them(model, tool, tmp_path
         tmp_path / "in.jsonl", [json.dumps({"text": one, "meta": {"n": 1.5}}) for one in (TEXT, "ask")]
     )
     out = tmp_path / "out.json"
-    out.write_text(
-        succeed(command, "predict", model.folder, inputs, "--output-format", tool), encoding="utf-8"
-    )
+    succeed(command, "predict", model.folder, inputs, "--output-format", tool, "--out", out)
     data = read(out)
     assert data.info["tool"]["name"] == tool and data.extra["text"] == [TEXT, "ask"]
     assert [TEXT[start:end] for _, start, end in data.extra["spans"][0]] == NAMES

@@ -69,7 +69,7 @@ def test_a_mistake_counts_in_its_own_column_and_a_missing_lemma_in_none(folder, 
         model.evaluate(gold, column=["upos", "deprel"])
 
 
-def test_raw_text_becomes_conllu(folder, command):
+def test_raw_text_becomes_conllu(folder, tmp_path, command):
     text = "The  mokis don't went del Ale\u0301n. Del Kim."
     shown = succeed(command, "predict", folder / "model", stdin=f"\n{text}\n".encode())
     assert shown.replace("2-", "1-", 1).split("\n\n")[0].splitlines() == [
@@ -88,7 +88,8 @@ def test_raw_text_becomes_conllu(folder, command):
     assert second[:2] == ["# sent_id = 2-2", "# text = Del Kim."] and second[-2:] == ["", ""]
     assert [line.split("\t")[1] for line in second[2:-2]] == ["Del", "De", "el", "Kim", "."]
     model = seqsmith.load(folder / "model")
-    assert model.predict(["", text], output_format="conllu") == ["", shown]
+    assert model.predict(["", text], out=tmp_path / "out.conllu") == ["", shown]
+    assert (tmp_path / "out.conllu").read_text(encoding="utf-8") == shown
     record = model.predict(text, details=True)
     assert record["output"][1] == ("mokis", "NOUN", "NNS", "Number=Plur", "moki")
     assert [text[start:end] for start, end in record["sentences"]] == [text[:-9], "Del Kim."]

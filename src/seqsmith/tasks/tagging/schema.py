@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.data.annotated import records_in
+from seqsmith.data.annotated import records_in, records_of
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.annotations import as_record, texts_of, tool_of
 from seqsmith.data.formats.conll import (
@@ -128,6 +128,8 @@ class Untagged(Sentences):
     def from_table(self, table: Table, options: ReadOptions) -> Dataset:
         if not table.rows:
             return _inputs([], table.origin, table.unit)
+        if texts := _texts_in(records_of(table)):
+            return texts
         (column,) = self.find_columns(table, options)["words"]
         name = table.names[column].rpartition(".")[2] if table.names else ""
         if has_name([name], TEXT_NAMES) and not any(map(is_collection, table.values(column))):
