@@ -58,7 +58,9 @@ def _json(content):
 
 def _conllu(_, text):
     rows = enumerate(text.split(), 1)
-    return "".join(f"{at}\t{word}\t_\t{'NOUN' if at % 2 else 'VERB'}" + "\t_" * 6 + "\n" for at, word in rows)
+    return "".join(
+        f"{at}\t{word}\t{word}\t{'NOUN' if at % 2 else 'VERB'}" + "\t_" * 6 + "\n" for at, word in rows
+    )
 
 
 def _story(_, text):
@@ -127,6 +129,7 @@ FILES = {
     "*/guide.md": lambda path: write_lines(path, ["# Ein Hund", "", "Ein *Hund* rennt."]),
     "*/*.po": lambda path: write_lines(path, ['msgid "Ein Hund rennt."', 'msgstr ""']),
     "*/*.conllu": _lines(_conllu),
+    "labelling.md/*.jsonl": _lines(lambda de, en: json.dumps({"text": en, "label": [[4, 7, "ANIMAL"]]})),
     "*/gold.links": _lines(lambda de, en: "0-0 1-1 2?2"),
     "*/other.arpa": lambda path: path.write_text(_ARPA),
     "*/*.mat": _piano_rolls,
