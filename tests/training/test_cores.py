@@ -214,14 +214,21 @@ def test_batch_norm_sees_whole_batches(taken):
     assert type(taken[-1]) is Step
 
 
-def test_threads_leave_a_stack_that_keeps_tensors_on_itself_whole(monkeypatch, taken):
+@pytest.mark.parametrize(
+    ("kind", "remember"),
+    [
+        ("threads", lambda encoder, inputs: setattr(encoder, "kept", inputs)),
+        ("processes", lambda encoder, inputs: setattr(encoder, "calls", getattr(encoder, "calls", 0) + 1)),
+    ],
+    indirect=["kind"],
+)
+def test_a_stack_that_remembers_its_passes_gets_whole_batches(monkeypatch, taken, kind, remember):
     forward = TransformerEncoder.forward
 
-    def keeping(encoder, inputs, layout):
-        encoder.kept = inputs
-        return forward(encoder, encoder.kept, layout)
+    def remembering(encoder, inputs, layout):
+        remember(encoder, inputs)
+        return forward(encoder, inputs, layout)
 
-    monkeypatch.setattr(TransformerEncoder, "forward", keeping)
-    monkeypatch.setenv("SEQSMITH_WORKERS", "threads")
+    monkeypatch.setattr(TransformerEncoder, "forward", remembering)
     train(seq2seq(steps=1), threads=2)
     assert type(taken[-1]) is Step

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from seqsmith.core.errors import InputError, is_out_of_memory
+from seqsmith.core.errors import InputError
+from seqsmith.core.notices import logger
 from seqsmith.data.batching import Indices
 from seqsmith.kernels.device import mixed_precision, using_threads
 from seqsmith.kernels.dispatch import seeded
@@ -59,7 +60,7 @@ def divide(objective: Objective, settings: TrainingSettings, threads: int) -> Di
     batches = objective.batches(np.random.default_rng(0))
     usual = sorted(batches, key=len)[len(batches) // 2]
     trial = _try_out(objective, settings, usual[:: max(1, len(usual) // 2)])
-    if trial is None or trial.changes_buffers:  # batch norm, whose statistics need the whole batch
+    if trial is None or trial.has_state:
         return None
     tokens = settings.batch_tokens
     parts = 2 * threads if tokens >= 2 * threads * _TOKENS_TO_SPARE else threads
@@ -71,7 +72,7 @@ def divide(objective: Objective, settings: TrainingSettings, threads: int) -> Di
     forks = kind == "processes" and can_fork() and threads_each == 1
     if not forks:
         parts = min(parts, int(6 * trial.dense_weights * tokens / _FLOPS_WHILE_LOCKED / trial.operators))
-        if parts < 2 or trial.changes_attributes:
+        if parts < 2 or trial.keeps_tensors:
             return None
     workers = min(parts, threads)
     epoch_shape = (sum(map(len, batches)), *usual.shape[1:])
@@ -134,40 +135,45 @@ class _Trial:
     dense_weights: int
     tables: frozenset[str]
     drawing: frozenset[Any]
-    changes_buffers: bool
-    changes_attributes: bool  # of modules, which threads would overwrite for each other
+    has_state: bool  # as batch norm has, which parts would each change in their own way
+    keeps_tensors: bool  # on its modules, where threads would overwrite each other's
 
 
 def _try_out(objective: Objective, settings: TrainingSettings, batch: Indices) -> _Trial | None:
-    """Watch a pass that leaves no trace, or return None if memory is short. It also loads the kernels."""
+    """Watch a pass, and undo it. That also loads the kernels. If it fails, whole batches will show why."""
     network = objective.network.train()
     weights = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
-    buffers = list(network.buffers())
-    kept = [(tensor, tensor.clone()) for tensor in (*buffers, *getattr(objective, "carried", {}).values())]
-    with using_threads(1), torch.random.fork_rng([]), seeded(0), sparse_lookups(network):
-        held = _tensor_attributes(network)
-        try:
+    buffers = [(buffer, buffer.clone()) for buffer in network.buffers()]
+    carried = [(tensor, tensor.clone()) for tensor in getattr(objective, "carried", {}).values()]
+    state, held = _state(network), _attributes(network, Tensor)
+    try:
+        with using_threads(1), torch.random.fork_rng([]), seeded(0), sparse_lookups(network):
             with _Watch() as watch, mixed_precision(torch.device("cpu"), settings.precision):
                 loss, _ = objective.loss(batch)
             grads = torch.autograd.grad(loss, list(weights.values()), allow_unused=True)
-            changes_buffers = not all(tensor.equal(before) for tensor, before in kept[: len(buffers)])
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            return None
-        finally:
-            for tensor, before in kept:
-                tensor.copy_(before)
+        has_state = state != _state(network) or not all(now.equal(before) for now, before in buffers)
+    except Exception:
+        logger.debug("A part of a batch failed.", exc_info=True)
+        return None
+    finally:
+        for tensor, before in (*buffers, *carried):
+            tensor.copy_(before)
     tables = {name for name, grad in zip(weights, grads, strict=True) if grad is not None and grad.is_sparse}
     return _Trial(
         max(1, watch.operators),
         sum(weight.numel() for name, weight in weights.items() if name not in tables),
         frozenset(tables),
         frozenset(watch.drawing),
-        changes_buffers or list(map(id, buffers)) != list(map(id, network.buffers())),
-        list(map(id, held)) != list(map(id, _tensor_attributes(network))),
+        has_state,
+        list(map(id, held)) != list(map(id, _attributes(network, Tensor))),
     )
 
 
-def _tensor_attributes(network: nn.Module) -> list[Tensor]:
-    return [one for module in network.modules() for one in vars(module).values() if isinstance(one, Tensor)]
+def _state(network: nn.Module) -> list[Any]:
+    """What differs once a network has counted, replaced a buffer or changed a weight."""
+    versions = [weight._version for weight in network.parameters()]
+    return [*_attributes(network, int | float), *map(id, network.buffers()), *versions]
+
+
+def _attributes(network: nn.Module, kind: Any) -> list[Any]:
+    return [one for module in network.modules() for one in vars(module).values() if isinstance(one, kind)]
