@@ -66,6 +66,11 @@ def test_scores_ensembles_and_reranking_are_pytorchs(model, oracle):
     assert model.predict(SOURCES, reverse=model) == oracle.predict(SOURCES, reverse=oracle)
 
 
+def test_outputs_are_the_same_with_and_without_their_scores(model):
+    records = model.predict(SOURCES, beam=1, details=True)
+    assert model.predict(SOURCES, beam=1) == [record["output"] for record in records]
+
+
 def test_threads_and_batches_change_no_digit(toy_model, model):
     sources = [source for source, _ in toy.TRAIN]
     expected = model.predict(sources, details=True)

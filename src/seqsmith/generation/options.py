@@ -25,6 +25,7 @@ class Decoding:
     seed: int | None = None
     fusion: ShallowFusion | None = None
     reranker: Reranker | None = None
+    scored: bool = True  # if not, nothing reads the scores that a greedy search gives
 
     @classmethod
     def parse(cls, stored: SearchSettings, options: SettingsTree, target: Tokenizer | None = None) -> Self:

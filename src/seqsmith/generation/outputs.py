@@ -52,7 +52,15 @@ def _find_candidates(
     spare = wanted if wanted > 1 and not settings.samples else 0  # different subwords can spell one text
     guides = decoding.fusion, pairs.columns.get(DRAFTS)
     found = search_batches(
-        members, sources, settings, constraints, wanted + spare, decoding.batch_size, streams, *guides
+        members,
+        sources,
+        settings,
+        constraints,
+        wanted + spare,
+        decoding.batch_size,
+        streams,
+        *guides,
+        scored=decoding.scored,
     )
     for index, hypotheses in enumerate(found):
         if not hypotheses:
@@ -70,7 +78,7 @@ def greedy_outputs(
 ) -> list[str]:
     """The outputs that validation scores, for the encoded `sources` of `pairs`; empty where none is found."""
     constraints = Constraints.none(len(pairs)).with_grammar(member.encoding.target, pairs)
-    found = search_batches([member], [sources], settings.greedy(), constraints)
+    found = search_batches([member], [sources], settings.greedy(), constraints, scored=False)
     return [best[0]["output"] if best else "" for best in _as_texts(found, member.encoding, pairs)]
 
 
@@ -218,9 +226,8 @@ def write_outputs(
         found = [_by_utility(candidates, mbr)[: decoding.nbest] for candidates in found]
     if decoding.reranker is not None:
         found = [ranked[: decoding.nbest] for ranked in decoding.reranker.rerank(pairs.select(filled), found)]
-    results = [[candidate("", 0.0, 0.0, capped=False)] for _ in pairs["source"]]
-    for index, candidates in zip(filled, found, strict=True):
-        results[index] = candidates
+    by_index = dict(zip(filled, found, strict=True))
+    results = [by_index.get(index) or [candidate("", 0.0, 0.0, capped=False)] for index in range(len(pairs))]
     capped = [index for index in filled if results[index][0]["capped"]]
     limit = "max_length_ratio" if search.max_length is None else "max_length"
     pairs.warn(capped, f"the output reached its length cap (search.{limit}).")

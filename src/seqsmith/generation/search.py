@@ -67,10 +67,12 @@ def search_batches(
     streams: Sequence[np.random.Generator] | None = None,
     fusion: ShallowFusion | None = None,
     drafts: Sequence[Mapping[str, float]] | None = None,
+    scored: bool = True,
 ) -> list[list[Hypothesis]]:
     """Up to `count` hypotheses for each source: the best, or samples if each source has a random stream.
 
     `sources` has an entry for each member: the same sources, in that member's own tokens.
+    Unless they are to be `scored`, the hypotheses of a greedy search may have any scores.
     """
     lengths, max_length = sources[0].lengths, min(member.encoding.max_length for member in members)
     limits = length_limits(settings, lengths - 1, constraints.room, max_length - 1)
@@ -87,7 +89,7 @@ def search_batches(
 
     def search(batch: Indices, beam: int = settings.beam) -> list[list[Hypothesis]]:
         if is_taken_over[batch[0]]:
-            return first.search(sources[0], batch, limits[batch], settings, count)
+            return first.search(sources[0], batch, limits[batch], settings, count, scored)
         listed = ShortlistStepper(*first.short_stepper(sources[0], batch)) if uses_shortlist else None
         stepper = listed or _stepper(members, sources, batch)
         if drafts:
@@ -108,8 +110,10 @@ def search_batches(
     width = count if streams is not None else settings.beam
     if any(constraints.required):
         width += max(width, _USUAL_UNFINISHED)
-    taken, left = np.flatnonzero(is_taken_over), np.flatnonzero(~is_taken_over)
-    batches = [left[batch] for batch in _batches(first, lengths[left], width, batch_size)]
+    (taken,), (left,) = is_taken_over.nonzero(), (~is_taken_over).nonzero()
+    batches = (
+        [left[batch] for batch in _batches(first, lengths[left], width, batch_size)] if len(left) else []
+    )
     if len(taken):
         batches += [taken[batch] for batch in first.search_batches(lengths[taken], width, batch_size)]
     return in_batches([member.network for member in members], search, batches, bool(is_taken_over.all()))

@@ -1,6 +1,7 @@
 """Predicting and scoring with an encoder-decoder, trained or exported, or with an ensemble of them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from seqsmith.core.errors import InputError
@@ -70,6 +71,8 @@ class Seq2SeqPredictor(SentencePredictor):
         self.writes_trees, self.writes_edits = self.encoding.writes_trees, settings.model.edits
 
     def fits(self, text: str) -> bool:
+        if not self._ensemble:  # it is asked twice for every line
+            return self.encoding.fits(text)
         return all(member.encoding.fits(text) for member, _ in self.members)
 
     def with_members(self, predictors: Sequence[Any], weights: Sequence[float]) -> Self:
@@ -88,6 +91,14 @@ class Seq2SeqPredictor(SentencePredictor):
         found = write_outputs(self._search_members(), data, Phrases.read(data, options), decoding)
         return as_records(data["source"], found, "nbest" in options)
 
+    def outputs(self, data: Dataset, options: Options) -> list[str]:
+        decoding = self._decoding(options)
+        return self._outputs(data, Phrases.read(data, options), decoding)
+
+    def _outputs(self, data: Dataset, phrases: Phrases, decoding: Decoding) -> list[str]:
+        found = write_outputs(self._search_members(), data, phrases, replace(decoding, scored=False))
+        return [candidates[0]["output"] for candidates in found]
+
     def best_outputs(self, data: Dataset, options: Options) -> list[str]:
         """The output for each pair of a test set. Rows that must get the same output are decoded once."""
         self._check_references(data)
@@ -98,8 +109,8 @@ class Seq2SeqPredictor(SentencePredictor):
             for row, source in enumerate(data["source"])
         ]
         rows = list(first_rows.values())
-        found = write_outputs(self._search_members(), data.select(rows), phrases.select(rows), decoding)
-        outputs = {row: candidates[0]["output"] for row, candidates in zip(rows, found, strict=True)}
+        found = self._outputs(data.select(rows), phrases.select(rows), decoding)
+        outputs = dict(zip(rows, found, strict=True))
         return [outputs[row] for row in firsts]
 
     def score(self, data: Dataset, options: Options) -> list[Record]:

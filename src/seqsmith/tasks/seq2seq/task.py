@@ -104,10 +104,10 @@ class Seq2Seq(Task):
     # Predicting
 
     def predict(self, predictor: Any, data: Dataset, options: Options, details: bool) -> list[Record]:
-        job, predict = (
-            TextJob(predictor, data, options),
-            predictor.predict if details else predictor.ranked_outputs,
-        )
+        job = TextJob(predictor, data, options)
+        if not (details or "nbest" in options):
+            return job.bare_records(predictor.outputs(job.sentences, job.options))
+        predict = predictor.predict if details else predictor.ranked_outputs
         return job.records(predict(job.sentences, job.options), details)
 
     def calibrate(self, predictor: Any, valid: Dataset) -> dict[str, bytes]:

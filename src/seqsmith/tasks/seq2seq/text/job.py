@@ -96,9 +96,9 @@ class TextJob:
 
     def texts(self, outputs: Sequence[str]) -> list[str]:
         """The output for each line, from those for the sentences."""
-        return [
-            line.joined(list(map(self._restore, line.sentences, own))) for line, own in self._by_line(outputs)
-        ]
+        sentences = (one for line in self._lines for one in line.sentences)
+        restored = list(map(self._restore, sentences, outputs))
+        return [line.joined(own) for line, own in self._by_line(restored)]
 
     def features(self, records: Sequence[Record]) -> list[Features]:
         """For each line, the mean of the features from which its sentences' confidence follows."""
@@ -124,6 +124,14 @@ class TextJob:
                 for rank in range(max(map(len, lists)))
             ]
             results.append({"input": text, **candidates[0], "nbest": candidates})
+        return self._with_refusals(results)
+
+    def bare_records(self, outputs: Sequence[str]) -> list[Record]:
+        """Records without scores, from the output for each sentence."""
+        pairs = zip(self._data["source"], self.texts(outputs), strict=True)
+        return self._with_refusals([{"input": text, "output": output} for text, output in pairs])
+
+    def _with_refusals(self, results: list[Record]) -> list[Record]:
         for row in self.refused:
             results[row] |= {"output": "", "confidence": 0.0, "error": str(self._data.error(row, TOO_LONG))}
         self._data.warn(self.refused, TOO_LONG)

@@ -29,6 +29,10 @@ class SentencePredictor(Predictor):
         """As `predict`, but a record needs only its "output" and "score", and any "nbest"."""
         return self.predict(data, options)
 
+    def outputs(self, data: Dataset, options: Options) -> list[str]:
+        """Only the "output" of each record."""
+        return [record["output"] for record in self.ranked_outputs(data, options)]
+
     def fits(self, text: str) -> bool:
         """Whether it can read the whole of this input."""
         return True
