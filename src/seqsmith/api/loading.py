@@ -133,7 +133,8 @@ def _open_compiled(folder: ModelFolder, name: str, threads: int | None) -> tuple
     with suppress(InputError, Unsupported), folder.reading():
         settings = folder.settings()
         task = TASKS[name].variant(settings)
-        if str(settings.get("arch")) not in task.methods and (predictor := task.load_without_network(folder)):
+        predictor = None if str(settings.get("arch")) in task.methods else task.load_without_network(folder)
+        if predictor is not None and predictor.can_compile:
             arrays = folder.read_arrays(WEIGHTS)[0]
             predictor.engine = predictor.compile(arrays, threads)
             predictor.network = DeferredModule(partial(_module, task, copy.copy(predictor), arrays))

@@ -63,6 +63,7 @@ def train(
     device: str | None = None,
     threads: int | None = None,
     init: FilePath | None = None,
+    pretrained: FilePath | None = None,
     teacher: GivenTeacher | Sequence[GivenTeacher] | None = None,
     dictionary: FilePath | None = None,
     monolingual: FilePath | None = None,
@@ -82,11 +83,12 @@ def train(
 
     A `seq2seq` model with a `teacher`, or a list of them as an ensemble, also learns its outputs. It can
     learn from a `dictionary`, a table of words and their translations, and from `monolingual` target text.
+    A tagger or a classifier can start from a `pretrained` text encoder, a hub name or a folder.
     Under `torchrun`, the processes train one model. Each gets it back, and rank 0 alone writes `out`.
     """
     started = clock.monotonic() if started is None else started
     named: dict[str, Any] = {"arch": arch, "encoder.name": encoder, "decoder.name": decoder, "seed": seed}
-    named |= {"dictionary": dictionary, "monolingual": monolingual}
+    named |= {"dictionary": dictionary, "monolingual": monolingual, "pretrained": pretrained}
     budget = {"training": {"time": time, "epochs": epochs, "steps": steps}}
     keep_freed_memory()
     with join_process_group(device) as (group, chosen_device), ExitStack() as scope:

@@ -48,6 +48,10 @@ def train(
     steps: options.Steps = None,
     seed: Annotated[int | None, Option(metavar="N", help="Random seed. Default: 1.")] = None,
     init: Annotated[Path | None, Option(metavar="MODEL", help="Fine-tune this model.")] = None,
+    pretrained: Annotated[
+        str | None,
+        Option(metavar="NAME", help="tag, classify: start from this Hugging Face text encoder, or folder."),
+    ] = None,
     teacher: Annotated[
         list[Path] | None,
         Option(metavar="MODEL", help="seq2seq: also learn this model's outputs. Repeat for an ensemble."),
@@ -94,6 +98,7 @@ def train(
             device=device,
             threads=threads,
             init=init,
+            pretrained=pretrained,
             teacher=teacher or None,
             dictionary=dictionary,
             monolingual=monolingual,

@@ -6,12 +6,13 @@ from typing import Any
 
 from seqsmith.core.errors import InputError
 
-_BACKBONE = "a pretrained backbone needs transformers: pip install 'seqsmith[vision]'"
+_BACKBONE = "a pretrained model needs transformers: pip install 'seqsmith[vision]' or 'seqsmith[pretrained]'"
 _NEEDS = {
     "PIL": "reading pictures needs Pillow: pip install 'seqsmith[vision]'",
     "av": "reading videos needs PyAV: pip install 'seqsmith[vision]'",
     "transformers": _BACKBONE,
     "huggingface_hub": _BACKBONE,
+    "tokenizers": _BACKBONE,
     "onnx": "exporting as onnx needs onnx: pip install 'seqsmith[onnx]'",
     "onnxscript": "exporting as onnx needs onnxscript: pip install 'seqsmith[onnx]'",
     "onnxruntime": "an exported model needs ONNX Runtime: pip install onnxruntime",

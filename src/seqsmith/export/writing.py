@@ -49,6 +49,8 @@ def export_network(
         raise InputError(
             f"a neural model cannot be exported as {format}. Choose engine, onnx or ctranslate2."
         )
+    if predictor.export_obstacle:
+        raise InputError(predictor.export_obstacle)
     if network.graphs is None:
         raise InputError(
             f"a {task} model cannot be exported: only the tasks on text can. Run it with PyTorch."

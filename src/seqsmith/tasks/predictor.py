@@ -45,8 +45,9 @@ class Predictor(ABC):
     refused_options: ClassVar[Mapping[str, str]] = {}
     # Options that name another model, each with that model's task. They arrive as predictors.
     model_options: ClassVar[Mapping[str, str]] = {}
-    can_compile: ClassVar[bool] = False  # whether it defines `compile`
 
+    can_compile = False  # whether it has a `compile` that may serve
+    export_obstacle: str | None = None  # the message that refuses any export
     settings: Any
     engine: Any = None  # the compiled network that predicts in place of a PyTorch module
     _network: Any = None

@@ -13,6 +13,10 @@ from seqsmith.text.tokenizer import ReadFile
 
 Labels = dict[str, Any]  # what a model stores about its outputs; "names" lists them
 _LEXICON, _LABELS = "lexicon.json", "labels.json"
+_PRETRAINED_EXPORT = (
+    "a model with a pretrained encoder runs only with PyTorch. Distil it into a small one that can be "
+    "exported: train again with --teacher MODEL --unlabelled FILE in place of --pretrained."
+)
 
 
 class WordModelSettings(Settings):
@@ -68,6 +72,7 @@ class WordPredictor(Predictor):
     def __init__(self, settings: WordTaskSettings, lexicon: Lexicon, labels: Labels) -> None:
         self.settings, self.lexicon, self.labels = settings, lexicon, labels
         self.can_compile = settings.pretrained is None
+        self.export_obstacle = None if self.can_compile else _PRETRAINED_EXPORT
 
     @classmethod
     def from_files(cls, settings: SettingsTree, read: ReadFile) -> Self:
