@@ -89,7 +89,8 @@ def test_without_a_place_names_are_paths_from_the_caption_file(saved):
 
 def test_missing_pictures_and_empty_captions_are_counted(saved, caplog):
     data = read_captioned(
-        saved("cat.jpg#0\tA cat\ncat.jpg#1\tCat\ndog.jpg#0\t\ndog.jpg#1\tA dog\nox.jpg#0\tOx\n")
+        saved("cat.jpg#0\tA cat\ncat.jpg#1\tCat\ndog.jpg#0\t\ndog.jpg#1\tA dog\nox.jpg#0\tOx\n"),
+        ReadOptions(part="found"),
     )
     assert (data["captions"], data.lines) == ([["A dog"]], [4])
     assert "left out 2 of the 3 pictures, which were not found (first 'cat.jpg', line 1)" in caplog.text
@@ -162,6 +163,31 @@ def test_losing_over_a_tenth_of_the_pictures_stops(saved):
                 pictures=["dog.jpg", "cat (1).jpg", "ox (1).jpg"],
             )
         )
+
+
+def test_a_half_copied_folder_is_no_choice_of_a_split(tmp_path):
+    def put(folder, numbers):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        for number in numbers:
+            (tmp_path / folder / f"{number}.jpg").write_bytes(b"")
+
+    (file := tmp_path / "a.tsv").write_text("".join(f"{number}.jpg\tA dog\n" for number in range(12)))
+    put("train", range(4))
+    put("originals", range(12))
+    put("val", range(8, 12))
+    for places in ([tmp_path / "train"], sorted(tmp_path.glob("train/*"))):
+        with pytest.raises(InputError, match=r"'4\.jpg' is not found, so 4 of 8 .* --part found"):
+            read_captioned([file, *places])
+    assert len(read_captioned([file, tmp_path / "train"], ReadOptions(part="found"))) == 4
+
+    rows = "".join(f"{number}.jpg,A dog,{'test' if number < 8 else 'train'}\n" for number in range(12))
+    (split := tmp_path / "a.csv").write_text(f"image,caption,split\n{rows}")
+    with pytest.raises(InputError, match="so 4 of 8"):
+        read_captioned([split, tmp_path / "train"])
+    assert len(read_captioned([split, tmp_path / "val"])) == 4
+
+    put("train", range(8))
+    assert [len(read_captioned([file, tmp_path / folder])) for folder in ("train", "val")] == [8, 4]
 
 
 def test_unclear_columns_are_chosen_by_flag(saved):

@@ -18,7 +18,7 @@ from seqsmith.data.formats.delimited import DELIMITED
 from seqsmith.data.formats.json import JSON
 from seqsmith.data.io import DataFile, clean
 from seqsmith.data.media.folders import has_suffix, is_tar
-from seqsmith.data.media.names import match_names, pictures_beside
+from seqsmith.data.media.names import in_other_splits, match_names, pictures_beside
 from seqsmith.data.media.pictures import PICTURE_SUFFIXES, Picture, as_picture, find_pictures
 from seqsmith.data.options import TABLE_OPTIONS, ReadOptions
 from seqsmith.data.reader import read_file
@@ -31,6 +31,7 @@ _PICTURE_HEADERS = """filename imagename imagefile imagefilename imagepath imgpa
     photo file path name imageid imgid id"""
 _CAPTION_HEADERS = "caption captions sentence sentences comment description text raw alttext target"
 _SAMPLE_ROWS = 200
+_FOUND = "found"  # as a part: the captions whose pictures are there, however few
 
 
 class CaptionRows(Schema):
@@ -111,25 +112,36 @@ class Captions(CaptionRows):
             fault = "exists. Check the paths." if data.info.get("in_memory") else fault
             raise InputError(f"none of its pictures, such as '{data['picture'][0]}', {fault}", data.origin)
         used = set(found.values())
-        unused = [picture for picture in available if picture not in used]
-        # Folders that hold only captioned pictures choose a part of the file, so the rest is not lost.
-        lost = min(len(names) - len(found), len(unused)) if places else len(names) - len(found)
-        absent = next((name for name in names if name not in found), None)
-        cause, remedy = f"a picture such as '{absent}' is not found", "Add them, or remove their captions."
-        check_loss(lost, lost + len(set(filter(None, pictures))), cause, remedy, data.origin)
-        if unused:
+        if unused := [picture for picture in available if picture not in used]:
             logger.info(
                 "Pictures that no caption names are left out: %d, such as %s.", len(unused), unused[0].place
             )
         # Karpathy's "restval" is the part of COCO's validation data that is trained on.
         splits = [{"restval": "train"}.get(one, one) for one in data.extra.get("split", [""] * len(data))]
-        present = (split for split, picture in zip(splits, pictures, strict=True) if picture)
-        part = choose_subset(present, options.part, self._usual, data.origin)
+        present = dict.fromkeys(split for split, picture in zip(splits, pictures, strict=True) if picture)
+        only_found = options.part == _FOUND and _FOUND not in splits
+        part = choose_subset(present, None if only_found else options.part, self._usual, data.origin)
+        if not only_found:
+            read_splits = present if part is None else [part]
+            _check_missing(data, pictures, [row for row, split in enumerate(splits) if split in read_splits])
         rows = [row for row, split in enumerate(splits) if part in (None, split)]
         return _grouped(data.select(rows), [pictures[row] for row in rows])
 
 
 CAPTIONS = Captions(TEST)
+
+
+def _check_missing(data: Dataset, pictures: list[Picture | None], rows: list[int]) -> None:
+    """Stop if too many pictures of these rows are missing, unless they lie in another split's folder."""
+    found, places = len({pictures[row] for row in rows} - {None}), data.info.get("places", [])
+    missing = list(dict.fromkeys(os.fspath(data["picture"][row]) for row in rows if pictures[row] is None))
+    if len(missing) > found / 10:  # fewer cannot stop it, so they need no search
+        elsewhere = in_other_splits(missing, places)
+        missing = [name for name in missing if name not in elsewhere]
+    if missing:
+        cause = f"a picture such as '{missing[0]}' is not found"
+        remedy = f"Add them, or give --part {_FOUND} to read only the pictures that are there."
+        check_loss(len(missing), found + len(missing), cause, remedy, data.origin)
 
 
 def _columns_called(names: Sequence[str], headers: str) -> list[int]:

@@ -1,16 +1,20 @@
 """Which picture a name in a caption file means."""
 
+import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.media.folders import has_suffix
-from seqsmith.data.media.pictures import PICTURE_SUFFIXES, Picture, as_picture
+from seqsmith.data.media.folders import has_suffix, is_tar
+from seqsmith.data.media.pictures import PICTURE_SUFFIXES, Picture, as_picture, find_pictures
 
 _Parts = tuple[str, ...]
+
+_SPLIT_NAME = re.compile(r"(?<![a-z])(train|val|dev|test)", re.IGNORECASE)
 
 
 def pictures_beside(names: Iterable[str], folder: Path) -> dict[str, Picture]:
@@ -20,6 +24,22 @@ def pictures_beside(names: Iterable[str], folder: Path) -> dict[str, Picture]:
         spellings = (name, name.replace("\\", "/"), unicodedata.normalize("NFD", name))
         if path := next(filter(_is_file, (folder / spelling for spelling in spellings)), None):
             found[name] = as_picture(path)
+    return found
+
+
+def in_other_splits(names: Sequence[str], places: Iterable[str]) -> set[str]:
+    """The names that mean a picture in a folder or tar file beside the places, such as `val` beside `train`.
+
+    Only those named after a split are searched, which spares the rest of the disk, and copies of the places.
+    """
+    paths = {Path(os.path.abspath(place)) for place in places}  # noqa: PTH100, since links stay unresolved
+    given = {path if path.is_dir() or is_tar(path) else path.parent for path in paths}
+    found: set[str] = set()
+    for folder in {path.parent for path in given}:
+        for other in sorted(set(folder.glob("*")) - given):
+            if _SPLIT_NAME.search(other.name) and (is_tar(other) or other.is_dir()):
+                with suppress(InputError):
+                    found.update(match_names(names, find_pictures(other), ""))
     return found
 
 
