@@ -73,6 +73,15 @@ class MemoryNetwork(Network):
             else times * self.positions(ages.new_full((), self.positions.span))
         )
 
+    def _shares(self, layout: Layout) -> Tensor:
+        """Return the logarithm of each sentence's share of a place in the memory, `[batch, longest]`.
+
+        Those beyond the memory share one place, so that they cannot drown the rest by their number.
+        """
+        older = (layout.own_lengths - self.settings.memory).clamp(min=1).float()
+        strength = float(self.settings.share_oldest)
+        return layout.pad(-strength * older.log() * (layout.positions >= self.settings.memory))
+
     def stories(self, sentences: Sequences, questions: Indices, memories: Sequences) -> Stories:
         """Return a batch of questions as tensors on this device."""
         device = self.linear_left.device
@@ -96,14 +105,15 @@ class MemoryNetwork(Network):
         unused = max(self.settings.memory - layout.longest, 0) * torch.ones_like(tables[0][:, :1, 0])
         beyond = ~layout.mask  # [batch, longest]: the padding past both a story and the memory
         beyond[:, : self.settings.memory] = False
+        shares = self._shares(layout)
         state, read = embedded[stories.questions, 0], []
         for hop in range(self.settings.hops):
             inputs, outputs = tables[hop : hop + 2] if self.adjacent else tables[1:3]
             scores = (inputs * state[:, None]).sum(2)
-            normalised = torch.cat([scores.masked_fill(beyond, -torch.inf), unused.log()], 1).softmax(1)[
-                :, :-1
-            ]
-            read.append(torch.where(self.linear_left > 0, scores, normalised))
+            normalised = torch.cat(
+                [(scores + shares).masked_fill(beyond, -torch.inf), unused.log()], 1
+            ).softmax(1)[:, :-1]
+            read.append(torch.where(self.linear_left > 0, scores * shares.exp(), normalised))
             state = (state if self.mixing is None else self.mixing(state)) + (
                 read[-1][:, :, None] * outputs
             ).sum(1)

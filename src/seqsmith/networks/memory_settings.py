@@ -20,8 +20,10 @@ class MemoryNetworkSettings(Settings):
         50, ge=1, description="Ages of sentences that are told apart. It grows to fit stories of up to 128."
     )
     forget: bool = Field(
-        True,
-        description="Read only the newest `memory` sentences. On if you set that, or stories are longer.",
+        True, description="Read only the newest `memory` sentences. Off unless you set that."
+    )
+    share_oldest: bool = Field(
+        False, description="Sentences beyond `memory` start with the weight of one. On for new models."
     )
     position_encoding: bool = Field(
         True, description="Weigh words by position; else a sentence is a bag of words."

@@ -27,7 +27,7 @@ from seqsmith.training.sizing import describe_training
 
 _USEFUL_EPOCHS = 100
 _LEAST_MEMORY = 50
-_LONGEST_WHOLE_STORY = 128  # sentences; longer stories are learned far better from their newest ones alone
+_MOST_MEMORY = 128  # sentences; longer stories are learned far better if their older ones share a place
 _QUESTIONS_PER_SECOND = 5000  # nominal
 
 
@@ -104,9 +104,9 @@ class MemoryNetworkMethod(NeuralMethod):
         self, request: SettingsTree, train: Dataset, device: torch.device, initial: AnswerPredictor | None
     ) -> AnswerPredictor:
         longest = max(map(len, train["story"]))
-        if initial is None and "memory" not in request.get("model", {}) and longest <= _LONGEST_WHOLE_STORY:
-            memory = max(_LEAST_MEMORY, longest)
-            request = merge({"model": {"memory": memory, "forget": False}}, request)
+        if initial is None and "memory" not in request.get("model", {}):
+            memory = max(_LEAST_MEMORY, longest) if longest <= _MOST_MEMORY else _LEAST_MEMORY
+            request = merge({"model": {"memory": memory, "forget": False, "share_oldest": True}}, request)
         settings = _complete(request, len(train), initial)
         predictor = _build(settings, Vocabulary.learn(train, initial.vocabulary if initial else None))
         network, model = predictor.network, settings.model
