@@ -206,8 +206,12 @@ TOKENIZERS = [
 @given(st.lists(st.text(" \t\n.▁\ufdd0\ufdd6\0thedogZß", max_size=12), max_size=5))
 def test_cutting_each_word_once_gives_the_same_ids(texts):
     for tokenizer in TOKENIZERS:
-        quick, plain = tokenizer.encode_by_word(texts), tokenizer.encode(texts)[0]
-        assert (quick.ids.tolist(), quick.lengths.tolist()) == (plain.ids.tolist(), plain.lengths.tolist())
+        (quick, unseen), (plain, expected) = (tokenizer.encode(texts * times, True) for times in (100, 1))
+        assert (quick.ids.tolist(), quick.lengths.tolist()) == (
+            plain.ids.tolist() * 100,
+            plain.lengths.tolist() * 100,
+        )
+        assert {at: symbol for at, symbol in unseen.items() if at < len(texts)} == expected
 
 
 def test_several_processes_give_the_ids_of_one(tmp_path, monkeypatch):

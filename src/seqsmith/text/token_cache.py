@@ -99,7 +99,7 @@ def _encode_share(job: Path, texts: Path, share: int, count: int) -> None:
     rows = np.array_split(np.load(job / "rows.npy", mmap_mode="r"), count)[share]
     with (job / f"{share}.{_IDS}").open("wb") as ids, (job / f"{share}.{_LENGTHS}").open("wb") as lengths:
         for part in DiskColumn(texts, rows).parts():
-            encoded = tokenizer.encode_by_word(part)
+            encoded = tokenizer.encode(part)[0]
             ids.write(encoded.ids.astype(_id_type(tokenizer)).data)
             lengths.write(encoded.lengths.data)
 

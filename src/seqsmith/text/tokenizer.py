@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -37,6 +37,7 @@ ReadFile = Callable[[str, Callable[[bytes], Any]], Any]  # (file name, parser) t
 _SUBWORD_SAMPLE = 200_000  # texts from which subwords are learned
 _SPACES = [*"\t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000", *map(chr, range(0x2000, 0x200B))]
 _CHUNK = 2000  # texts whose pieces are in memory at once
+_MANY = 100  # texts, of which enough words recur
 
 
 class TokenizerSettings(Settings):
@@ -156,7 +157,10 @@ class Tokenizer:
 
         An unseen symbol becomes UNKNOWN or, with `approximate`, a known one that differs in case or accent.
         """
-        return self._encode_prepared(self.settings.prepared(self.with_known_spaces(texts)), approximate)
+        settings, texts = self.settings, self.settings.prepared(self.with_known_spaces(texts))
+        if len(texts) < _MANY or settings.tokens != "subword" or settings.columns or settings.outer_spaces:
+            return self._encode_prepared(texts, approximate)
+        return self._encode_by_word(texts, approximate)
 
     def with_known_spaces(self, texts: Sequence[str]) -> Sequence[str]:
         """The texts, with a plain space for each tab, no-break space or the like that training never saw."""
@@ -170,22 +174,30 @@ class Tokenizer:
         unseen = "".join(set(_SPACES).difference(*self.pieces))
         return re.compile(f"[{unseen}]") if unseen and self.settings.tokens != "byte" else None
 
-    def encode_by_word(self, texts: Sequence[str]) -> Sequences:
-        """The ids of `encode`, several times sooner: no subword spans a space, so each word is cut once."""
-        if self.settings.tokens != "subword" or self.settings.columns:
-            return self.encode(texts)[0]
-        split = [
-            bare.split(" ") if (bare := text.strip(" ")) else []
-            for text in self.settings.prepared(self.with_known_spaces(texts))
-        ]
-        words = list(set(chain.from_iterable(split)))
-        cut, _ = self._encode_prepared(words, False)
-        stream, end = cut.ids.tobytes(), np.int32(END).tobytes()
-        places = zip(words, np.cumsum(cut.lengths).tolist(), cut.lengths.tolist(), strict=True)
-        packed = {word: stream[4 * (after - length) : 4 * (after - 1)] for word, after, length in places}
-        packed[""] = np.int32(self._id(SPACE_MARK, False)).tobytes()  # between two spaces
-        rows = [b"".join(map(packed.__getitem__, own)) + end for own in split]
-        return Sequences(np.frombuffer(b"".join(rows), np.int32), np.fromiter(map(len, rows), np.int64) // 4)
+    def _encode_by_word(self, texts: Sequence[str], approximate: bool) -> tuple[Sequences, dict[int, str]]:
+        """As `_encode_prepared`, several times sooner: no subword spans a space, so each word is cut once."""
+        packed = {
+            "": np.int32(self._id(SPACE_MARK, False)).tobytes()
+        }  # ids by word; "" is between two spaces
+        ids, lengths, end = bytearray(), list[int](), np.int32(END).tobytes()
+        unseen, unseen_in = dict[int, str](), dict[str, str]()  # by text, and by word
+        for start in range(0, len(texts), _CHUNK):
+            split = [
+                bare.split(" ") if (bare := text.strip(" ")) else [] for text in texts[start : start + _CHUNK]
+            ]
+            words = list(set(chain.from_iterable(split)).difference(packed))
+            cut, missing = self._encode_prepared(words, approximate)
+            stream, ends = cut.ids.tobytes(), (4 * cut.lengths.cumsum()).tolist()
+            packed.update(
+                zip(words, (stream[first : after - 4] for first, after in pairwise([0, *ends])), strict=True)
+            )
+            unseen_in |= {words[index]: symbol for index, symbol in missing.items()}
+            for index, own in enumerate(split, start):
+                ids += (row := b"".join(map(packed.__getitem__, own)) + end)
+                lengths.append(len(row) // 4)
+                if unseen_in and (word := next(filter(unseen_in.__contains__, own), None)):
+                    unseen[index] = unseen_in[word]
+        return Sequences(np.frombuffer(ids, np.int32), np.array(lengths, np.int64)), unseen
 
     def _encode_prepared(self, texts: Sequence[str], approximate: bool) -> tuple[Sequences, dict[int, str]]:
         unseen: dict[int, str] = {}

@@ -168,4 +168,4 @@ def _words_of_one_sentence(text: str, profile: Profile) -> list[str]:
 
 
 def _may_be_title(words: list[str]) -> bool:
-    return max(map(len, filter(str.islower, words)), default=0) <= LONGEST_MINOR_WORD
+    return not any(len(word) > LONGEST_MINOR_WORD for word in filter(str.islower, words))
