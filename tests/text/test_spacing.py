@@ -98,3 +98,8 @@ def test_truecasing_follows_the_language(texts, firsts):
     lowered = [truecaser.lower(text.split()) for text in texts]
     assert [words[0] for words in lowered] == firsts
     assert [" ".join(truecaser.restore(words)) for words in lowered] == texts
+
+
+def test_every_unspaced_script_is_split_unless_a_model_stored_other_letters():
+    assert Spacing.learn(["ꆈꌠꁱꂷ"]).split("ꆈꌠꁱ") == ["ꆈ", "ꌠ", "ꁱ"]
+    assert Spacing({}, "\u3400-\u9fff").split("ꆈꌠꁱ") == ["ꆈꌠꁱ"]

@@ -20,8 +20,8 @@ DRAFTS = "drafts"  # a column that gives each source some texts, with their weig
 Floats = NDArray[np.float32]
 
 # After a copied token, and after one that the network wrote: the chances of a copy and of a jump.
-_COPYING, _JUMPING = (0.9, 0.6), (0.1, 0.5)
-_REACH_AHEAD, _REACH_BACK = 3.0, 1.5  # the tokens over which a jump's chance falls by a factor of e
+_COPYING, _JUMPING = (0.9, 0.6), (0.03, 0.5)
+_REACH = 2.0  # the tokens over which a jump's chance falls by a factor of e
 _SAME_CONTEXT = 20.0  # how much likelier a jump is to a place that follows the token just written
 
 
@@ -49,8 +49,7 @@ class Pointer:
     def __init__(self, drafts: Drafts) -> None:
         self.tokens, self._weights = drafts
         places = np.arange(self.tokens.shape[3], dtype=np.float32)
-        ahead = places - places[:, None]
-        self._jumps = np.exp(np.maximum(-30, np.where(ahead < 0, ahead / _REACH_BACK, -ahead / _REACH_AHEAD)))
+        self._jumps = np.exp(np.maximum(-30, -abs(places - places[:, None]) / _REACH))
         start = self._weights * (places == 0)
         start /= start.sum((2, 3), keepdims=True)
         self.copying, self.free = _COPYING[0] * start, (1 - _COPYING[0]) * start

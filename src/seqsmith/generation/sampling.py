@@ -12,6 +12,8 @@ from seqsmith.generation.beam import Hypothesis, forbid_invalid
 from seqsmith.generation.settings import SearchSettings
 from seqsmith.generation.stepper import Scores, Stepper, on_host
 
+_BLOCK = 128  # symbols
+
 
 def random_streams(texts: Iterable[str], seed: int | None) -> list[np.random.Generator]:
     """A stream for each input, which depends only on the seed, its text and how often that came before."""
@@ -73,7 +75,8 @@ def draw_symbols(
     if not isinstance(log_probs, np.ndarray) and not log_probs.is_mps:  # which has no float64
         return _draw_on_device(log_probs, uniform, temperature, settings)
     log_probs = on_host(log_probs)
-    weights = np.exp((log_probs - log_probs.max(1, keepdims=True)) / temperature)
+    weights = log_probs - log_probs.max(1, keepdims=True)
+    np.exp(np.divide(weights, temperature, out=weights), out=weights)
     if settings.top_k is not None and settings.top_k < weights.shape[1]:
         weights *= log_probs >= np.partition(log_probs, -settings.top_k, axis=1)[:, -settings.top_k, None]
     if settings.top_p is not None and settings.top_p < 1:
@@ -81,8 +84,22 @@ def draw_symbols(
         mass = descending.cumsum(1, dtype=np.float64)
         last = (mass >= settings.top_p * mass[:, -1:]).argmax(1)
         weights *= weights >= np.take_along_axis(descending, last[:, None], 1)
-    mass = weights.cumsum(1, dtype=np.float64)
-    return (mass > uniform[:, None] * mass[:, -1:]).argmax(1)
+    # A running sum is slow, so it is taken over blocks, and then inside the block that is drawn.
+    sums = np.add.reduceat(weights, np.arange(0, weights.shape[1], _BLOCK), axis=1)
+    blocks, uniform = _draw_columns(sums, uniform)
+    symbols = blocks[:, None] * _BLOCK + np.arange(_BLOCK)
+    inside = np.take_along_axis(weights, np.minimum(symbols, weights.shape[1] - 1), 1)
+    return symbols[:, 0] + _draw_columns(inside * (symbols < weights.shape[1]), uniform)[0]
+
+
+def _draw_columns(
+    weights: NDArray, uniform: NDArray[np.float64]
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """The column in which each row's number falls, and where within it, from 0 to just below 1."""
+    mass, rows = weights.cumsum(1, dtype=np.float64), np.arange(len(weights))
+    points = uniform * mass[:, -1]
+    columns = (mass > points[:, None]).argmax(1)
+    return columns, np.clip(1 - (mass[rows, columns] - points) / weights[rows, columns], 0, 1 - 1e-12)
 
 
 def _draw_on_device(

@@ -4,30 +4,32 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from itertools import groupby
+from functools import cache, lru_cache
 from typing import Self
 
-from seqsmith.text.scripts import Casing
+import regex
+
+from seqsmith.text.scripts import UNSPACED, Casing
 
 # A mark's two sides, as in "￭␣" for a comma. No other token both starts and ends with one of these.
 GLUED, SPACED = "￭", "␣"
 _FREE = SPACED + SPACED
-# Thai, Lao, Myanmar, Khmer, kana and Han. Stored phrase tables depend on these very ranges.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 _ENTITY = re.compile(r"&#?\w+;")
+_REMEMBERED_TOKENS = 2**16
 
 
 @cache
-def _token_pattern() -> re.Pattern[str]:
-    """Spaces, then a word or a mark. A mark is any other character, or a letter of an unspaced script."""
-    ranges = []
-    for combines, run in groupby(map(chr, range(0x20000)), lambda one: unicodedata.category(one)[0] == "M"):
-        if combines:
-            members = list(run)
-            ranges.append(f"{members[0]}-{members[-1]}")
-    combining = f"[{''.join(ranges)}\u200c\u200d]"
-    letter = rf"[^\W{_UNSPACED}]"
+def _ranges(pattern: str) -> str:
+    """The characters that a `regex` class matches, for a class of `re`, which is several times faster."""
+    runs = regex.findall(f"(?:{pattern})+", "".join(map(chr, range(0x40000))), regex.V1)
+    return "".join(f"{run[0]}-{run[-1]}" for run in runs)
+
+
+@cache
+def _token_pattern(letters: str) -> re.Pattern[str]:
+    """Spaces, then a word or a mark. A mark is any other character, or one of these `letters`."""
+    combining = "[" + _ranges(r"\p{M}") + "\u200c\u200d]"
+    letter = rf"[^\W{letters}]"
     word = rf"{letter}+(?:{combining}+{letter}*|(?<=\d)[.,:]\d{letter}*)*"
     return re.compile(f"(?<! )( *+)(?:({word})|([^ ]{combining}*))")
 
@@ -48,18 +50,23 @@ class Spacing:
 
     Each mark has a habit of touching its neighbours or not. Where it keeps the habit, its token is the bare
     mark; elsewhere the token spells both sides out, as in `␣"￭`. Without `habits`, only spaces separate.
+
+    Each letter of an unspaced script is a mark too; but Tibetan marks its syllables, which serve better.
+    `letters` are their ranges. A model stores them, since its tokens must not change with Unicode's version.
     """
 
-    def __init__(self, habits: Mapping[str, str] | None) -> None:
-        self.habits = habits
+    def __init__(self, habits: Mapping[str, str] | None, letters: str | None = None) -> None:
+        self.habits, self.letters = habits, letters or _ranges(rf"[{UNSPACED}--\p{{Tibetan}}]")
+        self._read = lru_cache(_REMEMBERED_TOKENS)(self._parse)
 
     @classmethod
     def learn(cls, texts: Iterable[str]) -> Self:
         before: Counter[str] = Counter()  # how much more often glued than spaced
         after: Counter[str] = Counter()
+        letters = cls(None).letters
         for text in texts:
             previous = None
-            for spaces, _, mark in _token_pattern().findall(text):
+            for spaces, _, mark in _token_pattern(letters).findall(text):
                 if previous is not None:
                     after[previous] += -1 if spaces else 1 if not mark else 0
                     before[mark] += -1 if spaces else 1
@@ -70,14 +77,14 @@ class Spacing:
             for mark in sorted({*before, *after} - {""})
         }
         for mark in habits:
-            if re.match(f"[{_UNSPACED}]", mark) and before[mark] >= 0:
+            if re.match(f"[{letters}]", mark) and before[mark] >= 0:
                 habits[mark] = GLUED + GLUED
         return cls({mark: habit for mark, habit in habits.items() if habit != _FREE})
 
     def split(self, text: str) -> list[str]:
         if self.habits is None:
             return [word for word in text.split(" ") if word]
-        found = _token_pattern().findall(text)
+        found = _token_pattern(self.letters).findall(text)
         tokens = [word for _, word, _ in found]
         held = -1  # the last token that the mark before it already holds on to
         for index, (spaces, _, mark) in enumerate(found):
@@ -118,7 +125,7 @@ class Spacing:
             return text
         return text if self.habits.get(text) == sides else sides[0] + text + sides[1]
 
-    def _read(self, token: str) -> tuple[str, Sequence[str]]:
+    def _parse(self, token: str) -> tuple[str, Sequence[str]]:
         if self.habits is None:
             return token, _FREE
         if len(token) > 2 and token[0] in (GLUED, SPACED) and token[-1] in (GLUED, SPACED):

@@ -12,6 +12,7 @@ from seqsmith.core.settings import merge
 from seqsmith.core.symbols import CONTROL_SYMBOLS, UNKNOWN
 from seqsmith.data.batching import Sequences
 from seqsmith.statistical.ngram import NgramModel, NgramSettings, read_arpa
+from seqsmith.statistical.packing import rounded
 from seqsmith.statistical.phrase.classes import cluster_words
 from seqsmith.statistical.phrase.extraction import deletions, extract, single_links
 from seqsmith.statistical.phrase.features import LanguageModel
@@ -26,6 +27,7 @@ from seqsmith.tasks.seq2seq.phrase.translator import System
 
 _FEWEST_WORDS = 1000  # distinct; fewer gain nothing from classes or subwords
 _MOST_CLASSES = 400
+_FEWEST_ROUNDED = 100_000  # phrase pairs
 _MOST_UNKNOWN = 0.1  # share of the target text that a given model may lack without a warning
 _MOST_ALIGNED = 2_000_000  # source words in all alignments together, which memory grows with
 _ALIGNING_SHARE = 0.3  # of the time, after which no further alignment is begun
@@ -77,6 +79,19 @@ def build(
         )
     )
     return System(source, target, corpus.counts(source_side), table, models), settings
+
+
+def compacted(system: System) -> System:
+    """A large system with its scores rounded, so that they are stored in half the space."""
+    entries, models = system.table.entries, {}
+    if len(entries) < _FEWEST_ROUNDED:
+        return system
+    entries = replace(entries, scores=rounded(entries.scores), reordering=rounded(entries.reordering))
+    for name, model in system.models.items():
+        trie = model.ngrams.trie
+        trie = trie._replace(log_probs=rounded(trie.log_probs), backoffs=rounded(trie.backoffs))
+        models[name] = replace(model, ngrams=NgramModel(trie))
+    return replace(system, table=replace(system.table, entries=entries), models=models)
 
 
 def _describe(language: Language) -> str:

@@ -1,6 +1,7 @@
 """One side of a phrase-based model: from text to words, subwords and ids, and back."""
 
 import json
+import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,9 @@ _SAMPLE = 50_000  # texts from which subwords and the habits of punctuation are 
 _RARE = 5  # a word seen more often is learned whole
 _REMEMBERED_WORDS, _LONGEST_CUT = 2**16, 64
 _COUNTS = TypeAdapter(dict[str, NonNegativeInt])
+# The unspaced letters of the models that do not store theirs.
+_FIRST_LETTERS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+_RANGES = re.compile(r"(?:[^\0-\x7f]-[^\0-\x7f]){1,2000}")
 _JOINT = re.compile(rf"{JOINER}(?: (?=[^\W\d{STAND_INS}]))?")  # an unfinished word takes only letters in
 
 
@@ -134,6 +138,7 @@ class Language:
         names = self.truecaser.names
         content = {
             "habits": self.spacing.habits,
+            "letters": self.spacing.letters,
             "names": None if names is None else sorted(names),
             "casing": self.truecaser.casing.rules,
             "words": list(self.ids),
@@ -158,7 +163,10 @@ class Language:
         stored = json.loads(content)
         ids = {word: index for index, word in enumerate(stored["words"])}
         casing = Casing(stored.get("casing", "default"))
-        return cls(Spacing(stored["habits"]), Truecaser(stored["names"], casing), ids)
+        letters = stored.get("letters", _FIRST_LETTERS)
+        if not _RANGES.fullmatch(letters) or any(map(operator.gt, letters[::3], letters[2::3])):
+            raise ValueError("its letters are no ranges")
+        return cls(Spacing(stored["habits"], letters), Truecaser(stored["names"], casing), ids)
 
 
 def word_features(language: Language, tokens: Iterable[str]) -> NDArray[np.float64]:

@@ -18,11 +18,12 @@ from seqsmith.data.options import ReadOptions
 from seqsmith.data.pairs import first_targets, kind_of, without_blanks
 from seqsmith.data.remembered import as_trained
 from seqsmith.metrics import compute
+from seqsmith.statistical.packing import pack, unpack
 from seqsmith.statistical.phrase.features import FEATURES, LANGUAGE_MODELS, LanguageModel
 from seqsmith.statistical.phrase.table import PhraseTable
 from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.method import Resources, StatisticalMethod
-from seqsmith.tasks.seq2seq.phrase.building import Progress, build
+from seqsmith.tasks.seq2seq.phrase.building import Progress, build, compacted
 from seqsmith.tasks.seq2seq.phrase.continuing import continued_weights, merge_systems
 from seqsmith.tasks.seq2seq.phrase.corpus import Corpus
 from seqsmith.tasks.seq2seq.phrase.language import Language
@@ -136,7 +137,7 @@ class PhraseBased(StatisticalMethod):
         if earlier is not None:
             system = merge_systems(earlier.system, system)
             weights = continued_weights(settings.weights or earlier.weights, system)
-        predictor = PhrasePredictor(with_tuning(settings, len(valid)), system, weights, profile)
+        predictor = PhrasePredictor(with_tuning(settings, len(valid)), compacted(system), weights, profile)
         predictor.weights = tuned_weights(predictor, valid, resources, say)
         return predictor
 
@@ -144,11 +145,11 @@ class PhraseBased(StatisticalMethod):
         system = predictor.system
         parts = {"source": {"counts": system.source_counts}, "table": system.table.arrays()}
         parts |= {name: model.arrays() for name, model in system.models.items()}
-        return {f"{part}.{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
+        return pack({f"{part}.{name}": array for part, own in parts.items() for name, array in own.items()})
 
     def restore(self, settings: SettingsTree, read: ReadFile, arrays: Arrays) -> PhrasePredictor:
         parts: dict[str, Arrays] = {}
-        for key, array in arrays.items():
+        for key, array in unpack(arrays).items():
             part, _, name = key.partition(".")
             parts.setdefault(part, {})[name] = array
         parsed = PhraseSettings.parse(settings)
