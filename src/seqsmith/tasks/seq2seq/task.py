@@ -117,7 +117,7 @@ class Seq2Seq(Task):
         return predictor.profile.files()
 
     def combine(self, predictors: Sequence[Any], weights: Sequence[float]) -> Predictor:
-        if all(predictor.has_network for predictor in predictors):
+        if all(predictor.has_network and not predictor.writes_edits for predictor in predictors):
             return super().combine(predictors, weights)
         from seqsmith.tasks.seq2seq.auto.predictor import Combination
 
