@@ -91,8 +91,10 @@ def test_tables_and_frames_hold_spans_in_a_cell(tmp_path):
     rows = [["text", "label"], [TEXT, json.dumps(values(SPANS))], ["No names.", ""]]
     csv.writer(written := io.StringIO()).writerows(rows)
     (tmp_path / "export.csv").write_bytes(written.getvalue().encode())
+    csv.writer(written := io.StringIO(), delimiter="\t").writerows(rows)
+    (tmp_path / "export.tsv").write_bytes(written.getvalue().encode())
     frame = pd.DataFrame({"text": [TEXT, "No names."], "entities": [triples(SPANS), []]})
-    for given in tmp_path / "export.csv", frame:
+    for given in tmp_path / "export.csv", tmp_path / "export.tsv", frame:
         data = TASKS["tag"].read(given, ReadOptions())
         assert [data.extra["text"][0][start:end] for _, start, end in data.extra["spans"][0]] == [
             "Zoe\u0308",

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -22,16 +23,29 @@ from seqsmith.data.formats.annotations import (
     text_key,
     tool_of,
 )
-from seqsmith.data.formats.conll import TEXT_NAMES
+from seqsmith.data.formats.conll import TEXT_NAMES, has_name
+from seqsmith.data.formats.delimited import read_delimited
 from seqsmith.data.formats.json import parse_values
-from seqsmith.data.io import DataFile, error_at
+from seqsmith.data.io import DataFile, error_at, first_lines
 from seqsmith.data.normalising import encodable
 from seqsmith.data.offsets import CODE_POINTS, UTF16, Mark, in_code_points, spells, trimmed
+from seqsmith.data.schema import Format
 from seqsmith.data.spans import Span
 from seqsmith.data.table import Records, Table, is_collection
 
 _DECODER = json.JSONDecoder(strict=False)
 _WRITTEN_SPANS = ("[]", "[{", "[[", "[(")
+_SPANS_CELL = re.compile(r"[\t,;]\[(?:\{|[\[(]\d)")
+
+
+def _is_span_table(file: DataFile, *_: object) -> bool:
+    """Whether it is a table of Label Studio's, or has a text and lists of spans in its columns."""
+    header, *rows = [line.replace('"', "") for line in first_lines(file.text)] or [""]
+    names = re.split("[\t,;]", header)
+    return "annotation_id" in names or (has_name(names, TEXT_NAMES) and any(map(_SPANS_CELL.search, rows)))
+
+
+SPAN_TABLE = Format(_is_span_table, read_delimited)
 
 
 def records_in(file: DataFile) -> Records:
@@ -100,7 +114,7 @@ def read_annotated(records: Records, choice: str | None) -> Dataset | None:
     # Several records of a text are several annotators' only if they say so.
     keys = [one.text if one.annotator or one.is_partial else row for row, one in enumerate(found)]
     voters = [None if one.is_partial else one.annotator or "" for one in found]
-    columns = {"text": [encodable(one.text) for one in found], "spans": spans}
+    columns: dict[str, Any] = {"text": [encodable(one.text) for one in found], "spans": spans}
     ids = [item.get("id") if tool == DOCCANO else None for item in data["record"]]
     return _merged(replace(data, columns=columns, extra={"id": ids}, info={"tool": facts}), keys, voters)
 
@@ -137,7 +151,7 @@ def _chosen_groups(data: Dataset, choice: str | None) -> list[str]:
         )
     elif groups[1:] and choice not in groups:
         raise InputError(f"it has no spans called '{choice}'. Choose among {', '.join(groups)}.", data.origin)
-    return [choice] if choice in groups else groups
+    return [group for group in groups if group == choice] or groups
 
 
 def _spans(data: Dataset, groups: Sequence[str], counting: str) -> list[list[Span]]:

@@ -277,7 +277,7 @@ class Tagged(Sentences):
 
     options = (*Sentences.options, "tag_names")
     columns = (*Sentences.columns, Column("tags", "tags", "column", TAG_NAMES))
-    formats = (JSON, WORD_TABLE, _CONLLU, _SLASHED, _CONLL)
+    formats: tuple[Format, ...] = (JSON, WORD_TABLE, _CONLLU, _SLASHED, _CONLL)
     named_formats: ClassVar[Mapping[str, Format | None]] = {
         "conll": _CONLL,
         "conllu": _CONLLU,

@@ -27,7 +27,7 @@ class MultiwordTokens:
         words = Counter(map(fold, chain.from_iterable(sentences)))
         # A word that only one sentence has may be private.
         spread = Counter(chain.from_iterable(set(map(fold, own)) for own in distinct_sentences(sentences)))
-        expansions, endings, joins_letters = {}, Counter[str](), False
+        expansions, endings, joins_letters = dict[str, list[str]](), Counter[str](), False
         for (form, parts), count in found.most_common()[::-1]:
             if fold("".join(parts)) == form:
                 endings[fold(parts[-1])] += count

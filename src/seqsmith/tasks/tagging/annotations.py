@@ -13,7 +13,7 @@ from typing import Any, Self
 import regex
 
 from seqsmith.core.errors import InputError
-from seqsmith.data.annotated import in_order, merged_files, read_annotated, records_in, records_of
+from seqsmith.data.annotated import SPAN_TABLE, in_order, merged_files, read_annotated, records_in, records_of
 from seqsmith.data.checks import Finding
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.json import JSON, read_records
@@ -239,6 +239,7 @@ class TaggedOrAnnotated(Tagged):
     formats = (
         Format(lambda file, *_: file.suffix in _BINARY_SUFFIXES, _refuse_binary),
         replace(JSON, read=_read_json),
+        SPAN_TABLE,
         *Tagged.formats[1:],
     )
 

@@ -1,6 +1,7 @@
 """The columns that a tagger predicts, such as UPOS, features and lemma. Most taggers have one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from seqsmith.tasks.tagging.tagset import TagSet, learn_tags, refuse_unnamed_tag
 from seqsmith.tasks.words import Labels
 
 
-def stored_columns(labels: Labels) -> list[Labels]:
+def stored_columns(labels: Mapping[str, Any]) -> list[Any]:
     """A model's labels are those of its first column, and list any "further" ones."""
     return [labels, *labels.get("further", ())]
 

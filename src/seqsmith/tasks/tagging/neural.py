@@ -73,7 +73,7 @@ class TagMethod(_ChainMethod):
         return data["words"]
 
     def learn_labels(self, train: Dataset, known: Labels | None) -> tuple[Labels, SettingsTree]:
-        labels = {key: known[key] for key in ("tool", "span_splitter") if known and key in known}
+        labels: Labels = {key: known[key] for key in ("tool", "span_splitter") if known and key in known}
         if is_annotated(train):
             if not any(train.extra["spans"]):
                 raise InputError("no text has a span, so there is nothing to learn.", train.origin)

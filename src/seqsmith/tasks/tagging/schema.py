@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
-from seqsmith.data.annotated import records_in, records_of
+from seqsmith.data.annotated import SPAN_TABLE, records_in, records_of
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.annotations import as_record, texts_of, tool_of
 from seqsmith.data.formats.conll import (
@@ -57,8 +57,8 @@ def _read_untagged(file: DataFile, schema: Schema, options: ReadOptions) -> Data
         raise InputError(
             f"--column must give each of the model's columns a place, and it has {schema.count}."
         )
-    rows = _framed(parsed, choices, schema.trained_width)
-    return Dataset.from_rows(_INPUT_ROLES, rows, file.name, conllu=parsed.is_conllu)
+    framed = _framed(parsed, choices, schema.trained_width)
+    return Dataset.from_rows(_INPUT_ROLES, framed, file.name, conllu=parsed.is_conllu)
 
 
 def _has_only_text(item: Any) -> bool:
@@ -98,7 +98,7 @@ class Untagged(Sentences):
     One from a record has that as `extra["source"]`, and `info["tool"]` names the tool that exported it.
     """
 
-    formats = (replace(JSON, read=_read_json), WORD_TABLE, _UNTAGGED)
+    formats = (replace(JSON, read=_read_json), SPAN_TABLE, WORD_TABLE, _UNTAGGED)
     named_formats: ClassVar[Mapping[str, Format | None]] = dict.fromkeys(FORMAT_NAMES, _UNTAGGED)
     is_input = True
 
@@ -221,7 +221,7 @@ def from_offsets(
             for parts, own, place in zip(map(expand, words), written, places, strict=True)
             for word in parts
         ]
-        words, written, places = ([row[at] for row in rows] for at in range(3))
+        words, written, places = [row[0] for row in rows], [row[1] for row in rows], [row[2] for row in rows]
     sentence = InputSentence(words, written, original)
     sentence.offsets = places
     return sentence

@@ -128,7 +128,7 @@ class SeveralScoring(ColumnScoring):
         )
 
     def measure(self, data: Dataset, outputs: list[Any]) -> dict[str, Measure]:
-        measures, columns = {}, each_column(data)
+        measures, columns = dict[str, Measure](), each_column(data)
         for name, column, own in zip(column_names(data), columns, _transposed(outputs), strict=True):
             found = column_measures(column, own)
             measures |= {score_name(name, score): found[score] for score in _scores_of(column)}
