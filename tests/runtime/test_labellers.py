@@ -11,8 +11,10 @@ from stacks import ENCODER_CASES, disturbed
 import seqsmith
 from seqsmith.architectures.assembly import build_encoder, complete_stack
 from seqsmith.blocks.crf import CRF
+from seqsmith.generation.viterbi import TagChain
 from seqsmith.networks.labellers import Classifier, PooledLabeller, Tagger
 from seqsmith.networks.word_encoder import WordEncoder
+from seqsmith.runtime.cpu.chains import CompiledChain
 from seqsmith.runtime.cpu.labellers import CompiledClassifier, CompiledTagger, LabellerShape
 from seqsmith.text.lexicon import Lexicon
 from seqsmith.text.ngrams import SparseRows
@@ -61,6 +63,19 @@ def test_many_words_score_as_in_pytorch_whether_or_not_their_features_read_neigh
     network = Tagger(word_encoder(shape), CRF(LABELS, allowed, False))
     engine = CompiledTagger(shape, allowed.tolist(), False, arrays_of(network))
     np.testing.assert_allclose(engine.tag_scores(words), network.tag_scores(words), atol=1e-4)
+
+
+@pytest.mark.parametrize("tags", [1, 5, 16, 37])
+def test_the_compiled_chain_finds_numpys_tags_and_probabilities(tags):
+    random, lengths = np.random.default_rng(0), np.array([30, 7, 7, 2, 1])
+    scores = random.integers(-3, 3, (lengths.sum(), tags)).astype(np.float32)  # which tie
+    transitions = random.choice([-np.inf, -1, 0, 2], (tags + 1, tags + 1)).astype(np.float32)
+    transitions[0, :] = transitions[:, 0] = 1  # so that some path is allowed
+    ours, theirs = (chain(scores, transitions, lengths) for chain in (CompiledChain, TagChain))
+    np.testing.assert_array_equal(ours.best(), theirs.best())
+    np.testing.assert_allclose(ours.log_probs(ours.best()), theirs.log_probs(ours.best()), atol=1e-5)
+    with pytest.raises(ValueError, match="do not fit"):
+        CompiledChain(np.vstack([scores, scores]), transitions, lengths).best()
 
 
 @torch.no_grad()

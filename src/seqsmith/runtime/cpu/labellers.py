@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from seqsmith.data.batching import Indices, Sequences
 from seqsmith.runtime.cpu import operations as op
-from seqsmith.runtime.cpu.arguments import Matrix, Pooling, padded
-from seqsmith.runtime.cpu.program import BATCH, Constant, Program, Space, Value, aligned, outlast
+from seqsmith.runtime.cpu.arguments import Pooling
+from seqsmith.runtime.cpu.chains import CompiledChain
+from seqsmith.runtime.cpu.program import BATCH, Constant, Program, Space, Value, outlast
 from seqsmith.runtime.cpu.stacks import encode
 from seqsmith.runtime.cpu.stacks.layers import Memory, layer_norm
 from seqsmith.runtime.cpu.stored import Dense, Options, Weights, holds_int8
-from seqsmith.runtime.cpu.workspace import CompiledNetwork, Layout, Workspace
+from seqsmith.runtime.cpu.workspace import CompiledNetwork, Layout, Workspace, call_kernel, new_rows
 from seqsmith.storage.folder import Arrays
 from seqsmith.text.lexicon import RESERVED_CHARACTERS, EncodedWords, Lexicon
 from seqsmith.text.ngrams import SparseRows
@@ -35,10 +36,9 @@ class LabellerShape:
 
 def _rows_from(kernel: str, count: int, table: Constant, *arguments: NDArray) -> NDArray[np.float32]:
     """The rows that a kernel makes from those of a table."""
-    rows = aligned(count, padded(table.width))
-    out = Matrix(rows.ctypes.data, rows.strides[0], table.width)
-    Workspace(Layout()).call(kernel, count, out, table, *arguments)
-    return rows[:, : out.width]
+    rows, out = new_rows(count, table.width)
+    call_kernel(kernel, count, out, table, *arguments)
+    return rows
 
 
 class _Table:
@@ -157,6 +157,8 @@ class _Labeller:
 
 class CompiledTagger(CompiledNetwork):
     """`allowed` and `learned` are as in `CRF`."""
+
+    Chain = CompiledChain
 
     def __init__(
         self,

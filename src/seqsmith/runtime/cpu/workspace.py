@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from seqsmith.core.threads import Runner, choose_threads
 from seqsmith.data.batching import Indices
 from seqsmith.kernels.cpu import LANES
-from seqsmith.runtime.cpu.arguments import HEADS_AT_ONCE, MOST_ARGUMENTS, SCORES_AT_ONCE, padded
+from seqsmith.runtime.cpu.arguments import HEADS_AT_ONCE, MOST_ARGUMENTS, SCORES_AT_ONCE, Matrix, padded
 from seqsmith.runtime.cpu.kernels import LIBRARY
 from seqsmith.runtime.cpu.program import (
     ADDRESSES,
@@ -60,6 +60,19 @@ _READING.call(
 def _stride(width: int) -> int:
     """An odd number of cache lines, so that rows spread over the whole cache."""
     return padded(width) | LANES
+
+
+def new_rows(count: int, width: int) -> tuple[NDArray[np.float32], Matrix]:
+    """Unfilled rows with room for a kernel to overrun them: as an array, and as an argument."""
+    rows = aligned(count, padded(width))
+    return rows[:, :width], Matrix(rows.ctypes.data, rows.strides[0], width)
+
+
+def call_kernel(kernel: str, *arguments: Any, registers: Sequence[int] = (0,)) -> None:
+    """Run one kernel. Without `registers`, its arguments are numbers, arrays and tuples of those."""
+    words = iter(as_words(arguments))
+    resolved = array("q", [registers[number] + offset for number, offset in zip(words, words, strict=True)])
+    LIBRARY.entry(kernel)(resolved.buffer_info()[0])
 
 
 class Layout:
@@ -168,11 +181,7 @@ class Workspace:
             self.point(BATCH.weights, np.empty(HEADS_AT_ONCE * (self._longest + 2 * LANES), np.float32))
 
     def call(self, kernel: str, *arguments: Any) -> None:
-        words, registers = iter(as_words(arguments)), self.registers.tolist()
-        resolved = array(
-            "q", [registers[number] + offset for number, offset in zip(words, words, strict=True)]
-        )
-        LIBRARY.entry(kernel)(resolved.buffer_info()[0])
+        call_kernel(kernel, *arguments, registers=self.registers.tolist())
 
     def run(self, program: Program, rows: int, parts: Sequence[str] = (MAIN,)) -> None:
         self.reserve(Space.SCRATCH, rows)

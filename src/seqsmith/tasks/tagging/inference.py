@@ -20,7 +20,7 @@ _INDEPENDENT = np.zeros((1, 1), np.float32)  # in place of the transitions of a 
 
 
 class TagScorer(Protocol):
-    """A tagger's network, in PyTorch or exported."""
+    """A tagger's network, in PyTorch, compiled or exported. Its `Chain`, if any, is a faster `TagChain`."""
 
     def tag_scores(self, words: EncodedWords) -> NDArray[np.float32]:
         """`[tokens, tags]`, for the tags of all columns."""
@@ -85,7 +85,7 @@ def find_paths(
             scores = np.where(forbidden(batch), -np.inf, scores)
         words, paths = list(chain.from_iterable(map(sentences.__getitem__, batch.tolist()))), []
         for index, tags in enumerate(columns):
-            tag_chain = TagChain(scores[:, tags.rows], transitions[index], lengths[batch])
+            tag_chain = chain_of(scores[:, tags.rows], transitions[index], lengths[batch])
             best = tags.fitting(tag_chain.best(), scores[:, tags.rows], words)
             wanted = best if given is None else given[index].take(batch).ids
             parts = _by_sentence(
@@ -98,6 +98,7 @@ def find_paths(
     transitions = [table[tags.links] if tags in columns.chained else _INDEPENDENT for tags in columns]
     lengths = members[0].words.lengths
     networks = [member.network for member in members]
+    chain_of = getattr(networks[0], "Chain", TagChain)
     return in_batches(
         networks, run, one_pass_batches(lengths, batch_size, networks[0] if len(networks) == 1 else None)
     )

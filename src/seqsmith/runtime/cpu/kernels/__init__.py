@@ -10,7 +10,7 @@ from pathlib import Path
 from seqsmith.kernels.cpu.machine_code import Library
 
 _HERE = Path(__file__).parent
-MODULES = ("products", "elementwise", "lookups", "attention", "output", "control", "search")
+MODULES = ("products", "elementwise", "lookups", "attention", "output", "control", "search", "chains")
 _HELPERS = [
     _HERE / "integers.py",
     _HERE / "softmax.py",
