@@ -77,7 +77,7 @@ def records_of(table: Table) -> Records:
     names = table.names or []
     rows = table.with_absent_as_empty().rows if names and has_lists else []
     items = [dict(zip(names, map(value, names, row), strict=True)) for row in rows]
-    return Records(items, table.lines, table.origin, table.unit)
+    return Records(items, table.lines[: len(items)], table.origin, table.unit)
 
 
 def read_annotated(records: Records, choice: str | None) -> Dataset | None:
