@@ -12,21 +12,14 @@ import seqsmith
 STORIES = Path(__file__).parents[1] / "stored" / "data" / "stories.txt"
 SCRIPT = """
 import multiprocessing, sys
-import numba, numpy, torch
+import torch
 import seqsmith
 from seqsmith.cli.app import run
-from seqsmith.kernels.dispatch import parallel
-
-@parallel
-def fill(workers, values):
-    for worker in numba.prange(workers):
-        for at in range(worker, len(values), workers):
-            values[at] = 1
+from seqsmith.kernels.elementwise import dropout
 
 def work(threads):
-    fill(values := numpy.zeros(8))
     answer = seqsmith.load("model", threads=threads).predict([(["Ann went home."], "Where is Ann?")])
-    return answer, values.sum(), torch.ones(2**20).sum().item()
+    return answer, dropout(torch.ones(999), 0.5).max().item(), torch.ones(2**20).sum().item()
 
 assert run(["train", "qa", "--train", sys.argv[1], "--out", "model", "--steps", "2", "--threads", "2"]) == 0
 torch.set_num_threads(2)

@@ -12,6 +12,7 @@ from seqsmith.kernels.cross_entropy import (
     projected_cross_entropy,
     projected_log_softmax,
 )
+from seqsmith.kernels.device import using_threads
 from seqsmith.kernels.elementwise import dropout, lstm_step, rotate
 from seqsmith.kernels.packed import Layout
 from seqsmith.kernels.stepwise import StepwiseLinear, StepwiseProduct
@@ -21,7 +22,8 @@ from seqsmith.kernels.stepwise import StepwiseLinear, StepwiseProduct
 def kernels(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SEQSMITH_KERNELS", request.param)
-        yield request.param
+        with using_threads(1):
+            yield request.param
 
 
 def leaves(*shapes, scale=1.0):
@@ -65,8 +67,8 @@ def test_packed_attention(lengths, heads, width, causal, scale):
 def test_the_compiled_attention_runs_exactly_when_asked(kernels):
     queries, both = leaves((3, 1, 16), (3, 2, 1, 16))
     layout = Layout([3])
-    name = type(packed_attention(queries, both, layout, layout).grad_fn).__name__
-    assert ("PackedAttention" in name) == (kernels == "compiled")
+    name = packed_attention(queries, both, layout, layout).grad_fn.next_functions[0][0].name()
+    assert ("Fused" in name) == (kernels == "compiled")
 
 
 def test_attention_refuses_tensors_that_do_not_fit_their_layouts():
@@ -80,19 +82,29 @@ def test_attention_refuses_tensors_that_do_not_fit_their_layouts():
     classes=st.sampled_from([2, 15, 16, 17, 32, 45, 4099]),
     smoothing=st.sampled_from([0.0, 0.1]),
     scale=st.sampled_from([0.5, 3.0]),
+    width=st.sampled_from([8, 16]),
+    has_offsets=st.booleans(),
 )
-def test_projected_cross_entropy(rows, classes, smoothing, scale):
-    hidden, weight = leaves((rows, 8), (classes, 8), scale=scale)
+def test_projected_cross_entropy(rows, classes, smoothing, scale, width, has_offsets):
+    hidden, weight, offsets = leaves((rows, width), (classes, width), (classes,), scale=scale)
+    offsets = offsets.detach() if has_offsets else None
     targets = torch.randint(classes, (rows,), generator=torch.Generator().manual_seed(2))
-    logits = hidden.double() @ weight.double().T
+    logits = hidden.double() @ weight.double().T + (offsets if has_offsets else 0)
     plain = functional.cross_entropy(logits, targets, reduction="sum", label_smoothing=smoothing)
     assert_same_with_gradients(
-        projected_cross_entropy(hidden, weight, targets, smoothing), plain, [hidden, weight], 3e-4
+        projected_cross_entropy(hidden, weight, targets, smoothing, offsets), plain, [hidden, weight], 3e-4
     )
 
 
-def test_a_non_finite_logit_gives_a_non_finite_loss():
-    hidden, weight = leaves((4, 8), (40, 8))
+@pytest.mark.parametrize("target", [-1, 40])
+def test_a_target_outside_the_classes_is_refused(target):
+    with pytest.raises((IndexError, RuntimeError)):
+        projected_cross_entropy(*leaves((1, 16), (40, 16)), torch.tensor([target]))
+
+
+@pytest.mark.parametrize("width", [8, 16])
+def test_a_non_finite_logit_gives_a_non_finite_loss(width):
+    hidden, weight = leaves((4, width), (40, width))
     weight.data[20, 0] = torch.nan
     assert not projected_cross_entropy(hidden, weight, torch.zeros(4, dtype=torch.long)).isfinite()
 

@@ -1,9 +1,6 @@
 """What a training step does on a GPU, as far as a CPU can show it."""
 
 import math
-import os
-import subprocess
-import sys
 from contextlib import nullcontext
 from importlib.resources import files
 
@@ -180,19 +177,3 @@ def test_a_step_reads_nothing_from_the_device(monkeypatch, task):
     monkeypatch.setattr(reporting.Reporter, "catch_up", catch_up)
     with pytest.raises(ResultsWanted):
         seqsmith.train(**STEPPED[task], steps=1)
-
-
-def test_on_macos_the_kernels_run_on_numbas_own_threads():
-    program = """
-import sys, numba, torch
-from seqsmith.kernels.cpu.dropout import HashedDropout
-from seqsmith.kernels.dispatch import workers
-torch.set_num_threads(2)
-real, sys.platform = sys.platform, "darwin"
-threads, sys.platform = workers(), real
-print(threads, numba.threading_layer(), HashedDropout.apply(torch.ones(999), None, 0.5).unique().tolist())
-"""
-    environment = os.environ | {"NUMBA_NUM_THREADS": "2"}
-    environment.pop("NUMBA_THREADING_LAYER_PRIORITY", None)
-    shown = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert shown == "2 workqueue [0.0, 2.0]\n"

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from seqsmith.architectures.base import UNTIED, Decoder, Encoder, Family, at_paper_size, both_sides
 from seqsmith.blocks.attention import Attended, AttentionScore, build_attention
+from seqsmith.blocks.fused import SCORE_POWERS, rate_of
 from seqsmith.blocks.layers import Dropout
 from seqsmith.blocks.recurrence import (
     CELLS,
@@ -21,6 +22,9 @@ from seqsmith.blocks.recurrence import (
     scan,
 )
 from seqsmith.blocks.stack import Memory, MemoryShape, StackSettings, TensorTree, select_sequences
+from seqsmith.kernels.attention import is_recording
+from seqsmith.kernels.dispatch import LANES
+from seqsmith.kernels.fused.recurrent import Source, input_feeding_lstm
 from seqsmith.kernels.packed import Layout
 from seqsmith.kernels.stepwise import StepwiseLinear
 
@@ -225,6 +229,8 @@ class RecurrentDecoder(Decoder):
     def forward(self, inputs: Tensor, layout: Layout, memory: Memory) -> Tensor:
         if not memory.values.shape[1]:
             return self.resume(inputs, layout, self.initial_state(memory))[0]
+        if self.wiring == "input-feeding" and (outputs := self._fused(inputs, layout, memory)) is not None:
+            return outputs
         order = layout.time_major
         source, state = self._start(memory)
         state = select_sequences(state, order.sequences)
@@ -237,6 +243,29 @@ class RecurrentDecoder(Decoder):
         if source is None:
             return self.readout(tops)
         return self._combine(tops, layout.unpad(self.attention(layout.pad(tops), source)[0]))
+
+    def _fused(self, inputs: Tensor, layout: Layout, memory: Memory) -> Tensor | None:
+        """Train through all steps of input feeding in one compiled call, or return None if that cannot be."""
+        power = SCORE_POWERS.get(type(self.attention))
+        if power is None or is_recording() or self.width % LANES or memory.values.shape[1] % LANES:
+            return None
+        layers = [weights for cell in self._cells() if (weights := cell.fused_weights(inputs))]
+        if len(layers) < len(self.cells) or memory.layout.batch != layout.batch:
+            return None
+        order = layout.time_major
+        start = self.initial_state(memory).index_select(0, order.sequences).flatten(1, 2).unbind(1)
+        keys = self.attention.key(memory.values)
+        outputs = input_feeding_lstm(
+            layers,
+            (self.readout.weight, self.readout.bias),
+            self.dropout(inputs.index_select(0, order.tokens)),
+            layout,
+            [*start, inputs.new_zeros(layout.batch, self.width)],
+            Source(keys, memory.values, memory.layout, keys.shape[1] ** power),
+            rate_of(self.dropout),
+            self.skip,
+        )
+        return None if outputs is None else outputs.index_select(0, order.restore)
 
     def prepare(self, memory: Memory) -> tuple[TensorTree, TensorTree]:
         source, state = self._start(memory)

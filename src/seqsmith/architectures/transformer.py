@@ -1,15 +1,23 @@
 """The Transformer (Vaswani et al. 2017): its layers, encoder and decoder."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from seqsmith.architectures.base import Decoder, Encoder, Family, at_paper_size, both_sides
+from seqsmith.blocks import fused
 from seqsmith.blocks.attention import MultiHeadAttention, padding_bias
 from seqsmith.blocks.layers import Activation, Dropout, FeedForward, NormPlacement, Residual
 from seqsmith.blocks.positions import LearnedPositions, RotaryPositions, SinusoidalPositions
 from seqsmith.blocks.stack import Memory, MemoryShape, StackSettings, TensorTree
+from seqsmith.kernels.attention import is_recording
+from seqsmith.kernels.dispatch import LONGEST_COMPILED, is_training, use_fused
+from seqsmith.kernels.fused import operations
+from seqsmith.kernels.fused.program import TOKENS, Value
+from seqsmith.kernels.fused.tape import Tape, fuse
 from seqsmith.kernels.packed import Layout
 
 
@@ -93,6 +101,18 @@ class TransformerLayer(nn.Module):
             hidden = self.memory_residual.add(hidden, update)
         return self._finish(hidden)
 
+    def record(
+        self, tape: Tape, hidden: Value, memory: Value | None, causal: bool, rotation: Value | None
+    ) -> Value:
+        """Restate `forward` for the compiled kernels."""
+        to_self = partial(fused.attention, tape, self.self_attention, causal=causal, rotation=rotation)
+        hidden = fused.residual(tape, self.self_residual, hidden, to_self)
+        if memory is not None:
+            to_memory = partial(fused.attention, tape, self.memory_attention, memory=memory)
+            hidden = fused.residual(tape, self.memory_residual, hidden, to_memory)
+        feed_forward = partial(fused.feed_forward, tape, self.feed_forward)
+        return fused.residual(tape, self.feed_forward_residual, hidden, feed_forward)
+
     def step(
         self, hidden: Tensor, cache: Tensor, memory: tuple[Tensor, Tensor] | None, rotation: Tensor | None
     ) -> tuple[Tensor, Tensor]:
@@ -117,6 +137,50 @@ def final_norm(settings: TransformerSettings) -> nn.Module:
     return nn.LayerNorm(settings.width) if settings.norm == "pre" else nn.Identity()
 
 
+_RESTATED = {**fused.BLOCKS, TransformerLayer: ()}
+
+
+def _fused_layers(
+    layers: nn.ModuleList,
+    norm: nn.Module,
+    hidden: Tensor,
+    layout: Layout,
+    rotation: Tensor | None,
+    memories: Sequence[Memory] = (),
+    causal: bool = False,
+) -> Tensor | None:
+    """Train through all layers and the final norm in one compiled call, or return None if that cannot be.
+
+    `memories` has each layer's memory, if they attend to any.
+    """
+    if not use_fused(hidden.shape[1], hidden) or not is_training(hidden) or is_recording():
+        return None
+    given, layouts = {"hidden": (hidden, TOKENS)}, {TOKENS: layout}
+    if rotation is not None:
+        given["rotation"] = (rotation.flatten(1), TOKENS)
+    if memories:
+        given["memory"], layouts["source"] = (memories[0].values, "source"), memories[0].layout
+    if (
+        any(memory is not memories[0] for memory in memories)
+        or any(one.longest > LONGEST_COMPILED or one.batch != layout.batch for one in layouts.values())
+        or (rotation is not None and rotation.requires_grad)
+        or (described := fused.describe([layers, norm], _RESTATED)) is None
+    ):
+        return None
+
+    def record(tape: Tape, *values: Value) -> None:
+        named = dict(zip(given, values, strict=True))
+        result = named["hidden"]
+        for layer in layers:
+            assert isinstance(layer, TransformerLayer)
+            result = layer.record(tape, result, named.get("memory"), causal, named.get("rotation"))
+        operations.add(tape, fused.norm(tape, norm, result), is_output=True)
+
+    settings, weights = described
+    results = fuse(record, (settings, causal, *given), list(given.values()), weights, layouts)
+    return results[0] if results else None
+
+
 class TransformerEncoder(Encoder):
     """Layers of self-attention and feed-forward networks."""
 
@@ -130,6 +194,8 @@ class TransformerEncoder(Encoder):
 
     def forward(self, inputs: Tensor, layout: Layout) -> Memory:
         hidden, rotation = self.input(inputs, layout.positions)
+        if (result := _fused_layers(self.layers, self.norm, hidden, layout, rotation)) is not None:
+            return Memory(result, layout)
         for layer in self.layers:
             hidden = layer(hidden, layout, rotation=rotation)
         return Memory(self.norm(hidden), layout)
@@ -160,8 +226,12 @@ class TransformerDecoder(Decoder):
 
     def forward(self, inputs: Tensor, layout: Layout, memory: Memory) -> Tensor:
         hidden, rotation = self.input(inputs, layout.positions)
+        memories = [self._memory_at(depth, memory) for depth in range(len(self.layers)) if self.attending]
+        result = _fused_layers(self.layers, self.norm, hidden, layout, rotation, memories, causal=True)
+        if result is not None:
+            return result
         for depth, layer in enumerate(self.layers):
-            source = self._memory_at(depth, memory) if self.attending else None
+            source = memories[depth] if memories else None
             hidden = layer(hidden, layout, source, causal=True, rotation=rotation)
         return self.norm(hidden)
 

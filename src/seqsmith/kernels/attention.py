@@ -12,10 +12,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from seqsmith.kernels.dispatch import LANES, use_compiled, worth_compiling_for_decoding
+from seqsmith.kernels.dispatch import (
+    LANES,
+    LONGEST_COMPILED,
+    use_compiled,
+    use_compiled_step,
+    worth_compiling_for_decoding,
+)
+from seqsmith.kernels.fused import single
 from seqsmith.kernels.packed import Layout
-
-_LONGEST_COMPILED = 384  # that kernel keeps all attention weights; beyond this, PyTorch's saves memory
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,10 @@ def recording_attention() -> Iterator[list[AttentionRecord]]:
         _RECORDS.reset(token)
 
 
+def is_recording() -> bool:
+    return not torch.compiler.is_compiling() and _RECORDS.get() is not None
+
+
 def open_record(to_self: bool = False) -> AttentionRecord | None:
     """Return a new record for an attention block's weights, or None outside `recording_attention`."""
     if torch.compiler.is_compiling() or (records := _RECORDS.get()) is None:
@@ -74,13 +83,10 @@ def packed_attention(
             _weights(queries[: query_layout.lengths[0]], keys_values[: key_layout.lengths[0], 0], causal)
         )
     # Inference spends little time here, and starts sooner without the compiled kernels.
-    suits = (
-        queries.requires_grad and queries.shape[2] % LANES == 0 and key_layout.longest <= _LONGEST_COMPILED
-    )
-    if suits and use_compiled(queries, keys_values):
-        from seqsmith.kernels.cpu.attention import PackedAttention
-
-        return PackedAttention.apply(queries, keys_values, query_layout, key_layout, causal)
+    if queries.requires_grad and use_compiled_step(queries) and key_layout.longest <= LONGEST_COMPILED:
+        compiled = single.attention(queries, keys_values, query_layout, key_layout, causal)
+        if compiled is not None:
+            return compiled
     keys, values = key_layout.pad(keys_values).permute(2, 0, 3, 1, 4)  # [batch, heads, length, head width]
     mask = None if causal else key_layout.mask[:, None, None]  # padding lies in every real token's future
     attended = functional.scaled_dot_product_attention(

@@ -6,7 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from seqsmith.kernels.dispatch import LANES, use_compiled, worth_compiling_for_decoding
+from seqsmith.kernels.dispatch import (
+    LANES,
+    use_compiled,
+    use_compiled_step,
+    use_fused,
+    worth_compiling_for_decoding,
+)
+from seqsmith.kernels.fused.output import loss_and_gradients, softmax_errors_
 
 # Logits held at once: few enough to stay in a CPU's cache, enough to fill a GPU.
 _CHUNK_ELEMENTS = {"cpu": 2**20}
@@ -16,9 +23,7 @@ _FEWEST_ROWS_PER_CHANNEL = 4  # each chunk rereads the whole weight, so wide lay
 
 def _loss_and_errors(logits: Tensor, targets: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
     """Return the summed loss and its gradient by the logits, which may overwrite them."""
-    if logits.shape[1] >= LANES and use_compiled(logits):
-        from seqsmith.kernels.cpu.cross_entropy import softmax_errors_
-
+    if logits.shape[1] >= LANES and use_compiled_step(logits):
         return softmax_errors_(logits, targets, smoothing), logits
     log_probs, wanted = torch.log_softmax(logits, -1), targets[:, None]
     spread = smoothing / logits.shape[1]
@@ -34,6 +39,11 @@ class _ProjectedCrossEntropy(torch.autograd.Function):
     def forward(
         ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, smoothing: float, offsets: Tensor | None
     ) -> Tensor:
+        tensors = (hidden, weight) if offsets is None else (hidden, weight, offsets)
+        if use_fused(hidden.shape[1], *tensors) and len(weight) >= LANES and len(hidden):
+            loss, *grads = loss_and_gradients(hidden, weight, targets, smoothing, offsets)
+            ctx.save_for_backward(*grads)
+            return loss
         elements = _CHUNK_ELEMENTS.get(hidden.device.type, _ACCELERATOR_CHUNK_ELEMENTS)
         chunks = max(
             1, len(hidden) // max(_FEWEST_ROWS_PER_CHANNEL * weight.shape[1], elements // len(weight))

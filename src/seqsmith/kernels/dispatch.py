@@ -1,22 +1,23 @@
-"""When the compiled CPU kernels take over from plain PyTorch, and how they are launched."""
+"""When the compiled CPU kernels take over from plain PyTorch, and how their dropout is seeded."""
 
-import functools
 import os
 import sys
 import threading
-import types
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-import numba
 import torch
 from torch import Tensor
 
-from seqsmith.core.threads import compiled, guard_forks, is_forked
 from seqsmith.kernels.cpu import LANES as LANES
 
-_one_at_a_time = threading.Lock()  # Numba's fallback thread pool aborts when two threads enter it
+LONGEST_COMPILED = 384  # keys of attention: its kernel keeps all weights, and PyTorch's saves that memory
+
+# The training kernels run on one thread, as each core does on its part of a batch. If PyTorch has several
+# threads for one part, it does better from some width on.
+_WIDEST_FUSED = 512  # on one thread; more threads divide it by the square of their number
+_MOST_THREADS_FOR_A_STEP = 4
+
 _this_thread = threading.local()
 
 
@@ -30,6 +31,26 @@ def use_compiled(*tensors: Tensor) -> bool:
         and os.environ.get("SEQSMITH_KERNELS") != "torch"
         and not torch.compiler.is_compiling()
     )
+
+
+def use_compiled_step(*tensors: Tensor) -> bool:
+    """Return whether to take one step between PyTorch's products in a training kernel."""
+    return use_compiled(*tensors) and torch.get_num_threads() <= _MOST_THREADS_FOR_A_STEP
+
+
+def use_fused(width: int, *tensors: Tensor) -> bool:
+    """Return whether to run whole layers of this width in the training kernels, with their products."""
+    return (
+        use_compiled(*tensors)
+        and width % LANES == 0
+        and 0 < width * torch.get_num_threads() ** 2 <= _WIDEST_FUSED
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
+def is_training(*tensors: Tensor) -> bool:
+    """Return whether a gradient may be asked for. Inference starts sooner without the training kernels."""
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
 
 
 @contextmanager
@@ -51,49 +72,3 @@ def draw_seeds(count: int) -> list[int]:
 def worth_compiling_for_decoding(rows: int) -> bool:
     """Return whether the decoding kernels are loaded, or this many rows repay the second that takes."""
     return not torch.is_grad_enabled() and (rows >= 128 or "seqsmith.kernels.cpu.decoding" in sys.modules)
-
-
-@functools.cache
-def _most_threads() -> int:
-    # With OpenMP, Numba shares PyTorch's threads instead of competing with them as they spin. On macOS,
-    # wheels bring several copies of OpenMP, and Numba crashes when it mixes them.
-    guard_forks()
-    config: Any = numba.config
-    if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
-        layers = ["omp", "tbb", "workqueue"]
-        config.THREADING_LAYER_PRIORITY = layers[::-1] if sys.platform == "darwin" else layers
-    threads = torch.get_num_threads()
-    numba.get_num_threads()  # starts the pool, which resets OpenMP's thread count
-    torch.set_num_threads(threads)
-    return config.NUMBA_NUM_THREADS
-
-
-def workers() -> int:
-    """Return the number of threads that the next kernel runs on."""
-    if is_forked() or torch.get_num_threads() == 1:
-        return 1
-    count = min(_most_threads(), torch.get_num_threads())
-    if getattr(_this_thread, "count", None) != count:
-        numba.set_num_threads(count)
-        _this_thread.count = count
-    return count
-
-
-def parallel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function(workers, ...)`, which loops over `numba.prange(workers)`; callers omit `workers`."""
-    kernel = compiled(function, parallel=True)
-
-    @functools.cache
-    def serial() -> Callable[..., Any]:
-        """Numba ends a forked process that enters its OpenMP pool. Its cache tells functions by name only."""
-        twin = types.FunctionType(function.__code__, function.__globals__)
-        twin.__qualname__ = f"{function.__qualname__}_serial"
-        return compiled(twin)
-
-    def launch(*arguments: Any) -> Any:
-        if is_forked() or torch.get_num_threads() == 1:
-            return serial()(1, *arguments)
-        with _one_at_a_time:
-            return kernel(workers(), *arguments)
-
-    return launch

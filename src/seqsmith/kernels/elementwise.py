@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from seqsmith.kernels.dispatch import LANES, use_compiled
+from seqsmith.kernels.dispatch import LANES, use_compiled, use_compiled_step
+from seqsmith.kernels.fused import single
 
 
 def dropout(values: Tensor, rate: float, residual: Tensor | None = None) -> Tensor:
@@ -19,9 +20,7 @@ def dropout(values: Tensor, rate: float, residual: Tensor | None = None) -> Tens
             and added.shape == values.shape
             and use_compiled(values, added)
         ):
-            from seqsmith.kernels.cpu.dropout import HashedDropout
-
-            return HashedDropout.apply(values, residual, rate)
+            return single.HashedDropout.apply(values, residual, rate)
         values = functional.dropout(values, rate)
     return values if residual is None else residual + values
 
@@ -30,12 +29,9 @@ def lstm_step(
     gates: Tensor, cell: Tensor, norm: Callable[[Tensor], Tensor] | None = None
 ) -> tuple[Tensor, Tensor]:
     """Return the output and the next cell, from `[batch, 4 * width]` gates in the order i, f, g, o."""
-    batch, width = cell.shape
-    suits = norm is None and gates.requires_grad and gates.shape == (batch, 4 * width) and width % LANES == 0
-    if suits and use_compiled(gates, cell):
-        from seqsmith.kernels.cpu.lstm import LSTMStep
-
-        return LSTMStep.apply(gates, cell)
+    suits = norm is None and gates.requires_grad and use_compiled_step(gates)
+    if suits and (results := single.lstm_step(gates, cell)):
+        return results[0], results[1]
     write, forget, candidate, read = gates.chunk(4, -1)
     cell = torch.addcmul(forget.sigmoid() * cell, write.sigmoid(), candidate.contiguous().tanh())
     return read.sigmoid() * (cell if norm is None else norm(cell)).tanh(), cell
@@ -44,11 +40,13 @@ def lstm_step(
 def rotate(heads: Tensor, rotation: Tensor, count: int | None = None) -> Tensor:
     """Rotate `[..., heads, width]`, or only its first `count` heads, by a result of `RotaryPositions`."""
     count = heads.shape[-2] if count is None else count
-    suits = heads.requires_grad and heads.ndim == 3 and rotation.shape == (len(heads), 2, heads.shape[2] / 2)
-    if suits and rotation.shape[2] % LANES == 0 and use_compiled(heads, rotation):
-        from seqsmith.kernels.cpu.rotary import Rotate
-
-        return Rotate.apply(heads, rotation, count)
+    suits = (
+        heads.requires_grad and use_compiled_step(heads) and heads.ndim == 3 and not rotation.requires_grad
+    )
+    if suits and rotation.shape == (len(heads), 2, heads.shape[2] / 2):
+        compiled = single.rotated(heads, rotation, count)
+        if compiled is not None:
+            return compiled
     cos, sin = rotation.to(heads.dtype)[..., None, :].unbind(-3)
     low, high = heads[..., :count, :].chunk(2, -1)
     turned = torch.cat(

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from seqsmith.core.threads import compiled
-from seqsmith.kernels.cpu.attention import softmax_row
 from seqsmith.kernels.cpu.lanes import (
     FLOAT_BYTES,
     exp,
@@ -23,6 +22,7 @@ from seqsmith.kernels.cpu.lanes import (
     total,
     write,
 )
+from seqsmith.kernels.cpu.softmax import softmax_row
 from seqsmith.kernels.dispatch import LANES
 
 
@@ -44,7 +44,7 @@ def _attend(
                     sums = multiply_add(load(queries, row * size + at), load(keys_values, key + at), sums)
                 write(weights, head * padded + step, total(sums) + offset)
         for head in range(heads):
-            softmax_row(weights + FLOAT_BYTES * head * padded, padded, length, 1 / np.sqrt(width))
+            softmax_row(weights + FLOAT_BYTES * head * padded, length, 1 / np.sqrt(width))
         for step in range(length):
             value = (group * length + step) * 2 * size + size
             for head in range(heads):
