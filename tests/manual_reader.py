@@ -106,7 +106,7 @@ class Reader:
     def _seqsmith(self, words, piped):
         status, out, err = self._command(*words, stdin=piped.encode())
         assert status == 0, err
-        assert out.strip() or words[0] in _PRINT_NO_RESULT, "it printed nothing"
+        assert out.strip() or words[0] in _PRINT_NO_RESULT or "--out" in words, "it printed nothing"
         if "--json" in words:
             assert all(map(json.loads, out.splitlines()))
         return out

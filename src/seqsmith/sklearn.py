@@ -45,6 +45,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self,
         *,
         arch: str | None = None,
+        pretrained: str | None = None,
         time: str | float | None = None,
         epochs: int | None = None,
         steps: int | None = None,
@@ -57,7 +58,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.arch, self.time, self.epochs, self.steps = arch, time, epochs, steps
         self.class_weight, self.settings, self.random_state = class_weight, settings, random_state
-        self.device, self.threads, self.verbose = device, threads, verbose
+        self.pretrained, self.device, self.threads, self.verbose = pretrained, device, threads, verbose
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -100,6 +101,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                 "classify",
                 columns | {target: labels},
                 arch=self.arch,
+                pretrained=self.pretrained,
                 time=plain(self.time),
                 epochs=plain(self.epochs),
                 steps=plain(self.steps),

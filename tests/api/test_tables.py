@@ -110,6 +110,15 @@ def test_the_command_keeps_a_files_layout_and_never_replaces_it(model, command, 
     assert [row[:2] for row in rows_in(out)] == [["input", "prediction"], ["awful, so", "0"], ["great", "10"]]
 
 
+def test_a_column_called_text_is_found_among_unknown_ones(model, tmp_path):
+    model.predict(
+        write_csv(tmp_path / "in.csv", [["", "a", "a", "Text"], [0, 1, 2, "great"]]),
+        out=tmp_path / "out.jsonl",
+    )
+    header, row = rows_in(tmp_path / "out.jsonl")
+    assert (header[:4], row[:5]) == (["column_1", "a", "a_2", "Text"], ["0", "1", "2", "great", 10])
+
+
 def test_bare_quotation_marks_between_tabs_stay_bare(model, tmp_path):
     (table := tmp_path / "in.tsv").write_text('Beschreibung\tsize\n"great" film\t5"\n')
     model.predict(table, out=tmp_path / "out.tsv")

@@ -120,6 +120,16 @@ def test_runs_share_the_split_of_train_and_score_as_evaluate_does(task, data, se
     assert digests(tmp_path / "models" / "one.seed5") == digests(alone.folder)
 
 
+@pytest.mark.parametrize("name", ["tag", "segment", "labels", "qa", "frames"])
+def test_folds_score_every_example_unseen(name):
+    task, data, settings = CASES[name]
+    record = seqsmith.compare(task, data, folds=2, steps=1, settings=settings).to_dict()
+    score = record["systems"][0]["scores"][record["metric"]]
+    assert (record["test"]["examples"], record["seen_examples"], len(score["folds"])) == (len(data), 0, 2)
+    assert score["low"] <= score["value"] <= score["high"]
+    assert bool(record["confusions"]) == bool(record["mistakes"]) == (name in ("tag", "labels", "qa"))
+
+
 def test_a_model_of_text_fails_alone_among_models_of_frames():
     small = {"model.width": 8}
     models = {

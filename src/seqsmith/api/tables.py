@@ -48,6 +48,8 @@ def predict_table(
     if column is not None:
         header = given.header if given.header is not None or column.isdecimal() else True
         layout = given.model_copy(update={"source_column": column, "header": header})
+    if "output_format" in options and out is not None:
+        raise InputError("--out writes a table. For --output-format, redirect the standard output instead.")
     whole, source = _open(task, predictor, inputs, layout, is_written=out is not None)
     if whole is not None:
         if out is not None:
@@ -63,7 +65,8 @@ def predict_table(
             yield record
 
     if whole is None:
-        found = [(record.get("input"), _cells(task, record, False)) for record in records()]
+        has_words = any(map(is_collection, data[next(iter(data.columns))]))
+        found = [(record.get("input"), _cells(task, record, has_words)) for record in records()]
         lines = list(range(1, len(found) + 1))
         whole = WholeTable.of(Table(data.origin, ["input"], [[text] for text, _ in found], lines))
         cells = {line: own for line, (_, own) in zip(lines, found, strict=True)}
@@ -132,11 +135,13 @@ def _records(task: Task, predictor: Predictor, data: Dataset, options: Options) 
 
 
 def _cells(task: Task, record: Record, has_words: bool) -> Cells:
-    """A list of words gets a list of tags, and a raw text what `predict` writes for it."""
+    """A list of words gets a list of tags, and a raw text what `predict` writes, or else its spans."""
     if "error" in record:
         return None, None
     prediction = output_of(record)
-    if task.input_kind == "words":
+    if "format" in record:  # whose text repeats the input
+        prediction = record.get("spans", record["formatted"])
+    elif task.input_kind == "words":
         prediction = list(map(_tag, prediction)) if has_words else record["formatted"]
     elif task.input_kind == "frames":
         prediction = record["formatted"]

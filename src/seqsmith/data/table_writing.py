@@ -46,10 +46,11 @@ class NewColumns:
         return self.cells.get(line) or [None] * len(self.names)
 
     def flat(self, line: int) -> list[Any]:
-        return [
-            self.separator.join(map(text_of, cell)) if isinstance(cell, list) else cell
-            for cell in self.at(line)
-        ]
+        return [self._joined(cell) if isinstance(cell, list) else cell for cell in self.at(line)]
+
+    def _joined(self, items: list[Any]) -> str:
+        are_records = any(isinstance(item, Mapping) for item in items)
+        return json_text(items) if are_records else self.separator.join(map(text_of, items))
 
 
 class TableFile:

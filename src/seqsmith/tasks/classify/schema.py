@@ -138,9 +138,8 @@ class Unlabelled(TextInputs):
 
     def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
         roles = [_role(cell) for cell in cells if cell]
-        return [role for role in roles if role != "index"] == ["text"] or LABELLED.has_usual_names(
-            cells, options
-        )
+        is_named = [role for role in roles if role != "index"] == ["text"] or "text" in map(str.lower, cells)
+        return is_named or LABELLED.has_usual_names(cells, options)
 
     def guess_columns(self, table: Table, chosen: Found, options: ReadOptions) -> Found:
         columns = _content_columns(table, 1)

@@ -1,6 +1,8 @@
 """The tasks `tag` and `segment`."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqsmith.core.settings import SettingsTree, merge
@@ -10,7 +12,7 @@ from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import one_for_each
 from seqsmith.data.reader import read
 from seqsmith.data.sentences import are_numbers, with_tag_names
-from seqsmith.data.tag_columns import ALL, asks_for_several, each_column, side_by_side
+from seqsmith.data.tag_columns import ALL, asks_for_several, column_names, each_column, side_by_side
 from seqsmith.metrics.tagging import SPAN_METRICS, mark_spans, word_measures
 from seqsmith.pages.views import Findings
 from seqsmith.storage.folder import ModelFolder
@@ -197,10 +199,29 @@ class Tag(_Tagging):
     def show(self, data: Dataset, row: int, output: Any) -> str:
         return scoring_for(data).show(data, row, output)
 
+    def classes(self, data: Dataset) -> list[list[str]] | None:
+        return [sorted(set(tags)) for tags in data["tags"]] if _has_classes(data) else None
+
+    def class_pairs(self, data: Dataset, outputs: list[Any]) -> Iterable[tuple[str, str]]:
+        has_tags = _has_classes(data) and not is_annotated(data)  # whose outputs are spans
+        return zip(chain(*data["tags"]), chain(*outputs), strict=True) if has_tags else ()
+
+    def confidences(self, predictor: TagPredictor, data: Dataset) -> list[float] | None:
+        """The probability of all of a sentence's tags."""
+        if is_annotated(data):
+            return None
+        scored, paths = predictor.columns.matching(data), predictor.paths(data["words"], {})
+        return [math.exp(sum(own[index].conditional.sum() for index in scored)) for own in paths]
+
     def views(self, predictor: Any, example: Any) -> tuple[Findings, "Calls"]:
         from seqsmith.tasks.tagging.views import tag_views
 
         return tag_views(predictor, example)
+
+
+def _has_classes(data: Dataset) -> bool:
+    """Lemmas are too many to be classes, and several columns have no one matrix."""
+    return len(column_names(data)) < 2 and not data.info["lemmas"]
 
 
 def _trained_choice(predictor: Any) -> str | None:
