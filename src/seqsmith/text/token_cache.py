@@ -39,7 +39,7 @@ def encode_corpus(tokenizer: Tokenizer, texts: Sequence[str], processes: int = 1
     """Each text's ids, as `Tokenizer.encode` gives them. Those of stored texts stay on disk too."""
     if not isinstance(texts, DiskColumn):
         starts = range(0, max(1, len(texts)), _TEXTS_AT_ONCE)
-        parts = [tokenizer.encode_by_word(texts[start : start + _TEXTS_AT_ONCE]) for start in starts]
+        parts = [tokenizer.encode(texts[start : start + _TEXTS_AT_ONCE])[0] for start in starts]
         ids, lengths = (
             np.concatenate([one.ids for one in parts]),
             np.concatenate([one.lengths for one in parts]),
