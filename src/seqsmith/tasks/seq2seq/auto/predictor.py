@@ -85,10 +85,8 @@ class Combination(SentencePredictor):
             alike = [one for one in networks if one[0].shares_vocabulary(networks[0][0])]
             models, shares = zip(*alike, strict=True)
             parts[NETWORK] = models[0].with_members(models, [share / sum(shares) for share in shares])
-        first, vote = (
-            predictors[0],
-            Vote(weights=votes, exact=any(one.writes_edits for one in parts.values())),
-        )
+        vote = Vote(weights=votes, exact=any(one.writes_edits for one in parts.values()))
+        first = predictors[0]
         return cls(first.settings, parts, vote, first.profile).with_members(predictors, weights)
 
     @property
@@ -153,15 +151,12 @@ class Combination(SentencePredictor):
         ranked = [ballot.ranked for ballot in ballots]
         if count > 1:
             ranked = self._with_next_best(ballots, data, phrases, options)
-        found = [
-            [
-                {"output": text, "score": value, "utility": value}
-                for text, value in (own if is_blank(source) else _allowed(own, phrases.banned, required))[
-                    :count
-                ]
-            ]
-            for source, own, required in zip(data["source"], ranked, phrases.required, strict=True)
-        ]
+        found = []
+        for source, own, required in zip(data["source"], ranked, phrases.required, strict=True):
+            allowed = own if is_blank(source) else _allowed(own, phrases.banned, required)
+            found.append(
+                [{"output": text, "score": value, "utility": value} for text, value in allowed[:count]]
+            )
         if unmet := [row for row, own in enumerate(found) if not own]:
             network = self._network_for("no member's translation has the wording asked for, so the search")
             some = data.select(unmet), phrases.select(unmet), options, [ballots[row] for row in unmet]
