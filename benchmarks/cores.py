@@ -11,15 +11,15 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from objectives import prepared
 from running import multi30k, parse_with
 
-from seqsmith.core.allocator import keep_freed_memory
-from seqsmith.tasks import TASKS
-from seqsmith.tasks.seq2seq.text.learning import study
+from seqsmith.data.io import read_lines
 from seqsmith.training.distributed import ProcessGroup
 from seqsmith.training.objective import Objective
 from seqsmith.training.settings import TrainingSettings
@@ -38,21 +38,15 @@ _PAIRS = 6000
 _JOBS = {"_compute_part": "parts", "_add_up": "sum", "_update_share": "update"}
 
 
-def build(folder: Any, names: list[str]) -> Iterator[tuple[str, Objective, TrainingSettings]]:
-    for name in names:
-        arch, width, tokens = MODELS[name]
-        request = {"arch": arch, "model": {"width": width, "dropout": 0.1}}
-        request["training"] = {"steps": 2000, "batch_tokens": tokens}
-        request |= {side: {"tokens": "subword", "vocabulary": 4000} for side in ("source", "target")}
-        method = TASKS["seq2seq"].method(request)
-        if name == names[0]:
-            train, valid = method.split(multi30k(folder, "train"), multi30k(folder, "val"), request)
-            train = train.select(np.arange(_PAIRS))
-            train = train.with_info(
-                study=study(train, method.Settings.parse(request).text, 1.0, None), lessons=0
-            )
-        model = method.create(request, train, torch.device("cpu"), None)
-        yield name, method.objective(model, train, valid), model.settings.training
+def build(folder: Path, name: str) -> tuple[Objective, TrainingSettings]:
+    arch, width, tokens = MODELS[name]
+    train, valid = (
+        list(zip(*map(read_lines, multi30k(folder, part)), strict=True)) for part in ("train", "val")
+    )
+    settings = {"model.width": width, "model.dropout": 0.1, "training.batch_tokens": tokens}
+    settings |= {"source.vocabulary": 4000, "target.vocabulary": 4000}
+    settings |= {f"text.{handling}": False for handling in ("split", "protect", "recase")}  # to start sooner
+    return prepared("seq2seq", train[:_PAIRS], valid[:100], arch=arch, steps=2000, settings=settings)
 
 
 @contextmanager
@@ -110,8 +104,8 @@ if __name__ == "__main__":
     parser.add_argument("--busy", type=int, default=0, help="also let this many programs take half the cores")
     parser.add_argument("--seconds", type=float, default=3.0, help="for each measurement")
     arguments = parse_with(parser, MODELS)
-    keep_freed_memory()
-    for name, objective, settings in build(arguments.data, arguments.names):
+    for name in arguments.names:
+        objective, settings = build(arguments.data, name)
         cases = [(1, "none", 0)] + [
             (threads, kind, busy)
             for busy in sorted({0, arguments.busy})
