@@ -50,6 +50,9 @@ def test_every_script_gives_its_own_lemma():
 
 
 def test_lemmas_are_told_from_tags():
-    words = ["Nouns", "are", "not", "verbs", ".", ",", "!"]
-    assert are_lemmas(zip(words, ["noun", "be", "not", "verb", ".", ",", "!"], strict=True))
-    assert not are_lemmas(zip(words, ["NOUN", "AUX", "PART", "NOUN", ".", ",", "!"], strict=True))
+    def are(words, tags):
+        return are_lemmas(list(zip(words.split(), tags.split(), strict=True)))
+
+    assert are("Nouns are not verbs . , !", "noun be not verb . , !")
+    assert not are("Nouns are not verbs . , !", "NOUN AUX PART NOUN . , !")
+    assert not are("noun1 noun2 noun3 verb1 verb4", "NOUN NOUN NOUN VERB VERB")

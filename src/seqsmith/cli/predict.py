@@ -176,6 +176,8 @@ def _can_stream(model: "seqsmith.Model", path: Path, given: Mapping[str, Any]) -
     # A seed gives a repeated line new samples, which takes knowing all the lines before it.
     if _files(given, "prefix", "require") or _pipes(given) or given.get("seed") is not None:
         return False
+    if given.get("output_format") == "label-studio":  # which is one array
+        return False
     reading = ReadOptions.parse({name: given.get(name) for name in ReadOptions.model_fields})
     return not reads_a_column(path, reading) and model._task.reads_by_line(reading, model._predictor)
 

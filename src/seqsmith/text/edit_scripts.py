@@ -6,7 +6,7 @@ what stands before and after that. Letters are decomposed, so that an accent or 
 
 import json
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple, Self
 
@@ -73,11 +73,12 @@ class EditScript(NamedTuple):
         return script
 
 
-def are_lemmas(pairs: Iterable[tuple[str, str]]) -> bool:
-    """Whether most of these tags are spelled much as their words are: they share a start or an end."""
+def are_lemmas(pairs: Collection[tuple[str, str]]) -> bool:
+    """Whether most tags share a start or an end with their words, and there are fewer scripts than tags."""
     folded = {(fold_case(word), fold_case(tag)) for word, tag in pairs if any(map(str.isalpha, word))}
-    alike = sum(word[:2] == tag[:2] or word[-3:] == tag[-3:] for word, tag in folded)
-    return 2 * alike > len(folded)
+    if 2 * sum(word[:2] == tag[:2] or word[-3:] == tag[-3:] for word, tag in folded) <= len(folded):
+        return False
+    return len({EditScript.between(*pair, Casing()).name for pair in pairs}) < len({tag for _, tag in pairs})
 
 
 def _cased(word: str, case: str, casing: Casing) -> str:

@@ -26,6 +26,17 @@ def is_blank_line(gap: str) -> bool:
     return len(_LINE_BREAK.findall(gap)) > 1 or bool(_PARAGRAPH_BREAK.search(gap))
 
 
+def _is_full(line: str) -> bool:
+    return len(line) in _WRAPPED_WIDTHS and (line[-1].isalpha() or line[-1] == ",")
+
+
+def are_wrapped(lines: Sequence[str]) -> bool:
+    """Whether a text's paragraphs were broken into lines of one width."""
+    inner = [line.rstrip() for line, following in pairwise(lines) if line.strip() and following.strip()]
+    fits = max(map(len, lines), default=0) < _WRAPPED_WIDTHS.stop
+    return fits and 2 * sum(map(_is_full, inner)) > len(inner)
+
+
 def paragraph_starts(text: str, words: Offsets, joins_lines: bool = False) -> list[int]:
     """The index of each paragraph's first word.
 
@@ -36,9 +47,7 @@ def paragraph_starts(text: str, words: Offsets, joins_lines: bool = False) -> li
         return starts
     for index, ((_, end), (start, _)) in enumerate(pairwise(words), 1):
         if is_blank_line(gap := text[end:start]) or _LINE_BREAK.search(gap):
-            is_full = end - line_start in _WRAPPED_WIDTHS and (
-                text[end - 1].isalpha() or text[end - 1] == ","
-            )
+            is_full = _is_full(text[line_start:end])
             if is_blank_line(gap) or not (joins_lines or is_full or text[start].islower()):
                 starts.append(index)
             line_start = start

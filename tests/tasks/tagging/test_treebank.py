@@ -96,6 +96,15 @@ def test_raw_text_becomes_conllu(folder, tmp_path, command):
     assert len(model.predict(text, details=True, split=False)["sentences"]) == 1
 
 
+def test_the_lines_of_a_wrapped_file_are_joined(folder, tmp_path, command):
+    line = "The mokis don't went del " * 3 + "Kim"
+    path = write_lines(tmp_path / "a book.txt", [line, "Alen.", "", "The eel"])
+    shown = succeed(command, "predict", folder / "model", path, "--format", "conllu").splitlines()
+    assert [one for one in shown if " = " in one] == [
+        *("# sent_id = a_book-1-1", f"# text = {line} Alen.", "# sent_id = a_book-4-1", "# text = The eel")
+    ]
+
+
 def test_the_engine_pytorch_and_an_export_agree(folder, tmp_path):
     model, texts = seqsmith.load(folder / "model"), ["The lemons don't went del Oki. The eel.", "went " * 600]
     assert model._predictor.engine is not None

@@ -4,11 +4,11 @@ Such data has a row for each text, whose `extra` has the "text" as it was writte
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import regex
 
@@ -16,6 +16,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.data.annotated import SPAN_TABLE, in_order, merged_files, read_annotated, records_in, records_of
 from seqsmith.data.checks import Finding
 from seqsmith.data.dataset import Dataset
+from seqsmith.data.formats.annotations import TOOLS
 from seqsmith.data.formats.json import JSON, read_records
 from seqsmith.data.io import DataFile
 from seqsmith.data.normalising import clean, original_spans
@@ -242,6 +243,9 @@ class TaggedOrAnnotated(Tagged):
         SPAN_TABLE,
         *Tagged.formats[1:],
     )
+
+    # Their files are recognised by what they hold.
+    named_formats: ClassVar[Mapping[str, Format | None]] = {**Tagged.named_formats, **dict.fromkeys(TOOLS)}
 
     def from_records(self, records: Records, options: ReadOptions) -> Table | Dataset:
         data = _read(records, options)

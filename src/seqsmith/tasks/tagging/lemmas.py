@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from seqsmith.data.batching import Indices
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.conll import BLANK
+from seqsmith.data.spans import detect_scheme
 from seqsmith.tasks.tagging.tagset import TagSet, column_facts
 from seqsmith.tasks.words import Labels
 from seqsmith.text.edit_scripts import EditScript, are_lemmas
@@ -33,8 +34,9 @@ def _pairs(data: Dataset) -> Counter[tuple[str, str]]:
 
 def holds_lemmas(data: Dataset) -> bool:
     """Whether the column's name says so, or its tags are spelled much as their words are."""
-    pairs = _pairs(data)
-    return bool(pairs) and (column_facts(data).get("name") in _LEMMA_NAMES or are_lemmas(pairs))
+    if not (pairs := _pairs(data)):
+        return False
+    return data.info.get("name") in _LEMMA_NAMES or (are_lemmas(pairs) and not detect_scheme(data["tags"]))
 
 
 def learn_lemmas(train: Dataset, known: Labels | None) -> Labels:
@@ -46,7 +48,7 @@ def learn_lemmas(train: Dataset, known: Labels | None) -> Labels:
     ranked = enumerate(counts.most_common(_MOST_SCRIPTS))
     kept = [name for rank, (name, count) in ranked if count > 1 or rank < _FEWEST_SCRIPTS]
     # The script that changes nothing fits every word.
-    names = list(dict.fromkeys([*(known["names"] if known else ()), EditScript().name, *kept]))
+    names = list(dict.fromkeys([*(known["names"] if known else ()), EditScript().name, *sorted(kept)]))
     return {"names": names, "scheme": None, "casing": casing.rules, **column_facts(train)}
 
 

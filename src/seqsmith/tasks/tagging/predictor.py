@@ -21,7 +21,7 @@ from seqsmith.tasks.tagging.annotations import SpanSplitter, is_annotated
 from seqsmith.tasks.tagging.columns import TagColumns
 from seqsmith.tasks.tagging.inference import EnsembleMember, Path, find_paths
 from seqsmith.tasks.tagging.records import CONLLU, TAGS, RecordMaker
-from seqsmith.tasks.tagging.schema import InputSentence, from_offsets, sentences_to_tag
+from seqsmith.tasks.tagging.schema import InputSentence, from_offsets, sentences_to_tag, unwrapped
 from seqsmith.tasks.tagging.settings import TagSettings
 from seqsmith.tasks.tagging.tagset import in_standard_spelling
 from seqsmith.tasks.words import Labels, WordPredictor
@@ -153,8 +153,7 @@ class TagPredictor(ChainPredictor):
 
     def inputs(self, data: Dataset, options: Options) -> list[InputSentence]:
         """With the words of each raw text. A model from before there were sentences splits only if asked."""
-        usual = self.labels.get("sentences", options.get("output_format") == CONLLU)
-        if not isinstance(by_sentence := options.get("split", usual), bool):
+        if not isinstance(by_sentence := options.get("split", self.labels.get("sentences", False)), bool):
             raise InputError(f"split must be true or false (given {by_sentence!r})")
         return sentences_to_tag(data, partial(self._split, by_sentence=by_sentence))
 
@@ -179,10 +178,15 @@ class TagPredictor(ChainPredictor):
 
     def predict(self, data: Dataset, options: Options, details: bool = True) -> list[Record]:
         """Without `details`, the records have no offsets, confidences or spans."""
-        asked, names = options.get("output_format"), self.labels.get("tool", {})
+        asked, names = (
+            options.get("output_format", data.info.get("output_format")),
+            self.labels.get("tool", {}),
+        )
         maker = RecordMaker(
             self.columns, self.multiword, names, asked or self._usual_format(data), bool(asked), details
         )
+        if maker.format == CONLLU:  # which has no line for each input, and always has sentences
+            data, options = unwrapped(data), {"split": True} | options
         inputs = self.inputs(data, options)
         return list(map(maker.record, inputs, self.tag(inputs, options)))
 

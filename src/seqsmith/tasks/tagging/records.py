@@ -100,7 +100,7 @@ class RecordMaker:
             "offsets": given.offsets,
             "confidences": np.min([*confidences.values()], 0).tolist(),
         }
-        if len(given.starts) > 1 or self.format != TAGS:
+        if given.paragraphs:
             details["sentences"] = given.sentences
         if len(found) > 1:
             details |= {"columns": list(confidences), "column_confidences": confidences}

@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from pathlib import PurePath
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data.annotated import SPAN_TABLE, records_in, records_of
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.formats.annotations import as_record, texts_of, tool_of
+from seqsmith.data.formats.annotations import TOOLS, as_record, texts_of, tool_of
 from seqsmith.data.formats.conll import (
     CONLLU_COLUMNS,
     TEXT_NAMES,
@@ -31,6 +31,7 @@ from seqsmith.data.sentences import WORD_TABLE, Sentences, sentence_rows
 from seqsmith.data.table import Records, Table, as_texts, has_columns, is_collection, table_from_memory
 from seqsmith.data.tag_columns import listed_choices
 from seqsmith.text.scripts import Offsets
+from seqsmith.text.sentence_splitter import are_wrapped
 
 ASSUMED = {
     "conll": "%s: read as CoNLL, a word a line; data.format=lines reads a sentence a line.",
@@ -44,12 +45,18 @@ Frame = list[str | tuple[int, int]]
 
 def _read_untagged(file: DataFile, schema: Schema, options: ReadOptions) -> Dataset:
     assert isinstance(schema, Untagged)
-    chosen, in_doubt = (options.format, False) if options.format else guess_format(file, schema.trained_width)
+    chosen, in_doubt = (
+        (options.format, False)
+        if options.format in FORMAT_NAMES
+        else guess_format(file, schema.trained_width)
+    )
+    if chosen == "conllu" and guess_format(file).format == "lines" and "\t" not in file.text:
+        chosen = "lines"  # the option can only mean the output
     if in_doubt:
         logger.info(ASSUMED[chosen], file.name)
     if chosen == "lines":
         rows = [(number, line, None) for number, line in enumerate(split_lines(file.text), 1)]
-        return Dataset.from_rows(_INPUT_ROLES, rows, file.name)
+        return Dataset.from_rows(_INPUT_ROLES, rows, file.name, may_wrap=options.format != "lines")
     parsed = parse_columns(file, chosen == "conllu", options)
     choice = options.column or (str(schema.trained_column) if schema.trained_column else None)
     choices: Sequence[str | None] = listed_choices(choice) if choice else [None]
@@ -99,7 +106,10 @@ class Untagged(Sentences):
     """
 
     formats = (replace(JSON, read=_read_json), SPAN_TABLE, WORD_TABLE, _UNTAGGED)
-    named_formats: ClassVar[Mapping[str, Format | None]] = dict.fromkeys(FORMAT_NAMES, _UNTAGGED)
+    named_formats: ClassVar[Mapping[str, Format | None]] = {
+        **dict.fromkeys(FORMAT_NAMES, _UNTAGGED),
+        **dict.fromkeys(TOOLS),
+    }
     is_input = True
 
     def __init__(
@@ -140,6 +150,16 @@ class Untagged(Sentences):
 def _inputs(numbered: Iterable[Sequence[Any]], origin: str, unit: str) -> Dataset:
     rows = [(line, text_or_words(item, origin, unit, line), None) for line, item in numbered]
     return Dataset.from_rows(_INPUT_ROLES, rows, origin, unit)
+
+
+def unwrapped(data: Dataset) -> Dataset:
+    """With an input for each paragraph, if this is a text file whose lines were broken to fit a page."""
+    if not (data.info.get("may_wrap") and are_wrapped(data["input"])):
+        return data
+    runs = groupby(zip(data.lines, data.original("input"), strict=True), lambda row: bool(row[1].strip()))
+    paragraphs = [list(rows) for has_text, rows in runs if has_text]
+    joined = ((rows[0][0], " ".join(text for _, text in rows)) for rows in paragraphs)
+    return _inputs(joined, data.origin, data.unit).normalised()
 
 
 def text_or_words(item: Any, origin: str, unit: str, line: int) -> str | list[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.checks import Check, labelled_checks
 from seqsmith.data.dataset import Dataset, hold_out
+from seqsmith.data.formats.annotations import LABEL_STUDIO, TOOLS
 from seqsmith.data.options import ReadOptions
 from seqsmith.data.output_files import one_for_each
 from seqsmith.data.reader import read
@@ -29,7 +30,7 @@ from seqsmith.tasks.tagging.inference import LONGEST_SENTENCE
 from seqsmith.tasks.tagging.lemmas import holds_lemmas
 from seqsmith.tasks.tagging.pieces import in_pieces
 from seqsmith.tasks.tagging.predictor import ChainPredictor, TagPredictor
-from seqsmith.tasks.tagging.records import written_lines
+from seqsmith.tasks.tagging.records import CONLLU, written_lines
 from seqsmith.tasks.tagging.schema import UNTAGGED, Untagged
 from seqsmith.tasks.tagging.scoring import RANKED, scoring_for, to_score
 from seqsmith.tasks.tagging.segmented import SEGMENTED, UNSEGMENTED
@@ -146,15 +147,14 @@ class Tag(_Tagging):
     def read_inputs(self, inputs: Any, options: ReadOptions, predictor: Any) -> Dataset:
         labels, trained = predictor.labels, predictor.settings.data
         trained = trained.model_copy(update={"column": _trained_choice(predictor)})
-        return read(
-            inputs,
-            Untagged(labels.get("columns"), labels.get("column"), len(predictor.columns)),
-            options,
-            trained,
-        )
+        schema = Untagged(labels.get("columns"), labels.get("column"), len(predictor.columns))
+        data = read(inputs, schema, options, trained)
+        # Raw text that is given a format other than its own is written in that.
+        is_output = options.format in (CONLLU, *TOOLS) and not any(data["frame"])
+        return data.with_info(output_format=options.format) if is_output else data
 
-    def reads_by_line(self, options: ReadOptions, predictor: Predictor) -> bool:
-        return options.format == "lines"
+    def reads_by_line(self, options: ReadOptions, predictor: Any) -> bool:
+        return options.format == "lines" and predictor.labels.get("tool", {}).get("name") != LABEL_STUDIO
 
     def predict(self, predictor: Any, data: Dataset, options: Options, details: bool) -> list[Record]:
         return predictor.predict(data, options, details)
