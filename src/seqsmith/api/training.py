@@ -65,6 +65,7 @@ def train(
     init: FilePath | None = None,
     pretrained: FilePath | None = None,
     teacher: GivenTeacher | Sequence[GivenTeacher] | None = None,
+    unlabelled: FilePath | None = None,
     dictionary: FilePath | None = None,
     monolingual: FilePath | None = None,
     config: FilePath | None = None,
@@ -83,12 +84,14 @@ def train(
 
     A `seq2seq` model with a `teacher`, or a list of them as an ensemble, also learns its outputs. It can
     learn from a `dictionary`, a table of words and their translations, and from `monolingual` target text.
-    A tagger or a classifier can start from a `pretrained` text encoder, a hub name or a folder.
+    A tagger or a classifier can start from a `pretrained` text encoder, a hub name or a folder. With a
+    `teacher`, it also learns what that makes of the inputs in an `unlabelled` file.
     Under `torchrun`, the processes train one model. Each gets it back, and rank 0 alone writes `out`.
     """
     started = clock.monotonic() if started is None else started
     named: dict[str, Any] = {"arch": arch, "encoder.name": encoder, "decoder.name": decoder, "seed": seed}
-    named |= {"dictionary": dictionary, "monolingual": monolingual, "pretrained": pretrained}
+    named |= {"dictionary": dictionary, "monolingual": monolingual}
+    named |= {"pretrained": pretrained, "unlabelled": unlabelled}
     budget = {"training": {"time": time, "epochs": epochs, "steps": steps}}
     keep_freed_memory()
     with join_process_group(device) as (group, chosen_device), ExitStack() as scope:
@@ -113,6 +116,8 @@ def train(
         if group.is_main:
             method.check(request, initial)
         teaching = None if teacher is None else _teacher(method, teacher, out, device, threads)
+        if "unlabelled" in method.Settings.model_fields and ("unlabelled" in request) != bool(teaching):
+            raise InputError("--teacher and --unlabelled go together: the one labels the other's text.")
         inherited = {} if init is None else _trained_table(method, request, initial, group)
         is_earlier = group.is_main and out is not None and not overwrite and was_split_exactly(out)
         with splitting_exactly(bool(group.exchange(is_earlier).any())):
@@ -216,7 +221,9 @@ def _teacher(
     method: Method, given: Any, out: FilePath | None, device: str | None, threads: int | None
 ) -> Teacher:
     if not method.takes_teacher:
-        raise InputError("only a neural seq2seq model can have a teacher. Leave --teacher out.")
+        raise InputError(
+            "only a neural seq2seq model, a tagger or a classifier can have a teacher. Leave --teacher out."
+        )
     listed = list(given) if isinstance(given, list | tuple) else [given]
     if not listed or not all(isinstance(one, Model | str | os.PathLike) for one in listed):
         raise InputError("teacher must be a model, a model folder, or a list of them.")

@@ -54,7 +54,10 @@ def train(
     ] = None,
     teacher: Annotated[
         list[Path] | None,
-        Option(metavar="MODEL", help="seq2seq: also learn this model's outputs. Repeat for an ensemble."),
+        Option(metavar="MODEL", help="Also learn this model's outputs. Repeat for an ensemble."),
+    ] = None,
+    unlabelled: Annotated[
+        Path | None, Option(metavar="FILE", help="tag, classify: the inputs that the teacher labels.")
     ] = None,
     dictionary: Annotated[
         Path | None,
@@ -100,6 +103,7 @@ def train(
             init=init,
             pretrained=pretrained,
             teacher=teacher or None,
+            unlabelled=unlabelled,
             dictionary=dictionary,
             monolingual=monolingual,
             config=config,

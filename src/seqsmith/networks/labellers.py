@@ -112,16 +112,16 @@ class PooledLabeller(Labeller):
 
 
 class Classifier(Network):
-    """Networks and a linear model of n-grams, each trained apart. `blend` weighs the two kinds' scores."""
+    """Networks and a linear model of n-grams, each trained apart. `blend` weighs the `kinds` of score."""
 
     graphs = "classifier"
-    blend: Tensor  # [2]
+    blend: Tensor  # [kinds]: those two, and any probe's
 
-    def __init__(self, networks: Sequence[PooledLabeller], ngrams: int) -> None:
+    def __init__(self, networks: Sequence[PooledLabeller], ngrams: int, kinds: int = 2) -> None:
         super().__init__()
         self.networks = nn.ModuleList(networks)
         self.linear = SparseLinear(ngrams, len(networks[0].bias)) if ngrams else None
-        self.register_buffer("blend", torch.ones(2))
+        self.register_buffer("blend", torch.ones(kinds))
 
     def forward(self, words: EncodedWords) -> Tensor:
         """Return every network's logits, `[networks, texts, labels]`."""

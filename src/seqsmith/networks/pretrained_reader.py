@@ -25,7 +25,6 @@ from seqsmith.kernels.packed import to_device
 from seqsmith.networks.int8 import with_int8
 from seqsmith.networks.pretrained_text import TextEncoder
 from seqsmith.text.lexicon import Sentence
-from seqsmith.text.ngrams import SparseRows
 from seqsmith.text.pieces import Pieces, SplitSentence
 
 TAPS = 2  # vectors for each piece: the mean of the middle layers, and the top frozen layer
@@ -33,12 +32,12 @@ _CPU_PIECES, _GPU_PIECES = 1024, 16384  # padded, in a batch; a CPU's should fit
 _BATCHES_STORED_AT_ONCE = 8  # for each thread
 _REMEMBERED_SENTENCES = 2**16
 _LARGEST_INT8_ERROR = 0.25  # of the features, beside how much they vary
-_TEXT_VECTOR_LENGTH = 2.0  # beside a row of n-grams, whose length is about 1.6
 
 
 @dataclass
 class _Training:
     device: torch.device
+    stores: bool
     caches: dict[str, RunCache] = field(default_factory=dict)
     splitters: dict[str, Callable[[Sentence], SplitSentence]] = field(default_factory=dict)
 
@@ -47,9 +46,9 @@ _training: ContextVar[_Training | None] = ContextVar("training", default=None)
 
 
 @contextmanager
-def caching_features(device: torch.device) -> Iterator[None]:
-    """Inside, all that is read goes through the frozen layers once, on `device`, and is kept in the cache."""
-    token = _training.set(_Training(device))
+def reading_to_train(device: torch.device, caches: bool = True) -> Iterator[None]:
+    """Inside, frozen layers run on `device`, with any `int8`; and once for each text, if it `caches`."""
+    token = _training.set(_Training(device, caches))
     try:
         yield
     finally:
@@ -59,7 +58,7 @@ def caching_features(device: torch.device) -> Iterator[None]:
 class PretrainedReader:
     """An encoder's embeddings and lowest `frozen` layers. A network may train the next `tuned` ones.
 
-    With `int8`, the cached features come from 8-bit products. Predictions never do, so that they depend
+    With `int8`, the features for training come from 8-bit products. Predictions never do, so that they depend
     neither on the processor nor on the other texts.
     """
 
@@ -79,10 +78,13 @@ class PretrainedReader:
         if not sentences:
             return None
         pieces, training = self.pieces(sentences), _training.get()
-        if training is not None:
-            self.encoder.network.to(training.device)
-        cache = self._fill_cache(pieces.windows) if training and self.frozen else None
-        return Reading(self, pieces.windows, pieces.window_of, pieces.places, cache)
+        reading = Reading(self, pieces.windows, pieces.window_of, pieces.places)
+        if training is None:
+            return reading
+        self.encoder.network.to(training.device)
+        if training.stores and self.frozen:
+            return replace(reading, cache=self._fill_cache(pieces.windows))
+        return replace(reading, layers=self._layers(pieces.windows))
 
     def pieces(self, sentences: Sequence[Sentence]) -> Pieces:
         splitter, training = self.encoder.splitter, _training.get()
@@ -129,7 +131,7 @@ class PretrainedReader:
 
     def _layers(self, windows: Sequences) -> Sequence[nn.Module] | None:
         """The frozen layers with 8-bit products, if those are wanted, and give nearly the same features."""
-        if self.int8 and self._int8_layers is None:
+        if self.int8 and self.frozen and self._int8_layers is None:
             self._int8_layers, batch = (), self._probe(windows)
             layers, exact = list(map(with_int8, self.encoder.layers[: self.frozen])), self.states(batch)
             try:
@@ -196,39 +198,29 @@ class Reading:
     windows: Sequences
     window_of: Indices  # [words]
     places: Spans  # [words], within those windows
-    cache: RunCache | None
-    means: dict[int, NDArray[np.float32]] = field(default_factory=dict)  # of the windows that were just run
+    cache: RunCache | None = None
+    layers: Sequence[nn.Module] | None = None  # to run in place of the frozen ones
 
     def at(self, rows: Indices) -> Self:
         return replace(self, window_of=self.window_of[rows], places=self.places.take(rows))
 
-    def _states(self, numbers: Indices) -> Tensor:
-        """`[pieces, TAPS, width]` of these windows."""
-        windows = self.windows.take(numbers)
-        if self.cache is None:
-            return self.reader.states(windows)
-        rows = self.cache.runs(_keys(windows), windows.lengths.tolist())
-        return to_device(rows, self.reader.encoder.device).float()
-
-    def _means(self, numbers: Indices, states: Tensor) -> dict[int, NDArray[np.float32]]:
-        lengths = self.windows.lengths[numbers]
-        means = _run_means(states[:, -1], Spans(np.cumsum(lengths) - lengths, lengths))
-        return dict(zip(numbers.tolist(), means.cpu().numpy(), strict=True))
-
     @cached_property
     def _batch(self) -> tuple[Sequences, Tensor, Spans]:
-        """The windows that hold the words, their states, and each word's rows in those."""
+        """The windows that hold the words, their `[pieces, TAPS, width]`, and each word's rows in those."""
         numbers, own = np.unique(self.window_of, return_inverse=True)
-        windows, states = self.windows.take(numbers), self._states(numbers)
-        if self.reader.frozen and self.cache is None and self.reader.encoder.description.text_centre:
-            self.means.update(self._means(numbers, states))
-        offsets = np.cumsum(windows.lengths) - windows.lengths
-        return windows, states, Spans(offsets[own] + self.places.starts, self.places.lengths)
+        windows = self.windows.take(numbers)
+        if self.cache is None:
+            states = self.reader.states(windows, self.layers)
+        else:
+            rows = self.cache.runs(_keys(windows), windows.lengths.tolist())
+            states = to_device(rows, self.reader.encoder.device).float()
+        starts = _end_to_end(windows.lengths).starts[own] + self.places.starts
+        return windows, states, Spans(starts, self.places.lengths)
 
     @cached_property
     def _frozen_vectors(self) -> Tensor:
         _, states, rows = self._batch
-        return _run_means(states.flatten(1)[:, : self.reader.width], rows)
+        return _pooled(states.flatten(1)[:, : self.reader.width], rows)
 
     def word_vectors(self, tuned: Sequence[nn.Module]) -> Tensor:
         """`[words, width]`: the mean of each word's pieces. Any `tuned` layers give the second tap."""
@@ -236,34 +228,25 @@ class Reading:
             return self._frozen_vectors
         windows, states, rows = self._batch
         top = self.reader.encoder.run(windows, tuned, states[:, -1] if self.reader.frozen else None)[-1]
-        return _run_means(torch.cat([states[:, 0], top.float()], 1), rows)
+        return _pooled(torch.cat([states[:, 0], top.float()], 1), rows)
 
     def text_vectors(self, lengths: Indices) -> NDArray[np.float32]:
-        """`[texts, width]`: the top frozen layer's mean over each text, given their numbers of words."""
-        means = dict(self.means)
-        others = np.setdiff1d(self.window_of, list(means))
-        for batch in self.reader.batches(self.windows.lengths[others]):
-            means |= self._means(others[batch], self._states(others[batch]))
-        texts = np.split(self.window_of, np.cumsum(lengths)[:-1])
-        return np.stack([np.mean([means[one] for one in dict.fromkeys(own.tolist())], 0) for own in texts])
+        """`[texts, 2, width]`: the mean and the maximum of the top frozen layer over a window's pieces.
 
-    def beside(self, ngrams: SparseRows, lengths: Indices) -> SparseRows:
-        """Each text's centred vector as the first columns of a linear model, and then its n-grams."""
-        vectors = self.text_vectors(lengths) - np.array(
-            self.reader.encoder.description.text_centre, np.float32
-        )
-        vectors *= _TEXT_VECTOR_LENGTH / np.maximum(1e-6, np.linalg.norm(vectors, axis=1, keepdims=True))
-        texts, width = vectors.shape
-        places = np.repeat(ngrams.offsets[:-1], width)
-        return SparseRows(
-            ngrams.offsets + width * np.arange(texts + 1),
-            np.insert(ngrams.columns + width, places, np.tile(np.arange(width), texts)),
-            np.insert(ngrams.values, places, vectors.ravel()),
-        )
+        The texts have these numbers of words. One with several windows gets the mean of them, by its words.
+        """
+        (windows, states, _), own = self._batch, np.unique(self.window_of, return_inverse=True)[1]
+        pooled = [_pooled(states[:, -1], _end_to_end(windows.lengths), mode) for mode in ("mean", "max")]
+        by_word = torch.cat(pooled, 1)[to_device(own, states.device)]
+        return _pooled(by_word, _end_to_end(lengths)).unflatten(1, (2, -1)).cpu().numpy()
 
 
-def _run_means(vectors: Tensor, runs: Spans) -> Tensor:
+def _end_to_end(lengths: Indices) -> Spans:
+    return Spans(np.cumsum(lengths) - lengths, lengths)
+
+
+def _pooled(vectors: Tensor, runs: Spans, mode: str = "mean") -> Tensor:
     rows, offsets = (
-        to_device(part, vectors.device) for part in (runs.rows(), np.cumsum(runs.lengths) - runs.lengths)
+        to_device(part, vectors.device) for part in (runs.rows(), _end_to_end(runs.lengths).starts)
     )
-    return functional.embedding_bag(rows, vectors.contiguous(), offsets, mode="mean")
+    return functional.embedding_bag(rows, vectors.contiguous(), offsets, mode=mode)

@@ -5,12 +5,11 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -36,7 +35,6 @@ class Description:
     config: dict[str, Any]
     digest: str  # of the published weights, configuration and tokenizer
     fills_masks: bool  # its top layers serve to guess masked words, and say less about a text
-    text_centre: list[float] | None = None  # the mean of the training texts' vectors
 
 
 class TextEncoder:
@@ -104,9 +102,6 @@ class TextEncoder:
             _TOKENIZER: self.splitter.definition,
             _WEIGHTS: safetensors.torch.save({name: _halved(one.cpu()) for name, one in published.items()}),
         }
-
-    def centre_texts_on(self, centre: np.ndarray) -> None:
-        self.description = replace(self.description, text_centre=centre.astype(np.float64).round(5).tolist())
 
     @property
     def device(self) -> torch.device:

@@ -54,6 +54,10 @@ class NeuralMethod(Method):
         """Called once the weights are final and on their device."""
         predictor.network.eval()
 
+    def finish(self, predictor: Any, train: Dataset, valid: Dataset, run: Run) -> dict[str, bytes]:
+        """The last work on a trained model. Returns those of its files that changed."""
+        return self.task.calibrate(predictor, valid)
+
     def fit(self, train: Dataset, valid: Dataset, request: SettingsTree, run: Run) -> Predictor:
         given, group = self.Settings.parse(request), run.group
         if run.teacher is not None:
@@ -76,10 +80,10 @@ class NeuralMethod(Method):
         group.broadcast(predictor.network.state_dict().values())
         self.prepare(predictor)
         predictor.engine = _compiled(predictor, in_training=True)
-        calibrated = self.task.calibrate(predictor, valid)
+        changed = self.finish(predictor, train, valid, run)
         predictor.engine = predictor.engine or _compiled(predictor)
         if run.folder is not None:
-            for name, content in calibrated.items():
+            for name, content in changed.items():
                 run.folder.write(name, content)
             run.finish(steps=state.step, best_step=state.best_step, validation=state.best_scores)
         return predictor

@@ -4,8 +4,9 @@ import math
 import time
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -13,19 +14,21 @@ from torch import nn
 
 from seqsmith.architectures.assembly import build_encoder, expand_one_side, fitting_heads
 from seqsmith.core.errors import InputError
-from seqsmith.core.notices import logger
+from seqsmith.core.notices import held_notices, logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.vectors import read_vectors
 from seqsmith.data.windows import Spans
 from seqsmith.networks import backbone_files
-from seqsmith.networks.pretrained_reader import PretrainedReader, caching_features
+from seqsmith.networks.pretrained_reader import PretrainedReader, reading_to_train
 from seqsmith.networks.pretrained_text import TextEncoder
 from seqsmith.networks.word_encoder import PretrainedFeatures, WordEncoder
+from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.method import Run
 from seqsmith.tasks.neural import NeuralMethod
 from seqsmith.tasks.predictor import Predictor as AnyPredictor
 from seqsmith.tasks.word_pretrained import OPEN_ENDED_SECONDS, describe_reader, reader_settings, start_reader
+from seqsmith.tasks.word_teacher import Assignment, Lessons, WordTeacher
 from seqsmith.tasks.words import Labels, WordPredictor, WordTaskSettings
 from seqsmith.text.lexicon import EncodedWords, Lexicon, Sentence
 from seqsmith.text.tokenizer import ReadFile
@@ -41,7 +44,18 @@ _FEWEST_EPOCHS = 8
 _FEWEST_STEPS = 300
 _MOST_NETWORKS = 5
 _MOST_TUNING_EPOCHS = 8
-_STANDARDISED_WORDS, _CENTRED_WORDS = 2048, 50_000  # samples for a pretrained encoder's word and text vectors
+_STANDARDISED_WORDS = 2048  # the sample by which a pretrained encoder's vectors are standardised
+_TEACHING_SHARE = 0.5  # of the time
+
+
+@dataclass(frozen=True)
+class _Fitting:
+    """What `create` must know of the run, to fit a pretrained encoder or a teacher's part into its time."""
+
+    run: Run
+    valid: Dataset
+    encoder_folder: Path | None
+    teacher: WordTeacher | None
 
 
 class WordMethod(NeuralMethod):
@@ -50,8 +64,7 @@ class WordMethod(NeuralMethod):
     Settings: ClassVar[type[WordTaskSettings]]
     Predictor: ClassVar[type[WordPredictor]]
     useful_epochs: ClassVar[int]  # more only overfit
-    _reader: PretrainedReader | None = None  # that `fit` has chosen for a new model
-    _spent = 0.0  # the seconds of the budget that go to such a model's frozen layers, and to starting
+    _fitting: _Fitting  # set by `fit`
 
     @abstractmethod
     def sentences(self, data: Dataset, labels: Labels) -> Sequence[Sentence]:
@@ -65,6 +78,10 @@ class WordMethod(NeuralMethod):
     def build(self, predictor: Any) -> nn.Module:
         """A network with new weights."""
 
+    def lessons(self, teacher: Any, train: Dataset, labels: Labels) -> Lessons:
+        """For a method that `takes_teacher`. `labels` are those of the training data."""
+        raise NotImplementedError
+
     def initialise(self, predictor: Any, train: Dataset, sentences: Sequence[Sentence], initial: Any) -> None:
         """Give the predictor its network, with the weights of `initial` where it has them."""
         predictor.network = self.build(predictor)
@@ -77,31 +94,48 @@ class WordMethod(NeuralMethod):
             for key in request.get("model", {}).keys() & set(_PRETRAINED_ONLY):
                 raise InputError(f"model.{key} applies only to a pretrained encoder. Give --pretrained too.")
 
+    def teacher(self, models: Sequence[tuple[Any, ModelFolder | None]], combined: Any) -> WordTeacher:
+        return WordTeacher(self.task, models, combined)
+
     def fit(self, train: Dataset, valid: Dataset, request: SettingsTree, run: Run) -> AnyPredictor:
-        with caching_features(run.device):
-            if "pretrained" in request and run.group.is_main and not (run.resuming or run.initial):
-                request, run = self._start_pretrained(train, valid, request, run)
+        folder, teacher, began = None, cast("WordTeacher | None", run.teacher), time.monotonic()
+        if "pretrained" in request and run.group.is_main and not (run.resuming or run.initial):
+            folder = backbone_files.find_folder(request["pretrained"], backbone_files.TEXT)
+            run = replace(run, started=run.started + time.monotonic() - began)  # a download takes no --time
+        if teacher is not None:
+            teacher.assignment = self._assignment(teacher, train, valid, self.Settings.parse(request), run)
+        self._fitting = _Fitting(run, valid, folder, teacher)
+        with reading_to_train(run.device):
             return super().fit(train, valid, request, run)
 
-    def _start_pretrained(
-        self, train: Dataset, valid: Dataset, request: SettingsTree, run: Run
-    ) -> tuple[SettingsTree, Run]:
-        """Choose how to use the encoder. Returns the request with that choice, and the run to go on with."""
-        settings, began = self.Settings.parse(request), time.monotonic()
-        labels, _ = self.learn_labels(train, None)
-        folder = backbone_files.find_folder(request["pretrained"], backbone_files.TEXT)
-        run = replace(
-            run, started=run.started + time.monotonic() - began
-        )  # a download takes none of the time
-        sentences = (self.sentences(data, labels) for data in (train, valid))
+    def _assignment(
+        self, teacher: WordTeacher, train: Dataset, valid: Dataset, settings: WordTaskSettings, run: Run
+    ) -> Assignment:
+        """A resumed run takes as many inputs as it did before."""
+        with held_notices():  # `create` gives them
+            lessons = self.lessons(teacher.combined, train, self.learn_labels(train, None)[0])
+        most, seconds = settings.most_unlabelled, settings.training.time
+        if run.resuming and run.folder is not None:
+            most = run.folder.settings().get("most_unlabelled")
+        deadline = run.started + _TEACHING_SHARE * seconds if seconds and not most else None
+        path, encoding = Path(str(settings.unlabelled)), settings.data.encoding
+        return Assignment(path, encoding, lessons, valid, most, deadline, run.device)
+
+    def _start_reader(
+        self, request: SettingsTree, sentences: Sequence[Sentence], labels: Labels
+    ) -> tuple[SettingsTree, PretrainedReader | None, float]:
+        """The request with the choice of how to use its encoder, any reader, and the seconds that needs."""
+        settings, run, folder = self.Settings.parse(request), self._fitting.run, self._fitting.encoder_folder
+        if folder is None:
+            return request, None, 0.0
         deadline = settings.training.time and run.started + settings.training.time
-        self._reader, reading = start_reader(settings, folder, *sentences, run.device, deadline)
-        if self._reader is None:
+        valid = self.sentences(self._fitting.valid, labels)
+        reader, seconds = start_reader(settings, folder, sentences, valid, run.device, deadline)
+        if reader is None:
             model = {key: one for key, one in request.get("model", {}).items() if key not in _PRETRAINED_ONLY}
-            return merge(request | {"pretrained": None, "model": model}), run
-        self._spent = time.monotonic() - run.started + reading
+            return merge(request | {"pretrained": None, "model": model}), None, 0.0
         rate = {"model.tuning_rate": settings.model.tuning_rate}
-        return merge(request, {"model": reader_settings(self._reader)}, rate), run
+        return merge(request, {"model": reader_settings(reader)}, rate), reader, seconds
 
     def prepare(self, predictor: WordPredictor) -> None:
         super().prepare(predictor)
@@ -113,23 +147,25 @@ class WordMethod(NeuralMethod):
     ) -> WordPredictor:
         labels, defaults = self.learn_labels(train, initial.labels if initial else None)
         sentences = self.sentences(train, labels)
-        settings = self._complete(request, defaults, sum(map(len, sentences)), device, initial)
-        lexicon, vectors = (
-            initial.lexicon if initial else Lexicon(settings.model.features, pretrained=self._reader),
-            None,
-        )
+        request, reader, spent = self._start_reader(request, sentences, labels)
+        if teacher := self._fitting.teacher:
+            request = merge({"most_unlabelled": teacher.labelled}, request)
+        spent += time.monotonic() - self._fitting.run.started if reader or teacher else 0
+        settings = self._complete(request, defaults, sum(map(len, sentences)), device, initial, spent)
+        lexicon = initial.lexicon if initial else Lexicon(settings.model.features, pretrained=reader)
+        words, vectors = [], None
         if settings.model.vectors and initial is None:
             wanted = {form for sentence in sentences for word in sentence for form in (word, word.lower())}
             words, vectors = read_vectors(
                 settings.model.vectors, wanted, settings.model.most_vectors, settings.data.encoding
             )
+        elif teacher and initial is None and reader is None:
+            words, vectors = teacher.word_vectors(sentences, settings.model.most_vectors) or ([], None)
+        if vectors is not None:
             lexicon = replace(lexicon, vector_words=words, vector_width=vectors.shape[1])
         predictor = self.Predictor(settings, lexicon.grown(sentences), labels)
         encoded = predictor.lexicon.encode(sentences)
-        sample = _sample(encoded, _STANDARDISED_WORDS).reading if self._reader else None
-        if self._reader and "ngrams" in type(settings.model).model_fields:
-            texts = _sample(encoded, _CENTRED_WORDS)
-            self._reader.encoder.centre_texts_on(texts.reading.text_vectors(texts.lengths).mean(0))
+        sample = _sample(encoded).reading if reader else None
         self.initialise(predictor, train, sentences, initial)
         for part in predictor.network.modules():
             if isinstance(part, WordEncoder):
@@ -163,6 +199,7 @@ class WordMethod(NeuralMethod):
         tokens: int,
         device: torch.device,
         initial: WordPredictor | None,
+        spent: float = 0.0,
     ) -> WordTaskSettings:
         expanded = expand_one_side(request, self.Settings.parse(request).arch, "encoder")
         if initial is not None:
@@ -174,17 +211,15 @@ class WordMethod(NeuralMethod):
         expanded = merge(defaults, expanded)
         given = self.Settings.parse(expanded)
         return self.Settings.parse(
-            chosen_settings(
-                expanded, given, tokens, self.useful_epochs, device, initial is not None, self._spent
-            )
+            chosen_settings(expanded, given, tokens, self.useful_epochs, device, initial is not None, spent)
         )
 
 
-def _sample(words: EncodedWords, size: int) -> EncodedWords:
-    """Evenly spaced sentences with about `size` words in all, or the start of a longer one."""
-    some = np.arange(0, len(words.lengths), math.ceil(words.lengths.sum() / size))
+def _sample(words: EncodedWords) -> EncodedWords:
+    """Evenly spaced sentences with a few thousand words in all, or the start of a longer one."""
+    some = np.arange(0, len(words.lengths), math.ceil(words.lengths.sum() / _STANDARDISED_WORDS))
     starts = np.cumsum(words.lengths) - words.lengths
-    return words.runs(Spans(starts[some], np.minimum(words.lengths[some], size)))
+    return words.runs(Spans(starts[some], np.minimum(words.lengths[some], _STANDARDISED_WORDS)))
 
 
 def word_encoder(predictor: WordPredictor) -> WordEncoder:

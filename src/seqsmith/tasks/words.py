@@ -60,6 +60,10 @@ class WordTaskSettings(NeuralSettings):
     pretrained: PathText | None = Field(
         None, description="A text encoder to start from: a hub name or a folder."
     )
+    unlabelled: PathText | None = Field(None, description="A file of inputs for the --teacher to label.")
+    most_unlabelled: int | None = Field(
+        None, ge=1, description="How many of them, at random. Unset, all that half of the time allows."
+    )
     model: WordModelSettings = WordModelSettings()
     encoder: dict[str, Any] = Field(default_factory=dict, description="An encoder's name and settings.")
 
@@ -79,7 +83,9 @@ class WordPredictor(Predictor):
         """A stored model without its network."""
         return cls(cls.Settings.parse(settings), read(_LEXICON, Lexicon.from_json), read(_LABELS, json.loads))
 
+    def labels_file(self) -> dict[str, bytes]:
+        return {_LABELS: json.dumps(self.labels, ensure_ascii=False, indent=0).encode()}
+
     def files(self) -> dict[str, bytes]:
-        labels = json.dumps(self.labels, ensure_ascii=False, indent=0).encode()
         pretrained = self.lexicon.pretrained.files() if self.lexicon.pretrained else {}
-        return {_LEXICON: self.lexicon.to_json(), _LABELS: labels, **pretrained}
+        return {_LEXICON: self.lexicon.to_json(), **self.labels_file(), **pretrained}

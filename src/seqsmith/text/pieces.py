@@ -84,6 +84,11 @@ class PieceSplitter:
         )
         return Pieces(windows, window_of, Spans(first + len(self._before), counts))
 
+    def pieces_of(self, word: str) -> list[int]:
+        """As they are after a space, where some tokenizers have other pieces than at the start of a text."""
+        ids, starts, ends = self.split(("a", word))
+        return ids[starts[1] : ends[1]].tolist()
+
     def whole_words(self) -> Iterable[str]:
         """The words that the vocabulary spells out, roughly the commonest first."""
         spelled = (self._tokenizer.decode([id_]).strip() for id_ in range(self.size))

@@ -5,9 +5,7 @@ from itertools import chain
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
@@ -15,12 +13,17 @@ from seqsmith.core.settings import SettingsTree
 from seqsmith.data.batching import Indices, training_batches
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.normalising import written_forms
+from seqsmith.data.seen import SEEN, SeenInputs
 from seqsmith.kernels.packed import to_device
 from seqsmith.metrics.classes import class_measures
 from seqsmith.networks.labellers import Classifier, PooledLabeller
-from seqsmith.tasks.classify.predictor import ClassifyPredictor
-from seqsmith.tasks.classify.scoring import LabelSet, both_scores, linear_inputs, split_texts, text_windows
+from seqsmith.tasks.classify.lessons import ClassifyLessons
+from seqsmith.tasks.classify.losses import ClassWeights, fit_blend, label_losses
+from seqsmith.tasks.classify.predictor import PROBE, ClassifyPredictor
+from seqsmith.tasks.classify.probing import ProbeExamples, most_probed, usual_blend
+from seqsmith.tasks.classify.scoring import both_scores, split_texts, text_windows
 from seqsmith.tasks.classify.settings import ClassifySettings
+from seqsmith.tasks.method import Run
 from seqsmith.tasks.word_method import WordMethod, describe, word_encoder
 from seqsmith.tasks.words import Labels
 from seqsmith.text.lexicon import Sentence
@@ -31,12 +34,15 @@ _MOST_NGRAMS, _MOST_NGRAM_WEIGHTS = 500_000, 2**23
 _MOST_NGRAM_WORDS = 1_000_000  # that the linear model is fitted to
 _FEWEST_IN_CAPITALS = 0.05
 _USUAL_BLEND = (0.4, 2.5)  # of the network's scores and the n-grams' margins
-_BLEND_FACTORS = [2 ** (step / 2) for step in range(-6, 5)]
 
 
 class ClassifyMethod(WordMethod):
     Settings, Predictor = ClassifySettings, ClassifyPredictor
     useful_epochs = 6
+    takes_teacher = True
+
+    def lessons(self, teacher: ClassifyPredictor, train: Dataset, labels: Labels) -> ClassifyLessons:
+        return ClassifyLessons(teacher, train, labels)
 
     def sentences(self, data: Dataset, labels: Labels) -> Sequence[Sentence]:
         return split_texts(data["text"], labels)
@@ -67,9 +73,7 @@ class ClassifyMethod(WordMethod):
             PooledLabeller(word_encoder(predictor), labels, model.pooling, model.dropout)
             for _ in range(model.networks)
         ]
-        reader = predictor.lexicon.pretrained
-        text_width = reader.encoder.width if reader and predictor.ngrams is not None else 0
-        return Classifier(networks, text_width + len(predictor.ngrams or ()))
+        return Classifier(networks, len(predictor.ngrams or ()), 3 if predictor.lexicon.pretrained else 2)
 
     def initialise(
         self,
@@ -78,7 +82,20 @@ class ClassifyMethod(WordMethod):
         sentences: Sequence[Sentence],
         initial: ClassifyPredictor | None,
     ) -> None:
-        """Also choose the n-grams and fit their linear model, which gradient descent leaves alone."""
+        """Also choose the n-grams and fit the linear models, which gradient descent leaves alone."""
+        self._initialise_with_ngrams(predictor, train, sentences, initial)
+        if predictor.lexicon.pretrained:
+            examples = ProbeExamples(predictor, train)
+            predictor.probe = examples.fit()
+            predictor.labels["usual_blend"] = usual_blend(predictor, examples, train, sentences)
+
+    def _initialise_with_ngrams(
+        self,
+        predictor: ClassifyPredictor,
+        train: Dataset,
+        sentences: Sequence[Sentence],
+        initial: ClassifyPredictor | None,
+    ) -> None:
         model, labels = predictor.settings.model, predictor.label_set
         if not model.ngrams:
             super().initialise(predictor, train, sentences, initial)
@@ -95,8 +112,22 @@ class ClassifyMethod(WordMethod):
         if predictor.network.linear is not None:
             belongs = labels.encode(train["labels"])
             costs = model.ngram_cost * ClassWeights(predictor, belongs)(belongs[rows])
-            inputs = linear_inputs(predictor.ngrams.encode(sample), predictor.lexicon.encode(sample))
-            predictor.network.linear.fit(inputs, belongs[rows], costs)
+            predictor.network.linear.fit(predictor.ngrams.encode(sample), belongs[rows], costs)
+
+    def finish(
+        self, predictor: ClassifyPredictor, train: Dataset, valid: Dataset, run: Run
+    ) -> dict[str, bytes]:
+        """Once all is measured on them, a probe also learns the texts that were held out of little data."""
+        changed = super().finish(predictor, train, valid, run)
+        if (
+            predictor.probe
+            and valid.info.get("held_out")
+            and len(train) + len(valid) <= most_probed(predictor)
+        ):
+            predictor.probe = ProbeExamples(predictor, Dataset.join([train, valid])).fit(predictor.probe)
+            predictor.seen = run.seen | SeenInputs.of(self.task.input_keys(valid))
+            changed |= {PROBE: predictor.probe.dump(), SEEN: predictor.seen.dump()}
+        return changed
 
     def objective(self, predictor: ClassifyPredictor, train: Dataset, valid: Dataset) -> "ClassifyObjective":
         model, label_set = predictor.settings.model, predictor.label_set
@@ -138,6 +169,11 @@ class ClassifyObjective:
         self._belongs, self._references = self._labels.encode(train["labels"]), valid["labels"]
         self._weights = ClassWeights(predictor, self._belongs)
         self._valid_ngrams = None if predictor.ngrams is None else predictor.ngrams.encode(held_out)
+        usual = (1.0, 0.0) if predictor.ngrams is None else _USUAL_BLEND
+        self._probe, self._usual_blend = (
+            predictor.probe,
+            torch.tensor(predictor.labels.get("usual_blend", usual)),
+        )
         self.validation_cost = 0.5 * len(valid)
 
     def batches(self, random: np.random.Generator) -> Sequence[Indices]:
@@ -157,11 +193,11 @@ class ClassifyObjective:
     def validate(self) -> Validation:
         labels = self._labels
         both = torch.from_numpy(
-            both_scores(self.network, labels, self._valid_words, self._valid_ngrams, None)
+            both_scores(self.network, labels, self._valid_words, self._valid_ngrams, None, self._probe)
         )
         rows = labels.encode(self._references)
         belongs, weights = torch.from_numpy(rows), torch.from_numpy(self._weights(rows))
-        blend = fit_blend(labels, both, belongs, weights, linear=self._valid_ngrams is not None)
+        blend = fit_blend(labels, both, belongs, weights, self._usual_blend)
         self.network.blend.copy_(blend)
         loss = float((label_losses(labels, both @ blend, belongs) * weights).sum(1).mean())
         outputs = labels.choose(labels.probabilities((both @ blend).numpy()), self._settings.threshold)
@@ -169,46 +205,3 @@ class ClassifyObjective:
         shown = {"loss": loss, **{name: measures[name].value for name in ("accuracy", "macro_f1")}}
         metric = self._settings.metric
         return Validation(shown, -loss if metric == "loss" else shown[metric], loss)
-
-
-class ClassWeights:
-    """Loss weights. `balanced` evens out the classes, or with several labels each one's yes and no."""
-
-    def __init__(self, predictor: ClassifyPredictor, trained_on: NDArray[np.bool_]) -> None:
-        self._balanced = predictor.settings.model.class_weights == "balanced"
-        self._multiple = predictor.label_set.multiple
-        self._shares = (trained_on.sum(0) + 1) / (len(trained_on) + 2)
-
-    def __call__(self, belongs: NDArray[np.bool_]) -> NDArray[np.float32]:
-        """A weight for each cell of `[texts, labels]`."""
-        weights = np.ones(belongs.shape, np.float32)
-        if self._balanced and self._multiple:
-            weights /= 2 * np.where(belongs, self._shares, 1 - self._shares)
-        elif self._balanced:
-            weights /= (len(self._shares) * self._shares[belongs.argmax(1)])[:, None]
-        return weights
-
-
-def label_losses(labels: LabelSet, scores: Tensor, belongs: Tensor, smoothing: float = 0.0) -> Tensor:
-    """`[..., texts, labels]`: terms that add up to each text's cross-entropy."""
-    wanted = belongs.to(scores.dtype) * (1 - smoothing) + smoothing / (
-        2 if labels.multiple else len(labels.names)
-    )
-    if labels.multiple:
-        return functional.binary_cross_entropy_with_logits(scores, wanted.expand_as(scores), reduction="none")
-    return -wanted * scores.log_softmax(-1)
-
-
-def fit_blend(labels: LabelSet, scores: Tensor, belongs: Tensor, weights: Tensor, linear: bool) -> Tensor:
-    """The weights of the two scores that make the texts likeliest.
-
-    A penalty keeps them near the usual ones when there are few texts.
-    """
-    usual = torch.tensor(_USUAL_BLEND if linear else (1.0, 0.0))
-    factors = torch.cartesian_prod(
-        torch.tensor(_BLEND_FACTORS), torch.tensor(_BLEND_FACTORS if linear else [1.0])
-    )
-    losses = torch.stack(
-        [(label_losses(labels, scores @ (usual * one), belongs) * weights).sum() for one in factors]
-    )
-    return usual * factors[(losses + 2 * factors.log().square().sum(1)).argmin()]

@@ -20,6 +20,7 @@ from seqsmith.tasks.classify.calibration import (
     fit_temperature,
     set_confidences,
 )
+from seqsmith.tasks.classify.probe import Probe
 from seqsmith.tasks.classify.scoring import LabelSet, both_scores, split_texts
 from seqsmith.tasks.classify.settings import ClassifySettings
 from seqsmith.tasks.predictor import Options, Record
@@ -28,7 +29,7 @@ from seqsmith.text.lexicon import Lexicon
 from seqsmith.text.ngrams import NGrams
 from seqsmith.text.tokenizer import ReadFile
 
-_NGRAMS = "ngrams.json"
+_NGRAMS, PROBE = "ngrams.json", "probe.safetensors"
 _TEXTS_AT_ONCE = 4096  # whose n-grams are in memory
 _MOST_CALIBRATED_SCORES = 200_000
 
@@ -40,6 +41,7 @@ class ClassifyPredictor(WordPredictor):
     predict_options = ("threshold",)
     settings: ClassifySettings
     ngrams: NGrams | None = None  # the features of the linear model, if there is one
+    probe: Probe | None = None  # of a model with a pretrained encoder
 
     def __init__(self, settings: ClassifySettings, lexicon: Lexicon, labels: Labels) -> None:
         super().__init__(settings, lexicon, labels)
@@ -50,10 +52,13 @@ class ClassifyPredictor(WordPredictor):
         predictor = super().from_files(settings, read)
         if predictor.settings.model.ngrams:
             predictor.ngrams = read(_NGRAMS, NGrams.from_json)
+        if predictor.settings.pretrained is not None:
+            predictor.probe = read(PROBE, Probe.load)
         return predictor
 
     def files(self) -> dict[str, bytes]:
-        return super().files() | ({} if self.ngrams is None else {_NGRAMS: self.ngrams.to_json()})
+        ngrams = {} if self.ngrams is None else {_NGRAMS: self.ngrams.to_json()}
+        return super().files() | ngrams | ({} if self.probe is None else {PROBE: self.probe.dump()})
 
     def compile(self, arrays: Arrays, threads: int | None = None) -> Runner:
         from seqsmith.runtime.cpu.labellers import CompiledClassifier, LabellerShape
@@ -75,7 +80,8 @@ class ClassifyPredictor(WordPredictor):
         """`[texts, labels]`: those of this one model, before calibration."""
         sentences = split_texts(texts, self.labels)
         ngrams = None if self.ngrams is None else self.ngrams.encode(sentences)
-        both = both_scores(self.runner, self.label_set, self.lexicon.encode(sentences), ngrams, batch_size)
+        words = self.lexicon.encode(sentences)
+        both = both_scores(self.runner, self.label_set, words, ngrams, batch_size, self.probe)
         return both @ self.runner.blend_weights()
 
     def calibrate(self, valid: Dataset) -> dict[str, bytes]:
@@ -94,7 +100,7 @@ class ClassifyPredictor(WordPredictor):
                 probabilities = labels.probabilities(calibrated(scores, found))
                 found["sets"] = fit_sets(probabilities, probabilities >= self.settings.threshold, belongs)
             self.labels["calibration"] = found
-        return {"labels.json": super().files()["labels.json"]}
+        return self.labels_file()
 
     def probabilities(self, texts: Sequence[str], options: Options) -> NDArray[np.float64]:
         """`[texts, labels]`: the mean over the models."""

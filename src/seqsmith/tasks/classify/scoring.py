@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from seqsmith.data.batching import Indices
 from seqsmith.data.windows import Windows
 from seqsmith.generation.batches import in_batches, one_pass_batches
+from seqsmith.tasks.classify.probe import Probe, text_vectors
 from seqsmith.tasks.words import Labels
 from seqsmith.text.lexicon import EncodedWords
 from seqsmith.text.ngrams import SparseRows, split_any_script, split_words
@@ -72,32 +73,31 @@ def text_windows(words: EncodedWords) -> Windows:
     return Windows.over(words.lengths, _LONGEST_TEXT, _WINDOW, _MARGIN)
 
 
-def linear_inputs(ngrams: SparseRows, words: EncodedWords) -> SparseRows:
-    """What the linear model reads of some texts: any pretrained encoder's vector, and the n-grams."""
-    return ngrams if words.reading is None else words.reading.beside(ngrams, words.lengths)
-
-
 def both_scores(
     network: LabelScorer,
     labels: LabelSet,
     words: EncodedWords,
     ngrams: SparseRows | None,
     batch_size: int | None,
+    probe: Probe | None = None,
 ) -> NDArray[np.float32]:
     """`[texts, labels, 2]`: the networks' mean scores, and the n-grams' margins or zeros.
 
-    A long text gets the mean of its windows' scores; with several labels, each label's highest.
+    Any `probe` adds its scores as a third kind. A long text gets the mean of its windows' scores; with
+    several labels, each label's highest.
     """
     spans, _, owners = text_windows(words)
 
     def run(batch: Indices) -> list[NDArray[np.float32]]:
-        return list(network.label_scores(words.runs(spans.take(batch))))
+        part = words.runs(spans.take(batch))
+        return list(
+            np.stack([network.label_scores(part), *([probe.scores(text_vectors(part))] if probe else [])], 2)
+        )
 
     scores = np.stack(in_batches([network], run, one_pass_batches(spans.lengths, batch_size, network)))
     _, firsts, counts = np.unique(owners, return_index=True, return_counts=True)
     if labels.multiple:
         scores = np.maximum.reduceat(scores, firsts)
     else:
-        scores = (np.add.reduceat(scores, firsts) / counts[:, None]).astype(np.float32)
-    ngrams = ngrams and linear_inputs(ngrams, words)
-    return np.stack([scores, np.zeros_like(scores) if ngrams is None else network.margins(ngrams)], 2)
+        scores = (np.add.reduceat(scores, firsts) / counts[:, None, None]).astype(np.float32)
+    return np.insert(scores, 1, 0 if ngrams is None else network.margins(ngrams), 2)

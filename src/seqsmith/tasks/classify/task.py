@@ -49,7 +49,8 @@ class Classify(Task):
             return data, self.read_test(valid, as_trained(settings.data, data), None, data)
         kept, held = hold_out(data, data["text"], settings.seed, "text", "examples")
         # A held-out text is trained on too if its label would otherwise be lost.
-        return Dataset.join([kept, held.select(_rows_with_other_labels(held, _labels_in(kept)))]), held
+        kept = Dataset.join([kept, held.select(_rows_with_other_labels(held, _labels_in(kept)))])
+        return kept, held.with_info(held_out=True)
 
     def checks(self, thorough: bool) -> list[Check]:
         return [_empty_cells, *labelled_checks(LABELLED.columns, self.input_keys, answer=frozenset)]

@@ -22,6 +22,7 @@ from seqsmith.networks.labellers import Tagger
 from seqsmith.tasks.tagging.annotations import SpanSplitter, is_annotated
 from seqsmith.tasks.tagging.columns import learn_columns, stored_columns
 from seqsmith.tasks.tagging.inference import EnsembleMember, find_paths
+from seqsmith.tasks.tagging.lessons import TagLessons
 from seqsmith.tasks.tagging.pieces import in_pieces
 from seqsmith.tasks.tagging.predictor import ChainPredictor, TagPredictor
 from seqsmith.tasks.tagging.scoring import column_measures, score_name
@@ -66,6 +67,10 @@ def _kind(tags: TagSet) -> str:
 
 class TagMethod(_ChainMethod):
     Predictor = TagPredictor
+    takes_teacher = True
+
+    def lessons(self, teacher: TagPredictor, train: Dataset, labels: Labels) -> TagLessons:
+        return TagLessons(teacher, train, labels)
 
     def sentences(self, data: Dataset, labels: Labels) -> Sequence[Sentence]:
         if is_annotated(data):
