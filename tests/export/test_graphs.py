@@ -15,9 +15,12 @@ from stacks import DECODER_CASES, ENCODER_CASES, LANGUAGE_CASES, disturbed, roun
 
 import seqsmith
 from seqsmith.architectures.assembly import build_stacks
+from seqsmith.blocks import Memory, StackSettings
 from seqsmith.core.symbols import END, START
 from seqsmith.data.batching import Sequences
 from seqsmith.data.windows import Corpus
+from seqsmith.decoders import Decoder
+from seqsmith.encoders import Encoder
 from seqsmith.export.writing import write_graphs
 from seqsmith.networks.adaptive_softmax import AdaptiveSoftmax
 from seqsmith.networks.copying import WordCursor
@@ -106,6 +109,40 @@ def test_an_encoder_decoder_steps_and_scores_as_in_pytorch(turn, pair, tmp_path)
         for some in (batch, batch[1:2]):
             scored = (one.target_log_probs(sources, targets, some) for one in (exported, network))
             np.testing.assert_allclose(*scored, atol=2e-4)
+
+
+class TorchEncoder(Encoder):
+    def __init__(self, settings):
+        super().__init__(settings)
+        self.convolution, self.gru = (
+            torch.nn.Conv1d(16, 16, 3, padding=1),
+            torch.nn.GRU(16, 16, batch_first=True),
+        )
+
+    def forward(self, inputs, layout):
+        return Memory(layout.unpad(self.gru(self.convolution(layout.pad(inputs).mT).mT)[0]), layout)
+
+
+class SummingDecoder(Decoder):
+    def forward(self, inputs, layout, memory):
+        raise NotImplementedError("an export needs only the steps")
+
+    def prepare(self, memory):
+        mean = memory.layout.mean(memory.values)
+        return {"mean": mean}, {"sum": torch.zeros_like(mean)[:, None]}
+
+    def step(self, inputs, position, context, state):
+        total = state["sum"] + inputs
+        return total / (position + 1) + context["mean"][:, None], {"sum": total}
+
+
+def test_own_stacks_of_pytorchs_layers_step_as_in_pytorch(tmp_path):
+    encoder = TorchEncoder(settings := StackSettings(width=16))
+    network = EncoderDecoder(encoder, SummingDecoder(settings, encoder.memory_shape), SYMBOLS, SYMBOLS).eval()
+    ours = ExportedTranslator(written(network, tmp_path), 1, SYMBOLS, False)
+    with torch.no_grad():
+        steppers = [one.stepper(sequences(3, 1, 40, 6), np.arange(4), SYMBOLS) for one in (ours, network)]
+    assert_same_steps(*steppers, SYMBOLS)
 
 
 @pytest.mark.parametrize(

@@ -62,10 +62,9 @@ def test_the_options_of_the_search_apply(pairs, name, options):
 
 
 @pytest.mark.parametrize("name", ["transformer", "bahdanau"])
-def test_threads_and_batches_change_nothing_in_int8(name, monkeypatch):
+def test_threads_and_batches_change_nothing_in_int8(name):
     folder, words = EXPORTS / f"{name}-int8", recorded(name)[0]
     wanted = seqsmith.load(folder).predict(words, details=True)
-    monkeypatch.setattr(session, "_WORTH_SHARING", 0)
     threaded = seqsmith.load(folder, threads=2)
     assert_alike(threaded.predict(words, details=True, batch_size=3), wanted)
     assert_alike(threaded.predict(words[0], details=True), wanted[0])
@@ -82,7 +81,7 @@ def test_a_batch_too_large_for_the_memory_is_halved(tmp_path):
     text = "g (int64[1] size) => (float[n] zeros) {zeros = ConstantOfShape(size)}"
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {text}')
     (tmp_path / "graph").write_bytes(model.SerializeToString())
-    graph = session.Session(ModelFolder(tmp_path), "graph", 1)
+    graph = session.Session(ModelFolder(tmp_path), "graph")
 
     def run(batch):
         graph.run({"size": np.array([1 if len(batch) <= fits else 2**55], np.int64)})

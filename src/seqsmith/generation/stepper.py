@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from typing import Any, Protocol
 
 import numpy as np
@@ -142,13 +141,3 @@ def filling_gaps(stays: NDArray[np.bool_]) -> NDArray[np.int64]:
     order, gaps = np.arange(len(kept)), np.flatnonzero(~stays[: len(kept)])
     order[gaps] = kept[len(kept) - len(gaps) :]
     return order
-
-
-def keep_in_place(arrays: Iterable[NDArray], kept: NDArray[np.int64]) -> list[NDArray]:
-    """`array[kept]` of each, in its own memory."""
-    places = (kept != np.arange(len(kept))).nonzero()[0]
-    origins, results = kept[places], []
-    for array in arrays:
-        array[places] = array[origins]
-        results.append(array[: len(kept)])
-    return results

@@ -32,17 +32,18 @@ def extract(traced: ir.Model, prefix: str) -> ir.Model:
     return model
 
 
-def round_weights(model: ir.Model) -> None:
-    """Store each matrix as 8-bit integers with a scale for each row. The graph multiplies them out again.
+def round_weights(model: ir.Model, prefix: str) -> None:
+    """Store each matrix whose name has the prefix as 8-bit integers, with a scale for each row.
 
-    Products stay in float32, so the graph needs only standard operators, and no input affects another.
+    The graph multiplies them out again. Products stay in float32, so it needs only standard operators, and
+    no input affects another.
     """
     graph = model.graph
     for name, weight in list(graph.initializers.items()):
         rows = _array(weight)
         if rows.dtype != np.float32 or rows.ndim != 2 or rows.size < _FEWEST_ROUNDED:
             continue
-        if not np.isfinite(rows).all():  # a mask
+        if not name.startswith(prefix) or not np.isfinite(rows).all():  # such as a mask
             continue
         scales = np.maximum(np.abs(rows).max(1, keepdims=True), np.float32(1e-20)) / np.float32(127)
         stored = {f"{name}.levels": np.rint(rows / scales).astype(np.int8), f"{name}.scales": scales}

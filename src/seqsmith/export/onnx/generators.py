@@ -137,11 +137,10 @@ def _shortlist_graphs(
         most = (given["lengths"].max() * SYMBOLS_PER_TOKEN).clamp(max=len(head_starts) - len(common)).item()
         torch._check(most > 1)
         torch._check(most <= len(head_starts))
-        own = (
-            tally.topk(most).indices
-            if is_tracing()
-            else tally.argsort(dim=1, descending=True, stable=True)[:, :most]
-        )
+        if is_tracing():
+            own = tally.topk(most).indices
+        else:  # for the check: among equals, ONNX takes the first, and PyTorch's `topk` takes any
+            own = tally.argsort(dim=1, descending=True, stable=True)[:, :most]
         allowed = torch.arange(most) < given["lengths"][:, None] * SYMBOLS_PER_TOKEN
         return {
             f"{files.CONTEXT}weights": network.output_weight[own].mT,  # [batch, width, own]

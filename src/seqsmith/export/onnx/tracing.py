@@ -6,7 +6,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr
+from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,7 +67,7 @@ def trace_graphs(network: nn.Module, graphs: Mapping[str, Graph], int8: bool) ->
             contents[file] = serialise(model)
             _compare(network, contents[file], graph.examples, wanted[file])
         if rounds:
-            round_weights(model)
+            round_weights(model, "network.")
             contents[file] = serialise(model)
     return contents
 
@@ -91,7 +91,7 @@ def _trace(network: nn.Module, graphs: Mapping[str, Graph], outputs: Mapping[str
         for file, own in ((file, graph.examples[0]) for file, graph in graphs.items())
     }
     try:
-        with _quietly(), _symbolic_len(network):
+        with _quietly(), _symbolic_len(network), _recurrent_loops():
             program = torch.onnx.export(
                 _AllGraphs(network, graphs).eval(),
                 (list(inputs.values()),),
@@ -105,7 +105,7 @@ def _trace(network: nn.Module, graphs: Mapping[str, Graph], outputs: Mapping[str
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        raise _refusal(network, _cause(error)) from error
+        raise _refusal(network, _cause(network, error)) from error
     assert program is not None
     return program.model
 
@@ -129,26 +129,46 @@ def _symbolic_len(network: nn.Module) -> Iterator[None]:
     def length(sized: Any) -> Any:
         return sized.shape[0] if isinstance(sized, Tensor) else len(sized)
 
-    names = {kind.__module__ for module in network.modules() for kind in type(module).__mro__}
+    own = _users_modules(network)
     with ExitStack() as patches:
         for name, module in list(sys.modules.items()):
-            if name.startswith(_TRACED_PACKAGES) or (name in names and _is_users(name)):
+            if name.startswith(_TRACED_PACKAGES) or name in own:
                 patches.enter_context(mock.patch.object(module, "len", length, create=True))
         yield
+
+
+@contextmanager
+def _recurrent_loops() -> Iterator[None]:
+    """Keep the length dynamic in `nn.LSTM` and `nn.GRU`. The exporter does so only in its first pass."""
+    with ExitStack() as patches:
+        with suppress(ImportError, AttributeError):  # without these private parts, the check refuses them
+            from torch.export import _patches
+
+            patches.enter_context(_patches.register_lstm_while_loop_decomposition())
+            patches.enter_context(_patches.register_gru_while_loop_decomposition())
+        yield
+
+
+def _users_modules(network: nn.Module) -> set[str]:
+    """The names of the Python modules in which the user defined parts of the network."""
+    return set(
+        filter(_is_users, (kind.__module__ for part in network.modules() for kind in type(part).__mro__))
+    )
 
 
 def _is_users(module_name: str) -> bool:
     return module_name.partition(".")[0] not in ("seqsmith", "torch", *sys.stdlib_module_names)
 
 
-def _cause(error: BaseException) -> str:
+def _cause(network: nn.Module, error: BaseException) -> str:
     """The first line of the original error, and the last line of the user's code that led to it."""
     while error.__cause__ is not None:
         error = error.__cause__
+    own = _users_modules(network)
     places = [
         f" at {Path(frame.f_code.co_filename).name}, line {line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if _is_users(frame.f_globals.get("__name__", "torch"))
+        if frame.f_globals.get("__name__") in own
     ]
     said = str(error).strip().partition("\n")[0][:160].rstrip(".: ")
     if "user-specified ranges" in said:
@@ -159,7 +179,7 @@ def _cause(error: BaseException) -> str:
 def _compare(network: nn.Module, content: bytes, examples: Sequence[Tensors], wanted: list[Tensors]) -> None:
     """Refuse a graph that differs from PyTorch, as when code branched on a size and only one way was kept."""
     try:
-        session = open_graph(content, 1)
+        session = open_graph(content)
         names = [one.name for one in session.get_inputs()]
         found = [session.run(None, {name: given[name].numpy() for name in names}) for given in examples]
     except Exception as error:  # ONNX Runtime's errors have no base of their own

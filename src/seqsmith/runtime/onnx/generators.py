@@ -39,7 +39,7 @@ class ExportedTranslator(Runner):
             files.OUTPUT,
             *(files.SHORTLIST, files.SHORT_OUTPUT) * has_shortlist,
         )
-        self._graphs = {name: Session(folder, name, threads) for name in names}
+        self._graphs = {name: Session(folder, name) for name in names}
         self._symbols, self.has_shortlist = symbols, has_shortlist
 
     def _start(self, sources: Sequences, batch: Indices, *graphs: str) -> dict[str, NDArray]:
@@ -67,9 +67,9 @@ class ExportedLanguageModel(Runner):
     def __init__(self, folder: ModelFolder, threads: int, window: int, recurrent: bool) -> None:
         super().__init__(threads)
         self.window, self.recurrent = window, recurrent
-        self._step, self._output = (Session(folder, name, threads) for name in (files.STEP, files.OUTPUT))
+        self._step, self._output = (Session(folder, name) for name in (files.STEP, files.OUTPUT))
         has_state = any(name.startswith((files.CONTEXT, files.STATE)) for name in self._step.inputs)
-        self._start = Session(folder, files.START, threads) if has_state else None
+        self._start = Session(folder, files.START) if has_state else None
 
     def start(self, batch: int) -> Decoding:
         started = self._start.run({"lengths": np.ones(batch, np.int64)}) if self._start else {}

@@ -16,7 +16,7 @@ from seqsmith.text.ngrams import SparseRows
 class _WordReader(Runner):
     def __init__(self, folder: ModelFolder, threads: int, table: str, shape: tuple[int, ...]) -> None:
         super().__init__(threads)
-        self._network = Session(folder, files.NETWORK, threads)
+        self._network = Session(folder, files.NETWORK)
         with folder.reading(files.TABLES):
             self._table = folder.read_arrays(files.TABLES)[0][table].reshape(shape)
 
@@ -47,7 +47,7 @@ class ExportedClassifier(_WordReader):
     def __init__(self, folder: ModelFolder, threads: int, has_ngrams: bool) -> None:
         super().__init__(folder, threads, "blend", (2,))
         if has_ngrams:
-            self._linear = Session(folder, files.NGRAM_MODEL, threads)
+            self._linear = Session(folder, files.NGRAM_MODEL)
 
     def label_scores(self, words: EncodedWords) -> NDArray[np.float32]:
         return self._scores(words)
@@ -72,7 +72,7 @@ class ExportedClassifier(_WordReader):
 class ExportedMemoryNetwork(Runner):
     def __init__(self, folder: ModelFolder, threads: int) -> None:
         super().__init__(threads)
-        self._network = Session(folder, files.NETWORK, threads)
+        self._network = Session(folder, files.NETWORK)
 
     def answer(
         self, sentences: Sequences, questions: Indices, memories: Sequences

@@ -8,12 +8,10 @@ from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.extras import require
-from seqsmith.core.threads import is_forked, is_worker
 from seqsmith.data.batching import Indices
 from seqsmith.runtime.onnx.checking import check_graph
 from seqsmith.storage.folder import ModelFolder
 
-_WORTH_SHARING = 2**24  # bytes of weights, from which several threads speed up a single batch
 _ALLOCATION_FAILURES = ("Failed to allocate memory", "bad_alloc", "bad allocation")
 
 
@@ -21,48 +19,35 @@ class _OutOfMemory(InputError, MemoryError):
     """The batch is tried in halves, and the user sees this only for a single input."""
 
 
-def open_graph(content: bytes, threads: int) -> Any:
-    """Return ONNX Runtime's session for a graph."""
+def open_graph(content: bytes) -> Any:
+    """Return ONNX Runtime's session for a graph. It has one thread, since each core takes its own batch."""
     runtime = require("onnxruntime")
     options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
     # This folds what depends only on weights.
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.enable_mem_pattern = False  # sizes change with every batch
     options.add_session_config_entry("session.load_model_format", "ONNX")
-    options.add_session_config_entry("session.force_spinning_stop", "1")
     return runtime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
 
 
 class Session:
-    def __init__(self, folder: ModelFolder, name: str, threads: int) -> None:
-        self._path, self._threads, content = folder.locate(name), threads, folder.read(name)
+    def __init__(self, folder: ModelFolder, name: str) -> None:
+        self._path, content = folder.locate(name), folder.read(name)
         with folder.reading(name):
             check_graph(content)
-        self._single, self._shared = self._open(content, 1), None
-        self._content = content if threads > 1 and len(content) >= _WORTH_SHARING else None
-        self.inputs = {one.name: one.shape for one in self._single.get_inputs()}
-        self.outputs = {one.name: one.shape for one in self._single.get_outputs()}
-
-    def _open(self, content: bytes, threads: int) -> Any:
         require("onnxruntime")
         try:
-            return open_graph(content, threads)
+            self._session = open_graph(content)
         except Exception as error:  # its errors have no base of their own
             raise self._failure(error) from None
-
-    @property
-    def _engine(self) -> Any:
-        """ONNX Runtime's session for this thread."""
-        if self._content is None or is_worker() or is_forked():
-            return self._single
-        self._shared = self._shared or self._open(self._content, self._threads)
-        return self._shared
+        self.inputs = {one.name: one.shape for one in self._session.get_inputs()}
+        self.outputs = {one.name: one.shape for one in self._session.get_outputs()}
 
     def run(self, given: Mapping[str, NDArray]) -> dict[str, NDArray]:
         """It takes what it needs from `given`."""
         try:
-            results = self._engine.run(None, {name: given[name] for name in self.inputs})
+            results = self._session.run(None, {name: given[name] for name in self.inputs})
         except Exception as error:
             raise self._failure(error) from None
         return dict(zip(self.outputs, results, strict=True))
