@@ -14,7 +14,13 @@ from seqsmith.core.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_this_thread = threading.local()
+
+class _ThisThread(threading.local):
+    is_abandoned: Callable[[], bool] | None = None
+    is_worker = False
+
+
+_this_thread = _ThisThread()
 _forked = threading.Event()
 
 
@@ -64,7 +70,7 @@ def stopping_when(is_abandoned: Callable[[], bool]) -> Iterator[None]:
 
 def stoppable(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
     """`work`, which first checks the condition of `stopping_when`, on whichever thread it runs."""
-    if (is_abandoned := getattr(_this_thread, "is_abandoned", None)) is None:
+    if (is_abandoned := _this_thread.is_abandoned) is None:
         return work
 
     def checked(item: Item) -> Result:
@@ -114,7 +120,7 @@ def threads_in_use() -> int:
 
 def is_worker() -> bool:
     """Whether the other cores have batches of their own."""
-    return getattr(_this_thread, "is_worker", False)
+    return _this_thread.is_worker
 
 
 class Runner:

@@ -195,8 +195,9 @@ class Sources(TextInputs):
     is_usual_name, doubts_header, meaning = Pairs.is_usual_name, Pairs.doubts_header, Pairs.meaning
 
     def inherit(self, options: ReadOptions, trained: ReadOptions) -> ReadOptions:
-        given = options.model_dump(include={"format", "detokenize"}, exclude_none=True)
-        return options.model_copy(update={"format": trained.format, "detokenize": trained.detokenize} | given)
+        unset = (name for name in ("format", "detokenize") if getattr(options, name) is None)
+        taken = {name: value for name in unset if (value := getattr(trained, name)) is not None}
+        return options.model_copy(update=taken) if taken else options
 
     def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
         return data.mapped("source", detokenize) if options.detokenize else data

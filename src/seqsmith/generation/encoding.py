@@ -85,7 +85,7 @@ class Encoding:
 
     def sources(self, pairs: Dataset, warn_unseen: bool = True) -> Sequences | Vectors:
         sources, unseen = self.source.encode(self.source_texts(pairs), approximate=True)
-        if warn_unseen:
+        if warn_unseen and unseen:
             shown = ", ".join(repr(symbol[:20]) for symbol in list(dict.fromkeys(unseen.values()))[:5])
             message = f"symbols never seen in training ({shown}) are read as a similar one, or as unknown."
             pairs.warn(list(unseen), message)
@@ -103,6 +103,6 @@ class Encoding:
 
     def _cut(self, sequences: Sequences) -> Sequences:
         """Callers have refused longer texts, unless cutting was asked for or only ranks checkpoints."""
-        if (sequences.lengths <= self.max_length).all():
+        if len(sequences.ids) <= self.max_length or (sequences.lengths <= self.max_length).all():
             return sequences
         return sequences.take(np.arange(len(sequences)), self.max_length)

@@ -81,6 +81,8 @@ _MOST_PIECES = 2**24  # its size is an int32, and it takes time even for pieces 
 
 
 def _escape(text: str) -> str:
+    if text.isascii():
+        return text
     return _TO_ESCAPE.sub(lambda match: _ESCAPES[match[0]], text)
 
 
@@ -139,7 +141,7 @@ class SubwordSplitter:
 
     def join(self, pieces: Sequence[str]) -> str:
         text = "".join(pieces).replace(SPACE_MARK, " ").strip(" ")
-        return _TO_UNESCAPE.sub(lambda match: _UNESCAPES[match[0]], text)
+        return text if text.isascii() else _TO_UNESCAPE.sub(lambda match: _UNESCAPES[match[0]], text)
 
     def alphabet(self, characters: set[str]) -> set[str]:
         return {SPACE_MARK, *_escape("".join(characters - {" "}))}

@@ -94,8 +94,9 @@ class CompiledTranslator(CompiledNetwork):
         self._weight_bytes = sum(array.nbytes for name, array in arrays.items() if SHORTLIST not in name)
 
     def _taken(self, sources: Sequences, batch: Indices) -> Sequences:
-        """A copy of these sources, as the encoder reads them."""
-        taken = sources.take(batch)
+        """These sources, as the encoder reads them. A model that copies may change them."""
+        is_all = len(batch) == len(sources) == 1 and len(sources.ids) == sources.lengths[0]
+        taken = sources if is_all and not self._copying else sources.take(batch)
         if self._unfold is None:
             return taken
         lengths = self._unfold(taken.lengths)

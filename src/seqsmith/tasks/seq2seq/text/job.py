@@ -62,7 +62,7 @@ class TextJob:
         self.refused = sorted({rows[at] for at in too_long})
         for at in too_long:
             texts[at] = ""
-        self.sentences = data.select(rows).with_columns(source=texts)
+        self.sentences = (data if len(rows) == len(data) else data.select(rows)).with_columns(source=texts)
 
     def _read(self, reader: LineReader) -> list[Line]:
         texts = self._data.original("source")

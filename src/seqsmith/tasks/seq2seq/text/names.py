@@ -34,9 +34,9 @@ def find_names(text: str, style: Style | None, profile: Profile) -> Offsets:
     """Where they are, each with all its parts. `style` is that of the text's case."""
     finder, names = _Finder(text, style, profile), Offsets()
     for word in LETTERS.finditer(text):
-        start, end = word.span()
         if style != "lower" and word[0].islower():
             continue
+        start, end = word.span()
         if names and start - names[-1][1] <= _LONGEST_GAP and finder.continues(names[-1], word):
             names[-1] = names[-1][0], end
         elif word[0] not in profile.words and finder.is_name(word):
