@@ -4,6 +4,7 @@ For example: python benchmarks/cores.py narrow medium --threads 1 2 4 8 --worker
 """
 
 import argparse
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from seqsmith.training.distributed import ProcessGroup
 from seqsmith.training.objective import Objective
 from seqsmith.training.settings import TrainingSettings
 from seqsmith.training.trainer import choose_step
+from seqsmith.training.workers import shared
 
 # The architecture, width and tokens in a batch: about what budgets from seconds to half an hour buy.
 MODELS = {
@@ -89,7 +91,7 @@ def measure(objective: Objective, settings: TrainingSettings, seconds: float) ->
             steps, tokens = steps + 1, tokens + count
         elapsed = time.perf_counter() - began
     spent["serial" if spent else "step"] = elapsed - spent.total()
-    shown = ", ".join(f"{name} {1000 * value / steps:.1f}" for name, value in spent.items())
+    shown = "ms: " + ", ".join(f"{name} {1000 * value / steps:.1f}" for name, value in spent.items())
     if division := getattr(step, "_division", None):
         shown += (
             f"; {division.parts} parts on {division.workers} {'processes' if division.forks else 'threads'}"
@@ -97,10 +99,25 @@ def measure(objective: Objective, settings: TrainingSettings, seconds: float) ->
     return tokens / elapsed, shown
 
 
+def side_by_side(objective: Objective, settings: TrainingSettings, seconds: float, count: int) -> float:
+    """The summed speed of trainings that never meet, each on one thread: the most that the cores can give."""
+    context, speeds = multiprocessing.get_context("fork"), shared(count).numpy()
+
+    def run(index: int) -> None:
+        speeds[index] = measure(objective, settings, seconds)[0]
+
+    processes = [context.Process(target=run, args=(index,)) for index in range(count)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    return float(speeds.sum())
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--workers", nargs="+", default=["processes"], help="values of SEQSMITH_WORKERS")
+    parser.add_argument("--workers", nargs="+", default=["processes"], help="as SEQSMITH_WORKERS, or apart")
     parser.add_argument("--busy", type=int, default=0, help="also let this many programs take half the cores")
     parser.add_argument("--seconds", type=float, default=3.0, help="for each measurement")
     arguments = parse_with(parser, MODELS)
@@ -116,9 +133,15 @@ if __name__ == "__main__":
         alone = 0.0
         for threads, kind, busy in cases:
             torch.set_num_threads(threads)
-            os.environ["SEQSMITH_WORKERS"] = kind
+            os.environ["SEQSMITH_WORKERS"] = "none" if kind == "apart" else kind
             with busy_programs(busy, threads):
-                speed, shown = measure(objective, settings, arguments.seconds)
+                if kind == "apart":
+                    speed, shown = (
+                        side_by_side(objective, settings, arguments.seconds, threads),
+                        "no meetings",
+                    )
+                else:
+                    speed, shown = measure(objective, settings, arguments.seconds)
             alone = alone or speed
             case = f"{name}, {threads} threads, {kind}" + f", {busy} busy" * bool(busy)
-            print(f"{case}: {speed:,.0f} tokens/s, {speed / alone:.2f} times (ms: {shown})", flush=True)
+            print(f"{case}: {speed:,.0f} tokens/s, {speed / alone:.2f} times ({shown})", flush=True)

@@ -1,64 +1,68 @@
 """How near a training step of the default model comes to this machine's rate of matrix products."""
 
 import math
+import os
 import time
 from collections.abc import Callable
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
+from objectives import prepared
 from running import THREADS, multi30k, parse_arguments
 
-from seqsmith.core.allocator import keep_freed_memory
-from seqsmith.tasks import TASKS
-from seqsmith.tasks.predictor import Predictor
-from seqsmith.training.objective import Objective
-from seqsmith.training.optimizer import Optimizer
+from seqsmith.training.distributed import ProcessGroup
+from seqsmith.training.step import Step
+from seqsmith.training.trainer import choose_step
 
-BUDGETS = {"2m": 120, "10m": 600}
-TARGET, STEPS, SIDE = 70, 20, 1024
+WIDTHS = {"64": ("2m", 55), "128": ("10m", 70)}  # the budget that decides all else, and the target
+STEPS, SIDE = 10, 1024
 _FIRST_FACTOR = {"aten::mm": 0, "aten::bmm": 0, "aten::addmm": 1, "aten::addmm_": 1, "aten::baddbmm": 1}
 
 
-def rate(work: Callable[[], object]) -> float:
-    """GFLOP/s in PyTorch's matrix products, at best of three. Attention's own kernels count as overhead."""
-    work()
-    with torch.profiler.profile(record_shapes=True) as profile:
+def operations(work: Callable[[], object]) -> float:
+    """Those of the matrix products when plain PyTorch does the work. Attention's count as overhead."""
+    with patch.dict(os.environ, SEQSMITH_KERNELS="torch"), torch.profiler.profile(record_shapes=True) as run:
         work()
     factors = [
-        one.input_shapes[_FIRST_FACTOR[one.name] :] for one in profile.events() if one.name in _FIRST_FACTOR
+        one.input_shapes[_FIRST_FACTOR[one.name] :] for one in run.events() if one.name in _FIRST_FACTOR
     ]
-    seconds = []
-    for _ in range(3):
+    return sum(2 * math.prod(left) * right[-1] for left, right, *_ in factors)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """The best of four."""
+    times = []
+    for _ in range(4):
         began = time.perf_counter()
         work()
-        seconds.append(time.perf_counter() - began)
-    return sum(2 * math.prod(left) * right[-1] for left, right, *_ in factors) / min(seconds) / 1e9
+        times.append(time.perf_counter() - began)
+    return min(times)
 
 
-def training_rate(model: Predictor, objective: Objective) -> float:
-    optimizer = Optimizer(model.network, model.settings.training)
-    batches = objective.batches(np.random.default_rng(0))[:STEPS]
+def train(step: Step, batches: list[np.ndarray]) -> None:
+    for number, batch in enumerate(batches, 1):
+        step.update(number, 1e-3, *step.compute([batch], number))
 
-    def steps() -> None:
-        for batch in batches:
-            loss, count = objective.loss(batch)
-            loss.backward()
-            optimizer.step(1e-3, count)
 
-    return rate(steps)
+def compare(folder: Path, width: str) -> None:
+    (budget, target), files = WIDTHS[width], [tuple(multi30k(folder, part)) for part in ("train", "val")]
+    objective, settings = prepared(
+        "seq2seq", *files, arch="transformer", time=budget, settings={"model.width": int(width)}
+    )
+    batches, square = list(objective.batches(np.random.default_rng(0))[:STEPS]), torch.randn(SIDE, SIDE)
+    counted = operations(lambda: train(Step(objective, settings), batches))
+    step = choose_step(objective, settings, ProcessGroup())
+    with step.running():
+        ours = counted / seconds(lambda: train(step, batches)) / 1e9
+    best = 2 * SIDE**3 * STEPS / seconds(lambda: [square @ square for _ in range(STEPS)]) / 1e9
+    share = f"{100 * ours / best:.0f}% (target {target}%)"
+    print(f"width {width}, {settings.batch_tokens} tokens: {ours:.0f} of {best:.0f} GFLOP/s, {share}")
 
 
 if __name__ == "__main__":
-    folder, names = parse_arguments(__doc__, BUDGETS)
+    data, names = parse_arguments(__doc__, WIDTHS)
     torch.set_num_threads(THREADS)
-    keep_freed_memory()
-    square = torch.randn(SIDE, SIDE)
     for name in names:
-        request = {"training": {"time": BUDGETS[name]}}
-        method = TASKS["seq2seq"].method(request)
-        train, valid = method.split(multi30k(folder, "train"), multi30k(folder, "val"), request)
-        model = method.create(request, train, torch.device("cpu"), None)
-        ours = training_rate(model, method.objective(model, train, valid))
-        best = rate(lambda: [square @ square for _ in range(STEPS)])
-        share = f"{100 * ours / best:.0f}% (target {TARGET}%)"
-        print(f"{name}, width {model.settings.model.width}: {ours:.0f} of {best:.0f} GFLOP/s, {share}")
+        compare(data, name)

@@ -8,6 +8,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,6 +50,18 @@ def parse_with(parser: argparse.ArgumentParser, names: Iterable[str]) -> argpars
     return arguments
 
 
+def _mib_with_workers(process: int) -> float:
+    """The resident memory of a process and what its children add to that, or 0 if it has none."""
+
+    def mib(of: object, field: str) -> float:
+        return int(Path(f"/proc/{of}/smaps_rollup").read_text().partition(f"\n{field}:")[2].split()[0]) / 1024
+
+    with suppress(OSError, IndexError):
+        if children := Path(f"/proc/{process}/task/{process}/children").read_text().split():
+            return mib(process, "Rss") + sum(mib(child, "Private_Dirty") for child in children)
+    return 0.0
+
+
 def python(*words: object, environment: Mapping[str, str] | None = None) -> Finished:
     settings = {
         **os.environ,
@@ -60,11 +74,15 @@ def python(*words: object, environment: Mapping[str, str] | None = None) -> Fini
         [sys.executable, *map(str, words)], stdout=subprocess.PIPE, env=settings
     ) as process:
         assert process.stdout is not None
-        output = process.stdout.read().decode()
+        with ThreadPoolExecutor(1) as pool:
+            reading, with_workers = pool.submit(process.stdout.read), 0.0
+            while wait([reading], timeout=1).not_done:
+                with_workers = max(with_workers, _mib_with_workers(process.pid))
+        output = reading.result().decode()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"failed: {' '.join(map(str, words))}")
-    return Finished(output, time.monotonic() - began, usage.ru_maxrss / 1024)
+    return Finished(output, time.monotonic() - began, max(with_workers, usage.ru_maxrss / 1024))
 
 
 def train(

@@ -29,7 +29,7 @@ _SAME_MODEL = {
     "convs2s": "encoder.layers=4 decoder.layers=3 model.tie_output=false "
     "encoder.learned_positions=1024 decoder.learned_positions=1024",
 }
-_TRAINING_TARGETS = {"transformer": 1.15, "lstm": 1.5, "convs2s": 1.25}
+_TRAINING_TARGETS = {"transformer": 1.15, "lstm": 1.6, "convs2s": 1.25}
 
 
 def show(name: str, ours: float, theirs: float, ratio: float, target: float | None = None) -> None:
@@ -64,7 +64,7 @@ def time_to_bleu(data: Path) -> None:
         ("from raw files", whole, their_whole),
     ):
         median = statistics.median(ours)
-        show(f"seconds {name} to BLEU {BLEU}", median, other, other / median, 4)
+        show(f"seconds {name} to BLEU {BLEU}", median, other, other / median, 5)
 
 
 def training_speed(data: Path, arch: str) -> None:

@@ -24,14 +24,14 @@ _this_thread = _ThisThread()
 _forked = threading.Event()
 
 
-def compiled(function: Callable[..., Any], parallel: bool = False) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first call, and keep the result on disk if there is a folder to write to.
 
     The compiled function releases Python's lock, so threads can run it side by side.
     """
     import numba  # slow to import, and the other functions here do without it
 
-    options: dict[str, Any] = {"parallel": parallel, "nogil": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:
