@@ -56,8 +56,9 @@ def _mib_with_workers(process: int) -> float:
     def mib(of: object, field: str) -> float:
         return int(Path(f"/proc/{of}/smaps_rollup").read_text().partition(f"\n{field}:")[2].split()[0]) / 1024
 
+    listed = subprocess.run(["pgrep", "-P", str(process)], capture_output=True, text=True, check=False)
     with suppress(OSError, IndexError):
-        if children := Path(f"/proc/{process}/task/{process}/children").read_text().split():
+        if children := listed.stdout.split():
             return mib(process, "Rss") + sum(mib(child, "Private_Dirty") for child in children)
     return 0.0
 
