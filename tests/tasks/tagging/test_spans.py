@@ -85,7 +85,7 @@ def test_predictions_are_written_as_each_tool_imports_them(model, tool, tmp_path
             "labels": ["LOC"],
         }
     else:
-        assert "".join(TEXT[one["start"] : one["end"]] for one in first["tokens"]) == "".join(TEXT.split())
+        assert "".join(TEXT[one["start"] : one["end"]] for one in first["tokens"]) == TEXT.replace(" ", "")
         assert tool == "spacy" or [first["spans"][0][key] for key in ("token_start", "token_end")] == [2, 3]
     assert succeed(command, "predict", model.folder, out) == out.read_text(encoding="utf-8")
 

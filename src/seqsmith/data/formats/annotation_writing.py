@@ -34,6 +34,9 @@ _OUTDATED = frozenset(
 )
 
 
+_IN_GAP = re.compile(r"(?:(?<=\S) )?(\S+|\s*)")
+
+
 class Prediction(NamedTuple):
     """A text's spans, as in a tagger's records, with what the tools take beside them."""
 
@@ -73,14 +76,13 @@ def _doccano(found: Prediction) -> dict[str, Any]:
 
 
 def _tokens(found: Prediction) -> Offsets:
-    """The words, and any separators other than spaces: the tokens must spell the whole text."""
+    """The words, and all between them but one space after each: spaCy's tokens must spell the whole text."""
     words = sorted(set(found.words))
     gaps = zip(
         [0, *(end for _, end in words)], [*(start for start, _ in words), len(found.text)], strict=True
     )
-    return sorted(
-        [*words, *(one.span() for gap in gaps for one in re.compile(r"\S+").finditer(found.text, *gap))]
-    )
+    others = (one.span(1) for gap in gaps for one in _IN_GAP.finditer(found.text, *gap))
+    return sorted([*words, *((start, end) for start, end in others if start < end)])
 
 
 def _prodigy(found: Prediction) -> dict[str, Any]:
@@ -97,7 +99,7 @@ def _prodigy(found: Prediction) -> dict[str, Any]:
         for span in found.spans
     ]
     listed = [
-        {"text": text[start:end], "start": start, "end": end, "id": id_, "ws": text[end : end + 1].isspace()}
+        {"text": text[start:end], "start": start, "end": end, "id": id_, "ws": text[end : end + 1] == " "}
         for id_, (start, end) in enumerate(tokens)
     ]
     return {**_kept(found), "text": text, "tokens": listed, "spans": spans}
