@@ -129,6 +129,11 @@ def test_the_method_follows_the_budget(seconds, expected):
     assert choose_depths(Costs(seconds, 10, reading, 200), 12, 9) == expected
 
 
+def test_a_time_budget_measures_the_encoder(encoder, tmp_path):
+    model = toy_words.train("tag", sentences(30, 4), steps=1, time="10m", pretrained=encoder, out=tmp_path)
+    assert settings_of(model)["model"]["frozen_layers"] == 3
+
+
 def test_a_slow_encoder_gives_only_its_embeddings(encoder, monkeypatch, tmp_path):
     monkeypatch.setattr(
         PretrainedReader, "seconds_for_a_piece", lambda self, windows: math.inf if self.int8 else 60

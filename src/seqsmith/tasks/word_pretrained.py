@@ -69,10 +69,12 @@ def choose_depths(costs: Costs, layers: int, useful: int) -> Depths:
             return Depths(useful - tuned, tuned)
     allowed = min(spare, _MOST_READING * costs.available)
     for frozen in range(useful, 0, -1):
-        # Exact products are kept where reading is a small part of the run anyway.
         exact, quick = costs.reading[False][frozen], costs.reading[True][frozen]
-        if min(exact, quick) <= allowed:
-            return Depths(frozen, 0, (quick < 0.8 * exact and exact > allowed / 3) or exact > allowed)
+        # Exact products are kept where reading is a small part of the run anyway, or hardly slower.
+        if exact <= min(allowed, max(allowed / 3, 1.25 * quick)):
+            return Depths(frozen)
+        if quick <= allowed:
+            return Depths(frozen, int8=True)
     return Depths(0)
 
 
