@@ -4,65 +4,74 @@ import math
 import os
 import time
 from collections.abc import Callable
-from pathlib import Path
-from unittest.mock import patch
+from unittest import mock
 
 import numpy as np
 import torch
-from objectives import prepared
 from running import THREADS, multi30k, parse_arguments
 
+from seqsmith.core.allocator import keep_freed_memory
+from seqsmith.kernels.device import using_threads
+from seqsmith.tasks import TASKS
+from seqsmith.tasks.seq2seq.text.learning import study
 from seqsmith.training.distributed import ProcessGroup
+from seqsmith.training.objective import Objective
+from seqsmith.training.settings import TrainingSettings
 from seqsmith.training.step import Step
 from seqsmith.training.trainer import choose_step
 
-WIDTHS = {"64": ("2m", 55), "128": ("10m", 70)}  # the budget that decides all else, and the target
-STEPS, SIDE = 10, 1024
+WIDTHS = {"64": (120, 55), "128": (600, 70)}  # the seconds that the rest is sized for, and the target share
+STEPS, ROUNDS, SIDE = 6, 5, 1024
 _FIRST_FACTOR = {"aten::mm": 0, "aten::bmm": 0, "aten::addmm": 1, "aten::addmm_": 1, "aten::baddbmm": 1}
 
 
-def operations(work: Callable[[], object]) -> float:
-    """Those of the matrix products when plain PyTorch does the work. Attention's count as overhead."""
-    with patch.dict(os.environ, SEQSMITH_KERNELS="torch"), torch.profiler.profile(record_shapes=True) as run:
-        work()
-    factors = [
-        one.input_shapes[_FIRST_FACTOR[one.name] :] for one in run.events() if one.name in _FIRST_FACTOR
-    ]
-    return sum(2 * math.prod(left) * right[-1] for left, right, *_ in factors)
-
-
 def seconds(work: Callable[[], object]) -> float:
-    """The best of four."""
-    times = []
-    for _ in range(4):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return min(times)
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
 
 
-def train(step: Step, batches: list[np.ndarray]) -> None:
-    for number, batch in enumerate(batches, 1):
-        step.update(number, 1e-3, *step.compute([batch], number))
+def rates(objective: Objective, settings: TrainingSettings) -> tuple[float, float]:
+    """GFLOP/s of training steps and of a large product, each at its best of some rounds taken in turn.
 
+    The work is what plain PyTorch does in matrix products. Attention and all else count as overhead.
+    """
+    batches, square = objective.batches(np.random.default_rng(0))[:STEPS], torch.randn(SIDE, SIDE)
 
-def compare(folder: Path, width: str) -> None:
-    (budget, target), files = WIDTHS[width], [tuple(multi30k(folder, part)) for part in ("train", "val")]
-    objective, settings = prepared(
-        "seq2seq", *files, arch="transformer", time=budget, settings={"model.width": int(width)}
-    )
-    batches, square = list(objective.batches(np.random.default_rng(0))[:STEPS]), torch.randn(SIDE, SIDE)
-    counted = operations(lambda: train(Step(objective, settings), batches))
-    step = choose_step(objective, settings, ProcessGroup())
+    def train(step: Step) -> None:
+        for number, batch in enumerate(batches, 1):
+            step.update(number, 1e-3, *step.compute([batch], number))
+
+    plainly = mock.patch.dict(os.environ, SEQSMITH_KERNELS="torch")
+    with plainly, using_threads(1), torch.profiler.profile(record_shapes=True) as profile:
+        train(Step(objective, settings))
+    products = [one for one in profile.events() if one.name in _FIRST_FACTOR]
+    factors = [one.input_shapes[_FIRST_FACTOR[one.name] :] for one in products]
+    work = sum(2 * math.prod(left) * right[-1] for left, right, *_ in factors)
+    step, ours, best = choose_step(objective, settings, ProcessGroup()), math.inf, math.inf
     with step.running():
-        ours = counted / seconds(lambda: train(step, batches)) / 1e9
-    best = 2 * SIDE**3 * STEPS / seconds(lambda: [square @ square for _ in range(STEPS)]) / 1e9
-    share = f"{100 * ours / best:.0f}% (target {target}%)"
-    print(f"width {width}, {settings.batch_tokens} tokens: {ours:.0f} of {best:.0f} GFLOP/s, {share}")
+        for _ in range(ROUNDS):
+            ours = min(ours, seconds(lambda: train(step)))
+            with step.paused():
+                best = min(best, seconds(lambda: [square @ square for _ in range(STEPS)]))
+    return work / ours / 1e9, STEPS * 2 * SIDE**3 / best / 1e9
 
 
 if __name__ == "__main__":
-    data, names = parse_arguments(__doc__, WIDTHS)
+    folder, names = parse_arguments(__doc__, WIDTHS)
     torch.set_num_threads(THREADS)
+    keep_freed_memory()
     for name in names:
-        compare(data, name)
+        budget, target = WIDTHS[name]
+        request = {"arch": "transformer", "model": {"width": int(name)}, "training": {"time": budget}}
+        method = TASKS["seq2seq"].method(request)
+        if name == names[0]:
+            train, valid = method.split(multi30k(folder, "train"), multi30k(folder, "val"), request)
+            text = method.Settings.parse(request).text
+            train = train.with_info(study=study(train, text, 1.0, None), lessons=0)
+        model = method.create(request, train, torch.device("cpu"), None)
+        ours, best = rates(method.objective(model, train, valid), model.settings.training)
+        print(
+            f"width {name}: {ours:.0f} of {best:.0f} GFLOP/s, {ours / best:.0%} (target {target}%)",
+            flush=True,
+        )
