@@ -11,16 +11,18 @@ from seqsmith.kernels.cpu.arguments import FLOAT_BYTES, padded
 from seqsmith.kernels.fused.program import (
     NOTHING,
     TOKENS,
+    Numbers,
     Program,
     Section,
     Step,
     Value,
     Word,
+    as_word,
     launch,
-    steps_of,
 )
 
 _ROWS_AT_ONCE = 192  # one block of a product
+_TOLD = (TOKENS, "targets", "offsets", "hidden", "weight", "losses", "hidden gradient", "weight gradient")
 
 
 def _checked(targets: Tensor, rows: int, classes: int) -> np.ndarray:
@@ -35,13 +37,13 @@ def softmax_errors_(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor
     rows, classes = logits.shape
     wanted, losses = _checked(targets, rows, classes), logits.new_empty(rows)
     matrix = (logits.data_ptr(), FLOAT_BYTES * classes, classes)
-    launch("rows.softmax_errors", rows, matrix, wanted.ctypes.data, float(smoothing), losses.data_ptr())
+    launch("rows.softmax_errors", rows, *matrix, wanted.ctypes.data, as_word(smoothing), losses.data_ptr())
     return losses.sum()
 
 
 @functools.lru_cache(64)
-def _program(classes: int, width: int, smoothing: float) -> Program:
-    program = Program("output")
+def _program(classes: int, width: int, smoothing: float) -> tuple[Program, Numbers, np.ndarray]:
+    program = Program("output", numbers := Numbers())
     hidden, hidden_grad = (Value(name, TOKENS, width, width) for name in ("hidden", "hidden gradient"))
     weight, weight_grad = (Value(name, classes, width, width) for name in ("weight", "weight gradient"))
     turned, logits = program.new(width, padded(classes)), program.new(_ROWS_AT_ONCE, padded(classes))
@@ -56,7 +58,7 @@ def _program(classes: int, width: int, smoothing: float) -> Program:
     program.call("products.multiply", rows, hidden_grad, logits, weight, NOTHING, classes, False)
     program.call("products.multiply", classes, weight_grad, logits, hidden, weight_grad, rows, True)
     program.finish(kept=set())
-    return program
+    return program, numbers, numbers.places(_TOLD)
 
 
 def loss_and_gradients(
@@ -67,20 +69,17 @@ def loss_and_gradients(
     if weight.shape != (classes, width):
         raise ValueError("the output layer is not as wide as its inputs")
     wanted, hidden, weight = _checked(targets, rows, classes), hidden.contiguous(), weight.contiguous()
-    tensors = {
-        "hidden": hidden,
-        "weight": weight,
-        "losses": hidden.new_empty(rows),
-        "hidden gradient": torch.empty_like(hidden),
-        "weight gradient": torch.empty_like(weight),
-    }
     if offsets is not None:
-        tensors["offsets"] = functional.pad(
-            offsets.expand(classes), (0, padded(classes) - classes)
-        ).contiguous()
-    numbers = {"offsets": 0, "targets": wanted.ctypes.data} | {
-        name: one.data_ptr() for name, one in tensors.items()
-    }
-    sizes = [min(_ROWS_AT_ONCE, rows - start) for start in range(0, rows, _ROWS_AT_ONCE)]
-    _program(classes, width, float(smoothing)).run(numbers, steps_of(sizes))
-    return tensors["losses"].sum(), tensors["hidden gradient"], tensors["weight gradient"]
+        offsets = functional.pad(offsets.expand(classes), (0, padded(classes) - classes)).contiguous()
+    losses, hidden_grad, weight_grad = (
+        hidden.new_empty(rows),
+        torch.empty_like(hidden),
+        torch.empty_like(weight),
+    )
+    tensors = (offsets, hidden, weight, losses, hidden_grad, weight_grad)
+    addresses = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
+    program, named, places = _program(classes, width, float(smoothing))
+    numbers = named.filled(places, [rows, wanted.ctypes.data, *addresses])
+    _arena = program.find_room(numbers)
+    program.run(numbers, [min(_ROWS_AT_ONCE, rows - start) for start in range(0, rows, _ROWS_AT_ONCE)])
+    return losses.sum(), hidden_grad, weight_grad

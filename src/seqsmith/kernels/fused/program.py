@@ -1,10 +1,12 @@
 """Lists of kernel calls, whose sizes and addresses are filled in for each batch."""
 
 import struct
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,23 +14,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from seqsmith.kernels.cpu.arguments import FLOAT_BYTES, padded
+from seqsmith.kernels.cpu import LANES
+from seqsmith.kernels.cpu.arguments import FLOAT_BYTES
 from seqsmith.kernels.cpu.training import LIBRARIES
+from seqsmith.kernels.cpu.training import Step as Step
 
 TOKENS = "tokens"  # the rows that a loop takes step by step
 NOTHING = (0, 0, 0)  # in place of a matrix
+_MOST_ARGUMENTS = 48
 
 
 class Section(IntEnum):
     """The calls of the loop are made once for each step. To the others, all tokens are one step."""
 
     BEFORE, LOOP, AFTER = range(3)
-
-
-class Step(IntEnum):
-    """What is known of each step: the first row and the number of rows, of this step and of the next."""
-
-    NONE, START, SIZE, NEXT_START, NEXT_SIZE = range(5)
 
 
 class Word(NamedTuple):
@@ -67,6 +66,10 @@ class Value:
         return Word(self.name, FLOAT_BYTES * self.column, step, stride), stride, self.width
 
 
+def as_word(number: float) -> int:
+    return struct.unpack("q", struct.pack("d", number))[0]
+
+
 def _words(arguments: Sequence[Any]) -> Iterator[Word]:
     for one in arguments:
         if isinstance(one, Word):
@@ -76,7 +79,7 @@ def _words(arguments: Sequence[Any]) -> Iterator[Word]:
         elif isinstance(one, int):
             yield Word(offset=int(one))
         elif isinstance(one, float):
-            yield Word(offset=struct.unpack("q", struct.pack("d", one))[0])
+            yield Word(offset=as_word(one))
         else:
             yield from _words(one.matrix() if isinstance(one, Value) else one)
 
@@ -85,25 +88,47 @@ def _address_of(kernel: str) -> int:
     return LIBRARIES[kernel.partition(".")[0]].address_of(kernel)
 
 
-def launch(kernel: str, *arguments: Any) -> None:
-    """Call one kernel with numbers, and tuples of them."""
-    words = np.array([word.offset for word in _words(arguments)], np.int64)
-    LIBRARIES[kernel.partition(".")[0]].entry(kernel)(words.ctypes.data)
+def launch(kernel: str, *words: int) -> None:
+    """Call one kernel."""
+    arguments = array("q", words)
+    LIBRARIES[kernel.partition(".")[0]].entry(kernel)(arguments.buffer_info()[0])
+
+
+class Numbers:
+    """Gives each named size or address of some programs its place in one array."""
+
+    def __init__(self) -> None:
+        self._places, self._count = {"": int(Step.NONE)}, len(Step) + _MOST_ARGUMENTS
+
+    def place(self, name: str, *aliases: str) -> int:
+        if name not in self._places:
+            self._places |= dict.fromkeys((name, *aliases), self._count)
+            self._count += 1
+        return self._places[name]
+
+    def places(self, names: Iterable[str]) -> NDArray[np.int64]:
+        return np.array([self.place(name) for name in names], np.int64)
+
+    def filled(self, places: NDArray[np.int64], values: Sequence[int]) -> NDArray[np.int64]:
+        """Return the array for one batch."""
+        numbers = np.zeros(self._count, np.int64)
+        numbers[places] = values
+        return numbers
 
 
 class Program:
     """Make its calls, `finish` it, and then `run` it any number of times."""
 
-    def __init__(self, name: str, backwards: bool = False) -> None:
+    def __init__(self, name: str, numbers: Numbers, backwards: bool = False) -> None:
         self.section = Section.BEFORE  # where the next call goes
-        self._name, self._backwards = name, backwards
-        self._calls: list[list[list[Word]]] = [[] for _ in Section]
+        self._name, self._numbers, self._backwards = name, numbers, backwards
+        self._calls: list[list[tuple[int, list[Word]]]] = [[] for _ in Section]
         self._buffers: dict[str, Value] = {}
 
     def new(self, rows: str | int, width: int) -> Value:
         """Return a matrix that the program finds room for."""
         # Rows a large power of two apart would compete for a few sets of the cache.
-        stride = width + padded(1) if width % 128 == 0 else width
+        stride = width + LANES if width % 128 == 0 else width
         value = Value(f"{self._name} {len(self._buffers)}", rows, width, stride)
         self._buffers[value.name] = value
         return value
@@ -111,29 +136,36 @@ class Program:
     def call(self, kernel: str, *arguments: Any, section: Section | None = None) -> None:
         """Add a call. An argument is a number, a number's name, a `Word`, a `Value` or a tuple of those."""
         words = list(_words(arguments))
-        call = [Word(offset=_address_of(kernel)), Word(offset=len(words)), *words]
-        self._calls[self.section if section is None else section].append(call)
+        assert len(words) <= _MOST_ARGUMENTS
+        self._calls[self.section if section is None else section].append((_address_of(kernel), words))
 
     def names(self) -> set[str]:
         """Return the names of the numbers that its calls use."""
-        return {word.name for calls in self._calls for call in calls for word in call}
+        return {word.name for calls in self._calls for _, words in calls for word in words}
 
     def finish(self, kept: set[str]) -> None:
         """Lay out the calls and the matrices. Those that `kept` names outlast a run."""
-        self._rooms = self._share_rooms(kept)
-        self.own_names = [value.name for room in self._rooms for value in room]
-        self._names = sorted(self.names())
-        numbered = {name: index for index, name in enumerate(self._names)}
-        self._code = {
-            section: np.array([(numbered[word.name], *word[1:]) for call in calls for word in call]).T.copy()
-            for section, calls in zip(Section, self._calls, strict=True)
-            if calls
-        }
-        self._enter = LIBRARIES["rows"].entry("rows.run")
+        place, rooms = self._numbers.place, self._share_rooms(kept)
+        self._addresses = np.array([place(*(value.name for value in room)) for room in rooms], np.int64)
+        # A room has as many rows as a number says, or a fixed number of them.
+        rows = [room[0].rows for room in rooms]
+        self._rows = self._numbers.places(one if isinstance(one, str) else "" for one in rows)
+        self._fixed_rows = np.array([one if isinstance(one, int) else 0 for one in rows], np.int64)
+        self._strides = np.array([FLOAT_BYTES * room[0].stride for room in rooms], np.int64)
+        self._tokens, code = place(TOKENS), [len(Section) + 1] * (len(Section) + 1)
+        for section, calls in enumerate(self._calls):
+            for kernel, words in calls:
+                code += (
+                    kernel,
+                    len(words),
+                    *(part for word in words for part in (place(word.name), *word[1:])),
+                )
+            code[section + 1] = len(code)
+        self._code, self._enter = array("q", code), LIBRARIES["rows"].entry("rows.run")
 
     def _share_rooms(self, kept: set[str]) -> list[list[Value]]:
         """Group matrices of one shape that are never needed at the same time. That spares the cache."""
-        before, loop, after = self._calls
+        before, loop, after = ([words for _, words in calls] for calls in self._calls)
         moments = [*before, [word for call in loop for word in call], *after]
         uses = defaultdict(list)
         for moment, words in enumerate(moments):
@@ -154,41 +186,24 @@ class Program:
                 rooms.append([value])
         return rooms
 
-    def run(self, numbers: dict[str, int], steps: NDArray[np.int64] | None = None) -> Tensor:
-        """Run with the sizes and addresses in `numbers`, and a result of `steps_of` if there is a loop.
-
-        The addresses of its own matrices are added to `numbers`. They lie in the tensor that is returned.
-        """
-        floats = [padded(room[0].stride * _rows_of(room[0], numbers)) for room in self._rooms]
-        arena = torch.empty(sum(floats), dtype=torch.float32, device="cpu")
-        address = arena.data_ptr()
-        for room, size in zip(self._rooms, floats, strict=True):
-            for value in room:
-                numbers[value.name] = address
-            address += FLOAT_BYTES * size
-        numbers[""] = 0
-        given, pieces = np.array([numbers[name] for name in self._names], np.int64), []
-        for section, (names, offsets, columns, factors) in self._code.items():
-            if section == Section.LOOP:
-                assert steps is not None
-                table = steps[::-1] if self._backwards else steps
-            else:
-                table = np.array([[0, 0, numbers.get(TOKENS, 0), 0, 0]], np.int64)
-            pieces.append((given[names] + offsets + table[:, columns] * factors).ravel())
-        code = np.concatenate(pieces)
-        arguments = np.array([code.ctypes.data, len(code)], np.int64)
-        self._enter(arguments.ctypes.data)
+    def find_room(self, numbers: NDArray[np.int64], arena: Tensor | None = None) -> Tensor:
+        """Put the addresses of its own matrices in `numbers`, and return the tensor that they lie in."""
+        line = FLOAT_BYTES * LANES
+        sizes = (numbers[self._rows] + self._fixed_rows) * self._strides + (line - 1) & -line
+        ends = sizes.cumsum()
+        if arena is None:
+            arena = torch.empty(int(ends[-1]) if len(ends) else 0, dtype=torch.uint8, device="cpu")
+        numbers[self._addresses] = ends - sizes + arena.data_ptr()
         return arena
 
-
-def _rows_of(value: Value, numbers: Mapping[str, int]) -> int:
-    return value.rows if isinstance(value.rows, int) else numbers[value.rows]
-
-
-def steps_of(sizes: Sequence[int]) -> NDArray[np.int64]:
-    """Return `[steps, len(Step)]` for a loop whose steps have these numbers of rows."""
-    steps = np.zeros((len(sizes), len(Step)), np.int64)
-    steps[:, Step.SIZE], steps[:-1, Step.NEXT_SIZE] = sizes, sizes[1:]
-    steps[:, Step.NEXT_START] = np.cumsum(steps[:, Step.SIZE])
-    steps[1:, Step.START] = steps[:-1, Step.NEXT_START]
-    return steps
+    def run(self, numbers: NDArray[np.int64], sizes: Sequence[int] = ()) -> None:
+        """Make the calls. `sizes` are the rows of each step of its loop."""
+        starts = array("q", accumulate((*sizes, 0), initial=0))
+        arrays = (
+            self._code.buffer_info()[0],
+            numbers.ctypes.data,
+            numbers[self._tokens],
+            starts.buffer_info()[0],
+        )
+        arguments = array("q", (*arrays, len(sizes), self._backwards))
+        self._enter(arguments.buffer_info()[0])

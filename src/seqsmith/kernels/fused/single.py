@@ -7,7 +7,7 @@ from torch import Tensor
 
 from seqsmith.kernels.dispatch import draw_seeds
 from seqsmith.kernels.fused import operations
-from seqsmith.kernels.fused.program import TOKENS, Value, launch
+from seqsmith.kernels.fused.program import TOKENS, Value, as_word, launch
 from seqsmith.kernels.fused.tape import Tape, fuse
 from seqsmith.kernels.packed import Layout
 
@@ -15,8 +15,22 @@ from seqsmith.kernels.packed import Layout
 def _dropped(values: Tensor, residual: Tensor | None, seed: int, rate: float) -> Tensor:
     values, residual = values.contiguous(), None if residual is None else residual.contiguous()
     out = torch.empty_like(values)
-    rows = [(0 if one is None else one.data_ptr(), 0, out.numel()) for one in (out, values, residual)]
-    launch("rows.add", 1, *rows, seed, rate)
+    size, added = out.numel(), 0 if residual is None else residual.data_ptr()
+    launch(
+        "rows.add",
+        1,
+        out.data_ptr(),
+        0,
+        size,
+        values.data_ptr(),
+        0,
+        size,
+        added,
+        0,
+        size,
+        seed,
+        as_word(rate),
+    )
     return out
 
 

@@ -1,6 +1,6 @@
 """Recording a forward pass, deriving its backward pass, and running the two as one step of autograd."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from seqsmith.kernels.cpu import LANES
 from seqsmith.kernels.dispatch import draw_seeds, use_compiled
-from seqsmith.kernels.fused.program import NOTHING, TOKENS, Program, Section, Value, steps_of
+from seqsmith.kernels.fused.program import NOTHING, TOKENS, Numbers, Program, Section, Value
 from seqsmith.kernels.packed import Layout
 
 Layouts = Mapping[str, Layout]  # by the name of their rows
@@ -27,7 +27,9 @@ class Tape:
     """A forward pass and, once it is finished, its backward pass."""
 
     def __init__(self, inputs: Sequence[tuple[Tensor, str]], weights: Sequence[Tensor]) -> None:
-        self.forward, self.backward = Program("value"), Program("gradient", backwards=True)
+        self.numbers = Numbers()
+        self.forward = Program("value", self.numbers)
+        self.backward = Program("gradient", self.numbers, backwards=True)
         shapes: list[tuple[str | int, int]] = [(rows, tensor.shape[1]) for tensor, rows in inputs]
         shapes += [(weight.numel() // weight.shape[-1], weight.shape[-1]) for weight in weights]
         if any(width % LANES or not width for _, width in shapes):
@@ -108,7 +110,8 @@ class Tape:
             self.backward.call("rows.add", grad.count, grad, NOTHING, NOTHING, 0, 0.0, section=section)
         return grad
 
-    def finish(self) -> None:
+    def finish(self, rows: Iterable[str]) -> None:
+        """Derive the backward pass. Each batch will give the numbers of these `rows`."""
         loops = self.forward.section != Section.BEFORE
         for section, add_calls in reversed(self._reversals):
             self.backward.section = Section(Section.AFTER - section) if loops else Section.AFTER
@@ -117,47 +120,57 @@ class Tape:
         self.differentiable = [value.name in self._written for value in self.given]
         self.forward.finish(kept=self.backward.names())
         self.backward.finish(kept=set())
+        given, outputs = ([value.name for value in values] for values in (self.given, self.outputs))
+        with_grads = [name for name in given + outputs if name in self._written]
+        # What each pass is told, in the order in which `_Fused` lists it.
+        self.forward_places = self.numbers.places([*rows, *given, *outputs, *self.seeds, *self.derived])
+        self.backward_places = self.numbers.places([*given, *(self._grads[name] for name in with_grads)])
+
+
+_address = Tensor.data_ptr
 
 
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, tape: Tape, batch: tuple[dict[str, int], Layouts, Any], *tensors: Tensor
+        ctx: Any, tape: Tape, batch: tuple[Mapping[str, int], Layouts, Sequence[int]], *tensors: Tensor
     ) -> tuple[Tensor, ...]:
-        numbers, layouts, steps = batch
-        given = [tensor.contiguous() for tensor in tensors]
-        outputs = [given[0].new_empty(numbers[str(value.rows)], value.width) for value in tape.outputs]
-        for value, tensor in zip(tape.given + tape.outputs, given + outputs, strict=True):
-            numbers[value.name] = tensor.data_ptr()
-        if tape.seeds:
-            numbers.update(zip(tape.seeds, draw_seeds(len(tape.seeds)), strict=True))
+        rows, layouts, sizes = batch
+        given = list(map(Tensor.contiguous, tensors))
+        outputs = [given[0].new_empty(rows[str(value.rows)], value.width) for value in tape.outputs]
+        told = [*rows.values(), *map(_address, given + outputs)]
+        told += draw_seeds(len(tape.seeds)) if tape.seeds else []
         arrays = []  # which must outlive the backward pass
-        for name, of in tape.derived.items():
+        for of in tape.derived.values():
             if isinstance(number := of(layouts), np.ndarray):
                 arrays.append(np.ascontiguousarray(number, np.int64))
                 number = arrays[-1].ctypes.data
-            numbers[name] = number
-        arena = tape.forward.run(numbers, steps)
-        ctx.save_for_backward(arena, *given)
-        ctx.batch = (tape, numbers, steps, arrays, arena.data_ptr())
+            told.append(number)
+        numbers = tape.numbers.filled(tape.forward_places, told)
+        ctx.save_for_backward(arena := tape.forward.find_room(numbers), *given)
+        tape.forward.run(numbers, sizes)
+        ctx.batch = (tape, numbers, sizes, arrays, _address(arena))
         return tuple(outputs)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
-        (tape, known, steps, _, old_start), (arena, *given) = ctx.batch, ctx.saved_tensors
-        numbers = dict(known)
-        if moved := arena.data_ptr() - old_start:  # by checkpointing, or by other hooks on saved tensors
-            numbers |= {name: known[name] + moved for name in tape.forward.own_names}
-        grads, given = [], [tensor.contiguous() for tensor in given]
-        for value, tensor, differentiable in zip(tape.given, given, tape.differentiable, strict=True):
-            grads.append(grad := torch.empty_like(tensor) if differentiable else None)
-            numbers[value.name] = tensor.data_ptr()
-            numbers[f"gradient of {value.name}"] = 0 if grad is None else grad.data_ptr()
-        contiguous = [grad.contiguous() for grad in output_grads]
-        for value, grad in zip(tape.outputs, contiguous, strict=True):
-            numbers[f"gradient of {value.name}"] = grad.data_ptr()
-        tape.backward.run(numbers, steps)
+        (tape, numbers, sizes, _, old_address), (arena, *given) = ctx.batch, ctx.saved_tensors
+        numbers, given = numbers.copy(), list(map(Tensor.contiguous, given))
+        if _address(arena) != old_address:  # moved by checkpointing, or by other hooks on saved tensors
+            tape.forward.find_room(numbers, arena)
+        grads = [
+            torch.empty_like(tensor) if differentiable else None
+            for tensor, differentiable in zip(given, tape.differentiable, strict=True)
+        ]
+        tensors = [
+            *given,
+            *(grad for grad in grads if grad is not None),
+            *map(Tensor.contiguous, output_grads),
+        ]
+        numbers[tape.backward_places] = list(map(_address, tensors))
+        tensors.append(tape.backward.find_room(numbers))
+        tape.backward.run(numbers, sizes)
         return None, None, *grads
 
 
@@ -170,7 +183,7 @@ def fuse(
     inputs: Sequence[tuple[Tensor, str]],
     weights: Sequence[Tensor] = (),
     layouts: Layouts | None = None,
-    sizes: Sequence[int] | None = None,
+    sizes: Sequence[int] = (),
 ) -> tuple[Tensor, ...] | None:
     """Return the outputs of the pass that `record(tape, *inputs)` describes, or None if it is `Unsupported`.
 
@@ -181,32 +194,34 @@ def fuse(
     if not use_compiled(*tensors):
         return None
     numbers = {rows: layout.tokens for rows, layout in (layouts or {}).items()}
-    if sizes is not None:
+    if sizes:
         numbers |= {TOKENS: sum(sizes), "sequences": sizes[0]}
     for tensor, rows in inputs:
         if tensor.ndim != 2 or not len(tensor) or numbers.setdefault(rows, len(tensor)) != len(tensor):
             return None  # PyTorch will say what is wrong
     widths = tuple(tensor.shape[1] for tensor, _ in inputs)
-    key = (record.__code__, settings, widths, tuple(weight.shape for weight in weights))
+    key = (record.__code__, settings, widths, *numbers, tuple(weight.shape for weight in weights))
     try:
         tape = _tapes[key]
     except KeyError:
         if len(_tapes) >= _MOST_TAPES:
             _tapes.clear()
-        tape = _tapes[key] = _recorded(record, inputs, weights)
+        tape = _tapes[key] = _recorded(record, inputs, weights, numbers)
     if tape is None:
         return None
-    batch = (numbers, layouts, None if sizes is None else steps_of(sizes))
-    return _Fused.apply(tape, batch, *tensors)
+    return _Fused.apply(tape, (numbers, layouts, sizes), *tensors)
 
 
 def _recorded(
-    record: Callable[..., None], inputs: Sequence[tuple[Tensor, str]], weights: Sequence[Tensor]
+    record: Callable[..., None],
+    inputs: Sequence[tuple[Tensor, str]],
+    weights: Sequence[Tensor],
+    rows: Iterable[str],
 ) -> Tape | None:
     try:
         tape = Tape(inputs, weights)
         record(tape, *tape.given[: len(inputs)])
     except (Unsupported, AttributeError):  # the latter if a user has replaced one known block by another
         return None
-    tape.finish()
+    tape.finish(rows)
     return tape

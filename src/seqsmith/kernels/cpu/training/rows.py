@@ -24,16 +24,34 @@ from seqsmith.kernels.cpu.lanes import (
     write,
 )
 from seqsmith.kernels.cpu.primitives import address_of, enter, first_lane, row_of, tanh
+from seqsmith.kernels.cpu.training import Step
 
 __all__ = ["activate", "add", "add_up", "normalise", "rotate", "run", "softmax_errors"]
 
+_, _START, _SIZE, _NEXT_START, _NEXT_SIZE, _ARGUMENTS = range(len(Step) + 1)
 
-def run(code: Integers, size: int) -> None:
-    """Make a list of calls. Each is a kernel's address, the number of its arguments, and those."""
-    at = 0
-    while at < size:
-        enter(code[at], address_of(code) + 8 * (at + 2))
-        at += 2 + code[at + 1]
+
+def run(code: Integers, numbers: Integers, tokens: int, starts: Integers, steps: int, backwards: int) -> None:
+    """Make the calls before a loop, those of each of its steps, and those after it.
+
+    `code` begins with where each of the three starts, and where the last ends. A call is a kernel's address,
+    the number of its arguments, and a `Word` for each. `starts` has each step's first row, and twice the end.
+    """
+    for turn in range(steps + 2):
+        section = (turn > 0) + (turn > steps)
+        numbers[_START], numbers[_SIZE] = 0, tokens
+        if section == 1:
+            step = steps - turn if backwards else turn - 1
+            numbers[_START], numbers[_SIZE] = starts[step], starts[step + 1] - starts[step]
+            numbers[_NEXT_START], numbers[_NEXT_SIZE] = starts[step + 1], starts[step + 2] - starts[step + 1]
+        at = code[section]
+        while at < code[section + 1]:
+            kernel, count = code[at], code[at + 1]
+            at += 2
+            for index in range(_ARGUMENTS, _ARGUMENTS + count):
+                numbers[index] = numbers[code[at]] + code[at + 1] + numbers[code[at + 2]] * code[at + 3]
+                at += 4
+            enter(kernel, address_of(numbers) + 8 * _ARGUMENTS)
 
 
 def add(rows: int, out: Matrix, values: Matrix, addend: Matrix, seed: int, rate: float) -> None:
