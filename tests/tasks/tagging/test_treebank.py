@@ -2,6 +2,7 @@ import json
 import random
 
 import pytest
+import torch
 from toy import write_lines
 from toy_words import sentences, succeed, train
 
@@ -94,6 +95,13 @@ def test_raw_text_becomes_conllu(folder, tmp_path, command):
     assert record["output"][1] == ("mokis", "NOUN", "NNS", "Number=Plur", "moki")
     assert [text[start:end] for start, end in record["sentences"]] == [text[:-9], "Del Kim."]
     assert len(model.predict(text, details=True, split=False)["sentences"]) == 1
+
+
+def test_a_word_gets_only_tags_that_training_had_together(folder):
+    model = seqsmith.load(folder / "model")
+    model.network.output.weight.data.normal_(generator=torch.Generator().manual_seed(0))
+    found = {word[1:4] for word in model.predict("Go on, the old eels don't fly del Oslo to Rome in May.")}
+    assert len(found) > 1 and found <= {tuple(line.split("\t")[3:6]) for line in treebank(9)}
 
 
 def test_the_lines_of_a_wrapped_file_are_joined(folder, tmp_path, command):

@@ -1,18 +1,24 @@
 """The columns that a tagger predicts, such as UPOS, features and lemma. Most taggers have one."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqsmith.core.errors import InputError
+from seqsmith.data.batching import Indices
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.spans import detect_scheme
 from seqsmith.data.tag_columns import column_names, each_column
 from seqsmith.tasks.tagging.lemmas import LemmaSet, holds_lemmas, learn_lemmas
 from seqsmith.tasks.tagging.tagset import TagSet, learn_tags, refuse_unnamed_tags
 from seqsmith.tasks.words import Labels
+
+# Combinations of tags are kept to if hardly a word has one of its own, since new ones are then as rare.
+_MOST_SINGLE, _MOST_COMBINATIONS = 0.005, 4096
 
 
 def stored_columns(labels: Mapping[str, Any]) -> list[Any]:
@@ -29,7 +35,25 @@ def learn_columns(train: Dataset, known: Labels | None) -> Labels:
         had = f"the columns {','.join(map(str, names))}" if names[1:] else "one column"
         raise InputError(f"the --init model predicts {had}. Choose the same with --column.", train.origin)
     first, *further = map(_learn_column, columns, earlier)
-    return first | ({"further": further} if further else {})
+    if not further:
+        return first
+    labels = first | {"further": further}
+    return labels | {"combinations": _combinations(TagColumns(labels), columns, known)}
+
+
+def _combinations(own: "TagColumns", columns: list[Dataset], known: Labels | None) -> list[tuple[int, ...]]:
+    """The ids that words have together in the plain columns, or none if any combination may occur."""
+    ids = (
+        chain.from_iterable(map(tags.encode, data["tags"], data["words"]))
+        for tags, data in zip(own, columns, strict=True)
+        if tags in own.plain
+    )
+    counts = Counter(zip(*ids, strict=True))
+    found = {*counts, *map(tuple, known.get("combinations", ()) if known else ())}
+    are_known = (
+        known.get("combinations") if known else [*counts.values()].count(1) <= _MOST_SINGLE * counts.total()
+    )
+    return sorted(found) if are_known and len(own.plain) > 1 and len(found) <= _MOST_COMBINATIONS else []
 
 
 def _learn_column(train: Dataset, known: Labels | None) -> Labels:
@@ -50,6 +74,8 @@ class TagColumns:
         self._sets = [LemmaSet(one) if "casing" in one else TagSet(one) for one in stored_columns(labels)]
         self.chained = [tags for tags in self if tags.scheme] or self._sets[:1]
         self.in_layer = [*self.chained, *(tags for tags in self if tags not in self.chained)]
+        self.plain = [tags for tags in self if not (tags.scheme or tags.is_lemma)]
+        self._combinations = np.array(labels.get("combinations", ()), np.int64).T  # [plain columns, count]
         self.size = 0
         for tags in self.in_layer:
             tags.rows = slice(self.size, self.size + len(tags.names))
@@ -71,6 +97,17 @@ class TagColumns:
         for tags in self.chained:
             allowed[tags.links] = tags.allowed()
         return allowed
+
+    def best_together(self, scores: NDArray[np.floating]) -> dict[TagSet, Indices]:
+        """The plain columns' tags in each token's best combination, so that no noun gets a tense.
+
+        `scores` is `[tokens, tags]`. Without known combinations, each column is left to itself.
+        """
+        if not len(self._combinations):
+            return {}
+        columns = dict(zip(self.plain, self._combinations, strict=True))
+        best = np.argmax(sum(scores[:, tags.rows].take(ids, 1) for tags, ids in columns.items()), 1)
+        return {tags: ids[best] for tags, ids in columns.items()}
 
     def matching(self, data: Dataset) -> list[int]:
         """Which of these columns each of the data's is: that of its name, or else that in its place."""

@@ -84,9 +84,11 @@ def find_paths(
         if forbidden is not None:
             scores = np.where(forbidden(batch), -np.inf, scores)
         words, paths = list(chain.from_iterable(map(sentences.__getitem__, batch.tolist()))), []
+        together = {} if are_linked else columns.best_together(scores)
         for index, tags in enumerate(columns):
             tag_chain = chain_of(scores[:, tags.rows], transitions[index], lengths[batch])
-            best = tags.fitting(tag_chain.best(), scores[:, tags.rows], words)
+            best = together[tags] if tags in together else tag_chain.best()
+            best = tags.fitting(best, scores[:, tags.rows], words)
             wanted = best if given is None else given[index].take(batch).ids
             parts = _by_sentence(
                 lengths[batch], best, *tag_chain.log_probs(np.where(wanted < 0, best, wanted))
@@ -96,6 +98,9 @@ def find_paths(
 
     table = np.sum([member.network.transition_scores() * member.weight for member in members], 0)
     transitions = [table[tags.links] if tags in columns.chained else _INDEPENDENT for tags in columns]
+    are_linked = any(
+        own.any() for tags, own in zip(columns, transitions, strict=True) if tags in columns.plain
+    )
     lengths = members[0].words.lengths
     networks = [member.network for member in members]
     chain_of = getattr(networks[0], "Chain", TagChain)
