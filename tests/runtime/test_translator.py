@@ -107,8 +107,13 @@ def test_a_cursor_over_the_source_scores_and_searches_as_in_pytorch():
     assert [one.tokens for (one,) in found_by(engine, sources, beam=3)] == [one.tokens for (one,) in expected]
 
 
-def test_a_greedy_search_finds_the_same_tokens_without_scores():
-    engine, sources = CompiledTranslator(*build(symbols=300)[1:]), texts(40, 0, 300)
+@pytest.mark.parametrize("difference", [0, 1e-6, 1e-2, 1])
+def test_a_greedy_search_finds_the_same_tokens_without_scores(difference):
+    """Each symbol has a twin, which int8 may be unable to tell from it."""
+    _, shape, arrays = build(symbols=300)
+    table = arrays["output_embedding.weight"]
+    table[150:], arrays["prior"][150:] = table[:150] + difference * table[150:], arrays["prior"][:150]
+    engine, sources = CompiledTranslator(shape, arrays), texts(40, 0, 300)
     asked = sources, np.arange(40), sources.lengths + 2, SearchSettings(beam=1), 1
     with_scores, without = (engine.search(*asked, scored=scored) for scored in (True, False))
     assert [(one.tokens, one.capped) for (one,) in without] == [

@@ -82,14 +82,24 @@ def linear(
     inputs: Value, dense: Dense, plus: Value | None = None, relu: bool = False, out: Value | None = None
 ) -> Value:
     """The linear map of the inputs, `plus` a value, through a ReLU if asked."""
-    (outputs, depth), biases = dense.weight.shape, _panels(dense.bias[:, None])
-    out, addend = out or _like(inputs, outputs), plus or zeros(outputs)
-    _agree(inputs.width, depth)
-    _agree(out.width, outputs, addend.width)
-    floor = 0.0 if relu else -math.inf
-    if not inputs.program.integers:
-        weights = _packed([biases, _panels(dense.weight)], depth)
-        return _write("products.multiply", out, inputs, weights, addend, floor)
+    out, floor = out or _like(inputs, len(dense.bias)), 0.0 if relu else -math.inf
+    if inputs.program.integers:
+        return linear_in_integers(inputs, dense, out, plus, floor)
+    weights = _packed([_panels(dense.bias[:, None]), _panels(dense.weight)], inputs.width)
+    return _write("products.multiply", out, inputs, weights, _addend(inputs, dense, out, plus), floor)
+
+
+def _addend(inputs: Value, dense: Dense, out: Value, plus: Value | None) -> Operand:
+    addend = plus or zeros(out.width)
+    _agree(inputs.width, dense.weight.shape[1])
+    _agree(out.width, len(dense.weight), len(dense.bias), addend.width)
+    return addend
+
+
+def linear_in_integers(
+    inputs: Value, dense: Dense, out: Value, plus: Value | None = None, floor: float = -math.inf
+) -> Value:
+    depth, biases, addend = inputs.width, _panels(dense.bias[:, None]), _addend(inputs, dense, out, plus)
     if depth > _DEEPEST_IN_INTEGERS:
         raise Unsupported(f"it has a layer of {depth:,} inputs, whose sums could overflow")
     integers, scales = to_int8(np.pad(dense.weight, ((0, 0), (0, -depth % 4))))

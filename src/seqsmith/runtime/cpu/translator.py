@@ -17,13 +17,15 @@ from seqsmith.runtime.cpu import decoding
 from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, Scores
 from seqsmith.runtime.cpu.operations import add, embed, follow, linear, log_softmax, logits
 from seqsmith.runtime.cpu.program import BATCH, MAIN, ROWS, SYMBOLS, Program, Space, Value
+from seqsmith.runtime.cpu.screening import is_worth_screening, screen
 from seqsmith.runtime.cpu.shortlist import SHORTLIST, CompiledShortlist
 from seqsmith.runtime.cpu.stacks import decode, encode
 from seqsmith.runtime.cpu.stored import Dense, Options, Weights, holds_int8
 from seqsmith.runtime.cpu.workspace import ALL_SCORES, CompiledNetwork, Layout, Workspace
 from seqsmith.storage.folder import Arrays
 
-_WHOLE, _LISTED = "whole vocabulary", "shortlist"  # the two output layers
+_WHOLE, _LISTED = "whole vocabulary", "shortlist"  # the output layers
+_SCREENED = "best symbol only"
 _SOFTMAX = "softmax"  # what turns the first one's logits into log-probabilities
 _CURSOR_MOVES = range(CONTROL_SYMBOLS, CONTROL_SYMBOLS + 2)  # the edits that keep and delete a source token
 
@@ -88,6 +90,13 @@ class CompiledTranslator(CompiledNetwork):
         if weights[SHORTLIST].exist and not shape.copying:
             with self._decoder.part(_LISTED):
                 self._shortlist = CompiledShortlist(hidden, output_layer, weights[SHORTLIST], len(source))
+        self._scoring = self._ranking = _WHOLE if self._shortlist is None else _LISTED
+        if not (self._shortlist or shape.copying or self._decoder.integers) and is_worth_screening(
+            output_layer
+        ):
+            with self._decoder.part(_SCREENED):
+                screen(hidden, output_layer)
+            self._ranking = _SCREENED
         weights.check_all_used()
         self._layout = Layout(self._encoder, self._decoder)
         self._idle: dict[int, tuple[Workspace, decoding.Search]] = {}  # at most one, from a single sentence
@@ -153,9 +162,12 @@ class CompiledTranslator(CompiledNetwork):
         has_lists, count, longest = self._shortlist is not None, len(limits), max(limits)
         if self._copying:
             code, scores = self._decoder.code(MAIN, _WHOLE, _SOFTMAX), Scores.LOG_PROBABILITIES
-        else:  # the search takes each row's softmax while that row is in the cache
-            code = self._decoder.code(MAIN, _LISTED if has_lists else _WHOLE)
-            scores = Scores.LOGITS if scored or settings.beam > 1 else Scores.RANKING
+        elif (
+            scored or settings.beam > 1
+        ):  # the search takes each row's softmax while that row is in the cache
+            code, scores = self._decoder.code(MAIN, self._scoring), Scores.LOGITS
+        else:
+            code, scores = self._decoder.code(MAIN, self._ranking), Scores.RANKING
         slots = min(
             count, self._sequences_at_once(settings.beam), max(1, self._slots(longest, settings.beam))
         )

@@ -8,12 +8,23 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import float32, types
 from numba.core import cgutils
 
 from seqsmith.kernels.cpu import LANES
-from seqsmith.kernels.cpu.lanes import FLOATS, INTEGERS, Lanes, primitive
-from seqsmith.kernels.cpu.primitives import lane_numbers
+from seqsmith.kernels.cpu.lanes import (
+    FLOATS,
+    INTEGERS,
+    Lanes,
+    fill,
+    first,
+    inlined,
+    larger,
+    largest,
+    load,
+    primitive,
+)
+from seqsmith.kernels.cpu.primitives import first_lane, lane_numbers, magnitude
 from seqsmith.kernels.cpu.processor import has
 
 
@@ -79,6 +90,17 @@ def add_byte_products(builder: Any, inputs: Any, weights: Any, sums: Any) -> Any
         both = lane_numbers(range(2 * parts[0].type.count))
         parts = [builder.shuffle_vector(parts[at], parts[at + 1], both) for at in range(0, len(parts), 2)]
     return parts[0]
+
+
+@inlined
+def input_scale(row: int, width: int) -> float:
+    """What a row is divided by before it is rounded."""
+    peaks, rest = fill(1e-30), width % LANES
+    for at in range(0, width - rest, LANES):
+        peaks = larger(peaks, magnitude(load(row, at)))
+    if rest:
+        peaks = larger(peaks, first(rest, magnitude(load(row, width - rest)), peaks))
+    return first_lane(largest(peaks)) / float32(127)
 
 
 @primitive(types.void, types.int64, types.int64, Lanes)

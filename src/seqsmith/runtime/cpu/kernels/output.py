@@ -18,11 +18,14 @@ from seqsmith.kernels.cpu.lanes import (
     total,
     write,
 )
-from seqsmith.kernels.cpu.primitives import row_of
-from seqsmith.runtime.cpu.arguments import Batch, Floats, Integers, Matrix
-from seqsmith.runtime.cpu.kernels.softmax import later_peaks, log_mass
+from seqsmith.kernels.cpu.primitives import first_lane, lowest_bit, row_of
+from seqsmith.runtime.cpu.arguments import SCORES_AT_ONCE, Batch, Floats, Integers, Matrix
+from seqsmith.runtime.cpu.kernels.integers import input_scale
+from seqsmith.runtime.cpu.kernels.softmax import later_peaks, log_mass, next_contenders
 
-__all__ = ["choose_lists", "log_softmax", "mix_copies", "score_listed"]
+__all__ = ["choose_lists", "log_softmax", "mix_copies", "rescore", "score_listed"]
+
+_ROUNDING = 1e-4  # more than float32 adds to a short product, as a share of its terms
 
 
 @inlined
@@ -44,6 +47,34 @@ def log_softmax(rows: int, scores: Matrix) -> None:
         shift = fill(log_mass(logits, scores.width, peak))
         for at in range(0, scores.width, LANES):
             store(logits, at, load(logits, at) - peak - shift)
+
+
+def rescore(
+    rows: int, scores: Matrix, hidden: Matrix, table: Matrix, biases: Matrix, error: float, size: float
+) -> None:
+    """Of logits from a product in int8, replace those that could be the best with what float32 gives.
+
+    No row of the `table` is longer than `size` once it is rounded, or was moved further than `error`.
+    """
+    for row in range(rows):
+        logits, inputs, depth = row_of(scores, row), row_of(hidden, row), hidden.width
+        length, moved = (
+            math.sqrt(_dot(inputs, inputs, depth)),
+            math.sqrt(depth) * input_scale(inputs, depth) / 2,
+        )
+        peak = first_lane(largest(later_peaks(logits, scores.width)))
+        bound = length * error + moved * size + _ROUNDING * (length * size + abs(peak))
+        bar, start = fill(peak - 2 * bound), 0
+        while start < scores.width:
+            start, contenders = next_contenders(logits, start, scores.width, bar)
+            while contenders and start + lowest_bit(contenders) < scores.width:
+                symbol = start + lowest_bit(contenders)
+                contenders &= contenders - 1
+                weights, sums = row_of(table, symbol), fill(read(biases.address, symbol))
+                for term in range(depth):  # in the order of `multiply`
+                    sums = multiply_add(fill(read(inputs, term)), fill(read(weights, term)), sums)
+                write(logits, symbol, first_lane(sums))
+            start += SCORES_AT_ONCE
 
 
 def mix_copies(

@@ -19,9 +19,6 @@ from seqsmith.kernels.cpu.lanes import (
     INTEGERS,
     call,
     fill,
-    first,
-    larger,
-    largest,
     load,
     read,
     repeat,
@@ -29,14 +26,12 @@ from seqsmith.kernels.cpu.lanes import (
 )
 from seqsmith.kernels.cpu.primitives import (
     WORD,
-    first_lane,
     intrinsic,
-    magnitude,
     row_address,
     row_of,
 )
 from seqsmith.runtime.cpu.arguments import FLOAT_BYTES, Matrix
-from seqsmith.runtime.cpu.kernels.integers import INPUT_OFFSET, add_byte_products, store_bytes
+from seqsmith.runtime.cpu.kernels.integers import INPUT_OFFSET, add_byte_products, input_scale, store_bytes
 
 __all__ = ["multiply", "multiply_integers", "quantise"]
 
@@ -164,15 +159,8 @@ multiply, multiply_integers = _kernel(_FloatTerms), _kernel(_IntegerTerms)
 
 def quantise(rows: int, out: Matrix, inputs: Matrix) -> None:
     """Write each row's scale and, 16 floats further on, the row as integers from -127 to 127."""
-    rest = inputs.width % LANES
-    whole = inputs.width - rest
     for row in range(rows):
-        origin, peaks = row_of(inputs, row), fill(1e-30)
-        for at in range(0, whole, LANES):
-            peaks = larger(peaks, magnitude(load(origin, at)))
-        if rest:
-            peaks = larger(peaks, first(rest, magnitude(load(origin, whole)), peaks))
-        write(row_of(out, row), 0, first_lane(largest(peaks)) / float32(127))
+        write(row_of(out, row), 0, input_scale(row_of(inputs, row), inputs.width))
     for row in range(rows):  # apart, so that no row waits for its own scale
         origin, to = row_of(inputs, row), row_of(out, row)
         inverse = fill(float32(1) / read(to, 0))

@@ -21,7 +21,6 @@ from seqsmith.kernels.cpu.lanes import (
 )
 from seqsmith.kernels.cpu.primitives import (
     first_lane,
-    lanes_above,
     lowest_bit,
     row_of,
 )
@@ -38,7 +37,7 @@ from seqsmith.runtime.cpu.arguments import (
     Slots,
 )
 from seqsmith.runtime.cpu.kernels.control import interpret
-from seqsmith.runtime.cpu.kernels.softmax import later_peaks, log_mass
+from seqsmith.runtime.cpu.kernels.softmax import later_peaks, log_mass, next_contenders
 
 __all__ = ["search"]
 
@@ -50,20 +49,6 @@ _LOG_PROBABILITIES, _LOGITS = map(int, (Scores.LOG_PROBABILITIES, Scores.LOGITS)
 @primitive(Lanes, Lanes, Lanes)
 def _only_below(builder: Any, values: Any, bars: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", values, bars), values, FLOATS([-inf] * LANES))
-
-
-@inlined
-def _next_contenders(scores: int, start: int, end: int, bar: Any) -> tuple[int, int]:
-    """The start of the next SCORES_AT_ONCE scores with some above the bar, and a bit for each of those."""
-    for at in range(start, end, SCORES_AT_ONCE):
-        peaks, contenders = load(scores, at), 0
-        for offset in range(LANES, SCORES_AT_ONCE, LANES):
-            peaks = larger(load(scores, at + offset), peaks)
-        if lanes_above(peaks, bar):
-            for offset in range(0, SCORES_AT_ONCE, LANES):
-                contenders |= lanes_above(load(scores, at + offset), bar) << offset
-            return at, contenders
-    return end, 0
 
 
 @inlined
@@ -112,7 +97,7 @@ def _offer(
     while start < symbols:
         least = max(floor, best.totals[count - 1] - total + peak + mass)
         bar = fill(least - _ROUNDING * (1 + abs(least) + abs(peak) + mass))
-        start, contenders = _next_contenders(scores, start, symbols, bar)
+        start, contenders = next_contenders(scores, start, symbols, bar)
         while contenders:
             symbol = start + lowest_bit(contenders)
             contenders &= contenders - 1

@@ -1,4 +1,4 @@
-"""The two passes over a row of logits that give its softmax's denominator."""
+"""Passes over a row of logits: for its peaks, for its contenders, and for its softmax's denominator."""
 
 import math
 from typing import Any
@@ -17,6 +17,8 @@ from seqsmith.kernels.cpu.lanes import (
     store,
     total,
 )
+from seqsmith.kernels.cpu.primitives import lanes_above
+from seqsmith.runtime.cpu.arguments import SCORES_AT_ONCE
 
 _LOG2_E = 1 / math.log(2)
 
@@ -30,6 +32,20 @@ def later_peaks(logits: int, width: int) -> Any:
     for at in range(LANES, width, 2 * LANES):
         even, odd = larger(even, load(logits, at)), larger(odd, load(logits, at + LANES))
     return larger(even, odd)
+
+
+@inlined
+def next_contenders(scores: int, start: int, end: int, bar: Any) -> tuple[int, int]:
+    """The start of the next SCORES_AT_ONCE scores with some above the bar, and a bit for each of those."""
+    for at in range(start, end, SCORES_AT_ONCE):
+        peaks, contenders = load(scores, at), 0
+        for offset in range(LANES, SCORES_AT_ONCE, LANES):
+            peaks = larger(load(scores, at + offset), peaks)
+        if lanes_above(peaks, bar):
+            for offset in range(0, SCORES_AT_ONCE, LANES):
+                contenders |= lanes_above(load(scores, at + offset), bar) << offset
+            return at, contenders
+    return end, 0
 
 
 @inlined
