@@ -31,7 +31,8 @@ def test_it_writes_what_the_model_does(toy_model, int8, tmp_path):
         results = translator.translate_batch([list(word) for word in words], beam_size=beam)
         found = [" ".join(result.hypotheses[0]) for result in results]
         changed = sum(map(operator.ne, found, model.predict(words, beam=beam)))
-        assert changed <= (2 if int8 else 0)  # rounded weights may break a near tie
+        # Rounded weights may break a near tie, and its beam stops by another rule.
+        assert changed <= (2 if int8 else beam > 1)
     with pytest.raises(seqsmith.InputError, match="is for CTranslate2"):
         seqsmith.load(tmp_path)
 

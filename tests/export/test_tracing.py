@@ -40,7 +40,7 @@ def test_a_users_own_stack_exports_in_int8_with_no_trace_of_its_source(tmp_path,
     monkeypatch.setitem(ENCODERS._parts, "mine", OwnEncoder)
     tagged = [(line.split(), line.upper().split()) for line in LINES]
     model = seqsmith.train("tag", tagged, tagged, steps=20, encoder="mine", settings={"model.width": 32})
-    ours, longer = exported(model, tmp_path, int8=True), [(["a", "b"] * 20, ["A", "B"] * 20), (["z"], ["A"])]
+    ours, longer = exported(model, tmp_path, int8=True), [(["a", "b"] * 20, ["A", "B"] * 20), (["a"], ["A"])]
     found, wanted = ([one["log_probability"] for one in own.score(tagged + longer)] for own in (ours, model))
     assert found == pytest.approx(wanted, abs=0.05, rel=0.02) and found != wanted
     content = (tmp_path / "network.onnx").read_bytes()

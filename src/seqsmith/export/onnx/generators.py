@@ -6,6 +6,7 @@ the scores of those vectors.
 
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -101,7 +102,7 @@ def translator_graphs(network: EncoderDecoder, shortlist: Shortlist | None) -> d
     def output(given: Tensors) -> Tensors:
         if network.pointer is None:
             return {"scores": network.log_probs(given["hidden"])}
-        symbols = given["symbols"][0].item()
+        symbols: Any = given["symbols"][0].item()
         torch._check(symbols >= known)
         context = decoding.tree(files.CONTEXT, given)
         return {"scores": network.predict(given["hidden"], given["fed"], context, symbols)}
@@ -134,7 +135,9 @@ def _shortlist_graphs(
         tally = head_starts.expand(batch, -1).scatter_add(
             1, candidates[source].flatten(1).long(), votes[source].flatten(1)
         )  # padding has no votes
-        most = (given["lengths"].max() * SYMBOLS_PER_TOKEN).clamp(max=len(head_starts) - len(common)).item()
+        most: Any = (
+            (given["lengths"].max() * SYMBOLS_PER_TOKEN).clamp(max=len(head_starts) - len(common)).item()
+        )
         torch._check(most > 1)
         torch._check(most <= len(head_starts))
         if is_tracing():
