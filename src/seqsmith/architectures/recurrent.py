@@ -24,7 +24,7 @@ from seqsmith.blocks.recurrence import (
 from seqsmith.blocks.stack import Memory, MemoryShape, StackSettings, TensorTree, select_sequences
 from seqsmith.kernels.attention import is_recording
 from seqsmith.kernels.dispatch import LANES
-from seqsmith.kernels.fused.recurrent import Source, input_feeding_lstm
+from seqsmith.kernels.fused.recurrent import Source, input_feeding
 from seqsmith.kernels.packed import Layout
 from seqsmith.kernels.stepwise import StepwiseLinear
 
@@ -255,7 +255,7 @@ class RecurrentDecoder(Decoder):
         order = layout.time_major
         start = self.initial_state(memory).index_select(0, order.sequences).flatten(1, 2).unbind(1)
         keys = self.attention.key(memory.values)
-        outputs = input_feeding_lstm(
+        outputs = input_feeding(
             layers,
             (self.readout.weight, self.readout.bias),
             self.dropout(inputs.index_select(0, order.tokens)),

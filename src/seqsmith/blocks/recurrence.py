@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from seqsmith.kernels.cuda.recurrence import cudnn_scan, suits_cudnn
 from seqsmith.kernels.dispatch import is_training, use_fused
 from seqsmith.kernels.elementwise import dropout, lstm_step
-from seqsmith.kernels.fused.recurrent import LSTMWeights, lstm_layer
+from seqsmith.kernels.fused.recurrent import CellWeights, fused_scan
 from seqsmith.kernels.packed import Layout
 from seqsmith.kernels.stepwise import StepwiseLinear
 from seqsmith.kernels.traced import is_tracing, traced_scan
@@ -65,9 +65,17 @@ class Cell(nn.Module, ABC):
     def _from_state(self, sizes: list[int], gates: slice = slice(None)) -> StepwiseLinear:
         return StepwiseLinear(self._recurrent_weight(gates), self.recurrent.bias[gates], sizes)
 
-    def fused_weights(self, inputs: Tensor) -> LSTMWeights | None:
+    def fused_weights(self, inputs: Tensor) -> CellWeights | None:
         """Return the weights for a whole loop in the CPU's training kernels, if those can run this cell."""
-        return None
+        operator = vars(type(self)).get("operator")  # a subclass may compute otherwise
+        suits = use_fused(self.width, inputs, stepwise=True) and is_training(inputs, self.input_bias)
+        if not operator or self.layer_norm or not suits:
+            return None
+        known, fed = (None if part is None else part.weight for part in (self.input, self.fed))
+        weight = dropout(self.recurrent.weight, self.weight_dropout if self.training else 0.0)
+        if operator == "gru":
+            return CellWeights(operator, known, fed, weight, self.input_bias, self.recurrent.bias)
+        return CellWeights(operator, known, fed, weight, self.input_bias + self.recurrent.bias, None)
 
     def _known_share(self, inputs: Tensor, bias: Tensor) -> Tensor:
         return bias if self.input is None else torch.addmm(bias, inputs, self.input.weight.T)
@@ -130,16 +138,6 @@ class LSTMCell(Cell):
         return lambda from_input, state: lstm_step(
             from_input + self.state_norm(from_state(state[0])), state[1], self.cell_norm
         )
-
-    def fused_weights(self, inputs: Tensor) -> LSTMWeights | None:
-        is_plain = (
-            vars(type(self)).get("operator") and not self.layer_norm
-        )  # a subclass may compute otherwise
-        if not (is_plain and use_fused(self.width, inputs) and is_training(inputs, self.input_bias)):
-            return None
-        known, fed = (None if part is None else part.weight for part in (self.input, self.fed))
-        weight = dropout(self.recurrent.weight, self.weight_dropout if self.training else 0.0)
-        return LSTMWeights(known, fed, weight, self.input_bias + self.recurrent.bias)
 
     def unroll(self, inputs: Tensor, sizes: list[int]) -> Advance:
         if self.layer_norm or not torch.is_grad_enabled():
@@ -218,7 +216,7 @@ def scan(cell: Cell, inputs: Tensor, sizes: list[int], state: CellState) -> tupl
     """Run a cell over time-major inputs; return its outputs and each sequence's final state."""
     if suits_cudnn(inputs, sizes) and (weights := cell.cudnn_weights()):
         return cudnn_scan(str(cell.operator), weights, inputs, sizes, state)
-    if (fused := cell.fused_weights(inputs)) and (results := lstm_layer(fused, inputs, sizes, state)):
+    if (fused := cell.fused_weights(inputs)) and (results := fused_scan(fused, inputs, sizes, state)):
         return results
     advance = cell.unroll(inputs, sizes)
     outputs, ended = [], []

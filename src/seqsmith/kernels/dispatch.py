@@ -15,7 +15,7 @@ LONGEST_COMPILED = 384  # keys of attention: its kernel keeps all weights, and P
 
 # The training kernels run on one thread, as each core does on its part of a batch. If PyTorch has several
 # threads for one part, it does better from some width on.
-_WIDEST_FUSED = 512  # on one thread; more threads divide it by the square of their number
+_WIDEST_FUSED = 256  # on one thread; more threads divide it by the square of their number
 _MOST_THREADS_FOR_A_STEP = 4
 
 _this_thread = threading.local()
@@ -38,12 +38,15 @@ def use_compiled_step(*tensors: Tensor) -> bool:
     return use_compiled(*tensors) and torch.get_num_threads() <= _MOST_THREADS_FOR_A_STEP
 
 
-def use_fused(width: int, *tensors: Tensor) -> bool:
-    """Return whether to run whole layers of this width in the training kernels, with their products."""
+def use_fused(width: int, *tensors: Tensor, stepwise: bool = False) -> bool:
+    """Return whether to run whole layers of this width in the training kernels, with their products.
+
+    PyTorch loses more on a `stepwise` layer, so that may be twice as wide.
+    """
     return (
         use_compiled(*tensors)
         and width % LANES == 0
-        and 0 < width * torch.get_num_threads() ** 2 <= _WIDEST_FUSED
+        and 0 < width * torch.get_num_threads() ** 2 <= _WIDEST_FUSED * (1 + stepwise)
         and not torch.is_autocast_enabled("cpu")
     )
 

@@ -199,6 +199,21 @@ def lstm(tape: Tape, gates: Value, old_cells: Value) -> tuple[Value, Value]:
     return out, cells
 
 
+def gru(tape: Tape, gates: Value, from_state: Value, old: Value) -> Value:
+    """Return a GRU's outputs. It uses up `gates`, the input's share, in the order r, z, n."""
+    _require(gates.width == from_state.width == 3 * old.width)
+    out, shared = tape.new(gates.rows, old.width), (gates, from_state, old)
+    tape.forward.call("recurrence.gru", out.count, out, shared, NOTHING, NOTHING, NOTHING)
+
+    def backward() -> None:
+        tape.backward.call(
+            "recurrence.gru", out.count, tape.grad(out), shared, list(map(tape.new_grad, shared))
+        )
+
+    tape.reverse(backward)
+    return out
+
+
 def attend_once(tape: Tape, queries: Value, keys: Value, values: Value, scale: float) -> Value:
     """Return the context of each running sequence's one query. Keys and values are packed."""
     _require(queries.width == keys.width and keys.rows == values.rows)

@@ -1,4 +1,4 @@
-"""LSTMs over time-major rows: a plain layer, and the layers of a decoder that attends at every step."""
+"""Recurrence over time-major rows: a plain layer, and the layers of a decoder that attends at every step."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,43 +15,58 @@ from seqsmith.kernels.fused.tape import Tape, fuse
 from seqsmith.kernels.packed import Layout
 
 
-class LSTMWeights(NamedTuple):
-    """The gates are `known @ input.T + fed @ fed.T + previous @ recurrent.T + bias`."""
+class CellWeights(NamedTuple):
+    """A cell with the equations of one of PyTorch's operators: `lstm`, `gru` or `rnn_tanh`."""
 
-    input: Tensor | None
+    operator: str
+    input: Tensor | None  # for the input that is known beforehand
     fed: Tensor | None
     recurrent: Tensor
     bias: Tensor
+    recurrent_bias: Tensor | None  # of a GRU; other cells have it in their `bias`
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [one for one in self if isinstance(one, Tensor)]
 
 
-def _step(tape: Tape, gates: Value, recurrent: Tensor, state: Sequence[Value]) -> tuple[Value, Value]:
-    updated = operations.lstm(
-        tape, operations.linear(tape, state[0], tape.weight(recurrent), into=gates), state[1]
-    )
+def _step(tape: Tape, cell: CellWeights, gates: Value, state: Sequence[Value]) -> Sequence[Value]:
+    """Return the next state, from the inputs' share of the gates."""
+    updated: Sequence[Value]
+    weight = tape.weight(cell.recurrent)
+    if cell.recurrent_bias is not None:
+        from_state = operations.linear(tape, state[0], weight, tape.weight(cell.recurrent_bias))
+        updated = [operations.gru(tape, gates, from_state, state[0])]
+    else:
+        operations.linear(tape, state[0], weight, into=gates)
+        is_lstm = cell.operator == "lstm"
+        updated = (
+            operations.lstm(tape, gates, state[1]) if is_lstm else [operations.activate(tape, gates, "tanh")]
+        )
     for previous, new in zip(state, updated, strict=True):
         operations.carry(tape, previous, new)
     return updated
 
 
-def lstm_layer(
-    weights: LSTMWeights, inputs: Tensor, sizes: list[int], start: Sequence[Tensor]
+def fused_scan(
+    cell: CellWeights, inputs: Tensor, sizes: list[int], start: Sequence[Tensor]
 ) -> tuple[Tensor, tuple[Tensor, ...]] | None:
     """Return the outputs and each sequence's final state, or None if the kernels lack the width."""
-    assert weights.input is not None
-    input_weight = weights.input
+    assert cell.input is not None
+    input_weight = cell.input
     if missing := -inputs.shape[1] % LANES:
         inputs, input_weight = (functional.pad(one, (0, missing)) for one in (inputs, input_weight))
 
     def record(tape: Tape, known: Value, *initial: Value) -> None:
-        gates = operations.linear(tape, known, tape.weight(input_weight), tape.weight(weights.bias))
+        gates = operations.linear(tape, known, tape.weight(input_weight), tape.weight(cell.bias))
         state = [operations.state(tape, part) for part in initial]
         with tape.loop():
-            results = _step(tape, gates, weights.recurrent, state)
+            results = _step(tape, cell, gates, state)
         for result in results:
             operations.add(tape, result, is_output=True)
 
     given = [(inputs, TOKENS), *((part, "sequences") for part in start)]
-    results = fuse(record, (), given, [input_weight, weights.recurrent, weights.bias], sizes=sizes)
+    results = fuse(record, cell.operator, given, cell._replace(input=input_weight).tensors, sizes=sizes)
     if results is None:
         return None
     ranks, running = np.arange(sizes[0]), np.array(sizes)
@@ -69,8 +84,8 @@ class Source(NamedTuple):
     scale: float  # of the products
 
 
-def input_feeding_lstm(
-    layers: Sequence[LSTMWeights],
+def input_feeding(
+    layers: Sequence[CellWeights],
     readout: tuple[Tensor, Tensor],
     inputs: Tensor,
     layout: Layout,
@@ -81,7 +96,7 @@ def input_feeding_lstm(
 ) -> Tensor | None:
     """Return the outputs of Luong's decoder with input feeding, or None if the kernels lack a width.
 
-    `start` has each layer's output and cell, and then the first fed vector. `rate` is that of dropout.
+    `start` has the parts of each layer's state, and then the first fed vector. `rate` is that of dropout.
     """
 
     def record(tape: Tape, known: Value, keys: Value, values: Value, *initial: Value) -> None:
@@ -90,13 +105,14 @@ def input_feeding_lstm(
             tape, known, tape.weight(layers[0].input), tape.weight(layers[0].bias)
         )
         *states, fed = (operations.state(tape, part) for part in initial)
+        parts = len(states) // len(layers)
         with tape.loop():
             hidden = fed
             for depth, layer in enumerate(layers):
                 assert layer.fed is not None
                 addends = (tape.weight(layer.bias), None) if depth else (None, first_gates)
                 gates = operations.linear(tape, hidden, tape.weight(layer.fed), *addends)
-                output, _ = _step(tape, gates, layer.recurrent, states[2 * depth : 2 * depth + 2])
+                output = _step(tape, layer, gates, states[parts * depth : parts * (depth + 1)])[0]
                 hidden = operations.drop(tape, output, rate, hidden if depth and skip else None)
             context = operations.attend_once(tape, hidden, keys, values, source.scale)
             weight, bias = map(tape.weight, readout)
@@ -108,7 +124,8 @@ def input_feeding_lstm(
 
     given = [(inputs, TOKENS), (source.keys, "source"), (source.values, "source")]
     given += [(part, "sequences") for part in start]
-    weights = [*(one for layer in layers for one in layer if one is not None), *readout]
+    weights = [*(one for layer in layers for one in layer.tensors), *readout]
     layouts = {TOKENS: layout, "source": source.layout}
-    results = fuse(record, (rate, skip, source.scale), given, weights, layouts, layout.time_major.sizes)
+    settings = (rate, skip, source.scale, *(layer.operator for layer in layers))
+    results = fuse(record, settings, given, weights, layouts, layout.time_major.sizes)
     return results[0] if results else None

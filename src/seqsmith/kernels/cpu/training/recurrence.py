@@ -1,4 +1,4 @@
-"""The steps of recurrent networks: an LSTM's gates, and the attention of one query for each sequence."""
+"""The steps of recurrent networks: the cells' gates, and the attention of one query for each sequence."""
 
 from seqsmith.kernels.cpu import LANES
 from seqsmith.kernels.cpu.arguments import FLOAT_BYTES, Integers, Matrix
@@ -6,7 +6,7 @@ from seqsmith.kernels.cpu.lanes import fill, load, multiply_add, read, store, to
 from seqsmith.kernels.cpu.primitives import row_of, sigmoid, tanh
 from seqsmith.kernels.cpu.softmax import softmax_row
 
-__all__ = ["attend", "attend_back", "lstm", "lstm_backward"]
+__all__ = ["attend", "attend_back", "gru", "lstm", "lstm_backward"]
 
 
 def lstm(rows: int, out: Matrix, cells: Matrix, shown: Matrix, gates: Matrix, old_cells: Matrix) -> None:
@@ -51,6 +51,43 @@ def lstm_backward(
             store(to, 2 * width + at, grad * admit * (one - candidate * candidate))
             store(to, 3 * width + at, out_grad * squashed * emit * (one - emit))
             store(row_of(old_cell_grads, row), at, grad * forget)
+
+
+def gru(
+    rows: int,
+    out: Matrix,
+    gates: Matrix,
+    from_state: Matrix,
+    old: Matrix,
+    gate_grads: Matrix,
+    from_state_grads: Matrix,
+    old_grads: Matrix,
+) -> None:
+    """The gates reset, keep and hold the candidate. The input's share of them is activated in place.
+
+    Given somewhere to write gradients, this is the backward pass, where `out` holds its own.
+    """
+    width, one = out.width, fill(1.0)
+    for row in range(rows):
+        own, other = row_of(gates, row), row_of(from_state, row)
+        for at in range(0, 0 if gate_grads.address else 2 * width, LANES):
+            store(own, at, sigmoid(load(own, at) + load(other, at)))
+        for at in range(0, width, LANES):
+            reset, keep, candidate = load(own, at), load(own, width + at), load(own, 2 * width + at)
+            remembered, before = load(other, 2 * width + at), load(row_of(old, row), at)
+            if not gate_grads.address:
+                candidate = tanh(multiply_add(reset, remembered, candidate))
+                store(own, 2 * width + at, candidate)
+                store(row_of(out, row), at, multiply_add(keep, before - candidate, candidate))
+                continue
+            grad = load(row_of(out, row), at)
+            of_candidate = grad * (one - keep) * (one - candidate * candidate)
+            for to in (row_of(gate_grads, row), row_of(from_state_grads, row)):
+                store(to, at, of_candidate * remembered * reset * (one - reset))
+                store(to, width + at, grad * (before - candidate) * keep * (one - keep))
+            store(row_of(gate_grads, row), 2 * width + at, of_candidate)
+            store(row_of(from_state_grads, row), 2 * width + at, of_candidate * reset)
+            store(row_of(old_grads, row), at, grad * keep)
 
 
 def attend(
