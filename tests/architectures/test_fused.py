@@ -11,7 +11,6 @@ from seqsmith.architectures.transformer import TransformerLayer
 from seqsmith.blocks.layers import FeedForward
 from seqsmith.kernels import dispatch
 from seqsmith.kernels.attention import recording_attention
-from seqsmith.kernels.device import using_threads
 from seqsmith.kernels.fused import tape
 from seqsmith.kernels.packed import Layout
 
@@ -32,8 +31,7 @@ def compiled(monkeypatch):
         return apply(recorded, *rest)
 
     monkeypatch.setattr(tape._Fused, "apply", counted)
-    with using_threads(1):
-        yield calls
+    return calls
 
 
 class Pair(nn.Module):

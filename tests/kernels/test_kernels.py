@@ -12,7 +12,6 @@ from seqsmith.kernels.cross_entropy import (
     projected_cross_entropy,
     projected_log_softmax,
 )
-from seqsmith.kernels.device import using_threads
 from seqsmith.kernels.elementwise import dropout, lstm_step, rotate
 from seqsmith.kernels.packed import Layout
 from seqsmith.kernels.stepwise import StepwiseLinear, StepwiseProduct
@@ -22,8 +21,7 @@ from seqsmith.kernels.stepwise import StepwiseLinear, StepwiseProduct
 def kernels(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SEQSMITH_KERNELS", request.param)
-        with using_threads(1):
-            yield request.param
+        yield request.param
 
 
 def leaves(*shapes, scale=1.0):
