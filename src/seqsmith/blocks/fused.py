@@ -32,7 +32,7 @@ def describe(
 
     Return None if somebody has changed what one does: by a subclass, a hook, or a weight that two share.
     """
-    settings: list[Hashable] = []
+    settings: list[tuple[object, ...]] = []
     weights: list[Tensor] = []
     waiting = list(modules)
     for module in waiting:

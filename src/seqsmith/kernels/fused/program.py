@@ -167,7 +167,7 @@ class Program:
         """Group matrices of one shape that are never needed at the same time. That spares the cache."""
         before, loop, after = ([words for _, words in calls] for calls in self._calls)
         moments = [*before, [word for call in loop for word in call], *after]
-        uses = defaultdict(list)
+        uses: dict[str, list[int]] = defaultdict(list)
         for moment, words in enumerate(moments):
             for name in dict.fromkeys(word.name for word in words if word.name in self._buffers):
                 uses[name] += [moment, len(moments)] if name in kept else [moment]

@@ -3,7 +3,7 @@
 from math import log, sqrt
 from typing import Any
 
-from numba import float32, int64
+from numba import float32
 
 from seqsmith.kernels.cpu import LANES
 from seqsmith.kernels.cpu.arguments import Integers, Matrix
@@ -59,7 +59,7 @@ def add(rows: int, out: Matrix, values: Matrix, addend: Matrix, seed: int, rate:
 
     Any width from `LANES` on will do, if `out` is neither of the others.
     """
-    threshold, factor = int64(rate * 2**32) - 2**31, fill(1 / (1 - rate))
+    threshold, factor = int(rate * 2**32) - 2**31, fill(1 / (1 - rate))
     for row in range(rows):
         for start in range(0, out.width, LANES):
             at = min(start, out.width - LANES)
