@@ -152,8 +152,8 @@ class CompiledTranslator(CompiledNetwork):
             return [np.zeros(1, np.int64)]
         threads, at_once = self.threads, self._sequences_at_once(beam)
         share = math.ceil(len(lengths) / threads)
-        if threads > 1:  # several for each thread, so that all end together
-            share = min(share, max(at_once, math.ceil(share / _BATCHES_PER_THREAD)))
+        if threads > 1:  # several for each thread, and as many, so that all end together
+            share = math.ceil(share / min(_BATCHES_PER_THREAD, math.ceil(share / at_once)))
         token_bytes = FLOAT_BYTES * max(LANES, self._layout.widths[Space.SOURCE])
         tokens = max(_CACHED_BYTES, self._weight_bytes) // token_bytes
         return sorted_batches(lengths, batch_size or min(share, _REFILLS * at_once), tokens)
