@@ -8,12 +8,11 @@ from unittest import mock
 
 import numpy as np
 import torch
+from objectives import prepared
 from running import THREADS, multi30k, parse_arguments
 
 from seqsmith.core.allocator import keep_freed_memory
 from seqsmith.kernels.device import using_threads
-from seqsmith.tasks import TASKS
-from seqsmith.tasks.seq2seq.text.learning import study
 from seqsmith.training.distributed import ProcessGroup
 from seqsmith.training.objective import Objective
 from seqsmith.training.settings import TrainingSettings
@@ -63,14 +62,9 @@ if __name__ == "__main__":
     keep_freed_memory()
     for name in names:
         budget, target = WIDTHS[name]
-        request = {"arch": "transformer", "model": {"width": int(name)}, "training": {"time": budget}}
-        method = TASKS["seq2seq"].method(request)
-        if name == names[0]:
-            train, valid = method.split(multi30k(folder, "train"), multi30k(folder, "val"), request)
-            text = method.Settings.parse(request).text
-            train = train.with_info(study=study(train, text, 1.0, None), lessons=0)
-        model = method.create(request, train, torch.device("cpu"), None)
-        ours, best = rates(method.objective(model, train, valid), model.settings.training)
+        files = multi30k(folder, "train"), multi30k(folder, "val")
+        given = {"arch": "transformer", "time": budget, "settings": {"model.width": int(name)}}
+        ours, best = rates(*prepared("seq2seq", *files, **given))
         print(
             f"width {name}: {ours:.0f} of {best:.0f} GFLOP/s, {ours / best:.0%} (target {target}%)",
             flush=True,
