@@ -243,9 +243,14 @@ def spaced(data: Dataset, most: int) -> Dataset:
     return data.select(range(0, len(data), math.ceil(len(data) / most)))
 
 
+def evenly(data: Dataset, most: int) -> Dataset:
+    """This many rows, evenly spaced, or all if there are fewer."""
+    return data.select(at * len(data) // most for at in range(most)) if len(data) > most else data
+
+
 def spaced_sample(valid: Dataset, most: int, plural: str) -> Dataset:
     """At most this many of the validation examples, evenly spaced."""
     if len(valid) <= most:
         return valid
     logger.info("Validating on a fixed sample of %s of %s %s.", f"{most:,}", f"{len(valid):,}", plural)
-    return valid.select(at * len(valid) // most for at in range(most))
+    return evenly(valid, most)

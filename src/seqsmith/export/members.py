@@ -9,7 +9,7 @@ import tomli_w
 from seqsmith import __version__
 from seqsmith.core.files import OutputFolder
 from seqsmith.data.seen import SEEN
-from seqsmith.export.writing import _earlier_files
+from seqsmith.export.writing import earlier_files
 from seqsmith.storage.folder import MEMBERS, SETTINGS, WEIGHTS, ModelFolder
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.predictor import Predictor
@@ -24,7 +24,7 @@ def export_members(
     overwrite: bool,
 ) -> None:
     """A counted member needs no PyTorch as it is, so it is stored as training stores it."""
-    with OutputFolder(out, inputs, overwrite, _earlier_files(out)).open() as draft:
+    with OutputFolder(out, inputs, overwrite, earlier_files(out)).open() as draft:
         folder, facts = ModelFolder(draft), {}
         for name, part in combination.parts.items():
             member = folder.member(name)

@@ -57,7 +57,7 @@ def export_network(
         )
     if pairs is not None and not network.takes_shortlist:
         raise InputError("a shortlist applies only to a seq2seq model. Leave it out.")
-    output = OutputFolder(out, inputs, overwrite, _earlier_files(out))
+    output = OutputFolder(out, inputs, overwrite, earlier_files(out))
     if format == ENGINE:
         _check_engine_runs(task, predictor)
     else:
@@ -130,7 +130,7 @@ def write_graphs(network: Any, folder: Path, int8: bool = False, shortlist: Shor
         (folder / TABLES).write_bytes(safetensors.numpy.save(in_order))
 
 
-def _earlier_files(out: Path) -> list[str]:
+def earlier_files(out: Path) -> list[str]:
     """The files of the export that is in a folder, its manifest first."""
     folder = ModelFolder(out)
     if folder.has(MANIFEST) and "export" in folder.manifest():

@@ -109,7 +109,7 @@ class EncoderDecoder(Network):
     def ctranslate2_obstacle(self) -> str | None:
         if self.pointer is not None:
             return "it cannot copy from the source (model.copy_source)"
-        return None if self.cursor is None else "it cannot keep to the grammar of trees"
+        return None if self.cursor is None else "it cannot keep to the grammar of trees, or of edits"
 
     def encode(self, source: Tokens) -> Memory:
         return self.encoder((self.source_embedding or self.target_embedding)(source.ids), source.layout)

@@ -224,7 +224,3 @@ class Contest(ABC):
                 member.locate(TENSORBOARD).rename(self._folder.path / TENSORBOARD)
             self._folder.remove(MEMBERS)
         return network
-
-
-def evenly(data: Dataset, most: int) -> Dataset:
-    return data.select(at * len(data) // most for at in range(most)) if len(data) > most else data

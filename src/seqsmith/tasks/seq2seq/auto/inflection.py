@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 
 from seqsmith.core.settings import SettingsTree, flatten
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, evenly
 from seqsmith.metrics.measures import Measure
 from seqsmith.storage.folder import NETWORK, WEIGHTS
-from seqsmith.tasks.seq2seq.auto.contest import Contest, evenly
+from seqsmith.tasks.seq2seq.auto.contest import Contest
 from seqsmith.tasks.seq2seq.auto.settings import AUTO, Vote
 from seqsmith.tasks.seq2seq.auto.voting import Drawn, beats, likeliest, pool
 from seqsmith.tasks.seq2seq.inflection import is_inflection

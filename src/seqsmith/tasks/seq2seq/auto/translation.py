@@ -14,13 +14,13 @@ import numpy as np
 
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
-from seqsmith.data.dataset import Dataset
+from seqsmith.data.dataset import Dataset, evenly
 from seqsmith.data.seen import SeenInputs
 from seqsmith.storage.folder import NETWORK, WEIGHTS, ModelFolder
 from seqsmith.storage.lock import lock_folder
 from seqsmith.tasks.base import Task
 from seqsmith.tasks.method import Resources, Run
-from seqsmith.tasks.seq2seq.auto.contest import Contest, evenly
+from seqsmith.tasks.seq2seq.auto.contest import Contest
 from seqsmith.tasks.seq2seq.auto.plan import FIRST_SYSTEM, Plan, further_systems
 from seqsmith.tasks.seq2seq.auto.selection import Selection
 from seqsmith.tasks.seq2seq.auto.settings import AutoSettings, Vote
