@@ -194,7 +194,7 @@ class Lexicon:
             found = [ids.get(value) or self._id(feature, value) or unknown for value in values]
             features[:, unknown] = np.array(found, np.int32)[tokens]
         rows = [self._vector_rows.get(word) or self._vector_rows.get(word.lower(), 0) for word in distinct]
-        reading = self.pretrained and self.pretrained.read(sentences)
+        reading = self.pretrained.read(sentences) if self.pretrained else None
         return EncodedWords(features, words, self._spell(distinct), np.array(rows, np.int64), reading)
 
     def _spell(self, words: list[str]) -> Sequences:

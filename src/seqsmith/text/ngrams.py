@@ -238,7 +238,7 @@ class NGrams:
         self, tokens: Sequences, own: Sequences, runs: Sequences
     ) -> tuple[Indices, Indices, NDArray[np.float32]]:
         """The lengths of some texts' rows, and their columns and values. `own` has the ids of each word."""
-        bits, within = len(self).bit_length(), own.take(tokens.ids)
+        bits, within = len(self).bit_length(), own.take(tokens.ids.astype(np.int64))
         firsts = np.arange(len(tokens)) << bits  # a key is a row and an id
         keys = np.concatenate(
             [
