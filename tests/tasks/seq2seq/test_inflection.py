@@ -82,7 +82,12 @@ def test_edits_turn_each_word_into_its_form():
 
 
 def test_transducers_and_copying_networks_vote_by_default(tmp_path, monkeypatch):
-    recipe = {"training.steps": 60, "training.batch_tokens": 200, "model.width": 32}
+    recipe = {
+        "training.steps": 60,
+        "training.batch_tokens": 200,
+        "training.validate_every": 60,
+        "model.width": 32,
+    }
     monkeypatch.setattr(contest, "_RECIPE", recipe | {"encoder.layers": 1, "decoder.layers": 1})
     monkeypatch.setattr(contest, "_MEMBERS", ["edits", "network"])
     train, valid, out = as_pairs(paradigms(100)), as_pairs(paradigms(20, seed=1)), tmp_path / "model"

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from seqsmith.core.notices import clock, logger
 from seqsmith.core.settings import Settings, SettingsTree, merge
@@ -60,7 +60,7 @@ class Contest(ABC):
             run,
             run.folder,
         )
-        self._initial: Any = run.initial
+        self._initial = cast(Combination | None, run.initial)
         self._earlier: Mapping[str, Any] = self._initial.parts if self._initial else {}
         self._state = State()
         self._parts: dict[str, Any] = {}

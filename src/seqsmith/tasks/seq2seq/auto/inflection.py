@@ -3,6 +3,7 @@
 On so few rows one network soon stops gaining, whereas several err on different words.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -20,10 +21,10 @@ from seqsmith.tasks.seq2seq.inflection import is_inflection
 _EDITS = "edits"
 _MEMBERS = [kind + number for number in ("", "-2", "-3", "-4") for kind in (_EDITS, NETWORK)]
 _FEWEST_ROWS, _MOST_ROWS, _FEWEST_SECONDS = 50, 50_000, 20
-_RECIPE = {"training.epochs": 16, "model.dropout": 0.1}  # an epoch includes the made-up stems
-_AT_THE_END = {
-    "training.validate_every": 10**9
-}  # few validation rows would often choose earlier, worse weights
+# Few validation rows would often choose earlier, worse weights, so they are looked at only in the end.
+_RECIPE = {"model.dropout": 0.1, "training.batch_tokens": 800, "training.validate_every": 10**9}
+_EPOCHS, _FEWEST_ROWS_READ = 16, 11_000  # the made-up stems come on top
+_MOST_WITHOUT_BUDGET = 10_000  # rows; on more, only a budget buys over two members
 _VALIDATED, _CHOSEN_ON = 100, 1000  # rows
 _CHOOSING_SHARE = 0.06  # of the budget
 _DECISIVE = 500  # validation rows; on fewer, the gain of a vote cannot be told from chance
@@ -41,7 +42,8 @@ class InflectionContest(Contest):
             self._store(Vote(weights={_EDITS: 1.0}, exact=True), [_EDITS])
         self._chosen_on, usual = evenly(self._valid, _CHOSEN_ON), 0.0
         needed = list(self._earlier) or _MEMBERS[:2]  # which share the time, however short it is
-        for number, name in enumerate(self._earlier or _MEMBERS):
+        has_more = math.isfinite(self._seconds) or len(self._train) <= _MOST_WITHOUT_BUDGET
+        for number, name in enumerate(_MEMBERS if has_more and not self._earlier else needed):
             if (
                 name not in needed
                 and not self._folder.member(name).has(WEIGHTS)
@@ -62,7 +64,8 @@ class InflectionContest(Contest):
     def _own_settings(self, name: str, number: int) -> SettingsTree:
         own = {"seed": (self._settings.seed + number) % 2**32, "model.edits": name.startswith(_EDITS)}
         given = dict(flatten(self._request))  # with --init, it may hold any setting of a network
-        usual = _AT_THE_END if "training.steps" in given else _AT_THE_END | _RECIPE
+        epochs = max(_EPOCHS, math.ceil(_FEWEST_ROWS_READ / len(self._train)))
+        usual = _RECIPE if "training.steps" in given else _RECIPE | {"training.epochs": epochs}
         return {key: value for key, value in usual.items() if key not in given} | own
 
     def _choose(self) -> Vote:

@@ -160,8 +160,8 @@ class Combination(SentencePredictor):
         if unmet := [row for row, own in enumerate(found) if not own]:
             network = self._network_for("no member's translation has the wording asked for, so the search")
             some = data.select(unmet), phrases.select(unmet), options, [ballots[row] for row in unmet]
-            for row, own in zip(unmet, self._followed(network, *some), strict=True):
-                found[row] = own
+            for row, followed in zip(unmet, self._followed(network, *some), strict=True):
+                found[row] = followed
         return found, ballots
 
     def _ballots(self, data: Dataset, phrases: Phrases, options: Options) -> list[Ballot]:

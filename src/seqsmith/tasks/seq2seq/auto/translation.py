@@ -78,7 +78,9 @@ class TranslationContest(Contest):
         self._train_network(NETWORK, {}, self._network_valid, self._network_seconds)
         deadline = _deadline(self._left_to_train() + 0.75 * self._choosing_seconds)
         everyone = self._combination(Vote(weights=dict.fromkeys(self._parts, 1.0)))
-        return Selection(everyone, self._chosen_on, deadline).choose(self._initial and self._initial.vote)
+        return Selection(everyone, self._chosen_on, deadline).choose(
+            self._initial.vote if self._initial else None
+        )
 
     def _left_to_train(self) -> float:
         return self._seconds - self._choosing_seconds - self._recounting_seconds() - self._elapsed()

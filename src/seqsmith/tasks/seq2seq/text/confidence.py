@@ -23,7 +23,7 @@ def features_of(source: str, candidate: Record, profile: Profile) -> Features:
     features = {"bias": 1.0, "length": math.log(1 + len(source))}
     features["length_ratio"] = math.log((1 + len(output)) / (1 + len(source)))
     if "log_probability" in candidate:
-        total = candidate.get("network_log_probability", candidate["log_probability"])
+        total = candidate.get("network_log_probability") or candidate["log_probability"]
         features["log_probability"] = max(-1.0, total / (1 + len(output)))
     is_followed = "utility" in candidate and "network_log_probability" in candidate
     if is_followed or candidate.get("utility") == candidate["score"]:  # a consensus
