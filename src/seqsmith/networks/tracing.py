@@ -73,13 +73,15 @@ def attention_views(
 
     `source` names the encoder's inputs, `fed` the decoder's, and `written` what it predicts from each.
     """
+    reading, writing = (source, "input being read"), (written, "output being written")
+    to_input, to_output = (source, "input attended to"), (fed, "earlier output attended to")
     kinds = (
-        ("attention", "Attention to the input", "decoder", False, written, "writing", source),
-        ("encoder_attention", "The encoder's self-attention", "encoder", True, source, "at", source),
-        ("decoder_attention", "The decoder's self-attention", "decoder", True, written, "predicting", fed),
+        ("attention", "Attention to the input", "decoder", False, writing, to_input),
+        ("encoder_attention", "The encoder's self-attention", "encoder", True, reading, to_input),
+        ("decoder_attention", "The decoder's self-attention", "decoder", True, writing, to_output),
     )
     views: Views = {}
-    for name, title, role, to_self, rows, row_label, columns in kinds:
+    for name, title, role, to_self, (rows, row_label), (columns, column_label) in kinds:
         if role in calls and (weights := attention_weights(calls[role], to_self)) is not None:
             views[name] = Matrix(
                 title=title,
@@ -87,7 +89,7 @@ def attention_views(
                 rows=_fitted(rows, weights.shape[2]),
                 columns=_fitted(columns, weights.shape[3]),
                 row_label=row_label,
-                column_label="looks at",
+                column_label=column_label,
                 weights=weights,
             )
     return views

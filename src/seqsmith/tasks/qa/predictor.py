@@ -13,6 +13,7 @@ from seqsmith.data.remembered import typed_label
 from seqsmith.generation.batches import in_batches, one_pass_batches
 from seqsmith.tasks.predictor import Options, Predictor, Record
 from seqsmith.tasks.qa.encoding import VOCABULARY, EncodedQuestions, Vocabulary
+from seqsmith.tasks.qa.schema import NO_STORY
 from seqsmith.tasks.qa.settings import AnsweringSettings
 
 
@@ -99,6 +100,11 @@ class AnswerPredictor(Predictor):
             if self.settings.data.label_type:
                 record["formatted"] = answers[0]
             records.append(record | {"nbest": ranked} if nbest else record)
+        untold = [row for row, story in enumerate(data["story"]) if not story]
+        data.warn(untold, NO_STORY)
+        for row in untold:
+            refusal = {"output": "", "score": 0.0, "confidence": 0.0, "error": str(data.error(row, NO_STORY))}
+            records[row] = {"input": data["question"][row], "story": [], "hops": [], **refusal}
         return records
 
     def score(self, data: Dataset, options: Options) -> list[Record]:

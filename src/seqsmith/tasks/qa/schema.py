@@ -22,6 +22,7 @@ from seqsmith.data.remembered import with_label_type
 from seqsmith.data.schema import Column, Format, Rows, Schema
 from seqsmith.data.table import Table, is_collection
 
+NO_STORY = "there is no story to answer from. Write one before the question."
 _STORY_NAMES = ("story", "stories", "context", "passage", "facts", "sentences", "text")
 _QUESTION_NAMES = ("question", "questions", "query")
 _ANSWER_NAMES = ("answer", "answers", "label", "target")
@@ -53,6 +54,8 @@ def parse_question(text: str) -> dict[str, Any]:
     sentences = split_sentences(text)
     if not sentences:
         raise InputError("there is no question. Write a story, and end it with the question.")
+    if not sentences[1:]:
+        raise InputError(NO_STORY)
     return {"story": sentences[:-1], "question": sentences[-1]}
 
 
