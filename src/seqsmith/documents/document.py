@@ -21,6 +21,7 @@ class Source:
     content: bytes
     encoding: str | None = None
     language: str | None = None  # the translation's code, such as pt-BR, for formats that state one
+    most_unpacked: int | None = None  # bytes, for a format that is an archive
 
     def text(self, declaration: str = "") -> EditableText:
         return EditableText(self.content, self.name, self.encoding, declaration)

@@ -73,7 +73,10 @@ def _unpack(source: Source) -> tuple[zipfile.ZipFile, dict[str, bytes]]:
     try:
         archive = zipfile.ZipFile(io.BytesIO(source.content))
         entries = archive.infolist()
-        check_expansion(len(source.content), sum(one.file_size for one in entries), source.name, "split it")
+        unpacked = sum(one.file_size for one in entries)
+        if unpacked > (source.most_unpacked or unpacked):
+            raise InputError(f"it unpacks to over {source.most_unpacked:,} bytes. Split it.", source.name)
+        check_expansion(len(source.content), unpacked, source.name, "split it")
         if any(one.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for one in entries):
             raise zipfile.BadZipFile  # Word has no other methods, and they unpack without a bound
         return archive, {one.filename: archive.open(one).read(one.file_size + 1) for one in entries}

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from seqsmith.core.errors import InputError
@@ -34,9 +35,7 @@ def translate_files(
     """Translate each file, and return a summary of each. Nothing is written before all are translated."""
     if not (paths := as_paths(files)):
         raise InputError(f"give the path of a document, or a list of paths (given {files!r})")
-    if language is not None and not re.fullmatch(r"[A-Za-z]{2,8}([-_][A-Za-z0-9]{1,8})*", str(language)):
-        raise InputError(f"--language takes a code such as de or pt-BR (given {language!r})")
-    language = language and language.replace("_", "-")
+    language = _language_code(language, "--language")
     contents = [read_bytes(path) for path in paths]
     formats = [_format_of(path, format) for path in paths]
     outputs = [
@@ -52,20 +51,34 @@ def translate_files(
     for output, content in zip(outputs, [document.write() for document in documents], strict=True):
         output.write([content])
     return [
-        _summary(path, output.path, document.segments, refused)
+        {"file": path, "out": str(output.path), **_counts(path, document.segments, refused)}
         for path, output, document in zip(paths, outputs, documents, strict=True)
     ]
 
 
+def translate_source(
+    translate: Translate, source: Source, progress: ShowProgress, most_texts: int
+) -> tuple[bytes, Record]:
+    """The translation of a document in memory, and its counts of segments. No file is opened."""
+    source = replace(source, language=_language_code(source.language, "language"))
+    document = FORMATS[_format_of(source.name, None)](source)
+    progress(0)
+    refused = translate_segments(_quoting_in_warnings(translate), document.segments, progress, most_texts)
+    return document.write(), _counts(source.name, document.segments, refused)
+
+
 def translate_segments(
-    translate: Translate, segments: Sequence[Segment], progress: ShowProgress | None = None
+    translate: Translate,
+    segments: Sequence[Segment],
+    progress: ShowProgress | None = None,
+    most_texts: int | None = None,  # in a chunk
 ) -> dict[str, str]:
     """Give the segments their translations, and return the error of each source that the model refused."""
     by_source: dict[str, list[Segment]] = {}
     for segment in segments:
         by_source.setdefault(segment.source, []).append(segment)
     refused, done, total = {}, 0, sum(map(len, by_source))
-    for sources in _chunks(list(by_source)):
+    for sources in _chunks(list(by_source), most_texts):
         retried = []
         for source, record in zip(sources, translate(sources), strict=True):
             if "error" in record:
@@ -104,15 +117,21 @@ def _quoted(text: str) -> str:
     return repr(text[:60] + "…" * (len(text) > 60))
 
 
-def _chunks(texts: list[str]) -> Iterator[list[str]]:
+def _chunks(texts: list[str], most_texts: int | None) -> Iterator[list[str]]:
     chunk, size = [], 0
     for text in texts:
         chunk.append(text)
-        if (size := size + len(text)) >= CHUNK_CHARACTERS:
+        if (size := size + len(text)) >= CHUNK_CHARACTERS or len(chunk) == most_texts:
             yield chunk
             chunk, size = [], 0
     if chunk:
         yield chunk
+
+
+def _language_code(given: str | None, option: str) -> str | None:
+    if given is not None and not re.fullmatch(r"[A-Za-z]{2,8}([-_][A-Za-z0-9]{1,8})*", str(given)):
+        raise InputError(f"{option} takes a code such as de or pt-BR (given {given!r})")
+    return given and given.replace("_", "-")
 
 
 def _named_format(name: str) -> str | None:
@@ -149,14 +168,12 @@ def _places(paths: list[str], formats: list[str], out: FilePath) -> list[Path]:
     return list(places)
 
 
-def _summary(path: str, out: Path, segments: list[Segment], refused: dict[str, str]) -> Record:
+def _counts(path: str, segments: list[Segment], refused: dict[str, str]) -> Record:
     left = [segment.source for segment in segments if not segment.is_done]
     for source in left[:5]:
         cause = refused.get(source, "the model gave no usable translation.")
         logger.warning("%s: %s is left as it is: %s", path, _quoted(source), cause)
     return {
-        "file": path,
-        "out": str(out),
         "translated": len(segments) - len(left),
         "untranslated": len(left),
         "refused": sum(source in refused for source in left),

@@ -3,10 +3,9 @@
 import asyncio
 import json
 import math
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Coroutine, Mapping
 from dataclasses import asdict, replace
 from functools import partial
-from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,11 @@ from seqsmith.core.errors import InputError
 from seqsmith.pages.views import Matrix, View
 from seqsmith.serve import schema
 from seqsmith.serve.batching import Answer, Batcher, Busy
+from seqsmith.serve.documents import add_document_route
 from seqsmith.serve.guard import Guard, refusal
 from seqsmith.serve.limits import Limits
+from seqsmith.serve.messages import without_flags
+from seqsmith.serve.page import add_page
 from seqsmith.serve.served import Served
 
 _MOST_WEIGHTS = 300_000  # in one view
@@ -52,19 +54,6 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-_FILES = {
-    "/": ("serve", "static/index.html", "text/html"),
-    "/static/page.js": ("serve", "static/page.js", "text/javascript"),
-    "/static/views.js": ("serve", "static/views.js", "text/javascript"),
-    "/static/page.css": ("serve", "static/page.css", "text/css"),
-    "/static/document.css": ("pages", "document.css", "text/css"),
-}
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "img-src blob: data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
-}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": schema.Refusal, "description": cause}
     for status, cause in {
@@ -90,8 +79,7 @@ def create_app(models: Mapping[str, Model], limits: Limits, local_only: bool = T
     app.add_middleware(Guard, limits=limits, local_only=local_only)
     for kind in (RequestValidationError, HTTPException, InputError, Busy, Exception):
         app.add_exception_handler(kind, _refuse)
-    for route, file in _FILES.items():
-        app.get(route, include_in_schema=False)(_page_file(*file))
+    add_page(app)
 
     def choose(name: str | None) -> Served:
         if name is None and len(served) == 1:
@@ -124,9 +112,7 @@ def create_app(models: Mapping[str, Model], limits: Limits, local_only: bool = T
         """An output for each input. Concurrent requests share batches."""
         model, options = choose(request.model), request.options.model_dump(exclude_none=True)
         if not 1 <= len(request.inputs) <= limits.inputs:
-            raise InputError(
-                f"send 1 to {limits.inputs:,} inputs (--max-inputs), not {len(request.inputs):,}."
-            )
+            raise InputError(f"send 1 to {limits.inputs:,} inputs, not {len(request.inputs):,}.")
         inputs = [read(model, given, number) for number, given in enumerate(request.inputs, 1)]
         # What a seed draws depends on the other inputs of the call, and videos gain nothing from a batch.
         is_alone = "seed" in options or model.kind == "video"
@@ -149,6 +135,7 @@ def create_app(models: Mapping[str, Model], limits: Limits, local_only: bool = T
         inputs = [read(model, request.input)]
         return (await _while_connected(connection, batcher.submit(work, inputs, None))).outputs[0]
 
+    add_document_route(app, choose, batcher, limits)
     return app
 
 
@@ -165,15 +152,6 @@ async def _while_connected(connection: Request, job: Coroutine[Any, Any, Answer]
         leaving.cancel()
 
 
-def _page_file(package: str, name: str, media_type: str) -> Callable[[], Any]:
-    content = resources.files(f"seqsmith.{package}").joinpath(name).read_bytes()
-
-    async def send() -> Response:
-        return Response(content, media_type=media_type, headers=_PAGE_HEADERS)
-
-    return send
-
-
 async def _refuse(request: Request, error: Exception) -> Response:
     """Every refusal is `{"detail": text}`. None repeats a whole input, or names a path on the server."""
     if isinstance(error, HTTPException) and error.status_code == 400:  # FastAPI's own words give no cause
@@ -183,7 +161,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return refusal(422, _first_fault(error))
     if isinstance(error, InputError):
-        return refusal(422, error.cause)
+        return refusal(422, without_flags(error.cause))
     if isinstance(error, Busy):
         return refusal(503, str(error))
     return refusal(500, "the server failed on this request. Its log has the cause.")

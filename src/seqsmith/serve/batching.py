@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from seqsmith.core.notices import held_notices
 from seqsmith.core.threads import Abandoned, stopping_when
+from seqsmith.serve.messages import without_flags
 
 _BATCH_INPUTS = 128
 _LINGER_SHARE, _LONGEST_LINGER, _TICK = 0.25, 0.02, 0.001  # of the last batch's time; seconds; seconds
@@ -51,9 +52,7 @@ class Batcher:
         Cancelling the call drops the job, or stops it after the batch in hand if no other job shares that.
         """
         if sum(len(job.inputs) for job in self._waiting) + len(inputs) > self._most_waiting:
-            raise Busy(
-                f"the queue of {self._most_waiting:,} inputs is full (--max-queue). Try again shortly."
-            )
+            raise Busy(f"the queue of {self._most_waiting:,} inputs is full. Try again shortly.")
         job = _Job(work, inputs, group)
         self._waiting.append(job)
         if self._draining is None or self._draining.done():
@@ -120,7 +119,7 @@ def _answer_all(jobs: list[_Job]) -> list[Answer | Exception]:
         outputs = None
     if outputs is None:
         return _answer_all(jobs[: len(jobs) // 2]) + _answer_all(jobs[len(jobs) // 2 :])
-    warnings = [text for level, text in notices if level >= logging.WARNING]
+    warnings = [without_flags(text) for level, text in notices if level >= logging.WARNING]
     if len(jobs) == 1:
         return [Answer(outputs, warnings)]
     # A warning about a batch may quote one client's text, so those whom it concerns are run again alone.

@@ -80,4 +80,4 @@ class Guard:
 
     def _check_size(self, size: int) -> None:
         if size > self._most:
-            raise HTTPException(413, f"the body is over the limit of {self._most:,} bytes (--max-body).")
+            raise HTTPException(413, f"the body is over the limit of {self._most:,} bytes.")

@@ -50,17 +50,17 @@ Input = Annotated[
 ]
 
 
-class _ForModel(_Request):
+class ForModel(_Request):
     model: str | None = Field(None, description="A name from /models. Needed if there are several.")
 
 
-class PredictRequest(_ForModel):
+class PredictRequest(ForModel):
     inputs: list[Input] = Field(examples=[["Ein Hund rennt."]], fail_fast=True)
     options: Options = Field(default_factory=lambda: Options.model_validate({}))
     details: bool = Field(False, description="Give the records of `seqsmith predict --json`.")
 
 
-class InspectRequest(_ForModel):
+class InspectRequest(ForModel):
     input: Input
 
 
@@ -80,6 +80,7 @@ class Description(BaseModel):
     task: str
     input: Literal["text", "story", "frames", "picture", "video"]
     inspectable: bool
+    documents: list[str] = Field(description="The extensions of the documents that it translates.")
 
 
 class Catalogue(BaseModel):

@@ -12,8 +12,10 @@ import numpy as np
 from seqsmith.api.model import Model, output_of
 from seqsmith.core.errors import InputError
 from seqsmith.data.options import ReadOptions
+from seqsmith.documents import FORMATS, OTHER_EXTENSIONS
 from seqsmith.inspection.inspecting import can_inspect, input_views
 from seqsmith.pages.views import Views
+from seqsmith.serve.messages import without_flags
 from seqsmith.serve.schema import Description, Input, Question
 from seqsmith.tasks.base import FILE_KINDS
 
@@ -33,6 +35,13 @@ def name_models(folders: Sequence[Path]) -> list[str]:
     return names
 
 
+def from_base64(encoded: str, what: str) -> bytes:
+    try:
+        return base64.b64decode(encoded.replace("\n", "").replace("\r", ""), validate=True)
+    except ValueError:
+        raise InputError(f"it is not Base64. Send the {what}'s content, not its name.") from None
+
+
 class Served:
     """A model under its name, with the way from a request's inputs to its own."""
 
@@ -40,7 +49,11 @@ class Served:
         self.name, self._model, self.kind = name, model, model._task.input_kind
         shown = "text" if self.kind == "words" else self.kind
         self.description = Description(
-            name=name, task=model.task, input=shown, inspectable=can_inspect(model)
+            name=name,
+            task=model.task,
+            input=shown,
+            inspectable=can_inspect(model),
+            documents=[*FORMATS.names(), *OTHER_EXTENSIONS] if model._task.translates else [],
         )
 
     def read(self, given: Input, most_characters: int) -> Any:
@@ -48,13 +61,15 @@ class Served:
         if isinstance(given, str) and self.kind in FILE_KINDS:
             return self._content(given)
         if (length := _characters(given)) > most_characters:
-            raise InputError(
-                f"it has {length:,} characters, over the limit of {most_characters:,} (--max-characters)."
-            )
+            raise InputError(f"it has {length:,} characters, over the limit of {most_characters:,}.")
         if isinstance(given, str):
             return self._model._task.from_text(given, self._model._predictor)
-        if isinstance(given, Question) and self.kind == "story":
-            return given.model_dump()
+        if (
+            self.kind == "story"
+            and not isinstance(given, list)
+            and dict(given).keys() == {"story", "question"}
+        ):
+            return dict(given)  # with its story in one text, it may be parsed as a table's row
         if isinstance(given, list) and self.kind == "words":
             return given
         task, predictor = self._model._task, self._model._predictor
@@ -65,10 +80,7 @@ class Served:
 
     def _content(self, encoded: str) -> Any:
         """Bytes, which no model takes for a name; or a video's features, from the bytes of an .npy file."""
-        try:
-            content = base64.b64decode(encoded.replace("\n", "").replace("\r", ""), validate=True)
-        except ValueError:
-            raise InputError(f"it is not Base64. Send the {self.kind}'s content, not its name.") from None
+        content = from_base64(encoded, self.kind)
         if self.kind != "video" or not content.startswith(_NPY):
             return content
         try:
@@ -80,7 +92,10 @@ class Served:
 
     def predict(self, inputs: list[Any], details: bool, options: dict[str, Any]) -> list[Any]:
         if self.kind not in FILE_KINDS:
-            return self._model.predict(inputs, details=details, **options)
+            outputs = self._model.predict(inputs, details=details, **options)
+            for record in (record for record in outputs if details and "error" in record):
+                record["error"] = without_flags(record["error"])
+            return outputs
         records = self._model.predict(inputs, details=True, **options)
         for record in records:
             if "error" in record:  # a client wants a refusal, not an empty output

@@ -1,104 +1,130 @@
-// Sends what a person types or drops to the chosen models, and sets their answers side by side.
+// The form. It sends what a person types or drops to the chosen models, and gives each a card.
 
-import { element, showView } from "./views.js";
+import { fillCard } from "./answers.js";
+import { translateDocument } from "./documents.js";
+import { byId, element, isolated, kept, say } from "./dom.js";
+import { inBase64, inputsOf, lengthProblem } from "./inputs.js";
+import { ServerProblem, ask, complain, plainly } from "./server.js";
 
-const byId = (id) => document.getElementById(id);
 const FILE_KINDS = ["picture", "video"];
-const HINTS = { story: "End a story with its question.", frames: "Write frames as 3 7 | 3 8." };
-const OPEN_VIEWS = 2;
+const HINTS = { story: "Write a story, and end it with the question.", frames: "Write frames as 3 7 | 3 8." };
+const STATING_LANGUAGE = /\.(x?html?|xli?f|xliff|pot?)$/i; // formats in which the language is written
+const phone = matchMedia("(pointer: coarse), (max-width: 600px)"); // whose keyboard has no Shift+Enter
 let catalogue;
-let pictureUrl;
+let running = new AbortController();
 
-async function ask(route, body) {
-  const sending = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(route, sending).catch(() => {
-    throw new Error("The server does not answer. Is it still running?");
-  });
-  const answer = await response.json().catch(() => ({ detail: response.statusText }));
-  if (!response.ok) throw new Error(answer.detail);
-  return answer;
+const chosen = (test) => catalogue.models.filter((model) => model.box.checked && test(model));
+const takesText = (model) => !FILE_KINDS.includes(model.input);
+
+function showStatus(text, isWorking = false) {
+  byId("status").textContent = text;
+  byId("status").classList.toggle("working", isWorking);
+  byId("stop").hidden = !isWorking;
 }
 
-function complain(text) {
-  Object.assign(byId("problem"), { textContent: text, hidden: !text });
+// Ends the last run, whose answers would be taken for those of the next.
+function clear(problem = "") {
+  running.abort();
+  running = new AbortController();
+  byId("results").replaceChildren();
+  byId("preview").hidden = byId("languages").hidden = true;
+  showStatus("");
+  complain(problem);
 }
 
-function outputText({ input }, output) {
-  if (typeof output === "string") return output;
-  if (input === "frames") return output.map((frame) => frame.join(" ")).join(" | ");
-  if (input === "video") return output.map((event) => event.sentence).join("\n");
-  if (Array.isArray(output[0])) return output.map(([word, tag]) => (tag === "O" ? word : `${word}/${tag}`)).join(" ");
-  return output.join(", ");
-}
-
-async function fill(card, model, input) {
-  const say = (className, text) => card.append(element("p", { className, dir: "auto" }, text));
-  try {
-    const { outputs, warnings } = await ask("predict", { model: model.name, inputs: [input] });
-    const text = outputText(model, outputs[0]);
-    say(text ? "output" : "output muted", text || "(nothing)");
-    for (const warning of warnings) say("warning", warning.replace(/^[\w ]+, \w+ 1: /, "Note: "));
-    if (model.inspectable) {
-      const { views } = await ask("inspect", { model: model.name, input });
-      card.append(...Object.values(views).map((view, at) => showView(view, at < OPEN_VIEWS, pictureUrl)));
-    }
-  } catch (error) {
-    say("problem", error.message);
-  }
-  card.setAttribute("aria-busy", false);
-}
-
-// Each run has cards of its own, so a late answer to an earlier one goes nowhere.
-function run(takes, input, what) {
-  const models = catalogue.models.filter((model) => model.box.checked && takes(model.input));
-  complain(models.length ? "" : `No chosen model takes ${what}.`);
-  byId("results").replaceChildren(...models.map((model) => {
-    const heading = element("h2", {}, element("bdi", {}, model.name), element("small", {}, model.task));
+// `work(card, model, signal)` fills a model's card.
+async function run(models, what, work) {
+  if (!models.length) return clear(`No chosen model takes ${what}.`);
+  clear();
+  const own = running;
+  showStatus("Working…", true);
+  const succeeded = await Promise.all(models.map(async (model) => {
+    const heading = element("h2", {}, isolated(model.name), element("small", {}, model.task));
     const card = element("section", { ariaBusy: "true" }, heading);
-    fill(card, model, input);
-    return card;
+    byId("results").append(card);
+    try {
+      await work(card, model, own.signal);
+      return true;
+    } catch (error) {
+      if (error instanceof ServerProblem) complain(plainly(error.message));
+      else if (!own.signal.aborted) card.append(Object.assign(say("problem", plainly(error.message)), { role: "alert" }));
+      if (card.children.length === 1) card.remove();
+      return false;
+    } finally {
+      card.ariaBusy = "false";
+    }
   }));
+  if (own === running) showStatus(succeeded.every(Boolean) ? "Done." : own.signal.aborted ? "Stopped." : "");
 }
 
 function runText(event) {
   event.preventDefault();
-  const text = byId("text").value;
-  if (text.trim()) run((kind) => !FILE_KINDS.includes(kind), text, "text");
-  else complain("Type some text first.");
+  const { limits } = catalogue;
+  const [text, models] = [byId("text").value, chosen(takesText)];
+  const inputs = (model) => inputsOf(text, byId("unit").value, model);
+  const tooLong = models.map((model) => lengthProblem(inputs(model), limits.characters)).find(Boolean);
+  if (!text.trim()) clear("Type some text first.");
+  else if (tooLong) clear(tooLong);
+  else run(models, "text", (card, model, signal) => fillCard(card, model, inputs(model), { limits, signal }));
 }
 
-function runFile(file) {
-  if (!file) return;
-  const most = 0.75 * catalogue.limits.body_bytes - 1000; // Base64 takes a third more
-  if (file.size > most) return complain(`The file is over this server's limit of ${(most / 2 ** 20).toFixed(1)} MiB.`);
-  const served = FILE_KINDS.filter((kind) => catalogue.models.some((model) => model.input === kind));
+async function runFile(file) {
+  const { limits } = catalogue;
+  const most = 0.75 * limits.body_bytes - 1000; // Base64 takes a third more
+  if (file.size > most) return clear(`The file is over this server's limit of ${(most / 2 ** 20).toFixed(1)} MiB.`);
+  const extension = file.name.split(".").pop().toLowerCase();
+  const translators = chosen((model) => model.documents.includes(extension));
+  const served = FILE_KINDS.filter((kind) => chosen((model) => model.input === kind).length);
+  if (translators.length || !served.length) {
+    const translate = () => {
+      const language = (STATING_LANGUAGE.test(file.name) && byId("language").value.trim()) || null;
+      run(translators, `a file such as “${file.name}”`, (card, model, signal) => translateDocument(card, model, file, language, signal));
+      byId("languages").hidden = !(translators.length && STATING_LANGUAGE.test(file.name));
+    };
+    byId("language").onchange = translate;
+    return translate();
+  }
   const kind = served.length === 1 ? served[0] : file.type.startsWith("image/") ? "picture" : "video";
-  const reader = new FileReader();
-  reader.onerror = () => complain("The file cannot be read.");
-  reader.onload = () => {
-    URL.revokeObjectURL(pictureUrl);
-    pictureUrl = URL.createObjectURL(file);
-    byId("preview").hidden = true;
-    if (kind === "picture") byId("preview").src = pictureUrl;
-    run((own) => own === kind, reader.result.slice(reader.result.indexOf(",") + 1), `a ${kind}`);
+  const content = inBase64(file);
+  URL.revokeObjectURL(byId("preview").src);
+  const pictureUrl = kind === "picture" ? (byId("preview").src = URL.createObjectURL(file)) : undefined;
+  return run(chosen((model) => model.input === kind), `a ${kind}`, async (card, model, signal) => {
+    await fillCard(card, model, [{ text: await content, before: 0, isFile: true }], { limits, signal, pictureUrl });
+  });
+}
+
+function acceptText(models) {
+  const [text, unit] = [byId("text"), byId("unit")];
+  const update = () => {
+    kept.set("form", { text: text.value, unit: unit.value });
+    byId("units").hidden = !text.value.trim().includes("\n") || !models.some((model) => model.input === "text");
+    const keys = phone.matches ? "" : "Enter runs; Shift+Enter starts a new line.";
+    byId("hint").textContent = [...new Set(models.map((model) => HINTS[model.input] ?? "")), keys].join(" ").trim();
   };
-  reader.readAsDataURL(file);
-}
-
-function acceptText(kinds) {
-  byId("typing").hidden = false;
-  byId("hint").textContent = ["Enter runs; Shift+Enter starts a new line.", ...kinds.map((kind) => HINTS[kind] ?? "")].join(" ");
+  ({ text: text.value, unit: unit.value } = kept.get("form") ?? { text: "", unit: "line" });
+  text.oninput = unit.onchange = phone.onchange = update;
+  text.onkeydown = (event) => {
+    const runs = event.ctrlKey || event.metaKey || !(event.shiftKey || phone.matches);
+    if (event.key === "Enter" && runs && !event.isComposing) runText(event);
+  };
   byId("form").onsubmit = runText;
-  byId("text").onkeydown = (event) => event.key === "Enter" && !event.shiftKey && !event.isComposing ? runText(event) : true;
-  byId("text").focus();
+  byId("typing").hidden = false;
+  update();
+  text.focus();
 }
 
-function acceptFiles(kinds) {
-  byId("drop").hidden = false;
-  byId("drop-text").textContent = `Drop a ${kinds.join(" or a ")} here, or choose one`;
+function acceptFiles(kinds, extensions) {
+  byId("files").hidden = false;
+  byId("drop-text").textContent = `Drop a ${kinds.join(" or a ")} here, or choose one.`;
+  byId("formats").textContent = extensions.map((extension) => `.${extension}`).join(" ");
   byId("preview").onload = ({ target }) => { target.hidden = false; };
+  byId("language").onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault(); // which would run the text
+    event.target.blur();
+  };
   byId("file").onchange = ({ target }) => {
-    runFile(target.files[0]);
+    if (target.files.length) runFile(target.files[0]);
     target.value = ""; // so that the same file can be chosen again
   };
   for (const name of ["dragover", "dragleave", "drop"]) {
@@ -106,22 +132,38 @@ function acceptFiles(kinds) {
       if (!event.dataTransfer.types.includes("Files")) return;
       event.preventDefault();
       document.body.classList.toggle("dragging", name === "dragover");
-      if (name === "drop") runFile(event.dataTransfer.files[0]);
+      if (name !== "drop") return;
+      if (event.dataTransfer.files.length === 1) runFile(event.dataTransfer.files[0]);
+      else complain("Drop one file at a time.");
     });
   }
 }
 
+function offerModels(models) {
+  const leftOut = kept.get("leftOut") ?? [];
+  const onchange = () => kept.set("leftOut", models.filter((model) => !model.box.checked).map((model) => model.name));
+  for (const model of models) {
+    const checked = models.length === 1 || !leftOut.includes(model.name);
+    model.box = element("input", { type: "checkbox", checked, onchange });
+    byId("models").append(element("label", { className: "choice" }, model.box, isolated(model.name)));
+  }
+  byId("models").hidden = models.length < 2;
+}
+
 try {
   catalogue = await ask("models");
-  for (const model of catalogue.models) {
-    model.box = element("input", { type: "checkbox", checked: true });
-    byId("models").append(element("label", {}, model.box, element("bdi", {}, model.name)));
-  }
-  byId("models").hidden = catalogue.models.length < 2;
-  const kinds = [...new Set(catalogue.models.map((model) => model.input))];
-  const [files, texts] = [true, false].map((isFile) => kinds.filter((kind) => FILE_KINDS.includes(kind) === isFile));
-  if (texts.length) acceptText(texts);
-  if (files.length) acceptFiles(files);
+  const { models } = catalogue;
+  const extensions = [...new Set(models.flatMap((model) => model.documents))];
+  const kinds = FILE_KINDS.filter((kind) => models.some((model) => model.input === kind));
+  if (extensions.length) kinds.unshift("document");
+  byId("asking").hidden = false;
+  byId("stop").onclick = () => {
+    running.abort();
+    byId(models.some(takesText) ? "text" : "file").focus();
+  };
+  offerModels(models);
+  if (models.some(takesText)) acceptText(models.filter(takesText));
+  if (kinds.length) acceptFiles(kinds, extensions);
 } catch (error) {
-  complain(error.message);
+  complain(plainly(error.message));
 }
