@@ -66,14 +66,15 @@ def divide(objective: Objective, settings: TrainingSettings, threads: int) -> Di
     parts = 2 * threads if tokens >= 2 * threads * _TOKENS_TO_SPARE else threads
     in_memory = _GRADIENTS_FOR_A_THREAD * max(8, threads) // trial.dense_weights
     parts = min(parts, len(usual), max(2, tokens // _FEWEST_TOKENS), in_memory)
+    is_wide = trial.dense_weights >= _WIDE
+    forks = kind == "processes" and can_fork() and not (is_wide and 2 * parts <= threads)
+    if not forks:
+        # More parts each compute for less time, but wait in a longer line for Python's lock.
+        computing_over_locked = 6 * trial.dense_weights * tokens / (_FLOPS_WHILE_LOCKED * trial.operators)
+        parts = 1 if trial.keeps_tensors else min(parts, round(computing_over_locked**0.5))
     if parts < 2:
         return None
-    threads_each = max(1, threads // parts) if trial.dense_weights >= _WIDE else 1
-    forks = kind == "processes" and can_fork() and threads_each == 1
-    if not forks:
-        parts = min(parts, int(6 * trial.dense_weights * tokens / _FLOPS_WHILE_LOCKED / trial.operators))
-        if parts < 2 or trial.keeps_tensors:
-            return None
+    threads_each = max(1, threads // parts) if is_wide else 1
     workers = min(parts, threads)
     epoch_shape = (sum(map(len, batches)), *usual.shape[1:])
     return Division(
