@@ -12,7 +12,7 @@ from seqsmith.training.settings import TrainingSettings
 
 _SHUTDOWN_SECONDS = 1.5  # for what the command does after its last validation
 _FIRST_STEP_SHARE = 0.001  # of the time; nothing is known of a step's length before one is taken
-_FLOPS_OF_A_THREAD = 40e9
+_FLOPS_OF_A_THREAD = 50e9
 _ACCELERATOR_FLOPS = {"cuda": 8e12, "mps": 0.5e12}
 
 _VALIDATIONS = 10  # in a run with a budget
