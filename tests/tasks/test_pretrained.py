@@ -14,6 +14,7 @@ from toy_words import reviews, sentences, succeed
 
 import seqsmith
 from seqsmith import InputError
+from seqsmith.networks import pretrained_text
 from seqsmith.networks.pretrained_reader import PretrainedReader, reading_to_train
 from seqsmith.networks.pretrained_text import TextEncoder
 from seqsmith.tasks import word_pretrained
@@ -76,10 +77,13 @@ def runs_of(monkeypatch):
     return runs
 
 
-@pytest.mark.parametrize("kind", ["bert", "roberta"])
-def test_layers_run_in_parts_give_what_transformers_does_for_each_text_alone(kind, tmp_path):
+@pytest.mark.parametrize(("kind", "pieces"), [("bert", 8), ("roberta", 99)])
+def test_layers_run_in_parts_give_what_transformers_does_for_each_text_alone(
+    kind, pieces, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(pretrained_text, "_CPU_PIECES", pieces)
     found = TextEncoder.from_pretrained("toy", toy_pretrained.save_encoder(tmp_path, kind))
-    windows = PretrainedReader(found, 0).pieces([["ask", "Bob", "in"], ["in"]]).windows
+    windows = PretrainedReader(found, 0).pieces([["in"], ["ask", "Bob", "in"]]).windows
     top = found.run(windows, found.layers[1:], found.run(windows, found.layers[:1])[0])[-1]
     alone = [found.network(torch.tensor([windows[at]])).last_hidden_state[0] for at in range(2)]
     torch.testing.assert_close(top, torch.cat(alone), atol=1e-4, rtol=0)

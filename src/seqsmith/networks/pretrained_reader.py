@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from seqsmith.core.notices import TimeLeft
-from seqsmith.data.batching import Indices, Sequences, distinct, sorted_batches
+from seqsmith.data.batching import Indices, Sequences, distinct
 from seqsmith.data.media.feature_cache import Features, RunCache
 from seqsmith.data.windows import Spans
 from seqsmith.kernels.device import map_over_cores
@@ -28,7 +28,6 @@ from seqsmith.text.lexicon import Sentence
 from seqsmith.text.pieces import Pieces, SplitSentence
 
 TAPS = 2  # vectors for each piece: the mean of the middle layers, and the top frozen layer
-_CPU_PIECES, _GPU_PIECES = 1024, 16384  # padded, in a batch; a CPU's should fit its caches
 _BATCHES_STORED_AT_ONCE = 8  # for each thread
 _REMEMBERED_SENTENCES = 2**16
 _LARGEST_INT8_ERROR = 0.25  # of the features, beside how much they vary
@@ -104,10 +103,6 @@ class PretrainedReader:
         middle = outputs[max(0, len(outputs) // 2 - 1) : -1] or outputs
         return torch.stack([torch.stack(middle).mean(0), outputs[-1]], 1)
 
-    def batches(self, lengths: Indices) -> list[Indices]:
-        most = _CPU_PIECES if self.encoder.device.type == "cpu" else _GPU_PIECES
-        return sorted_batches(lengths, most, most)
-
     def seconds_for_a_piece(self, windows: Sequences) -> float:
         """Measured on one batch of these windows, for each frozen layer. Infinite if `int8` cannot serve."""
         batch, layers = self._probe(windows), self._layers(windows)
@@ -126,7 +121,7 @@ class PretrainedReader:
 
     def _probe(self, windows: Sequences) -> Sequences:
         """A batch of typical lengths."""
-        batches = self.batches(windows.lengths)
+        batches = self.encoder.batches(windows.lengths)
         return windows.take(batches[len(batches) // 2])
 
     def _layers(self, windows: Sequences) -> Sequence[nn.Module] | None:
@@ -161,7 +156,10 @@ class PretrainedReader:
         cache, missing = self._cache(), windows.take(self._missing(windows))
         if not len(missing):
             return cache
-        batches, progress = self.batches(missing.lengths), TimeLeft("Features", "pieces", len(missing.ids))
+        batches, progress = (
+            self.encoder.batches(missing.lengths),
+            TimeLeft("Features", "pieces", len(missing.ids)),
+        )
         compute, step = partial(self._halved, self._layers(missing)), _BATCHES_STORED_AT_ONCE
         step *= torch.get_num_threads()
         for start in range(0, len(batches), step):

@@ -16,7 +16,8 @@ from torch import Tensor, nn
 
 from seqsmith.core.errors import InputError
 from seqsmith.core.settings import portable_name
-from seqsmith.data.batching import Sequences
+from seqsmith.data.batching import Indices, Sequences, sorted_batches
+from seqsmith.kernels.packed import to_device
 from seqsmith.networks import backbone_files
 from seqsmith.networks.backbone_files import TEXT
 from seqsmith.networks.tokens import Tokens
@@ -25,6 +26,7 @@ from seqsmith.text.tokenizer import ReadFile
 
 _DESCRIPTION, _TOKENIZER, _WEIGHTS = "pretrained.json", "pretrained-tokenizer.json", "pretrained.safetensors"
 _LONGEST_WINDOW = 256  # pieces; attention slows longer ones, and sentence encoders never saw them
+_CPU_PIECES, _GPU_PIECES = 1024, 16384  # padded, in a batch; a CPU's should fit its caches
 _RESERVED_POSITIONS = 2  # RoBERTa counts from 2
 _LAYER_NUMBER = re.compile(r"(?:^|\.)(\d+)\.")
 
@@ -117,9 +119,28 @@ class TextEncoder:
     ) -> list[Tensor]:
         """The output of each of these layers, `[pieces, width]`.
 
-        The first one reads `below`, which is what the layer under it gave, or else the embeddings. Masks and
-        positions are the work of the model's own forward pass, which runs with only these layers in it.
+        The first one reads `below`, which is what the layer under it gave, or else the embeddings.
         """
+        batches = self.batches(windows.lengths)
+        if len(batches) == 1:
+            return self._run_padded(windows, layers, below)
+        rows = [to_device(windows.rows(batch), self.device) for batch in batches]
+        parts = [
+            self._run_padded(windows.take(batch), layers, None if below is None else below[own])
+            for batch, own in zip(batches, rows, strict=True)
+        ]
+        order = torch.cat(rows).argsort()
+        return [torch.cat(outputs).index_select(0, order) for outputs in zip(*parts, strict=True)]
+
+    def batches(self, lengths: Indices) -> list[Indices]:
+        """Of windows with like lengths, since the model pads them."""
+        most = _CPU_PIECES if self.device.type == "cpu" else _GPU_PIECES
+        return sorted_batches(lengths, most, most)
+
+    def _run_padded(
+        self, windows: Sequences, layers: Sequence[nn.Module], below: Tensor | None
+    ) -> list[Tensor]:
+        """Masks and positions are the work of the model's own forward pass, with only these layers in it."""
         tokens, outputs = self._tokens(windows), []
         layout = tokens.layout
 
