@@ -186,7 +186,9 @@ def test_only_an_earlier_export_is_replaced_and_only_if_asked(copy, tmp_path, co
         assert (status, message in said, toy.contents(copy)) == (2, True, before)
     assert command(*words, copy, "--overwrite")[0] == 0
     listed = json.loads((copy / "model.json").read_text())["files"]
-    assert sorted(path.name for path in copy.iterdir()) == sorted([*listed, "model.json", "notes.txt"])
+    assert sorted(path.name for path in copy.iterdir()) == sorted(
+        [*listed, "model.json", "README.md", "notes.txt"]
+    )
     assert seqsmith.load(copy).settings["arch"] == "lstm"
 
 
@@ -240,6 +242,7 @@ def test_a_link_may_not_lead_out_of_the_folder(copy, tmp_path):
 
 
 def test_damage_is_reported_by_file(copy):
+    (copy / "README.md").unlink()  # the model needs no card
     for name, content in toy.contents(copy).items():
         for damaged in (content[: len(content) // 2 + 1], b"\xff" * 20, None):
             (copy / name).unlink() if damaged is None else (copy / name).write_bytes(damaged)

@@ -27,6 +27,7 @@ def folder(tmp_path, toy_model):
 def test_a_moved_folder_works_and_holds_no_pickle(folder):
     assert seqsmith.load(folder).predict("abé") == "A B É"
     assert sorted(toy.contents(folder)) == [
+        "README.md",
         "log.jsonl",
         "model.json",
         "seen.safetensors",

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from seqsmith.api.card import Subject, write_card
+from seqsmith.api.facts import Data, Facts
 from seqsmith.core.errors import InputError
 from seqsmith.core.notices import clock, logger
 from seqsmith.core.settings import SettingsTree
@@ -23,7 +25,7 @@ from seqsmith.statistical.alignment.model import (
     train_aligner,
 )
 from seqsmith.statistical.alignment.settings import AlignmentSettings
-from seqsmith.statistical.alignment.storing import read_aligner, stored_difference, write_aligner
+from seqsmith.statistical.alignment.storing import TASK, read_aligner, stored_difference, write_aligner
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.storage.lock import FolderLock, check_folder, lock_folder
 
@@ -103,7 +105,23 @@ def align(
             model, links = train_aligner(text, settings, threads, _reporting_progress())
             if lock:
                 write_aligner(lock.folder, model, text.digest())
+    if save is not None and lock and lock.state != "finished":
+        _write_card(Path(save), settings, text)
     return Aligner(model, threads)._alignment(links)
+
+
+def _write_card(path: Path, settings: AlignmentSettings, text: Bitext) -> None:
+    subject = Subject(
+        TASK,
+        "a word aligner, which links the words of sentence pairs",
+        "other",
+        f"`{settings.method}`",
+        ["align SOURCES TARGETS --model ."],
+        ["Every word with its count, and which words occur in the same pair or were linked."],
+        takes_test=False,
+    )
+    data = Data(examples=len(text.sides[0].lengths), hash=text.digest())
+    write_card(path, subject, Facts(data={"training": data}))
 
 
 def load_aligner(folder: str | os.PathLike[str], *, threads: int | None = None) -> Aligner:

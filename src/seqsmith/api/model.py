@@ -12,10 +12,12 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from seqsmith.api.card import Subject, write_card
 from seqsmith.api.console import telling
 from seqsmith.api.echo import in_trained_form, trained_form, with_originals
 from seqsmith.api.echo import output_of as output_of
 from seqsmith.api.evaluation import evaluation_report
+from seqsmith.api.facts import Facts
 from seqsmith.api.loading import open_predictor
 from seqsmith.api.saving import Files, model_files, write_model
 from seqsmith.api.tables import predict_table
@@ -47,7 +49,13 @@ class Model:
         self._task, self._predictor, self._threads = task, predictor, threads
         self._manifest = folder and ModelFolder(folder).read(MANIFEST)  # by which `save` knows the folder
         self._kept: Files | None = None  # the files of a model that was trained without `out`
+        self._facts = Facts.stored(self._manifest)
         self._may_be_changed = False
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """The codes that `train` was given, if any. A translator's are its source's and its target's."""
+        return self._facts.languages
 
     @property
     def settings(self) -> SettingsTree:
@@ -245,9 +253,18 @@ class Model:
             from seqsmith.training.checkpoint import weight_arrays
 
             weights = weight_arrays(self.network)
-        write_model(self._files(), Path(out), overwrite, weights)
+        if write_model(self._files(), Path(out), overwrite, weights):
+            self._facts = self._facts.without_scores()
+        write_card(Path(out), Subject.of(self._task, self._predictor), self._facts)
         if self.folder is not None and self.folder.resolve() == Path(out).resolve():
             self._manifest = ModelFolder(out).read(MANIFEST)
+
+    def _record(self, facts: Facts) -> None:
+        """Put these in the model's card, unless another training has replaced the model meanwhile."""
+        self._facts = facts
+        if self.folder is not None and (folder := ModelFolder(self.folder)).read(MANIFEST) == self._manifest:
+            write_card(self.folder, Subject.of(self._task, self._predictor), facts)
+            self._manifest = folder.read(MANIFEST)
 
     def _files(self) -> Files:
         if self._kept is not None:
@@ -320,6 +337,10 @@ class Model:
             outputs = [OutputFile(path, self.folder, overwrite) for path in files]
             for output, content in zip(outputs, files.values(), strict=True):
                 output.write(content)
+            return
+        is_as_measured = member is None and not self._may_be_changed
+        facts = self._facts if is_as_measured else self._facts.without_scores()
+        write_card(Path(out), Subject.of(self._task, predictor), facts)
 
     def _member(self, name: str) -> Predictor:
         if name not in (parts := self._predictor.parts):

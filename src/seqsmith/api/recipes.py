@@ -4,6 +4,7 @@ import time as clock
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from seqsmith.api.facts import CARD, Data
 from seqsmith.api.model import Model
 from seqsmith.api.request import choose_method, gather_settings, normalise
 from seqsmith.api.training import train
@@ -21,6 +22,7 @@ from seqsmith.data.catalogue.recipes import (
 )
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.io import FilePath
+from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks import TASKS
 from seqsmith.training.progress import Progress
 
@@ -68,7 +70,10 @@ def run_recipe(
         started=download_ended or started,
     )
     logger.info("Scoring the %s test examples.", f"{len(splits['test']):,}")
-    return RecipeResult(model, model.evaluate(splits["test"]))
+    scores = model.evaluate(splits["test"])
+    if model.folder is None or CARD in ModelFolder(model.folder).manifest():
+        model._record(model._facts.with_test(Data.of(model._task, splits["test"]), scores))
+    return RecipeResult(model, scores)
 
 
 def settings_for(recipe: Recipe, given: SettingsTree) -> SettingsTree:

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from seqsmith.core.errors import InputError
 from seqsmith.core.files import is_model_folder
 from seqsmith.storage.folder import MANIFEST, MEMBERS, NETWORK, RESUME, WEIGHTS, Arrays, ModelFolder
 from seqsmith.storage.lock import check_folder, lock_folder
+from seqsmith.storage.readme import CARD_NAMES, is_generated, is_users
 
 Files = Mapping[str, bytes]  # by path within the folder
 
@@ -22,19 +25,27 @@ def model_files(folder: ModelFolder) -> dict[str, bytes]:
     return files
 
 
-def write_model(files: Files, out: Path, overwrite: bool, weights: Arrays | None = None) -> None:
-    """`weights` take the place of the stored network's."""
+def write_model(files: Files, out: Path, overwrite: bool, weights: Arrays | None = None) -> bool:
+    """`weights` take the place of the stored network's. Returns whether they differ from those.
+
+    The card is not copied. A README that the user wrote is, unless `out` has one of theirs.
+    """
     check_folder(out, flag="save")
     if is_model_folder(out) and not overwrite:
         raise InputError("this folder holds a model. Choose another, or pass overwrite=True.", out)
     with lock_folder(out, True, lambda folder: "it is another model") as lock:
         for name, content in files.items():
+            if name in CARD_NAMES and (is_generated(content) or is_users(out / name)):
+                continue
             path = lock.folder.path / name
             with lock.folder.writing(name):
                 path.parent.mkdir(parents=True, exist_ok=True)
             ModelFolder(path.parent).write(path.name, content)
-        if weights is not None:
-            is_member = f"{MEMBERS}/{NETWORK}/{MANIFEST}" in files
-            folder = lock.folder.member(NETWORK) if is_member else ModelFolder(lock.folder.path)
-            folder.write_arrays(WEIGHTS, weights, folder.read_arrays(WEIGHTS)[1])
-            folder.write_manifest(folder.manifest())
+        if weights is None:
+            return False
+        is_member = f"{MEMBERS}/{NETWORK}/{MANIFEST}" in files
+        folder = lock.folder.member(NETWORK) if is_member else ModelFolder(lock.folder.path)
+        stored, note = folder.read_arrays(WEIGHTS)
+        folder.write_arrays(WEIGHTS, weights, note)
+        folder.write_manifest(folder.manifest())
+        return not all(np.array_equal(array, stored.get(name, ())) for name, array in weights.items())

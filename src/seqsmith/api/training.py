@@ -15,6 +15,7 @@ from seqsmith import __version__
 from seqsmith.api.checking import report_quick_checks
 from seqsmith.api.console import watching
 from seqsmith.api.evaluation import baseline_report, unseen_validation
+from seqsmith.api.facts import CARD, Base, Data, Facts, language_codes
 from seqsmith.api.loading import restore
 from seqsmith.api.model import Model, ensemble, load
 from seqsmith.api.request import (
@@ -35,7 +36,7 @@ from seqsmith.data.io import FilePath
 from seqsmith.data.remembered import as_trained, noted
 from seqsmith.data.seen import NOT_RECORDED, SeenInputs, was_split_exactly
 from seqsmith.kernels.device import using_threads
-from seqsmith.storage.folder import RESUME, ModelFolder
+from seqsmith.storage.folder import MANIFEST, RESUME, ModelFolder
 from seqsmith.storage.lock import check_folder, lock_folder
 from seqsmith.tasks.method import Method, Run, Teacher
 from seqsmith.tasks.predictor import Predictor
@@ -68,6 +69,7 @@ def train(
     unlabelled: FilePath | None = None,
     dictionary: FilePath | None = None,
     monolingual: FilePath | None = None,
+    languages: str | Sequence[str] | None = None,
     config: FilePath | None = None,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -80,7 +82,8 @@ def train(
     holds any others by dotted or nested key, as `--set` does. Whatever is left out is chosen from the data
     and the budget. `time` counts from the call, or from `started`, a reading of `time.monotonic()`.
     Without `out`, the model stays in memory until its `save`. `test` is checked first and scored last,
-    beside a trivial baseline; the result is the model's `test_scores`.
+    beside a trivial baseline; the result is the model's `test_scores`. Those go into the folder's model card,
+    as do the `languages`, such as `("de", "en")`, by which `serve` also chooses among translators.
 
     A `seq2seq` model with a `teacher`, or a list of them as an ensemble, also learns its outputs. It can
     learn from a `dictionary`, a table of words and their translations, and from `monolingual` target text.
@@ -99,6 +102,7 @@ def train(
         gathered = gather_settings(config, merge(settings or {}, named, budget))
         method = choose_method(task, gathered, train)
         request = normalise(method, gathered)
+        codes = None if languages is None else language_codes(languages, method.task.translates)
         if request.get("training", {}).get("tensorboard"):
             require_tensorboard()
         if group.size > 1 and not method.trains_network:
@@ -135,6 +139,11 @@ def train(
             {key: content_digest(Path(path)) if group.is_main else None for key, path in files.items()},
         )
         identity.require_shared(group)
+        data = {"training": Data(examples=len(train), hash=identity.train_digest)}
+        data |= {"validation": Data(examples=len(valid), hash=identity.valid_digest)} if valid else {}
+        base = (
+            None if init is None or initial is None else Facts.stored(ModelFolder(init).read(MANIFEST)).base
+        )
         folder, state = None, None
         if group.is_main:
             path = Path(scope.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
@@ -152,9 +161,10 @@ def train(
             if group.is_main:
                 report_quick_checks(method.task, train)
             valid, valid_facts = unseen_validation(method.task, valid, seen)
+            record = identity.record() | {"validation_data": valid_facts, CARD: None}
             run = Run(
                 folder,
-                {"seqsmith_version": __version__, **identity.record(), "validation_data": valid_facts},
+                {"seqsmith_version": __version__, **record},
                 started,
                 chosen_device,
                 torch.get_num_threads(),
@@ -175,10 +185,19 @@ def train(
         group.exchange()  # the other processes wait here until the folder is complete
     model = Model(Path(out) if out is not None and group.is_main else None, method.task, predictor, threads)
     model._kept = kept
-    if test is not None and group.is_main:
+    if not group.is_main:
+        return model
+    facts = Facts.stored(kept[MANIFEST]) if kept else model._facts
+    if name := predictor.base_model:
+        facts = facts.updated(base=facts.base or base or Base.named(name))
+    # A model that was finished without a card gets one only if the command adds to it.
+    if out is None or codes or test is not None or CARD in ModelFolder(out).manifest():
+        model._record(facts.updated(data=facts.data | data, languages=codes or facts.languages))
+    if test is not None:
         logger.info("Scoring the %s test %s.", f"{len(test):,}", method.task.unit)
         scores = model.evaluate(test)
         model.test_scores = scores | baseline_report(method.task, train, test, scores["signatures"])
+        model._record(model._facts.with_test(Data.of(method.task, test), model.test_scores))
     return model
 
 

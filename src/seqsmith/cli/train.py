@@ -66,6 +66,12 @@ def train(
     monolingual: Annotated[
         Path | None, Option(metavar="FILE", help="seq2seq: also learn from this text in the target language.")
     ] = None,
+    languages: Annotated[
+        str | None,
+        Option(
+            metavar="CODES", help="For the model card and serve: such as en, or de,en from German to English."
+        ),
+    ] = None,
     config: options.Config = None,
     assignments: options.Assignments = None,
     overwrite: options.Overwrite = False,
@@ -106,6 +112,7 @@ def train(
             unlabelled=unlabelled,
             dictionary=dictionary,
             monolingual=monolingual,
+            languages=languages,
             config=config,
             settings=settings,
             overwrite=overwrite,

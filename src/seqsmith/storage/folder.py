@@ -202,6 +202,12 @@ class ModelFolder:
         self.write(MANIFEST, json.dumps({"format_version": FORMAT_VERSION, **manifest}, indent=2).encode())
         self._manifest = None
 
+    def amend_manifest(self, entries: Mapping[str, Any]) -> None:
+        """Set some entries, and leave the checksums as they are."""
+        if (amended := {**self.manifest(), **entries}) != self.manifest():
+            self.write(MANIFEST, json.dumps(amended, indent=2).encode())
+            self._manifest = None
+
     def write_arrays(self, name: str, arrays: Arrays, note: Any = None) -> None:
         # safetensors copies an array's memory as it lies, which would scramble a transposed or strided one.
         dense = {key: np.asarray(array, order="C") for key, array in arrays.items()}

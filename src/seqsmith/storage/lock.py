@@ -24,6 +24,7 @@ from seqsmith.storage.folder import (
     WEIGHTS,
     ModelFolder,
 )
+from seqsmith.storage.readme import remove_cards
 
 _LOCK = ".lock"
 _RUN_FILES = (RESUME, LOG, TENSORBOARD, MEMBERS)
@@ -156,6 +157,7 @@ def _commit(folder: ModelFolder) -> None:
         rename(folder.path / INCOMING, folder.path / COMMITTED)  # the one atomic switch
         for name in (*old_files, *_RUN_FILES):
             folder.remove(name)
+        remove_cards(folder)
         _move_committed_files(folder)
 
 

@@ -17,3 +17,15 @@ TASKS = Registry[Task](
         "dense-caption": "seqsmith.tasks.captioning.dense.task:DENSE_CAPTION",
     },
 )
+
+# For model cards: what each task's models are, and the nearest task of the Hugging Face Hub.
+PURPOSES = {
+    "seq2seq": ("a model that writes one text from another, as in translation", "translation"),
+    "lm": ("a language model", "text-generation"),
+    "tag": ("a tagger, which labels the words or spans of a text", "token-classification"),
+    "segment": ("a segmenter, which finds the words of a text", "token-classification"),
+    "classify": ("a classifier of texts", "text-classification"),
+    "qa": ("a model that answers questions about a short story", "question-answering"),
+    "caption": ("a model that describes pictures", "image-to-text"),
+    "dense-caption": ("a model that finds and describes the events of a video", "video-text-to-text"),
+}

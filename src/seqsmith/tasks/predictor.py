@@ -84,6 +84,20 @@ class Predictor(ABC):
         raise NotImplementedError
 
     @property
+    def kept_text(self) -> list[str]:
+        """What can be read of the training text in its files, as sentences for the model card."""
+        return ["The vocabulary: the characters, subwords or whole words that it reads and writes."]
+
+    @property
+    def base_model(self) -> str | None:
+        """The hub name or the folder of the pretrained model that it holds."""
+        return None
+
+    def familiarity(self, text: str) -> float:
+        """How much of a text's spelling it knows from training, from 0 to 1."""
+        return 0.0
+
+    @property
     def network(self) -> Any:
         """A PyTorch module, a `Runner` if exported, or None in a statistical model."""
         return self._network.module if isinstance(self._network, DeferredModule) else self._network

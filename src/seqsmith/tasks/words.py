@@ -83,6 +83,23 @@ class WordPredictor(Predictor):
         """A stored model without its network."""
         return cls(cls.Settings.parse(settings), read(_LEXICON, Lexicon.from_json), read(_LABELS, json.loads))
 
+    @property
+    def kept_text(self) -> list[str]:
+        kept = ["The labels. Those that turn a word into its lemma can spell out both."]
+        if self.lexicon.version == 1:
+            return [*kept, "The words and characters, and any n-grams, however rare."]
+        kept.append(
+            "The characters, and the words, parts of words and any n-grams that two or more examples have. "
+            "Rarer ones are kept as hashes, which hide a word only from somebody who cannot guess it."
+        )
+        return kept + ["Every word that has a pretrained vector, however rare."] * bool(
+            self.lexicon.vector_words
+        )
+
+    @property
+    def base_model(self) -> str | None:
+        return self.settings.pretrained if self.lexicon.pretrained else None
+
     def labels_file(self) -> dict[str, bytes]:
         return {_LABELS: json.dumps(self.labels, ensure_ascii=False, indent=0).encode()}
 

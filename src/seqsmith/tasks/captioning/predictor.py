@@ -56,6 +56,10 @@ class CaptionPredictor(Predictor):
         self.settings, self.tokenizer, self.backbone, self.network = settings, tokenizer, backbone, network
 
     @property
+    def base_model(self) -> str | None:
+        return self.backbone.name
+
+    @property
     def shared_tokenizer(self) -> Tokenizer | None:
         """The tokenizer, unless the members of an ensemble have different ones."""
         most = self.settings.model.max_length

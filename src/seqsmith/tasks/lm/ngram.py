@@ -92,6 +92,10 @@ class NgramPredictor(TextPredictor):
             raise ValueError("the n-grams do not fit the vocabulary")
         self.settings, self.tokenizer, self.ngrams = settings, tokenizer, ngrams
 
+    @property
+    def kept_text(self) -> list[str]:
+        return [*super().kept_text, "The n-grams, from which whole lines can be rebuilt."]
+
     def exported_files(self, format: str, out: Path) -> dict[Path, Iterator[bytes]]:
         if format != "arpa":
             raise InputError(f"an n-gram model is exported as arpa, not {format}.")

@@ -153,6 +153,10 @@ class FramePredictor(Predictor):
     def __init__(self, settings: FrameModellingSettings, network: LanguageNetwork) -> None:
         self.settings, self.network, self.channels = settings, network, settings.channels or 1
 
+    @property
+    def kept_text(self) -> list[str]:
+        return []
+
     def files(self) -> dict[str, bytes]:
         return {}
 

@@ -41,6 +41,10 @@ class DensePredictor(Predictor):
     ) -> None:
         self.settings, self.tokenizer, self.backbone, self.network = settings, tokenizer, backbone, network
 
+    @property
+    def base_model(self) -> str | None:
+        return None if self.backbone is None else self.backbone.name
+
     def predict(self, data: Dataset, options: Options) -> list[Record]:
         """A video that cannot be read gets no events, a warning, and the cause under "error"."""
         if "nbest" in options:

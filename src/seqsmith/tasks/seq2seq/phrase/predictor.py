@@ -45,6 +45,14 @@ class PhrasePredictor(SentencePredictor):
     ) -> None:
         self.settings, self.system, self.weights, self.profile = settings, system, weights, profile
 
+    @property
+    def kept_text(self) -> list[str]:
+        tables = (
+            "Phrase tables and n-grams: every word, runs of several words with their translations, and the "
+            "n-grams of the targets and of any monolingual text. Whole sentences can be rebuilt from them."
+        )
+        return [*super().kept_text, tables]
+
     @cached_property
     def translator(self) -> Translator:
         return Translator(self.system, self.settings.source)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from seqsmith.data.dataset import Dataset
 from seqsmith.tasks.predictor import Options, Predictor, Record
-from seqsmith.tasks.seq2seq.text.profile import FILE, Profile
+from seqsmith.tasks.seq2seq.text.profile import FILE, LETTERS, Profile
 from seqsmith.tasks.seq2seq.text.settings import TextHandling
 from seqsmith.text.tokenizer import ReadFile
 
@@ -24,6 +24,20 @@ class SentencePredictor(Predictor):
     def carries_stand_ins(self) -> bool:
         """Whether it writes a stand-in where it reads one, because it was taught to or copies new words."""
         return all(member.profile.taught for member, _ in self.members)
+
+    @property
+    def kept_text(self) -> list[str]:
+        words = (
+            "Words that occur more than once, names among them, with their counts and likely translations; "
+            "recurring numbers and addresses that the targets write another way; and any dictionary's words."
+        )
+        return [*super().kept_text, words]
+
+    def familiarity(self, text: str) -> float:
+        letters = [letter in self.profile.characters for letter in text if letter.isalpha()]
+        words = [self.profile.usual_form(word) is not None for word in LETTERS.findall(text)]
+        shares = [sum(known) / len(known) for known in (letters, words) if known]
+        return min(shares, default=0.0)
 
     def ranked_outputs(self, data: Dataset, options: Options) -> list[Record]:
         """As `predict`, but a record needs only its "output" and "score", and any "nbest"."""
