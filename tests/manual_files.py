@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import toy_pretrained
 import toy_vision
 from toy import write_lines
 
@@ -120,6 +121,8 @@ FILES = {
     "deployment.md/train.en": lambda path: write_lines(path, [en for _, en in _MANY_WORDS]),
     "*/*.de": _lines(lambda de, en: de),
     "*/*.en": _lines(lambda de, en: en),
+    "*/all-MiniLM-L6-v2": toy_pretrained.save_encoder,  # a folder wins over the hub's model
+    "*/inbox.txt": _lines(lambda de, en: de),
     "*/rules.txt": _lines(lambda de, en: _label(de)),
     "*/spaced.txt": _lines(
         lambda de, en: "我们 喜欢 音乐 " + " ".join(chr(0x4E00 + ord(one)) for one in en[8:12])
