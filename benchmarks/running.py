@@ -51,16 +51,15 @@ def parse_with(parser: argparse.ArgumentParser, names: Iterable[str]) -> argpars
 
 
 def _mib_with_workers(process: int) -> float:
-    """The resident memory of a process and what its children add to that, or 0 if it has none."""
+    """The resident memory of a process and what its children add to that."""
 
     def mib(of: object, field: str) -> float:
-        return int(Path(f"/proc/{of}/smaps_rollup").read_text().partition(f"\n{field}:")[2].split()[0]) / 1024
+        with suppress(OSError, IndexError):  # it has ended
+            return int(Path(f"/proc/{of}/smaps_rollup").read_text().split(f"\n{field}:")[1].split()[0]) / 1024
+        return 0.0
 
-    listed = subprocess.run(["pgrep", "-P", str(process)], capture_output=True, text=True, check=False)
-    with suppress(OSError, IndexError):
-        if children := listed.stdout.split():
-            return mib(process, "Rss") + sum(mib(child, "Private_Dirty") for child in children)
-    return 0.0
+    children = subprocess.run(["pgrep", "-P", str(process)], capture_output=True, text=True, check=False)
+    return mib(process, "Rss") + sum(mib(child, "Private_Dirty") for child in children.stdout.split())
 
 
 def python(*words: object, environment: Mapping[str, str] | None = None) -> Finished:

@@ -84,7 +84,8 @@ class PartGradients:
         self.totals = dict(zip(self._dense_names, self._dense.totals, strict=True))
         self.totals |= {name: table.total for name, table in self._tables.items()}
         self.ranges: list[tuple[_Dense | _TableRows, int, int]] = []
-        for one in (self._dense, *self._tables.values()):
+        stores: list[_Dense | _TableRows] = [self._dense, *self._tables.values()]
+        for one in stores:
             count = min(workers, max(1, one.total.numel() // _FEWEST_SUMMED_AT_ONCE))
             cuts = np.linspace(0, len(one.total), count + 1).astype(int).tolist()
             self.ranges += [(one, start, stop) for start, stop in pairwise(cuts)]
