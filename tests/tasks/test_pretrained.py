@@ -120,8 +120,8 @@ def test_int8_features_are_nearly_the_exact_ones_and_never_used_to_predict(encod
     ("seconds", "expected"),
     [
         (2500, (0, 12, False)),
-        (1000, (5, 4, False)),
-        (600, (9, 0, False)),
+        (1100, (4, 5, False)),
+        (1000, (9, 0, False)),
         (120, (9, 0, True)),
         (45, (4, 0, True)),
         (17, (1, 0, True)),  # the head keeps its time

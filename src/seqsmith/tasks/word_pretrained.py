@@ -57,14 +57,14 @@ class Costs:
 
 
 def choose_depths(costs: Costs, layers: int, useful: int) -> Depths:
-    """All `layers` tuned; else the top third or more of the `useful` ones; else as many frozen as can read.
+    """All `layers` tuned; else the top half or more of the `useful` ones; else as many frozen as can read.
 
     With none, the network still has the pretrained embeddings, which cost nothing to read.
     """
     spare = costs.available - costs.head
     if layers * costs.tuning <= spare:
         return Depths(0, layers)
-    for tuned in range(useful - 1, math.ceil(useful / 3) - 1, -1):
+    for tuned in range(useful - 1, math.ceil(useful / 2) - 1, -1):
         if costs.reading[False][useful - tuned] + tuned * costs.tuning <= spare:
             return Depths(useful - tuned, tuned)
     allowed = min(spare, _MOST_READING * costs.available)
@@ -138,6 +138,8 @@ def start_reader(
         tuning if words >= _FEWEST_WORDS_TO_TUNE else math.inf,
     )
     depths = choose_depths(costs, layers, useful)
+    if model.int8_features and depths.frozen:
+        depths = depths._replace(int8=True)
     if depths.frozen + depths.tuned < useful:
         limit = (
             "Give more --time" if has_room else "Their features do not fit the cache; raise SEQSMITH_CACHE_GB"
@@ -145,7 +147,9 @@ def start_reader(
         logger.info(
             "Only %d of the encoder's %d useful layers are used. %s for more.", depths.frozen, useful, limit
         )
-    return PretrainedReader(encoder, *depths), reading[depths.int8][depths.frozen]
+    return PretrainedReader(encoder, *depths), min(
+        reading[depths.int8][depths.frozen], reading[False][depths.frozen]
+    )
 
 
 def reader_settings(reader: PretrainedReader) -> SettingsTree:
