@@ -1,6 +1,10 @@
-"""Opens a page in headless Chromium, and records what it should not do."""
+"""Opens a page in a headless browser, and records what it should not do.
+
+The browser is Chromium, or with SEQSMITH_BROWSER=firefox an installed Firefox, driven by WebDriver BiDi.
+"""
 
 import contextlib
+import os
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,10 +13,14 @@ from urllib.parse import urlsplit
 import pytest
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+FIREFOX_NAMES = ("firefox", "firefox-esr")
+IS_FIREFOX = os.environ.get("SEQSMITH_BROWSER") == "firefox"
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
 ]
+# Firefox lacks the command with which Playwright would set these.
+NO_EMULATION = dict.fromkeys(("color_scheme", "contrast", "forced_colors", "reduced_motion"), "null")
 PHONE, DESKTOP = 375, 1280
 
 
@@ -35,16 +43,27 @@ class Visit:
     def text(self):
         return self.page.locator("body").text_content()
 
+    def left_to_right(self, selector):
+        """The texts of these elements, in their order on the screen. They must be on one line."""
+        places = self.page.locator(selector).evaluate_all(
+            "all => all.map(one => [one.getBoundingClientRect().x, one.textContent])"
+        )
+        return [text for _, text in sorted(places)]
+
 
 @contextlib.contextmanager
-def chromium():
+def launched():
     """A browser for several visits: starting one takes a second or two."""
     playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
-    program = next(filter(None, map(shutil.which, NAMES)), None)
+    names = FIREFOX_NAMES if IS_FIREFOX else NAMES
+    program = next(filter(None, map(shutil.which, names)), None)
     if program is None:
-        pytest.skip(f"no Chromium on the path: looked for {', '.join(NAMES)}")
+        pytest.skip(f"no browser on the path: looked for {', '.join(names)}")
     with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program, args=FLAGS)
+        if IS_FIREFOX:
+            browser = driver.firefox.launch(executable_path=program, channel="moz-firefox")
+        else:
+            browser = driver.chromium.launch(executable_path=program, args=FLAGS)
         with contextlib.closing(browser):
             yield browser
 
@@ -57,8 +76,10 @@ def visit(target, width=DESKTOP, browser=None):
     home = urlsplit(url)
     assert not served or home.hostname in ("127.0.0.1", "localhost", "::1"), f"{url} is not on this machine"
     with contextlib.ExitStack() as stack:
-        browser = browser or stack.enter_context(chromium())
-        page = stack.enter_context(contextlib.closing(browser.new_page()))
+        browser = browser or stack.enter_context(launched())
+        page = stack.enter_context(
+            contextlib.closing(browser.new_page(**(NO_EMULATION if IS_FIREFOX else {})))
+        )
         seen = Visit(page)
         seen.resize(width)
 

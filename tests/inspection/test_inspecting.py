@@ -15,7 +15,7 @@ from seqsmith import InputError
 from seqsmith.architectures.registry import DECODERS, ENCODERS
 from seqsmith.blocks import Layout, Memory, MemoryShape
 from seqsmith.blocks.attention import build_attention
-from seqsmith.inspection.gradients import gradient_sizes
+from seqsmith.inspection.gradients import gradient_sizes, verdict
 from seqsmith.kernels.attention import open_record, packed_attention, recording_attention
 from seqsmith.networks.tracing import Call
 
@@ -116,6 +116,38 @@ def test_the_gradient_vanishes_in_an_rnn_and_survives_elsewhere():
     rnn, lstm = (far_share("recurrent", cell=cell, layers=1) for cell in ("rnn", "lstm"))
     others = [far_share("tcn", layers=5), far_share("transformer")]
     assert rnn < 1e-11 and lstm > 1e5 * rnn and min(others) > 1e-4
+
+
+@pytest.mark.parametrize(
+    "sizes, wanted",
+    [
+        (0.5 ** np.arange(60), "vanishes: it shrinks about tenfold with every 3 tokens"),
+        (np.append(0.01 ** np.arange(20), np.zeros(9)), "vanishes"),  # until it underflows
+        (0.93 ** np.arange(100), "fades, about tenfold with every 31 tokens"),
+        (np.append(1, np.full(99, 0.0004)), "survives: it levels off at about 0.0004"),
+        (0.7 ** np.arange(6), "too short"),
+        (np.array([1, 0.1]), "too short"),
+        (np.append(0.2 ** np.arange(7), np.zeros(30)), "exactly 0 beyond a distance of 6"),
+    ],
+)
+def test_only_a_steady_steep_fall_is_called_vanishing(sizes, wanted):
+    assert wanted in verdict(sizes)
+
+
+def test_a_line_is_marked_with_the_cause_of_its_end():
+    whole, cut = (seqsmith.inspect(stored("tcn"), given).data["gradient"] for given in ("zwei eins", None))
+    assert (whole["ends"]["encoder"], cut["ends"]["encoder"]) == ("the sequence ends", "0 from here on")
+
+
+def test_a_classifier_is_explained_by_whole_emoji():
+    words = ["so", "👩\u200d👩\u200d👧", "🇩🇪", "🇫🇷", "poor"]
+    rows = [(" ".join(words), "a"), ("fine", "b")]
+    settings = {"model.width": 32, "model.pooling": "attention"}
+    model = seqsmith.train("classify", rows, rows, arch="transformer", steps=1, settings=settings)
+    found = seqsmith.inspect(model, "so 👩\u200d👩\u200d👧 🇩🇪🇫🇷 poor").data
+    attention = found["encoder_attention"]
+    assert found["influence"]["labels"] == found["pooling"]["labels"] == attention["rows"] == words
+    np.testing.assert_allclose([sum(found["pooling"]["values"]), *attention["weights"].sum(-1).flat], 1, 1e-5)
 
 
 def test_the_gradient_of_an_encoder_that_reads_backwards_is_found():
@@ -237,18 +269,18 @@ def test_the_page_keeps_text_as_text_and_fits_a_phone(command, tmp_path):
         == 0
     )
     notebook.write_text(seqsmith.inspect(stored("tag"), HOSTILE)._repr_html_(), "utf-8-sig")
-    with browser.chromium() as chromium:
-        with browser.visit(page, browser=chromium) as visit:
+    with browser.launched() as shared:
+        with browser.visit(page, browser=shared) as visit:
             assert (
                 HOSTILE[:-2] in visit.text()
                 and "<img/src=x" in visit.page.locator("#hops svg").text_content()
             )
             assert not visit.page.locator("script, img").count() and not visit.scrolls_sideways()
             assert not visit.errors + visit.requests + visit.dialogs
-        with browser.visit(notebook, browser=chromium) as visit:
+        with browser.visit(notebook, browser=shared) as visit:
             frame = visit.page.frame_locator("iframe")
             assert (
                 HOSTILE[:-1] in frame.locator(".said").text_content()
-                and frame.locator("#gradient svg").count()
+                and frame.locator("#gradient svg").is_visible()
             )
             assert not visit.requests + visit.dialogs

@@ -1,6 +1,8 @@
 """The HTML page of an inspection."""
 
-from seqsmith.pages.document import render
+import unicodedata
+
+from seqsmith.pages.document import percent, render
 from seqsmith.pages.figures import draw
 from seqsmith.pages.views import Findings, Views
 
@@ -13,7 +15,8 @@ def inspection_page(name: str, about_model: Views, findings: Findings | None) ->
         findings=findings,
         draw=draw,
         cell=_cell,
-        percent=_percent,
+        percent=percent,
+        directions=_directions,
     )
 
 
@@ -23,7 +26,12 @@ def _cell(value: object) -> object:
     return f"{value:,}" if isinstance(value, int) else value
 
 
-def _percent(probability: float) -> str:
-    if probability < 0.0005:
-        return "<0.1%"
-    return f"{probability:.0%}" if probability >= 0.095 else f"{probability:.1%}"
+def _directions(words: list[str]) -> list[str]:
+    """For each word, rtl or ltr by its first letter, or "" without one. A number takes the one before."""
+    found, last = [], ""
+    for word in words:
+        kinds = [unicodedata.bidirectional(letter) for letter in word if letter.isalpha()]
+        own = ("rtl" if kinds[0] in ("R", "AL") else "ltr") if kinds else last * any(map(str.isdigit, word))
+        found.append(own)
+        last = own or last
+    return found

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from seqsmith.core.extras import require
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from seqsmith.pages.plain_figure import PlainFigure
 
 # The first six differ even with the common kinds of colour blindness.
 COLOURS = (
@@ -25,6 +25,17 @@ _UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 def showable(text: str) -> str:
     """The text with a visible stand-in for each character that HTML, SVG or UTF-8 cannot hold."""
     return _UNSHOWABLE.sub(lambda found: chr(0x2400 + ord(found[0])) if found[0] < " " else "\ufffd", text)
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def percent(share: float) -> str:
+    """Rounding never claims certainty."""
+    if not 0.0005 <= share < 0.9995:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.0%}" if 0.095 <= share < 0.99 else f"{share:.1%}"
 
 
 @cache
@@ -59,7 +70,7 @@ def require_plots() -> ModuleType:
     return importlib.import_module("seqsmith.pages.plain_figure")
 
 
-def new_figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float) -> "PlainFigure":
     """An empty figure of this size in inches, in the shared style. It shows itself in a notebook.
 
     Up to 5 inches of width fit a phone; a wider figure scrolls there.
@@ -67,9 +78,10 @@ def new_figure(width: float, height: float) -> "Figure":
     return require_plots().PlainFigure(figsize=(width, height), layout="constrained", facecolor="white")
 
 
-def _figure_html(figure: "Figure", alt: str) -> Markup:
+def _figure_html(figure: "PlainFigure", alt: str) -> Markup:
     """A figure as inline SVG. Its text stays text, so the browser's fonts show any script."""
     pixels = figure.get_figwidth() * 96
-    style = f"width:100%;min-width:{0.62 * pixels:.0f}px;max-width:{1.15 * pixels:.0f}px;height:auto"
+    least, most = figure.least_scale * pixels, 1.15 * pixels
+    style = f"width:100%;min-width:{least:.0f}px;max-width:{most:.0f}px;height:auto"
     attributes = Markup('role="img" aria-label="{}" style="{}"').format(alt, style)
-    return Markup(f'<figure class="scroll">{require_plots().svg(figure, attributes)}</figure>')
+    return Markup(f'<figure class="scroll" tabindex="0">{require_plots().svg(figure, attributes)}</figure>')

@@ -3,6 +3,7 @@
 The style is applied to each figure, so a user's own `rcParams` are left alone.
 """
 
+import html
 import io
 import re
 import warnings
@@ -10,6 +11,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib import ticker
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -21,6 +23,10 @@ _FONTS = "'DejaVu Sans', Verdana, sans-serif"
 
 
 class PlainFigure(Figure):
+    least_scale = 0.62  # to which a narrow page may shrink it, before it scrolls
+    # The axes of an image, and what a page shows on hovering over its cells, by row and column.
+    tips: tuple[Axes, dict[tuple[int, int], str]] | None = None
+
     def add_subplot(self, *args: Any, **options: Any) -> Any:
         axes = super().add_subplot(*args, **options)
         axes.set_prop_cycle(color=COLOURS)
@@ -51,7 +57,7 @@ class PlainFigure(Figure):
         return svg(self, f'style="width:{self.get_figwidth() * 96:.0f}px;max-width:100%;height:auto"')
 
 
-def svg(figure: Figure, attributes: str) -> str:
+def svg(figure: PlainFigure, attributes: str) -> str:
     """The figure as an element that can share a page with others. The same figure gives the same text."""
     written = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "seqsmith"}):
@@ -62,4 +68,20 @@ def svg(figure: Figure, attributes: str) -> str:
     rest = re.sub(r"<style[^>]*>[^<]*</style>", "", rest)
     rest = re.sub(r'<g id="[^"]*"', "<g", rest)
     rest = re.sub(r"<text [^>]*>", lambda tag: re.sub(r"'DejaVu Sans'[^;\"]*", _FONTS, tag[0]), rest)
+    rest = rest.removesuffix("</svg>\n") + _hover_layer(figure) + "</svg>"
     return f'<svg {box} {attributes} stroke-linejoin="round">{showable(rest)}'
+
+
+def _hover_layer(figure: PlainFigure) -> str:
+    """A clear square with a title over each cell. The browser shows the title, so it needs no script."""
+    if figure.tips is None:
+        return ""
+    axes, tips = figure.tips
+    (width, height), place = 72 * figure.get_size_inches(), axes.get_position()
+    cell = place.width * width / axes.images[0].get_size()[1]
+    squares = "".join(
+        f'<path d="M{column} {row}h1v1h-1z"><title>{html.escape(text)}</title></path>'
+        for (row, column), text in tips.items()
+    )
+    moved = f"translate({place.x0 * width:.2f} {(1 - place.y1) * height:.2f}) scale({cell:.4f})"
+    return f'<g class="tips" fill="transparent" transform="{moved}">{squares}</g>'

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 class View:
     kind: ClassVar[str]
     title: str
-    note: str = ""  # how to read it
+    note: str = ""  # how to read it; each further line is a conclusion
 
     @property
     def is_wide(self) -> bool:
@@ -53,6 +53,7 @@ class Curves(View):
     y_label: str
     series: dict[str, tuple[list[float], list[float]]]
     logarithmic: bool = False
+    ends: dict[str, str] = field(default_factory=dict)  # by series: why its line ends where it does
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,18 +23,27 @@ function plainOutput(record) {
   return "confidence" in record ? [output, say("note", `Confidence ${percent(record.confidence)}`)] : [output];
 }
 
+// What `seqsmith predict` would write. Each batch numbers its sentences of CoNLL-U anew.
+function copied(inputs, records) {
+  const outputs = records.map(outputText);
+  let sentences = 0;
+  if (records[0].format === "label-studio") return `[\n${outputs.join(",\n")}\n]\n`;
+  if (records[0].format) return `${outputs.join("\n")}\n`.replace(/^# sent_id = .*/gm, () => `# sent_id = ${++sentences}`);
+  return inLines(inputs, outputs);
+}
+
 // The answers of any model but a translator, one below the other.
 class AnswerList {
-  #outputs = [];
+  #records = [];
 
   constructor(inputs, inspector) {
     Object.assign(this, { inputs, inspector, list: div("answers") });
-    this.tools = div("tools", copyButton("Copy", () => inLines(inputs, this.#outputs)));
+    this.tools = div("tools", copyButton("Copy", () => copied(inputs, this.#records)));
     this.parts = [this.tools, this.list];
   }
 
   add(input, record) {
-    this.#outputs.push(outputText(record));
+    this.#records.push(record);
     const isTagged = Boolean(record.offsets);
     const answer = div(`answer${isTagged ? " tagged" : ""}${input.before ? " paragraph" : ""}`);
     const body = div("body");

@@ -17,7 +17,7 @@ export const unseen = (text) => element("span", { className: "unseen" }, text); 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const decimal = (value) => value.toFixed(2).replace("-0.00", "0.00");
 
-// Rounding never claims certainty. `_percent` in inspection/page.py writes the same.
+// Rounding never claims certainty. `percent` in pages/document.py writes the same.
 export function percent(share) {
   if (share < 0.0005) return "<0.1%";
   if (share >= 0.9995) return ">99.9%";

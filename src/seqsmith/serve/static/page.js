@@ -34,8 +34,8 @@ function clear(problem = "") {
 
 // `work(card, model, signal)` fills a model's card.
 async function run(models, what, work) {
-  if (!models.length) return clear(`No chosen model takes ${what}.`);
-  clear();
+  clear(models.length ? "" : `No chosen model takes ${what}.`);
+  if (!models.length) return;
   const own = running;
   showStatus("Working…", true);
   const succeeded = await Promise.all(models.map(async (model) => {
@@ -54,7 +54,10 @@ async function run(models, what, work) {
       card.ariaBusy = "false";
     }
   }));
-  if (own === running) showStatus(succeeded.every(Boolean) ? "Done." : own.signal.aborted ? "Stopped." : "");
+  if (own !== running) return;
+  showStatus(succeeded.every(Boolean) ? "Done." : own.signal.aborted ? "Stopped." : "");
+  const isOutOfSight = byId("results").getBoundingClientRect().top > innerHeight - 150;
+  if (isOutOfSight && byId("problem").hidden) byId("progress").scrollIntoView();
 }
 
 function runText(event) {
@@ -99,10 +102,10 @@ function acceptText(models) {
     kept.set("form", { text: text.value, unit: unit.value });
     byId("units").hidden = !text.value.trim().includes("\n") || !models.some((model) => model.input === "text");
     const keys = phone.matches ? "" : "Enter runs; Shift+Enter starts a new line.";
-    byId("hint").textContent = [...new Set(models.map((model) => HINTS[model.input] ?? "")), keys].join(" ").trim();
+    byId("hint").textContent = [...new Set(chosen(takesText).map((model) => HINTS[model.input] ?? "")), keys].join(" ").trim();
   };
   ({ text: text.value, unit: unit.value } = kept.get("form") ?? { text: "", unit: "line" });
-  text.oninput = unit.onchange = phone.onchange = update;
+  text.oninput = byId("form").onchange = phone.onchange = update;
   text.onkeydown = (event) => {
     const runs = event.ctrlKey || event.metaKey || !(event.shiftKey || phone.matches);
     if (event.key === "Enter" && runs && !event.isComposing) runText(event);

@@ -44,7 +44,9 @@ function wordBox([word, ...tags], at, record, hidden) {
     const name = record.columns?.[column];
     const confidence = record.column_confidences?.[name]?.[at] ?? record.confidences[at];
     const row = element("b", { dir: "auto", title: [name, percent(confidence)].filter(Boolean).join(": "), hidden: hidden.has(name) });
-    row.append(unseen(" "), String(tag).replaceAll("|", "|\u200b")); // where a list of features may wrap
+    const features = /^[^|=]+=/.test(tag) ? tag.split("|") : [];
+    row.append(unseen(" "), features.join("\n") || String(tag));
+    row.classList.toggle("features", features.length > 0 || tag === "_");
     row.classList.toggle("doubtful", confidence < DOUBTFUL_BELOW);
     row.dataset.column = column;
     return row;

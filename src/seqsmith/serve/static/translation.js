@@ -9,7 +9,7 @@ const DOUBTFUL_BELOW = 45; // percent
 const cell = (className, ...children) => element("div", { className, role: "cell" }, ...children);
 
 export class Translation {
-  #lines = []; // each has its record's `output`, and its `sentences`
+  #lines = []; // the sentences of each input
   #sentences = [];
   #current = -1; // the doubtful sentence that was visited last
 
@@ -23,7 +23,7 @@ export class Translation {
       for (const sentence of this.#sentences) this.#mark(sentence);
       this.#summarise();
     };
-    const copy = copyButton("Copy output", () => inLines(inputs, this.#lines.map(correctedLine)));
+    const copy = copyButton("Copy output", () => inLines(inputs, this.#lines.map((line) => line.map(corrected).join(""))));
     const headings = ["Source", "Output, which you can edit", "Confidence"].map((text) => element("div", { role: "columnheader" }, text));
     this.table = element("div", { className: "pairs", role: "table", ariaLabel: "Source and output" });
     this.table.append(element("div", { className: "pair headings", role: "row" }, ...headings));
@@ -31,10 +31,15 @@ export class Translation {
   }
 
   add(input, record) {
-    const sentences = (record.error ? undefined : record.sentences) ?? [{ ...record, input: input.text.trim() }];
-    const className = `line${input.before ? " spaced" : ""}${sentences.length > 1 ? " several" : ""}`;
-    this.table.append(element("div", { className, role: "rowgroup" }, ...sentences.map((one) => this.#row(one))));
-    this.#lines.push({ output: record.output, sentences });
+    const sentences = sentencesOf(record);
+    let gap = "\n".repeat(1 + input.before);
+    for (const sentence of sentences) {
+      const className = /\n\s*\n/.test(gap) ? "line spaced" : "line";
+      if (gap.includes("\n")) this.table.append(element("div", { className, role: "rowgroup" }));
+      this.table.lastChild.append(this.#row(sentence));
+      gap = sentence.source.slice(sentence.source.trimEnd().length);
+    }
+    this.#lines.push(sentences);
     this.#summarise();
   }
 
@@ -42,7 +47,7 @@ export class Translation {
     const row = element("div", { className: "pair", role: "row" });
     const target = element("div", { className: "output", dir: "auto", role: "textbox", ariaLabel: "Output", contentEditable: "plaintext-only" });
     const confidence = element("span", { className: "confidence" });
-    Object.assign(sentence, { output: sentence.output.trim(), row, target, label: confidence });
+    Object.assign(sentence, { input: sentence.source.trim(), output: sentence.piece.trim(), row, target, label: confidence });
     target.textContent = new Map(kept.get(this.store)).get(sentence.input) ?? sentence.output;
     target.oninput = () => this.#correct(sentence);
     target.onkeydown = (event) => {
@@ -99,15 +104,25 @@ export class Translation {
 
 const isEdited = (sentence) => sentence.target.textContent !== sentence.output;
 
-// Corrections are put into the line's own output, which has its bullets and the gaps between its sentences.
-function correctedLine({ output, sentences }) {
-  let [text, from] = [output, 0];
-  for (const sentence of sentences) {
-    const found = text.indexOf(sentence.output, from);
-    const start = found < 0 ? text.indexOf(sentence.output) : found; // a message's branches come after it
-    if (start < 0) continue;
-    text = text.slice(0, start) + sentence.target.textContent + text.slice(start + sentence.output.length);
-    from = start + sentence.target.textContent.length;
+const corrected = (sentence) => sentence.piece.replace(sentence.output, () => sentence.target.textContent);
+
+// The whole text in one piece for each part, with the bullets, marks and spaces around it. Null if one is missing.
+function inPieces(text, parts) {
+  const starts = [];
+  let from = 0;
+  for (const part of parts) {
+    const found = text.indexOf(part, from);
+    if (found < 0) return null;
+    starts.push(starts.length ? from + text.slice(from, found).search(/\S*$/) : 0);
+    from = found + part.length;
   }
-  return text;
+  return starts.map((start, at) => text.slice(start, starts[at + 1]));
+}
+
+// A line stays whole if its sentences do not follow each other, as the branches of a plural do not.
+function sentencesOf(record) {
+  const found = (!record.error && record.sentences) || [];
+  const [sources, pieces] = ["input", "output"].map((side) => inPieces(record[side], found.map((one) => one[side])));
+  if (!found.length || !sources || !pieces) return [{ ...record, source: record.input, piece: record.output }];
+  return found.map(({ confidence }, at) => ({ confidence, source: sources[at], piece: pieces[at] }));
 }

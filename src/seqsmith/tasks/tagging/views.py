@@ -1,5 +1,6 @@
 """What a tagger or a segmenter makes of one input."""
 
+import unicodedata
 from collections import Counter
 from typing import Any
 
@@ -66,9 +67,16 @@ def tag_views(predictor: TagPredictor, given: Any) -> tuple[Findings, Calls]:
     if len(predictor.columns) > 1:
         rows = [list(map(str, word)) for word in record["output"]]
         views["columns"] = Table(title="Columns", header=["Word", *record["columns"]], rows=rows)
-    shown = " ".join("/".join(map(str, word)) for word in record["output"])
+    shown = " ".join(_with_tags(*word) for word in record["output"])
     views |= attention_views(calls, words[: sentence.bounds[0][1]])
     return Findings(record["input"], record["output"], views, shown), calls
+
+
+def _with_tags(word: str, *tags: object) -> str:
+    """A right-to-left word is isolated with its tags, or its neighbour would come between them."""
+    text = "/".join(map(str, (word, *tags)))
+    is_right_to_left = not {"R", "AL"}.isdisjoint(map(unicodedata.bidirectional, word))
+    return f"\u200f\u2067{text}\u2069\u200f" if is_right_to_left else text
 
 
 def _marginals(whole: Chain, predictor: TagPredictor) -> NDArray[np.float32]:
