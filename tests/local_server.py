@@ -5,6 +5,7 @@ import http.client
 import json
 import threading
 
+from seqsmith.serve.access import OPEN
 from seqsmith.serve.limits import Limits
 from seqsmith.serve.running import build_server, listen
 
@@ -32,10 +33,10 @@ class Client:
 
 
 @contextlib.contextmanager
-def serving(models, limits=None):
+def serving(models, limits=None, access=OPEN):
     with listen("127.0.0.1", 0) as listening:
         server, client = (
-            build_server(models, listening, limits or Limits()),
+            build_server(models, listening, limits or Limits(), access),
             Client(listening.getsockname()[1]),
         )
         thread = threading.Thread(target=server.run, args=([listening],), daemon=True)

@@ -65,9 +65,10 @@ def servers(monkeypatch):
     clients = {}
     with contextlib.ExitStack() as scope:
 
-        def run(models, address, limits):
-            clients[address] = client = scope.enter_context(local_server.serving(models, limits))
-            assert [one["name"] for one in client.ask("/models")[1]["models"]] == list(models)
+        def run(models, address, limits, access):
+            clients[address] = client = scope.enter_context(local_server.serving(models, limits, access))
+            listed = client.ask("/models", headers={"Authorization": f"Bearer {access.key}"})[1]
+            assert [one["name"] for one in listed["models"]] == list(models)
 
         monkeypatch.setattr(
             "seqsmith.serve.running.listen", lambda *at: contextlib.nullcontext("{}:{}".format(*at))

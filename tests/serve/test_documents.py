@@ -83,7 +83,7 @@ def test_a_wrong_document_is_told_why(server, body, status, message):
 class Stepped:
     """Each call waits for the test's leave."""
 
-    task, _task, _predictor = "seq2seq", TASKS["seq2seq"], None
+    task, _task, _predictor, languages = "seq2seq", TASKS["seq2seq"], None, ()
 
     def __init__(self):
         self.calls, self.entered, self.leave = [], threading.Semaphore(0), threading.Semaphore(0)

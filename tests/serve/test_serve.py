@@ -46,7 +46,7 @@ def server(models):
 class Gated:
     """Only predicts, and holds its first call until the test has filled the queue."""
 
-    task, _task, _predictor = "seq2seq", TASKS["seq2seq"], None
+    task, _task, _predictor, languages = "seq2seq", TASKS["seq2seq"], None, ()
 
     def __init__(self, predict):
         self._predict, self.calls, self.entered, self.gate = predict, [], threading.Event(), threading.Event()
@@ -283,7 +283,8 @@ def test_the_command_serves_on_loopback_without_torch_until_it_is_stopped():
                 )
                 assert json.load(connection.getresponse())["outputs"] == ["a"]
             process.send_signal(signal.SIGINT)
-            assert (process.wait(60), process.stderr.read()) == (0, "")
+            assert process.wait(60) == 0
+            assert re.fullmatch(r"\S+ 127.0.0.1 POST /predict 200 \d+ ms\n", process.stderr.read())
         finally:
             process.kill()
 

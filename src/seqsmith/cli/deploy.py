@@ -1,6 +1,5 @@
 """`seqsmith export` and `serve`."""
 
-import importlib.util
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ from typer import Argument, Option
 import seqsmith
 from seqsmith.cli import options
 from seqsmith.core.errors import InputError
+from seqsmith.core.extras import require
 from seqsmith.serve.limits import MIB, Limits
 
 _BODY_MIB = Limits.body_bytes // MIB
@@ -48,9 +48,17 @@ def export(
 def serve(
     models: Annotated[list[Path], Argument(metavar="MODEL", help="Model folders.", show_default=False)],
     host: Annotated[
-        str, Option(help="The address to listen on; 0.0.0.0 admits other machines.")
+        str, Option(help="The address to listen on; 0.0.0.0 admits other machines, and needs a key.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    allow_anyone: Annotated[
+        bool, Option("--allow-anyone", help="Admit other machines even without a key in SEQSMITH_API_KEY.")
+    ] = False,
+    languages: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]CODES", help="A translator's languages, such as de,en. Repeat for others."),
+    ] = None,
+    no_access_log: Annotated[bool, Option("--no-access-log", help="Write no line for each request.")] = False,
     max_body: Annotated[int, Option(min=1, metavar="MIB", help="Most MiB in a request.")] = _BODY_MIB,
     max_inputs: Annotated[int, Option(min=1, metavar="N", help="Most inputs in a request.")] = Limits.inputs,
     max_characters: Annotated[
@@ -60,15 +68,22 @@ def serve(
     device: options.Device = None,
     threads: options.Threads = None,
 ) -> None:
-    """Serve models over HTTP, with a page on which to try them."""
-    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
-        raise InputError("serving needs FastAPI and Uvicorn: pip install 'seqsmith[serve]'")
+    """Serve models over HTTP, with a page on which to try them.
+
+    Translators also answer LibreTranslate's clients. If the variable SEQSMITH_API_KEY is set, requests need
+    that key.
+    """
+    for package in ("fastapi", "uvicorn", "python_multipart"):
+        require(package)
     if max_queue < max_inputs:
         raise InputError(f"--max-queue ({max_queue}) must hold one request: --max-inputs is {max_inputs}.")
+    from seqsmith.serve.access import Access
     from seqsmith.serve.running import listen, run
-    from seqsmith.serve.served import name_models
+    from seqsmith.serve.served import name_models, tell_languages
 
     with listen(host, port) as listening:  # first, so that a port in use is reported before the slow part
+        access = Access.for_host(host, may_be_open=allow_anyone, is_logged=not no_access_log)
         loaded = [seqsmith.load(folder, device=device, threads=threads) for folder in models]
-        limits = Limits(max_body * MIB, max_inputs, max_characters, max_queue)
-        run(dict(zip(name_models(models), loaded, strict=True)), listening, limits)
+        named = dict(zip(name_models(models), loaded, strict=True))
+        tell_languages(named, languages or ())
+        run(named, listening, Limits(max_body * MIB, max_inputs, max_characters, max_queue), access)

@@ -1,13 +1,17 @@
 """Packages that are optional, or slow to import, and what to say when one is missing."""
 
 import importlib
+import importlib.util
 import os
+import re
 from typing import Any
 
 from seqsmith.core.errors import InputError
 
 _BACKBONE = "a pretrained model needs transformers: pip install 'seqsmith[vision]' or 'seqsmith[pretrained]'"
+_SERVING = "serving needs FastAPI, Uvicorn and python-multipart: pip install 'seqsmith[serve]'"
 _NEEDS = {
+    **dict.fromkeys(("fastapi", "uvicorn", "python_multipart"), _SERVING),
     "PIL": "reading pictures needs Pillow: pip install 'seqsmith[vision]'",
     "av": "reading videos needs PyAV: pip install 'seqsmith[vision]'",
     "transformers": _BACKBONE,
@@ -24,8 +28,17 @@ _NEEDS = {
     "matplotlib": "drawing figures needs matplotlib: pip install 'seqsmith[plots]'",
     "py7zr": "reading a 7z archive needs py7zr: pip install 'seqsmith[7z]'",
     "numba": "the compiled engine needs Numba: pip install numba",
-    "torch": "this model needs PyTorch: pip install torch",
+    "torch": "this needs PyTorch, which is not installed: pip install torch. Training needs it, and so does "
+    "a model that the compiled engine cannot run. seqsmith's README names the right build for each machine.",
 }
+_PACKAGES = {"PIL": "pillow", "sklearn": "scikit-learn"}  # where a module has another name
+
+
+def missing(module: str) -> str:
+    """What to install for a module. Where PyTorch was left out, installing an extra would bring it in."""
+    if module == "torch" or importlib.util.find_spec("torch") is not None:
+        return _NEEDS[module]
+    return re.sub("'seqsmith.*", _PACKAGES.get(module, module), _NEEDS[module])
 
 
 def require(module: str, needed_for: str | None = None) -> Any:
@@ -35,4 +48,4 @@ def require(module: str, needed_for: str | None = None) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(_NEEDS[module.partition(".")[0]], needed_for) from None
+        raise InputError(missing(module.partition(".")[0]), needed_for) from None

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import math
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Hashable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -18,9 +18,11 @@ from seqsmith.api.model import Model
 from seqsmith.core.errors import InputError
 from seqsmith.pages.views import Matrix, View
 from seqsmith.serve import schema
+from seqsmith.serve.access import OPEN, Access
 from seqsmith.serve.batching import Answer, Batcher, Busy
 from seqsmith.serve.documents import add_document_route
 from seqsmith.serve.guard import Guard, refusal
+from seqsmith.serve.libretranslate import Work, add_libretranslate
 from seqsmith.serve.limits import Limits
 from seqsmith.serve.messages import without_flags
 from seqsmith.serve.page import add_page
@@ -57,6 +59,7 @@ def _plain(value: Any) -> Any:
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": schema.Refusal, "description": cause}
     for status, cause in {
+        401: "The service has a key, and the request lacks it.",
         404: "No model has that name.",
         413: "The body is too large.",
         415: "The body is not declared as JSON.",
@@ -66,7 +69,9 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def create_app(models: Mapping[str, Model], limits: Limits, local_only: bool = True) -> FastAPI:
+def create_app(
+    models: Mapping[str, Model], limits: Limits, local_only: bool = True, access: Access = OPEN
+) -> FastAPI:
     served, batcher = {name: Served(name, model) for name, model in models.items()}, Batcher(limits.queue)
     description = (
         f"A request holds at most {limits.body_bytes:,} bytes and {limits.inputs:,} inputs, and a text "
@@ -76,7 +81,7 @@ def create_app(models: Mapping[str, Model], limits: Limits, local_only: bool = T
     app = FastAPI(
         title="seqsmith", version=__version__, description=description, docs_url=None, redoc_url=None
     )
-    app.add_middleware(Guard, limits=limits, local_only=local_only)
+    app.add_middleware(Guard, limits=limits, local_only=local_only, access=access)
     for kind in (RequestValidationError, HTTPException, InputError, Busy, Exception):
         app.add_exception_handler(kind, _refuse)
     add_page(app)
@@ -94,6 +99,9 @@ def create_app(models: Mapping[str, Model], limits: Limits, local_only: bool = T
             return model.read(given, limits.characters)
         except InputError as error:
             raise InputError(f"input {number}: {error.cause}") from None
+
+    async def submit(connection: Request, work: Work, inputs: list[Any], group: Hashable | None) -> Answer:
+        return await _while_connected(connection, batcher.submit(work, inputs, group))
 
     @app.get("/health", operation_id="health")
     async def health() -> schema.Health:
@@ -118,7 +126,7 @@ def create_app(models: Mapping[str, Model], limits: Limits, local_only: bool = T
         is_alone = "seed" in options or model.kind == "video"
         group = None if is_alone else (model.name, request.details, repr(options))
         work = partial(model.predict, details=request.details, options=options)
-        answer = await _while_connected(connection, batcher.submit(work, inputs, group))
+        answer = await submit(connection, work, inputs, group)
         return json_response({"model": model.name, **answer._asdict()})
 
     @app.post("/inspect", operation_id="inspect", response_model=schema.Inspected, responses=_REFUSALS)
@@ -133,9 +141,10 @@ def create_app(models: Mapping[str, Model], limits: Limits, local_only: bool = T
             return [json_response({"model": model.name, "views": views})]
 
         inputs = [read(model, request.input)]
-        return (await _while_connected(connection, batcher.submit(work, inputs, None))).outputs[0]
+        return (await submit(connection, work, inputs, None)).outputs[0]
 
     add_document_route(app, choose, batcher, limits)
+    add_libretranslate(app, served.values(), submit, limits, access)
     return app
 
 
@@ -153,18 +162,24 @@ async def _while_connected(connection: Request, job: Coroutine[Any, Any, Answer]
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    """Every refusal is `{"detail": text}`. None repeats a whole input, or names a path on the server."""
+    response = refusal(request.scope["path"], *_cause(error))
+    response.headers.update(getattr(error, "headers", None) or {})
+    return response
+
+
+def _cause(error: Exception) -> tuple[int, str]:
+    """A status and a message, which never repeats a whole input or names a path on the server."""
     if isinstance(error, HTTPException) and error.status_code == 400:  # FastAPI's own words give no cause
-        return refusal(400, "the body cannot be read. Send JSON in UTF-8, without deep nesting.")
+        return 400, "the body cannot be read. Send JSON in UTF-8, without deep nesting."
     if isinstance(error, HTTPException):
-        return refusal(error.status_code, error.detail, dict(error.headers or {}))
+        return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
-        return refusal(422, _first_fault(error))
+        return 422, _first_fault(error)
     if isinstance(error, InputError):
-        return refusal(422, without_flags(error.cause))
+        return 422, without_flags(error.cause)
     if isinstance(error, Busy):
-        return refusal(503, str(error))
-    return refusal(500, "the server failed on this request. Its log has the cause.")
+        return 503, str(error)
+    return 500, "the server failed on this request. Its log says where."
 
 
 def _first_fault(error: RequestValidationError) -> str:

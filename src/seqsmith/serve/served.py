@@ -1,14 +1,16 @@
 """A model as the service uses it. Nothing that a request holds reaches it as the name of a file."""
 
 import base64
+import importlib.util
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from seqsmith.api.facts import language_codes
 from seqsmith.api.model import Model, output_of
 from seqsmith.core.errors import InputError
 from seqsmith.data.options import ReadOptions
@@ -35,6 +37,15 @@ def name_models(folders: Sequence[Path]) -> list[str]:
     return names
 
 
+def tell_languages(models: Mapping[str, Model], given: Iterable[str]) -> None:
+    """Each of `given` is `NAME=de,en`, or the codes alone if there is one model."""
+    for text in given:
+        name, _, codes = text.rpartition("=")
+        if (model := models.get(name if name or len(models) > 1 else next(iter(models)))) is None:
+            raise InputError(f"write --languages NAME={codes}, with one of these names: {', '.join(models)}.")
+        model._facts = model._facts.updated(languages=language_codes(codes, model._task.translates))
+
+
 def from_base64(encoded: str, what: str) -> bytes:
     try:
         return base64.b64decode(encoded.replace("\n", "").replace("\r", ""), validate=True)
@@ -52,9 +63,20 @@ class Served:
             name=name,
             task=model.task,
             input=shown,
-            inspectable=can_inspect(model),
-            documents=[*FORMATS.names(), *OTHER_EXTENSIONS] if model._task.translates else [],
+            inspectable=can_inspect(model) and importlib.util.find_spec("torch") is not None,
+            documents=[*FORMATS.names(), *OTHER_EXTENSIONS] if self.translates else [],
         )
+
+    @property
+    def translates(self) -> bool:
+        return self._model._task.translates
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return self._model.languages
+
+    def familiarity(self, text: str) -> float:
+        return self._model._predictor.familiarity(text)
 
     def read(self, given: Input, most_characters: int) -> Any:
         """One input of a request, checked and in the form that `predict` takes."""

@@ -34,10 +34,11 @@ class SentencePredictor(Predictor):
         return [*super().kept_text, words]
 
     def familiarity(self, text: str) -> float:
-        letters = [letter in self.profile.characters for letter in text if letter.isalpha()]
-        words = [self.profile.usual_form(word) is not None for word in LETTERS.findall(text)]
-        shares = [sum(known) / len(known) for known in (letters, words) if known]
-        return min(shares, default=0.0)
+        """The share of its letters that are in known words or, in scripts without spaces, known alone."""
+        words, unspaced = LETTERS.findall(text), [one for one in LETTERS.sub("", text) if one.isalpha()]
+        known = sum(len(word) for word in words if self.profile.usual_form(word))
+        known += sum(letter in self.profile.characters for letter in unspaced)
+        return known / max(1, sum(map(len, words)) + len(unspaced))
 
     def ranked_outputs(self, data: Dataset, options: Options) -> list[Record]:
         """As `predict`, but a record needs only its "output" and "score", and any "nbest"."""
