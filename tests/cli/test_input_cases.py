@@ -1,11 +1,13 @@
 """Ordinary but awkward inputs, for every kind of model that reads text."""
 
 import codecs
+import errno
 import gzip
 import io
 import json
 import os
 import sys
+import types
 import unicodedata
 from functools import cache
 
@@ -178,3 +180,17 @@ def test_a_closed_pipe_ends_any_command_quietly(action, name, tmp_path, monkeypa
         folder = ["--model"] * (action == "align") + [stored.FOLDERS[name]]
         assert run([action, *map(str, [*folder, *given])]) == 0
     assert "pipe" not in capsys.readouterr().err.lower()
+
+
+@pytest.mark.parametrize(
+    ("platform", "flag", "status"), [("win32", "--json", 0), ("win32", "--help", 0), ("linux", "--json", 1)]
+)
+def test_on_windows_a_closed_pipe_is_an_invalid_argument(platform, flag, status, monkeypatch):
+    class WindowsPipe(ClosedPipe):
+        def write(self, text):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("seqsmith.core.errors.sys", types.SimpleNamespace(platform=platform))
+    with WindowsPipe() as closed, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", closed)
+        assert run(["recipe", flag]) == status

@@ -11,9 +11,10 @@ from typer.core import TyperCommand
 
 import seqsmith
 from seqsmith.cli import align, cache, check, demo, deploy, evaluate, predict, train, translate
-from seqsmith.cli.console import say, showing_notices
+from seqsmith.cli.console import say, showing_notices, silence
 from seqsmith.cli.options import TASK_NAMES
-from seqsmith.core.errors import InputError, SeqsmithError, is_out_of_memory
+from seqsmith.core.errors import InputError, SeqsmithError, is_closed_pipe, is_out_of_memory
+from seqsmith.core.extras import missing
 
 _DATA_FLAGS = ("--train", "--valid", "--shortlist", "--test")  # each takes every word up to the next flag
 
@@ -133,14 +134,17 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except SystemExit as ended:
         return ended.code if isinstance(ended.code, int) else 1
     except ModuleNotFoundError as error:
-        if error.name not in ("torch", "numba"):  # which an install for exported models leaves out
+        if error.name not in ("torch", "numba"):  # which a light install leaves out
             raise
-        say(f"error: this needs {error.name}, which is not installed: pip install {error.name}")
+        say(f"error: {missing(error.name)}")
         return 2
     except SeqsmithError as error:
         say(f"error: {error}")
         return 2 if isinstance(error, InputError) else 1
     except OSError as error:
+        if is_closed_pipe(error):
+            silence(sys.stdout)
+            return 0
         if error.filename is None:
             raise
         say(f"error: {error.filename}: {error.strerror}.")  # such as a name too long, or a forbidden folder

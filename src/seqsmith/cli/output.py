@@ -11,7 +11,7 @@ import typer
 from rich.cells import cell_len
 
 from seqsmith.cli.console import silence
-from seqsmith.core.errors import SeqsmithError
+from seqsmith.core.errors import SeqsmithError, is_closed_pipe
 from seqsmith.core.notices import logger
 from seqsmith.pages.plain_table import aligned
 
@@ -29,7 +29,7 @@ def _writing() -> Iterator[None]:
         sys.stdout.flush()
     except OSError as error:
         silence(sys.stdout)
-        if isinstance(error, BrokenPipeError):
+        if is_closed_pipe(error):
             raise typer.Exit from None
         raise SeqsmithError(f"cannot write the results: {error.strerror}.") from None
 

@@ -1,5 +1,7 @@
 """The errors that users see. The command line prints their text and no traceback."""
 
+import errno
+import sys
 from os import PathLike
 
 _OUT_OF_MEMORY = ("out of memory", "DefaultCPUAllocator", "Invalid buffer size", "_STATUS_ALLOC_FAILED")
@@ -22,6 +24,12 @@ class InputError(SeqsmithError, ValueError):
 
 class TrainingError(SeqsmithError, RuntimeError):
     """Training cannot go on. The last good model is kept."""
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    """Whether the reader of an output has left. Windows reports an invalid argument, but names no file."""
+    is_invalid = error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and is_invalid)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from seqsmith.core.drafts import draft_folder, keep_permissions, rename, replacing
-from seqsmith.core.errors import InputError
+from seqsmith.core.errors import InputError, is_closed_pipe
 
 MANIFEST = "model.json"  # the file that makes a folder a model
 _LONG_LIST = 1000
@@ -187,9 +187,9 @@ def _require_writable(folder: Path) -> None:
 def _reporting_failure(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
-    except BrokenPipeError:
-        raise
     except OSError as error:
+        if is_closed_pipe(error):
+            raise
         raise InputError(f"cannot be written: {error.strerror}. Choose another place.", path) from None
 
 
