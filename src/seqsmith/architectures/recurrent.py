@@ -30,6 +30,8 @@ from seqsmith.kernels.stepwise import StepwiseLinear
 
 InitialStateKind = Literal["final", "first", "mean", "zero"]
 
+_LAUNCHES_OF_A_LOOP = 5.0  # over 25 tokens, for each of a Transformer stack
+
 
 class RecurrentSettings(StackSettings):
     runs_sequentially: ClassVar[bool] = True
@@ -45,6 +47,11 @@ class RecurrentSettings(StackSettings):
     @classmethod
     def layers_for(cls, transformer_layers: int) -> int:
         return max(1, transformer_layers // 2)
+
+    @classmethod
+    def launches(cls, given: Mapping[str, Any]) -> float:
+        in_cudnn = given.get("cell") != "gru-reset-first" and not given.get("layer_norm")
+        return 1.0 if in_cudnn else _LAUNCHES_OF_A_LOOP
 
 
 class RecurrentEncoderSettings(RecurrentSettings):
@@ -152,6 +159,11 @@ class RecurrentDecoderSettings(RecurrentSettings):
         if self.attention == "none" and self.initial_state == "zero":
             raise ValueError("with no attention and a zero initial state, the decoder never sees the source")
         return self
+
+    @classmethod
+    def launches(cls, given: Mapping[str, Any]) -> float:
+        attends_in_loop = given.get("attention") != "none" and given.get("wiring") != "luong"
+        return _LAUNCHES_OF_A_LOOP if attends_in_loop else super().launches(given)
 
     @classmethod
     def can_caption(cls, given: Mapping[str, Any]) -> bool:

@@ -35,6 +35,11 @@ class StackSettings(Settings):
         return math.ceil(transformer_layers * cls.relative_depth)
 
     @classmethod
+    def launches(cls, given: Mapping[str, Any]) -> float:
+        """Return how many times a Transformer's GPU kernels a pass launches with the `given` settings."""
+        return 1.0
+
+    @classmethod
     def can_caption(cls, given: Mapping[str, Any]) -> bool:
         """Return whether a decoder with the `given` settings can attend to a picture's grid of features."""
         return True

@@ -7,6 +7,7 @@ a measurement, so that one command always builds the same model.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import torch
 
@@ -85,12 +86,23 @@ class Plan:
 
 
 def make_plan(
-    corpus: Corpus, training: TrainingSettings, device: torch.device, width: int | None = None
+    corpus: Corpus,
+    training: TrainingSettings,
+    device: torch.device,
+    launches: float,
+    width: int | None = None,
 ) -> Plan:
-    """The largest shape that the budget can train and the data can fill, or the nearest to a given width."""
+    """The largest shape that the budget can train and the data can fill, or the nearest to a given width.
+
+    `launches` is the family's cost on an accelerator, for each of a Transformer's.
+    """
+
+    def speed(shape: Shape) -> float:
+        most = _ACCELERATOR_TOKENS_PER_SECOND * process_count() / (1 if device.type == "cpu" else launches)
+        return min(nominal_flops(device) / shape.flops_per_token(corpus.symbols), most)
 
     def plan_for(shape: Shape) -> Plan:
-        tokens = _affordable_tokens(corpus, shape, training, device)
+        tokens = _affordable_tokens(corpus, speed(shape), training)
         given = "batch_tokens" in training.model_fields_set
         batch = training.batch_tokens if given else _batch_tokens(corpus, tokens, training.steps, device)
         return Plan(
@@ -102,7 +114,7 @@ def make_plan(
         return plan_for(Shape(width, nearest.encoder_layers, nearest.decoder_layers))
 
     def fits(shape: Shape) -> bool:
-        in_time = _speed(corpus, shape, device) * (training.time or _LONGEST_SIZED_SECONDS)
+        in_time = speed(shape) * (training.time or _LONGEST_SIZED_SECONDS)
         tokens_read = min(plan_for(shape).tokens_read, in_time)
         return shape.weights <= min(
             tokens_read / _TOKENS_READ_PER_WEIGHT, corpus.tokens * _WEIGHTS_PER_DATA_TOKEN
@@ -120,10 +132,11 @@ def plan_for_request(
 ) -> Plan:
     """The plan for a checked request with these stacks, at the width that it gives, if any."""
     width = request.get("model", {}).get("width")
+    launches = fmean(hints(side, request[side]).launches(request[side]) for side in sides)
     if width is None:
         unsized = [request[side] for side in sides if "width" not in request[side]]
-        width = width_for_heads(make_plan(corpus, training, device).shape.width, *unsized)
-    return make_plan(corpus, training, device, width)
+        width = width_for_heads(make_plan(corpus, training, device, launches).shape.width, *unsized)
+    return make_plan(corpus, training, device, launches, width)
 
 
 def apply_plan(
@@ -136,15 +149,7 @@ def apply_plan(
     return tree | {side: _stack_settings(plan, side, tree) for side in sides}
 
 
-def _speed(corpus: Corpus, shape: Shape, device: torch.device) -> float:
-    most = _ACCELERATOR_TOKENS_PER_SECOND * process_count()
-    return min(nominal_flops(device) / shape.flops_per_token(corpus.symbols), most)
-
-
-def _affordable_tokens(
-    corpus: Corpus, shape: Shape, training: TrainingSettings, device: torch.device
-) -> float:
-    speed = _speed(corpus, shape, device)
+def _affordable_tokens(corpus: Corpus, speed: float, training: TrainingSettings) -> float:
     if not training.has_budget:
         fewest, most = (epochs * corpus.tokens for epochs in _OPEN_ENDED_EPOCHS)
         usual, longest = (speed * seconds for seconds in _OPEN_ENDED_SECONDS)

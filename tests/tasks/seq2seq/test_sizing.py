@@ -39,6 +39,13 @@ def test_an_accelerator_gets_a_larger_model():
     )
 
 
+def test_a_loop_that_cudnn_cannot_run_is_sized_for_its_launches():
+    def width(**request):
+        return chosen(MEDIUM, "cuda", training__time="1m", **request).model.width
+
+    assert width(arch="lstm") < width(arch="lstm", decoder__wiring="luong") == width(arch="transformer")
+
+
 def test_many_epochs_buy_no_larger_model_than_a_day():
     assert chosen(LARGE, training__epochs=10).model.width == chosen(LARGE, training__time="1d").model.width
 
