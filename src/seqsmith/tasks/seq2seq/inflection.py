@@ -10,7 +10,6 @@ from itertools import cycle, islice
 
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.pairs import first_targets
-from seqsmith.statistical.stems import DELETED, Copies, find_copies, find_vowels
 from seqsmith.text.choice import choose_columns, choose_token_kind, should_decompose
 from seqsmith.text.columns import TEXT, without_tags
 from seqsmith.text.tokenizer import sample
@@ -40,6 +39,8 @@ def with_made_up_stems(train: Dataset, seed: int) -> list[tuple[str, str]]:
     count = min(_ENOUGH_PAIRS - len(train), _MOST_FOR_EACH * len(train))
     if count <= 0 or not is_inflection(train):
         return []
+    from seqsmith.statistical.stems import find_copies, find_vowels  # Numba is slow to import
+
     columns, draw = choose_columns(train["source"]), random.Random(seed)
     train = train.select(
         row
@@ -61,7 +62,7 @@ def with_made_up_stems(train: Dataset, seed: int) -> list[tuple[str, str]]:
     made, pairs = [], zip(train["source"], words, forms, find_copies(words, forms), strict=True)
     for source, word, form, copies in islice(cycle(pairs), count):
         new_word, new_form = list(word), list(form)
-        for at in _inside_stems(copies):
+        for at in _inside_stems(copies.tolist()):
             # The last two vowels stay, for vowel harmony.
             if letters[word[at]] != " " and not (is_vowel[word[at]] and sum(is_vowel[word[at + 1 :]]) < 2):
                 choices = followers.get((new_word[at - 1] if at else 0, is_vowel[word[at]]), [word[at]])
@@ -76,11 +77,10 @@ def with_made_up_stems(train: Dataset, seed: int) -> list[tuple[str, str]]:
     return made
 
 
-def _inside_stems(copies: Copies) -> list[int]:
+def _inside_stems(places: list[int]) -> list[int]:
     """The positions in a word that are copied, but for the last ones before each change."""
-    places = copies.tolist()
     return [
         at
         for at, place in enumerate(places)
-        if place != DELETED and places[at : at + _KEPT_EDGE + 1] == [*range(place, place + _KEPT_EDGE + 1)]
+        if place >= 0 and places[at : at + _KEPT_EDGE + 1] == [*range(place, place + _KEPT_EDGE + 1)]
     ]

@@ -10,17 +10,15 @@ from functools import partial
 import numpy as np
 
 from seqsmith.core.settings import SettingsTree, flatten
-from seqsmith.data.dataset import Dataset, evenly
+from seqsmith.data.dataset import evenly
 from seqsmith.metrics.measures import Measure
 from seqsmith.storage.folder import NETWORK, WEIGHTS
 from seqsmith.tasks.seq2seq.auto.contest import Contest
 from seqsmith.tasks.seq2seq.auto.settings import AUTO, Vote
 from seqsmith.tasks.seq2seq.auto.voting import Drawn, beats, likeliest, pool
-from seqsmith.tasks.seq2seq.inflection import is_inflection
 
 _EDITS = "edits"
 _MEMBERS = [kind + number for number in ("", "-2", "-3", "-4") for kind in (_EDITS, NETWORK)]
-_FEWEST_ROWS, _MOST_ROWS, _FEWEST_SECONDS = 50, 50_000, 20
 # Few validation rows would often choose earlier, worse weights, so they are looked at only in the end.
 _RECIPE = {"model.dropout": 0.1, "training.batch_tokens": 800, "training.validate_every": 10**9}
 _EPOCHS, _FEWEST_ROWS_READ = 16, 11_000  # the made-up stems come on top
@@ -28,11 +26,6 @@ _MOST_WITHOUT_BUDGET = 10_000  # rows; on more, only a budget buys over two memb
 _VALIDATED, _CHOSEN_ON = 100, 1000  # rows
 _CHOOSING_SHARE = 0.06  # of the budget
 _DECISIVE = 500  # validation rows; on fewer, the gain of a vote cannot be told from chance
-
-
-def suits_a_contest(train: Dataset, seconds: float | None) -> bool:
-    has_time = seconds is None or seconds >= _FEWEST_SECONDS
-    return has_time and _FEWEST_ROWS <= len(train) <= _MOST_ROWS and is_inflection(train)
 
 
 class InflectionContest(Contest):

@@ -11,9 +11,7 @@ from seqsmith.data.dataset import Dataset
 from seqsmith.storage.folder import MEMBERS, ModelFolder
 from seqsmith.tasks.method import Run
 from seqsmith.tasks.predictor import Predictor
-from seqsmith.tasks.seq2seq.auto.inflection import InflectionContest, suits_a_contest
-from seqsmith.tasks.seq2seq.auto.plan import Plan
-from seqsmith.tasks.seq2seq.auto.predictor import Combination
+from seqsmith.tasks.seq2seq.auto.plan import Plan, inflects_by_vote
 from seqsmith.tasks.seq2seq.auto.settings import AUTO, AutoSettings
 from seqsmith.tasks.seq2seq.neural import ALONE, NeuralSeq2Seq
 from seqsmith.training.distributed import ProcessGroup
@@ -26,7 +24,10 @@ _INCIDENTAL = tuple(f"training.{name}" for name in INCIDENTAL)
 
 
 class Auto(NeuralSeq2Seq):
-    """Wherever only a network is asked for or can serve, this is the network's own method."""
+    """Wherever only a network is asked for or can serve, this is the network's own method.
+
+    The contests are imported on use, since Numba is slow to import and a plain network does without it.
+    """
 
     def check(self, request: SettingsTree, initial: Any) -> None:
         if initial and initial.parts and process_count() > 1:
@@ -43,10 +44,12 @@ class Auto(NeuralSeq2Seq):
         if (is_open or continues) and run.group.size == 1 and not began_as_network:
             settings = AutoSettings.parse(merge(shared))
             initial: Any = run.initial
-            if initial.vote.exact if continues else suits_a_contest(train, settings.training.time):
+            if initial.vote.exact if continues else inflects_by_vote(train, settings.training.time):
+                from seqsmith.tasks.seq2seq.auto.inflection import InflectionContest
+
                 return InflectionContest(self.task, train, valid, request, settings, run).hold()
             if plan := Plan.of(train, settings.training.time, run):
-                from seqsmith.tasks.seq2seq.auto.translation import TranslationContest  # which compiles
+                from seqsmith.tasks.seq2seq.auto.translation import TranslationContest
 
                 return TranslationContest(self.task, train, valid, request, settings, run, plan).hold()
         return super().fit(
@@ -62,7 +65,7 @@ class Auto(NeuralSeq2Seq):
             return self.task.method(member.settings()).load(member)
 
     def ready(self, predictor: Any, device: torch.device, group: ProcessGroup | None = None) -> Predictor:
-        if not isinstance(predictor, Combination):
+        if not (predictor and predictor.parts):
             return super().ready(predictor, device, group)
         for part in predictor.parts.values():
             if part.has_network:

@@ -8,12 +8,14 @@ from seqsmith.core.settings import SettingsTree
 from seqsmith.data.dataset import Dataset, spaced
 from seqsmith.data.pairs import first_targets
 from seqsmith.tasks.method import Run
+from seqsmith.tasks.seq2seq.inflection import is_inflection
 from seqsmith.tasks.seq2seq.text.learning import is_translation
 from seqsmith.text.scripts import word_offsets, written_without_spaces
 
 FIRST_SYSTEM = "words"
 
 _FEWEST_PAIRS, _FEWEST_SECONDS = 200, 20
+_FEWEST_FORMS, _MOST_FORMS = 50, 50_000
 _MEASURED_PAIRS = 1000
 _MOST_WORDS = 1_500_000  # that phrase systems learn from, so that all of them fit a laptop's memory
 _WORDS_A_SECOND = 10_000  # that a thread builds a first system from, with time left to tune it
@@ -22,6 +24,11 @@ _NETWORK_WORDS, _NETWORK_SECONDS = 200_000, 600
 _OUT_OF_REACH_SECONDS = 4 * 3600  # of one core, in which a network on more words leaves them far behind
 _FAR_BEHIND = 0.7  # of the first phrase system's score, early in a network's training
 _CHOOSING_WORDS_A_SECOND, _CHOOSING_SHARE = 400, 0.1  # of validation text, on a thread; of the budget
+
+
+def inflects_by_vote(train: Dataset, seconds: float | None) -> bool:
+    has_time = seconds is None or seconds >= _FEWEST_SECONDS
+    return has_time and _FEWEST_FORMS <= len(train) <= _MOST_FORMS and is_inflection(train)
 
 
 def further_systems(subwords: int) -> dict[str, SettingsTree]:
