@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from seqsmith.core.symbols import END, START
 from seqsmith.generation.beam import Hypothesis, forbid_invalid
 from seqsmith.generation.settings import SearchSettings
-from seqsmith.generation.stepper import Scores, Stepper, on_host
+from seqsmith.generation.stepper import Scores, Stepper, on_host, pick
 
 _BLOCK = 128  # symbols
 
@@ -40,30 +40,37 @@ def sample(
     totals = np.zeros((len(limits), count))
     alive = np.ones((len(limits), count), bool)
     history = np.full((len(limits), count, 1), START)
+    draws = np.tile(np.arange(count), (len(limits), 1))  # which of its sequence's samples each beam is
 
     for position in range(int(limits.max()) + 1):
-        beams = np.arange(count) if position else np.zeros(count, np.int64)  # all start from the one beam
+        beams = (
+            np.arange(draws.shape[1]) if position else np.zeros(count, np.int64)
+        )  # all start from one beam
         log_probs = stepper.step(history[:, : beams[-1] + 1, -1].copy(), position)
         capped = limits[running] == position
         forbid_invalid(log_probs, position, capped)
-        uniform = np.stack([streams[sequence].random(count) for sequence in running.tolist()])
+        uniform = pick(np.stack([streams[sequence].random(count) for sequence in running.tolist()]), draws)
         alive &= on_host((log_probs > -np.inf).any(2))[:, beams] > 0
-        rows, draws = np.nonzero(alive)
+        rows, places = np.nonzero(alive)
         tokens = np.full(alive.shape, END)
-        tokens[alive] = draw_symbols(log_probs[rows, beams[draws]], uniform[alive], settings)
-        totals[alive] += on_host(log_probs[rows, beams[draws], tokens[alive]])
+        tokens[alive] = draw_symbols(log_probs[rows, beams[places]], uniform[alive], settings)
+        totals[alive] += on_host(log_probs[rows, beams[places], tokens[alive]])
 
-        for row, draw in zip(*np.nonzero(alive & (tokens == END)), strict=True):
-            total, output = float(totals[row, draw]), history[row, draw, 1:].tolist()
+        for row, place in zip(*np.nonzero(alive & (tokens == END)), strict=True):
+            total, output = float(totals[row, place]), history[row, place, 1:].tolist()
             score = total / (position + 1) ** settings.length_penalty
-            results[running[row]][draw] = Hypothesis(output, total, score, bool(capped[row]))
+            results[running[row]][draws[row, place]] = Hypothesis(output, total, score, bool(capped[row]))
         alive &= tokens != END
         kept = np.flatnonzero(alive.any(1))
         if not len(kept):
             break
-        history = np.concatenate([history, tokens[:, :, None]], 2)[kept]
-        running, totals, alive = running[kept], totals[kept], alive[kept]
-        stepper.select(kept, np.tile(beams, (len(kept), 1)))
+        going = np.tile(np.arange(len(beams)), (len(kept), 1))
+        if isinstance(log_probs, np.ndarray) and (width := alive.sum(1).max()) < len(beams):
+            going = np.argsort(~alive[kept], axis=1, kind="stable")[:, :width]  # a CPU pays for ended ones
+        history = np.concatenate([history, tokens[:, :, None]], 2)[kept[:, None], going]
+        totals, alive, draws = (one[kept[:, None], going] for one in (totals, alive, draws))
+        running = running[kept]
+        stepper.select(kept, beams[going])
     return [[found[draw] for draw in sorted(found)] for found in results]
 
 

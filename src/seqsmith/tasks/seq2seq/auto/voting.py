@@ -24,6 +24,7 @@ Ranked = list[tuple[str, float]]  # texts with their utility, best first
 _PHRASE_SAMPLES, _NETWORK_SAMPLES = 20, 10
 # Both kinds of model spread their probability too widely for a few samples to show what they prefer.
 _PHRASE_TEMPERATURE, _NETWORK_TEMPERATURE = 0.5, 0.6
+_SAMPLED_AT_ONCE = 32  # sentences; in smaller batches the threads mostly wait for Python's lock
 _LIKELIEST, _LIKELIEST_TEMPERATURE = 5, 1.5  # a network that learned from few words is too sure
 _CHANCE = 0.2  # the p-value below which a gain counts; a wrong choice costs only speed
 _WORD_SHARE = 0.1
@@ -57,7 +58,7 @@ def draw(member: Any, sentences: Dataset, required: Sequence[Sequence[Phrase]], 
         ]
     rows = [row for row, text in enumerate(sentences["source"]) if not required[row] and member.fits(text)]
     sampling = {"nbest": _NETWORK_SAMPLES, "temperature": _NETWORK_TEMPERATURE, "seed": 0}
-    sampling |= {name: options[name] for name in ("batch_size",) if name in options}
+    sampling["batch_size"] = options.get("batch_size", _SAMPLED_AT_ONCE)
     with held_notices():  # of symbols that the other members copy, and of samples that lose the vote
         records = member.predict(sentences.select(rows), sampling) if rows else []
     drawn = {
