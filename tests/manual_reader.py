@@ -19,12 +19,13 @@ EXCUSED = {
     "pip install": "it needs a package index; test_installation.py installs the wheel",
     "python3 -m venv": "it makes an environment, and the tests already run in one",
     "source .venv/": "it enters that environment",
+    "docker": "it needs a Docker engine",
     "make": "it installs packages, and then runs this suite or `seqsmith demo`",
 }
 _TOOLS = ("cat", "cut", "echo", "head", "mkdir", "paste", "printf", "sort", "tail", "tr", "wc")
 _WRITING_FLAGS = ("--out", "--save", "--lexicon")
 _PRINT_NO_RESULT = ("cache", "check", "translate", "train", "export", "inspect", "serve")
-_SHOWN_ONLY = ("text", "json", "toml")
+_SHOWN_ONLY = ("text", "json", "toml", "powershell")
 _SAVED_AS = re.compile(r"# (\S+\.(?:toml|py))\n")  # a block that opens so is a file for later commands
 
 

@@ -2,7 +2,6 @@
 
 import re
 import runpy
-import tomllib
 
 import manual
 import pytest
@@ -36,14 +35,6 @@ def test_the_reference_of_commands_has_every_flag(program):
     listed = set(re.findall(_FLAG, (manual.ROOT / "docs" / "commands.md").read_text(encoding="utf-8")))
     flags = {flag for flag in flags_of(program) if flag.startswith("--")}
     assert flags - listed == set()
-
-
-def test_the_installation_without_torch_names_every_other_dependency():
-    project = tomllib.loads((manual.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    needed = {re.match(r"[\w-]+", requirement)[0] for requirement in project["dependencies"]}
-    lines = [one.text for one in manual.examples(manual.ROOT / "docs" / "deployment.md")]
-    (line,) = [line for line in lines if line.startswith("pip install onnxruntime")]
-    assert needed - set(line.split()) == {"numba", "torch"}
 
 
 def test_the_readme_lists_every_chapter():

@@ -3,9 +3,13 @@
 import csv
 import json
 import os
+import re
+import shutil
+import socket
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 import zipfile
 from importlib import metadata
@@ -14,9 +18,11 @@ from pathlib import Path
 import manual
 import pytest
 import toy
+from manual_reader import is_run
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+STORED = Path(__file__).parent / "stored"
 # One process runs several commands, since each new one would import torch again.
 _IN_TURN = """
 import contextlib, io, json, sys
@@ -67,18 +73,23 @@ def described(wheel):
 
 @pytest.fixture
 def installed(wheel, tmp_path):
+    return install(wheel, wheel, tmp_path)
+
+
+def install(source, wheel, tmp_path, extras=()):
     """Runs a program of a new environment. Its dependencies are links to ours, in place of downloads."""
     pytest.importorskip("pip")
     home = tmp_path / "environment"
     venv.create(home, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
-    for found in required(described(wheel)):
+    for found in required(described(wheel), extras):
         tops = {row[0].partition("/")[0] for row in csv.reader(found.read_text("RECORD").splitlines())}
         for top in tops - {"..", "__pycache__"}:
             if not (packages / top).exists():
                 (packages / top).symlink_to(found.locate_file(top))
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     variables |= {"SEQSMITH_CACHE": str(tmp_path / "cache"), "OMP_NUM_THREADS": "1"}
+    variables |= {"PATH": f"{home / 'bin'}{os.pathsep}{os.environ['PATH']}"}
     variables |= {"SEQSMITH_KERNELS": "torch"}  # a new copy would compile them all again
 
     def run(program, *words):
@@ -87,8 +98,8 @@ def installed(wheel, tmp_path):
         assert ended.returncode == 0, ended.stderr
         return ended.stdout
 
-    pip = ["-m", "pip", "--isolated", "--python", home, "install", "--no-index", "--no-deps", "--no-compile"]
-    run(sys.executable, *pip, wheel)
+    pip = ["-m", "pip", "--isolated", "--python", home, "install", "--no-deps", "--no-compile"]
+    run(sys.executable, *pip, *["--no-index"] * (source == wheel), source)
     assert Path(run("python", "-c", "import seqsmith; print(seqsmith.__file__)")).is_relative_to(home)
     return run
 
@@ -103,11 +114,75 @@ def test_the_wheel_holds_every_file_of_the_package(wheel):
     assert {f"seqsmith/{name}" for name in (*assets, "comparison/report.jinja")} <= held
 
 
-def test_the_manual_lists_the_dependencies_that_an_exported_model_needs(wheel):
-    needs = {need.name for need in map(Requirement, described(wheel).requires) if not need.marker}
-    lines = [one.text for page in manual.PAGES for one in manual.examples(page)]
-    (line,) = (line for line in lines if line.startswith("pip install") and "sentencepiece" in line)
-    assert set(manual.pipeline(line)[0][2:]) == needs - {"torch", "numba"} | {"onnxruntime"}
+def test_the_light_install_has_every_dependency_but_pytorch():
+    project = tomllib.loads((manual.ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    needs = {*project["dependencies"], *project["optional-dependencies"]["serve"]}
+    listed = (manual.ROOT / "requirements-light.txt").read_text(encoding="utf-8").splitlines()[1:]
+    assert set(listed) == {need for need in needs if Requirement(need).name != "torch"}
+
+
+def test_the_default_kinds_of_model_run_without_pytorch_and_the_rest_names_it(tmp_path):
+    kinds = ("combination", "inflection", "translator", "tagger", "segmenter", "classifier")
+    folders = [STORED / "release_0.2" / kind for kind in kinds]
+    working = [f"predict {folder} text.txt" for folder in folders] + [
+        f"translate {folders[0]} text.txt --out out.txt"
+    ]
+    needing = [
+        "train lm --train text.txt --out lm",
+        f"predict {STORED / 'models' / '1-trees'} text.txt",
+        f"export {folders[2]} --format engine --out fast",
+        f"inspect {folders[2]} eins --out page.html",
+    ]
+    (tmp_path / "text.txt").write_text("Ein Hund rennt.\n")
+    (tmp_path / "pairs.parquet").write_bytes(b"PAR1")
+    program = f"import sys; sys.modules['torch'] = sys.modules['pyarrow'] = None{_IN_TURN}"
+    lines = [*working, *needing, f"evaluate {folders[2]} pairs.parquet"]
+    *results, extra = json.loads(
+        subprocess.check_output([sys.executable, "-c", program, *lines], cwd=tmp_path)
+    )
+    assert [status for status, _, _ in results] == [0] * len(working) + [2] * len(needing), results
+    assert all(out.strip() for _, out, _ in results[: len(kinds)]) and (tmp_path / "out.txt").read_text()
+    assert all("pip install torch" in said for _, _, said in results[len(working) :])
+    assert extra[2].endswith("pip install pyarrow\n")  # an extra would bring PyTorch along
+
+
+def test_make_says_that_python_is_too_old(tmp_path):
+    if not shutil.which("make"):
+        pytest.skip("make is not installed")
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.version_info = (3, 10, 4)")
+    words = ["make", "-f", manual.ROOT / "Makefile", ".venv/bin/python", f"PYTHON={sys.executable}"]
+    variables = os.environ | {"PYTHONPATH": str(tmp_path)}
+    ended = subprocess.run(words, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert "needs Python 3.11 or newer, but" in ended.stderr and "is 3.10" in ended.stderr
+    assert ended.returncode and not (tmp_path / ".venv").exists()
+
+
+@pytest.mark.skipif(not os.environ.get("SEQSMITH_INSTALLS"), reason="it is slow: set SEQSMITH_INSTALLS=1")
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_tutorial_runs_outside_the_checkout(origin, wheel, tmp_path):
+    """As one shell script, with few steps. Building from git fetches the build backend."""
+    source = wheel if origin == "wheel" else f"git+{manual.ROOT.as_uri()}"
+    run = install(source, wheel, tmp_path, extras=("demo", "plots", "serve"))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    script = ["set -eo pipefail"]
+    for example in manual.examples(manual.ROOT / "docs" / "tutorial.md"):
+        text = re.sub(r"--time \w+", "--steps 20", example.text).replace(":8000", f":{port}")
+        if example.language == "python":
+            name = "prepare.py" if text.startswith("# prepare.py") else "example.py"
+            script += [f"cat > {name} <<'END'\n{text}END", *["python example.py"] * (name == "example.py")]
+        elif text.startswith("seqsmith serve"):
+            script += [f"{text} --port {port} &", 'trap "kill $!" EXIT']
+        elif is_run(example):
+            flags = {"curl": "--fail --retry 8 --retry-connrefused", "seqsmith demo": "--time 10s"}
+            script.append(
+                " ".join([text, *(more for start, more in flags.items() if text.startswith(start))])
+            )
+    printed = run(shutil.which("bash"), "-c", "\n".join(script))
+    assert [
+        text for text in ("words right", "exact_match", "standing", '"outputs":[') if text not in printed
+    ] == []
+    assert all((tmp_path / "tutorial" / name).is_file() for name in ("knight.html", "fast/README.md"))
 
 
 def test_the_main_job_runs_without_extras_and_other_jobs_name_theirs(installed, tmp_path):
