@@ -6,12 +6,14 @@ For example: python benchmarks/cores.py narrow medium --threads 1 2 4 8 --worker
 import argparse
 import multiprocessing
 import os
+import statistics
 import subprocess
 import sys
 import time
+import timeit
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,7 @@ from seqsmith.training.distributed import ProcessGroup
 from seqsmith.training.objective import Objective
 from seqsmith.training.settings import TrainingSettings
 from seqsmith.training.trainer import choose_step
-from seqsmith.training.workers import shared
+from seqsmith.training.workers import Processes, shared
 
 # The architecture, width and tokens in a batch: about what budgets from seconds to half an hour buy.
 MODELS = {
@@ -36,7 +38,7 @@ MODELS = {
     "lstm": ("lstm", 128, 2500),
     "convs2s": ("convs2s", 128, 2500),
 }
-_PAIRS = 6000
+_PAIRS, _ESTIMATED_STEPS = 6000, 3
 _JOBS = {"_compute_part": "parts", "_add_up": "sum", "_update_share": "update"}
 
 
@@ -91,7 +93,7 @@ def measure(objective: Objective, settings: TrainingSettings, seconds: float) ->
             steps, tokens = steps + 1, tokens + count
         elapsed = time.perf_counter() - began
     spent["serial" if spent else "step"] = elapsed - spent.total()
-    shown = "ms: " + ", ".join(f"{name} {1000 * value / steps:.1f}" for name, value in spent.items())
+    shown = in_milliseconds(spent, steps)
     if division := getattr(step, "_division", None):
         shown += (
             f"; {division.parts} parts on {division.workers} {'processes' if division.forks else 'threads'}"
@@ -114,16 +116,66 @@ def side_by_side(objective: Objective, settings: TrainingSettings, seconds: floa
     return float(speeds.sum())
 
 
+def meeting_seconds() -> float:
+    """The usual time to wake another process and to hear back from it."""
+    reading, writing = os.pipe()
+
+    def job(piece: int) -> None:
+        os.write(writing, b".") if piece else os.read(reading, 1)
+
+    with closing(Processes(2, [job])) as workers:
+        return statistics.median(timeit.repeat(lambda: workers.run(job, 2), number=1, repeat=200))
+
+
+def estimate(objective: Objective, settings: TrainingSettings) -> tuple[float, str]:
+    """The speed on cores that this machine may lack, from each piece's CPU time on one.
+
+    It leaves out that busy cores run at a lower clock, and share their caches and memory.
+    """
+    step: Any = choose_step(objective, settings, ProcessGroup())
+    batches, spent = objective.batches(np.random.default_rng(0))[:_ESTIMATED_STEPS], Counter[str]()
+    with step.running():
+        meeting = meeting_seconds()
+
+        def in_turn(job: Any, pieces: int) -> None:
+            ends = np.zeros(step._division.workers)
+            for piece in range(pieces):
+                started = time.thread_time()
+                job(piece)
+                taken = time.thread_time() - started
+                ends[ends.argmin()] += taken
+                spent["serial"] -= taken
+            spent.update({_JOBS[job.__name__]: ends.max(), "meetings": meeting})
+
+        if hasattr(step, "_workers"):
+            step._workers.run = in_turn
+        for _ in range(2):  # the first warms up
+            spent.clear()
+            tokens, began = 0, time.thread_time()
+            for number, batch in enumerate(batches, 1):
+                loss, count = step.compute([batch], number)
+                step.update(number, 1e-4, loss, count)
+                tokens += count
+            spent["serial"] += time.thread_time() - began
+    return tokens / spent.total(), in_milliseconds(spent, len(batches))
+
+
+def in_milliseconds(spent: Counter[str], steps: int) -> str:
+    return "ms: " + ", ".join(f"{name} {1000 * value / steps:.1f}" for name, value in spent.items())
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--workers", nargs="+", default=["processes"], help="as SEQSMITH_WORKERS, or apart")
+    parser.add_argument(
+        "--workers", nargs="+", default=["processes"], help="as SEQSMITH_WORKERS, apart or estimate"
+    )
     parser.add_argument("--busy", type=int, default=0, help="also let this many programs take half the cores")
     parser.add_argument("--seconds", type=float, default=3.0, help="for each measurement")
     arguments = parse_with(parser, MODELS)
     for name in arguments.names:
         objective, settings = build(arguments.data, name)
-        cases = [(1, "none", 0)] + [
+        cases = [(1, "estimate" if "estimate" in arguments.workers else "none", 0)] + [
             (threads, kind, busy)
             for busy in sorted({0, arguments.busy})
             for kind in arguments.workers
@@ -133,13 +185,15 @@ if __name__ == "__main__":
         alone = 0.0
         for threads, kind, busy in cases:
             torch.set_num_threads(threads)
-            os.environ["SEQSMITH_WORKERS"] = "none" if kind == "apart" else kind
+            os.environ["SEQSMITH_WORKERS"] = {"apart": "none", "estimate": "processes"}.get(kind, kind)
             with busy_programs(busy, threads):
                 if kind == "apart":
                     speed, shown = (
                         side_by_side(objective, settings, arguments.seconds, threads),
                         "no meetings",
                     )
+                elif kind == "estimate":
+                    speed, shown = estimate(objective, settings)
                 else:
                     speed, shown = measure(objective, settings, arguments.seconds)
             alone = alone or speed

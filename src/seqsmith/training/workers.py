@@ -19,6 +19,7 @@ from torch import Tensor
 
 from seqsmith.core.errors import TrainingError
 from seqsmith.core.threads import guard_forks
+from seqsmith.training.placement import Placement
 
 Job = Callable[[int], None]
 
@@ -70,11 +71,6 @@ def _raise_any(errors: Iterable[str]) -> None:
         raise WorkerError(error)
 
 
-def _run_on(cores: set[int]) -> None:
-    with suppress(OSError):  # a container's cores can be taken away
-        os.sched_setaffinity(0, cores)
-
-
 class Threads:
     """They take turns at Python's lock. Each shares its operators among `threads_each` threads."""
 
@@ -103,18 +99,15 @@ class Processes:
         self._jobs, self._children = list(jobs), list[int]()
         (self._tickets, self._issue), (self._reports, self._report) = os.pipe(), os.pipe()
         os.set_blocking(self._tickets, False)
-        self._cores = os.sched_getaffinity(0)
-        # With no idle core, Linux wakes a process on its waker's, and a busy program keeps a whole one.
-        homes = [{core} for core in self._cores] if count == len(self._cores) else [self._cores] * count
-        self._home = homes[0]
+        self._placement = Placement(shared(count, dtype=torch.int64).numpy())
         guard_forks()
         parent = os.getpid()
         with warnings.catch_warnings(), suppress(OSError):  # if the system allows fewer, those do the work
             warnings.simplefilter("ignore", DeprecationWarning)  # of other threads, whose locks no job takes
-            for home in homes[1:]:
+            for worker in range(1, count):
                 if not (child := os.fork()):
                     try:
-                        self._home = home
+                        self._placement.worker = worker
                         self._serve(parent)
                     finally:
                         os._exit(1)
@@ -123,7 +116,7 @@ class Processes:
     def run(self, job: Job, pieces: int) -> None:
         number = self._jobs.index(job)
         os.write(self._issue, b"".join(_TICKET.pack(number, piece) for piece in range(1, pieces)))
-        errors = [_attempt(job, 0)]
+        errors = [self._do(job, 0)]
         while (error := self._do_next()) is not None:
             errors.append(error)
         while len(errors) < pieces:
@@ -144,16 +137,17 @@ class Processes:
             os.close(end)
 
     def _wait_for(self, pipe: int) -> bool:
-        """Sleep for a while or until the pipe has something, and wake up on this process's own core."""
+        """Sleep for a while or until the pipe has something."""
         waiting = select.poll()
         waiting.register(pipe, select.POLLIN)
         if waiting.poll(0):
             return True
-        try:
-            _run_on(self._home)
+        with self._placement.sleeping():
             return bool(waiting.poll(_PATIENCE_MILLISECONDS))
-        finally:
-            _run_on(self._cores)
+
+    def _do(self, job: Job, piece: int) -> str:
+        with self._placement.working():
+            return _attempt(job, piece)
 
     def _do_next(self) -> str | None:
         """Do a piece and return its error's text, or return None if all are taken."""
@@ -161,7 +155,7 @@ class Processes:
             number, piece = _TICKET.unpack(os.read(self._tickets, _TICKET.size))
         except BlockingIOError:
             return None
-        return _attempt(self._jobs[number], piece)
+        return self._do(self._jobs[number], piece)
 
     def _serve(self, parent: int) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):  # the parent finishes the step and saves
