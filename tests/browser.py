@@ -1,6 +1,7 @@
 """Opens a page in a headless browser, and records what it should not do.
 
 The browser is Chromium, or with SEQSMITH_BROWSER=firefox an installed Firefox, driven by WebDriver BiDi.
+Firefox 153 needs Playwright 1.58, since 1.66 sends a command that it lacks.
 """
 
 import contextlib
@@ -19,8 +20,6 @@ FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
 ]
-# Firefox lacks the command with which Playwright would set these.
-NO_EMULATION = dict.fromkeys(("color_scheme", "contrast", "forced_colors", "reduced_motion"), "null")
 PHONE, DESKTOP = 375, 1280
 
 
@@ -77,9 +76,7 @@ def visit(target, width=DESKTOP, browser=None):
     assert not served or home.hostname in ("127.0.0.1", "localhost", "::1"), f"{url} is not on this machine"
     with contextlib.ExitStack() as stack:
         browser = browser or stack.enter_context(launched())
-        page = stack.enter_context(
-            contextlib.closing(browser.new_page(**(NO_EMULATION if IS_FIREFOX else {})))
-        )
+        page = stack.enter_context(contextlib.closing(browser.new_page()))
         seen = Visit(page)
         seen.resize(width)
 

@@ -68,7 +68,9 @@ def enter(visit, names, text):
         "(all, names) => all.forEach(one => { one.control.checked = names.includes(one.textContent); })"
     )
     visit.page.locator("#models label").evaluate_all(choosing, names.split())
-    visit.page.fill("#text", text)
+    # In Firefox, `fill` drops line breaks.
+    pasting = "(box, text) => { box.value = text; box.dispatchEvent(new Event('input')); }"
+    visit.page.locator("#text").evaluate(pasting, text)
 
 
 def run(visit, names, text):
