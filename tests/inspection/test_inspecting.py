@@ -82,6 +82,16 @@ def test_a_translation_is_shown_with_the_probabilities_of_its_search(name):
     assert all(weight.grad is None for weight in model.network.parameters())
 
 
+def test_a_translation_is_inspected_as_predict_makes_it():
+    model, text = stored("transformer"), "Zwei eins 🙂! Drei vier."
+    found = seqsmith.inspect(model, text)
+    assert found.output == model.predict(text) and "🙂" in found.output
+    assert "reads the first of 2 sentences as “" in found.data["tokens"]["note"]
+    assert "🙂" not in found.data["tokens"]["note"] and "drei" not in "".join(
+        found.data["attention"]["columns"]
+    )
+
+
 def test_a_given_target_gets_the_probabilities_of_score():
     model, pair = stored("transformer"), ("zwei eins", "five one")
     wanted = np.exp(model.score([pair])[0]["token_log_probabilities"])

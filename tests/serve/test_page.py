@@ -199,6 +199,7 @@ def test_a_phone_types_lines_a_reload_keeps_them_and_an_empty_box_clears_the_ans
     assert page.input_value("#text") == "Zed\nLima"
 
 
+@pytest.mark.skipif(browser.IS_FIREFOX, reason="Playwright is not told of its downloads")
 def test_a_dropped_document_is_downloaded_translated(visit, models):
     enter(visit, "translator tag", "")
     visit.page.evaluate("""() => {

@@ -1,10 +1,13 @@
 """What `inspect` shows of one translation."""
 
-from typing import Any
+from dataclasses import replace
+from operator import methodcaller
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from seqsmith.data.batching import Sequences
+from seqsmith.data.dataset import Dataset
 from seqsmith.data.options import ReadOptions
 from seqsmith.generation.search import EnsembleMember
 from seqsmith.networks.tracing import Calls, attention_views
@@ -14,6 +17,8 @@ from seqsmith.tasks.output_views import follow_output
 from seqsmith.tasks.predictor import Predictor
 from seqsmith.tasks.seq2seq.auto.predictor import Combination
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor
+from seqsmith.tasks.seq2seq.text.job import TextJob
+from seqsmith.tasks.seq2seq.text.profile import STAND_INS
 from seqsmith.tasks.views import START_NAME, given_text, refuse_long, token_names
 
 _TRANSLATIONS = 5
@@ -55,10 +60,10 @@ def network_views(task: Task, predictor: Seq2SeqPredictor, given: Any) -> tuple[
     is_pair, settings = isinstance(given, tuple | list) and len(given) == 2, predictor.settings
     text = given_text(given[0] if is_pair else given, "a text, or a pair of source and target")
     refuse_long(len(predictor.encoding.source.encode([text])[0].ids) - 1)
-    inputs = task.read_inputs([text], ReadOptions(), predictor)
-    output = predictor.predict(inputs, {})[0]["output"]
-    pairs = inputs.with_columns(targets=[[output]])
-    if is_pair:
+    output, sentence, copied, note = _translated(task, predictor, text)
+    if not is_pair:
+        pairs = sentence.with_columns(targets=[[predictor.predict(sentence, {})[0]["output"]]])
+    else:
         kind = "trees" if predictor.writes_trees else "pairs"
         reading = ReadOptions(format=kind, detokenize=settings.data.detokenize)
         pairs = task.read([(text, given_text(given[1]))], reading)
@@ -66,7 +71,14 @@ def network_views(task: Task, predictor: Seq2SeqPredictor, given: Any) -> tuple[
     sources = member.encoding.sources(pairs, warn_unseen=False)
     assert isinstance(sources, Sequences)
     choices, calls = follow_output(member, sources, pairs, None if is_pair else settings.search)
-    read = token_names(member.encoding.source, sources.ids.tolist())
+    shown = methodcaller("translate", _bracketed(copied))
+    choices = replace(
+        choices,
+        note=choices.note + ("" if is_pair else note),
+        tokens=list(map(shown, choices.tokens)),
+        alternatives=[[(shown(name), share) for name, share in own] for own in choices.alternatives],
+    )
+    read = list(map(shown, token_names(member.encoding.source, sources.ids.tolist())))
     views = attention_views(calls, read, [START_NAME, *choices.tokens[:-1]], choices.tokens)
     return Findings(text, output, {"tokens": choices, **views}), calls
 
@@ -75,16 +87,18 @@ def phrase_views(task: Task, predictor: Predictor, given: Any) -> tuple[Findings
     """The phrases of a phrase-based model's best translation, its features, and the next best."""
     text = given_text(given, "one text, with no target")
     refuse_long(len(text.split()), unit="words")
-    (record,) = predictor.predict(
-        task.read_inputs([text], ReadOptions(), predictor), {"nbest": _TRANSLATIONS}
-    )
-    phrases = record["phrases"]
+    output, sentence, copied, note = _translated(task, predictor, text)
+    (record,) = predictor.predict(sentence, {"nbest": _TRANSLATIONS})
+    phrases = [
+        one | {side: one[side].translate(copied) for side in ("source", "target")}
+        for one in record["phrases"]
+    ]
     in_source_order = sorted(phrases, key=lambda phrase: phrase["span"])
     links = [[one is other for other in in_source_order] for one in phrases]
     views: Views = {
         "alignment": Matrix(
             title="Phrase alignment",
-            note="Steps off the diagonal are reorderings.",
+            note=f"Steps off the diagonal are reorderings.{note}",
             rows=[phrase["target"] for phrase in phrases],
             columns=[phrase["source"] for phrase in in_source_order],
             row_label="output",
@@ -99,7 +113,7 @@ def phrase_views(task: Task, predictor: Predictor, given: Any) -> tuple[Findings
         "translations": Table(
             title="The best translations",
             header=["Output", "Score"],
-            rows=[[one["output"], one["score"]] for one in record["nbest"]],
+            rows=[[one["output"].translate(copied), one["score"]] for one in record["nbest"]],
         ),
         "features": Table(
             title="Features of the best",
@@ -108,4 +122,31 @@ def phrase_views(task: Task, predictor: Predictor, given: Any) -> tuple[Findings
             rows=[list(feature) for feature in record["features"].items()],
         ),
     }
-    return Findings(text, record["output"], views), {}
+    return Findings(text, output, views), {}
+
+
+class _Translated(NamedTuple):
+    output: str  # as `predict` gives it
+    sentence: Dataset  # the first, as the model reads it
+    copied: dict[int, str]  # what its stand-ins stand for
+    note: str  # that says so, if it is not the text as given
+
+
+def _translated(task: Task, predictor: Any, text: str) -> _Translated:
+    inputs = task.read_inputs([text], ReadOptions(), predictor)
+    job = TextJob(predictor, inputs, {"truncate": True})
+    (output,) = job.texts(predictor.outputs(job.sentences, job.options))
+    if not (rows := [row for row, source in enumerate(job.sentences["source"]) if source]):
+        return _Translated(
+            output, inputs, {}, " This text is copied, so its output does not come from the model."
+        )
+    sentence, copied = job.sentences.select(rows[:1]), job.copied(rows[0])
+    read = sentence["source"][0].translate(_bracketed(copied))
+    which = f"the first of {len(rows)} sentences" if rows[1:] else "the text"
+    note = "" if read == inputs["source"][0] else f" The model reads {which} as “{read}”"
+    return _Translated(output, sentence, copied, note)
+
+
+def _bracketed(copied: dict[int, str]) -> dict[int, str]:
+    """Each stand-in as the text that it stands for, in ⟨⟩."""
+    return {code: f"⟨{copied.get(code, 'copy')}⟩" for code in map(ord, STAND_INS)}

@@ -84,6 +84,10 @@ class TextJob:
         if self.refused:
             raise self._data.error(self.refused[0], TOO_LONG)
 
+    def copied(self, row: int) -> dict[int, str]:
+        """The text for which each stand-in of one of `sentences` stands, as a table for `str.translate`."""
+        return _copied([one for line in self._lines for one in line.sentences][row])
+
     def _restore(self, sentence: Sentence, output: str) -> str:
         output = sentence.text if sentence.is_verbatim else output
         return restore(sentence, output, self._profile, self._has_stand_ins)
@@ -162,9 +166,7 @@ class TextJob:
         if details:
             part["confidence"] = self._confidence(sentence, found)
         if "phrases" in part and sentence.slots:
-            shown = {
-                ord(marker): mark.span.text for marker, mark in reversed(sentence.slots) if len(marker) == 1
-            }
+            shown = _copied(sentence)
             part["phrases"] = [
                 phrase | {side: phrase[side].translate(shown) for side in ("source", "target")}
                 for phrase in part["phrases"]
@@ -176,6 +178,10 @@ class TextJob:
             return confidence(features_of(sentence.text, found, self._profile), self._profile.confidence)
         is_one_word = any(slot.mark.span.text.isalpha() for slot in sentence.slots)
         return _COPIED_WORD if is_one_word else 1.0
+
+
+def _copied(sentence: Sentence) -> dict[int, str]:
+    return {ord(marker): mark.span.text for marker, mark in reversed(sentence.slots) if len(marker) == 1}
 
 
 def calibrated(predictor: SentencePredictor, valid: Dataset) -> Profile:
