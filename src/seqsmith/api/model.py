@@ -47,7 +47,7 @@ class Model:
         self.task = task.name
         self.test_scores: dict[str, Any] | None = None  # if `train` was given `test`
         self._task, self._predictor, self._threads = task, predictor, threads
-        self._manifest = folder and ModelFolder(folder).read(MANIFEST)  # by which `save` knows the folder
+        self._manifest = ModelFolder(folder).read(MANIFEST) if folder else None  # by which `save` knows it
         self._kept: Files | None = None  # the files of a model that was trained without `out`
         self._facts = Facts.stored(self._manifest)
         self._may_be_changed = False

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -183,9 +184,7 @@ def deviations(vectors: Tensor) -> Tensor:
 
 def _keys(windows: Sequences) -> list[bytes]:
     ends = np.cumsum(windows.lengths).tolist()
-    return [
-        hashlib.sha256(windows.ids[start:end]).digest() for start, end in zip([0, *ends], ends, strict=False)
-    ]
+    return [hashlib.sha256(windows.ids[start:end].data).digest() for start, end in pairwise([0, *ends])]
 
 
 @dataclass(frozen=True)

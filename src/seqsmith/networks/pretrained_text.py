@@ -141,7 +141,7 @@ class TextEncoder:
         self, windows: Sequences, layers: Sequence[nn.Module], below: Tensor | None
     ) -> list[Tensor]:
         """Masks and positions are the work of the model's own forward pass, with only these layers in it."""
-        tokens, outputs = self._tokens(windows), []
+        tokens, outputs = self._tokens(windows), list[Tensor]()
         layout = tokens.layout
 
         def forward(layer: nn.Module, states: Tensor, *rest: Any, **named: Any) -> Any:

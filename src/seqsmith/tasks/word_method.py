@@ -153,7 +153,7 @@ class WordMethod(NeuralMethod):
         spent += time.monotonic() - self._fitting.run.started if reader or teacher else 0
         settings = self._complete(request, defaults, sum(map(len, sentences)), device, initial, spent)
         lexicon = initial.lexicon if initial else Lexicon(settings.model.features, pretrained=reader)
-        words, vectors = [], None
+        words, vectors = list[str](), None
         if settings.model.vectors and initial is None:
             wanted = {form for sentence in sentences for word in sentence for form in (word, word.lower())}
             words, vectors = read_vectors(

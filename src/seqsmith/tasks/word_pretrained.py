@@ -3,7 +3,7 @@
 import math
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,9 +50,7 @@ class Costs:
 
     available: float
     head: float  # the least that the network's own layers need
-    reading: dict[
-        bool, Sequence[float]
-    ]  # the data once, with or without int8, by the number of frozen layers
+    reading: Mapping[bool, Sequence[float]]  # the data once, with or without int8, by frozen layers
     tuning: float  # of one layer, for the whole run
 
 

@@ -72,7 +72,8 @@ class WordTeacher:
         digest = hashlib.sha256()
         for model, folder in self._models:
             if folder is None:
-                for part in chain(model.files().values(), weight_arrays(model.network).values()):
+                weights = (array.tobytes() for array in weight_arrays(model.network).values())
+                for part in chain(model.files().values(), weights):
                     digest.update(part)
             else:
                 names = {SETTINGS, WEIGHTS, *folder.manifest().get("files", ())}

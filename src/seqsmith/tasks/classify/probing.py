@@ -37,7 +37,8 @@ class ProbeExamples:
         self._vectors = np.concatenate([text_vectors(words.runs(spans.take(batch))) for batch in batches])
         self._owners = owners = owners[np.concatenate(batches)]
         self._belongs = np.concatenate([given, np.eye(len(names), len(labels.names), dtype=np.bool_)])[owners]
-        self._weights = ClassWeights(predictor, given)(self._belongs) / np.bincount(owners)[owners, None]
+        self._weights = ClassWeights(predictor, given)(self._belongs)
+        self._weights /= np.bincount(owners)[owners, None]
         self._multiple = labels.multiple
 
     def fit(self, start: Probe | None = None, used: slice | NDArray[np.bool_] = slice(None)) -> Probe:
@@ -75,5 +76,5 @@ def usual_blend(
         known, unseen = (ngrams.encode([sentences[row] for row in rows]) for rows in (kept, held))
         machine.fit(known, belongs[kept], model.ngram_cost * weights[kept])
         scores[held] = np.stack([machine(unseen).numpy(), examples.held_out_scores(held)], 2)
-    found = fit_blend(labels, *map(torch.from_numpy, (scores, belongs, weights)), usual=torch.tensor(linear))
+    found = fit_blend(labels, *map(torch.tensor, (scores, belongs, weights, linear)))
     return [networks, *(round(weight, 3) for weight in found.tolist())]

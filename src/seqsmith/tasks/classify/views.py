@@ -66,8 +66,8 @@ def _whole_graphemes(words: list[str]) -> tuple[list[str], list[int]]:
 def _merged(view: Matrix, words: list[str], starts: list[int]) -> Matrix:
     """The attention to a word's parts is summed, and that from them is averaged."""
     sums = np.add.reduceat(np.add.reduceat(view.weights, starts, 3), starts, 2)
-    parts = np.diff([*starts, len(view.rows)]).astype(np.float32)
-    return replace(view, rows=words, columns=words, weights=sums / parts[:, None])
+    parts = np.diff([*starts, len(view.rows)])
+    return replace(view, rows=words, columns=words, weights=(sums / parts[:, None]).astype(np.float32))
 
 
 def _pooling_weights(predictor: ClassifyPredictor, calls: Calls) -> list[float] | None:
