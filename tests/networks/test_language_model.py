@@ -104,7 +104,7 @@ def test_a_stream_carries_the_state_from_batch_to_batch():
     objective = LanguageObjective(network, training, corpus, corpus, stream=True, unit="tokens")
     batches = objective.batches(np.random.default_rng(0))
     total = sum(objective.loss(batch)[0].item() for batch in batches)
-    rows = Spans(batches[0].starts, np.full(3, 20)).rows() % 60
+    rows = Spans(batches[0][:, 0], np.full(3, 20)).rows() % 60
     unbroken = Corpus(corpus.inputs[rows], corpus.targets[rows], np.full(3, 20))
     assert len(batches) == 4
     assert total == pytest.approx(-corpus_log_probs(network, unbroken).sum(), rel=1e-5)

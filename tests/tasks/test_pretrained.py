@@ -174,12 +174,8 @@ def test_an_encoder_that_cannot_help_leaves_the_model_from_scratch(
 
 
 def test_the_folder_needs_nothing_else(tagger):
-    assert {path.suffix for path in tagger.folder.glob("[!.]*")} == {
-        ".json",
-        ".jsonl",
-        ".toml",
-        ".safetensors",
-    }
+    suffixes = {path.suffix for path in tagger.folder.glob("[!.]*")}
+    assert suffixes == {".json", ".jsonl", ".md", ".toml", ".safetensors"}
     assert settings_of(tagger)["pretrained"] == "gone"
     loaded = seqsmith.load(tagger.folder)
     assert loaded.predict(TEXTS, details=True) == tagger.predict(TEXTS, details=True)
