@@ -138,6 +138,29 @@ def test_no_text_becomes_a_formula(model, tmp_path):
         model.predict([{"Beschreibung": "a" * 40_000}], out=tmp_path / "long.xlsx")
 
 
+def test_amounts_and_phone_numbers_stay_as_they_are(model, tmp_path):
+    cells = ["+49 (0)30 123-45", "+1-555-010-9999 x12", "-$5", "-1.200,00 €", "-5 EUR", "-1e-5", "-1-A1"]
+    model.predict([{"cell": cell, "Beschreibung": "great"} for cell in cells], out=tmp_path / "out.csv")
+    assert [row[0] for row in rows_in(tmp_path / "out.csv")[1:]] == [*cells[:-1], "'-1-A1"]
+
+
+def test_each_level_of_an_index_is_written_once(model, tmp_path):
+    frame = pd.DataFrame({"id": [7], "day": ["Mon"], "Beschreibung": ["great"]}).set_index("day")
+    model.predict(frame.set_index("id", append=True, drop=False), out=tmp_path / "out.csv")
+    assert [row[:3] for row in rows_in(tmp_path / "out.csv")] == [
+        ["day", "id", "Beschreibung"],
+        ["Mon", "7", "great"],
+    ]
+
+
+def test_a_table_with_an_empty_text_is_compared_with_its_own_predictions(model, tmp_path):
+    rows = [["Beschreibung", "Art"], ["awful", 0], ["", 0], ["great", 10], ["weird", -1]]
+    test = write_csv(tmp_path / "test.csv", rows)
+    model.predict(test, out=tmp_path / "out.csv")
+    found = seqsmith.compare("classify", test=test, models=[model], predictions=[tmp_path / "out.csv"])
+    assert [scores["accuracy"] for scores in found.scores.values()] == [100, 100]
+
+
 def test_a_workbook_keeps_all_but_the_new_cells_as_it_was(model, tmp_path):
     book, day = openpyxl.Workbook(), datetime.datetime(2024, 3, 1, 9, 30)
     book.active.append(["a note"])

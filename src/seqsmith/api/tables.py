@@ -101,13 +101,15 @@ def _open(
         if are_records:
             return WholeTable(table, dict(zip(table.lines, inputs, strict=True))), inputs
         has_index = hasattr(inputs, "reset_index") and inputs.index.tolist() != list(range(len(inputs)))
-        cells = (
-            table_from_memory(inputs.reset_index(drop=set(inputs.index.names) <= set(inputs)))
-            if is_written and has_index
-            else table
-        )
+        cells = table_from_memory(_with_index(inputs)) if is_written and has_index else table
         return replace(WholeTable.of(cells), table=table), inputs
     return None, inputs
+
+
+def _with_index(frame: Any) -> Any:
+    """With a column for each level of the index that is not one already."""
+    levels = [level for level, name in enumerate(frame.index.names) if name not in list(frame)]
+    return frame.reset_index(levels) if levels else frame
 
 
 def _only(table: Table, choice: str) -> Table:
@@ -192,7 +194,7 @@ def _free_names(whole: WholeTable) -> list[str]:
         names = [f"{name}_{count}" for name in NAMES]
     if count > 1:
         message = "%s has a column %s already, so the new ones are %s."
-        logger.warning(message, whole.table.origin, min(taken & set(NAMES)), " and ".join(names))
+        logger.warning(message, whole.table.origin, max(taken & set(NAMES)), " and ".join(names))
     return names
 
 

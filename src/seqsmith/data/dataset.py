@@ -164,9 +164,11 @@ class Dataset:
             self.warn(rows, f"{cause}, so the example is not used.")
 
     def without(self, rows: Sequence[int], cause: str, remedy: str) -> Self:
-        """The other examples, after `check_loss`."""
+        """The other examples, after `check_loss`. `info["left_out"]` has these rows."""
         self.check_loss(rows, cause, remedy)
-        return self.select(np.delete(np.arange(len(self)), rows)) if len(rows) else self
+        if not len(rows):
+            return self
+        return self.select(np.delete(np.arange(len(self)), rows)).with_info(left_out=list(map(int, rows)))
 
 
 def check_loss(lost: int, total: int, cause: str, remedy: str, place: str) -> None:

@@ -88,7 +88,13 @@ def given_lines(given: Any, options: ReadOptions) -> list[str]:
 
 
 def one_for_each(outputs: list[Any], given: Any, data: Dataset, unit: str) -> list[Any]:
-    """The outputs that were read from `given`, if there is one for each example. `unit` names examples."""
+    """The outputs that were read from `given`, if there is one for each example. `unit` names examples.
+
+    There may also be one for each example that reading left out, as `predict` writes them.
+    """
+    left_out = set(data.info.get("left_out", ()))
+    if left_out and len(outputs) == len(data) + len(left_out):
+        outputs = [output for row, output in enumerate(outputs) if row not in left_out]
     if isinstance(given, str | os.PathLike) and all(isinstance(output, str) for output in outputs):
         outputs = without_blank_end(outputs, len(data), origin_of(given))
     if len(outputs) != len(data):

@@ -25,10 +25,12 @@ from seqsmith.data.whole_table import WholeTable, distinct_names
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _PACKAGES = {".parquet": "pyarrow.parquet", **dict.fromkeys(EXCEL.suffixes, "openpyxl")}
-# Where a spreadsheet would start to compute: at the start of a cell, but for numbers, phone numbers and
-# @names; and at a call within it, in case it splits the cells elsewhere.
+# An amount or a phone number, as in `-$5`, `-1.200,00 €`, `-5 EUR`, `-1e-5` or `+1 (555) 010-9999 x12`.
+_FIGURES = r"[\d \xa0\u202f.,'’()/%$¢-¥฿\u20a0-\u20cf-]++(?:[eE][-+]?\d+|(?<=[\d\s])[^\W\d]{1,3}\.? ?\d*)?"
+# Where a spreadsheet would start to compute: at the start of a cell, but for those and for @names; and at a
+# call within it, in case it splits the cells elsewhere.
 _FORMULA = re.compile(
-    r'^(?=["\s]*+(?:[=＝]|[-+＋－](?!\W*+$|[\d .,/%]++(?:[eE][-+]?\d+)?$)|[@＠][^\s(|]*+[(|]))'
+    rf'^(?=["\s]*+(?:[=＝]|[-+＋－](?!\W*+$|(?=\W*+\d){_FIGURES}$)|[@＠][^\s(|]*+[(|]))'
     r"|(?<=[;\t\r\n])(?= *+[-+=@][^\s;(|]{0,200}+[(|])"
 )
 _UNWRITABLE_IN_JSON = re.compile("[\x85\u2028\u2029\ud800-\udfff]")  # line breaks to some, or not in UTF-8
