@@ -109,6 +109,9 @@ def compare(
     arch: Annotated[
         list[str] | None, Option(metavar="[NAME=]ARCH", help="An architecture to train. Repeatable.")
     ] = None,
+    pretrained: Annotated[
+        str | None, Option(metavar="NAME", help="tag, classify: start each architecture from this encoder.")
+    ] = None,
     model: Annotated[
         list[str] | None,
         Option(metavar="[NAME=]MODEL", help="A trained model. Repeatable; those of one NAME are its runs."),
@@ -166,6 +169,7 @@ def compare(
             test=test or None,
             folds=folds,
             arch=architectures,
+            pretrained=pretrained,
             models=_paths_by_name(model),
             predictions=_paths_by_name(predictions),
             out=out,

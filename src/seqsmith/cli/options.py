@@ -114,7 +114,10 @@ class InputFlags(TableFlags):
         bool | None, Option("--detokenize/--no-detokenize", help="Undo spaces around punctuation.")
     ]
     column: TagColumn
-    part: Annotated[str | None, Option(help="Which arrays of frames, or subset of videos, to read.")]
+    part: Annotated[
+        str | None,
+        Option(help="Which arrays of frames, or subset of captions, to read. found: pictures that exist."),
+    ]
 
 
 class PairFlags(InputFlags):

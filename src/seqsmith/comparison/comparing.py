@@ -51,6 +51,7 @@ def compare(
     test: Any = None,
     folds: int | None = None,
     arch: Iterable[str] | Mapping[str, Any] | None = None,
+    pretrained: FilePath | None = None,
     models: Iterable[Model | FilePath] | Mapping[str, Any] | None = None,
     predictions: Iterable[FilePath] | Mapping[str, Any] | None = None,
     out: FilePath | None = None,
@@ -88,7 +89,8 @@ def compare(
     arch = {"default": {}} if folds and not (arch or models or predictions) else arch
     options = _options(tested, beam=beam, tokenizer=tokenizer, lowercase=lowercase or None)
     budget = {"time": time, "epochs": epochs, "steps": steps}
-    shared = gather_settings(config, merge(settings or {}, {"seed": seed, "training": budget}))
+    named = {"seed": seed, "pretrained": pretrained, "training": budget}
+    shared = gather_settings(config, merge(settings or {}, named))
     first_seed = NeuralSettings.parse({"seed": shared.get("seed", 1)}).seed
     trained = entries.architectures(task, arch, shared, entries.seed_list(seeds, first_seed), train)
     given, written = entries.trained_models(task, models), entries.given_outputs(predictions)
