@@ -144,7 +144,10 @@ def test_only_what_prodigys_users_accepted_is_read(read, caplog):
             for one in (ann, bob)
         ),
     ]
-    assert read(records).extra["spans"] == [[ann], [], [ann, bob]]
+    assert read(records).extra["spans"] == [[ann], []]
+    assert "left out 2 partly annotated texts (lines 5, 6)" in caplog.text
+    with pytest.raises(seqsmith.InputError, match="silver-to-gold"):
+        read(records[4:])
     assert "left out 1 rejected text (line 1)" in caplog.text and "1 ignored text (line 2)" in caplog.text
 
 
@@ -212,3 +215,26 @@ def test_binary_files_are_refused_and_tagged_words_stay_so(read):
 def test_real_exports(public_data, name, texts, spans):
     data = TASKS["tag"].read(public_data / "span_annotations" / name, ReadOptions())
     assert (len(data), sum(map(len, data.extra["spans"]))) == (texts, spans)
+
+
+def test_label_studios_text_is_the_field_that_the_spans_fit(read, caplog):
+    texts = [(TEXT, [annotation(SPANS)]), ("ok", [annotation([])]), (None, [annotation([])])]
+    tasks = [{"data": {"post": text, "link": "x" * 90}, "annotations": own} for text, own in texts]
+    for data in read(tasks), TASKS["tag"].read(pd.json_normalize(tasks), ReadOptions()):
+        assert data.extra["text"] == [TEXT, "ok"] and data.info["tool"]["key"] == "post"
+    assert "left out 1 empty text" in caplog.text
+
+
+@pytest.mark.parametrize("tool", ["doccano", "prodigy", "label studio"])
+def test_predictions_beside_annotations_are_outputs_and_no_data(read, tmp_path, tool):
+    record, gold = FORMS[tool](TEXT, SPANS), tmp_path / "data.jsonl"
+    added = [{"prediction": objects([SPANS[0], Span("LOC", 8, 11)])}]
+    added += [{"predictions": [annotation(SPANS[:1]) | {"id": 1}]}] * (tool == "label studio")
+    for own, precision in zip(added, (50, 100), strict=False):
+        data = read([record | own])
+        assert data.extra["spans"] == [SPANS]
+        assert seqsmith.metric("precision", gold, gold)["precision"] == precision
+        assert seqsmith.metric("recall", gold, gold)["recall"] == pytest.approx(100 / 3)
+        assert len(TASKS["tag"].read_outputs(gold, data, ReadOptions())[0]) == 100 / precision
+    with pytest.raises(seqsmith.InputError, match="have f1, precision and recall"):
+        seqsmith.metric("accuracy", gold, gold)

@@ -6,7 +6,12 @@ from typing import Any
 
 from seqsmith.api.caption_scoring import score_caption_files
 from seqsmith.core.errors import InputError
+from seqsmith.data.annotated import SPAN_TABLE, read_annotated, records_in, records_of, spans_for
+from seqsmith.data.dataset import Dataset
+from seqsmith.data.formats import EXCEL, PARQUET
 from seqsmith.data.formats.conll import guess_format, parse_columns
+from seqsmith.data.formats.delimited import read_delimited
+from seqsmith.data.formats.json import holds_json
 from seqsmith.data.formats.links import as_pharaoh
 from seqsmith.data.formats.treebank import parse_tree_texts, parse_treebank, split_output_trees
 from seqsmith.data.io import DataFile, split_lines
@@ -27,7 +32,7 @@ from seqsmith.data.tag_columns import asks_for_several
 from seqsmith.metrics import report
 from seqsmith.metrics.alignment import parse_links
 from seqsmith.metrics.registry import LABEL_METRICS, REFERENCE_FREE_METRICS, TAG_METRICS, TREE_METRICS
-from seqsmith.metrics.tagging import mark_spans
+from seqsmith.metrics.tagging import SPAN_METRICS, mark_spans, offset_measures
 from seqsmith.metrics.text import note_normal_forms
 
 Lines = str | os.PathLike[str] | Iterable[str]
@@ -43,7 +48,8 @@ def metric(
 
     The result holds the score under `name`, and its signature. Options: `tokenizer` (BLEU), `lowercase`,
     `unit`. For the scores of trees, a file may be an indented treebank. For those of tags and words, it may
-    be CoNLL or CoNLL-U, and the option `column` chooses the tags. For `aer`, it holds word links.
+    be CoNLL or CoNLL-U, and the option `column` chooses the tags; or it holds span annotations. For `aer`,
+    it holds word links.
 
     Captions may be COCO results and annotations, or timed sentences, whose option `skip_missing` leaves out
     the videos that have no predictions.
@@ -60,6 +66,8 @@ def metric(
     ]
     if caption_scores := score_caption_files(name, sources, given_options):
         return caption_scores
+    if name in TAG_METRICS and (wanted := _annotations(sources[1], given_options)):
+        return _score_offsets(name, sources, wanted, given_options)
     if name in TAG_METRICS and any(map(_column_format, sources[1:])):
         return _score_columns(name, sources, given_options, reading.header)
     output_name, output_lines = _lines(sources[0], "the outputs", OUTPUTS, reading)
@@ -93,6 +101,31 @@ def metric(
     note_normal_forms(output_lines, by_example)
     scores = report([name], output_lines, by_example, **given_options)
     return scores | {"examples": len(output_lines) - scores.get("without_reference", 0)}
+
+
+def _annotations(source: _Source, options: dict[str, Any], are_outputs: bool = False) -> Dataset | None:
+    """The texts and spans of an annotation tool's export, or None for anything else."""
+    if not isinstance(source, DataFile) or source.suffix in (*EXCEL.suffixes, *PARQUET.suffixes):
+        return None
+    plain = ReadOptions()
+    if holds_json(source, TAGGED, plain):
+        return read_annotated(records_in(source), options.get("column"), are_outputs)
+    if SPAN_TABLE.matches(source, TAGGED, plain):
+        table = read_delimited(source, TAGGED, ReadOptions(header=True))
+        return read_annotated(records_of(table), options.get("column"), are_outputs)
+    return None
+
+
+def _score_offsets(
+    name: str, sources: list[_Source], wanted: Dataset, options: dict[str, Any]
+) -> dict[str, Any]:
+    if name not in SPAN_METRICS or sources[2:] or options.keys() - {"column"}:
+        cause = "span annotations have f1, precision and recall, with one file of references and no options."
+        raise InputError(cause, wanted.origin)
+    if (found := _annotations(sources[0], options, are_outputs=True)) is None:
+        raise InputError("it holds spans at offsets. Give the outputs in such a file too.", wanted.origin)
+    measure = offset_measures(spans_for(wanted, found), wanted["spans"])[name]
+    return {name: measure.value, "signatures": {name: measure.signature}, "examples": len(wanted)}
 
 
 def _column_format(source: _Source) -> str | None:

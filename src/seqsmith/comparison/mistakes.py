@@ -4,12 +4,14 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqsmith.comparison.running import ScoredRun
 from seqsmith.comparison.scoring import TestSet
 from seqsmith.comparison.wording import cut
 from seqsmith.core.settings import portable_name
 from seqsmith.metrics.measures import Measure
+from seqsmith.tasks.base import Measures
 
 _MISTAKES = 50
 
@@ -24,18 +26,20 @@ def confusions(test: TestSet, systems: dict[str, list[ScoredRun]]) -> dict[str, 
     }
 
 
+def _are_wrong(measures: Measures) -> NDArray[np.bool_]:
+    """Spans at offsets have no accuracy, but counts of the right, the found and the true ones."""
+    one = measures.get("accuracy", measures.get("f1"))
+    assert isinstance(one, Measure)
+    return one.totals(one.statistics) < one.most if "accuracy" in measures else np.ptp(one.statistics, 1) > 0
+
+
 def confident_mistakes(test: TestSet, systems: dict[str, list[ScoredRun]]) -> dict[str, Any] | None:
     """Those of the best system that tells its confidence, in its first run."""
-    wrong = {
-        name: one.totals(one.statistics) < one.most
-        for name, runs in systems.items()
-        if isinstance(one := runs[0].measures.get("accuracy"), Measure)
-    }
-    best = next((name for name in wrong if systems[name][0].confidences is not None), None)
+    best = next((name for name, runs in systems.items() if runs[0].confidences is not None), None)
     if best is None:
         return None
     task, data, run = test.task, test.data, systems[best][0]
-    rows, sure = np.flatnonzero(wrong[best]), np.array(run.confidences)
+    rows, sure = np.flatnonzero(_are_wrong(run.measures)), np.array(run.confidences)
     shown = []
     for row in rows[np.argsort(-sure[rows], kind="stable")][:_MISTAKES].tolist():
         output = task.show(data, row, run.outputs[row])

@@ -14,12 +14,14 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger, name_lines
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.annotations import (
+    BINARY,
     DOCCANO,
     LABEL_STUDIO,
     Annotation,
     annotations_in,
     as_record,
-    fields_of,
+    has_annotations,
+    has_predictions,
     text_key,
     tool_of,
 )
@@ -74,29 +76,34 @@ def records_of(table: Table) -> Records:
     has_lists = any(
         cell.startswith(_WRITTEN_SPANS) if isinstance(cell, str) else is_collection(cell) for cell in cells
     )
-    names = table.names or []
-    rows = table.with_absent_as_empty().rows if names and has_lists else []
-    items = [dict(zip(names, map(value, names, row), strict=True)) for row in rows]
+    rows, names = table.with_absent_as_empty().rows if has_lists else [], table.names
+    items = [_nested(dict(zip(names, map(value, names, row), strict=True))) if names else row for row in rows]
     return Records(items, table.lines[: len(items)], table.origin, table.unit)
 
 
-def read_annotated(records: Records, choice: str | None) -> Dataset | None:
+def _nested(row: dict[str, Any]) -> dict[str, Any]:
+    """In a table, the fields under Label Studio's `data` have dotted names."""
+    fields = {name.removeprefix("data."): row.pop(name) for name in list(row) if name.startswith("data.")}
+    return row | {"data": fields} if fields else row
+
+
+def read_annotated(records: Records, choice: str | None, are_outputs: bool = False) -> Dataset | None:
     """Each "text" with its "spans", or None if these are no span annotations. `choice` names a set of spans.
 
+    Of records with both, annotations are read as data, and predictions as outputs.
     `info["tool"]` has the tool's "name", and any names by which it knows the text and the spans.
     """
     items = list(map(as_record, records.items))
     if (tool := tool_of(items)) is None:
         return None
-    is_predicted = any(item.get("predictions") for item in items) and not any(
-        item.get(key) for item in items for key in ("annotations", "completions")
-    )
+    key = text_key(items) if tool == LABEL_STUDIO else None
+    is_predicted = any(map(has_predictions, items)) and (are_outputs or not any(map(has_annotations, items)))
     if is_predicted:
-        logger.info("%s: it has no annotations, so its predictions are read.", records.origin)
+        logger.info("%s: reading its predictions.", records.origin)
     rows = []
     for item, line in zip(items, records.lines, strict=True):
         try:
-            rows += [(line, one, item) for one in annotations_in(item, tool, is_predicted)]
+            rows += [(line, one, item) for one in annotations_in(item, tool, key, is_predicted)]
         except InputError as error:
             raise error_at(error.cause, records.origin, records.unit, line) from None
     data = _without_skipped(Dataset.from_rows(("annotation", "record"), rows, records.origin, records.unit))
@@ -104,16 +111,13 @@ def read_annotated(records: Records, choice: str | None) -> Dataset | None:
     facts = {"name": tool}
     if tool == LABEL_STUDIO and data:
         targets = (one.target for one in data["annotation"] if one.target)
-        key = text_key(fields_of(data["record"][0]), tool)
-        facts |= {"key": key, "from_name": [*groups, "label"][0], "to_name": next(targets, "text")}
+        facts |= {"key": key or "text", "from_name": [*groups, "label"][0], "to_name": next(targets, "text")}
     elif tool == DOCCANO and any("relations" in item for item in items):
         facts["spans"] = "entities"
     found, spans = data["annotation"], _spans(data, groups, UTF16 if tool == DOCCANO else CODE_POINTS)
-    if partial := [row for row, one in enumerate(found) if one.is_partial]:
-        data.warn(partial, "binary answers confirm single spans, and all other words count as outside them.")
     # Several records of a text are several annotators' only if they say so.
-    keys = [one.text if one.annotator or one.is_partial else row for row, one in enumerate(found)]
-    voters = [None if one.is_partial else one.annotator or "" for one in found]
+    keys = [one.text if one.annotator else row for row, one in enumerate(found)]
+    voters = [one.annotator or "" for one in found]
     columns: dict[str, Any] = {"text": [encodable(one.text) for one in found], "spans": spans}
     ids = [item.get("id") if tool == DOCCANO else None for item in data["record"]]
     return _merged(replace(data, columns=columns, extra={"id": ids}, info={"tool": facts}), keys, voters)
@@ -130,8 +134,21 @@ def merged_files(data: Dataset) -> Dataset:
     )
 
 
+def spans_for(texts: Dataset, found: Dataset) -> list[list[Span]]:
+    """The spans that were `found` for each text. They go by text, since references may leave some out."""
+    by_text: dict[str, list[list[Span]]] = {}
+    for text, spans in zip(found["text"], found["spans"], strict=True):
+        by_text.setdefault(text, []).append(spans)
+    for row in (row for row, text in enumerate(texts["text"]) if text not in by_text):
+        raise texts.error(row, f"{found.origin} lacks this text. Give an output for each.")
+    return [own.pop(0) if own[1:] else own[0] for own in map(by_text.__getitem__, texts["text"])]
+
+
 def _without_skipped(data: Dataset) -> Dataset:
     reasons = [one.skipped or (None if one.text.strip() else "empty") for one in data["annotation"]]
+    if BINARY in reasons and all(reasons):
+        cause = "its binary answers judge single spans, so a tagger would learn to miss all others."
+        raise InputError(f"{cause} Complete the texts with Prodigy's ner.silver-to-gold.", data.origin)
     for reason, count in Counter(filter(None, reasons)).items():
         lines = name_lines(
             [line for line, own in zip(data.lines, reasons, strict=True) if own == reason], data.unit
@@ -204,15 +221,14 @@ def overlap(one: Span, other: Span) -> bool:
 
 
 def _merged(data: Dataset, keys: Sequence[Any], voters: Sequence[str | None]) -> Dataset:
-    """One row for each key. A voter's last row counts; a row without a voter only adds its spans."""
+    """One row for each key. A voter's last row counts, and a row without a voter does not."""
     by_key: dict[Any, list[int]] = {}
     for row, key in enumerate(keys):
         by_key.setdefault(key, []).append(row)
     spans, disputed = [], []
     for rows in by_key.values():
         votes = list({voters[row]: data["spans"][row] for row in rows if voters[row] is not None}.values())
-        added = {span for row in rows if voters[row] is None for span in data["spans"][row]}
-        spans.append(in_order({*_agreed(votes), *added}))
+        spans.append(in_order(_agreed(votes)))
         disputed += rows[:1] * any(own != votes[0] for own in votes)
     data.warn(disputed, "the annotators disagree, so the spans that at least half of them marked are kept.")
     return data.select(rows[0] for rows in by_key.values()).with_columns(spans=spans)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqsmith.core.errors import InputError
+from seqsmith.data.normalising import clean
 from seqsmith.data.spans import OUTSIDE, Span, detect_scheme, spans_of, standard_tags
 from seqsmith.metrics.base import Metric, References, format_signature
 from seqsmith.metrics.classes import (
@@ -192,3 +193,15 @@ def _word_spans(words: list[str]) -> list[Span]:
 
 def _overlap(found: list[Span], wanted: list[Span]) -> tuple[int, int, int]:
     return len(set(found) & set(wanted)), len(found), len(wanted)
+
+
+def span_set(spans: Iterable[Sequence[Any]]) -> set[Span]:
+    return {Span(clean(label), start, end) for label, start, end in spans}
+
+
+def offset_measures(outputs: Iterable[Any], references: Iterable[Any]) -> dict[str, Measure]:
+    """Precision, recall and F1 of each text's spans, which are right only to the character."""
+    pairs = zip(map(span_set, outputs), map(span_set, references), strict=True)
+    counts = [(len(found & wanted), len(found), len(wanted)) for found, wanted in pairs]
+    signature = format_signature(None, case="mixed", unit="characters")
+    return overlap_measures(counts, signature, suits_one_example=False)

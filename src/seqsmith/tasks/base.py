@@ -217,7 +217,7 @@ class Task(ABC):
         return ()
 
     def confidences(self, predictor: Any, data: Dataset) -> list[float] | None:
-        """How sure a model is of each of its `outputs`, if their `accuracy` is measured."""
+        """How sure a model is of each of its `outputs`, by which a report orders its mistakes."""
         return None
 
     def show(self, data: Dataset, row: int, output: Any) -> str:

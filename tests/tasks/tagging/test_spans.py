@@ -128,3 +128,36 @@ def test_one_long_document_is_enough_and_none_without_spans():
     assert train("tag", [(text, [(4, 7, "PER")])], steps=1).settings["model"]["head"] == "crf"
     with pytest.raises(seqsmith.InputError, match="no text has a span"):
         train("tag", [{"text": text, "label": []} for text in "abc"], steps=1)
+
+
+def test_a_tagger_reads_one_column_of_a_table(model, tmp_path):
+    text = "ask Kim, in Oma."
+    for name, content, options in (
+        ("a.csv", f"id;Nachricht\n1;{text}\n2;\n", {"source_column": "Nachricht"}),
+        ("a.tsv", f"id\ttext\n1\t{text}\n2\t \n", {}),
+        ("a.jsonl", f'{{"body": "{text}"}}\n{{"id": 2}}\n', {"source_column": "body"}),
+    ):
+        (tmp_path / name).write_text(content)
+        found = model.predict(tmp_path / name, details=True, **options)
+        assert [record["input"].strip() for record in found] == [text, ""]
+    with pytest.raises(seqsmith.InputError, match="Choose with --source-column"):
+        model.predict(tmp_path / "a.csv")
+
+
+def test_exports_come_back_as_tables(model, tmp_path):
+    task = {"data": {"body": TEXT, "by": "me"}, "annotations": []}
+    for number, record in enumerate([task, [TEXT, {"entities": []}]]):
+        (export := tmp_path / f"{number}.json").write_text(json.dumps([record]))
+        (spans,) = model.predict(export, out=tmp_path / f"{number}.jsonl")
+        assert [span["text"] for span in spans] == NAMES
+
+
+def test_a_report_has_the_confusions_and_surest_mistakes_of_spans(model):
+    right, text = [[4, 7, "PER"], [11, 14, "LOC"]], "ask Kim in Oma."
+    labels = right, [[4, 7, "LOC"], right[1]], right[:1], [[0, 3, "PER"], *right]
+    test = [*({"text": text, "label": own} for own in labels), {"text": "ask", "label": []}]
+    record = seqsmith.compare("tag", test=test, models={"a": model, "b": model}).to_dict()
+    counts = {(true, found): count for true, found, count in record["confusions"]["a"]}
+    assert counts == {("PER", "PER"): 3, ("LOC", "LOC"): 3, ("LOC", "PER"): 1, ("", "LOC"): 1, ("PER", ""): 1}
+    shown = record["mistakes"]["shown"]
+    assert sorted(one["line"] for one in shown) == [2, 3, 4] and shown[-1]["confidence"] > 0.5

@@ -13,7 +13,6 @@ from seqsmith.data.formats.annotations import (
     SPAN_KEYS,
     fields_of,
     span_keys,
-    text_key,
 )
 from seqsmith.data.offsets import to_utf16
 from seqsmith.text.scripts import Offsets
@@ -121,7 +120,9 @@ def _spacy(found: Prediction) -> dict[str, Any]:
 def _label_studio(found: Prediction) -> dict[str, Any]:
     """A task with a prediction. Its names are those of the training data, or of the usual template."""
     fields, names = fields_of(found.source), found.names
-    key = names.get("key", "text") if fields is found.source else text_key(fields, LABEL_STUDIO)
+    key = names.get("key", "text")
+    if fields is not found.source and fields.get(key) != found.text:
+        key = next((name for name, value in fields.items() if value == found.text), key)
     control = {"from_name": names.get("from_name", "label"), "to_name": names.get("to_name", "text")}
     results = [
         {"id": f"span{number}", **control, "type": "labels", "score": span["confidence"]}

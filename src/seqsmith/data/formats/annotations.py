@@ -1,6 +1,8 @@
 """The JSON of doccano, Prodigy, spaCy and Label Studio: texts with spans at character offsets."""
 
+import re
 import reprlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,11 +15,13 @@ from seqsmith.data.table import as_text, is_collection
 
 DOCCANO, PRODIGY, SPACY, LABEL_STUDIO = TOOLS = ("doccano", "prodigy", "spacy", "label-studio")
 SPAN_KEYS = ("label", "labels", "entities", "ents", "spans", "annotations")
-_TEXT_KEYS = (*TEXT_NAMES, "data", "content")
+_TEXT_KEYS = (*TEXT_NAMES, "data", "content", "input")
 _START_KEYS, _END_KEYS = ("start", "start_offset", "start_char"), ("end", "end_offset", "end_char")
 _LABEL_KEYS = ("label", "labels", "type", "entity", "entity_group")
 _ANNOTATOR_KEYS = ("_annotator_id", "_session_id", "annotator")
+_PREDICTED = re.compile(r"prediction(_\d+)?")  # as `predict --out` adds them
 _ANSWERS = {"reject": "rejected", "ignore": "ignored"}
+BINARY = "partly annotated"  # a binary answer judges one span, and says nothing of the rest of its text
 
 
 @dataclass
@@ -28,7 +32,6 @@ class Annotation:
     marks: dict[str, list[Mark]] = field(default_factory=dict)  # by the key or group that lists them
     annotator: str | None = None
     skipped: str | None = None  # why it is no example, as in "rejected"
-    is_partial: bool = False  # whether it only confirms a span, and says nothing of the rest
     target: str | None = None  # Label Studio's name for the text
 
 
@@ -79,7 +82,7 @@ def tool_of(records: Sequence[Any]) -> str | None:
             return LABEL_STUDIO
         if "ents" in record or "paragraphs" in record or isinstance(record.get("spans"), Mapping):
             return SPACY
-        if "_input_hash" in record or span_keys(record) == ["spans"]:
+        if "_input_hash" in record or span_keys(record)[:1] == ["spans"]:
             return PRODIGY
         for span in (_listed(record[key])[0] for key in span_keys(record)):
             return LABEL_STUDIO if isinstance(span, Mapping) and "labels" in span else DOCCANO
@@ -100,36 +103,75 @@ def fields_of(record: Mapping[str, Any]) -> Mapping[str, Any]:
     return data if isinstance(data, Mapping) else record
 
 
-def text_key(fields: Mapping[str, Any], tool: str | None) -> str:
-    """In Label Studio the text has the name that the user gave it, so the longest one is taken."""
-    texts = {
-        key: value for key, value in fields.items() if isinstance(value, str) and not key.endswith("_at")
-    }
-    for key in (key for key in _TEXT_KEYS if key in texts):
-        return key
-    if tool == LABEL_STUDIO and texts.keys() - _ANNOTATOR_KEYS:
-        return max(sorted(texts.keys() - _ANNOTATOR_KEYS), key=lambda key: len(texts[key]))
-    raise InputError("the record has no text. Give it one under 'text'.")
+def text_key(records: Sequence[Mapping[str, Any]], trained: str | None = None) -> str | None:
+    """Label Studio's texts have the name that the user gave them.
+
+    It is the field that has the spans' own texts; or else that of training, a usual one or the longest.
+    """
+    spelled, lengths = Counter[str](), Counter[str]()
+    for record in records:
+        quoted = list(_quoted(record))
+        for key, value in fields_of(record).items():
+            if isinstance(value, str) and not key.endswith("_at") and key not in _ANNOTATOR_KEYS:
+                spelled[key] += sum(value.startswith(text, start) for start, text in quoted)
+                lengths[key] += len(value)
+    usual = [trained, *_TEXT_KEYS]
+    ranks = {key: -usual.index(key) if key in usual else -len(usual) for key in sorted(lengths)}
+    return max(ranks, key=lambda key: (spelled[key], ranks[key], lengths[key]), default=None)
 
 
-def texts_of(record: Mapping[str, Any], tool: str | None) -> list[str]:
-    """A record has one text, but for a document of spaCy 2 with its paragraphs."""
+def _quoted(value: Any) -> Iterator[tuple[int, str]]:
+    """The start and the text of each span, at any depth."""
+    if isinstance(value, Mapping):
+        if isinstance(value.get("start"), int) and isinstance(value.get("text"), str):
+            yield value["start"], value["text"]
+        value = list(value.values())
+    for item in _listed(value):
+        yield from _quoted(item)
+
+
+def texts_of(record: Mapping[str, Any], tool: str | None, key: str | None) -> list[str]:
+    """A record has one text, but for a document of spaCy 2 with its paragraphs. `key` may name it."""
     if "paragraphs" in record and tool == SPACY:
         return [_spacy_paragraph(one).text for one in _mappings(record["paragraphs"])]
     fields = fields_of(record)
-    return [fields[text_key(fields, tool)]]
+    texts = [as_text(fields[one]) for one in ([key] if key else _TEXT_KEYS) if one in fields]
+    if all(text is None for text in texts):
+        raise InputError(f"the record has no text. Give it one under '{key or 'text'}'.")
+    return [next(filter(None, texts), "")]
 
 
-def annotations_in(record: Mapping[str, Any], tool: str, predictions: bool = False) -> Iterator[Annotation]:
-    """Those of one record. `predictions` reads Label Studio's in place of its annotations."""
+def _predicted_keys(record: Mapping[str, Any]) -> list[str]:
+    return [key for key, value in record.items() if _PREDICTED.fullmatch(str(key)) and is_collection(value)]
+
+
+def has_predictions(record: Mapping[str, Any]) -> bool:
+    """Whether a record has Label Studio's predictions, or those that `predict --out` adds."""
+    listed = _listed(record.get("predictions"))
+    return bool(_predicted_keys(record)) or any(isinstance(one, Mapping) for one in listed)
+
+
+def has_annotations(record: Mapping[str, Any]) -> bool:
+    keys = {*span_keys(record), "annotations", "completions", "spans"} - {*_predicted_keys(record)}
+    return any(is_collection(record.get(key)) and len(record[key]) for key in keys)
+
+
+def annotations_in(
+    record: Mapping[str, Any], tool: str, key: str | None, predictions: bool
+) -> Iterator[Annotation]:
+    """Those of one record, whose text `key` may name. With `predictions`, its newest ones instead."""
     if "paragraphs" in record and tool == SPACY:
         yield from map(_spacy_paragraph, _mappings(record["paragraphs"]))
         return
-    (text,) = texts_of(record, tool)
+    (text,), added = texts_of(record, tool, key), _predicted_keys(record)
+    if predictions and added:
+        yield Annotation(text, {added[-1]: [one for item in record[added[-1]] for one in _marks(item)]})
+        return
     if fields_of(record) is not record:
         yield from _label_studio_task(record, text, predictions)
         return
-    groups = {key: record[key] for key in dict.fromkeys([*span_keys(record), *SPAN_KEYS]) if key in record}
+    keys = dict.fromkeys([*span_keys(record), *SPAN_KEYS])
+    groups = {key: record[key] for key in keys if key in record and key not in added}
     if isinstance(groups.get("spans"), Mapping):
         groups |= groups.pop("spans")
     items = [
@@ -142,12 +184,12 @@ def annotations_in(record: Mapping[str, Any], tool: str, predictions: bool = Fal
         if not (is_keyed and item.get("answer") in tuple(_ANSWERS)):
             user = as_text(item.get("user")) if is_keyed else ""
             by_user.setdefault(user, {}).setdefault(key, []).extend(_marks(item))
-    skipped = _ANSWERS.get(str(record.get("answer")))
+    skipped = BINARY if record.get("_view_id") == "ner" else _ANSWERS.get(str(record.get("answer")))
     if "annotation_id" in record and not as_text(record["annotation_id"]):
         skipped = "unannotated"
     for user, marks in by_user.items() or [("", {})]:
         annotator = user or as_text(_first(record, _ANNOTATOR_KEYS)) or None
-        yield Annotation(text, marks, annotator, skipped, is_partial=record.get("_view_id") == "ner")
+        yield Annotation(text, marks, annotator, skipped)
 
 
 def _mappings(value: Any) -> list[Mapping[str, Any]]:

@@ -210,12 +210,17 @@ def overlapping_spans(data: Dataset) -> Iterator[Finding]:
             yield Finding(row, "overlapping-span", message, removed=False)
 
 
+def texts_with_spans(data: Dataset) -> Dataset:
+    """With the "text" and the "spans" as its columns."""
+    return replace(data, columns={role: data.extra[role] for role in ("text", "spans")}, originals={})
+
+
 def _examples(texts: Dataset) -> Dataset:
     return SpanSplitter().tagged(replace(texts, extra={**texts.extra, **texts.columns}))
 
 
-def _read(records: Records, options: ReadOptions) -> Dataset | None:
-    if (texts := read_annotated(records, options.column)) is None:
+def _read(records: Records, schema: Schema, options: ReadOptions) -> Dataset | None:
+    if (texts := read_annotated(records, options.column, isinstance(schema, TaggerOutputs))) is None:
         return None
     data = _examples(texts)
     rows, total = [found.row for found in overlapping_spans(data)], sum(map(len, texts["spans"]))
@@ -225,7 +230,7 @@ def _read(records: Records, options: ReadOptions) -> Dataset | None:
 
 
 def _read_json(file: DataFile, schema: Schema, options: ReadOptions) -> Rows:
-    data = _read(records_in(file), options)
+    data = _read(records_in(file), schema, options)
     return read_records(file) if data is None else data
 
 
@@ -248,15 +253,18 @@ class TaggedOrAnnotated(Tagged):
     named_formats: ClassVar[Mapping[str, Format | None]] = {**Tagged.named_formats, **dict.fromkeys(TOOLS)}
 
     def from_records(self, records: Records, options: ReadOptions) -> Table | Dataset:
-        data = _read(records, options)
+        data = _read(records, self, options)
         return super().from_records(records, options) if data is None else data
 
     def from_table(self, table: Table, options: ReadOptions) -> Dataset:
-        data = _read(records_of(table), options)
+        data = _read(records_of(table), self, options)
         return super().from_table(table, options) if data is None else data
 
     def finish(self, data: Dataset, options: ReadOptions) -> Dataset:
         if is_annotated(data) and data.files:
-            texts = {role: data.extra[role] for role in ("text", "spans")}
-            return _examples(merged_files(replace(data, columns=texts, originals={})))
+            return _examples(merged_files(texts_with_spans(data)))
         return super().finish(data, options)
+
+
+class TaggerOutputs(TaggedOrAnnotated):
+    """A system's outputs, which may stand beside the annotations."""

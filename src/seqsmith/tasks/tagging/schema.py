@@ -12,7 +12,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.data.annotated import SPAN_TABLE, records_in, records_of
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.formats.annotations import TOOLS, as_record, texts_of, tool_of
+from seqsmith.data.formats.annotations import LABEL_STUDIO, TOOLS, as_record, text_key, texts_of, tool_of
 from seqsmith.data.formats.conll import (
     CONLLU_COLUMNS,
     TEXT_NAMES,
@@ -22,13 +22,30 @@ from seqsmith.data.formats.conll import (
     has_name,
     parse_columns,
 )
+from seqsmith.data.formats.delimited import read_delimited
 from seqsmith.data.formats.json import JSON, read_records
-from seqsmith.data.io import STANDARD_INPUT, DataFile, NumberedLines, display_name, error_at, split_lines
+from seqsmith.data.io import (
+    STANDARD_INPUT,
+    DataFile,
+    NumberedLines,
+    display_name,
+    error_at,
+    first_lines,
+    split_lines,
+)
 from seqsmith.data.normalising import original_spans
 from seqsmith.data.options import ReadOptions
-from seqsmith.data.schema import Format, Rows, Schema, always
+from seqsmith.data.schema import Column, Format, Found, Rows, Schema, always
 from seqsmith.data.sentences import WORD_TABLE, Sentences, sentence_rows
-from seqsmith.data.table import Records, Table, as_texts, has_columns, is_collection, table_from_memory
+from seqsmith.data.table import (
+    Records,
+    Table,
+    as_texts,
+    has_columns,
+    is_collection,
+    table_from_memory,
+    written_lists,
+)
 from seqsmith.data.tag_columns import listed_choices
 from seqsmith.text.scripts import Offsets
 from seqsmith.text.sentence_splitter import are_wrapped
@@ -74,16 +91,16 @@ def _has_only_text(item: Any) -> bool:
     )
 
 
-def _texts_in(records: Records) -> Dataset | None:
+def _texts_in(records: Records, text_name: str | None) -> Dataset | None:
     """The texts of an annotation tool's records, or of plain ones with a "text". None for any others."""
     items = list(map(as_record, records.items))
     tool = tool_of(items)
     if not (tool or all(map(_has_only_text, items))):
         return None
-    rows, sources = [], []
+    rows, sources, key = [], [], text_key(items, text_name) if tool == LABEL_STUDIO else None
     for item, line in zip(items, records.lines, strict=True):
         try:
-            texts = texts_of(item, tool)
+            texts = texts_of(item, tool, key)
         except InputError as error:
             raise error_at(error.cause, records.origin, records.unit, line) from None
         rows += [(line, text, None) for text in texts]
@@ -93,7 +110,21 @@ def _texts_in(records: Records) -> Dataset | None:
 
 
 def _read_json(file: DataFile, schema: Schema, options: ReadOptions) -> Rows:
-    return _texts_in(records_in(file)) or read_records(file)
+    assert isinstance(schema, Untagged)
+    texts = None if options.source_column else _texts_in(records_in(file), schema.text_name)
+    return texts or read_records(file)
+
+
+def _is_text_table(file: DataFile, schema: Schema, options: ReadOptions) -> bool:
+    """Between tabs, a header must name the texts and they must hold spaces, or else it is CoNLL."""
+    header, *rows = first_lines(file.text) or [""]
+    if options.source_column:
+        return True
+    if "\t" not in header:
+        return file.suffix == ".csv" and not {",", ";"}.isdisjoint(header)
+    assert isinstance(schema, Untagged)
+    is_named = has_name(names := header.split("\t"), TEXT_NAMES) or schema.text_name in names
+    return is_named and 2 * sum(" " in row for row in rows) >= len(rows)
 
 
 _UNTAGGED = Format(always, _read_untagged)
@@ -105,18 +136,38 @@ class Untagged(Sentences):
     One from a record has that as `extra["source"]`, and `info["tool"]` names the tool that exported it.
     """
 
-    formats = (replace(JSON, read=_read_json), SPAN_TABLE, WORD_TABLE, _UNTAGGED)
+    formats = (
+        replace(JSON, read=_read_json),
+        SPAN_TABLE,
+        WORD_TABLE,
+        Format(_is_text_table, read_delimited),
+        _UNTAGGED,
+    )
     named_formats: ClassVar[Mapping[str, Format | None]] = {
         **dict.fromkeys(FORMAT_NAMES, _UNTAGGED),
         **dict.fromkeys(TOOLS),
     }
+    options = (*Sentences.options, "source_column")
     is_input = True
 
     def __init__(
-        self, trained_width: int | None = None, trained_column: int | None = None, count: int = 1
+        self,
+        trained_width: int | None = None,
+        trained_column: int | None = None,
+        count: int = 1,
+        text_name: str | None = None,
     ) -> None:
         super().__init__(trained_width, trained_column)
         self.count = count  # of the model's columns
+        self.text_name = text_name  # in its training data
+        names = (text_name, *WORD_NAMES) if text_name and text_name not in WORD_NAMES else WORD_NAMES
+        self.columns = (Column("words", "text", "source_column", names),)
+
+    def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
+        return super().has_usual_names(cells, options) or self.text_name in cells
+
+    def guess_columns(self, table: Table, chosen: Found, options: ReadOptions) -> Found:
+        return {"words": [0]} if table.width == 1 else super().guess_columns(table, chosen, options)
 
     @property
     def text_roles(self) -> tuple[str, ...]:
@@ -133,16 +184,22 @@ class Untagged(Sentences):
         if isinstance(data, NumberedLines):
             return _inputs(zip(data.numbers, data, strict=True), data.origin, "line")
         records = Records.of(data, "inputs")
-        return _texts_in(records) or _inputs(enumerate(records.items, 1), "inputs", "item")
+        if not options.source_column and (texts := _texts_in(records, self.text_name)):
+            return texts
+        return records if records.are_mappings else _inputs(enumerate(records.items, 1), "inputs", "item")
 
     def from_table(self, table: Table, options: ReadOptions) -> Dataset:
+        """A named or chosen column holds raw texts, unless it has lists or a name such as `tokens`."""
         if not table.rows:
             return _inputs([], table.origin, table.unit)
-        if texts := _texts_in(records_of(table)):
+        if not options.source_column and (texts := _texts_in(records_of(table), self.text_name)):
             return texts
+        table = table.with_absent_as_empty()
         (column,) = self.find_columns(table, options)["words"]
-        name = table.names[column].rpartition(".")[2] if table.names else ""
-        if has_name([name], TEXT_NAMES) and not any(map(is_collection, table.values(column))):
+        name, cells = table.names[column].rpartition(".")[2] if table.names else "", table.values(column)
+        are_words = has_name([name], WORD_NAMES) and not has_name([name], TEXT_NAMES)
+        are_lists = any(map(is_collection, cells)) or any(written_lists(cells) or ())
+        if (name or options.source_column) and not (are_words or are_lists):
             return _inputs(zip(table.lines, table.texts(column), strict=True), table.origin, table.unit)
         return _inputs(sentence_rows(table, [column]), table.origin, table.unit)
 

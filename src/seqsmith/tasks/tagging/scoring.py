@@ -1,28 +1,29 @@
 """A tagger's outputs for data with references, and their scores: of tags, or of spans at offsets."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 from statistics import mode
 from typing import Any
 
 from seqsmith.core.errors import InputError
+from seqsmith.data.annotated import spans_for
 from seqsmith.data.dataset import Dataset
-from seqsmith.data.normalising import clean
 from seqsmith.data.offsets import cuts_word
 from seqsmith.data.output_files import one_for_each
 from seqsmith.data.spans import OUTSIDE, TagSpelling, detect_scheme, spans_of, standard_tags
 from seqsmith.data.tag_columns import column_names, each_column
-from seqsmith.metrics.base import format_signature
-from seqsmith.metrics.classes import overlap_measures, scores_by_class
+from seqsmith.metrics.classes import scores_by_class
 from seqsmith.metrics.measures import Measure
-from seqsmith.metrics.tagging import SPAN_METRICS, span_classes, tag_measures
+from seqsmith.metrics.tagging import SPAN_METRICS, offset_measures, span_classes, span_set, tag_measures
 from seqsmith.tasks.predictor import Options
-from seqsmith.tasks.tagging.annotations import SpanSplitter, is_annotated
+from seqsmith.tasks.tagging.annotations import SpanSplitter, covering, is_annotated, texts_with_spans
 from seqsmith.tasks.tagging.inference import Path
 from seqsmith.tasks.tagging.lemmas import is_missing
 from seqsmith.tasks.tagging.predictor import TagPredictor
 from seqsmith.tasks.tagging.records import found_spans
+from seqsmith.tasks.tagging.schema import InputSentence
 from seqsmith.tasks.tagging.tagset import TagSet, in_standard_spelling, refuse_stray_tags
 
 RANKED = ("f1", "precision", "recall")
@@ -96,6 +97,14 @@ class ColumnScoring:
             [usual.get(word, word if data.info["lemmas"] else commonest) for word in words]
             for words in data["words"]
         ]
+
+    def class_pairs(self, data: Dataset, outputs: list[Any]) -> Iterable[tuple[str, str]]:
+        return zip(chain(*data["tags"]), chain(*outputs), strict=True)
+
+    def confidences(self, predictor: TagPredictor, data: Dataset) -> list[float]:
+        """The probability of all of a sentence's tags."""
+        scored, paths = predictor.columns.matching(data), predictor.paths(data["words"], {})
+        return [math.exp(sum(own[index].conditional.sum() for index in scored)) for own in paths]
 
     def references(self, data: Dataset) -> list[Any]:
         """In the form of outputs."""
@@ -174,30 +183,54 @@ class SeveralScoring(ColumnScoring):
 class OffsetScoring(ColumnScoring):
     """For span annotations. An output lists `[label, start, end]`, and is right only to the character."""
 
-    def outputs(self, predictor: TagPredictor, data: Dataset, options: Options) -> list[Any]:
+    def _tagged(
+        self, predictor: TagPredictor, data: Dataset, options: Options
+    ) -> Iterator[tuple[InputSentence, TagSet, Path]]:
         if not (tags := predictor.columns.chained[0]).scheme:
             raise InputError(
                 "it holds spans, but the model's tags mark none. Give it tagged words.", data.origin
             )
         texts = Dataset.of(input=data.extra["text"], frame=[None] * len(data)).normalised()
         inputs, index = predictor.inputs(texts, options), list(predictor.columns).index(tags)
+        for one, paths in zip(inputs, predictor.tag(inputs, options), strict=True):
+            yield one, tags, paths[index]
+
+    def outputs(self, predictor: TagPredictor, data: Dataset, options: Options) -> list[Any]:
         return [
-            [[span["label"], span["start"], span["end"]] for span in found_spans(one, tags, paths[index])]
-            for one, paths in zip(inputs, predictor.tag(inputs, options), strict=True)
+            [[span["label"], span["start"], span["end"]] for span in found_spans(*tagged)]
+            for tagged in self._tagged(predictor, data, options)
         ]
 
     def measure(self, data: Dataset, outputs: list[Any]) -> dict[str, Measure]:
-        pairs = zip(map(_span_set, outputs), map(_span_set, data.extra["spans"]), strict=True)
-        counts = [(len(found & wanted), len(found), len(wanted)) for found, wanted in pairs]
-        signature = format_signature(None, case="mixed", unit="characters")
-        return overlap_measures(counts, signature, suits_one_example=False)
+        return offset_measures(outputs, data.extra["spans"])
+
+    def class_pairs(self, data: Dataset, outputs: list[Any]) -> Iterator[tuple[str, str]]:
+        """A span is taken for one with the same offsets, or else for none."""
+        for found, wanted in zip(map(span_set, outputs), map(span_set, data.extra["spans"]), strict=True):
+            yield from ((span.label, span.label) for span in sorted(found & wanted))
+            wrong = sorted(wanted - found), sorted(found - wanted)
+            for place in sorted({span[1:] for span in found ^ wanted}):
+                labels = ([span.label for span in side if span[1:] == place] for side in wrong)
+                yield from zip_longest(*labels, fillvalue="")
+
+    def confidences(self, predictor: TagPredictor, data: Dataset) -> list[float]:
+        """That of each text's surest mistake: the probability of the tags at a wrong or a missed span."""
+        surest = []
+        for (one, tags, path), wanted in zip(
+            self._tagged(predictor, data, {}), data.extra["spans"], strict=True
+        ):
+            found = span_set((own["label"], own["start"], own["end"]) for own in found_spans(one, tags, path))
+            wrong = (covering(one.offsets, span) for span in found ^ span_set(wanted))
+            sure = (path.probability(first, after) for _, first, after in wrong if first < after)
+            surest.append(max(sure, default=0.0))
+        return surest
 
     def rankable(self, data: Dataset) -> list[str]:
         return list(RANKED)
 
     def details(self, predictor: TagPredictor, data: Dataset, outputs: list[Any]) -> dict[str, Any]:
         found, wanted = (
-            {(row, *span) for row, spans in enumerate(side) for span in _span_set(spans)}
+            {(row, *span) for row, spans in enumerate(side) for span in span_set(spans)}
             for side in (outputs, data.extra["spans"])
         )
         known, texts = {name[2:] for name in predictor.columns.chained[0].names}, data.extra["text"]
@@ -224,15 +257,9 @@ class OffsetScoring(ColumnScoring):
         return list(data.extra["spans"])
 
     def given_outputs(self, found: Dataset, data: Dataset) -> list[Any]:
-        """They are found by their texts, since the references may leave some out."""
         if not is_annotated(found):
             raise InputError("give the outputs as spans at offsets, as the references are.", found.origin)
-        by_text: dict[str, list[Any]] = {}
-        for text, spans in zip(found.extra["text"], found.extra["spans"], strict=True):
-            by_text.setdefault(text, []).append(list(map(list, spans)))
-        for row in (row for row, text in enumerate(data.extra["text"]) if text not in by_text):
-            raise data.error(row, f"{found.origin} lacks this text. Give an output for each.")
-        return [own.pop(0) if own[1:] else own[0] for own in map(by_text.__getitem__, data.extra["text"])]
+        return [list(map(list, own)) for own in spans_for(texts_with_spans(data), texts_with_spans(found))]
 
     def show(self, data: Dataset, row: int, output: Any) -> str:
         text = data.extra["text"][row]
@@ -243,10 +270,6 @@ def scoring_for(data: Dataset) -> ColumnScoring:
     if is_annotated(data):
         return OffsetScoring()
     return SeveralScoring() if len(column_names(data)) > 1 else ColumnScoring()
-
-
-def _span_set(spans: Iterable[Sequence[Any]]) -> set[tuple[str, int, int]]:
-    return {(clean(label), start, end) for label, start, end in spans}
 
 
 def _transposed(rows: Iterable[Sequence[Any]]) -> list[list[Any]]:

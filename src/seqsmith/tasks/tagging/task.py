@@ -1,8 +1,6 @@
 """The tasks `tag` and `segment`."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from seqsmith.core.settings import SettingsTree, merge
@@ -22,6 +20,7 @@ from seqsmith.tasks.predictor import Options, Predictor, Record
 from seqsmith.tasks.tagging.annotations import (
     SpanSplitter,
     TaggedOrAnnotated,
+    TaggerOutputs,
     is_annotated,
     overlapping_spans,
 )
@@ -108,11 +107,17 @@ class Tag(_Tagging):
     methods: ClassVar[Mapping[str, str]] = {NEURAL: "seqsmith.tasks.tagging.neural:TagMethod"}
     _Predictor = TagPredictor
 
-    def _read_like(self, trained: Mapping[str, Any], data: Any, options: ReadOptions) -> Dataset:
+    def _read_like(
+        self,
+        trained: Mapping[str, Any],
+        data: Any,
+        options: ReadOptions,
+        kind: type[TaggedOrAnnotated] = TaggedOrAnnotated,
+    ) -> Dataset:
         columns = trained.get("tag_columns") or stored_columns(trained)
         if (options.column or "").lower() == ALL and columns[0].get("name"):  # this file may lack others
             options = options.model_copy(update={"column": ",".join(one["name"] for one in columns)})
-        found = read(data, TaggedOrAnnotated(trained.get("columns"), trained.get("column")), options)
+        found = read(data, kind(trained.get("columns"), trained.get("column")), options)
         names = {one.get("name"): one.get("tag_names") for one in columns}
         return side_by_side(
             [
@@ -147,7 +152,8 @@ class Tag(_Tagging):
     def read_inputs(self, inputs: Any, options: ReadOptions, predictor: Any) -> Dataset:
         labels, trained = predictor.labels, predictor.settings.data
         trained = trained.model_copy(update={"column": _trained_choice(predictor)})
-        schema = Untagged(labels.get("columns"), labels.get("column"), len(predictor.columns))
+        text_name = labels.get("tool", {}).get("key")
+        schema = Untagged(labels.get("columns"), labels.get("column"), len(predictor.columns), text_name)
         data = read(inputs, schema, options, trained)
         # Raw text that is given a format other than its own is written in that.
         is_output = options.format in (CONLLU, *TOOLS) and not any(data["frame"])
@@ -194,7 +200,9 @@ class Tag(_Tagging):
         return scoring_for(data).rankable(data)
 
     def read_outputs(self, given: Any, data: Dataset, options: ReadOptions) -> list[Any]:
-        return scoring_for(data).given_outputs(self._read_like(data.info, given, options), data)
+        return scoring_for(data).given_outputs(
+            self._read_like(data.info, given, options, TaggerOutputs), data
+        )
 
     def show(self, data: Dataset, row: int, output: Any) -> str:
         return scoring_for(data).show(data, row, output)
@@ -203,15 +211,10 @@ class Tag(_Tagging):
         return [sorted(set(tags)) for tags in data["tags"]] if _has_classes(data) else None
 
     def class_pairs(self, data: Dataset, outputs: list[Any]) -> Iterable[tuple[str, str]]:
-        has_tags = _has_classes(data) and not is_annotated(data)  # whose outputs are spans
-        return zip(chain(*data["tags"]), chain(*outputs), strict=True) if has_tags else ()
+        return scoring_for(data).class_pairs(data, outputs) if _has_classes(data) else ()
 
-    def confidences(self, predictor: TagPredictor, data: Dataset) -> list[float] | None:
-        """The probability of all of a sentence's tags."""
-        if is_annotated(data):
-            return None
-        scored, paths = predictor.columns.matching(data), predictor.paths(data["words"], {})
-        return [math.exp(sum(own[index].conditional.sum() for index in scored)) for own in paths]
+    def confidences(self, predictor: TagPredictor, data: Dataset) -> list[float]:
+        return scoring_for(data).confidences(predictor, data)
 
     def views(self, predictor: Any, example: Any) -> tuple[Findings, "Calls"]:
         from seqsmith.tasks.tagging.views import tag_views
