@@ -153,7 +153,7 @@ def compare(
     *,
     reading: options.PairFlags,
 ) -> None:
-    """Compare several systems on one test set, or by cross-validation.
+    """Compare systems on one test set, or by cross-validation.
 
     They are architectures to train, trained models, or other systems' outputs. Each architecture gets the
     same split and the whole budget. The same command resumes. If a system fails, the others are still
