@@ -124,6 +124,7 @@ def test_the_light_install_has_every_dependency_but_pytorch():
 def test_the_default_kinds_of_model_run_without_pytorch_and_the_rest_names_it(tmp_path):
     kinds = ("combination", "inflection", "translator", "tagger", "segmenter", "classifier")
     folders = [STORED / "release_0.2" / kind for kind in kinds]
+    folders += [STORED / "phrase_models" / "1-phrase", STORED / "models" / "1-ngram"]
     working = [f"predict {folder} text.txt" for folder in folders] + [
         f"translate {folders[0]} text.txt --out out.txt"
     ]
@@ -141,7 +142,7 @@ def test_the_default_kinds_of_model_run_without_pytorch_and_the_rest_names_it(tm
         subprocess.check_output([sys.executable, "-c", program, *lines], cwd=tmp_path)
     )
     assert [status for status, _, _ in results] == [0] * len(working) + [2] * len(needing), results
-    assert all(out.strip() for _, out, _ in results[: len(kinds)]) and (tmp_path / "out.txt").read_text()
+    assert all(out.strip() for _, out, _ in results[: len(folders)]) and (tmp_path / "out.txt").read_text()
     assert all("pip install torch" in said for _, _, said in results[len(working) :])
     assert extra[2].endswith("pip install pyarrow\n")  # an extra would bring PyTorch along
 

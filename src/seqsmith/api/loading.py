@@ -40,9 +40,12 @@ def _open_single(folder: ModelFolder, device: str | None, threads: int | None) -
     if "export" in folder.manifest():
         return _open_exported(folder, device, threads)
     name = _checked_task_name(folder)
-    if cpu.is_enabled() and _means_cpu(device) and (opened := _open_compiled(folder, name, threads)):
-        return opened
-    require("torch")
+    if _means_cpu(device):
+        if name in TASKS.names() and str(folder.settings().get("arch")) in TASKS[name].methods:
+            return _open_counted(folder, name, threads)
+        if cpu.is_enabled() and (opened := _open_compiled(folder, name, threads)):
+            return opened
+    require("torch", str(folder.path))
     from seqsmith.kernels.device import choose_device
 
     chosen, (method, predictor) = choose_device(device), _load(folder, name)
@@ -60,11 +63,9 @@ def _open_members(
 
     def open_member(member: ModelFolder) -> Predictor:
         member.manifest()
-        if str(member.settings().get("arch")) not in task.methods:
-            return _open_single(member, device, threads)[1]
-        counted = restore(member)[1]
-        counted.threads = own_threads
-        return counted
+        if str(member.settings().get("arch")) in task.methods:
+            return _open_counted(member, _checked_task_name(member), threads)[1]
+        return _open_single(member, device, threads)[1]
 
     folder.verify()
     with folder.reading():
@@ -127,13 +128,19 @@ def _means_cpu(device: object) -> bool:
     return choose_device().type == "cpu"
 
 
+def _open_counted(folder: ModelFolder, name: str, threads: int | None) -> tuple[Task, Predictor]:
+    """A statistical model, which never needs PyTorch."""
+    method, predictor = _load(folder, name)
+    predictor.threads = None if threads is None else choose_threads(threads)
+    return method.task, predictor
+
+
 def _open_compiled(folder: ModelFolder, name: str, threads: int | None) -> tuple[Task, Predictor] | None:
     """None if the engine cannot run the model. If the folder is at fault, PyTorch's loading says how."""
     choose_threads(threads)
     with suppress(InputError, Unsupported), folder.reading():
-        settings = folder.settings()
-        task = TASKS[name].variant(settings)
-        predictor = None if str(settings.get("arch")) in task.methods else task.load_without_network(folder)
+        task = TASKS[name].variant(folder.settings())
+        predictor = task.load_without_network(folder)
         if predictor is not None and predictor.can_compile:
             arrays = folder.read_arrays(WEIGHTS)[0]
             predictor.engine = predictor.compile(arrays, threads)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from pydantic import Field
 
@@ -14,6 +13,7 @@ from seqsmith.core.errors import InputError
 from seqsmith.core.notices import logger
 from seqsmith.core.settings import SettingsTree, merge
 from seqsmith.core.symbols import UNKNOWN
+from seqsmith.core.threads import threads_in_use
 from seqsmith.data.batching import Sequences
 from seqsmith.data.dataset import Dataset
 from seqsmith.data.formats.frames import holds_frames
@@ -102,7 +102,7 @@ class NgramPredictor(TextPredictor):
         return {out: arpa_text(self.ngrams, self.tokenizer.pieces)}
 
     def token_log_probs(self, lines: Sequences, joined: bool, batch_size: int | None) -> NDArray[np.float32]:
-        return self.ngrams.token_log_probs(lines, torch.get_num_threads())
+        return self.ngrams.token_log_probs(lines, self.threads or threads_in_use())
 
     def stepper(self, prompts: NDArray[np.int64]) -> Stepper:
         return NgramStepper(self.ngrams, prompts)
