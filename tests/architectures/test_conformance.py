@@ -178,9 +178,9 @@ def layers_to_see_it_all(side, name):
     return 1 if stack_preset(side, name)["name"] in ("recurrent", "transformer") else 3
 
 
-def copy_and_reverse_pairs():
+def copy_and_reverse_pairs(letters):
     """The first symbol says which to do."""
-    words = [word for length in (2, 3, 4) for word in itertools.product("abcde", repeat=length)]
+    words = [word for length in (2, 3, 4) for word in itertools.product(letters, repeat=length)]
     pairs = [(" ".join([">", *word]), " ".join(word)) for word in words]
     pairs += [(" ".join(["<", *word]), " ".join(reversed(word))) for word in words]
     np.random.default_rng(0).shuffle(pairs)
@@ -194,12 +194,15 @@ def copy_and_reverse_pairs():
     ),
 )
 def test_it_learns_to_copy_and_reverse_and_survives_saving(encoder, decoder, tmp_path):
-    train, unseen = copy_and_reverse_pairs()
+    # Without attention, or with only rotary positions to find its place by, a network learns far slower.
+    is_slow = decoder in ("sutskever", "bytenet") or "transformer" in (encoder, decoder)
+    letters, width, batch, steps = ("abcde", 48, 300, 200) if is_slow else ("abcd", 32, 250, 90)
+    train, unseen = copy_and_reverse_pairs(letters)
     settings = {
-        "model": {"width": 48, "dropout": 0.0},
+        "model": {"width": width, "dropout": 0.0},
         "encoder.layers": layers_to_see_it_all("encoder", encoder),
         "decoder.layers": layers_to_see_it_all("decoder", decoder),
-        "training": {"batch_tokens": 300, "learning_rate": 0.02, "validate_every": 1000, "sort_pool": 1},
+        "training": {"batch_tokens": batch, "learning_rate": 0.02, "validate_every": 1000, "sort_pool": 1},
     }
     model = seqsmith.train(
         "seq2seq",
@@ -208,7 +211,7 @@ def test_it_learns_to_copy_and_reverse_and_survives_saving(encoder, decoder, tmp
         out=tmp_path,
         encoder=encoder,
         decoder=decoder,
-        steps=200,
+        steps=steps,
         settings=settings,
     )
     assert model.evaluate(unseen)["exact_match"] >= 90
