@@ -66,7 +66,8 @@ def without_scores(json_lines):
 def normalised(value):
     """Records repeat the text as it was given, and their offsets count its characters."""
     if isinstance(value, dict):
-        return {key: normalised(one) for key, one in value.items() if key not in ("offsets", "start", "end")}
+        offsets = ("offsets", "start", "end", *(["sentences"] if "offsets" in value else []))
+        return {key: normalised(one) for key, one in value.items() if key not in offsets}
     if isinstance(value, list | tuple):
         return list(map(normalised, value))
     return clean(value) if isinstance(value, str) else value

@@ -242,7 +242,6 @@ def test_a_link_may_not_lead_out_of_the_folder(copy, tmp_path):
 
 
 def test_damage_is_reported_by_file(copy):
-    (copy / "README.md").unlink()  # the model needs no card
     for name, content in toy.contents(copy).items():
         for damaged in (content[: len(content) // 2 + 1], b"\xff" * 20, None):
             (copy / name).unlink() if damaged is None else (copy / name).write_bytes(damaged)
