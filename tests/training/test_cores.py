@@ -14,8 +14,10 @@ from toy_tasks import seq2seq, stream
 
 import seqsmith
 from seqsmith.architectures.transformer import TransformerEncoder
+from seqsmith.core.threads import Runner
+from seqsmith.generation.batches import in_batches
 from seqsmith.tasks.seq2seq.neural import Seq2SeqObjective
-from seqsmith.training import division, trainer, workers
+from seqsmith.training import division, placement, trainer, workers
 from seqsmith.training.core_step import CoreStep
 from seqsmith.training.optimizer import Optimizer, WeightAverage, cut
 from seqsmith.training.settings import TrainingSettings
@@ -232,3 +234,30 @@ def test_a_stack_that_remembers_its_passes_gets_whole_batches(monkeypatch, taken
     monkeypatch.setattr(TransformerEncoder, "forward", remembering)
     train(seq2seq(steps=1), threads=2)
     assert type(taken[-1]) is Step
+
+
+@pytest.mark.parametrize(("cores", "moved_to"), [({4, 6}, [[4], [4, 6]]), ({4, 6, 8}, [])])
+def test_without_an_idle_core_a_finished_worker_gives_its_own_to_one_held_up(monkeypatch, cores, moved_to):
+    moves, held_up = [], np.zeros(2, np.int64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda thread: cores, raising=False)
+    monkeypatch.setattr(os, "sched_setaffinity", lambda *move: moves.append(move), raising=False)
+    monkeypatch.setattr(placement, "_MEMORY_SECONDS", 1e-6)
+    quick, slow = placement.Placement(held_up), placement.Placement(held_up)
+    slow.worker = 1
+    with slow.working():
+        time.sleep(0.01)
+    with slow.working(), quick.sleeping():
+        pass
+    assert [to for thread, to in moves if thread] == moved_to
+    assert not moves or moves[-1] == (0, sorted(cores))
+
+
+def test_a_few_batches_of_inference_are_cut_for_the_cores():
+    sizes = []
+
+    def work(batch):
+        sizes.append(len(batch))
+        return list(2 * batch)
+
+    assert in_batches([Runner(4)], work, [np.arange(160)[::-1]]) == list(range(0, 320, 2))
+    assert sizes == [20] * 8
