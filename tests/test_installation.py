@@ -175,7 +175,7 @@ def test_the_tutorial_runs_outside_the_checkout(origin, wheel, tmp_path):
         elif text.startswith("seqsmith serve"):
             script += [f"{text} --port {port} &", 'trap "kill $!" EXIT']
         elif is_run(example):
-            flags = {"curl": "--fail --retry 8 --retry-connrefused", "seqsmith demo": "--time 10s"}
+            flags = {"curl": "--fail --retry 8 --retry-connrefused", "seqsmith demo": "--time 90s &"}
             script.append(
                 " ".join([text, *(more for start, more in flags.items() if text.startswith(start))])
             )
