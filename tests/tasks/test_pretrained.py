@@ -323,6 +323,17 @@ def test_a_student_of_span_annotations(tagger, tmp_path):
     ]
 
 
+def test_a_student_takes_its_columns_and_unlabelled_texts_from_python(classifier, tmp_path):
+    train = [{"a": text, "b": "x", "c": label} for text, label in (("fine", "good"), ("awful", "bad"))]
+    options = {"teacher": classifier, "out": tmp_path, "source_column": "a", "target_column": "c"}
+    student = toy_words.train("classify", train, train, 1, unlabelled=["a great film", "so great"], **options)
+    assert student._predictor.lexicon.knows("great") and student.settings["data"]["target_column"] == "c"
+    with pytest.raises(InputError, match="--overwrite"):
+        toy_words.train("classify", train, train, 1, unlabelled=["a poor film"], **options)
+    with pytest.raises(TypeError, match="'epoch'"):
+        seqsmith.train("classify", train, epoch=1)
+
+
 def test_a_student_knows_words_that_only_the_teacher_labelled(classifier, tmp_path):
     (tmp_path / "text.txt").write_text("".join(f"{text}\n" for text, _ in reviews(60, 9)))
     train = [("fine", "good"), ("awful", "bad"), ("weird", "odd")]

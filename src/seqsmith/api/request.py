@@ -14,7 +14,7 @@ from seqsmith.core.files import is_model_folder
 from seqsmith.core.settings import SettingsTree, flatten, merge, portable_name
 from seqsmith.data.cache import file_digest
 from seqsmith.data.io import read_toml
-from seqsmith.data.options import LEARNED
+from seqsmith.data.options import LEARNED, ReadOptions
 from seqsmith.storage.folder import MANIFEST, WEIGHTS, ModelFolder
 from seqsmith.tasks import TASKS
 from seqsmith.tasks.method import Method
@@ -36,6 +36,13 @@ _FOLLOWERS = {
     "model.dropout": ("dropout",),
 }
 _INCIDENTAL = ("data.", *(f"training.{name}" for name in INCIDENTAL))
+
+
+def reading_settings(function: str, reading: Mapping[str, Any]) -> SettingsTree:
+    """The settings for keywords such as `source_column`, which are flags of the commands."""
+    for name in sorted(reading.keys() - (ReadOptions.model_fields.keys() - LEARNED)):
+        raise TypeError(f"{function}() got an unexpected keyword argument '{name}'")
+    return {f"data.{name}": value for name, value in reading.items()}
 
 
 def gather_settings(config: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> SettingsTree:

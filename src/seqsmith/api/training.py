@@ -7,7 +7,7 @@ import time as clock
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -24,6 +24,7 @@ from seqsmith.api.request import (
     content_digest,
     gather_settings,
     normalise,
+    reading_settings,
     weights_digest,
 )
 from seqsmith.api.saving import model_files
@@ -38,7 +39,7 @@ from seqsmith.data.seen import NOT_RECORDED, SeenInputs, was_split_exactly
 from seqsmith.kernels.device import using_threads
 from seqsmith.storage.folder import MANIFEST, RESUME, ModelFolder
 from seqsmith.storage.lock import check_folder, lock_folder
-from seqsmith.tasks.method import Method, Run, Teacher
+from seqsmith.tasks.method import LabellingTeacher, Method, Run, Teacher
 from seqsmith.tasks.predictor import Predictor
 from seqsmith.training.distributed import ProcessGroup, join_process_group
 from seqsmith.training.progress import Progress
@@ -66,7 +67,7 @@ def train(
     init: FilePath | None = None,
     pretrained: FilePath | None = None,
     teacher: GivenTeacher | Sequence[GivenTeacher] | None = None,
-    unlabelled: FilePath | None = None,
+    unlabelled: Any = None,
     dictionary: FilePath | None = None,
     monolingual: FilePath | None = None,
     languages: str | Sequence[str] | None = None,
@@ -75,6 +76,7 @@ def train(
     overwrite: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
     started: float | None = None,
+    **reading: Any,
 ) -> Model:
     """Train a model into the folder `out`, or resume doing so, and return it.
 
@@ -88,13 +90,16 @@ def train(
     A `seq2seq` model with a `teacher`, or a list of them as an ensemble, also learns its outputs. It can
     learn from a `dictionary`, a table of words and their translations, and from `monolingual` target text.
     A tagger or a classifier can start from a `pretrained` text encoder, a hub name or a folder. With a
-    `teacher`, it also learns what that makes of the inputs in an `unlabelled` file.
+    `teacher`, it also learns what that makes of `unlabelled` inputs: a file, a list or a data frame.
+    The other keywords say how to read the data, as `source_column` and `encoding` do.
     Under `torchrun`, the processes train one model. Each gets it back, and rank 0 alone writes `out`.
     """
     started = clock.monotonic() if started is None else started
     named: dict[str, Any] = {"arch": arch, "encoder.name": encoder, "decoder.name": decoder, "seed": seed}
     named |= {"dictionary": dictionary, "monolingual": monolingual}
-    named |= {"pretrained": pretrained, "unlabelled": unlabelled}
+    in_memory = not isinstance(unlabelled, str | os.PathLike | None)
+    named |= {"pretrained": pretrained, "unlabelled": None if in_memory else unlabelled}
+    named |= reading_settings("train", reading)
     budget = {"training": {"time": time, "epochs": epochs, "steps": steps}}
     keep_freed_memory()
     with join_process_group(device) as (group, chosen_device), ExitStack() as scope:
@@ -120,15 +125,23 @@ def train(
         if group.is_main:
             method.check(request, initial)
         teaching = None if teacher is None else _teacher(method, teacher, out, device, threads)
-        if "unlabelled" in method.Settings.model_fields and ("unlabelled" in request) != bool(teaching):
+        labels_inputs, has_inputs = (
+            "unlabelled" in method.Settings.model_fields,
+            in_memory or "unlabelled" in request,
+        )
+        if has_inputs and not labels_inputs:
+            raise InputError("only a tagger or a classifier learns from unlabelled text. Leave it out.")
+        if labels_inputs and has_inputs != bool(teaching):
             raise InputError("--teacher and --unlabelled go together: the one labels the other's text.")
+        if in_memory:
+            cast("LabellingTeacher", teaching).take(unlabelled)
         inherited = {} if init is None else _trained_table(method, request, initial, group)
         is_earlier = group.is_main and out is not None and not overwrite and was_split_exactly(out)
         with splitting_exactly(bool(group.exchange(is_earlier).any())):
             train, valid = method.split(train, valid, merge(request, inherited))
         if test is not None:
-            reading = method.task.remembered_options(None, request.get("data", {}))
-            test = method.task.read_test(test, as_trained(reading, train), None, train)
+            options = method.task.remembered_options(None, request.get("data", {}))
+            test = method.task.read_test(test, as_trained(options, train), None, train)
         identity = RunIdentity(
             task,
             request,

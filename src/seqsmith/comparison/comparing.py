@@ -14,7 +14,7 @@ import torch
 from seqsmith import __version__
 from seqsmith.api.console import watching
 from seqsmith.api.model import Model, load, positive_count
-from seqsmith.api.request import choose_method, gather_settings
+from seqsmith.api.request import choose_method, gather_settings, reading_settings
 from seqsmith.comparison import entries
 from seqsmith.comparison.entries import Entry
 from seqsmith.comparison.folder import input_paths, prepare_folder, request_digest, without_folders
@@ -70,6 +70,7 @@ def compare(
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
+    **reading: Any,
 ) -> Comparison:
     """Score systems on `test`: architectures to train, trained `models`, and other systems' `predictions`.
 
@@ -90,7 +91,7 @@ def compare(
     options = _options(tested, beam=beam, tokenizer=tokenizer, lowercase=lowercase or None)
     budget = {"time": time, "epochs": epochs, "steps": steps}
     named = {"seed": seed, "pretrained": pretrained, "training": budget}
-    shared = gather_settings(config, merge(settings or {}, named))
+    shared = gather_settings(config, merge(settings or {}, named, reading_settings("compare", reading)))
     first_seed = NeuralSettings.parse({"seed": shared.get("seed", 1)}).seed
     trained = entries.architectures(task, arch, shared, entries.seed_list(seeds, first_seed), train)
     given, written = entries.trained_models(task, models), entries.given_outputs(predictions)
@@ -108,9 +109,9 @@ def compare(
             split = _split(task, train, valid, shared) if trained and not folds else None
         first = None if folds else _first_predictor(given, tested)
         tested.schema.parse_options(shared.get("data", {}), "data")
-        reading = tested.remembered_options(first, shared.get("data", {}))
-        reading = as_trained(reading, split[0]) if split else reading
-        data = tested.read_test(train if folds else test, reading, first, split[0] if split else None)
+        read_options = tested.remembered_options(first, shared.get("data", {}))
+        read_options = as_trained(read_options, split[0]) if split else read_options
+        data = tested.read_test(train if folds else test, read_options, first, split[0] if split else None)
         if not shared.get("data", {}).keys() & {"source_column", "target_column"}:
             _check_columns(given, tested, data)
         test_set = TestSet(
@@ -120,7 +121,9 @@ def compare(
         tested.check_measure_options(test_set.measure_options)
         if metric is not None and metric not in (rankable := tested.rankable(data)):
             raise InputError(f"cannot rank by '{metric}'. {suggest(str(metric), rankable)}")
-        outputs = {one.name: [tested.read_outputs(run, data, reading) for run in one.runs] for one in written}
+        outputs = {
+            one.name: [tested.read_outputs(run, data, read_options) for run in one.runs] for one in written
+        }
         folder = Path(scope.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
         listed = [*written, *given, *trained]
         inputs = input_paths(listed, train, valid, test, config)

@@ -74,6 +74,13 @@ class Teacher(Protocol):
         """The request, with the defaults that suit a new student."""
 
 
+class LabellingTeacher(Teacher, Protocol):
+    """That of a method with the setting `unlabelled`."""
+
+    def take(self, inputs: Any) -> None:
+        """Label these inputs in memory, in place of that setting's file."""
+
+
 @dataclass(frozen=True)
 class Run:
     """Where, with what and since when a method fits."""

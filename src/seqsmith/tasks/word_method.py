@@ -118,7 +118,7 @@ class WordMethod(NeuralMethod):
         if run.resuming and run.folder is not None:
             most = run.folder.settings().get("most_unlabelled")
         deadline = run.started + _TEACHING_SHARE * seconds if seconds and not most else None
-        path, encoding = Path(str(settings.unlabelled)), settings.data.encoding
+        path, encoding = settings.unlabelled, settings.data.encoding
         return Assignment(path, encoding, lessons, valid, most, deadline, run.device)
 
     def _start_reader(

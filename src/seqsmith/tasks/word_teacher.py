@@ -50,7 +50,7 @@ class Lessons(Protocol):
 class Assignment:
     """What a teacher is to label for one run."""
 
-    path: Path
+    path: str | None  # None if the teacher took its inputs in memory
     encoding: str | None
     lessons: Lessons
     valid: Dataset  # which the student must not learn
@@ -67,9 +67,13 @@ class WordTeacher:
 
     def __init__(self, task: Task, models: Sequence[tuple[Any, ModelFolder | None]], combined: Any) -> None:
         self._task, self._models, self.combined = task, models, combined
+        self._inputs: Dataset | None = None
+
+    def take(self, inputs: Any) -> None:
+        self._inputs = self._task.read_inputs(inputs, ReadOptions(), self.combined)
 
     def digest(self, train: Dataset) -> str:
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(b"" if self._inputs is None else self._inputs.digest().encode())
         for model, folder in self._models:
             if folder is None:
                 weights = (array.tobytes() for array in weight_arrays(model.network).values())
@@ -86,11 +90,14 @@ class WordTeacher:
     def extend(self, train: Dataset, key: Sequence[str], group: ProcessGroup) -> Dataset:
         """The training data, then the teacher's examples that neither it nor the validation data has."""
         given, task = self.assignment, self._task
-        inputs = task.read_inputs(given.path, ReadOptions(encoding=given.encoding), self.combined)
+        if (inputs := self._inputs) is None:  # else the `key` has their digest
+            path = Path(str(given.path))
+            inputs = task.read_inputs(path, ReadOptions(encoding=given.encoding), self.combined)
+            key = [*key, file_digest(path)]
         # In a fixed random order, so that however many the time allows are typical of the file.
         order = np.random.default_rng(0).permutation(len(inputs))[: given.most]
         with writing_to_cache():
-            entry = open_entry(entry_path("teacher", *key, file_digest(given.path), given.encoding))
+            entry = open_entry(entry_path("teacher", *key, given.encoding))
         answers, progress = [], TimeLeft("The teacher's labels", "inputs", len(order))
         for start in range(0, len(order), _INPUTS_IN_A_PART):
             part = inputs.select(order[start : start + _INPUTS_IN_A_PART])
@@ -105,7 +112,7 @@ class WordTeacher:
         is_known = SeenInputs.of(chain(*map(task.input_keys, (train, given.valid)))).among(keys)
         taught = taught.select(row for row in distinct(keys)[0] if not is_known[row])
         if not len(taught):
-            raise InputError("it has no text that the training and validation data lack.", given.path)
+            raise InputError("it has no text that the training and validation data lack.", inputs.origin)
         counts = (f"{count:,}" for count in (self.labelled, len(inputs), len(taught)))
         logger.info("Teacher:  labelled %s of %s inputs, which gave %s new examples", *counts)
         return Dataset.join([train, taught])

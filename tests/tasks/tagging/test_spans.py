@@ -1,5 +1,6 @@
 import json
 
+import pandas as pd
 import pytest
 from toy import write_lines
 from toy_words import sentences, succeed, train
@@ -142,6 +143,7 @@ def test_a_tagger_reads_one_column_of_a_table(model, tmp_path):
         assert [record["input"].strip() for record in found] == [text, ""]
     with pytest.raises(seqsmith.InputError, match="Choose with --source-column"):
         model.predict(tmp_path / "a.csv")
+    assert model.predict(pd.Series([None, "ask"])) == [[], [("ask", "O")]]
 
 
 def test_exports_come_back_as_tables(model, tmp_path):

@@ -40,6 +40,7 @@ from seqsmith.data.sentences import WORD_TABLE, Sentences, sentence_rows
 from seqsmith.data.table import (
     Records,
     Table,
+    as_text,
     as_texts,
     has_columns,
     is_collection,
@@ -183,6 +184,8 @@ class Untagged(Sentences):
             raise InputError(f"cannot tag {reprlib.repr(data)}. Give a list of texts or of lists of words.")
         if isinstance(data, NumberedLines):
             return _inputs(zip(data.numbers, data, strict=True), data.origin, "line")
+        if hasattr(data, "to_frame"):  # a column, in which a value may be missing
+            data = [item if is_collection(item) else as_text(item) for item in data]
         records = Records.of(data, "inputs")
         if not options.source_column and (texts := _texts_in(records, self.text_name)):
             return texts
