@@ -1,84 +1,102 @@
-"""Training on a CUDA device, in about five minutes: speed by precision, attention kernels, and quality.
+"""Everything about a CUDA device, in under ten minutes and with no network: `python benchmarks/gpu.py all`.
 
-The tests for it are `pytest tests/test_gpu.py`.
+It needs only Multi30k's raw German and English files from the data folder, which are 1.3 MB.
 """
 
 import shutil
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
+import gpu_peer
 import numpy as np
 import torch
 from running import WORK, logged, multi30k, parse_arguments
 
 import seqsmith
-from seqsmith.blocks import Layout
-from seqsmith.kernels.attention import packed_attention
+from seqsmith.data.batching import training_batches
+from seqsmith.data.io import read_lines
 
-SECONDS, QUALITY_SECONDS, REPEATS = 20, 60, 50
-SIZES = {"model.width": 512, "training.batch_tokens": 16_000, "metric": "loss"}
+MODEL = WORK / "gpu"
+BASE = {"arch": "transformer-paper", "metric": "loss"}
+FAMILIES = ("transformer", "lstm", "gru", "bahdanau", "convs2s", "tcn", "bytenet")
+PEER_BATCHES, SORTED_TOGETHER = 20, 100
 
 
-def train(data: Path, seconds: int, settings: dict[str, object]) -> seqsmith.Model:
-    shutil.rmtree(WORK / "gpu", ignore_errors=True)
+def train(data: Path, settings: dict[str, Any], **options: Any) -> seqsmith.Model:
+    shutil.rmtree(MODEL, ignore_errors=True)
     files = multi30k(data, "train"), multi30k(data, "val")
-    return seqsmith.train("seq2seq", *files, out=WORK / "gpu", time=seconds, settings=settings, device="cuda")
+    return seqsmith.train("seq2seq", *files, out=MODEL, settings=settings, device="cuda", **options)
 
 
-def speed(data: Path) -> None:
-    for arch in ("transformer", "lstm", "convs2s"):
-        for precision in ("float32", "bfloat16"):
-            torch.cuda.reset_peak_memory_stats()
-            train(data, SECONDS, SIZES | {"arch": arch, "training.precision": precision})
-            rate = np.median([record["tokens_per_second"] for record in logged(WORK / "gpu", "train")])
-            peak = torch.cuda.max_memory_allocated() >> 20
-            print(f"{arch}, {precision}: {rate:,.0f} target tokens/s, {peak:,} MiB", flush=True)
+def speed(data: Path, settings: dict[str, Any], steps: int) -> tuple[seqsmith.Model, float]:
+    """Target tokens a second over the last second or more of a run, with batching and the update."""
+    model = train(data, settings | {"training.validate_every": steps}, steps=steps)
+    return model, logged(MODEL, "train")[-2:][0]["tokens_per_second"]
 
 
-def milliseconds(attend: Callable[[], torch.Tensor]) -> float:
-    """Of a forward and a backward pass."""
-    for repeats in (3, REPEATS):
-        torch.cuda.synchronize()
-        began = time.perf_counter()
-        for _ in range(repeats):
-            attend().sum().backward()
-        torch.cuda.synchronize()
-    return 1000 * (time.perf_counter() - began) / REPEATS
+def tests(data: Path) -> None:
+    folder = Path(__file__).parents[1] / "tests" / "gpu"
+    subprocess.run([sys.executable, "-m", "pytest", "-q", "--numprocesses", "8", folder], check=True)
 
 
-def compare_attention(longest: int) -> None:
-    from torch.nn.attention.varlen import varlen_attn
+def step(data: Path) -> None:
+    """Transformer-base beside the peer, which gets both our random batches and ones sorted by length."""
+    for tokens, steps in ((4000, 300), (16_000, 170)):
+        model, ours = speed(data, BASE | {"training.batch_tokens": tokens}, steps)
+        tokenizers = model._predictor.encoding.source, model._predictor.encoding.target
+        texts = (read_lines(path) for path in multi30k(data, "train"))
+        sides = [tokenizer.encode(own)[0] for tokenizer, own in zip(tokenizers, texts, strict=True)]
+        print(f"Transformer-base, {tokens:,} tokens a batch: {ours:,.0f} target tokens/s")
+        for name, pool in (("random", 1), ("sorted", SORTED_TOGETHER)):
+            sizes, random = sum(side.lengths for side in sides), np.random.default_rng(0)
+            batches = training_batches(sizes, 2 * tokens, pool, random)[:PEER_BATCHES]
+            taken = [[side.take(batch) for side in sides] for batch in batches]
+            peer = gpu_peer.tokens_per_second(taken, [len(tokenizer) for tokenizer in tokenizers])
+            print(f"  the peer with {name} batches: {peer:,.0f}, so {ours / peer:.2f}x", flush=True)
 
-    layout = Layout(np.random.default_rng(0).integers(1, longest + 1, 32_000 // longest), "cuda")
-    options = {"device": "cuda", "dtype": torch.bfloat16, "requires_grad": True}
-    queries, keys_values = (torch.randn(layout.tokens, *pair, 8, 64, **options) for pair in ((), (2,)))
-    offsets = torch.tensor(layout.offsets, dtype=torch.int32, device="cuda")
-    padded = milliseconds(lambda: packed_attention(queries, keys_values, layout, layout))
-    varying = milliseconds(
-        lambda: varlen_attn(queries, *keys_values.unbind(1), offsets, offsets, longest, longest)
-    )
-    print(f"attention, lengths up to {longest}: {padded:.2f} ms padded, {varying:.2f} ms variable-length")
 
-
-def attention(data: Path) -> None:
-    """The fused kernel on padded sequences, which training uses, beside the variable-length one."""
-    for longest in (32, 128, 1024):
-        compare_attention(longest)
+def families(data: Path) -> None:
+    for arch in FAMILIES:
+        settings = {"arch": arch, "model.width": 256, "training.batch_tokens": 4000, "metric": "loss"}
+        print(f"{arch}, width 256: {speed(data, settings, 600)[1]:,.0f} target tokens/s", flush=True)
 
 
 def quality(data: Path) -> None:
-    model, test = train(data, QUALITY_SECONDS, {}), multi30k(data, "test_2016_flickr")
-    bleu, began = model.evaluate(test)["bleu"], time.perf_counter()
-    rate = len(model.predict(test[0])) / (time.perf_counter() - began)
-    print(f"defaults, {QUALITY_SECONDS} s: BLEU {bleu:.1f}; {rate:,.0f} sentences/s with beam 5")
+    """The default Transformer in a budget of 30 seconds, which includes preparing and validating."""
+    model, test = train(data, {"arch": "transformer"}, time=30), multi30k(data, "test_2016_flickr")
+    last = logged(MODEL, "valid")[-1]
+    print(f"30 s: test BLEU {model.evaluate(test)['bleu']:.1f}, after {last['epoch']:.0f} epochs")
+    sentences = read_lines(test[0])
+    for name, options in {"beam 5": {}, "greedy": {"beam": 1}, "sampling": {"sample": True}}.items():
+        model.predict(sentences[:100], **options)
+        began = time.perf_counter()
+        model.predict(sentences, **options)
+        print(f"  {name}: {len(sentences) / (time.perf_counter() - began):,.0f} sentences/s", flush=True)
+
+
+def profile(data: Path, settings: dict[str, Any] = BASE | {"training.batch_tokens": 16_000}) -> None:
+    """The kernels in which the device spends a step."""
+    steps, microseconds, launches = 20, Counter[str](), Counter[str]()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        train(data, settings | {"training.validate_every": steps}, steps=steps)
+    for event in profiler.key_averages():
+        name = event.key.removeprefix("void ").replace("at::native::", "")[:110]
+        microseconds[name] += event.self_device_time_total
+        launches[name] += event.count * bool(event.self_device_time_total)
+    print(f"a step: {microseconds.total() / steps / 1000:.1f} ms in {launches.total() // steps:,} kernels")
+    for name, total in microseconds.most_common(20):
+        print(f"  {total / steps / 1000:5.2f} ms {launches[name] // steps:4} {name}")
 
 
 if __name__ == "__main__":
-    benchmarks = {"speed": speed, "attention": attention, "quality": quality}
-    folder, names = parse_arguments(__doc__, benchmarks)
+    benchmarks = {one.__name__: one for one in (tests, step, families, quality, profile)}
+    folder, names = parse_arguments(__doc__, ["all", *benchmarks])
     if not torch.cuda.is_available():
         raise SystemExit("there is no CUDA device.")
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    for name in names:
+    for name in benchmarks if "all" in names else names:
         benchmarks[name](folder)

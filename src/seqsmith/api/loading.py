@@ -119,7 +119,7 @@ def _means_cpu(device: object) -> bool:
     """Whether this choice of a device is the CPU. PyTorch is asked only where there may be another."""
     if str(device) not in ("None", "auto"):
         return str(device) == "cpu"
-    if sys.platform == "linux" and not any(Path(path).exists() for path in _ACCELERATOR_DRIVERS):
+    if sys.platform != "win32" and not any(Path(path).exists() for path in _ACCELERATOR_DRIVERS):
         return True
     if importlib.util.find_spec("torch") is None:
         return True

@@ -19,7 +19,7 @@ Task = Annotated[str, Argument(metavar="TASK", help=f"{TASK_NAMES}.")]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model folder.", show_default=False)]
 DataPaths = Annotated[list[Path], Argument(metavar="DATA", help="The task's files, as for train.")]
 
-Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. Default: the best one present.")]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps. Default: cuda if usable, else cpu.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="CPU threads. Default: one for each core.")]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace the model in --out, once the new one is done.")

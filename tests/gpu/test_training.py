@@ -1,4 +1,4 @@
-"""Training on a CUDA device. These skip where there is none."""
+"""Training and decoding on a CUDA device."""
 
 import math
 import signal
@@ -13,20 +13,36 @@ from toy_tasks import seq2seq, stream
 
 import seqsmith
 from seqsmith.training import reporting
+from seqsmith.training.interrupts import Interrupted
 from seqsmith.training.trainer import Trainer
-
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 ARCHITECTURES = ("transformer", "lstm", "gru", "bahdanau", "sutskever", "convs2s", "tcn", "bytenet")
 OF_TEXT = toy_tasks.of_text() | {"stream": stream()} | {arch: seq2seq(arch=arch) for arch in ARCHITECTURES}
 EXACT = {"model.dropout": 0.0, "training.precision": "float32", "training.learning_rate": 1e-4}
 
 
+def interrupt(options, step):
+    plain_advance = Trainer._advance
+
+    def advance(trainer, *arguments):
+        plain_advance(trainer, *arguments)
+        if trainer._state.step == step:
+            signal.raise_signal(signal.SIGTERM)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(Trainer, "_advance", advance)
+        seqsmith.train(**options)
+
+
 def assert_learns(options, folder):
-    settings = options["settings"] | {"training.validate_every": 10}
-    seqsmith.train(**options | {"settings": settings}, steps=40, device="cuda", out=folder)
+    """It is interrupted halfway, and resumes."""
+    options = options | {"steps": 40, "device": "cuda", "out": folder}
+    options["settings"] = options["settings"] | {"training.validate_every": 10}
+    interrupt(options, 9)
+    seqsmith.train(**options)
     first, *_, last = toy.log(folder, "valid")
-    assert last["loss"] < first["loss"] and not toy.log(folder, "skipped")
+    assert len(toy.log(folder, "start")) == 2 and not toy.log(folder, "skipped")
+    assert last["step"] == 40 and last["loss"] < first["loss"]
 
 
 @pytest.mark.parametrize("task", OF_TEXT)
@@ -42,7 +58,7 @@ def test_a_task_of_pictures_learns(tmp_path, monkeypatch, task):
 
 @pytest.mark.parametrize("task", OF_TEXT)
 def test_a_step_never_waits_for_the_device(monkeypatch, task):
-    plain_step, watched = Trainer._step, []
+    plain_step, watched = Trainer._take_step, []
 
     def step(trainer, signals):
         watched.append(trainer._state.step in (1, 2))  # the first sets libraries up, and the last reports
@@ -52,18 +68,42 @@ def test_a_step_never_waits_for_the_device(monkeypatch, task):
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
-    monkeypatch.setattr(Trainer, "_step", step)
+    monkeypatch.setattr(Trainer, "_take_step", step)
     monkeypatch.setattr(reporting, "_REPORT_SECONDS", math.inf)
     seqsmith.train(**OF_TEXT[task], steps=4, device="cuda")
     assert sum(watched) == 2
 
 
+@pytest.mark.parametrize("arch", ARCHITECTURES)
 @pytest.mark.parametrize(("precision", "error"), [("float32", 0.01), ("bfloat16", 0.1)])
-def test_the_first_gradient_is_the_cpus(precision, error):
-    on_cpu = processes.alone(seq2seq(EXACT, steps=1))
-    on_gpu = processes.alone(seq2seq(EXACT | {"training.precision": precision}, steps=1, device="cuda"))
-    (wanted,), (found,) = on_cpu.gradients, on_gpu.gradients
+def test_the_first_gradient_is_the_cpus(monkeypatch, arch, precision, error):
+    monkeypatch.setenv("SEQSMITH_KERNELS", "torch")
+    (wanted,) = processes.alone(seq2seq(EXACT, arch=arch, steps=1)).gradients
+    monkeypatch.delenv("SEQSMITH_KERNELS")
+    on_gpu = seq2seq(EXACT | {"training.precision": precision}, arch=arch, steps=1, device="cuda")
+    (found,) = processes.alone(on_gpu).gradients
     assert np.linalg.norm(found - wanted) < error * np.linalg.norm(wanted)
+
+
+SEARCHES = [
+    {"beam": 1},
+    {"nbest": 3, "no_repeat_ngram": 2, "min_length": 3},
+    {"temperature": 2.0, "top_k": 5, "top_p": 0.9, "seed": 1, "nbest": 2},
+    {"prefix": toy.VALID[0][1].split()[0], "ban": [toy.VALID[1][1].split()[-1]]},
+    {"require": [toy.VALID[0][1].split()[0]]},
+]
+
+
+def test_decoding_gives_the_cpus_outputs(tmp_path):
+    folder = toy.train(tmp_path / "model", {"model.dropout": 0.0}, steps=150).folder
+    sources, targets = [source for source, _ in toy.VALID], [target for _, target in toy.TRAIN]
+    fused = seqsmith.train("lm", targets, arch="lstm", steps=9, settings={"text.like": str(folder)})
+    for count in (1, 2):
+        on_cpu, on_gpu = (
+            seqsmith.ensemble([seqsmith.load(folder, device=device)] * count) for device in ("cpu", "cuda")
+        )
+        for options in (*SEARCHES, {"lm": fused}):
+            assert on_gpu.predict(sources, **options) == on_cpu.predict(sources, **options), options
 
 
 def test_training_goes_on_when_memory_really_runs_out(caplog):
@@ -82,7 +122,7 @@ def test_training_goes_on_when_memory_really_runs_out(caplog):
 
 def test_a_run_begun_on_the_gpu_ends_on_the_cpu(tmp_path):
     options = seq2seq(steps=8, out=tmp_path)
-    assert "Interrupted" in processes.alone(options | {"device": "cuda", "fault": (signal.SIGTERM, 3)}).error
+    interrupt(options | {"device": "cuda"}, 3)
     assert len(processes.alone(options).rates) == 5
 
 
