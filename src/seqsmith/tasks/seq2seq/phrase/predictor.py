@@ -49,7 +49,8 @@ class PhrasePredictor(SentencePredictor):
     def kept_text(self) -> list[str]:
         tables = (
             "Phrase tables and n-grams: every word, runs of several words with their translations, and the "
-            "n-grams of the targets and of any monolingual text. Whole sentences can be rebuilt from them."
+            "n-grams of the targets and of any monolingual text. Whole sentences can be rebuilt from them. "
+            "In a combination, they can include the pairs that were held out for validation."
         )
         return [*super().kept_text, tables]
 
