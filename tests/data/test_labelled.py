@@ -140,3 +140,10 @@ def test_public_data(public_data, name, examples, classes):
     assert (len(pairs), len({label for (label,) in pairs["labels"]})) == (examples, classes)
     if name.endswith(".csv"):
         assert read_texts(public_data / name)["text"] == pairs["text"]
+
+
+def test_a_label_that_joins_others_names_the_separator(write, caplog):
+    read_labelled(write("a.tsv", "text\tlabel\na\tcard\nb\tlost, stolen\n"))
+    assert "--label-separator" not in caplog.text
+    read_labelled(write("a.tsv", "text\tlabel\na\tcard\nb\tlogin\nc\tcard; login\n"))
+    assert "'card; login' counts as one label. If it is several, add --label-separator ';'." in caplog.text

@@ -81,6 +81,8 @@ class Labelled(Schema):
         if options.exact_labels:
             return data.with_info(exact_labels=True)
         _refuse_spellings(data)
+        if not options.label_separator:
+            _note_joined_labels(data)
         return data
 
     def has_usual_names(self, cells: Sequence[str], options: ReadOptions) -> bool:
@@ -170,6 +172,16 @@ def respelling(known: Collection[str], data: Dataset) -> Callable[[Iterable[str]
     """What spells labels from another file as the `known` ones, unless `data` has exact labels."""
     spellings = {} if data.info.get("exact_labels") else {_plain_label(label): label for label in known}
     return lambda labels: [one if one in known else spellings.get(_plain_label(one), one) for one in labels]
+
+
+def _note_joined_labels(data: Dataset) -> None:
+    """Warn of a label such as `card;login`, whose parts are labels too."""
+    labels = dict.fromkeys(label for own in data["labels"] for label in own)
+    for label, mark in ((label, mark) for label in labels for mark in ",;|" if mark in label):
+        if all(part.strip() in labels for part in label.split(mark)):
+            message = "%s: %r counts as one label. If it is several, add --label-separator '%s'."
+            logger.warning(message, data.origin, label, mark)
+            return
 
 
 def _refuse_spellings(data: Dataset) -> None:
