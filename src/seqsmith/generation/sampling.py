@@ -68,7 +68,8 @@ def sample(
         if isinstance(log_probs, np.ndarray) and (width := alive.sum(1).max()) < len(beams):
             going = np.argsort(~alive[kept], axis=1, kind="stable")[:, :width]  # a CPU pays for ended ones
         history = np.concatenate([history, tokens[:, :, None]], 2)[kept[:, None], going]
-        totals, alive, draws = (one[kept[:, None], going] for one in (totals, alive, draws))
+        staying = kept[:, None], going
+        totals, alive, draws = totals[staying], alive[staying], draws[staying]
         running = running[kept]
         stepper.select(kept, beams[going])
     return [[found[draw] for draw in sorted(found)] for found in results]
