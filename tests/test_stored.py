@@ -17,7 +17,7 @@ WEIGHTS, RESUME = "weights.safetensors", "resume.safetensors"
 
 
 def each(kind):
-    return pytest.mark.parametrize("folder", sorted((STORED / kind).iterdir()), ids=lambda path: path.name)
+    return pytest.mark.parametrize("folder", sorted(STORED.glob(f"{kind}/*")), ids=lambda path: path.name)
 
 
 def read_json(path):
@@ -72,8 +72,8 @@ def test_a_model_gives_its_recorded_results(folder):
     check_texts(seqsmith.load(folder), read_json(folder / "expected.json"), 1e-3)
 
 
-@each("release_0.2")
-def test_a_folder_of_the_second_release_gives_its_recorded_outputs(folder):
+@each("release_*")
+def test_a_folder_of_a_later_release_gives_its_recorded_outputs(folder):
     recorded = read_json(folder / "expected.json")
     outputs = seqsmith.load(folder).predict([record["input"] for record in recorded])
     assert json.loads(json.dumps(outputs)) == [record["output"] for record in recorded]
