@@ -214,3 +214,9 @@ def test_a_translator_takes_two_language_codes(given):
 
 def test_every_task_has_a_purpose():
     assert set(PURPOSES) == set(TASKS.names())
+
+
+def test_the_card_says_that_an_earlier_models_text_can_be_kept(tmp_path):
+    seqsmith.load(STORED / "finished" / "fine-tuned").save(tmp_path / "tuned")
+    assert "their own training text" in card(tmp_path / "tuned").text
+    assert "their own training text" not in card(count(tmp_path / "new").folder).text

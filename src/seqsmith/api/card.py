@@ -21,6 +21,10 @@ _HASHES = (
     "theirs was among the inputs."
 )
 _SETTINGS = "The settings, with the names of any table columns and of files that were given in them."
+_INHERITED = (
+    "It started from an earlier model or learned from a teacher, so it can also hold all that those kept of "
+    "their own training text, and any text that a teacher labelled."
+)
 _MEMORY = "The weights, from which a network can repeat examples that it has memorised."
 
 
@@ -75,7 +79,7 @@ def write_card(path: Path, subject: Subject, facts: Facts) -> None:
         *(_scores(facts, export) if subject.takes_test else ()),
         "## What it keeps of the training text",
         "Share this folder only with people who may see the following.",
-        _bullets(subject.kept),
+        _bullets([*subject.kept, *[_INHERITED] * facts.inherits]),
     ]
     metadata = "\n".join(_metadata(subject, facts, export))
     place_card(folder, f"---\n{metadata}\n---\n\n" + "\n\n".join(sections) + "\n")

@@ -56,6 +56,7 @@ class Facts(BaseModel):
     test: dict[str, TestScore] = {}
     seen_share: FiniteFloat | None = None  # of the test examples, in percent
     base: Base | None = None
+    inherits: bool = False  # whether it started from another model, or had a teacher
 
     @classmethod
     def stored(cls, content: bytes | None) -> Self:
@@ -66,7 +67,9 @@ class Facts(BaseModel):
                 return cls.model_validate(manifest[CARD])
             hashes = {"training": manifest.get("train_digest") or manifest.get("data")}
             data = {part: {"hash": digest} for part, digest in hashes.items() if digest}
-            return cls.model_validate({"data": data, "validation": _finite(manifest.get("validation") or {})})
+            validation = _finite(manifest.get("validation") or {})
+            inherits = bool(manifest.get("init_digest") or manifest.get("teacher_digest"))
+            return cls.model_validate({"data": data, "validation": validation, "inherits": inherits})
         return cls()
 
     def updated(self, **changes: Any) -> Self:
