@@ -7,6 +7,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 LOWEST := .venv-lowest
 UV_INSTALL ?= uv pip install --quiet --torch-backend cpu
 
+# Nothing is byte-compiled at install, so without Python's cache each process would compile PyTorch's source.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-lowest lint
 
 demo: .venv/.demo
