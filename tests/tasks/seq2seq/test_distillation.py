@@ -61,16 +61,16 @@ def test_the_teachers_outputs_survive_an_interruption_and_serve_other_students(
 ):
     monkeypatch.setattr(teaching, "_SOURCES_IN_A_PART", 100)
     teacher, asked = seqsmith.load(toy_model), []
-    pairs, plain_predict = MISLABELLED + MISLABELLED[:9], teacher._predictor.predict
+    pairs, plain_outputs = MISLABELLED + MISLABELLED[:9], teacher._predictor.outputs
     expected = weights(train_on_outputs(tmp_path / "by hand", teacher, pairs))
 
-    def predict(sources, options):
+    def outputs(sources, options):
         asked.append(len(sources))
         if len(asked) == 3:
             raise KeyboardInterrupt
-        return plain_predict(sources, options)
+        return plain_outputs(sources, options)
 
-    monkeypatch.setattr(teacher._predictor, "predict", predict)
+    monkeypatch.setattr(teacher._predictor, "outputs", outputs)
     options = {"pairs": pairs, "teacher": teacher, "steps": 3}
     with pytest.raises(KeyboardInterrupt):
         toy.train(tmp_path / "student", **options)
@@ -96,8 +96,8 @@ def test_the_teachers_warnings_are_passed_on(toy_model, caplog):
 
 def test_an_empty_output_is_left_out(toy_model, monkeypatch, caplog):
     teacher = seqsmith.load(toy_model)
-    records = [{"output": output} for output in ["A", " "] + ["B"] * (len(toy.TRAIN) - 2)]
-    monkeypatch.setattr(teacher._predictor, "predict", lambda *_: records)
+    outputs = ["A", " "] + ["B"] * (len(toy.TRAIN) - 2)
+    monkeypatch.setattr(teacher._predictor, "outputs", lambda *_: outputs)
     with caplog.at_level("INFO", "seqsmith"):
         toy.train(None, teacher=teacher, steps=1)
     assert "item 2: the teacher's output is empty" in caplog.text

@@ -41,7 +41,10 @@ def test_wording_and_alternatives_hold_for_the_whole_line(folder):
     model, text = seqsmith.load(folder), "Ein Hund rennt im Wald. Ein Bär singt im Keller."
     first, second = model.predict(text, nbest=2)
     assert first == "A dog runs in forest. A bear sings in cellar." != second
-    assert model.predict(text, glossary={"Bär": ["fox", "man"]}).count("bear") == 0
+    named = model.predict(
+        "Ein Hund rennt im Wald. Ein Bär singt mit Lehrer.", glossary={"Lehrer": ["fox", "man"]}
+    )
+    assert named == "A dog runs in forest. A bear sings with fox."
     assert model.predict(text, require="cellar") == first
 
 
