@@ -147,8 +147,8 @@ FILES = {
     "*/val_?.json": _json({str(at): _timed for at in range(3)}),
 }
 
-_MANY_SYMBOLS = {"target.tokens": "subword", "target.vocabulary": 1200}
-_TRANSLATOR = {"task": "seq2seq", "train": _MANY_WORDS, "valid": pairs(2), "settings": _MANY_SYMBOLS}
+_SHAPE = {"target.tokens": "subword", "target.vocabulary": 1200, "encoder.layers": 1, "decoder.layers": 1}
+_TRANSLATOR = {"task": "seq2seq", "train": _MANY_WORDS, "valid": pairs(2), "settings": _SHAPE}
 _NAMES = [
     (["Ada", "Lovelace", "saw", word], ["B-PER", "I-PER", "O", "B-LOC"]) for word, _ in _DICTIONARY[:20]
 ]

@@ -1,5 +1,6 @@
 """Trainings in real processes, forked from a warm one so that each starts at once."""
 
+import gc
 import itertools
 import multiprocessing
 import os
@@ -10,6 +11,7 @@ import time
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 
+import pytest
 import torch
 
 import seqsmith
@@ -20,7 +22,11 @@ from seqsmith.training.optimizer import Optimizer
 from seqsmith.training.trainer import Trainer
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["seqsmith.api.training", "seqsmith.tasks.seq2seq.neural", "torch._dynamo"])
+_TASKS = ("seq2seq", "lm", "tagging", "classify", "qa", "captioning", "captioning.dense")
+_FORKS.set_forkserver_preload(
+    ["pytest", "torch._dynamo", "seqsmith.api.training", "seqsmith.tasks.seq2seq.auto.method"]
+    + [f"seqsmith.tasks.{task}.{module}" for task in _TASKS for module in ("task", "neural")]
+)
 
 
 @dataclass
@@ -101,8 +107,7 @@ def observed(options, patch):
 
 
 def _work(environment, jobs, pipe):
-    import pytest
-
+    gc.freeze()  # a collection would visit, and so copy, all that was imported
     os.environ.update(environment, SEQSMITH_KERNELS="torch")  # loading the compiled ones takes longer
     torch.set_num_threads(1)
     outcomes = []

@@ -79,11 +79,21 @@ def test_each_process_carries_on_its_own_rows_of_a_stream(launcher):
     assert_close(launcher.train(options, {}, {})[1].gradients, joined.gradients)
 
 
+BREAKABLE = stream({"model.dropout": 0.2, "training.validate_every": 4}, steps=10)
+
+
+@pytest.fixture(scope="module")
+def unbroken(launcher, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    launcher.train(BREAKABLE | {"out": folder}, {}, {})
+    return folder
+
+
 @pytest.mark.parametrize(("lost", "fault"), [(1, signal.SIGKILL), (0, signal.SIGKILL), (1, signal.SIGTERM)])
-def test_after_losing_a_process_the_resumed_run_equals_an_unbroken_one(launcher, tmp_path, lost, fault):
-    options = stream({"model.dropout": 0.2, "training.validate_every": 4}, steps=10)
-    launcher.train(options | {"out": tmp_path / "unbroken"}, {}, {})
-    options["out"] = tmp_path / "broken"
+def test_after_losing_a_process_the_resumed_run_equals_an_unbroken_one(
+    launcher, unbroken, tmp_path, lost, fault
+):
+    options = BREAKABLE | {"out": tmp_path}
     stopped = launcher.train(options, *({"fault": (fault, 6)} if rank == lost else {} for rank in (0, 1)))
     if fault == signal.SIGKILL:
         assert stopped[lost] is None and "lost contact" in stopped[1 - lost].error
@@ -91,7 +101,7 @@ def test_after_losing_a_process_the_resumed_run_equals_an_unbroken_one(launcher,
         assert [rank.error for rank in stopped] == ["Interrupted: 15"] * 2
     resumed = launcher.train(options, {}, {})
     assert len(resumed[1].rates) == (6 if fault == signal.SIGKILL else 4)
-    assert weights(tmp_path / "broken") == weights(tmp_path / "unbroken")
+    assert weights(tmp_path) == weights(unbroken)
 
 
 def test_a_run_goes_on_with_another_number_of_processes(launcher, tmp_path):
