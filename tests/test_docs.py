@@ -11,7 +11,8 @@ from seqsmith.cli.app import app
 
 each_page = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
 _FLAG = r"(?<![\w-])--[a-z][a-z0-9-]*"
-_OTHER_PROGRAMS_FLAGS = {"--nproc-per-node", "--nnodes", "--node-rank", "--master-addr"}  # torchrun's
+# Of torchrun and pip.
+_OTHER_PROGRAMS_FLAGS = {"--nproc-per-node", "--nnodes", "--node-rank", "--master-addr", "--no-compile"}
 
 
 def flags_of(command):
