@@ -16,7 +16,8 @@ COLUMNS = ("--source-column", 1, "--source-column", 3, "--target-column", 2)
 
 def accuracy(folder: Path, language: str, size: str, budget: tuple[str, object]) -> float:
     files, before = list(folder.glob(f"{language}_{size}.train*")), os.times()
-    model, run = train(f"{language}-{size}", files, [folder / f"{language}.dev"], *COLUMNS, *budget)
+    flags = (*COLUMNS, "--arch", "auto", *budget)
+    model, run = train(f"{language}-{size}", files, [folder / f"{language}.dev"], *flags)
     busy = (
         os.times().children_user + os.times().children_system - before.children_user - before.children_system
     )
