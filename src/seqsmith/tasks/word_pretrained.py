@@ -28,7 +28,11 @@ OPEN_ENDED_SECONDS = 1800
 _FEWEST_OPEN_SECONDS = 60  # with --steps, a second for each
 _SAMPLE = 512  # sentences
 _LOADING_SECONDS, _LOADED_BYTES_A_SECOND = 5, 100e6  # to import transformers; to read and store the weights
-_HEAD_FLOPS, _HEAD_EPOCHS, _FEWEST_HEAD_SECONDS = 270 * 128**2, 4, 3  # for a word; what the head must get
+_HEAD_FLOPS, _HEAD_EPOCHS, _FEWEST_HEAD_SECONDS = (
+    270 * 64**2,
+    8,
+    3,
+)  # for a word; what the narrowest head needs
 _MOST_READING = 0.6  # of the time
 _MOST_UNKNOWN = 0.5  # of the pieces
 _ALWAYS_ROOM = 2**28  # bytes of features
