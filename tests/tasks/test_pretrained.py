@@ -225,6 +225,17 @@ def test_a_classifier_reads_a_text_once_to_predict(classifier, monkeypatch):
     assert loaded.evaluate(reviews(30, 2))["accuracy"] > 90
 
 
+def test_the_server_gives_the_models_labels(classifier):
+    from fastapi.testclient import TestClient
+
+    from seqsmith.serve.app import create_app
+    from seqsmith.serve.limits import Limits
+
+    client = TestClient(create_app({"one": classifier}, Limits()), base_url="http://127.0.0.1")
+    inputs = ["the 3 film is great, I think", "the 3 film is awful, I think"]
+    assert client.post("/predict", json={"inputs": inputs}).json()["outputs"] == ["good", "bad"]
+
+
 def test_the_probe_ends_up_learning_held_out_texts_but_never_given_validation_data(classifier, encoder):
     assert seqsmith.load(classifier.folder)._predictor.seen.among(text for text, _ in reviews(60)).all()
     valid = [(f"awful {count}", "good") for count in range(9)]
