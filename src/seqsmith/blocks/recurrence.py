@@ -65,14 +65,19 @@ class Cell(nn.Module, ABC):
     def _from_state(self, sizes: list[int], gates: slice = slice(None)) -> StepwiseLinear:
         return StepwiseLinear(self._recurrent_weight(gates), self.recurrent.bias[gates], sizes)
 
+    @property
+    def plain_operator(self) -> str | None:
+        """The `operator`, unless layer norm or a subclass may compute otherwise."""
+        return None if self.layer_norm else vars(type(self)).get("operator")
+
     def fused_weights(self, inputs: Tensor) -> CellWeights | None:
         """Return the weights for a whole loop in the CPU's training kernels, if those can run this cell."""
-        operator = vars(type(self)).get("operator")  # a subclass may compute otherwise
+        operator = self.plain_operator
         suits = use_fused(self.width, inputs, stepwise=True) and is_training(inputs, self.input_bias)
-        if not operator or self.layer_norm or not suits:
+        if not operator or not suits:
             return None
         known, fed = (None if part is None else part.weight for part in (self.input, self.fed))
-        weight = dropout(self.recurrent.weight, self.weight_dropout if self.training else 0.0)
+        weight = self._recurrent_weight()
         if operator == "gru":
             return CellWeights(operator, known, fed, weight, self.input_bias, self.recurrent.bias)
         return CellWeights(operator, known, fed, weight, self.input_bias + self.recurrent.bias, None)
@@ -86,12 +91,7 @@ class Cell(nn.Module, ABC):
 
     def cudnn_weights(self) -> list[Tensor] | None:
         """Return the weights as `cudnn_scan` takes them, or None if cuDNN has no such cell."""
-        if (
-            not vars(type(self)).get("operator")
-            or self.layer_norm
-            or self.input is None
-            or self.fed is not None
-        ):
+        if not self.plain_operator or self.input is None or self.fed is not None:
             return None
         return [self.input.weight, self._recurrent_weight(), self.input_bias, self.recurrent.bias]
 
