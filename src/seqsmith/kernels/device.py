@@ -96,7 +96,7 @@ def map_over_cores(
     threads, work = torch.get_num_threads(), stoppable(work)
     if device.type != "cpu" or threads == 1 or len(items) < 2 * threads:
         return [work(item) for item in items]
-    pool = ThreadPoolExecutor(threads, initializer=_use_one_thread)
+    pool = thread_pool(threads)
     try:
         return list(pool.map(work, items))
     finally:
@@ -104,9 +104,14 @@ def map_over_cores(
         torch.set_num_threads(threads)  # the default for new threads was changed too
 
 
-def _use_one_thread() -> None:
-    torch.get_num_threads()  # PyTorch sets a thread up on first use, which would undo the next line
-    torch.set_num_threads(1)
+def thread_pool(count: int, threads_each: int = 1) -> ThreadPoolExecutor:
+    """Return `count` threads, each of which shares its operators among `threads_each`."""
+
+    def start() -> None:
+        torch.get_num_threads()  # PyTorch sets a thread up on first use, which would undo the next line
+        torch.set_num_threads(threads_each)
+
+    return ThreadPoolExecutor(count, initializer=start)
 
 
 def map_in_inference(

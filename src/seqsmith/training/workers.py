@@ -10,7 +10,7 @@ import struct
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from typing import Protocol
 
@@ -19,6 +19,7 @@ from torch import Tensor
 
 from seqsmith.core.errors import TrainingError
 from seqsmith.core.threads import guard_forks
+from seqsmith.kernels.device import thread_pool
 from seqsmith.training.placement import Placement
 
 Job = Callable[[int], None]
@@ -75,11 +76,7 @@ class Threads:
     """They take turns at Python's lock. Each shares its operators among `threads_each` threads."""
 
     def __init__(self, count: int, threads_each: int) -> None:
-        def start() -> None:
-            torch.get_num_threads()  # PyTorch sets a thread up on first use, which would undo the next line
-            torch.set_num_threads(threads_each)
-
-        self._pool = ThreadPoolExecutor(count, initializer=start)
+        self._pool = thread_pool(count, threads_each)
 
     def run(self, job: Job, pieces: int) -> None:
         done, _ = wait([self._pool.submit(_attempt, job, piece) for piece in range(pieces)])
