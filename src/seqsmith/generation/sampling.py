@@ -43,9 +43,8 @@ def sample(
     draws = np.tile(np.arange(count), (len(limits), 1))  # which of its sequence's samples each beam is
 
     for position in range(int(limits.max()) + 1):
-        beams = (
-            np.arange(draws.shape[1]) if position else np.zeros(count, np.int64)
-        )  # all start from one beam
+        # All samples start from one beam.
+        beams = np.arange(draws.shape[1]) if position else np.zeros(count, np.int64)
         log_probs = stepper.step(history[:, : beams[-1] + 1, -1].copy(), position)
         capped = limits[running] == position
         forbid_invalid(log_probs, position, capped)
@@ -67,8 +66,8 @@ def sample(
         going = np.tile(np.arange(len(beams)), (len(kept), 1))
         if isinstance(log_probs, np.ndarray) and (width := alive.sum(1).max()) < len(beams):
             going = np.argsort(~alive[kept], axis=1, kind="stable")[:, :width]  # a CPU pays for ended ones
-        history = np.concatenate([history, tokens[:, :, None]], 2)[kept[:, None], going]
         staying = kept[:, None], going
+        history = np.concatenate([history, tokens[:, :, None]], 2)[staying]
         totals, alive, draws = totals[staying], alive[staying], draws[staying]
         running = running[kept]
         stepper.select(kept, beams[going])
