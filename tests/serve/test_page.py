@@ -141,7 +141,7 @@ def test_each_line_is_an_input_unless_lines_are_joined(visit, models, name):
 
 def test_spans_are_marked_in_the_users_own_lines(visit):
     texts = run(visit, "tag", f"{FAMILY} 𝒳 ask  Zed in Lima.\n\nZed in Lima")
-    assert texts("mark > span") == ["Lima", "Lima"]
+    assert texts("mark > :first-child") == ["Lima", "Lima"]
     assert [text.partition(" (LOC")[0] for text in texts(".marked")] == [
         f"{FAMILY} 𝒳 ask  Zed in Lima",
         "Zed in Lima",
@@ -158,11 +158,41 @@ def test_spans_are_marked_in_the_users_own_lines(visit):
 def test_each_tag_is_by_its_word_and_words_are_in_reading_order(visit, text, order):
     run(visit, "columns", text)
     words = [text.split()[at] for at in order]
-    assert visit.left_to_right(".token bdi") == visit.left_to_right("mark > span") == words
+    assert visit.left_to_right(".token bdi") == visit.left_to_right("mark > :first-child") == words
     assert visit.left_to_right("[data-column='1']") == [f" P{at}" for at in order]
     assert visit.left_to_right("mark .label") == [f" (S{at})" for at in order]
     visit.page.get_by_label("place").uncheck()
     assert visit.page.locator(".token b:visible").count() == len(words)
+
+
+MOVED_BY_A_SPAN = """async (text) => {
+  const { taggedText } = await import("./static/tagging.js");
+  const words = [...text.matchAll(/\\S+/g)].map((word) => [word.index, word.index + word[0].length]);
+  const order = (spans) => {
+    const [line] = taggedText({ input: text, spans, output: [], offsets: [] }, { hiddenColumns: new Set() });
+    document.body.append(line);
+    const walker = document.createTreeWalker(line, NodeFilter.SHOW_TEXT), range = new Range(), places = [];
+    while (walker.nextNode()) {
+      const node = walker.currentNode;
+      for (let at = 0; at < node.length && !node.parentElement.closest(".label"); at++) {
+        range.setStart(node, at);
+        range.setEnd(node, at + 1);
+        places.push(range.getBoundingClientRect().x);
+      }
+    }
+    line.remove();
+    return String(words.toSorted(([one], [other]) => places[one] - places[other]));
+  };
+  const spans = words.flatMap(([start], at) => words.slice(at).map(([, end]) => ({ start, end, label: "X" })));
+  return spans.filter((span) => order([span]) !== order([])).map(({ start, end }) => text.slice(start, end));
+}"""
+
+
+@pytest.mark.parametrize(
+    "text", ["He said قال في Smith in London.", "قال John Smith في 12 مدينة", "in 1999 שלום 7 עולם , 3 to ok"]
+)
+def test_no_span_moves_a_word_of_a_line_that_mixes_directions(visit, text):
+    assert visit.page.evaluate(MOVED_BY_A_SPAN, text) == []
 
 
 def test_a_long_text_gets_its_probabilities_and_a_longer_one_gets_one_message(visit):

@@ -12,14 +12,14 @@ function hueOf(label) {
   return hues.get(label);
 }
 
-function highlight({ text, label, confidence }, fallback) {
+// The text is not isolated, so it keeps its order. The label goes with `direction`, that of the letter before it.
+function highlight({ text, label, confidence }, direction) {
   const isDoubtful = confidence < DOUBTFUL_BELOW;
-  const dir = directionOf(text) || fallback;
   const name = element("b", { className: "label", dir: "auto" }, unseen(" ("), label, isDoubtful ? ` ${percent(confidence)}` : "", unseen(")"));
-  const mark = element("mark", { dir, title: `${label}, ${percent(confidence)}` }, element("span", {}, text), name);
+  const mark = element("mark", { title: `${label}, ${percent(confidence)}` }, element("span", {}, text), inDirection(direction, name));
   mark.classList.toggle("doubtful", isDoubtful);
   mark.style.setProperty("--hue", hueOf(label));
-  return inDirection(dir, mark);
+  return mark;
 }
 
 // Offsets count code points, as `characters` does. A string's own indices count UTF-16 units.
@@ -29,11 +29,11 @@ function highlighted(characters, spans) {
   let [at, last] = [0, dir];
   for (const span of spans) {
     const before = characters.slice(at, span.start).join("");
-    last = directionOf([...before].reverse().join("")) || last;
     // The words of one token, as in "del", share its offsets, so their spans may overlap.
     const own = characters.slice(Math.max(at, span.start), span.end).join("");
+    last = directionOf([...before, ...own].reverse().join("")) || last;
     text.append(before, highlight({ ...span, text: own }, last));
-    [at, last] = [Math.max(at, span.end), directionOf(own) || last];
+    at = Math.max(at, span.end);
   }
   text.append(characters.slice(at).join(""));
   return text;
