@@ -183,8 +183,8 @@ MOVED_BY_A_SPAN = """async (text) => {
     line.remove();
     return String(words.toSorted(([one], [other]) => places[one] - places[other]));
   };
-  const spans = words.flatMap(([start], at) => words.slice(at).map(([, end]) => ({ start, end, label: "X" })));
-  return spans.filter((span) => order([span]) !== order([])).map(({ start, end }) => text.slice(start, end));
+  const spans = words.flatMap(([start], at) => words.slice(at).map(([, end]) => ({ start, end })));
+  return spans.filter((span) => order([{ ...span, label: "X" }]) !== order([]));
 }"""
 
 

@@ -18,9 +18,9 @@ from seqsmith.statistical.phrase.features import FEATURES, LanguageModel, as_vec
 from seqsmith.statistical.phrase.lists import NBestLists
 from seqsmith.statistical.phrase.mert import line_search, optimise
 from seqsmith.statistical.phrase.options import Offers
-from seqsmith.statistical.phrase.overlap import References, bleu, chrf, quality, spell
+from seqsmith.statistical.phrase.overlap import OUTPUT, References, bleu, chrf, quality, spell
 from seqsmith.statistical.phrase.table import Entries, PhraseTable, number_phrases, offsets_of
-from seqsmith.statistical.phrase.tuning import maximise_expected
+from seqsmith.statistical.phrase.tuning import PROBED, TuningSettings, maximise_expected, tune
 
 WORDS = 4  # on each side; one more stands for an unknown word
 TURNS = ("monotone", "swap", "discontinuous")
@@ -52,14 +52,17 @@ class World:
             name: draw.uniform(-0.3, 1) * (orients or not name.startswith(TURNS)) for name in FEATURES
         }
 
-    def translate(self, sentences, count, threads=1, samples=False, **search):
+    def translate(self, sentences, count, threads=1, samples=False, walls=(), **search):
         packed, settings = Sequences.pack(sentences), SearchSettings(**search)
         vector, unknown = as_vector(self.weights), np.flatnonzero(packed.ids == WORDS)
         features = feature_rows({"phrases": 1, "words": 1, "copied": 1}, len(unknown))
         copies = Offers(unknown, np.ones_like(unknown), Sequences.pack([[WORDS]] * len(unknown)), features)
+        is_wall = np.isin(np.arange(len(packed.ids)), walls)
         return [
             (tuple(batch.words[row]), batch.features[row] @ vector)
-            for batch in self.decoder.translate(packed, copies, vector, settings, count, threads, samples)
+            for batch in self.decoder.translate(
+                packed, copies, is_wall, vector, settings, count, threads, samples
+            )
             for row in range(len(batch.words))
         ]
 
@@ -105,14 +108,17 @@ class World:
 
 @pytest.mark.parametrize(("seed", "limit", "length"), [(0, 0, 6), (1, 2, 5), (2, 3, 5), (3, 4, 4), (4, 9, 4)])
 @pytest.mark.parametrize("orients", [True, False])
-def test_unpruned_search_equals_brute_force(seed, limit, length, orients):
+@pytest.mark.parametrize("walls", [(), (2,), (3, 4)])
+def test_unpruned_search_equals_brute_force(seed, limit, length, orients, walls):
     world = World(seed, orients)
     sentence, best = random.Random(seed).choices(range(WORDS + 1), k=length), {}
     for derivation in world.derivations(sentence, limit, set(range(length))):
-        words, score = world.score(derivation, length)
-        best[words] = max(score, best.get(words, -np.inf))
+        order = [word for start, end, _ in derivation for word in range(start, end)]
+        if all(order[wall] == wall == max(order[: wall + 1]) for wall in walls if wall < length):
+            words, score = world.score(derivation, length)
+            best[words] = max(score, best.get(words, -np.inf))
     for count in (1, 100_000):
-        found = world.translate([sentence], count, beam=100_000, distortion_limit=limit)
+        found = world.translate([sentence], count, walls=walls, beam=100_000, distortion_limit=limit)
         assert [score for _, score in found] == pytest.approx(sorted(best.values())[::-1][:count], abs=1e-4)
         assert dict(found) == pytest.approx({words: best[words] for words, _ in found}, abs=1e-4)
         assert len(dict(found)) == len(found)
@@ -187,6 +193,37 @@ def test_the_expected_score_finds_the_feature_that_tells_good_translations():
     assert tuned[1] > 3 * abs(tuned[[0, 2]]).max()
     assert tuned[3] == start[3]
     assert chosen_bleu(lists, tuned, quality) > chosen_bleu(lists, start, quality) + 5
+
+
+@pytest.mark.parametrize("name", ["distortion", "monotone_after", "language_model", "rarity"])
+def test_only_features_of_phrase_pairs_get_a_negative_weight(name):
+    few, free = random_lists(0, sentences=200)[0], np.array([0, FEATURES.index(name)])
+    features = np.zeros((len(few.features), len(FEATURES)), np.float32)
+    features[:, 0] = few.features[:, 0]
+    features[:, free[1]] = [-quality(row) / 10 for row in few.statistics.astype(np.float64)]
+    start = as_vector({FEATURES[0]: 0.5, name: 0.1})
+    tuned = maximise_expected(NBestLists(few.sizes, features, few.statistics), start, free)
+    assert tuned[free[1]] < 0 if name == "rarity" else tuned[free[1]] == 0
+
+
+def test_tuning_that_only_does_harm_returns_the_weights_it_began_with():
+    few, start = random_lists(0, sentences=200)[0], as_vector({FEATURES[0]: 0.5})
+    lists = NBestLists(few.sizes, np.pad(few.features, ((0, 0), (0, len(FEATURES) - 4))), few.statistics)
+
+    def translate(weights, probing):
+        """The probed sentences show no harm, but all other searches lose half of their matches."""
+        if probing:
+            firsts = offsets_of(lists.sizes)[:PROBED]
+            return NBestLists(np.ones(PROBED, np.int64), lists.features[firsts], lists.statistics[firsts])
+        statistics = lists.statistics.copy()
+        statistics[:, :OUTPUT] /= 1 if (weights == start).all() else 2
+        return NBestLists(lists.sizes, lists.features, statistics)
+
+    settings, reports = TuningSettings(method="expected", rounds=3), []
+    tuned, _ = tune(
+        translate, start, np.arange(3), settings, 0, 1, None, lambda _, sums: reports.append(sums)
+    )
+    assert quality(reports[-1]) < quality(reports[0]) and (tuned == start).all()
 
 
 def test_a_consensus_joins_what_most_translations_agree_on():

@@ -302,3 +302,10 @@ def test_a_little_of_multi30k_translates(public_data):
     ]
     pairs = list(zip(*sides, strict=True))
     assert train(pairs=pairs[:3000], valid=pairs[3000:3010]).evaluate(pairs[4000:4200])["bleu"] > 25
+
+
+def test_closing_marks_stay_last_even_if_the_weights_reward_jumps():
+    model = train({"weights.distortion": -20})
+    outputs = model.predict([*SOURCES, 'Das Hund sieht ein Ball?"'])
+    assert [output[-1] for output in outputs[:-1]] == [source[-1] for source in SOURCES]
+    assert outputs[-1].endswith('?"') and not set(outputs) & set(TARGETS)

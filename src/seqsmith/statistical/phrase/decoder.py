@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,6 +73,7 @@ class Decoder:
         self,
         sentences: Sequences,
         offers: Offers,
+        walls: NDArray[np.bool_],
         weights: Vector,
         settings: SearchSettings,
         count: int = 1,
@@ -80,8 +82,9 @@ class Decoder:
     ) -> Iterator[Translations]:
         """Yield up to `count` distinct translations of each sentence, in batches. No sentence may be empty.
 
-        Each word that the table cannot translate on its own needs one of the `offers`. With `samples`,
-        the best translation is followed by samples, which may repeat.
+        Each word that the table cannot translate on its own needs one of the `offers`. Nothing is reordered
+        across a word among the `walls`. With `samples`, the best translation is followed by samples, which
+        may repeat.
         """
         uses_orientation = bool(weights[REORDERING:LANGUAGE_MODEL].any())
         extensions = max(_EXTENSIONS_PER_PLACE * settings.beam, _FEWEST_EXTENSIONS)
@@ -89,11 +92,12 @@ class Decoder:
         bounds = offsets_of(sentences.lengths)
 
         def translate_batch(batch: Indices) -> Translations:
-            own, own_offers = select(sentences, batch), offers.between(*bounds[[batch[0], batch[-1] + 1]])
+            first, stop = bounds[[batch[0], batch[-1] + 1]]
+            own, own_offers = select(sentences, batch), offers.between(first, stop)
             options = Options.gather(
                 self._table, self._models, self._word_features, weights, own, own_offers, settings.options
             )
-            return self._search(own.lengths, options, weights, limits, count, samples)
+            return self._search(own.lengths, walls[first:stop], options, weights, limits, count, samples)
 
         at_once = 4 * threads * _SENTENCES_AT_ONCE
         for first in range(0, len(sentences), at_once):
@@ -102,12 +106,21 @@ class Decoder:
             yield from map_in_threads(translate_batch, np.array_split(some, batches), threads)
 
     def _search(
-        self, lengths: Indices, options: Options, weights: Vector, limits: Limits, count: int, samples: bool
+        self,
+        lengths: Indices,
+        walls: NDArray[np.bool_],
+        options: Options,
+        weights: Vector,
+        limits: Limits,
+        count: int,
+        samples: bool,
     ) -> Translations:
         steps, sizes = [], []
-        for spans in np.split(options.spans, np.cumsum(lengths)[:-1]):
+        fluency, distortion = weights[LANGUAGE_MODEL:], weights[DISTORTION]
+        for first, stop in pairwise(offsets_of(lengths).tolist()):
+            spans, own_walls = options.spans[first:stop], walls[first:stop]
             lattice, best = search(
-                spans, options.for_search, self._models, weights[LANGUAGE_MODEL:], weights[DISTORTION], limits
+                spans, own_walls, options.for_search, self._models, fluency, distortion, limits
             )
             if samples:
                 paths, own = sampled_paths(lattice, best, count)

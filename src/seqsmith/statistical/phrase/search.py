@@ -101,14 +101,21 @@ def future_score(future: NDArray[np.float64], gap: int, covered: int, end: int, 
 @compiled
 def search(
     spans: Indices,
+    walls: NDArray[np.bool_],
     options: WeightedOptions,
     models: LanguageModelSet,
     model_weights: Vector,
     jump_weight: float,
     limits: Limits,
 ) -> tuple[NDArray, int]:
-    """Return the lattice and the best complete hypothesis, with which all complete ones are recombined."""
+    """Return the lattice and the best complete hypothesis, with which all complete ones are recombined.
+
+    A word among the `walls` is translated after all words before it, and before all words after it.
+    """
     words = len(spans)
+    next_walls = np.full(words + 1, words)
+    for word in range(words - 1, -1, -1):
+        next_walls[word] = word if walls[word] else next_walls[word + 1]
     future = future_score_table(spans, options.estimates, limits.distortion)
     lattice, used = np.zeros(1, HYPOTHESIS), np.int64(1)
     empty = lattice[0]
@@ -117,7 +124,7 @@ def search(
         empty.states[slot] = models.starts[slot]
     stacks = np.zeros(words + 1, np.int64)
     for stack in range(1, words + 1):
-        found = _extend(lattice, stacks, stack, spans, options, future, jump_weight, limits)
+        found = _extend(lattice, stacks, stack, spans, next_walls, options, future, jump_weight, limits)
         for slot in models.used:
             tables, symbols = models.tables[slot], options.symbols[slot]
             weight = model_weights[slot]
@@ -138,6 +145,7 @@ def _extend(
     stacks: Indices,
     stack: int,
     spans: Indices,
+    next_walls: Indices,
     options: WeightedOptions,
     future: NDArray[np.float64],
     jump_weight: float,
@@ -152,9 +160,8 @@ def _extend(
         origin = stacks[stack - length]
         while origin != NONE:
             old = lattice[origin]
-            for start in range(
-                old.gap, min(old.gap + max(limits.distortion - length, 0), words - length) + 1
-            ):
+            reach = min(old.gap + limits.distortion, next_walls[old.gap])  # of a phrase that leaves the gap
+            for start in range(old.gap, min(max(reach - length, old.gap), words - length) + 1):
                 first, stop, end = spans[start, length - 1, 0], spans[start, length - 1, 1], start + length
                 jump, overlap = abs(start - old.end), (old.covered >> (start - old.gap)) & ((1 << length) - 1)
                 if first == stop or overlap or jump > limits.distortion:

@@ -16,7 +16,7 @@ from pydantic import Field
 from seqsmith.core.settings import Settings
 from seqsmith.core.threads import compiled
 from seqsmith.data.batching import Indices
-from seqsmith.statistical.phrase.features import FEATURES, Vector
+from seqsmith.statistical.phrase.features import DISTORTION, FEATURES, Vector
 from seqsmith.statistical.phrase.lists import NBestLists
 from seqsmith.statistical.phrase.mert import minimise_error
 from seqsmith.statistical.phrase.overlap import OUTPUT, REFERENCE, STATISTICS, Floats, quality
@@ -29,6 +29,7 @@ _CAUTION, _CAUTION_OF_FEW = 0.2, 40.0  # score that a change of the weights must
 PROBED = 120  # sentences on which each step is checked
 _PROBES, _LENGTH_TOLERANCE = 5, 0.01
 _HALVINGS, _HARM = 3, 1.5  # a smaller loss on so few sentences may be chance
+_LOST = 0.5  # a last search that is so far below the first shows that tuning has lost its way
 
 # From weights to each sentence's list; or if the second argument is true, to the best of the first PROBED.
 Translate = Callable[[Vector, bool], NBestLists]
@@ -65,11 +66,13 @@ def tune(
     assert settings.rounds is not None
     lists: NBestLists | None = None
     earlier, done = weights, 0
+    searched: list[tuple[float, Vector]] = []
     while done < settings.rounds:
         began = time.monotonic()
         fresh = translate(weights, False)
         firsts = fresh.statistics[offsets_of(fresh.sizes)[:-1]]
         report(done + 1, _summed(firsts))
+        searched.append((quality(_summed(firsts)), weights))
         lists = fresh if lists is None else lists.joined(fresh)
         if settings.method == "mert":
             moved = minimise_error(lists, weights, free, settings.restarts, (seed, done), threads)
@@ -80,6 +83,8 @@ def tune(
         # Time is kept for the caller to translate once more.
         if deadline and time.monotonic() + 1.6 * (time.monotonic() - began) > deadline:
             break
+    if searched and searched[-1][0] < searched[0][0] - _LOST:
+        return max(searched, key=lambda one: one[0])[1], done
     # By the third round the steps mostly go to and fro, and no whole search has checked the last one.
     return (earlier + weights) / 2 if done >= 3 else weights, done
 
@@ -130,11 +135,15 @@ def maximise_expected(lists: NBestLists, weights: Vector, free: Indices) -> Vect
     This objective is smooth (Smith and Eisner 2006), so gradient ascent finds the same weights every time.
     Lists say little about weights far from those that made them, so a change costs in proportion to the
     variance that it adds to the scores. The scores' own variance is held, or sharpening them would be a gain.
+
+    The weights of order and fluency do not become negative. Within the lists they can offset one another,
+    but a new search would then be paid for scrambling its output.
     """
     offsets = offsets_of(lists.sizes)
     spread = _covariance(offsets, lists.features)[np.ix_(free, free)]
     spread += np.diag(1e-2 * np.diag(spread) + 2e-2)  # also for features that hardly vary
-    inverse, start = np.linalg.inv(spread), weights[free]
+    start = weights[free]
+    least = np.where(free >= DISTORTION, np.minimum(start, 0), -np.inf)
     caution = _CAUTION + _CAUTION_OF_FEW / len(lists.sizes)
 
     def evaluate(moved: Vector) -> tuple[float, Vector]:
@@ -149,7 +158,7 @@ def maximise_expected(lists: NBestLists, weights: Vector, free: Indices) -> Vect
     size = start @ spread @ start
     best, (value, gradient), rate = start, evaluate(start), 1.0
     for _ in range(_STEPS):
-        moved = best + rate * (inverse @ gradient)
+        moved = np.maximum(best + rate * _direction(spread, gradient, best <= least), least)
         moved *= np.sqrt(size / (moved @ spread @ moved)) if size else 1.0
         reached, slope = evaluate(moved)
         if reached > value:
@@ -159,6 +168,17 @@ def maximise_expected(lists: NBestLists, weights: Vector, free: Indices) -> Vect
     tuned = weights.copy()
     tuned[free] = best
     return tuned
+
+
+def _direction(spread: Floats, gradient: Vector, at_bound: NDArray[np.bool_]) -> Vector:
+    """Return the natural gradient among the weights that it would not push below their bound."""
+    moving = np.ones(len(gradient), np.bool_)
+    while True:
+        direction = np.zeros(len(gradient))
+        direction[moving] = np.linalg.solve(spread[np.ix_(moving, moving)], gradient[moving])
+        if not (stuck := at_bound & (direction < 0)).any():
+            return direction
+        moving &= ~stuck
 
 
 @compiled

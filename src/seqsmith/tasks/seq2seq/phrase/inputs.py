@@ -28,6 +28,7 @@ class Inputs:
     sentences: Sequences
     offers: Offers
     forced: NDArray[np.bool_]  # for each token, whether it stands for a required phrase
+    walls: NDArray[np.bool_]  # for each token, whether it is a closing mark, which keeps its place
     target: Language  # with the offers' tokens added
 
 
@@ -68,6 +69,14 @@ class _Offered:
         return Offers(starts, lengths, targets, rows)
 
 
+def _closing_marks(words: Sequence[_Word]) -> int:
+    """Where the marks at the end of a sentence begin."""
+    end = len(words)
+    while end and not (words[end - 1].required or is_word(words[end - 1].written)):
+        end -= 1
+    return end
+
+
 class InputReader:
     def __init__(
         self,
@@ -99,19 +108,21 @@ class InputReader:
 
     def prepare(self, texts: Sequence[str], required: Sequence[Sequence[Phrase]] = ()) -> Inputs:
         source, offered = self._source, _Offered(replace(self._target, ids={**self._target.ids}))
-        sentences, forced = [], list[bool]()
+        sentences, forced, walls = [], list[bool](), list[bool]()
         for row, text in enumerate(texts):
             written = source.spacing.split(text)
             words = list(map(self._read, source.truecaser.lower(written), written))
             for phrase in required[row] if required else ():
                 self._force(words, phrase)
-            for word in words:
+            closing = _closing_marks(words)
+            for place, word in enumerate(words):
                 self._offer(word, len(forced), offered)
+                walls += [place >= closing] * len(word.tokens)
                 forced += [bool(word.required)] * len(word.tokens)
             sentences.append([token for word in words for token in word.tokens])
         ids, is_forced = self._numbered(sentences), np.array(forced, np.bool_)
         ids.ids[is_forced] = len(source.ids)
-        return Inputs(sentences, ids, offered.offers(), is_forced, offered.target)
+        return Inputs(sentences, ids, offered.offers(), is_forced, np.array(walls, np.bool_), offered.target)
 
     def _numbered(self, sentences: Sequence[Sequence[str]]) -> Sequences:
         ids = self._source.ids
@@ -165,9 +176,7 @@ class InputReader:
 
     def _force(self, words: list[_Word], phrase: Phrase) -> None:
         """Put a required phrase in place of the words that it translates, or else before the last marks."""
-        end = len(words)
-        while end and not (words[end - 1].required or is_word(words[end - 1].written)):
-            end -= 1
+        end = _closing_marks(words)
         spans = (*self._spelling(words, phrase.term or phrase.text), *self._translated_as(words, phrase.text))
         start, end = next(
             (span for span in spans if not any(word.required for word in words[slice(*span)])), (end, end)

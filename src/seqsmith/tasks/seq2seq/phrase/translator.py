@@ -115,6 +115,7 @@ class Translator:
         return self._decoder.translate(
             inputs.sentences,
             inputs.offers,
+            inputs.walls,
             weights,
             search.settings,
             search.count,
