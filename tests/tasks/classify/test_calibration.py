@@ -5,7 +5,13 @@ import pytest
 from toy_words import reviews, train
 
 import seqsmith
-from seqsmith.tasks.classify.calibration import fit_platt, fit_sets, fit_temperature, set_confidences
+from seqsmith.tasks.classify.calibration import (
+    fit_platt,
+    fit_sets,
+    fit_temperature,
+    fit_threshold,
+    set_confidences,
+)
 
 
 def test_the_temperature_undoes_overconfidence():
@@ -36,6 +42,24 @@ def test_no_label_at_all_is_doubted_where_every_text_has_one():
     sure, some = set_confidences(probabilities, chosen, calibration), chosen.any(1)
     assert sure[~some].max() < 0.03 < 0.25 < set_confidences(probabilities, chosen, None)[~some].mean()
     assert sure[some].mean() == pytest.approx((chosen == belongs).all(1)[some].mean(), abs=0.01)
+
+
+def test_the_threshold_is_half_of_the_best_f1_unless_it_gains_nothing_or_labels_are_few():
+    random = np.random.default_rng(0)
+    probabilities = random.beta(0.3, 3, (4000, 5))
+    belongs = random.random(probabilities.shape) < probabilities
+    assert fit_threshold(probabilities, belongs) in (0.2, 0.25)
+    assert fit_threshold(probabilities[:50], belongs[:50]) == 0.5
+    assert fit_threshold(0.05 + 0.9 * belongs, belongs) == 0.5
+
+
+def test_a_text_with_three_equally_likely_labels_gets_them_unless_a_threshold_is_set(tmp_path):
+    examples = [("vague", [label]) for label in "abc"] * 40 + [("plain", ["a", "b"])] * 10
+    train("classify", examples, examples, out=tmp_path / "model")
+    model = seqsmith.load(tmp_path / "model")
+    assert sorted(model.predict("vague")) == ["a", "b", "c"]
+    assert model.predict("vague", threshold=0.5) == []
+    assert train("classify", examples, examples, settings={"threshold": 0.5}).predict("vague") == []
 
 
 @pytest.mark.parametrize("several", [False, True])

@@ -14,6 +14,9 @@ _SCALES = 2 ** np.linspace(-2, 2, 65)
 _PRIOR = 4.0  # the precision of a logarithmic scale, a scale or a shift
 _UNCHANGED = np.array([[1.0, 0.0]])  # a scale and a shift
 _NEWTON_STEPS, _LONGEST_STEP, _SMALLEST_SCALE = 30, 0.5, 0.1
+EVEN_ODDS = 0.5
+_THRESHOLDS = (EVEN_ODDS, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2)  # for calibrated probabilities, half the best F1
+_FEWEST_FOR_THRESHOLD, _LEAST_GAIN = 100, 0.005  # labels in the validation data; of F1
 
 
 class Calibration(TypedDict):
@@ -22,6 +25,7 @@ class Calibration(TypedDict):
     scale: list[float]
     shift: list[float]
     sets: NotRequired[list[list[float]]]  # of several labels: see `fit_sets`
+    threshold: NotRequired[float]  # of several labels, unless the settings have one
 
 
 def calibrated(scores: NDArray, calibration: Calibration | None) -> NDArray:
@@ -45,6 +49,15 @@ def fit_platt(scores: Floats, belongs: NDArray[np.bool_]) -> Calibration:
     shared = _logistic_fits(scores.reshape(-1, 1), belongs.reshape(-1, 1), _UNCHANGED)
     scale, shift = _logistic_fits(scores, belongs, shared.repeat(scores.shape[1], 0)).round(4).T
     return {"scale": scale.tolist(), "shift": shift.tolist()}
+
+
+def fit_threshold(probabilities: Floats, belongs: NDArray[np.bool_]) -> float:
+    """The highest threshold with about the best micro F1. At even odds, hard texts get no label at all."""
+    if belongs.sum() < _FEWEST_FOR_THRESHOLD:
+        return EVEN_ODDS
+    choices = (probabilities >= threshold for threshold in _THRESHOLDS)
+    scores = np.array([2 * (chosen & belongs).sum() / (chosen.sum() + belongs.sum()) for chosen in choices])
+    return _THRESHOLDS[np.argmax(scores >= scores.max() - _LEAST_GAIN)]
 
 
 def fit_sets(

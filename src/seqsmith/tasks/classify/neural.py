@@ -17,6 +17,7 @@ from seqsmith.data.seen import SEEN, SeenInputs
 from seqsmith.kernels.packed import to_device
 from seqsmith.metrics.classes import class_measures
 from seqsmith.networks.labellers import Classifier, PooledLabeller
+from seqsmith.tasks.classify.calibration import EVEN_ODDS
 from seqsmith.tasks.classify.lessons import ClassifyLessons
 from seqsmith.tasks.classify.losses import ClassWeights, fit_blend, label_losses
 from seqsmith.tasks.classify.predictor import PROBE, ClassifyPredictor
@@ -200,7 +201,8 @@ class ClassifyObjective:
         blend = fit_blend(labels, both, belongs, weights, self._usual_blend)
         self.network.blend.copy_(blend)
         loss = float((label_losses(labels, both @ blend, belongs) * weights).sum(1).mean())
-        outputs = labels.choose(labels.probabilities((both @ blend).numpy()), self._settings.threshold)
+        probabilities = labels.probabilities((both @ blend).numpy())
+        outputs = labels.choose(probabilities, self._settings.threshold or EVEN_ODDS)
         measures = class_measures(outputs, self._references, labels.multiple)
         shown = {"loss": loss, **{name: measures[name].value for name in ("accuracy", "macro_f1")}}
         metric = self._settings.metric

@@ -13,11 +13,13 @@ from seqsmith.data.dataset import Dataset, spaced
 from seqsmith.data.remembered import typed_label
 from seqsmith.storage.folder import Arrays
 from seqsmith.tasks.classify.calibration import (
+    EVEN_ODDS,
     Calibration,
     calibrated,
     fit_platt,
     fit_sets,
     fit_temperature,
+    fit_threshold,
     set_confidences,
 )
 from seqsmith.tasks.classify.probe import Probe
@@ -98,7 +100,10 @@ class ClassifyPredictor(WordPredictor):
                 found = (fit_platt if labels.multiple else fit_temperature)(scores, belongs)
             if labels.multiple:
                 probabilities = labels.probabilities(calibrated(scores, found))
-                found["sets"] = fit_sets(probabilities, probabilities >= self.settings.threshold, belongs)
+                threshold = self.settings.threshold
+                if threshold is None:
+                    threshold = found["threshold"] = fit_threshold(probabilities, belongs)
+                found["sets"] = fit_sets(probabilities, probabilities >= threshold, belongs)
             self.labels["calibration"] = found
         return self.labels_file()
 
@@ -120,8 +125,9 @@ class ClassifyPredictor(WordPredictor):
             if not self.label_set.multiple:
                 raise InputError("threshold applies only to a model that gives several labels.")
             threshold = ClassifySettings.parse({"threshold": options["threshold"]}).threshold
+        fitted = self.labels.get("calibration", {}).get("threshold", EVEN_ODDS)
         probabilities = self.probabilities(texts, options)
-        return self.label_set.choose(probabilities, threshold), probabilities
+        return self.label_set.choose(probabilities, threshold or fitted), probabilities
 
     def confidences(self, chosen: list[list[str]], probabilities: NDArray[np.float64]) -> list[float]:
         """For what `classify` gave: the probability that each text has exactly those labels."""

@@ -25,7 +25,10 @@ class ClassifySettings(WordTaskSettings):
     multiple_labels: bool | None = Field(
         None, description="Whether a text has any number of labels. Unset, it has if one does."
     )
-    threshold: float = Field(
-        0.5, gt=0, lt=1, description="With several labels: the probability that one needs."
+    threshold: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="With several labels: the probability that one needs. Unset, validation data chooses it.",
     )
     model: ClassifierSettings = ClassifierSettings()
