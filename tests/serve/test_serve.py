@@ -21,7 +21,7 @@ from seqsmith import InputError
 from seqsmith.core.threads import map_in_threads
 from seqsmith.serve.limits import Limits
 from seqsmith.serve.running import listen
-from seqsmith.serve.schema import Options
+from seqsmith.serve.schema import Options, PredictRequest
 from seqsmith.serve.served import Served, name_models
 from seqsmith.tasks import TASKS
 
@@ -203,6 +203,7 @@ def test_the_bodies_in_memory_are_bounded_together():
         ({"model": "tag", "inputs": ["a"], "options": {"beam": 2}}, 422, "unknown option 'beam'"),
         ({"model": "qa", "inputs": ["Where is Bob?"]}, 422, "no story"),
         ({"model": "qa", "inputs": [{"story": " ", "question": "Where is Bob?"}]}, 422, "no story"),
+        ({"model": "qa", "inputs": [{"story": None, "question": 3}]}, 422, "no story"),
         ({"model": None, "inputs": ["a"]}, 422, "name the model"),
         ({"model": "../lstm", "inputs": ["a"]}, 404, "Choose from"),
         ({"inputs": ["a"], "beam": 2}, 422, 'belongs in the "options"'),
@@ -293,6 +294,7 @@ def test_an_object_names_the_columns_of_training_in_any_order():
     rows = [{"head": "a", "body": "b c", "label": "x"}, {"head": "d", "body": "e", "label": "y"}]
     model = seqsmith.train("classify", rows, rows, steps=1, settings={"data.source_column": ["head", "body"]})
     served = Served("table", model)
-    assert served.read({"body": "b c", "id": "7", "head": "a"}, 100) == "a\tb c"
+    (row,) = PredictRequest(inputs=[{"body": "b c", "id": 7, "note": None, "new": True, "head": 1.5}]).inputs
+    assert served.read(row, 100) == "1.5\tb c"
     with pytest.raises(InputError, match="head"):
         served.read({"body": "b c", "title": "a"}, 100)

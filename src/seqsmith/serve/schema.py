@@ -41,7 +41,7 @@ class Question(_Request):
 
 
 Input = Annotated[
-    str | list[str] | Question | dict[str, str],
+    str | list[str] | Question | dict[str, str | int | float | bool | None],
     Field(
         description="A text; for a picture or a video, the file's content in Base64. "
         "A tagger also takes a list of words, a qa model a story with a question, "

@@ -129,7 +129,7 @@ class Served:
         return input_views(self._model, given)
 
 
-def _characters(given: Input) -> int:
+def _characters(given: object) -> int:
     if isinstance(given, Question | dict):
         return sum(map(_characters, dict(given).values()))
-    return len(given if isinstance(given, str) else " ".join(given))
+    return len(" ".join(given) if isinstance(given, list) else str(given))
