@@ -26,6 +26,7 @@ from seqsmith.tasks.seq2seq.text.profile import Profile
 TRAIN, VALID = toy_translation.pairs(250), toy_translation.pairs(30, seed=1)
 SOURCES, TARGETS = map(list, zip(*VALID, strict=True))
 SYSTEMS = ["words", "subwords", "stems", "stems-to-subwords"]
+TEXTS = [" ".join(f"w{n}" for n in random.Random(seed).sample(range(10**5), 12)) for seed in range(60)]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -137,22 +138,35 @@ def test_only_translation_is_for_phrase_systems():
 def test_members_are_kept_only_if_they_gain(monkeypatch, errors, kept):
     """Each member garbles its own random share of the words."""
     draw = random.Random(0)
-    texts = ["".join(f" w{draw.randrange(10**5)}" for _ in range(12)).strip() for _ in range(60)]
-    settings, parts = AutoSettings(), {}
-    for name, rate in errors.items():
-        outputs = [
-            " ".join(name * 5 if draw.random() < rate else word for word in text.split()) for text in texts
+    outputs = {
+        name: [
+            " ".join(name * 5 if draw.random() < rate else word for word in text.split()) for text in TEXTS
         ]
+        for name, rate in errors.items()
+    }
+    vote = vote_among(monkeypatch, outputs)
+    assert set(vote.weights) == kept
+    assert vote.scores["auto"]["chrf"] >= max(vote.scores[name]["chrf"] for name in errors)
+
+
+@pytest.mark.parametrize(("right", "kept"), [(21, "words"), (40, "stems")])
+def test_the_first_system_gives_way_only_to_one_that_is_better_beyond_chance(monkeypatch, right, kept):
+    words, stems = [*TEXTS[:20], *["no"] * 40], [*["no"] * (60 - right), *TEXTS[-right:]]
+    monkeypatch.setattr(selection, "rank", lambda pools, _: [[("no", 0)] for _ in pools])  # no vote helps
+    assert set(vote_among(monkeypatch, {"words": words, "stems": stems}).weights) == {kept}
+
+
+def vote_among(monkeypatch, outputs):
+    """The choice among members that write these outputs for TEXTS, which are their own references."""
+    settings, parts = AutoSettings(), {}
+    for name, own in outputs.items():
         parts[name] = Combination(settings, {}, Vote(weights={name: 1}), Profile())
-        parts[name].best_outputs = lambda *_, outputs=outputs: outputs
+        parts[name].best_outputs = lambda *_, own=own: own
     monkeypatch.setattr(Combination, "carries_stand_ins", False)
     monkeypatch.setattr(selection, "draw", lambda member, *_: [{text: 1.0} for text in member.best_outputs()])
     everyone = Combination(settings, parts, Vote(weights=dict.fromkeys(parts, 1)), Profile())
-    vote = selection.Selection(
-        everyone, Dataset.of(source=texts, targets=[[t] for t in texts]), None
-    ).choose()
-    assert set(vote.weights) == kept
-    assert vote.scores["auto"]["chrf"] >= max(vote.scores[name]["chrf"] for name in errors)
+    valid = Dataset.of(source=TEXTS, targets=[[text] for text in TEXTS])
+    return selection.Selection(everyone, valid, None).choose()
 
 
 def test_a_combination_translates_each_input_the_same_in_any_company(model):

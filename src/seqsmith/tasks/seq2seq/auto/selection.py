@@ -12,6 +12,7 @@ from seqsmith.data.pairs import is_blank
 from seqsmith.metrics.measures import Measure
 from seqsmith.statistical.phrase.overlap import OUTPUT, REFERENCE, References, quality, spell
 from seqsmith.storage.folder import NETWORK
+from seqsmith.tasks.seq2seq.auto.plan import FIRST_SYSTEM
 from seqsmith.tasks.seq2seq.auto.predictor import Combination
 from seqsmith.tasks.seq2seq.auto.settings import AUTO, Vote
 from seqsmith.tasks.seq2seq.auto.voting import Drawn, beats, draw, pool, rank
@@ -50,10 +51,12 @@ class Selection:
         """The best vote that beats every simpler one and any `earlier` one, with the validation scores."""
         alone = {name: self._alone(name) for name in self._parts}
         systems = sorted(alone.keys() - {NETWORK}, key=lambda name: (-alone[name].quality, name))
-        single = max(alone.values(), key=lambda trial: trial.quality)
+        leader = max(alone.values(), key=lambda trial: trial.quality)
+        usual = alone.get(FIRST_SYSTEM, leader)  # the best of several near equals is mostly the luckiest
+        single = leader if leader.beats(usual) else usual
         best = self._together(dict.fromkeys(systems, 1 / len(systems)))
         if NETWORK in alone and alone[NETWORK].quality > _HOPELESS * alone[systems[0]].quality:
-            best = self._with_network(best, _SHARES_AHEAD if single is alone[NETWORK] else _SHARES_BEHIND)
+            best = self._with_network(best, _SHARES_AHEAD if leader is alone[NETWORK] else _SHARES_BEHIND)
         best = self._of_right_length(best)
         for name in systems[:0:-1]:  # from the worst on, but never the best
             if self._has_time():
