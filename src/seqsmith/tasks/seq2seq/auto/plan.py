@@ -18,7 +18,7 @@ _FEWEST_PAIRS, _FEWEST_SECONDS = 200, 20
 _FEWEST_FORMS, _MOST_FORMS = 50, 50_000
 _MEASURED_PAIRS = 1000
 _MOST_WORDS = 1_500_000  # that phrase systems learn from, so that all of them fit a laptop's memory
-_WORDS_A_SECOND = 10_000  # that a thread builds a first system from, with time left to tune it
+_WORDS_A_SECOND = 15_000  # that a thread builds a first system from, with time left to tune it
 # A network can match phrase systems from this many words, in this many seconds of one core.
 _NETWORK_WORDS, _NETWORK_SECONDS = 200_000, 600
 _OUT_OF_REACH_SECONDS = 4 * 3600  # of one core, in which a network on more words leaves them far behind
