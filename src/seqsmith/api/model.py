@@ -106,21 +106,14 @@ class Model:
             return results[0] if len(results) == 1 else results  # a folder holds several
         if out is not None and (details or options.get("nbest")):
             raise InputError("out takes one prediction in each row. Leave details and nbest out.")
+        if out is not None and format_suffix(out) == ".conllu" and not options.get("output_format"):
+            options["output_format"] = "conllu"
+        wants_table = out is not None or (is_frame(inputs) and not details)
         with nullcontext() if isinstance(inputs, list) else telling():
-            if out is not None and format_suffix(out) == ".conllu" and not options.get("output_format"):
-                options["output_format"] = "conllu"
-            if out is not None and options.get("output_format"):
+            if wants_table and not options.get("output_format"):
+                return self._predict_table(inputs, options, out, overwrite)
+            if out is not None:
                 return self._write_outputs(inputs, options, OutputFile(out, [inputs, self.folder], overwrite))
-            if out is not None or (is_frame(inputs) and not (details or options.get("output_format"))):
-                file = (
-                    None
-                    if out is None
-                    else TableFile(out, [inputs, self.folder, *options.values()], overwrite)
-                )
-                with self._using_threads():
-                    return predict_table(
-                        self._task, self._predictor, inputs, *self._table_options(options), file
-                    )
             records = self._records(inputs, options, details)
         if details:
             return records
@@ -128,6 +121,13 @@ class Model:
             for record in (record for record in records if "error" in record):
                 raise InputError(record["error"])
         return list(map(output_of, records))
+
+    def _predict_table(
+        self, inputs: Any, options: Mapping[str, Any], out: FilePath | None, overwrite: bool
+    ) -> Any:
+        file = None if out is None else TableFile(out, [inputs, self.folder, *options.values()], overwrite)
+        with self._using_threads():
+            return predict_table(self._task, self._predictor, inputs, *self._table_options(options), file)
 
     def _write_outputs(self, inputs: Any, options: Mapping[str, Any], file: OutputFile) -> list[Any]:
         """Write what `seqsmith predict` would, and return the outputs."""
