@@ -4,6 +4,8 @@ import csv
 import datetime
 import json
 import logging
+import re
+import string
 import sys
 import types
 import zipfile
@@ -190,6 +192,27 @@ def test_a_workbook_keeps_all_but_the_new_cells_as_it_was(model, tmp_path):
     model.predict(table, out=tmp_path / "out.jsonl")
     _, first, _, last = rows_in(tmp_path / "out.jsonl")
     assert (first[:2], last[:3]) == (["007", "2024-03-01 09:30:00"], [8, None, pytest.approx(1 / 3)])
+
+
+@pytest.mark.parametrize(("used", "first"), [(None, 3), ("formula", 5), ("merged", 6)])
+def test_new_columns_follow_the_last_used_one_and_not_the_last_formatted_one(model, tmp_path, used, first):
+    book = openpyxl.Workbook()
+    for number, row in enumerate((["id", "Beschreibung"], [1, "awful"], [2, "great"]), 1):
+        book.active.append(row)
+        for column in range(3, 27):
+            book.active.cell(number, column).number_format = "yyyy"
+    if used == "formula":
+        book.active["D2"] = "=A2"
+    if used == "merged":
+        book.active.merge_cells("B3:E3")
+    book.save(table := tmp_path / "in.xlsx")
+    model.predict(table, out=tmp_path / "out.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    assert [sheet.cell(row, first).value for row in (1, 2, 3)] == ["prediction", 0, 10]
+    assert (sheet["D2"].value == "=A2", sheet["Z3"].number_format) == (used == "formula", "yyyy")
+    with zipfile.ZipFile(tmp_path / "out.xlsx") as written:
+        places = re.findall(rb'<c r="(\w)2"', written.read("xl/worksheets/sheet1.xml"))
+    assert b"".join(places) == string.ascii_uppercase.encode()
 
 
 def test_json_and_parquet_keep_their_types(model, tmp_path):

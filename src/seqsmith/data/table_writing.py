@@ -84,7 +84,7 @@ class TableFile:
                 cells = {line: new.flat(line) for line in new.cells}
                 header = whole.table.header_line
                 cells |= {header: list(new.names)} if header else {}
-                excel_writing.extend_sheet(whole.file, whole.sheet_part, whole.width, cells, header, file)
+                excel_writing.extend_sheet(whole.file, whole.sheet_part, cells, header, file)
             elif self._suffix in EXCEL.suffixes:
                 rows = ([_for_excel(cell) for cell in row] for row in _grid(whole, new))
                 excel_writing.write_workbook(rows, file, path)
