@@ -22,6 +22,7 @@ from seqsmith.tasks.seq2seq.auto.voting import (
     likeliest,
     pool,
     rank,
+    sample_count,
     utilities,
 )
 from seqsmith.tasks.seq2seq.predictor import Seq2SeqPredictor
@@ -168,13 +169,14 @@ class Combination(SentencePredictor):
         """The members' outputs for each source, and their ranking. A blank source has only a blank."""
         filled = [row for row, text in enumerate(data["source"]) if not is_blank(text)]
         sentences, required = data.select(filled), phrases.select(filled).required
+        weights = list(self.vote.weights.values())
         drawn = [
             likeliest(member, sentences, options)
             if self.vote.exact
-            else draw(member, sentences, required, options)
-            for member in self.voters
+            else draw(member, sample_count(member, weight / sum(weights)), sentences, required, options)
+            for member, weight in zip(self.voters, weights, strict=True)
         ]
-        pools = pool(drawn, list(self.vote.weights.values()))
+        pools = pool(drawn, weights)
         if phrases.banned:  # so that the blend is made of allowed outputs, if there are any
             pools = [dict(_allowed(list(own.items()), phrases.banned, ())) or own for own in pools]
         vote = self.vote.model_copy(update={"consensus": True}) if phrases.banned else self.vote

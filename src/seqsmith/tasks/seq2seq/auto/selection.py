@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from seqsmith.storage.folder import NETWORK
 from seqsmith.tasks.seq2seq.auto.plan import FIRST_SYSTEM
 from seqsmith.tasks.seq2seq.auto.predictor import Combination
 from seqsmith.tasks.seq2seq.auto.settings import AUTO, Vote
-from seqsmith.tasks.seq2seq.auto.voting import Drawn, beats, draw, pool, rank
+from seqsmith.tasks.seq2seq.auto.voting import Drawn, beats, draw, pool, rank, sample_count
 from seqsmith.tasks.seq2seq.phrase.method import overlap_scores
 from seqsmith.tasks.seq2seq.text.job import TextJob
 
@@ -45,7 +46,7 @@ class Selection:
         self._references = References.of(valid.original("targets"))
         self._job = TextJob(everyone, valid, {})
         self._filled = [row for row, text in enumerate(self._job.sentences["source"]) if not is_blank(text)]
-        self._drawn: dict[str, Drawn] = {}
+        self._drawn: dict[tuple[str, int], Drawn] = {}
 
     def choose(self, earlier: Vote | None = None) -> Vote:
         """The best vote that beats every simpler one and any `earlier` one, with the validation scores."""
@@ -98,7 +99,7 @@ class Selection:
     def _alone(self, name: str) -> Trial:
         vote = Vote(weights={name: 1.0}, consensus=False)
         if name != NETWORK:
-            return self._trial(vote, [next(iter(texts)) for texts in self._draw(name)])
+            return self._trial(vote, [next(iter(texts)) for texts in self._draw(name, 1.0)])
         with held_notices():
             job = TextJob(self._parts[name], self._valid, {"truncate": True})
             outputs = job.texts(self._parts[name].best_outputs(job.sentences, job.options))
@@ -106,14 +107,17 @@ class Selection:
 
     def _together(self, weights: Mapping[str, float], beta: float = 1.0) -> Trial:
         vote = Vote(weights=dict(weights), beta=beta)
-        ranked = rank(pool(list(map(self._draw, weights)), list(weights.values())), vote)
+        ranked = rank(pool(list(starmap(self._draw, weights.items())), list(weights.values())), vote)
         return self._trial(vote, [own[0][0] for own in ranked])
 
-    def _draw(self, name: str) -> Drawn:
-        if name not in self._drawn:
+    def _draw(self, name: str, share: float) -> Drawn:
+        count = sample_count(member := self._parts[name], share)
+        if (name, count) not in self._drawn:
             nothing: Any = [()] * len(self._filled)
-            self._drawn[name] = draw(self._parts[name], self._job.sentences.select(self._filled), nothing, {})
-        return self._drawn[name]
+            self._drawn[name, count] = draw(
+                member, count, self._job.sentences.select(self._filled), nothing, {}
+            )
+        return self._drawn[name, count]
 
     def _trial(self, vote: Vote, translations: list[str]) -> Trial:
         by_row = dict(zip(self._filled, translations, strict=True))

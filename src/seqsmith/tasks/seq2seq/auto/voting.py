@@ -22,6 +22,7 @@ Drawn = list[dict[str, float]]  # for each sentence, texts with their share of t
 Ranked = list[tuple[str, float]]  # texts with their utility, best first
 
 _PHRASE_SAMPLES, _NETWORK_SAMPLES = 20, 10
+_MINOR_NETWORK_SAMPLES = 6  # with under half of the vote; a network's samples take most of the time
 # Both kinds of model spread their probability too widely for a few samples to show what they prefer.
 _PHRASE_TEMPERATURE, _NETWORK_TEMPERATURE = 0.5, 0.6
 _SAMPLED_AT_ONCE = 32  # sentences; in smaller batches the threads mostly wait for Python's lock
@@ -40,13 +41,22 @@ class Ballot(NamedTuple):
     ranked: Ranked
 
 
-def draw(member: Any, sentences: Dataset, required: Sequence[Sequence[Phrase]], options: Options) -> Drawn:
+def sample_count(member: Any, share: float) -> int:
+    """For a member with this share of the vote."""
+    if not member.has_network:
+        return _PHRASE_SAMPLES
+    return _NETWORK_SAMPLES if round(share, 3) >= 0.5 else _MINOR_NETWORK_SAMPLES
+
+
+def draw(
+    member: Any, count: int, sentences: Dataset, required: Sequence[Sequence[Phrase]], options: Options
+) -> Drawn:
     """Samples for sentences that are not blank, the same each time. A phrase system's best comes first.
 
     A network cannot sample a required phrase, nor read beyond its length, and so abstains there.
     """
     if not member.has_network:
-        search = member.search(options, _PHRASE_SAMPLES, samples=True)
+        search = member.search(options, count, samples=True)
         weights = {name: weight / _PHRASE_TEMPERATURE for name, weight in search.weights.items()}
         samples = member.translator.outputs(sentences["source"], replace(search, weights=weights), required)
         shares = map(_shares, samples)
@@ -57,7 +67,7 @@ def draw(member: Any, sentences: Dataset, required: Sequence[Sequence[Phrase]], 
             for source, own in zip(sentences["source"], shares, strict=True)
         ]
     rows = [row for row, text in enumerate(sentences["source"]) if not required[row] and member.fits(text)]
-    sampling = {"nbest": _NETWORK_SAMPLES, "temperature": _NETWORK_TEMPERATURE, "seed": 0}
+    sampling = {"nbest": count, "temperature": _NETWORK_TEMPERATURE, "seed": 0}
     sampling["batch_size"] = options.get("batch_size", _SAMPLED_AT_ONCE)
     with held_notices():  # of symbols that the other members copy, and of samples that lose the vote
         records = member.predict(sentences.select(rows), sampling) if rows else []
@@ -70,7 +80,7 @@ def draw(member: Any, sentences: Dataset, required: Sequence[Sequence[Phrase]], 
 def likeliest(member: Any, sources: Dataset, options: Options) -> Drawn:
     """A member's best outputs, with shares that follow their probabilities."""
     if not member.has_network:
-        return draw(member, sources, [()] * len(sources), options)
+        return draw(member, _PHRASE_SAMPLES, sources, [()] * len(sources), options)
     searching = {name: options[name] for name in ("batch_size",) if name in options}
     with held_notices():  # of symbols that are copied
         records = member.predict(
