@@ -15,7 +15,7 @@ from running import WORK, logged, parse_arguments, python
 
 import seqsmith
 from seqsmith.data.captions import CAPTIONS
-from seqsmith.data.formats.events import EVENTS, Event, events_by_name
+from seqsmith.data.formats.events import Event, Events, events_by_name
 from seqsmith.data.reader import read
 from seqsmith.metrics.captions import caption_measures
 from seqsmith.metrics.events import event_scores
@@ -59,11 +59,11 @@ def videos(name: str) -> None:
         [*sorted(VIDEOS.glob(f"{split}*.json")), VIDEOS / split] for split in ("train", "valid", "test")
     )
     model = train(f"dense-{name}", "dense-caption", files, valid, DENSE_TIME, *DENSE[name])
-    references = [read(file, EVENTS) for file in test[:-1]]
+    references = [read(file, Events()) for file in test[:-1]]
     names, durations = references[0]["name"], references[0]["duration"]
     predicted = model.predict([test[-1] / f"{video}.mp4" for video in names])
     found = [[Event(one["start"], one["end"], one["sentence"]) for one in own] for own in predicted]
-    usual = np.mean([end - start for own in read(files[0], EVENTS)["events"] for start, end, _ in own])
+    usual = np.mean([end - start for own in read(files[0], Events())["events"] for start, end, _ in own])
     even = [evenly_cut(duration, usual, own) for duration, own in zip(durations, found, strict=True)]
     for label, events in (("test", found), ("cut evenly", even)):
         scores = event_scores(dict(zip(names, events, strict=True)), list(map(events_by_name, references)))

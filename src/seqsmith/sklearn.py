@@ -127,7 +127,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> NDArray:
         probabilities = self.predict_proba(X)
         if self._multiple:
-            return (probabilities >= self.model_.settings["threshold"]).astype(np.int64)
+            predictor: Any = self.model_._predictor
+            return (probabilities >= predictor.threshold).astype(np.int64)
         return self.classes_[probabilities.argmax(1)]
 
     def _encode(self, y: Any) -> list[Any]:

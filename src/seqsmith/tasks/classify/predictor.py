@@ -118,16 +118,20 @@ class ClassifyPredictor(WordPredictor):
                 mean[part] += weight * self.label_set.probabilities(scores)
         return mean
 
+    @property
+    def threshold(self) -> float:
+        """With several labels: the one that is set, or else the one that calibration chose."""
+        return self.settings.threshold or self.labels.get("calibration", {}).get("threshold", EVEN_ODDS)
+
     def classify(self, texts: Sequence[str], options: Options) -> tuple[list[list[str]], NDArray[np.float64]]:
         """The chosen labels of each text, and the `probabilities` of all."""
-        threshold = self.settings.threshold
+        threshold = self.threshold
         if "threshold" in options:
             if not self.label_set.multiple:
                 raise InputError("threshold applies only to a model that gives several labels.")
-            threshold = ClassifySettings.parse({"threshold": options["threshold"]}).threshold
-        fitted = self.labels.get("calibration", {}).get("threshold", EVEN_ODDS)
+            threshold = ClassifySettings.parse({"threshold": options["threshold"]}).threshold or threshold
         probabilities = self.probabilities(texts, options)
-        return self.label_set.choose(probabilities, threshold or fitted), probabilities
+        return self.label_set.choose(probabilities, threshold), probabilities
 
     def confidences(self, chosen: list[list[str]], probabilities: NDArray[np.float64]) -> list[float]:
         """For what `classify` gave: the probability that each text has exactly those labels."""
