@@ -115,9 +115,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """`[texts, classes]`, in the order of `classes_`. An empty text gets the classes' shares."""
-        check_is_fitted(self)
-        with self._telling():
-            records = self.model_.predict(self._texts(_table(X)), details=True)
+        records = self._predict(X, details=True)
         probabilities = np.tile(self._shares, (len(records), 1))
         for row, record in zip(probabilities, records, strict=True):
             if found := record["probabilities"]:
@@ -125,11 +123,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return probabilities
 
     def predict(self, X: Any) -> NDArray:
-        probabilities = self.predict_proba(X)
-        if self._multiple:
-            predictor: Any = self.model_._predictor
-            return (probabilities >= predictor.threshold).astype(np.int64)
-        return self.classes_[probabilities.argmax(1)]
+        check_is_fitted(self)
+        if not self._multiple:
+            return self.classes_[self.predict_proba(X).argmax(1)]
+        rows = [[name in labels for name in self._names] for labels in self._predict(X, details=False)]
+        return np.array(rows, np.int64).reshape(-1, len(self._names))
+
+    def _predict(self, X: Any, details: bool) -> list[Any]:
+        check_is_fitted(self)
+        with self._telling():
+            return self.model_.predict(self._texts(_table(X)), details=details)
 
     def _encode(self, y: Any) -> list[Any]:
         """Note the classes, and give the labels of each text as the model will know them."""
