@@ -73,7 +73,8 @@ def main(weights: str, pieces: str, sources: str) -> None:
         for ids in tokenizer.encode(read_lines(sources))
     )
     settings = SearchSettings(beam=5, max_length_ratio=1.5, max_length_extra=11)
-    member = EnsembleMember(network, SimpleNamespace(max_length=POSITIONS))  # the ids need no tokenizer
+    symbols = range(len(network.target_embedding.weight))  # the ids need no tokenizer
+    member = EnsembleMember(network, SimpleNamespace(max_length=POSITIONS, target=symbols))
 
     def search(ids: Sequences, batch_size: int | None = None) -> list[list[Hypothesis]]:
         unconstrained = Constraints.none(len(ids))

@@ -8,8 +8,9 @@ import json
 import math
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from torch.nn import functional
 
 from seqsmith.blocks import Layout, Memory
 from seqsmith.core.allocator import keep_freed_memory
+from seqsmith.data.batching import Indices
 from seqsmith.storage.folder import ModelFolder
 from seqsmith.tasks.lm.neural import build_decoder
 from seqsmith.training.objective import Validation
@@ -54,9 +56,9 @@ class Adding:
             (values * marks).sum(1)
         ).float()
 
-    def for_training(self, random: np.random.Generator) -> "Adding":
+    def training_length(self, random: np.random.Generator) -> int:
         """Two batches in three are shorter. At the full length alone, the TCN stays on a plateau."""
-        return Adding(round(self.length * min(1, 60 ** random.uniform(-1, 0.5))))
+        return round(self.length * min(1, 60 ** random.uniform(-1, 0.5)))
 
     def loss(self, outputs: Tensor, wanted: Tensor) -> Tensor:
         return (outputs[:, -1, 0] - wanted).square().sum()
@@ -76,8 +78,8 @@ class Copy:
         given[:, -11:] = 9
         return functional.one_hot(given, 10).float(), wanted
 
-    def for_training(self, random: np.random.Generator) -> "Copy":
-        return self
+    def training_length(self, random: np.random.Generator) -> int:
+        return self.length
 
     def loss(self, outputs: Tensor, wanted: Tensor) -> Tensor:
         return functional.cross_entropy(outputs.mT, wanted, reduction="sum") / wanted.shape[1]
@@ -109,21 +111,28 @@ class Learner(nn.Module):
     def network(self) -> nn.Module:
         return self
 
-    def batches(self, random: np.random.Generator) -> list[int]:
-        return random.integers(VALID_SEED, size=100).tolist()
+    def batches(self, random: np.random.Generator) -> list[Indices]:
+        """An example's row is a seed and its batch's length. Shorter batches have more rows."""
+        lengths = [self.problem.training_length(random) for _ in range(100)]
+        counts = [self.batch * (self.problem.length // length) for length in lengths]
+        return [
+            np.column_stack([random.integers(VALID_SEED, size=count), np.full(count, length)])
+            for count, length in zip(counts, lengths, strict=True)
+        ]
 
-    def loss(self, seed: int, count: int | None = None) -> tuple[Tensor, int]:
-        random = np.random.default_rng(seed)
-        problem = self.problem.for_training(random) if self.training else self.problem
-        inputs, wanted = problem.draw(count or self.batch * (self.problem.length // problem.length), random)
-        count, length, _ = inputs.shape
-        standard = (inputs.flatten(0, 1) - self.mean) / self.deviation
+    def loss(self, batch: Indices) -> tuple[Tensor, int]:
+        seed, length = batch[0].tolist()
+        return self._summed_loss(replace(self.problem, length=length), seed, len(batch)), len(batch)
+
+    def _summed_loss(self, problem: Adding | Copy, seed: int, count: int) -> Tensor:
+        inputs, wanted = problem.draw(count, np.random.default_rng(seed))
+        length, standard = inputs.shape[1], (inputs.flatten(0, 1) - self.mean) / self.deviation
         hidden = self.decoder(self.into(standard), Layout([length] * count), Memory.nothing(count, inputs))
-        return self.problem.loss(self.out(hidden).unflatten(0, (count, length)), wanted), count
+        return problem.loss(self.out(hidden).unflatten(0, (count, length)), wanted)
 
     @torch.inference_mode()
     def mean_loss(self, seed: int, batches: int) -> float:
-        return sum(float(self.loss(seed + index, 50)[0]) for index in range(batches)) / (50 * batches)
+        return fmean(float(self._summed_loss(self.problem, seed + at, 50)) / 50 for at in range(batches))
 
     def validate(self) -> Validation:
         loss = self.mean_loss(VALID_SEED, 2)

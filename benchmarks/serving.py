@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median, quantiles
+from threading import Thread
 from typing import Any
 
 import seqsmith
@@ -98,6 +99,7 @@ def main() -> int:
             port = next(
                 int(found[1]) for line in server.stderr if (found := re.search(r"http://.*:(\d+)", line))
             )
+            Thread(target=server.stderr.read, daemon=True).start()  # or the access log fills the pipe
             warm_up = min(5, arguments.seconds)  # loads the compiled kernels, which then serve both loads
             asyncio.run(measure(port, server.pid, cases, 1, 0.1))
             asyncio.run(measure(port, server.pid, cases, CLIENTS, warm_up))

@@ -19,7 +19,7 @@ from seqsmith.generation.masks import MinLength
 from seqsmith.networks.copying import WordCursor
 from seqsmith.networks.encoder_decoder import EncoderDecoder
 from seqsmith.runtime.cpu.operations import linear
-from seqsmith.runtime.cpu.program import Program, outlast
+from seqsmith.runtime.cpu.program import Program, Space, outlast
 from seqsmith.runtime.cpu.stored import Dense, Unsupported, int8_arrays
 from seqsmith.runtime.cpu.translator import CompiledTranslator, TranslatorShape
 from seqsmith.runtime.cpu.workspace import Layout, Workspace
@@ -147,6 +147,16 @@ def test_the_compiled_search_finds_just_what_pythons_does(decoder, beam, nbest, 
         == expected
     )
     assert all(expected)
+
+
+@pytest.mark.parametrize("decoder", [name for name, case in DECODERS.items() if case["name"] != "transformer"])
+def test_a_decoder_that_looks_back_a_few_steps_reuses_its_cells(decoder):
+    _, shape, arrays = build(decoder=DECODERS[decoder])
+    engine, sources, first = CompiledTranslator(shape, arrays), texts(2, 0), np.array([0])
+    expected = beam_search(MinLength(engine.stepper(sources, first, None), 1, 90), np.array([90]), 3, 1.0, 3)
+    assert engine.search(sources, first, np.array([90]), SearchSettings(beam=3, min_length=90), 3) == expected
+    workspace, _ = engine._idle[0]
+    assert len(workspace.spaces[Space.STATE]) < 3 * 45
 
 
 @pytest.mark.parametrize("in_int8", [False, True])

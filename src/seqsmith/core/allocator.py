@@ -17,3 +17,9 @@ def keep_freed_memory() -> None:
     mallopt(_M_MMAP_THRESHOLD, 2**30)
     mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
     mallopt(_M_TOP_PAD, 2**26)
+
+
+def return_freed_memory() -> None:
+    """After work whose many small blocks no tensor could reuse."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -9,6 +9,7 @@ from typing import Protocol, Self
 
 import sentencepiece
 
+from seqsmith.core.allocator import return_freed_memory
 from seqsmith.data.trees import tree_actions
 
 
@@ -131,6 +132,7 @@ class SubwordSplitter:
             eos_id=-1,
             minloglevel=2,
         )
+        return_freed_memory()
         return cls(model.getvalue())
 
     def split(self, texts: Sequence[str]) -> list[list[str]]:

@@ -80,15 +80,17 @@ class Rules(NamedTuple):
 
 
 class Slots(NamedTuple):
-    """The sequences that are being searched. A slot has `steps * beam` cells, position by position."""
+    """The sequences that are being searched. A slot has cells for `depth` positions, and uses them in turn."""
 
     size: int
+    depth: int
     waiting: Integers  # [1]: the next sequence to be given a slot
     sequences: Integers  # [slots]: -1 if it is free
     positions: Integers  # [slots]
     beams: Integers  # [slots]: the hypotheses that are running
     totals: Doubles  # [slots, beam]: their log-probabilities
-    written: Integers  # [cells]: the token that each was fed
+    written: Integers  # [slots, steps, beam]: the token that each hypothesis was fed
+    parents: Integers  # [slots, steps, beam]: where in `written` the token before it is
 
 
 class Candidates(NamedTuple):

@@ -86,13 +86,19 @@ class Plan(NamedTuple):
     sequences: int
     slots: int  # the sequences that are searched at a time
     steps: int  # more than any limit
+    reach: float  # the most steps that the decoder looks back
+
+    @property
+    def depth(self) -> int:
+        """For how many positions a hypothesis needs its cells."""
+        return int(min(self.steps, self.reach + 1))
 
 
 class Search:
     """The compiled search. Setting one up takes as long as several steps, so it can be run again."""
 
     def __init__(self, plan: Plan) -> None:
-        code, scores, has_lists, settings, nbest, sequences, slots, steps = self.plan = plan
+        code, scores, has_lists, settings, nbest, sequences, slots, steps, _ = self.plan = plan
         beam, penalty, shape = settings.beam, float(settings.length_penalty), (sequences, nbest)
         if min(nbest, slots, beam) < 1:
             raise ValueError("there is nothing to search with")
@@ -103,11 +109,13 @@ class Search:
         free = np.full(slots, -1, np.int64)  # as they are again at the end
         running = Slots(
             slots,
+            plan.depth,
             self._waiting,
             free,
             _integers(slots),
             _integers(slots),
             np.zeros(rows),
+            _integers(rows * steps),
             _integers(rows * steps),
         )
         best = Candidates(np.zeros(2 * beam), _integers(2 * beam), _integers(2 * beam))
@@ -145,10 +153,10 @@ class Search:
         ):
             raise ValueError("the limits do not match the sequences")
         workspace.allow_length(plan.steps)
-        for space, count in ((Space.SCRATCH, rows), (Space.SCORES, rows), (Space.STATE, rows * plan.steps)):
+        for space, count in ((Space.SCRATCH, rows), (Space.SCORES, rows), (Space.STATE, rows * plan.depth)):
             workspace.reserve(space, count)
         workspace.allot(rows, BATCH.tokens, BATCH.positions, BATCH.owners, BATCH.cells)
-        workspace.allot(rows * plan.steps, BATCH.earlier)
+        workspace.allot(rows * plan.depth, BATCH.earlier)
         self._limits[:], self._waiting[0] = limits, 0
         self._found.ended.fill(0)
         self._found.scores.fill(-np.inf)

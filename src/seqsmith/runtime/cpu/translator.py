@@ -135,7 +135,7 @@ class CompiledTranslator(CompiledNetwork):
 
     def _slots(self, limits: Any, beam: int) -> Any:
         """How many searches with these limits fit in one workspace."""
-        cell_bytes = FLOAT_BYTES * (self._layout.widths[Space.STATE] + 4)
+        cell_bytes = FLOAT_BYTES * (self._layout.widths[Space.STATE] + 6)
         return _STATE_BYTES // (beam * cell_bytes) // (limits + 1)
 
     def can_search(self, limits: Indices, beam: int) -> NDArray[np.bool_]:
@@ -171,7 +171,8 @@ class CompiledTranslator(CompiledNetwork):
         slots = min(
             count, self._sequences_at_once(settings.beam), max(1, self._slots(longest, settings.beam))
         )
-        return decoding.Plan(code, scores, has_lists, settings, nbest, count, slots, longest + 1)
+        steps, reach = longest + 1, self._decoder.reach
+        return decoding.Plan(code, scores, has_lists, settings, nbest, count, slots, steps, reach)
 
     def search(
         self,

@@ -119,6 +119,11 @@ def _worst_place(found: Found, sequence: int, nbest: int) -> int:
     return worst
 
 
+@inlined
+def _first_cell(slots: Slots, slot: int, position: int, beam: int) -> int:
+    return (slot * slots.depth + position % slots.depth) * beam
+
+
 def search(
     sequences: int,
     scores: Matrix,
@@ -143,10 +148,11 @@ def search(
                 slots.sequences[slot], slots.positions[slot], slots.beams[slot] = slots.waiting[0], 0, 1
                 slots.totals[slot * beam], slots.written[slot * rules.steps * beam] = 0, START
                 slots.waiting[0] += 1
+            position = slots.positions[slot]
+            cells, tokens = _first_cell(slots, slot, position, beam), (slot * rules.steps + position) * beam
             for rank in range(slots.beams[slot]):
-                cell = (slot * rules.steps + slots.positions[slot]) * beam + rank
-                batch.cells[rows], batch.tokens[rows] = cell, slots.written[cell]
-                batch.owners[rows], batch.positions[rows] = slots.sequences[slot], slots.positions[slot]
+                batch.cells[rows], batch.tokens[rows] = cells + rank, slots.written[tokens + rank]
+                batch.owners[rows], batch.positions[rows] = slots.sequences[slot], position
                 rows += 1
         registers[ROWS] = rows
         if not rows:
@@ -168,16 +174,19 @@ def search(
                     count = _offer(best, count, own, scores.width, total, rank, rules, position, limit)
             row += running
 
-            cells, kept = (slot * rules.steps + position) * beam, 0
+            tokens, kept = (slot * rules.steps + position) * beam, 0
+            cells = _first_cell(slots, slot, position, beam)
+            next_cells = _first_cell(slots, slot, position + 1, beam)
             divisor = (position + 1.0) ** rules.length_penalty
             worst = _worst_place(found, sequence, rules.nbest)
             for rank in range(count):
-                total, symbol, cell = best.totals[rank], best.symbols[rank], cells + best.parents[rank]
+                total, symbol, parent = best.totals[rank], best.symbols[rank], tokens + best.parents[rank]
                 if total == -inf or kept == beam:
                     break
                 if symbol != END:
                     symbol = rules.lists[sequence * scores.width + symbol] if rules.has_lists else symbol
-                    slots.written[cells + beam + kept], batch.earlier[cells + beam + kept] = symbol, cell
+                    slots.written[tokens + beam + kept], slots.parents[tokens + beam + kept] = symbol, parent
+                    batch.earlier[next_cells + kept] = cells + best.parents[rank]
                     slots.totals[slot * beam + kept] = total
                     kept += 1
                 elif rank < beam:
@@ -186,8 +195,8 @@ def search(
                         found.scores[worst], found.totals[worst] = total / divisor, total
                         found.lengths[worst] = position
                         for back in range(position):
-                            found.tokens[worst * rules.steps + position - 1 - back] = slots.written[cell]
-                            cell = batch.earlier[cell]
+                            found.tokens[worst * rules.steps + position - 1 - back] = slots.written[parent]
+                            parent = slots.parents[parent]
                         worst = _worst_place(found, sequence, rules.nbest)
 
             # What the best running hypothesis must beat, as in `beam_search`.
