@@ -49,7 +49,7 @@ def test_several_columns_and_labels_that_reading_would_change():
 
 def test_several_labels():
     matrix = np.array([[name != "bad", name != "good"] for name in NAMES], int)
-    assert (small().fit(TEXTS, matrix).predict(TEXTS) == matrix).all()
+    assert small().fit(TEXTS, matrix).predict([*TEXTS, ""]).tolist() == [*matrix.tolist(), [0, 0]]
 
 
 def test_bad_input_is_named():

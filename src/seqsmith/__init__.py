@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from seqsmith.storage.cache import clear_cache, list_cache
     from seqsmith.training.progress import Progress
 
-__version__ = "0.3.1"
+__version__ = "0.3.2"
 
 __all__ = [
     "Aligner",

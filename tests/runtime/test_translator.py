@@ -149,7 +149,9 @@ def test_the_compiled_search_finds_just_what_pythons_does(decoder, beam, nbest, 
     assert all(expected)
 
 
-@pytest.mark.parametrize("decoder", [name for name, case in DECODERS.items() if case["name"] != "transformer"])
+@pytest.mark.parametrize(
+    "decoder", [name for name, case in DECODERS.items() if case["name"] != "transformer"]
+)
 def test_a_decoder_that_looks_back_a_few_steps_reuses_its_cells(decoder):
     _, shape, arrays = build(decoder=DECODERS[decoder])
     engine, sources, first = CompiledTranslator(shape, arrays), texts(2, 0), np.array([0])

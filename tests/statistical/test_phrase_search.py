@@ -197,7 +197,9 @@ def test_the_expected_score_finds_the_feature_that_tells_good_translations():
 
 
 @pytest.mark.parametrize("name", ["distortion", "monotone_after", "language_model", "rarity"])
-@pytest.mark.parametrize("tune", [maximise_expected, partial(minimise_error, restarts=2, seed=(0, 3), threads=1)])
+@pytest.mark.parametrize(
+    "tune", [maximise_expected, partial(minimise_error, restarts=2, seed=(0, 3), threads=1)]
+)
 def test_only_features_of_phrase_pairs_get_a_negative_weight(tune, name):
     few, free = random_lists(0, sentences=200)[0], np.array([0, FEATURES.index(name)])
     features = np.zeros((len(few.features), len(FEATURES)), np.float32)

@@ -80,7 +80,7 @@ class Rules(NamedTuple):
 
 
 class Slots(NamedTuple):
-    """The sequences that are being searched. A slot has cells for `depth` positions, and uses them in turn."""
+    """The sequences that are being searched. A slot has cells for `depth` positions, used in turn."""
 
     size: int
     depth: int

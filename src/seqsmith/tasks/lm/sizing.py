@@ -31,6 +31,7 @@ _SHAPES = ((32, 1), (64, 2), (96, 2), (128, 2), (192, 2), (256, 2), (256, 4), (3
 _ACCELERATOR_TOKENS_PER_SECOND = 300_000
 _OPEN_ENDED_SECONDS, _OPEN_ENDED_EPOCHS, _USEFUL_EPOCHS = 1800, 40, 100
 _TOKENS_READ_PER_WEIGHT, _WEIGHTS_PER_DATA_TOKEN = 3, 10
+_TIMED_TOKENS_PER_WEIGHT = 6  # against the clock, a larger model also reads less
 _FIRST_TIER, _TIER_GROWTH = {"cpu": 1000}, 3
 _ACCELERATOR_FIRST_TIER = 30_000
 
@@ -114,8 +115,10 @@ def _shape(amount: Amount, given: SequenceSettings, device: torch.device) -> tup
     if "width" in given.model.model_fields_set:
         return given.model.width, min(_SHAPES, key=lambda shape: abs(shape[0] - given.model.width))[1]
 
+    per_weight = _TIMED_TOKENS_PER_WEIGHT if given.training.time else _TOKENS_READ_PER_WEIGHT
+
     def fits(shape: tuple[int, int]) -> bool:
-        trainable = _tokens_read(amount, given, shape, device) / _TOKENS_READ_PER_WEIGHT
+        trainable = _tokens_read(amount, given, shape, device) / per_weight
         return _weights(*shape) <= min(trainable, amount.tokens * _WEIGHTS_PER_DATA_TOKEN)
 
     width, layers = next(filter(fits, reversed(_SHAPES)), _SHAPES[0])
