@@ -2,7 +2,6 @@
 
 import random
 from collections import Counter
-from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
@@ -17,7 +16,7 @@ from seqsmith.statistical.phrase.consensus import Utility, consensus
 from seqsmith.statistical.phrase.decoder import Decoder, SearchSettings
 from seqsmith.statistical.phrase.features import FEATURES, LanguageModel, as_vector, feature_rows
 from seqsmith.statistical.phrase.lists import NBestLists
-from seqsmith.statistical.phrase.mert import line_search, minimise_error, optimise
+from seqsmith.statistical.phrase.mert import line_search, optimise
 from seqsmith.statistical.phrase.options import Offers
 from seqsmith.statistical.phrase.overlap import OUTPUT, References, bleu, chrf, quality, spell
 from seqsmith.statistical.phrase.table import Entries, PhraseTable, number_phrases, offsets_of
@@ -197,17 +196,14 @@ def test_the_expected_score_finds_the_feature_that_tells_good_translations():
 
 
 @pytest.mark.parametrize("name", ["distortion", "monotone_after", "language_model", "rarity"])
-@pytest.mark.parametrize(
-    "tune", [maximise_expected, partial(minimise_error, restarts=2, seed=(0, 3), threads=1)]
-)
-def test_only_features_of_phrase_pairs_get_a_negative_weight(tune, name):
+def test_only_features_of_phrase_pairs_get_a_negative_weight(name):
     few, free = random_lists(0, sentences=200)[0], np.array([0, FEATURES.index(name)])
     features = np.zeros((len(few.features), len(FEATURES)), np.float32)
     features[:, 0] = few.features[:, 0]
     features[:, free[1]] = [-quality(row) / 10 for row in few.statistics.astype(np.float64)]
     start = as_vector({FEATURES[0]: 0.5, name: 0.1})
-    tuned = tune(NBestLists(few.sizes, features, few.statistics), start, free)
-    assert tuned[free[1]] < 0 if name == "rarity" else -1e-9 < tuned[free[1]] < 0.1
+    tuned = maximise_expected(NBestLists(few.sizes, features, few.statistics), start, free)
+    assert tuned[free[1]] < 0 if name == "rarity" else tuned[free[1]] == 0
 
 
 def test_tuning_that_only_does_harm_returns_the_weights_it_began_with():

@@ -185,11 +185,3 @@ def _score_sequences(
             symbol = symbols[place] if place < offsets[sequence + 1] else END
             score, state = advance(tables, state, np.int64(symbol))
             out[sequence] += score
-
-
-def least_weights(weights: Vector) -> Vector:
-    """How low tuning may take each weight. Those of order and fluency do not become negative.
-
-    Within n-best lists they can offset one another, but a new search would be paid for scrambling its output.
-    """
-    return np.where(np.arange(len(weights)) >= DISTORTION, np.minimum(weights, 0), -np.inf)

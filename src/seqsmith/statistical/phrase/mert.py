@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from seqsmith.core.threads import compiled, map_in_threads
 from seqsmith.data.batching import Indices
-from seqsmith.statistical.phrase.features import Vector, least_weights
+from seqsmith.statistical.phrase.features import Vector
 from seqsmith.statistical.phrase.lists import NBestLists
 from seqsmith.statistical.phrase.overlap import Floats, bleu
 from seqsmith.statistical.phrase.table import offsets_of
@@ -35,7 +35,7 @@ def _restart(lists: NBestLists, weights: Vector, free: Indices, seed: tuple[int,
     random, scale = np.random.default_rng(seed), np.abs(weights).sum() or 1.0
     start, (_, done, restart) = weights / scale, seed
     reach = _REACH * 2 ** min(done, _MOST_DOUBLINGS) * (np.abs(start) + 1 / len(free))
-    box = np.maximum(start - reach, least_weights(start)), start + reach
+    box = start - reach, start + reach
     if restart:
         start[free] += random.normal(0, _JITTER / len(free), len(free))
     found = optimise(lists, start.clip(*box), free, random, box)[0]

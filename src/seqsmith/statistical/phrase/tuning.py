@@ -16,7 +16,7 @@ from pydantic import Field
 from seqsmith.core.settings import Settings
 from seqsmith.core.threads import compiled
 from seqsmith.data.batching import Indices
-from seqsmith.statistical.phrase.features import FEATURES, Vector, least_weights
+from seqsmith.statistical.phrase.features import DISTORTION, FEATURES, Vector
 from seqsmith.statistical.phrase.lists import NBestLists
 from seqsmith.statistical.phrase.mert import minimise_error
 from seqsmith.statistical.phrase.overlap import OUTPUT, REFERENCE, STATISTICS, Floats, quality
@@ -135,12 +135,15 @@ def maximise_expected(lists: NBestLists, weights: Vector, free: Indices) -> Vect
     This objective is smooth (Smith and Eisner 2006), so gradient ascent finds the same weights every time.
     Lists say little about weights far from those that made them, so a change costs in proportion to the
     variance that it adds to the scores. The scores' own variance is held, or sharpening them would be a gain.
+
+    The weights of order and fluency do not become negative. Within the lists they can offset one another,
+    but a new search would then be paid for scrambling its output.
     """
     offsets = offsets_of(lists.sizes)
     spread = _covariance(offsets, lists.features)[np.ix_(free, free)]
     spread += np.diag(1e-2 * np.diag(spread) + 2e-2)  # also for features that hardly vary
     start = weights[free]
-    least = least_weights(weights)[free]
+    least = np.where(free >= DISTORTION, np.minimum(start, 0), -np.inf)
     caution = _CAUTION + _CAUTION_OF_FEW / len(lists.sizes)
 
     def evaluate(moved: Vector) -> tuple[float, Vector]:
